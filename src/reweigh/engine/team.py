@@ -1,0 +1,52 @@
+"""The shards of one fit, as one of them sees the others.
+
+Every shard runs the same fit on its own rows. Wherever a figure depends on all the rows, each
+hands its part to the team and gets back the whole, so all of them take the same decisions.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+
+T = TypeVar("T")
+
+
+class Team:
+    """A shard that has all the rows. A cluster's team overrides `size` and `merge`."""
+
+    size = 1
+
+    def merge(self, part: T, combine: Callable[[T, T], T]) -> T:
+        """Combine every shard's part, in a fixed order, and give all of them the same result.
+
+        All the shards must make the same calls in the same order. `combine` changes neither of
+        its arguments, and the result is only to be read.
+        """
+        return part
+
+    def sum(self, part: Any) -> Any:
+        """Add up numbers, or arrays cell by cell."""
+        return self.merge(part, np.add)
+
+    def max(self, part: Any) -> Any:
+        """Take the greatest of numbers, or of arrays cell by cell."""
+        return self.merge(part, np.maximum)
+
+    def min(self, part: Any) -> Any:
+        """Take the least of numbers, or of arrays cell by cell."""
+        return self.merge(part, np.minimum)
+
+    def join(self, *parts: np.ndarray) -> list[np.ndarray]:
+        """Lay each of some arrays end to end with the other shards'."""
+        return self.merge(
+            list(parts), lambda *both: list(map(np.concatenate, zip(*both, strict=True)))
+        )
+
+    def ratio(self, numerator: Any, denominator: float) -> Any:
+        """Divide one sum over the shards by another."""
+        both = self.merge((numerator, denominator), lambda a, b: (a[0] + b[0], a[1] + b[1]))
+        return both[0] / both[1]
+
+
+ALONE = Team()
