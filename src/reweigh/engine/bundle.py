@@ -4,7 +4,10 @@ A named tuple would be unpacked at every call and copied into every callee; a ji
 be cached. A bundle keeps a table of its fields' addresses and shapes, which kernels read.
 """
 
+import ctypes
+import struct
 import zlib
+from array import array
 from dataclasses import dataclass, field, fields
 from functools import cache
 from typing import Any
@@ -23,6 +26,9 @@ from numba.extending import (
 )
 
 _WORD = ir.IntType(64)
+# In NumPy's C interface an array's data pointer follows the object's header. Reading it there is
+# several times quicker than `array.ctypes.data`.
+_data_pointer, _HEADER = ctypes.c_ssize_t.from_address, object.__basicsize__
 
 
 def strided() -> Any:
@@ -35,30 +41,28 @@ class Bundle:
     """Base class. Fields are arrays, ints, floats or other bundles."""
 
     def __post_init__(self) -> None:
+        state = vars(self)
+        bundle: type = type(self)
         words: list[int] = []
-        members = []
-        for member in fields(self):
-            value = getattr(self, member.name)
-            position = len(words)
-            kind: Any
+        kinds: list[Any] = []  # quick to hash, as Numba's types are not
+        for name, declared in _declarations(bundle):
+            value = state[name]
             if isinstance(value, np.ndarray):
-                layout = member.metadata.get("layout", "C")
-                assert layout == "A" or value.flags.c_contiguous, member.name
-                kind = _array_type(value.dtype, value.ndim, layout)
-                words += [value.ctypes.data, *value.shape, *value.strides]
+                assert declared == "A" or value.flags.c_contiguous, name
+                words += _data_pointer(id(value) + _HEADER).value, *value.shape, *value.strides
+                kinds.append((value.dtype, value.ndim))
             elif isinstance(value, Bundle):
-                kind = vars(value)["_numba_type_"]
                 words.append(vars(value)["_address"])
-            elif member.type is float:
-                kind = types.float64
-                words.append(int(np.float64(value).view(np.int64)))
+                kinds.append(vars(value)["_numba_type_"])
+            elif declared is float:
+                words += struct.unpack("q", struct.pack("d", value))
+                kinds.append(float)
             else:
-                kind = types.int64
                 words.append(int(value))
-            members.append((member.name, position, kind))
-        table = np.array(words, np.int64)
-        numba_type = _bundle_type(type(self).__name__, tuple(members))
-        vars(self).update(_table=table, _address=table.ctypes.data, _numba_type_=numba_type)
+                kinds.append(int)
+        table = state["_table"] = array("q", words)
+        state["_address"] = table.buffer_info()[0]
+        state["_numba_type_"] = _bundle_type(bundle, *kinds)
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Addresses mean nothing in a copy, so the table is built anew.
@@ -71,12 +75,21 @@ class _BundleType(types.Type):
         super().__init__(f"{name}{zlib.crc32(str(members).encode()):08x}")
 
 
-_bundle_type = cache(_BundleType)
+@cache
+def _declarations(bundle: type) -> list[tuple[str, Any]]:
+    """Give each field's name, and its layout if it has one or else its annotation."""
+    return [(member.name, member.metadata.get("layout", member.type)) for member in fields(bundle)]
 
 
 @cache
-def _array_type(dtype: np.dtype, ndim: int, layout: str) -> Any:
-    return types.Array(from_dtype(dtype), ndim, layout)
+def _bundle_type(bundle: type, *kinds: Any) -> _BundleType:
+    members, position = [], 0
+    for (name, declared), kind in zip(_declarations(bundle), kinds, strict=True):
+        if isinstance(kind, tuple):
+            kind = types.Array(from_dtype(kind[0]), kind[1], "A" if declared == "A" else "C")
+        members.append((name, position, {int: types.int64, float: types.float64}.get(kind, kind)))
+        position += 1 + 2 * getattr(kind, "ndim", 0)
+    return _BundleType(bundle.__name__, tuple(members))
 
 
 @register_model(_BundleType)
@@ -113,14 +126,14 @@ def _read_field(context: Any, builder: Any, bundle: Any, address: Any, name: str
 
     if not isinstance(kind, types.Array):
         return builder.bitcast(read(0), context.get_value_type(kind))
-    array = context.make_array(kind)(context, builder)
+    made = context.make_array(kind)(context, builder)
     item = context.get_data_type(kind.dtype)
     context.populate_array(
-        array,
+        made,
         data=builder.inttoptr(read(0), item.as_pointer()),
         shape=[read(1 + axis) for axis in range(kind.ndim)],
         strides=[read(1 + kind.ndim + axis) for axis in range(kind.ndim)],
         itemsize=context.get_abi_sizeof(item),
         meminfo=None,
     )
-    return array._getvalue()
+    return made._getvalue()

@@ -19,8 +19,11 @@ def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     """Point at `array[index]`, for a call that begins with those two arguments."""
     kind = signature.args[0]
     array = context.make_array(kind)(context, builder, arguments[0])
-    index = context.cast(builder, arguments[1], signature.args[1], types.intp)
-    return cgutils.get_item_pointer(context, builder, kind, array, [index])
+    axes = [(arguments[1], signature.args[1])]
+    if kind.ndim > 1:
+        axes = [*zip(cgutils.unpack_tuple(builder, arguments[1]), signature.args[1], strict=True)]
+    index = [context.cast(builder, *axis, types.intp) for axis in axes]
+    return cgutils.get_item_pointer(context, builder, kind, array, index)
 
 
 @intrinsic

@@ -9,6 +9,9 @@ from reweigh.engine.bundle import Bundle, strided
 from reweigh.engine.intrinsics import prefetch
 from reweigh.engine.jit import inline, inner, unsigned
 
+_NO_STARTS, _NO_COLUMNS = np.empty(0, np.int64), np.empty(0, np.int32)
+_NO_NARROW, _NO_WIDE = np.empty((0, 0), np.float32), np.empty((0, 0), np.float64)
+
 
 @dataclass(frozen=True, eq=False)
 class Matrix(Bundle):
@@ -30,16 +33,14 @@ class Matrix(Bundle):
     def of(cls, X: Any) -> "Matrix":
         """Wrap a 2-D float array or a canonical CSR matrix."""
         sparse = not isinstance(X, np.ndarray)
-        numbers = X.data[None] if sparse else X
-        return cls(
-            X.shape[0],
-            X.shape[1],
-            sparse,
-            np.ascontiguousarray(X.indptr if sparse else (), np.int64),
-            np.ascontiguousarray(X.indices if sparse else (), np.int32),
-            numbers if X.dtype == np.float32 else np.empty((0, 0), np.float32),
-            numbers if X.dtype == np.float64 else np.empty((0, 0), np.float64),
-        )
+        numbers, starts, columns = X, _NO_STARTS, _NO_COLUMNS
+        if sparse:
+            numbers = X.data[None]
+            starts = np.ascontiguousarray(X.indptr, np.int64)
+            columns = np.ascontiguousarray(X.indices, np.int32)
+        narrow = numbers if X.dtype == _NO_NARROW.dtype else _NO_NARROW
+        wide = numbers if X.dtype == _NO_WIDE.dtype else _NO_WIDE
+        return cls(X.shape[0], X.shape[1], sparse, starts, columns, narrow, wide)
 
 
 @inline
@@ -53,9 +54,9 @@ def stored(matrix: Matrix, i: int, j: int) -> float:
 def prefetch_cell(matrix: Matrix, row: int, column: int) -> None:
     """Start loading a cell of a dense matrix. The row may be out of range."""
     if matrix.wide.shape[0]:
-        prefetch(matrix.wide[unsigned(row)], column)
+        prefetch(matrix.wide, (row, column))
     else:
-        prefetch(matrix.narrow[unsigned(row)], column)
+        prefetch(matrix.narrow, (row, column))
 
 
 @inner

@@ -1,0 +1,68 @@
+"""Optimising and assembling a kernel once, together with all that it calls.
+
+Numba would do both, and copy all the code below, at every level of a chain of calls.
+"""
+
+from copy import copy
+from typing import Any
+
+import llvmlite.binding as llvm
+from numba.core.codegen import JITCodeLibrary
+
+
+class Part(JITCodeLibrary):
+    """A function that becomes machine code only within the kernels that call it."""
+
+    def __init__(self, codegen: Any, name: str, attributes: tuple[str, ...]) -> None:
+        super().__init__(copy(codegen), name)
+        self.codegen.set_env = lambda *_: None  # there is no machine code to tell
+        self.attributes = attributes
+
+    def add_ir_module(self, module: Any) -> None:
+        for function in module.functions:
+            for attribute in () if function.is_declaration else self.attributes:
+                function.attributes.add(attribute)
+        self._final_module = llvm.parse_assembly(str(module))
+
+    def finalize(self) -> None:
+        self._finalized = True
+
+    def get_pointer_to_function(self, name: str) -> int:
+        return 0
+
+
+class Whole(JITCodeLibrary):
+    """A kernel and its wrapper for Python, with one private copy of each part."""
+
+    _linking_libraries: list[Any]
+
+    def __init__(self, codegen: Any, name: str) -> None:
+        super().__init__(codegen, name)
+        self.enable_object_caching()
+
+    def add_ir_module(self, module: Any) -> None:
+        self._final_module.link_in(llvm.parse_assembly(str(module)))
+
+    def finalize(self) -> None:
+        self.public = {symbol.name for symbol in self._definitions()}
+        needed = list(dict.fromkeys(self._linking_libraries))
+        for library in needed:  # which grows as parts name theirs
+            if isinstance(library, Part):
+                self._final_module.link_in(library._final_module, preserve=True)
+                needed += [
+                    own for own in dict.fromkeys(library._linking_libraries) if own not in needed
+                ]
+        self._linking_libraries = [library for library in needed if not isinstance(library, Part)]
+        super().finalize()
+
+    def _optimize_final_module(self) -> None:
+        for symbol in self._definitions():
+            if symbol.name not in self.public:
+                symbol.linkage = "internal"
+        # Numba's earlier passes serve only to prune reference counting, and kernels have none.
+        passes, builder = self.codegen._module_pass_manager()
+        passes.run(self._final_module, builder)
+
+    def _definitions(self) -> list[Any]:
+        symbols = *self._final_module.functions, *self._final_module.global_variables
+        return [symbol for symbol in symbols if not symbol.is_declaration]

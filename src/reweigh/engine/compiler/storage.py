@@ -1,0 +1,64 @@
+"""Compiled kernels on disk: one file each, named after all that its code depends on.
+
+Numba's own cache misses edits to a callee in another file, and a change of bounds checking. It
+numbers its files, so two processes that compile at once can give one's code the other's types.
+And before it reads anything it loads the whole compiler.
+"""
+
+import hashlib
+import inspect
+import pickle
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numba
+from numba.core.caching import CompileResultCacheImpl, NullCache
+from numba.core.compiler import CompileResult
+from numba.core.serialize import dumps
+
+from reweigh.files import atomic_write
+
+_ENGINE = Path(__file__).parent.parent
+# Read on import: should the files change later, the running code is still the old.
+_ENGINE_SOURCE = hashlib.sha256(b"".join(map(Path.read_bytes, sorted(_ENGINE.rglob("*.py")))))
+_read = cache(Path.read_bytes)
+
+
+class Storage(NullCache):
+    """One kernel's files. Where they cannot be read or written, it is compiled afresh."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.function = function
+        self.source = _ENGINE_SOURCE.copy()
+        self.source.update(_read(Path(inspect.getfile(function))))
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        with suppress(OSError, EOFError, pickle.UnpicklingError):
+            stored = self._path(signature, context).read_bytes()
+            if b"NRT_" in stored:  # it calls Numba's runtime, which comes with the compiler
+                context.refresh()
+            return CompileResult._rebuild(context, *pickle.loads(stored))
+        return None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        if not compiled.library.has_dynamic_globals:  # addresses hold only in this process
+            with (
+                suppress(OSError),
+                atomic_write(self._path(signature, compiled.target_context)) as file,
+            ):
+                file.write(dumps(compiled._reduce()))
+
+    def _path(self, signature: Any, context: Any) -> Path:
+        try:
+            folder = CompileResultCacheImpl(self.function).locator.get_cache_path()
+        except RuntimeError as error:
+            raise PermissionError("none of Numba's cache folders is writable") from error
+        settings = numba.__version__, numba.config.BOUNDSCHECK, numba.config.OPT, sys.version
+        digest = self.source.copy()
+        digest.update(repr((signature, settings, context.codegen().magic_tuple())).encode())
+        name = f"{self.function.__module__}.{self.function.__qualname__}"
+        return Path(folder, f"{name}-{digest.hexdigest()[:16]}.nbc")
