@@ -16,7 +16,7 @@ from sklearn.tree import ExtraTreeClassifier
 from sklearn.utils import compute_sample_weight
 
 from reweigh import AdaBoostClassifier
-from reweigh.learners import tree as tree_learner
+from reweigh.engine import grower
 
 SETTINGS = [
     (2, {}),
@@ -73,10 +73,10 @@ def test_threads_on_trees_of_thousands_of_nodes():
 def test_bins(monkeypatch, store, n_classes, options):
     X, y = untidy(2000, n_classes)
     X, weight = store(X), np.random.default_rng(0).lognormal(0, 3, len(y))
-    usual, bin_columns = fit(X, y, weight, **options), tree_learner.bin_columns
+    usual, bin_columns = fit(X, y, weight, **options), grower.bin_columns
     for coarseness in (0.01, 0.4, 10, 1e6):
         binning = partial(bin_columns, coarseness=coarseness)
-        monkeypatch.setattr(tree_learner, "bin_columns", binning)
+        monkeypatch.setattr(grower, "bin_columns", binning)
         assert_identical(usual, fit(X, y, weight, **options), X)
 
 

@@ -18,7 +18,7 @@ from sklearn.utils.estimator_checks import check_estimator
 from test_one_answer import untidy
 
 import reweigh
-from reweigh.learners import tree as tree_learner
+from reweigh.engine import grower
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(loss reached 0.5|stalled)")
 each_algorithm = pytest.mark.parametrize("algorithm", ALGORITHMS)
@@ -48,10 +48,10 @@ def test_bins_and_storage_change_nothing(monkeypatch, algorithm, options):
     X, y = data(algorithm, 1000, 2 + bool(options), untidy)
     weight = np.random.default_rng(0).lognormal(0, 2, len(y))
     model = booster(algorithm, n_estimators=4, **options)
-    usual, bin_columns = outputs(model.fit(X, y, weight), X), tree_learner.bin_columns
+    usual, bin_columns = outputs(model.fit(X, y, weight), X), grower.bin_columns
     for coarseness, store in [(0.01, np.asarray), (1e6, np.asarray), (1, sparse.csr_array)]:
         binning = partial(bin_columns, coarseness=coarseness)
-        monkeypatch.setattr(tree_learner, "bin_columns", binning)
+        monkeypatch.setattr(grower, "bin_columns", binning)
         assert_array_equal(outputs(model.fit(store(X), y, weight), X), usual)
 
 

@@ -4,22 +4,19 @@ The scale is first fitted to the training rows, which is free. That is too confi
 model overfits. There, models boosted on part of the rows show on the other rows by how much.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import brentq
 
-from reweigh.boosting.sampling import DistinctRows
+from reweigh.boosting.sampling import DistinctRows, Sample
 
 SAMPLE_SIZE = 10_000  # rows; plenty for one number
 _N_FOLDS = 3
 _ENOUGH_HELD_OUT = 600  # distinct rows
 MANY_REPEATS = 5  # where rows recur this often, new rows will be ones already seen
 _LEAST_LOGIT, _GREATEST_LOGIT = 1e-3, 1e4  # of the widest gap between a row's scores
-
-Scorer = Callable[[np.ndarray], np.ndarray]
-"""Gives a model's scores for some of the training rows."""
 
 
 class Scored(NamedTuple):
@@ -47,19 +44,23 @@ class Calibration:
     Parameters
     ----------
     distinct : DistinctRows
+    sample : Sample
+        The rows on which models are scored.
     labels : ndarray
         Class numbers, or a table of whether each row has each label.
     n_rows : float
         How many rows the weights stand for.
     """
 
-    def __init__(self, distinct: DistinctRows, labels: np.ndarray, n_rows: float) -> None:
-        self._distinct, self._labels, self._n_rows = distinct, labels, n_rows
-        self._sample = distinct.sample(SAMPLE_SIZE)
+    def __init__(
+        self, distinct: DistinctRows, sample: Sample, labels: np.ndarray, n_rows: float
+    ) -> None:
+        self._distinct, self._sample, self._n_rows = distinct, sample, n_rows
+        self._labels, self._weight = self._pooled(labels[sample.rows]), self._pooled(sample.weight)
 
-    def on_training_rows(self, scorer: Scorer) -> tuple[float, float]:
-        """Return the scale that fits the training rows, and their log loss under it."""
-        scored = self._scored(scorer, slice(None))
+    def on_training_rows(self, scores: np.ndarray) -> tuple[float, float]:
+        """Return the scale that fits the sample's scores, and their log loss under it."""
+        scored = Scored.of(self._pooled(scores), self._labels, self._weight)
         scale = fit_scale(scored)
         logits = scale * scored.scores
         own = logits[np.arange(len(logits)), scored.labels]
@@ -80,24 +81,27 @@ class Calibration:
         """Mark the rows to hold out, in as few folds as will do."""
         count = min(_N_FOLDS, -(-_ENOUGH_HELD_OUT * _N_FOLDS // len(self._distinct)))
         folds = [self._distinct.held_out(f / _N_FOLDS, (f + 1) / _N_FOLDS) for f in range(count)]
-        return [held for held in folds if 0 < held[self._sample.rows].mean() < 1]
+        return [held for held in folds if 0 < self._pooled(held[self._sample.rows]).mean() < 1]
 
-    def correction(self, refits: Sequence[tuple[np.ndarray, Scorer]]) -> float:
-        """Find by what factor models' own training scales miss, given the rows each lacked."""
+    def correction(self, refits: Sequence[tuple[np.ndarray, np.ndarray]]) -> float:
+        """Find by what factor models' own training scales miss.
+
+        Each model is given by the rows that it lacked, and its scores for the sample.
+        """
         parts = []
-        for held, scorer in refits:
-            unseen = held[self._sample.rows]
-            own_scale = fit_scale(self._scored(scorer, ~unseen))
-            scores, labels, weight = self._scored(scorer, unseen)
-            parts.append(Scored(own_scale * scores, labels, weight))
+        for held, scores in refits:
+            evidence = self._pooled(scores), self._labels, self._weight
+            unseen = self._pooled(held[self._sample.rows])
+            own_scale = fit_scale(Scored.of(*(array[~unseen] for array in evidence)))
+            scored = Scored.of(*(array[unseen] for array in evidence))
+            parts.append(scored._replace(scores=own_scale * scored.scores))
         if not parts:
             return 1.0
         correction = fit_scale(Scored(*map(np.concatenate, zip(*parts, strict=True))))
         return max(correction, 2 / (2 + self._n_rows))  # a few rows cannot show a model useless
 
-    def _scored(self, scorer: Scorer, part: np.ndarray | slice) -> Scored:
-        rows, weight = (array[part] for array in self._sample)
-        return Scored.of(scorer(rows), self._labels[rows], weight)
+    def _pooled(self, of_sample: np.ndarray) -> np.ndarray:
+        return self._distinct.team.join(of_sample[self._sample.weight > 0])[0]
 
 
 def fit_scale(scored: Scored) -> float:

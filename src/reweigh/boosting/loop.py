@@ -25,10 +25,13 @@ class Rounds:
     kept: list[Any] = field(default_factory=list)
     stop_reason: StopReason = "n_estimators"
 
-    def cut(self, n_rounds: int) -> None:
-        """Drop the rounds after the first `n_rounds`."""
-        del self.kept[len(self.kept) - sum(self.sizes[n_rounds:]) :]
-        del self.alphas[n_rounds:], self.errors[n_rounds:], self.sizes[n_rounds:]
+    def first(self, n_rounds: int) -> "Rounds":
+        """Copy the first `n_rounds` rounds."""
+        kept = self.kept[: len(self.kept) - sum(self.sizes[n_rounds:])]
+        first = slice(n_rounds)
+        return Rounds(
+            self.alphas[first], self.errors[first], self.sizes[first], kept, self.stop_reason
+        )
 
 
 def boost(
@@ -58,7 +61,7 @@ def boost(
             if watch.impatient and not played.stop:
                 rounds.stop_reason = "no_improvement"
     if watch and watch.best_round < len(rounds.alphas):
-        rounds.cut(max(watch.best_round, n_earlier))
+        rounds = rounds.first(max(watch.best_round, n_earlier))
         if rounds.stop_reason in ("perfect_learner", "goal_reached"):  # in a round now dropped
             rounds.stop_reason = "no_improvement"
     return rounds

@@ -8,6 +8,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from reweigh.engine.team import ALONE, Team
 from reweigh.learners.protocol import Fit, Learner, Member, Say, Step, draw_seed
 from reweigh.model.model import StopReason
 
@@ -28,7 +29,16 @@ class Problem:
     n_classes: int
     learning_rate: float
     n_rows: float  # that the weights stand for, where a rule smooths
+    team: Team = ALONE  # whose other shards have the rest of the rows
     alone: bool = True  # whether this is the only problem that the learner is fitted to
+
+    def reach(self, step: np.ndarray) -> float:
+        """Give the most that a step adds to any row's score, or takes from it."""
+        return self.team.max(np.abs(step).max())
+
+    def share(self, weight: np.ndarray, chosen: np.ndarray) -> float:
+        """Give the share of some weights that the chosen rows have."""
+        return float(self.team.ratio((weight * chosen).sum(), weight.sum()))
 
     @property
     def n_outputs(self) -> int:
@@ -108,7 +118,7 @@ def voting_error(fit: Fit, class_weight: np.ndarray) -> tuple[float, np.ndarray]
     return float(class_weight[wrong].sum() / class_weight.sum()), wrong
 
 
-def exponential_factors(scores: np.ndarray, rate: float) -> np.ndarray:
+def exponential_factors(scores: np.ndarray, rate: float, team: Team = ALONE) -> np.ndarray:
     """Give exp(-rate * score) for each class, up to a multiple. One score serves two classes."""
     exponent = -rate * (scores * [-1, 1] if scores.shape[1] == 1 else scores)
-    return np.exp(np.maximum(exponent - exponent.max(), -600))
+    return np.exp(np.maximum(exponent - team.max(exponent.max()), -600))

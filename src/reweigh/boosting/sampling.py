@@ -1,12 +1,19 @@
-"""Choosing training rows by their content, so that a weight of 2 acts as a repeated row does."""
+"""Choosing training rows by their content, so that a weight of 2 acts as a repeated row does.
 
-from functools import cached_property
+The choice is also the same however the rows are divided among shards. They share only hashes,
+and no more of those for many rows than for few.
+"""
+
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from reweigh.engine.sorting import sort_values
-from reweigh.engine.threads import blocks
+from reweigh.engine.team import ALONE, Team, agreed_property
+
+_MOST_COUNTED = 1 << 15  # distinct rows; more are evenly enough spread by their hashes alone
+_ESTIMATE_MARGIN = 1.03  # five standard errors, so that rows without twins all count
 
 
 class Sample(NamedTuple):
@@ -14,6 +21,11 @@ class Sample(NamedTuple):
 
     rows: np.ndarray
     weight: np.ndarray
+
+    @classmethod
+    def empty(cls) -> "Sample":
+        """Stand in, with one weightless row, on a shard where none was chosen."""
+        return cls(np.zeros(1, np.intp), np.zeros(1))
 
 
 class DistinctRows:
@@ -28,6 +40,7 @@ class DistinctRows:
     weight : ndarray of shape (n_rows,)
     total : float, optional
         What a sample's weights add up to, on average; by default, what `weight` does.
+    team : Team
     """
 
     def __init__(
@@ -36,35 +49,42 @@ class DistinctRows:
         labels: np.ndarray | None,
         weight: np.ndarray,
         total: float | None = None,
+        team: Team = ALONE,
     ) -> None:
-        order, ascending = sort_values(draw)
+        order, hashes = sort_values(draw)
         if not weight.all():
             present = (weight > 0)[order]
-            order, ascending = order[present], ascending[present]
-        # Marks the first row of each group, and the end of the last.
-        self._opens = np.concatenate([[True], ascending[1:] != ascending[:-1], [True]])
-        self._order, self._draw, self._weight, self._total = order, draw, weight, total
-        self._classified = labels is not None
+            order, hashes = order[present], hashes[present]
+        self._order, self._hashes, self._weight = order, hashes, weight
+        self._total, self.team, self._classified = total, team, labels is not None
         self._labels = np.zeros(len(weight), np.int8) if labels is None else labels
+        least, n_rows = self._least(hashes), team.sum(len(order))
+        self._count = len(least)
+        if self._count > _MOST_COUNTED:
+            self._count = int(min(n_rows, _ESTIMATE_MARGIN * _MOST_COUNTED / least[-1]))
 
     def __len__(self) -> int:
-        return int(np.count_nonzero(self._opens)) - 1
+        """Count the distinct rows; if they are very many and have twins, only roughly."""
+        return self._count
 
     def sample(self, size: int) -> Sample:
         """Draw about `size` rows, with odds by weight; equal rows of one class become one."""
-        total = self._weight.sum()
+        team, hashes = self.team, self._hashes
+        total = team.sum(self._weight.sum())
         rate = size / total if len(self) > size else np.inf
-        # Only rows that have twins need grouping before the draw, which spares most of the memory.
-        lucky = [
-            _luck(self._draw[part]) / rate < self._weight[part]
-            for part in blocks(len(self._draw), 1 << 16)
-        ]
-        possible = np.concatenate(lucky)[self._order] | ~(self._opens[:-1] & self._opens[1:])
-        rows, group = self._order[possible], self._opens[:-1][possible].cumsum() - 1
-        odds = np.minimum(1, np.bincount(group, self._weight[rows]) * rate)[group]
-        drawn = _luck(self._draw[rows]) < odds
-        rows, group = rows[drawn], group[drawn]
-        weight = self._weight[rows] / odds[drawn] * ((self._total or total) / total)
+        # If a group is drawn, then some shard would draw it with its part of the weight times
+        # the number of shards.
+        drawn = np.unique(team.join(self._lucky(rate * team.size))[0])
+        starts = hashes.searchsorted(drawn)
+        sizes = hashes.searchsorted(drawn, "right") - starts
+        group = np.repeat(np.arange(len(drawn)), sizes)
+        rows = self._order[np.arange(len(group)) + (starts + sizes - sizes.cumsum())[group]]
+        odds = np.minimum(1, team.sum(np.bincount(group, self._weight[rows], len(drawn))) * rate)
+        stays = (_luck(drawn) < odds)[group]
+        rows, group = rows[stays], group[stays]
+        if not len(rows):
+            return Sample.empty()
+        weight = self._weight[rows] / odds[group] * ((self._total or total) / total)
         if not self._classified:
             return Sample(rows, weight)
         key = group * (int(self._labels.max()) + 1) + self._labels[rows]
@@ -74,20 +94,60 @@ class DistinctRows:
     def held_out(self, start: float, stop: float) -> np.ndarray:
         """Mark the part of each class between two fractions, but never the whole of a class."""
         held = (start <= self._place) & (self._place < stop)
-        remaining = np.bincount(self._labels, self._weight * ~held) > 0
-        return held & remaining[self._labels]
+        remaining = np.bincount(self._labels, self._weight * ~held, self._n_classes)
+        return held & (self.team.sum(remaining) > 0)[self._labels]
 
-    @cached_property
+    def _lucky(self, rate: float) -> np.ndarray:
+        """List the hashes of the groups that this shard's own weights would draw."""
+        lucky, hashes = [np.empty(0)], self._hashes
+        # Blocks of whole groups spare most of the memory.
+        edges = np.unique(np.append(hashes.searchsorted(hashes[:: 1 << 16]), len(hashes)))
+        for start, stop in pairwise(edges):
+            (opens,) = _opens(hashes[start:stop]).nonzero()
+            weight = np.add.reduceat(self._weight[self._order[start:stop]], opens)
+            groups = hashes[start:stop][opens]
+            lucky.append(groups[_luck(groups) / rate < weight * (1 + 1e-9)])
+        return np.concatenate(lucky)
+
+    def _least(self, hashes: np.ndarray) -> np.ndarray:
+        """List the least distinct hashes on all the shards, up to one more than can be counted."""
+        first = slice(_MOST_COUNTED + 1)
+        own = hashes[np.flatnonzero(_opens(hashes))[first]]
+        return self.team.merge(own, lambda *both: np.union1d(*both)[first])
+
+    @agreed_property
+    def _n_classes(self) -> int:
+        return int(self.team.max(self._labels.max())) + 1
+
+    @agreed_property
     def _place(self) -> np.ndarray:
         """Spread each class's groups evenly over [0, 1), in the order of their hashes."""
-        (starts,) = self._opens.nonzero()
-        label = np.minimum.reduceat(self._labels[self._order], starts[:-1])
-        by_class, counts = label.argsort(kind="stable"), np.bincount(label)
-        rank = np.empty(len(self))
-        rank[by_class] = np.arange(len(self)) - np.repeat(counts.cumsum() - counts, counts)
+        labels = self._labels[self._order]
+        ends = np.bincount(labels, minlength=self._n_classes).cumsum()
+        by_class = np.split(self._hashes[labels.argsort(kind="stable")], ends[:-1])
+        counted = [
+            each if len(each) <= _MOST_COUNTED else each[:0] for each in map(self._least, by_class)
+        ]
+        label = np.repeat(np.arange(len(counted)), list(map(len, counted)))
+        # Twins of different classes stay together, in the first of those classes.
+        groups, first = np.unique(np.concatenate(counted), return_index=True)
+        label = label[first]
+        order, counts = label.argsort(kind="stable"), np.bincount(label)
+        rank = np.empty(len(groups))
+        rank[order] = np.arange(len(groups)) - np.repeat(counts.cumsum() - counts, counts)
+        even, at = np.append((rank + 0.5) / counts[label], 0), groups.searchsorted(self._hashes)
         place = np.full(len(self._labels), np.nan)
-        place[self._order] = np.repeat((rank + 0.5) / counts[label], np.diff(starts))
+        place[self._order] = np.where(
+            np.append(groups, 1)[at] == self._hashes, even[at], self._hashes
+        )
         return place
+
+
+def _opens(hashes: np.ndarray) -> np.ndarray:
+    """Mark the first of each run of equal hashes."""
+    opens = np.ones(len(hashes), bool)
+    opens[1:] = hashes[1:] != hashes[:-1]
+    return opens
 
 
 def _luck(draw: np.ndarray) -> np.ndarray:

@@ -1,10 +1,10 @@
 """Columns sorted once and cut into bins that never divide equal values."""
 
 import math
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, replace
+from functools import cache, lru_cache
 from threading import get_ident
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -43,6 +43,24 @@ class Columns(Bundle):
     entry_bin: np.ndarray  # (entries,) uint32; sparse only
 
 
+class Cuts(NamedTuple):
+    """Where sorted columns are cut. All but the first array have an item for each bin."""
+
+    n_bins: np.ndarray  # of each column
+    sizes: np.ndarray  # rows listed
+    low: np.ndarray
+    top: np.ndarray
+
+
+class Sorted(NamedTuple):
+    """A matrix whose columns are sorted and cut, but whose cells do not yet know their bins."""
+
+    matrix: Matrix
+    order: np.ndarray  # as in `Columns`
+    entries: np.ndarray  # of a sparse matrix, in that order
+    cuts: Cuts
+
+
 def bin_columns(
     X: Any, categorical: np.ndarray, n_threads: int, depth: int = 1, coarseness: float | None = None
 ) -> Columns:
@@ -53,76 +71,97 @@ def bin_columns(
     scans all the bins, so deeper trees do better with fewer.
     """
     coarseness = coarseness or 1.2 * math.sqrt(min(depth, 9))
-    n_rows, n_columns = X.shape
-    coarseness = max(coarseness, math.pi * math.sqrt(n_rows) / _MOST_BINS)
+    return code_cells(sort_columns(X, categorical, coarseness, n_threads), categorical, n_threads)
+
+
+def sort_columns(X: Any, categorical: np.ndarray, coarseness: float, n_threads: int) -> Sorted:
+    """Sort each column, and cut it."""
+    coarseness = max(coarseness, math.pi * math.sqrt(X.shape[0]) / _MOST_BINS)
     if isinstance(X, np.ndarray):
-        order, cuts, column_codes = _bin_dense(X, categorical, coarseness, n_threads)
-        row_codes = np.empty(X.shape, np.uint16)
-        thread_map(
-            lambda rows: _transpose(column_codes, rows.start, rows.stop, row_codes),
-            blocks(n_rows, 1 + 16 * _CELLS_PER_TASK // n_columns),
-            n_threads,
-        )
-        entry_bin = np.empty(0, np.uint32)
-    else:
-        if not X.data.all():
-            X = X.copy()
-            X.eliminate_zeros()
-        order, cuts, entry_bin = _bin_sparse(X, categorical, coarseness)
-        column_codes = row_codes = np.empty((0, 0), np.uint16)
-    n_bins, sizes, top, mixed = cuts
-    first_bin = np.concatenate([[0], n_bins.cumsum()])
-    opens = np.zeros(len(top), bool)
+        return _sort_dense(X, categorical, coarseness, n_threads)
+    if not X.data.all():
+        X = X.copy()
+        X.eliminate_zeros()
+    return _sort_sparse(X, categorical, coarseness)
+
+
+def code_cells(table: Sorted, categorical: np.ndarray, n_threads: int) -> Columns:
+    """Give each cell the number of its bin."""
+    matrix, order, entries, cuts = table
+    columns = outline(cuts, categorical)
+    first_bin, bin_start = columns.first_bin, columns.bin_start
+    if matrix.sparse:
+        entry_bin = np.empty(len(entries), np.uint32)
+        entry_bin[entries] = np.repeat(np.arange(len(cuts.sizes), dtype=np.uint32), cuts.sizes)
+        zero_bin = np.flatnonzero(cuts.top == 0)
+        return replace(columns, matrix=matrix, order=order, zero_bin=zero_bin, entry_bin=entry_bin)
+    codes = np.empty((matrix.n_columns, matrix.n_rows), np.uint16)
+    thread_map(
+        lambda part: _write_codes(order, first_bin, bin_start, part.start, part.stop, codes),
+        blocks(matrix.n_columns, 1 + 4 * _CELLS_PER_TASK // matrix.n_rows),
+        n_threads,
+    )
+    row_codes = np.empty(codes.shape[::-1], np.uint16)
+    thread_map(
+        lambda rows: _transpose(codes, rows.start, rows.stop, row_codes),
+        blocks(matrix.n_rows, 1 + 16 * _CELLS_PER_TASK // matrix.n_columns),
+        n_threads,
+    )
+    return replace(columns, matrix=matrix, order=order, column_codes=codes, row_codes=row_codes)
+
+
+def outline(cuts: Cuts, categorical: np.ndarray) -> Columns:
+    """Describe bins without their rows."""
+    first_bin = np.concatenate([[0], cuts.n_bins.cumsum()])
+    opens = np.zeros(len(cuts.top), bool)
     opens[first_bin[:-1]] = True
     return Columns(
-        matrix=Matrix.of(X),
+        matrix=_no_rows(len(categorical)),
         categorical=categorical,
         first_bin=first_bin,
-        zero_bin=np.flatnonzero(sizes == 0),
-        order=order,
-        bin_start=np.concatenate([[0], sizes.cumsum()]),
-        bin_top=top,
-        bin_mixed=mixed,
+        zero_bin=np.empty(0, np.int64),
+        order=np.empty(0, np.uint32),
+        bin_start=np.concatenate([[0], cuts.sizes.cumsum()]),
+        bin_top=cuts.top,
+        bin_mixed=cuts.low < cuts.top,
         bin_opens=opens,
-        bin_column=np.repeat(np.arange(n_columns, dtype=np.int32), n_bins),
-        has_missing=np.isnan(top[first_bin[1:] - 1]),
-        column_codes=column_codes,
-        row_codes=row_codes,
-        entry_bin=entry_bin,
+        bin_column=np.repeat(np.arange(len(categorical), dtype=np.int32), cuts.n_bins),
+        has_missing=np.isnan(cuts.top[first_bin[1:] - 1]),
+        column_codes=np.empty((0, 0), np.uint16),
+        row_codes=np.empty((0, 0), np.uint16),
+        entry_bin=np.empty(0, np.uint32),
     )
 
 
-def _bin_dense(
+@lru_cache(1)
+def _no_rows(n_columns: int) -> Matrix:
+    return Matrix.of(np.empty((0, n_columns)))
+
+
+def _sort_dense(
     X: np.ndarray, categorical: np.ndarray, coarseness: float, n_threads: int
-) -> tuple[np.ndarray, list[np.ndarray], np.ndarray]:
+) -> Sorted:
     n_rows, n_columns = X.shape
     order = np.empty((n_columns, n_rows), np.uint32)
-    codes = np.empty((n_columns, n_rows), np.uint16)
-
     matrix, group_size = Matrix.of(X), min(n_columns, 1 + _CELLS_PER_TASK // n_rows)
 
     @cache  # fresh memory for each group would cost as much as sorting it
-    def room(
-        thread: int,
-    ) -> np.ndarray:
+    def room(thread: int) -> np.ndarray:
         return np.empty((2, group_size, n_rows))
 
-    def bin_group(group: slice) -> list[np.ndarray]:
+    def sort_group(group: slice) -> Cuts:
         values, ascending = room(get_ident())[:, : group.stop - group.start]
         _copy_columns(matrix, group.start, values)
         sort_lines(values, order[group], ascending)
         starts = np.arange(len(ascending) + 1) * n_rows
-        cuts = _cut(ascending.ravel(), starts, n_rows, False, categorical[group], coarseness)
-        _write_codes(order[group], cuts[0], cuts[1], codes[group])
-        return cuts
+        return _cut(ascending.ravel(), starts, n_rows, False, categorical[group], coarseness)
 
-    groups = thread_map(bin_group, blocks(n_columns, group_size), n_threads)
-    return order.ravel(), [np.concatenate(parts) for parts in zip(*groups, strict=True)], codes
+    groups = thread_map(sort_group, blocks(n_columns, group_size), n_threads)
+    cuts = Cuts(*map(np.concatenate, zip(*groups, strict=True)))
+    return Sorted(matrix, order.ravel(), np.empty(0, np.uint32), cuts)
 
 
-def _bin_sparse(
-    X: Any, categorical: np.ndarray, coarseness: float
-) -> tuple[np.ndarray, list[np.ndarray], np.ndarray]:
+def _sort_sparse(X: Any, categorical: np.ndarray, coarseness: float) -> Sorted:
     from scipy.sparse import csr_array
 
     n_rows, n_columns = X.shape
@@ -132,10 +171,8 @@ def _bin_sparse(
     by_column = csr_array((by_value, X.indices[by_value], one_per_row), (X.nnz, n_columns)).tocsc()
     entries, starts = by_column.data, by_column.indptr.astype(np.int64)
     cuts = _cut(X.data[entries].astype(np.float64), starts, n_rows, True, categorical, coarseness)
-    entry_bin = np.empty(X.nnz, np.uint32)
-    entry_bin[entries] = np.repeat(np.arange(len(cuts[1]), dtype=np.uint32), cuts[1])
     entry_row = np.repeat(np.arange(n_rows, dtype=np.uint32), np.diff(X.indptr))
-    return entry_row[entries], cuts, entry_bin
+    return Sorted(Matrix.of(X), entry_row[entries], entries, cuts)
 
 
 def _cut(
@@ -145,15 +182,12 @@ def _cut(
     sparse: bool,
     categorical: np.ndarray,
     coarseness: float,
-) -> list[np.ndarray]:
-    """Return the bins per column, and each bin's size, top value and whether it is mixed."""
+) -> Cuts:
     n_bins = np.empty(len(categorical), np.int64)
     room = np.minimum(np.diff(starts) + 1, 1 << 16).sum()
-    sizes, top, mixed = np.empty(room, np.int32), np.empty(room), np.empty(room, bool)
-    _cut_columns(
-        ascending, starts, n_rows, sparse, categorical, coarseness, n_bins, sizes, top, mixed
-    )
-    return [n_bins, *(part[: n_bins.sum()].copy() for part in (sizes, top, mixed))]
+    parts = np.empty(room, np.int64), np.empty(room), np.empty(room)
+    _cut_columns(ascending, starts, n_rows, sparse, categorical, coarseness, n_bins, *parts)
+    return Cuts(n_bins, *(part[: n_bins.sum()].copy() for part in parts))
 
 
 @kernel
@@ -174,8 +208,8 @@ def _cut_columns(
     coarseness: float,
     n_bins: np.ndarray,
     sizes: np.ndarray,
+    low: np.ndarray,
     top: np.ndarray,
-    mixed: np.ndarray,
 ) -> None:
     b = 0
     for column in range(len(n_bins)):
@@ -190,16 +224,15 @@ def _cut_columns(
         zero = lower_bound(ascending, at, present, 0.0) if sparse else -1
         while at < stop or at == zero:
             if at == zero:
-                sizes[b], top[b], mixed[b], zero = 0, 0.0, False, -1
+                sizes[b], low[b], top[b], zero = 0, 0.0, 0.0, -1
             elif at == present:
-                sizes[b], top[b], mixed[b], at = stop - at, np.nan, False, stop
+                sizes[b], low[b], top[b], at = stop - at, np.nan, np.nan, stop
             else:
                 rank = at - starts[column] if at < zero or not sparse else stop - at
                 size = coarseness * math.sqrt(rank * (1.0 - rank / n_rows))
                 limit = zero if at < zero else present
                 end = _end_of_bin(ascending, at, at + 1 + (0 if few_values else int(size)), limit)
-                sizes[b], top[b] = end - at, ascending[end - 1]
-                mixed[b], at = ascending[at] != top[b], end
+                sizes[b], low[b], top[b], at = end - at, ascending[at], ascending[end - 1], end
             b += 1
         n_bins[column] = b - first
 
@@ -218,16 +251,17 @@ def _end_of_bin(ascending: np.ndarray, start: int, wanted: int, limit: int) -> i
 
 @kernel
 def _write_codes(
-    order: np.ndarray, n_bins: np.ndarray, sizes: np.ndarray, codes: np.ndarray
+    order: np.ndarray,
+    first_bin: np.ndarray,
+    bin_start: np.ndarray,
+    start: int,
+    stop: int,
+    codes: np.ndarray,
 ) -> None:
-    b = 0
-    for column in range(len(order)):
-        at = 0
-        for code in range(n_bins[column]):
-            for row in order[column, at : at + sizes[b]]:
-                codes[column, row] = code
-            at += sizes[b]
-            b += 1
+    for column in range(start, stop):
+        for b in range(first_bin[column], first_bin[column + 1]):
+            for row in order[bin_start[b] : bin_start[b + 1]]:
+                codes[column, row] = b - first_bin[column]
 
 
 @kernel

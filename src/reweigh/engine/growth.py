@@ -4,12 +4,13 @@ import numpy as np
 
 from reweigh.engine.bounds import channels_of
 from reweigh.engine.crew import GROWING, search_together
+from reweigh.engine.criteria import SQUARED
 from reweigh.engine.hashing import scramble
 from reweigh.engine.intrinsics import atomic_add
 from reweigh.engine.jit import inline, inner, kernel
 from reweigh.engine.rows import divide, members_of, retag
 from reweigh.engine.search import choose, prepare
-from reweigh.engine.state import LEFT, NONE, RIGHT, TIE, Work
+from reweigh.engine.state import FIND_SPLITS, LEFT, NONE, RIGHT, TIE, Work, meet
 from reweigh.engine.summary import EPS, summarise, weigh_leaves
 
 _STEPS_BEFORE_PAUSE = 2e8  # a fraction of a second; Python can then see Ctrl-C
@@ -58,20 +59,19 @@ def _plant(work: Work, seed: int) -> None:
         work.search.holder[place] = NONE
     root.start, root.stop, root.depth, root.seed = 0, progress.n_active, 0, seed
     root.tag, root.histogram, root.binned = progress.root_tag, 0, True
-    prepare(work, 0, 0 if _describe(work, 0) else NONE)
+    summarise(work, NONE)
+    prepare(work, 0, 0 if _may_split(work, 0) else NONE)
     prepare(work, 1, NONE)
 
 
 @inner
-def _describe(work: Work, node: int) -> bool:
-    """Fill in a new node whose rows and sums are known, and say whether it may be split."""
+def _may_split(work: Work, node: int) -> bool:
     options, record = work.options, work.tree.nodes[node]
     record.left, record.every_column = 0, False
     return (
-        summarise(work, node)
+        record.impurity > (0 if options.criterion == SQUARED else EPS * record.weight)
         and record.depth < options.max_depth
-        and record.stop - record.start
-        >= max(options.min_samples_split, 2 * options.min_samples_leaf)
+        and record.n_rows >= max(options.min_samples_split, 2 * options.min_samples_leaf)
         and _may_add_leaf(work)
     )
 
@@ -87,13 +87,16 @@ def _search(work: Work) -> None:
     progress, search, options = work.progress[0], work.search, work.options
     again = False
     search_together(work)
+    meet(work, FIND_SPLITS, 0)
     progress.n_changed, progress.parent, progress.larger = 0, NONE, NONE
     for slot in range(2):
         node = search.node[slot]
         if node == NONE:
             continue
         record = work.tree.nodes[node]
-        found = choose(work, slot)
+        if not progress.meeting:
+            choose(work, slot)
+        found = record.column != NONE
         if not (found or record.every_column) and options.max_features < search.cost.shape[1]:
             record.every_column = again = True  # the columns drawn could not be split
             prepare(work, slot, node)
@@ -143,7 +146,8 @@ def _split(work: Work, node: int) -> None:
         child.start, child.stop = (middle, parent.stop) if step else (parent.start, middle)
         child.depth, child.seed = parent.depth + 1, scramble(parent.seed, step)
         child.tag, child.histogram, child.binned = parent.tag, NONE, False
-    splittable = (_describe(work, left), _describe(work, left + 1))
+    summarise(work, node)
+    splittable = (_may_split(work, left), _may_split(work, left + 1))
     if parent.missing == NONE:
         heavier_right = tree.nodes[left + 1].cover > tree.nodes[left].cover * (1 + TIE)
         parent.missing = RIGHT if heavier_right else LEFT
@@ -172,7 +176,11 @@ def _is_worth_binning(work: Work, slot: int) -> bool:
     columns = work.columns
     cells = len(members_of(work, work.search.node[slot])) * columns.matrix.n_columns
     sums = len(channels_of(work, slot)) * len(columns.bin_top)
-    return columns.matrix.sparse or cells * _BINS_PER_SORTED_CELL > sums
+    return (
+        columns.matrix.sparse
+        or work.progress[0].meeting != 0
+        or cells * _BINS_PER_SORTED_CELL > sums
+    )
 
 
 @inner

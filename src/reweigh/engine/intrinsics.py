@@ -71,6 +71,17 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
 
 
 @intrinsic
+def call_back(_: Any, address: Any, first: Any, second: Any) -> Any:
+    """Call the C function of two integers that is at an address."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        kind = ir.FunctionType(ir.VoidType(), [ir.IntType(64)] * 2)
+        builder.call(builder.inttoptr(arguments[0], kind.as_pointer()), arguments[1:])
+
+    return types.void(types.int64, types.int64, types.int64), generate
+
+
+@intrinsic
 def bits_of(_: Any, number: Any) -> Any:
     """Read a float64's bits as an int64."""
     return types.int64(types.float64), lambda _, builder, __, arguments: builder.bitcast(

@@ -37,12 +37,25 @@ def prepare(work: Work, slot: int, node: int) -> None:
 @inner
 def search_columns(work: Work, share: int, start: int, stop: int) -> None:
     """Search columns `start:stop`. Disjoint ranges may run at once."""
-    search, columns = work.search, work.columns
     update_histograms(work, share, start, stop)
+    if not work.progress[0].meeting:  # shards must first add up their histograms
+        bound_columns(work, share, start, stop)
+        sweep_columns(work, share, start, stop)
+
+
+@inner
+def bound_columns(work: Work, share: int, start: int, stop: int) -> None:
+    """Bound the cost in each bin, and lower the ceilings to the best edges."""
     for slot in range(2):
-        node = search.node[slot]
+        node = work.search.node[slot]
         if node != NONE and work.tree.nodes[node].binned:
             _lower_ceiling(work, slot, bound_bins(work, share, slot, start, stop))
+
+
+@inner
+def sweep_columns(work: Work, share: int, start: int, stop: int) -> None:
+    """Find the least cost in each column that the bounds have left in the running."""
+    search, columns = work.search, work.columns
     for slot in range(2):
         node, cost, bound = search.node[slot], search.cost[slot], search.bound[slot]
         if node == NONE:
@@ -67,15 +80,15 @@ def search_columns(work: Work, share: int, start: int, stop: int) -> None:
 
 
 @inner
-def choose(work: Work, slot: int) -> bool:
+def choose(work: Work, slot: int) -> None:
     """Record in the node its best split, if it has one: the first among those that tie."""
     search, node = work.search, work.search.node[slot]
     record, cost, starts = work.tree.nodes[node], search.cost[slot], search.share_start
-    best = UNREACHABLE
+    best, record.column = UNREACHABLE, NONE
     for share in range(len(starts) - 1):
         best = min(best, least_of(cost[starts[share] : search.swept_stop[share, slot]]))
     if best > _worst_acceptable(work, node):
-        return False
+        return
     target, share = best * (1 + TIE), 0
     while least_of(cost[starts[share] : search.swept_stop[share, slot]]) > target:
         share += 1
@@ -84,7 +97,6 @@ def choose(work: Work, slot: int) -> bool:
         at += 1
     gain = record.unsplit - sweep(work, 0, slot, search.swept[slot, at], target)
     record.gain = gain if gain > TIE * record.unsplit else 0.0
-    return True
 
 
 @inline

@@ -14,6 +14,8 @@ import numpy as np
 
 from reweigh.engine.bundle import Bundle
 from reweigh.engine.columns import Columns
+from reweigh.engine.intrinsics import call_back
+from reweigh.engine.jit import inline
 
 NONE = -1
 RIGHT, LEFT = 0, 1
@@ -33,6 +35,7 @@ ROW = _record(
 NODE = _record(
     start=np.int64,  # its rows are `members[start:stop]`
     stop=np.int64,
+    n_rows=np.int64,  # on all the shards
     depth=np.int64,
     tag=np.int64,  # the larger child inherits its parent's, so only the smaller's rows change
     seed=np.int64,  # for `max_features`
@@ -43,9 +46,10 @@ NODE = _record(
     mean=np.float64,  # of its targets, for least squares
     impurity=np.float64,  # times its weight
     unsplit=np.float64,  # the cost of not splitting it
+    reach=np.float64,  # at least its targets' distance from the centre
     scale=np.float64,  # of the rounding errors in its bounds
     cover=np.float64,
-    column=np.int64,  # the best split, from here to `gain`
+    column=np.int64,  # the best split, from here to `gain`; NONE if it has none
     threshold=np.float64,
     missing=np.int64,  # LEFT, RIGHT, or NONE until the split is made if the node has none
     gain=np.float64,
@@ -54,11 +58,12 @@ NODE = _record(
 )
 
 PROGRESS = _record(
-    n_active=np.int64,  # rows with weight
+    n_active=np.int64,  # this shard's rows with weight
     n_changed=np.int64,  # rows whose change the root's histogram still lacks; NONE for all
     root_tag=np.int64,  # rises with each tree, so that older tags all mean the root
     centre=np.float64,  # the mean target
     target_unit=np.float64,  # what a target of 1 stands for
+    meeting=np.int64,  # the address of the function that meets the other shards, or 0
     unfinished=np.bool_,
     n_nodes=np.int64,
     n_open=np.int64,
@@ -98,6 +103,7 @@ class Rows(Bundle):
     unit: np.ndarray  # (channels,)
     lightest: np.ndarray  # (classes,) at most the least weight in the class
     total: np.ndarray  # (channels,) int64
+    tally: np.ndarray  # (2, 6) room for what two nodes' rows add up to; see `summary`
     active: np.ndarray  # (rows,) uint32, ascending
     members: np.ndarray  # (rows,) uint32, grouped by node and ascending within each
     changed: np.ndarray  # (rows,) uint32; doubles as room for dividing a node
@@ -154,3 +160,14 @@ class Work(Bundle):
     tree: Sapling
     search: Search
     progress: np.ndarray  # (1,) PROGRESS
+
+
+# What shards meet to do; see `sharding`.
+ADD_TALLIES, FIND_SPLITS, ADD_LEAVES = range(3)
+
+
+@inline
+def meet(work: Work, topic: int, number: int) -> None:
+    """Make this shard's part of something into the whole. Alone, it already is."""
+    if work.progress[0].meeting:
+        call_back(work.progress[0].meeting, topic, number)

@@ -1,24 +1,81 @@
 """What a node's rows add up to."""
 
-from reweigh.engine.criteria import HAMMING, SQUARED, WEIGHT, Z, split_cost
-from reweigh.engine.jit import inline, inner
+import numpy as np
+
+from reweigh.engine.criteria import ABOVE, BELOW, HAMMING, SQUARED, WEIGHT, Z, split_cost
+from reweigh.engine.jit import hot, inline, inner
 from reweigh.engine.rows import members_of
-from reweigh.engine.state import TIE, Work
+from reweigh.engine.state import ADD_LEAVES, ADD_TALLIES, NONE, TIE, Work, meet
 
 EPS = 2.0**-52
 _LEAST_PRECISE_SUM = 2**44
+_LEAST_PRECISE_IMPURITY = 1e-4  # of the root's, for one that is found by subtraction
+
+# A tally of rows: sums, and from HIGHEST on, maxima. The last four are of the targets.
+COUNT, COVER, MOMENT, SQUARE, HIGHEST, NEGATED_LOWEST = range(6)
 
 
 @inner
-def summarise(work: Work, node: int) -> bool:
-    """Fill in a node's cover, weight and impurity, and say whether it is impure."""
-    record, sums, rows = work.tree.nodes[node], work.tree.sums[node], work.rows
-    criterion, members = work.options.criterion, members_of(work, node)
-    record.cover = 0.0 if len(rows.cover) else len(members)
+def summarise(work: Work, parent: int) -> None:
+    """Fill in the size, cover, weight and impurity of a node's children, or for NONE the root's."""
+    nodes, sums = work.tree.nodes, work.tree.sums
+    first, count = (0, 1) if parent == NONE else (nodes[parent].left, 2)
+    heavier = NONE  # whose targets need no visit, as they are the parent's less the sibling's
+    if work.options.criterion == SQUARED and parent != NONE:
+        heavier = first + (sums[first + 1, WEIGHT] > sums[first, WEIGHT])
+    while True:
+        for i in range(count):
+            _tally(work, first + i, work.rows.tally[i], first + i != heavier)
+        meet(work, ADD_TALLIES, count)
+        for i in range(count):
+            _describe(work, first + i, work.rows.tally[i])
+        if heavier == NONE or _subtract(work, parent, 2 * first + 1 - heavier, heavier):
+            return
+        heavier = NONE
+
+
+@hot
+def _tally(work: Work, node: int, tally: np.ndarray, with_targets: bool) -> None:
+    rows, members = work.rows, members_of(work, node)
+    cover = 0.0 if len(rows.cover) else len(members)
     for row in members[: len(members) if len(rows.cover) else 0]:
-        record.cover += rows.cover[row]
+        cover += rows.cover[row]
+    moment, square, highest, lowest = 0.0, 0.0, -np.inf, np.inf
+    if with_targets and work.options.criterion == SQUARED:
+        anchor = _rough_mean(work, node)
+        for row in members:
+            target = rows.target[row]
+            part = rows.extra[row, 0] * (target - anchor)
+            moment, square = moment + part, square + part * (target - anchor)
+            highest = target if target > highest else highest
+            lowest = target if target < lowest else lowest
+    tally[COUNT], tally[COVER], tally[MOMENT], tally[SQUARE] = len(members), cover, moment, square
+    tally[HIGHEST], tally[NEGATED_LOWEST] = highest, -lowest
+
+
+@inline
+def _rough_mean(work: Work, node: int) -> float:
+    sums, unit = work.tree.sums[node], work.rows.unit
+    lead = (sums[ABOVE] - sums[BELOW]) * unit[ABOVE] / (sums[WEIGHT] * unit[WEIGHT])
+    return work.progress[0].centre + (lead if node else 0.0)
+
+
+@inline
+def _describe(work: Work, node: int, tally: np.ndarray) -> None:
+    record, sums, rows = work.tree.nodes[node], work.tree.sums[node], work.rows
+    criterion = work.options.criterion
+    record.n_rows, record.cover = tally[COUNT], tally[COVER]
     if criterion == SQUARED:
-        return _summarise_targets(work, node)
+        shift, centre = tally[MOMENT] / sums[WEIGHT], work.progress[0].centre
+        record.weight = sums[WEIGHT] * rows.unit[WEIGHT]
+        record.mean = _rough_mean(work, node) + shift
+        impurity = (tally[SQUARE] - tally[MOMENT] * shift) * rows.unit[WEIGHT]
+        if tally[HIGHEST] == -tally[NEGATED_LOWEST]:
+            record.mean, impurity = tally[HIGHEST], 0.0
+        _set_spread(
+            work, node, impurity, max(tally[HIGHEST] - centre, tally[NEGATED_LOWEST] + centre)
+        )
+        return
     record.weight = 0.0
     for k in range(rows.n_classes):
         record.weight += sums[k] * rows.unit[k]
@@ -27,44 +84,55 @@ def summarise(work: Work, node: int) -> bool:
     if criterion == HAMMING:
         record.impurity = max(0.0, record.unsplit - record.weight)
     record.scale = record.weight * (1e5 if criterion == Z else 1.0)  # roots magnify rounding
-    return record.impurity > EPS * record.weight
 
 
 @inline
-def _summarise_targets(work: Work, node: int) -> bool:
-    record, rows, members = work.tree.nodes[node], work.rows, members_of(work, node)
-    first = rows.target[members[0]]  # measured from here, equal targets have exactly no spread
-    weight = moment = square = reach = 0.0
-    for row in members:
-        row_weight, deviation = float(rows.extra[row, 0]), rows.target[row] - first
-        weight += row_weight
-        moment += row_weight * deviation
-        square += row_weight * deviation * deviation
-        reach = max(reach, abs(deviation))
-    record.weight, record.mean = weight * rows.unit[WEIGHT], first + moment / weight
-    record.impurity = max(0.0, square - moment * moment / weight) * rows.unit[WEIGHT]
+def _subtract(work: Work, parent: int, lighter: int, heavier: int) -> bool:
+    """Describe a child's targets from its parent's and its sibling's, and say if it is precise."""
+    nodes = work.tree.nodes
+    whole, part, rest = nodes[parent], nodes[lighter], nodes[heavier]
+    rest.mean = whole.mean + (whole.mean - part.mean) * (part.weight / rest.weight)
+    _set_spread(work, heavier, whole.impurity - whole.gain - part.impurity, whole.reach)
+    return rest.impurity > _LEAST_PRECISE_IMPURITY * nodes[0].impurity
+
+
+@inline
+def _set_spread(work: Work, node: int, impurity: float, reach: float) -> None:
+    record = work.tree.nodes[node]
+    record.impurity, record.reach = max(0.0, impurity), reach
     record.unsplit = 2 * record.impurity  # twice, so that a perfect split's ties have a scale
-    reach += abs(first - work.progress[0].centre)
     record.scale = record.weight * reach * reach
-    return record.impurity > 0
 
 
 @inner
 def weigh_leaves(work: Work) -> None:
     """Weigh the classes in each leaf. Its vote is the heaviest, or the first that ties with it."""
-    tree, unit = work.tree, work.rows.unit
-    for node in range(work.progress[0].n_nodes):
-        record, weight, sums = tree.nodes[node], tree.class_weight[node], tree.sums[node]
-        is_leaf, rough = record.left == 0, False
+    tree, unit, n_nodes = work.tree, work.rows.unit, work.progress[0].n_nodes
+    any_rough = False
+    for node in range(n_nodes):
+        weight = tree.class_weight[node]
         for k in range(len(weight)):
-            rough |= is_leaf and 0 < sums[k] < _LEAST_PRECISE_SUM
-        for k in range(len(weight)):
-            weight[k] = sums[k] * unit[k] if is_leaf and not rough else 0.0
-        if rough:  # a tiny error sets a large alpha, so it needs all its digits
+            weight[k] = 0.0
+        if _is_rough(work, node):  # a tiny error sets a large alpha, so it needs all its digits
+            any_rough = True
             for row in members_of(work, node):
                 member = work.rows.records[row]
                 weight[member.label] += member.weight * unit[member.label]
-        record.vote = 0
+    if any_rough:
+        meet(work, ADD_LEAVES, n_nodes)
+    for node in range(n_nodes):
+        record, weight = tree.nodes[node], tree.class_weight[node]
+        from_sums, record.vote = record.left == 0 and not _is_rough(work, node), 0
         for k in range(len(weight)):
+            if from_sums:
+                weight[k] = tree.sums[node, k] * unit[k]
             if weight[k] > weight[record.vote] * (1 + TIE):
                 record.vote = k
+
+
+@inner
+def _is_rough(work: Work, node: int) -> bool:
+    rough = False
+    for k in range(work.rows.n_classes):
+        rough |= 0 < work.tree.sums[node, k] < _LEAST_PRECISE_SUM
+    return rough and work.tree.nodes[node].left == 0 and work.options.criterion < SQUARED

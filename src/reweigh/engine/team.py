@@ -5,7 +5,7 @@ hands its part to the team and gets back the whole, so all of them take the same
 """
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
@@ -50,3 +50,17 @@ class Team:
 
 
 ALONE = Team()
+
+
+class agreed_property(Generic[T]):
+    """A cached property that calls on the team.
+
+    Python 3.11's own has one lock for all instances, at which shards in one process would deadlock.
+    """
+
+    def __init__(self, method: Callable[[Any], T]) -> None:
+        self._method = method
+
+    def __get__(self, instance: Any, owner: type | None = None) -> T:
+        value = vars(instance)[self._method.__name__] = self._method(instance)
+        return value

@@ -4,7 +4,7 @@ import numpy as np
 
 from reweigh.engine.criteria import ABOVE, BELOW
 from reweigh.engine.intrinsics import AHEAD, bits_of, from_bits, prefetch
-from reweigh.engine.jit import inline, kernel
+from reweigh.engine.jit import inline, kernel, relaxed
 from reweigh.engine.rows import amount, members_of
 from reweigh.engine.state import NONE, Rows, Work
 
@@ -24,22 +24,51 @@ def set_classes(work: Work, labels: np.ndarray, weight: np.ndarray, total: float
 
 
 @kernel
-def set_targets(work: Work, target: np.ndarray, weight: np.ndarray, total: float) -> None:
-    """Start from weighted targets, which are scaled by a power of two to be at most 1."""
+def largest_target(target: np.ndarray, weight: np.ndarray) -> float:
+    """Give the greatest magnitude among the targets that have weight."""
+    largest = 0
+    for row in range(len(weight)):  # compared as integers, they are vectorised
+        largest = max(largest, bits_of(abs(target[row])) if weight[row] else 0)
+    return from_bits(largest)
+
+
+@kernel
+def deviations(
+    target: np.ndarray, weight: np.ndarray, total: float, unit: float, centre: float
+) -> tuple[float, float]:
+    """Average the distance of `target / unit` from a centre, with its sign and without."""
+    return _deviations(target, weight, total, unit, centre)
+
+
+@relaxed
+def _deviations(
+    target: np.ndarray, weight: np.ndarray, total: float, unit: float, centre: float
+) -> tuple[float, float]:
+    mean = spread = 0.0
+    for row in range(len(weight)):
+        share = max(weight[row] * (1 / total), FLOOR)
+        part = share * (target[row] * (1 / unit) - centre) if weight[row] else 0.0
+        mean, spread = mean + part, spread + abs(part)
+    return mean, spread
+
+
+@kernel
+def set_targets(
+    work: Work,
+    target: np.ndarray,
+    weight: np.ndarray,
+    total: float,
+    unit: float,
+    centre: float,
+    spread: float,
+) -> None:
+    """Start from weighted targets, which in the given unit have this mean and mean deviation."""
     rows, progress = _restart(work), work.progress[0]
-    largest = centre = spread = 0.0
-    for row in range(len(weight)):
-        largest = max(largest, abs(target[row]) if weight[row] else 0.0)
-    progress.target_unit = 2 * from_bits(bits_of(max(largest, 1e-300)) >> 52 << 52)
-    for row in range(len(weight)):
-        rows.extra[row, 0] = amount(_units(weight[row], total))
-        rows.target[row] = target[row] * (1 / progress.target_unit) if weight[row] else 0.0
-        centre += rows.extra[row, 0] * _FRESH_UNIT * rows.target[row]
-    for row in range(len(weight)):
-        spread += rows.extra[row, 0] * _FRESH_UNIT * abs(rows.target[row] - centre)
-    progress.centre, spread = centre, max(spread, 1e-100)
+    progress.target_unit, progress.centre = unit, centre
     rows.unit[BELOW] = rows.unit[ABOVE] = _FRESH_UNIT * spread
     for row in range(len(weight)):
+        rows.extra[row, 0] = amount(_units(weight[row], total))
+        rows.target[row] = target[row] * (1 / unit) if weight[row] else 0.0
         deviation = rows.target[row] - centre
         own = max(1.0, rows.extra[row, 0] * abs(deviation) * (1 / spread)) if weight[row] else 0.0
         _enter(work, row, deviation > 0, own)
@@ -133,13 +162,13 @@ def _fold_into_unit(work: Work, factor: np.ndarray, k: int, total: float) -> boo
     """Change class k's unit and factors to match; say whether untouched rows may hit the floor."""
     rows, tree = work.rows, work.tree
     # A weighted majority vote over the leaves, by the class's estimated rows in each.
-    common, lead, mass = 1.0, 0.0, FLOOR * work.progress[0].n_active
+    common, lead, mass = 1.0, 0.0, FLOOR * tree.nodes[0].n_rows
     for node in range(len(factor)):
         if tree.class_weight[node, k] > 0:
             weight = 0.0
             for other in range(factor.shape[1]):
                 weight += tree.class_weight[node, other]
-            votes = len(members_of(work, node)) * tree.class_weight[node, k] / weight
+            votes = tree.nodes[node].n_rows * tree.class_weight[node, k] / weight
             lead += votes if factor[node, k] == common else -votes
             if lead < 0:
                 common, lead = factor[node, k], -lead

@@ -16,8 +16,11 @@ from sklearn.utils.metadata_routing import UNUSED
 
 from reweigh.engine.predictor import Predictor
 from reweigh.estimators.base import BaseBoosting
-from reweigh.estimators.fitting import Fitted
+from reweigh.estimators.fitting import Fitted, Fitting
+from reweigh.estimators.progress import Monitor, Progress
+from reweigh.estimators.shard import Shard, ShardTable
 from reweigh.estimators.targets import Target
+from reweigh.estimators.training import TrainingTable
 from reweigh.estimators.tree_options import tree_params
 from reweigh.model.model import MAX_ROUNDS
 
@@ -86,9 +89,34 @@ class BaseAdaBoost(BaseBoosting):
             raise ValueError("warm_start=True cannot change the algorithm or the kind of learner.")
         return None if self._model.algorithm == "robust" else Fitted(self._model, self._ensemble)
 
-    def _check_same_classes(self, target: Target) -> None:
-        if target.task != self._model.task or not np.array_equal(target.classes, self.classes_):
-            raise ValueError("warm_start=True needs a y with the same classes as before.")
+    def _fit_shard(
+        self, params: dict[str, Any], shard: Shard, monitor: Monitor | None, earlier: Fitted | None
+    ) -> Fitted:
+        """Fit one shard, while the rest of its team fit theirs. All give the same model."""
+        table, progress = ShardTable(params, shard), Progress(monitor, self.verbose, shard.offer)
+        validation = shard.validation or (None, None)
+        fitting = self._fitting(params, table, shard.target, validation, progress, earlier)
+        return self._boost(fitting, earlier, shard.resumed or earlier)
+
+    def _fitting(
+        self,
+        params: dict[str, Any],
+        table: TrainingTable,
+        target: Target,
+        validation: tuple[Any, Any],
+        progress: Progress,
+        earlier: Fitted | None,
+    ) -> Fitting:
+        if earlier and (labels := earlier.model.classes):
+            same = np.array_equal(target.classes, labels.to_array())
+            if target.task != earlier.model.task or not same:
+                raise ValueError("warm_start=True needs a y with the same classes as before.")
+        algorithm = "samme" if len(target.classes) == 1 else self.algorithm.lower()
+        return Fitting(params, algorithm, table, target, validation, progress)
+
+    def _boost(self, fitting: Fitting, earlier: Fitted | None, resumed: Fitted | None) -> Fitted:
+        """Make the model. It goes on from `resumed`, which may have more rounds than `earlier`."""
+        raise NotImplementedError
 
     def _finish(self, fitted: Fitted, params: dict[str, Any]) -> Self:
         self._adopt(*fitted)

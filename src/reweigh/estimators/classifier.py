@@ -185,20 +185,10 @@ class AdaBoostClassifier(BaseClassifier, BaseAdaBoost):
         params = self._check_params()
         earlier = self._earlier(params)
         table = TrainingTable(params, X, sample_weight, earlier and earlier.model.schema)
-        algorithm = self.algorithm.lower()
-        target = targets.classes(y, table.n_rows, multilabel=algorithm == "mh")
-        if earlier:
-            self._check_same_classes(target)
-        if len(target.classes) == 1:
-            algorithm = "samme"
+        target = targets.classes(y, table.n_rows, multilabel=self.algorithm.lower() == "mh")
         progress = Progress(monitor, self.verbose)
-        fitting = Fitting(params, algorithm, table, target, (X_val, y_val), progress)
-        make_rule, base, goals = self._start(fitting)
-        fitted = fitting.run(make_rule, base, earlier)
-        if algorithm == "robust":
-            self._warn_of_missed_goal(fitted.model)
-        model = replace(with_probabilities(fitting, fitted, make_rule), error_goals=goals)
-        return self._finish(with_history(fitting, Fitted(model, fitted.ensemble), earlier), params)
+        fitting = self._fitting(params, table, target, (X_val, y_val), progress, earlier)
+        return self._finish(self._boost(fitting, earlier, earlier), params)
 
     @property
     def error_goal_(self) -> float | np.ndarray:
@@ -221,6 +211,14 @@ class AdaBoostClassifier(BaseClassifier, BaseAdaBoost):
                 "draw them with resample='balanced'. Use class_weight='balanced'."
             )
         return params
+
+    def _boost(self, fitting: Fitting, earlier: Fitted | None, resumed: Fitted | None) -> Fitted:
+        make_rule, base, goals = self._start(fitting)
+        fitted = fitting.run(make_rule, base, None if goals else resumed)
+        if goals:
+            self._warn_of_missed_goal(fitted.model)
+        model = replace(with_probabilities(fitting, fitted, make_rule), error_goals=goals)
+        return with_history(fitting, Fitted(model, fitted.ensemble), earlier)
 
     def _start(self, fitting: Fitting) -> Start:
         goals = self._error_goals(fitting) if fitting.algorithm == "robust" else []
@@ -246,5 +244,5 @@ class AdaBoostClassifier(BaseClassifier, BaseAdaBoost):
         problems = binary_problems(fitting.problem)
         if self.error_goal != "auto":
             return [float(self.error_goal)] * len(problems)
-        seed = int(fitting.hashes.min() * 2**32)
+        seed = fitting.seed()
         return [find_error_goal(problem, self.n_estimators, seed) for problem in problems]

@@ -10,11 +10,13 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from reweigh.boosting.algorithms import ALGORITHMS
+from reweigh.boosting.calibration import SAMPLE_SIZE
 from reweigh.boosting.loop import Rounds, boost
-from reweigh.boosting.rule import Problem, Rule
-from reweigh.boosting.sampling import DistinctRows
+from reweigh.boosting.rule import Problem, Round, Rule
+from reweigh.boosting.sampling import DistinctRows, Sample
 from reweigh.boosting.stopping import Watch
 from reweigh.boosting.tally import Median, Sum, by_round
+from reweigh.engine.team import agreed_property
 from reweigh.estimators.inputs import count_rows, weigh_classes
 from reweigh.estimators.progress import Progress, warn
 from reweigh.estimators.targets import Target
@@ -75,6 +77,7 @@ class Fitting:
     ) -> None:
         self.params, self.algorithm, self.table, self.target = params, algorithm, table, target
         self.progress, self.random = progress, check_random_state(params["random_state"])
+        self.team = table.team
         given = np.ones(table.n_rows) if table.sample_weight is None else table.sample_weight
         self._class_factor = self._weigh_classes(given)
         weight = given if self._class_factor is None else given * self._class_factor[target.values]
@@ -82,7 +85,7 @@ class Fitting:
         if held is not None:
             given, weight = given * ~held, weight * ~held
         cover = None if table.sample_weight is None and weight is given else weight
-        self.n_rows = count_rows(given)
+        self.n_rows = count_rows(given, self.team)
         classes = target.classes
         if len(classes) > 2 and ALGORITHMS[algorithm].binary:
             classes = np.array([False, True])
@@ -95,6 +98,7 @@ class Fitting:
             len(target.classes),
             min(float(params["learning_rate"]), _LARGEST_RATE),
             self._smoothing_rows(weight),
+            self.team,
         )
 
     @cached_property
@@ -103,10 +107,24 @@ class Fitting:
         seed = self.params["random_state"]
         return self.table.hashes(int(seed) if isinstance(seed, Integral) else 0)
 
-    @cached_property
+    @agreed_property
     def distinct(self) -> DistinctRows:
         """The training rows, with weights that sum to `n_rows`."""
-        return DistinctRows(self.hashes, self.target.labels, self.problem.weight, self.n_rows)
+        weight = self.problem.weight
+        return DistinctRows(self.hashes, self.target.labels, weight, self.n_rows, self.team)
+
+    @agreed_property
+    def sample(self) -> Sample:
+        """Training rows that stand for all of them."""
+        return self.distinct.sample(SAMPLE_SIZE)
+
+    def part(self, sample: Sample) -> tuple[Any, Target, np.ndarray]:
+        """Copy some of the rows, with their targets and weights."""
+        return self.table.take(sample.rows), self.target[sample.rows], sample.weight
+
+    def seed(self, rows: np.ndarray | bool = True) -> int:
+        """Make a seed from the content of the rows that are marked."""
+        return int(self.team.min(self.hashes.min(initial=1, where=rows)) * 2**32)
 
     def run(self, make_rule: RuleMaker, base: list[float], earlier: Fitted | None) -> Fitted:
         """Boost, from the start or after an earlier fit."""
@@ -117,14 +135,29 @@ class Fitting:
                 "can no longer lower the loss, and boosting diverges. Use 1 or less."
             )
         rule, watch = make_rule(problem), self._watch(base)
-        rounds = Rounds() if earlier is None else self._replay(rule, watch, earlier)
-        self.progress.expect(n_rounds - len(rounds.alphas))
-        boost(rule, problem.learner, n_rounds, self.random, self.progress, watch, rounds)
+        played = Rounds() if earlier is None else self._replay(rule, watch, earlier)
+        self.progress.expect(n_rounds - len(played.alphas))
+
+        def checkpoint(n_played: int) -> Fitted:
+            so_far = replace(played.first(n_played), stop_reason="n_estimators")
+            return self._fitted(so_far, watch.losses[:n_played] if watch else [], base, earlier)
+
+        def on_round(latest: Round) -> None:
+            self.progress(latest)
+            if played.kept:  # the rounds before the latest, after which the loop went on
+                self.progress.offer(partial(checkpoint, len(played.alphas)))
+
+        rounds = boost(rule, problem.learner, n_rounds, self.random, on_round, watch, played)
         if rounds.stop_reason == "weight_overflow":
             warn(
                 f"Sample weights have reached infinite values, at round {len(rounds.alphas)}. "
                 "Boosting stopped there. Try lowering learning_rate."
             )
+        return self._fitted(rounds, watch.losses if watch else [], base, earlier)
+
+    def _fitted(
+        self, rounds: Rounds, losses: list[float], base: list[float], earlier: Fitted | None
+    ) -> Fitted:
         model = Model(
             task=self.target.task,
             algorithm=self.algorithm,
@@ -133,19 +166,21 @@ class Fitting:
             alphas=list(map(float, rounds.alphas)),
             errors=rounds.errors,
             round_sizes=rounds.sizes,
-            validation_losses=watch.losses if watch else [],
-            planned_rounds=n_rounds,
+            validation_losses=losses,
+            planned_rounds=int(self.params["n_estimators"]),
             stop_reason=rounds.stop_reason,
             base=base,
         )
         before = earlier.ensemble if earlier else None
-        return Fitted(model, problem.learner.assemble(rounds.kept, len(base), model.summed, before))
+        return Fitted(
+            model, self.problem.learner.assemble(rounds.kept, len(base), model.summed, before)
+        )
 
     def refit(self, make_rule: RuleMaker, held: np.ndarray, n_rounds: int) -> Ensemble:
         """Boost without the `held` rows."""
         weight = self.problem.weight * ~held
         problem = replace(self.problem, weight=weight, n_rows=self._smoothing_rows(weight))
-        random = np.random.RandomState(int(self.hashes[held].min() * 2**32))
+        random = np.random.RandomState(self.seed(held))
         rounds = boost(make_rule(problem), problem.learner, n_rounds, random, self.progress)
         return problem.learner.assemble(rounds.kept, problem.n_outputs, True)
 
@@ -157,14 +192,16 @@ class Fitting:
             return None
         if self.target.task == "multilabel":
             raise ValueError("class_weight needs one class for each row, but y has several labels.")
-        return weigh_classes(class_weight, self.target.classes, self.target.values, weight)
+        return weigh_classes(
+            class_weight, self.target.classes, self.target.values, weight, self.team
+        )
 
     def _smoothing_rows(self, weight: np.ndarray) -> float:
         """Weights have no unit: take the larger of their sum and the number of distinct rows."""
-        total = float(weight.sum())
-        if total >= np.count_nonzero(weight):
+        total = float(self.team.sum(weight.sum()))
+        if total >= self.team.sum(np.count_nonzero(weight)):
             return total
-        return max(total, len(DistinctRows(self.hashes, None, weight)))
+        return max(total, len(DistinctRows(self.hashes, None, weight, team=self.team)))
 
     def _hold_out(
         self, X_val: Any, y_val: Any, weight: np.ndarray
@@ -177,29 +214,31 @@ class Fitting:
             target = self.target.like(y_val, X_val.shape[0])
             factor = self._class_factor
             weight = np.ones(X_val.shape[0]) if factor is None else factor[target.values]
-            if not weight.any():
+            if not self.team.max(weight.any()):
                 raise ValueError("class_weight gives no weight to any of the classes in y_val.")
-            return (X_val, target, weight), None
+            return (X_val, target, weight) if len(weight) else self.part(Sample.empty()), None
         fraction = self.params["validation_fraction"]
         if self.params["n_iter_no_change"] is None:
             return None, None
         if fraction is None:
             return (self.table.X, self.target, weight), None
-        held = DistinctRows(self.hashes, self.target.labels, weight).held_out(0, fraction)
-        if not held.any():
+        distinct = DistinctRows(self.hashes, self.target.labels, weight, team=self.team)
+        held = distinct.held_out(0, fraction)
+        if not self.team.max(held.any()):
             raise ValueError(
-                f"With {len(held)} sample(s), validation_fraction={fraction} holds out no rows. "
-                "Raise it, or set it to None to stop on the training error."
+                f"With {self.team.sum(len(held))} sample(s), validation_fraction={fraction} holds "
+                "out no rows. Raise it, or set it to None to stop on the training error."
             )
         (rows,) = held.nonzero()
-        return (self.table.take(rows), self.target[rows], weight[rows]), held
+        return self.part(Sample(rows, weight[rows]) if len(rows) else Sample.empty()), held
 
     def _watch(self, base: list[float]) -> Watch | None:
         if self._validation is None:
             return None
         X, target, weight = self._validation
         tally = (Median if self.algorithm == "r2" else Sum)(len(weight), base)
-        return Watch(X, tally, partial(target.loss, weight=weight), self.params["n_iter_no_change"])
+        loss = partial(target.loss, weight=weight, team=self.team)
+        return Watch(X, tally, loss, self.params["n_iter_no_change"])
 
     def _replay(self, rule: Rule, watch: Watch | None, earlier: Fitted) -> Rounds:
         """Bring the rule, the watch and the random numbers to where an earlier fit left off."""
@@ -216,7 +255,8 @@ class Fitting:
             for _ in range(sum(model.round_sizes)):
                 self.problem.learner.skip(self.random)
         still_perfect = model.stop_reason == "perfect_learner" and (
-            model.algorithm == "residual" or not self.target.loss(step, self.problem.weight)
+            model.algorithm == "residual"
+            or not self.target.loss(step, self.problem.weight, self.team)
         )
         if still_perfect or model.stop_reason == "weight_overflow":
             rounds.stop_reason = model.stop_reason

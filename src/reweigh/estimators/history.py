@@ -30,14 +30,13 @@ def with_history(fitting: Fitting, fitted: Fitted, earlier: Fitted | None = None
 
 def _training_errors(fitting: Fitting, fitted: Fitted) -> list[float]:
     model, ensemble = fitted
-    target, weight = fitting.target, fitting.problem.weight
-    if len(weight) > SAMPLE_SIZE:
-        rows, weight = fitting.distinct.sample(SAMPLE_SIZE)
-        X, target = fitting.table.take(rows), target[rows]
+    if fitting.team.sum(fitting.table.n_rows) > SAMPLE_SIZE:
+        X, target, weight = fitting.part(fitting.sample)
     else:
-        X = fitting.table.X
+        X, target, weight = fitting.table.X, fitting.target, fitting.problem.weight
     if isinstance(ensemble, Predictor) and model.summed:
-        return staged_errors(model, ensemble, X, target.values, weight).tolist()
+        errors = partial(staged_errors, model, ensemble, X, target.values)
+        return target.pooled(errors, weight, fitting.team).tolist()
     tally = (Sum if model.summed else Median)(len(weight), model.base)
     scores = map(tally.add, by_round(ensemble, model.round_sizes, X, 1), model.alphas)
-    return list(map(partial(target.loss, weight=weight), scores))
+    return list(map(partial(target.loss, weight=weight, team=fitting.team), scores))

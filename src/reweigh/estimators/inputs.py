@@ -8,6 +8,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import check_array
 from sklearn.utils.validation import _check_sample_weight
 
+from reweigh.engine.team import ALONE, Team
 from reweigh.model.schema import Schema
 from reweigh.tables import column_names
 
@@ -19,29 +20,39 @@ def check_weights(sample_weight: Any, X: Any) -> np.ndarray | None:
     """Return float64 weights, at least one of them positive, that can safely be summed."""
     if sample_weight is None:
         return None
-    weight = _check_sample_weight(sample_weight, X, dtype=np.float64, ensure_non_negative=True)
-    if not weight.any():
+    return usable(
+        _check_sample_weight(sample_weight, X, dtype=np.float64, ensure_non_negative=True)
+    )
+
+
+def usable(weight: np.ndarray, team: Team = ALONE) -> np.ndarray:
+    """Copy sample weights into a unit in which they can be summed, and refuse all zeros."""
+    if not (largest := team.max(weight.max())):
         raise ValueError("Sample weights must contain at least one non-zero number.")
-    return _summable(weight)
+    return _summable(weight, largest)
 
 
-def count_rows(weight: np.ndarray) -> float:
+def count_rows(weight: np.ndarray, team: Team = ALONE) -> float:
     """Say how many rows some weights stand for. Only small whole numbers are taken for repeats."""
-    n_rows, total = np.count_nonzero(weight), weight.sum()
-    are_repeats = total <= _MOST_REPEATS * n_rows and (weight == np.rint(weight)).all()
-    return float(total if are_repeats else n_rows)
+    counts = np.count_nonzero(weight), weight.sum(), np.count_nonzero(weight != np.rint(weight))
+    n_rows, total, n_fractions = team.sum(np.array(counts))
+    return float(total if total <= _MOST_REPEATS * n_rows and not n_fractions else n_rows)
 
 
 def weigh_classes(
-    class_weight: Any, classes: np.ndarray, labels: np.ndarray, weight: np.ndarray
+    class_weight: Any,
+    classes: np.ndarray,
+    labels: np.ndarray,
+    weight: np.ndarray,
+    team: Team = ALONE,
 ) -> np.ndarray:
     """Give the factor by which each class's weights are multiplied."""
+    totals = team.sum(np.bincount(labels, weight, len(classes)))
     if class_weight == "balanced":
-        totals = np.bincount(labels, weight)
-        factor = weight.sum() / np.count_nonzero(totals) / np.where(totals, totals, 1)
+        factor = totals.sum() / np.count_nonzero(totals) / np.where(totals, totals, 1)
     else:
         factor = _listed_factors(class_weight, classes)
-    if not (np.isfinite(factor).all() and factor.min() >= 0 and weight[factor[labels] > 0].any()):
+    if not (np.isfinite(factor).all() and factor.min() >= 0 and totals[factor > 0].any()):
         raise ValueError("class_weight must be finite and not negative, and leave some weight.")
     return factor
 
@@ -55,12 +66,12 @@ def _listed_factors(class_weight: dict[Any, float], classes: np.ndarray) -> np.n
             f"The classes, {classes[unlisted].tolist()}, are not in class_weight, which lists "
             f"{list(class_weight)}."
         )
-    return _summable(np.array([class_weight.get(label, 1.0) for label in classes], np.float64))
+    factor = np.array([class_weight.get(label, 1.0) for label in classes], np.float64)
+    return _summable(factor, factor.max())
 
 
-def _summable(weight: np.ndarray) -> np.ndarray:
+def _summable(weight: np.ndarray, largest: float) -> np.ndarray:
     """Copy weights, in another unit if theirs is so extreme that sums and products could fail."""
-    largest = weight.max()
     extreme = 0 < largest < np.inf and not 1 / _WIDEST_RANGE < largest < _WIDEST_RANGE
     return weight / largest if extreme else np.array(weight)
 

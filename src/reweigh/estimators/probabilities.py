@@ -2,7 +2,7 @@
 
 import math
 from contextlib import suppress
-from functools import partial
+from functools import cache
 
 import numpy as np
 from msgspec.structs import replace
@@ -14,8 +14,6 @@ from reweigh.estimators.progress import warn
 from reweigh.estimators.targets import winners
 from reweigh.model.model import Model
 
-_ROWS_TO_SEE_CLASSES = 2000
-
 
 def with_probabilities(fitting: Fitting, fitted: Fitted, make_rule: RuleMaker) -> Model:
     """Give the model its link, and warn if it has learned too little."""
@@ -24,18 +22,19 @@ def with_probabilities(fitting: Fitting, fitted: Fitted, make_rule: RuleMaker) -
         model = replace(model, link="sigmoid")
     if not any(model.alphas):
         return _prior(fitting, model)
+    scores = cache(lambda: fitting.table.scores(fitted.ensemble, fitting.sample.rows))
     if n_classes > 2 and model.task == "classification":
-        _warn_of_unused_classes(fitting, fitted)
+        _warn_of_unused_classes(fitting, scores())
     # RobustBoost's loss has no link, and one class needs none.
     if n_classes == 1 or (fitting.params["calibration"] is None and model.algorithm != "robust"):
         return _own_link(model, n_classes)
-    return replace(model, probability_scale=_calibrate(fitting, fitted, make_rule))
+    return replace(model, probability_scale=_calibrate(fitting, fitted, scores(), make_rule))
 
 
-def _calibrate(fitting: Fitting, fitted: Fitted, make_rule: RuleMaker) -> float:
+def _calibrate(fitting: Fitting, fitted: Fitted, scores: np.ndarray, make_rule: RuleMaker) -> float:
     table, method = fitting.table, fitting.params["calibration"]
-    evidence = Calibration(fitting.distinct, fitting.target.values, fitting.n_rows)
-    scale, loss = evidence.on_training_rows(partial(table.scores, fitted.ensemble))
+    evidence = Calibration(fitting.distinct, fitting.sample, fitting.target.values, fitting.n_rows)
+    scale, loss = evidence.on_training_rows(scores)
     overfits = evidence.overfits(table.n_parameters(fitted.ensemble), loss)
     if method != "cv" and not (method == "auto" and overfits):
         return scale
@@ -44,7 +43,8 @@ def _calibrate(fitting: Fitting, fitted: Fitted, make_rule: RuleMaker) -> float:
     fitting.progress.expect(len(folds) * n_rounds)
     for held in folds:
         with suppress(ValueError):  # a learner may fail on part of the rows
-            refits.append((held, partial(table.scores, fitting.refit(make_rule, held, n_rounds))))
+            ensemble = fitting.refit(make_rule, held, n_rounds)
+            refits.append((held, table.scores(ensemble, fitting.sample.rows)))
     return scale * evidence.correction(refits)
 
 
@@ -68,19 +68,20 @@ def _prior(fitting: Fitting, model: Model) -> Model:
     )
     values, weight = fitting.target.values, fitting.problem.weight
     if model.task == "multilabel":
-        shares = np.average(np.stack([~values, values], axis=2), 0, weight)
+        totals = np.tensordot(weight, np.stack([~values, values], axis=2), 1)
     else:
-        shares = np.bincount(values, weight) / weight.sum()
+        totals = np.bincount(values, weight, len(fitting.target.classes))
+    shares = fitting.team.ratio(totals, weight.sum())
     logs = np.log(np.maximum(shares, 1e-300)).round(12)  # so that equal shares tie
     return replace(model, base=(np.diff(logs) if logs.shape[-1] == 2 else logs).ravel().tolist())
 
 
-def _warn_of_unused_classes(fitting: Fitting, fitted: Fitted) -> None:
-    target, (rows,) = fitting.target, fitting.problem.weight.nonzero()
-    if len(rows) > _ROWS_TO_SEE_CLASSES:
-        rows = np.random.default_rng(0).choice(rows, _ROWS_TO_SEE_CLASSES)
-    predicted = winners(fitting.table.scores(fitted.ensemble, rows), len(target.classes))
-    n_predicted, n_present = len(np.unique(predicted)), len(np.unique(target.values[rows]))
+def _warn_of_unused_classes(fitting: Fitting, scores: np.ndarray) -> None:
+    target, (rows, weight) = fitting.target, fitting.sample
+    n_predicted, n_present = (
+        np.count_nonzero(fitting.team.sum(np.bincount(labels, weight, len(target.classes))))
+        for labels in (winners(scores, len(target.classes)), target.values[rows])
+    )
     if 2 * n_predicted < n_present:
         advice = fitting.table.advice or (
             "Try larger trees (max_depth or max_leaf_nodes), more rounds, or algorithm='gentle'."

@@ -4,6 +4,7 @@ import inspect
 import warnings
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from reweigh.boosting.loop import Round
 
@@ -11,10 +12,15 @@ Monitor = Callable[[int, int], object]
 
 
 class Progress:
-    """Counts rounds for `monitor` and `verbose`."""
+    """Counts rounds for `monitor` and `verbose`.
 
-    def __init__(self, monitor: Monitor | None, verbose: int) -> None:
-        self._monitor, self._verbose = monitor, verbose
+    Each round, `offer` is handed a function that builds the model so far.
+    """
+
+    def __init__(
+        self, monitor: Monitor | None, verbose: int, offer: Callable[[Any], None] = lambda _: None
+    ) -> None:
+        self._monitor, self._verbose, self.offer = monitor, verbose, offer
         self._done = self._total = 0
 
     def expect(self, n_rounds: int) -> None:

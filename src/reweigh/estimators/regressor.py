@@ -3,11 +3,11 @@
 from functools import partial
 from typing import Any, ClassVar, Self
 
-import numpy as np
 from msgspec.structs import replace
 from sklearn.utils._param_validation import StrOptions
 
 from reweigh.boosting.calibration import SAMPLE_SIZE
+from reweigh.boosting.rule import Problem
 from reweigh.boosting.rules.regression import LOSSES, R2, Residual
 from reweigh.boosting.stopping import Watch
 from reweigh.boosting.tally import Median
@@ -118,32 +118,35 @@ class AdaBoostRegressor(BaseRegressor, BaseAdaBoost):
         params = self._check_params()
         earlier = self._earlier(params)
         table = TrainingTable(params, X, sample_weight, earlier and earlier.model.schema)
-        target, algorithm = targets.numbers(y, table.n_rows), self.algorithm.lower()
-        progress = Progress(monitor, self.verbose)
-        fitting = Fitting(params, algorithm, table, target, (X_val, y_val), progress)
-        make_rule, base, _ = self._start(fitting, earlier)
-        fitted = fitting.run(make_rule, base, earlier)
-        if algorithm == "residual":
-            return self._finish(with_history(fitting, fitted), params)
+        target, progress = targets.numbers(y, table.n_rows), Progress(monitor, self.verbose)
+        fitting = self._fitting(params, table, target, (X_val, y_val), progress, earlier)
+        return self._finish(self._boost(fitting, earlier, earlier), params)
+
+    def _boost(self, fitting: Fitting, earlier: Fitted | None, resumed: Fitted | None) -> Fitted:
+        make_rule, base, _ = self._start(fitting, resumed)
+        fitted = fitting.run(make_rule, base, resumed)
+        if fitting.algorithm == "residual":
+            return with_history(fitting, fitted)
         if fitted.model.stop_reason == "loss_too_high":
             warn(
                 f"Boosting stopped after {len(fitted.model.alphas)} of {self.n_estimators} rounds, "
                 "as a learner's weighted loss reached 0.5. Try a deeper learner, a lower "
                 "learning_rate, or algorithm='residual'."
             )
-        return self._finish(with_history(fitting, _with_best_prefix(fitting, fitted)), params)
+        return with_history(fitting, _with_best_prefix(fitting, fitted))
 
     def _start(self, fitting: Fitting, earlier: Fitted | None = None) -> Start:
         if fitting.algorithm == "r2":
             return Start(partial(R2, loss=self.loss), [0.0], [])
-        problem = fitting.problem
-        base = earlier.model.base if earlier else [_mean(problem.target, problem.weight)]
+        base = earlier.model.base if earlier else [_mean(fitting.problem)]
         return Start(partial(Residual, base=base[0]), base, [])
 
 
-def _mean(values: np.ndarray, weight: np.ndarray) -> float:
-    anchor = values[weight.argmax()]  # so that a constant's mean is exactly that constant
-    return float(anchor + np.average(values - anchor, weights=weight))
+def _mean(problem: Problem) -> float:
+    values, weight, team = problem.target, problem.weight, problem.team
+    # Measured from the heaviest row, a constant's mean is exactly that constant.
+    _, anchor = team.merge((weight.max(), values[weight.argmax()]), max)
+    return float(anchor + team.ratio(((values - anchor) * weight).sum(), weight.sum()))
 
 
 def _with_best_prefix(fitting: Fitting, fitted: Fitted) -> Fitted:
@@ -151,9 +154,9 @@ def _with_best_prefix(fitting: Fitting, fitted: Fitted) -> Fitted:
     model, ensemble = fitted
     if model.validation_losses or model.stop_reason == "perfect_learner":
         return fitted
-    rows, weight = fitting.distinct.sample(2 * SAMPLE_SIZE)
-    X, loss = fitting.table.take(rows), partial(fitting.target[rows].loss, weight=weight)
-    watch = Watch(X, Median(len(rows), model.base), loss, None)
+    X, target, weight = fitting.part(fitting.distinct.sample(2 * SAMPLE_SIZE))
+    loss = partial(target.loss, weight=weight, team=fitting.team)
+    watch = Watch(X, Median(len(weight), model.base), loss, None)
     for step, alpha in zip(ensemble.steps(X), model.alphas, strict=True):
         watch.add([step], alpha)
     alphas = [alpha if at < watch.best_round else 0.0 for at, alpha in enumerate(model.alphas)]

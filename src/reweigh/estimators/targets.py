@@ -1,12 +1,15 @@
 """What is to be predicted: classes, several labels at once, or numbers."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy.sparse import issparse
 from sklearn.utils import check_array, column_or_1d
 
+from reweigh.engine.team import ALONE, Team
 from reweigh.model.model import Task
 from reweigh.tables import encode_labels
 from reweigh.tables.labels import refuse_hidden_gaps
@@ -40,6 +43,8 @@ class Target:
 
     def like(self, y: Any, n_rows: int, name: str = "y_val", own: str = "y") -> "Target":
         """Encode the y of other rows in the same way. Errors call it `name`, and this `own`."""
+        if isinstance(y, Target):
+            return y
         if self.task == "regression":
             return numbers(y, n_rows)
         other = classes(y, n_rows, multilabel=self.task == "multilabel")
@@ -53,8 +58,22 @@ class Target:
         renumbered = np.array([number[label] for label in other.classes.tolist()])
         return replace(self, values=renumbered[other.values])
 
-    def loss(self, scores: np.ndarray, weight: np.ndarray) -> float:
+    def loss(self, scores: np.ndarray, weight: np.ndarray, team: Team = ALONE) -> float:
         """Give the weighted share of wrong labels or, for numbers, the root mean squared error."""
+        return float(self.pooled(partial(self._loss, scores), weight, team))
+
+    def pooled(self, loss: Callable[[np.ndarray], Any], weight: np.ndarray, team: Team) -> Any:
+        """Turn a function from this shard's weights to losses into the losses over all shards."""
+        if team.size == 1:
+            return loss(weight)
+        total = weight.sum()
+        losses, totals = team.join(np.array([loss(weight + (total == 0))]), np.array([total]))
+        shares = totals / totals.sum()
+        if self.task == "regression":
+            return np.hypot.reduce(losses.T * np.sqrt(shares), axis=-1)
+        return shares @ losses
+
+    def _loss(self, scores: np.ndarray, weight: np.ndarray) -> float:
         if self.task == "classification":
             return float(np.average(winners(scores, len(self.classes)) != self.values, 0, weight))
         if self.task == "multilabel":

@@ -11,6 +11,7 @@ from sklearn.utils import _safe_indexing
 
 from reweigh.boosting.algorithms import ALGORITHMS
 from reweigh.engine.hashing import hash_rows
+from reweigh.engine.team import ALONE
 from reweigh.engine.threads import count_threads
 from reweigh.estimators.inputs import check_weights, for_foreign_learner
 from reweigh.estimators.tree_options import engine_options, tree_params
@@ -36,6 +37,7 @@ class TrainingTable:
     """
 
     advice = ""  # for a model that has learned too little, where deeper trees are no remedy
+    team = ALONE
 
     def __init__(
         self, params: dict[str, Any], X: Any, sample_weight: Any, schema: Schema | None = None
@@ -75,9 +77,9 @@ class TrainingTable:
         tree = self._tree
         if len(classes) == 1 and algorithm == "samme":  # which stands in for any other
             tree = tree | {"criterion": "gini"}
-        options = engine_options(tree, *self.X.shape)
+        options = engine_options(tree, self.team.sum(self.n_rows), self.schema.n_columns)
         return TreeLearner(
-            self.X, categorical, len(classes), cover, options, sampler, self._n_threads
+            self.X, categorical, len(classes), cover, options, sampler, self._n_threads, self.team
         )
 
     def part(self, rows: np.ndarray) -> "TrainingTable":
@@ -113,7 +115,7 @@ class TrainingTable:
             np.unique(forest.column[stumps] + 1j * forest.threshold[stumps].clip(-1e308, 1e308))
         )
         # Factors measured on held-out rows: a split chosen from very many columns fits more noise.
-        width = (self.X.nnz if issparse(self.X) else self.X.size) / self.n_rows
+        width = self.team.ratio(self.X.size, self.n_rows)  # of a sparse matrix, the stored values
         choice = math.log(max(width, 50), 50) ** 1.5
         return 5 + choice * (n_distinct + 0.7 * (len(forest.splits) - len(stumps)))
 

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from reweigh.engine.columns import bin_columns
 from reweigh.engine.grower import Grower, GrownTree
 from reweigh.engine.leaves import route_unmarked
 from reweigh.engine.matrix import Matrix
 from reweigh.engine.predictor import Predictor
 from reweigh.engine.state import NODE, NONE, TIE, Options
+from reweigh.engine.team import Team
 from reweigh.learners.planting import Tree, listed_levels, to_forest
 from reweigh.learners.protocol import Fit, Member, Step, Weights, draw_seed
 from reweigh.learners.weights import RowWeights, Sampler
@@ -29,6 +29,7 @@ class TreeLearner:
     options : Options
     sampler : callable or None
     n_threads : int
+    team : Team
     """
 
     def __init__(
@@ -40,15 +41,14 @@ class TreeLearner:
         options: Options,
         sampler: Sampler | None,
         n_threads: int,
+        team: Team,
     ) -> None:
-        depth = min(options.max_depth, (options.max_leaf_nodes - 1).bit_length())
-        columns = bin_columns(X, categorical, n_threads, depth)
-        self.grower = Grower(columns, width, cover, options, n_threads)
-        self.resamples = sampler is not None
-        self._matrix, self._sampler, self._cover = columns.matrix, sampler, cover
-        self._n_covered = X.shape[0] if cover is None else np.count_nonzero(cover)
+        self.grower = Grower(X, categorical, width, cover, options, n_threads, team)
+        self.resamples, self._team = sampler is not None, team
+        self._matrix, self._sampler, self._cover = self.grower.matrix, sampler, cover
+        self._n_covered = team.sum(X.shape[0] if cover is None else np.count_nonzero(cover))
         self._groups: np.ndarray | None = None
-        self._watched: tuple[Any, Matrix] = X, columns.matrix
+        self._watched: tuple[Any, Matrix] = X, self._matrix
 
     def classify(
         self, labels: np.ndarray, weight: np.ndarray, random: np.random.RandomState
@@ -92,7 +92,7 @@ class TreeLearner:
     def weigh(self, labels: np.ndarray, weight: np.ndarray, alone: bool) -> Weights:
         """Keep weights for a series of fits; `alone` if no other fits come between them."""
         kind = _DrawnWeights if self.resamples else _EngineWeights if alone else RowWeights
-        return kind(self, labels, weight)
+        return kind(self, labels, weight, self._team)
 
     def groups(self) -> np.ndarray:
         """Give each training row's leaf in the last tree."""
@@ -136,9 +136,9 @@ class TreeLearner:
     def _covered(self, fit: Fit) -> Fit:
         """Make the cover count every training row, also those that this tree was not grown on."""
         nodes = fit.hypothesis.nodes
-        if nodes["stop"][0] < self._n_covered:
+        if nodes["n_rows"][0] < self._n_covered:
             cover, left = nodes["cover"], nodes["left"]
-            cover[:] = np.bincount(self.groups(), self._cover, len(nodes))
+            cover[:] = self._team.sum(np.bincount(self.groups(), self._cover, len(nodes)))
             for depth in reversed(range(nodes["depth"].max())):
                 splits = (nodes["depth"] == depth) & (left > 0)
                 cover[splits] = cover[left[splits]] + cover[left[splits] + 1]

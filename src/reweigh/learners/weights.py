@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from reweigh.engine.team import ALONE, Team
 from reweigh.engine.weights import FLOOR
 from reweigh.learners.protocol import Fit, Learner
 
@@ -11,9 +12,9 @@ Sampler = Callable[[np.ndarray, np.ndarray, np.ndarray], tuple[np.ndarray, np.nd
 """Takes targets, weights and a uniform number for each row; gives rows, and weights if any."""
 
 
-def normalised(weight: np.ndarray, active: np.ndarray) -> np.ndarray:
+def normalised(weight: np.ndarray, active: np.ndarray, team: Team = ALONE) -> np.ndarray:
     """Scale to sum 1, and raise the active rows to the floor."""
-    return np.maximum(weight / weight.sum(), FLOOR) * active
+    return np.maximum(weight / team.sum(weight.sum()), FLOOR) * active
 
 
 def draw_by_weight(
@@ -46,23 +47,24 @@ def draw_balanced(
 class RowWeights:
     """Weights in a plain array, handed to the learner at each fit."""
 
-    def __init__(self, learner: Learner, labels: np.ndarray, weight: np.ndarray) -> None:
-        self._learner, self._labels, self._active = learner, labels, weight > 0
-        self._weight = normalised(weight, self._active)
+    def __init__(
+        self, learner: Learner, labels: np.ndarray, weight: np.ndarray, team: Team = ALONE
+    ) -> None:
+        self._learner, self._labels, self._active, self._team = learner, labels, weight > 0, team
+        self._weight = normalised(weight, self._active, team)
 
     def fit(self, random: np.random.RandomState) -> tuple[Fit, np.ndarray]:
         """Fit the learner; also give the weight of each group's rows of each class."""
         fit = self._learner.classify(self._labels, self._weight, random)
         self._cells = self._learner.groups() * fit.belief.shape[1] + self._labels
-        return fit, np.bincount(self._cells, self._weight, fit.belief.size).reshape(
-            fit.belief.shape
-        )
+        class_weight = np.bincount(self._cells, self._weight, fit.belief.size)
+        return fit, self._team.sum(class_weight).reshape(fit.belief.shape)
 
     def scale(self, factor: np.ndarray) -> None:
         """Multiply weights by `factor[group, class]` of the last fit, and renormalise."""
-        self._weight = normalised(self._weight * factor.take(self._cells), self._active)
+        self._weight = normalised(self._weight * factor.take(self._cells), self._active, self._team)
 
     def scale_rows(self, factor: np.ndarray) -> None:
         """Multiply weights by `factor[row, class]`, and renormalise."""
         own = factor[np.arange(len(factor)), self._labels]
-        self._weight = normalised(self._weight * own, self._active)
+        self._weight = normalised(self._weight * own, self._active, self._team)

@@ -48,8 +48,8 @@ class Confident:
         return self._decide(fit, error)
 
     def replay(self, step: np.ndarray) -> None:
-        self._total_reach += np.abs(step).max()
-        self._weights.scale_rows(exponential_factors(step, self._rate))
+        self._total_reach += self._problem.reach(step)
+        self._weights.scale_rows(exponential_factors(step, self._rate, self._problem.team))
 
     def _decide(self, fit: Fit, error: float) -> Round:
         member, rate = Member.of(fit, self._say), self._problem.learning_rate

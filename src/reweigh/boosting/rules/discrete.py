@@ -66,8 +66,9 @@ class Samme(Discrete):
         return played
 
     def replay(self, step: np.ndarray) -> None:
-        self._total_alpha += np.abs(step).max()
-        self._weights.scale_rows(exponential_factors(step, 0.5 if step.shape[1] == 1 else 1.0))
+        self._total_alpha += self._problem.reach(step)
+        rate = 0.5 if step.shape[1] == 1 else 1.0
+        self._weights.scale_rows(exponential_factors(step, rate, self._problem.team))
 
     def _attempt(self, random: np.random.RandomState) -> tuple[Fit, float]:
         fit, class_weight = self._weights.fit(random)
@@ -94,14 +95,14 @@ class Mada(Discrete):
     def replay(self, step: np.ndarray) -> None:
         gained = self._sign * step[:, 0]
         self._margin += gained
-        self._total_alpha += np.abs(step).max()
-        self._perfect |= bool((gained[self._problem.weight > 0] > 0).all())
+        self._total_alpha += self._problem.reach(step)
+        self._perfect |= not self._problem.share(self._problem.weight, gained <= 0)
 
     def _attempt(self, random: np.random.RandomState) -> tuple[Fit, float]:
         problem = self._problem
         excess = np.maximum(self._margin, 0)
-        excess -= excess.min(initial=np.inf, where=problem.weight > 0)
+        excess -= problem.team.min(excess.min(initial=np.inf, where=problem.weight > 0))
         weight = problem.weight * np.exp(-excess.clip(0, 400))
         fit = problem.learner.classify(problem.target, weight, random)
         self._wrong = fit.votes[problem.learner.groups()] != problem.target
-        return fit, float((weight * self._wrong).sum() / weight.sum())
+        return fit, problem.share(weight, self._wrong)

@@ -26,7 +26,7 @@ class Hamming:
         share = 1 / np.where(has, n_has, has.shape[1] - n_has)
         weight = share * (problem.weight[:, None] / share.sum(axis=1, keepdims=True))
         self._sign, self._active = np.where(has, 1.0, -1.0), problem.weight[:, None] > 0
-        self._weight = normalised(weight, self._active)
+        self._weight = normalised(weight, self._active, problem.team)
         self._total_alpha = 0.0
 
     def play(self, random: np.random.RandomState) -> Round:
@@ -43,14 +43,14 @@ class Hamming:
         return Round([Member.of(fit, partial(scaled, factor=alpha))], alpha, error, stop)
 
     def replay(self, step: np.ndarray) -> None:
-        self._update(step * self._sign < 0, np.abs(step).max())
+        self._update(step * self._sign < 0, self._problem.reach(step))
 
     def _attempt(self, random: np.random.RandomState) -> tuple[Fit, float]:
         fit = self._learner.separate(self._weight * self._sign, random)
         self._wrong = fit.belief[self._learner.groups()] != self._sign
-        return fit, float((self._weight * self._wrong).sum() / self._weight.sum())
+        return fit, self._problem.share(self._weight, self._wrong)
 
     def _update(self, wrong: np.ndarray, alpha: float) -> None:
         self._total_alpha += alpha
         factor = np.where(wrong, 1.0, math.exp(max(-2 * alpha, -600)))
-        self._weight = normalised(self._weight * factor, self._active)
+        self._weight = normalised(self._weight * factor, self._active, self._problem.team)

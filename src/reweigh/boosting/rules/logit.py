@@ -39,7 +39,7 @@ class Logit:
             members.append(Member.of(fit, partial(scaled, factor=self._factor, output=k)))
             step = members[-1].step.value[:, 0][problem.learner.groups()]
             scores[k] += step
-            errors.append((weight * ((step > 0) != is_class)).sum() / weight.sum())
+            errors.append(problem.share(weight, (step > 0) != is_class))
         error = float(np.mean(errors))
         if max(np.abs(member.step.value).max() for member in members) < NEGLIGIBLE * self._factor:
             return at_chance(members, error)

@@ -23,7 +23,7 @@ class R2:
 
     def __init__(self, problem: Problem, loss: str) -> None:
         self._problem, self._loss, self._active = problem, LOSSES[loss], problem.weight > 0
-        self._weight = normalised(problem.weight, self._active)
+        self._weight = normalised(problem.weight, self._active, problem.team)
         self._total_alpha = 0.0
 
     def play(self, random: np.random.RandomState) -> Round:
@@ -39,17 +39,18 @@ class R2:
         return self._update(step[:, 0])[0]
 
     def _update(self, predicted: np.ndarray) -> tuple[float, float]:
+        team = self._problem.team
         miss = np.abs(predicted - self._problem.target) * self._active
-        loss = self._loss(miss / (miss.max() or 1.0))
-        error = float((self._weight * loss).sum())
+        loss = self._loss(miss / (team.max(miss.max()) or 1.0))
+        error = float(team.sum((self._weight * loss).sum()))
         if error == 0:  # it must outweigh all the earlier rounds together
             alpha = self._total_alpha + 1
         elif error >= 0.5 - NEGLIGIBLE:
             alpha = 0.0
         else:
             alpha = self._problem.learning_rate * math.log((1 - error) / error)
-            factor = np.exp(alpha * (loss - loss.max()))
-            self._weight = normalised(self._weight * factor, self._active)
+            factor = np.exp(alpha * (loss - self._loss(np.array(1.0))))
+            self._weight = normalised(self._weight * factor, self._active, team)
         self._total_alpha += alpha
         return alpha, error
 
@@ -62,7 +63,7 @@ class Residual:
 
     def __init__(self, problem: Problem, base: float) -> None:
         self._problem, self._residual = problem, problem.target - base
-        self._share = problem.weight / problem.weight.sum()
+        self._share = problem.weight / problem.team.sum(problem.weight.sum())
         self._start = self._size(self._residual)
 
     def play(self, random: np.random.RandomState) -> Round:
@@ -85,6 +86,9 @@ class Residual:
 
     def _size(self, values: np.ndarray) -> float:
         """Root mean square, safe for the tiniest units."""
-        largest = float(max(values.max(), -values.min())) or 1.0
+        team = self._problem.team
+        largest = float(team.max(max(values.max(), -values.min()))) or 1.0
         scaled_down = values / largest
-        return largest * math.sqrt(np.einsum("i,i,i", self._share, scaled_down, scaled_down))
+        return largest * math.sqrt(
+            team.sum(np.einsum("i,i,i", self._share, scaled_down, scaled_down))
+        )

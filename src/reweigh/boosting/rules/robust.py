@@ -32,7 +32,7 @@ class Robust:
     def __init__(self, problem: Problem, error_goal: float) -> None:
         self._problem, self.clock = problem, 0.0
         self._rows = np.flatnonzero(problem.weight)
-        self._share = problem.weight[self._rows] / problem.weight.sum()
+        self._share = problem.weight[self._rows] / problem.team.sum(problem.weight.sum())
         self._margin = np.zeros(len(self._rows))
         self._drift = _width(0) * erfinv(1 - error_goal) / (math.e - 1)
 
@@ -59,28 +59,28 @@ class Robust:
         fit = problem.learner.classify(problem.target, weight, random)
         wrong = fit.votes[problem.learner.groups()] != problem.target
         self._right = np.where(wrong[rows], -1.0, 1.0)
-        return fit, float((weight * wrong).sum() / weight.sum())
+        return fit, problem.share(weight, wrong)
 
     def _height(self, margin: np.ndarray, clock: float) -> np.ndarray:
         """How far, in widths, each margin is above the point where its row is given up."""
         return (margin + self._drift * (math.exp(1 - clock) - 1)) / _width(clock)
 
     def _potential(self, height: np.ndarray) -> float:
-        return float((self._share * erfc(np.maximum(height, 0))).sum())
+        return float(self._problem.team.sum((self._share * erfc(np.maximum(height, 0))).sum()))
 
     def _solve(self, right: np.ndarray) -> tuple[float, float]:
         """Find the step that leaves the learner no edge, and the time that it pays for."""
         start = self._potential(self._height(self._margin, self.clock))
-        pull, guess = self._share * right, 0.05
+        pull, guess, team = self._share * right, 0.05, self._problem.team
         affordable = {0.0: 0.0}  # steps by time
 
         def rise(time: float) -> float:
             """Say by how much the potential would rise in a time, given that time's step."""
             nonlocal guess
             height = self._height(self._margin * math.exp(-time), self.clock + time)
-            limit = np.abs(height).max() + _OUT_OF_SIGHT
+            limit = team.max(np.abs(height).max(initial=0)) + _OUT_OF_SIGHT
             guess = _first_root(
-                lambda step: -(pull * _weight(height + step * right)).sum(), guess, limit
+                lambda step: -team.sum((pull * _weight(height + step * right)).sum()), guess, limit
             )
             step = guess * min(self._problem.learning_rate, 1.0)
             risen = self._potential(height + step * right) - start
