@@ -60,7 +60,7 @@ def add_parts(first: Parts, second: Parts) -> Parts:
         names[:, order],
         Bins.join(first[1], second[1]).take(order),
     )
-    (starts,) = np.diff(names, prepend=-1).any(axis=0).nonzero()
+    starts = np.flatnonzero(np.diff(names, prepend=-1).any(axis=0))
     ends = np.minimum.reduceat(low, starts), np.maximum.reduceat(top, starts)
     totals = np.add.reduceat(size, starts), np.add.reduceat(sums, starts, axis=1)
     return Parts(names[:, starts], Bins(home[starts], *ends, *totals))
@@ -107,7 +107,8 @@ class Narrowing:
             found = slice(_cut_bins(*given, names, ends, sums))
             home = self._bins.home[names[0, found]]
             return Parts(
-                names[:, found], Bins(home, *ends[:, found], sums[0, found], sums[1:, found])
+                names[:, found],
+                Bins(home, ends[0, found], ends[1, found], sums[0, found], sums[1:, found]),
             )
 
         size = -(-len(self._chosen) // n_threads)
@@ -127,7 +128,7 @@ class Narrowing:
     def _condense(self, column: np.ndarray, bound: np.ndarray, ceiling: float) -> None:
         """Drop the empty bins, merge each run that is ruled out, and choose the bins to cut."""
         home, low, top, size, sums = self._bins
-        (filled,) = sums.any(axis=0).nonzero()
+        filled = np.flatnonzero(sums.any(axis=0))
         stays, column = ((bound <= ceiling) | np.isnan(top))[filled], column[filled]
         opens = stays | np.append(True, stays[:-1] | (column[1:] != column[:-1]))
         starts, stays = filled[opens], stays[opens]

@@ -23,7 +23,7 @@ def bin_together(
     table = sort_columns(X, categorical, math.pi * math.sqrt(X.shape[0]) / (2 * wanted), n_threads)
     own = table.cuts
     column = np.repeat(np.arange(X.shape[1]), own.n_bins)
-    thin = partial(_thin, categorical=categorical, wanted=wanted)
+    thin: Any = partial(_thin, categorical=categorical, wanted=wanted)
     column, top, _ = team.merge((column, own.top, own.sizes), thin)
     starts = np.concatenate([[0], own.sizes.cumsum()])[np.concatenate([[0], own.n_bins.cumsum()])]
     sizes, low = np.empty(len(top), np.int64), np.empty(len(top))
