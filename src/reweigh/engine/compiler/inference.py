@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from numba import types
 from numba.core import cgutils, typing
-from numba.core.typing.templates import _OverloadFunctionTemplate
 from numba.extending import intrinsic, models, register_model
 
 
@@ -39,7 +38,7 @@ class _Function(types.Function):
     """A function or operator that tries Numba's native forms first, and remembers which fits."""
 
     def __init__(self, templates: tuple[type, ...]) -> None:
-        super().__init__(sorted(templates, key=lambda t: issubclass(t, _OverloadFunctionTemplate)))
+        super().__init__(sorted(templates, key=lambda form: hasattr(form, "_overload_func")))
         self.native: dict[tuple[Any, ...], Any] = {}
 
     def get_call_type(self, context: Any, arguments: Any, keywords: dict[str, Any]) -> Any:

@@ -71,14 +71,12 @@ def _recast(context: Any, subclass: type) -> Any:
 
 @contextmanager
 def _collecting_later() -> Iterator[None]:
-    """Keep the garbage collector from going through the compiler's many objects again and again."""
-    if not gc.isenabled():
-        yield
-        return
+    """Collect garbage once for each function. Left alone, Python would scan it again and again."""
+    enabled = gc.isenabled()
     gc.disable()
     try:
         yield
     finally:
-        gc.freeze()  # and back again, which leaves them all to the next full collection
-        gc.unfreeze()
-        gc.enable()
+        gc.collect(1 if enabled else 0)
+        if enabled:
+            gc.enable()
