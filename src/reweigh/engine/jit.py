@@ -5,23 +5,25 @@ counting, which is slow to run and slower to compile. Indices are not checked.
 """
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any, TypeVar, cast
 
 import numpy as np
 from numba import njit, types
-from numba.core import event
+from numba.core import cgutils, event
 from numba.core.compiler_lock import global_compiler_lock
+from numba.extending import intrinsic
 
+from reweigh.engine.compiler import deferring
 from reweigh.engine.compiler.pipeline import Pipeline
 from reweigh.engine.compiler.storage import Storage
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True, "forceinline": False}
-_SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
+_SCALARS: dict[Any, Any] = {int: types.int64, float: types.float64, bool: types.boolean}
 
 if hasattr(os, "register_at_fork"):  # or a child could wait for ever on a thread that it lacks
     os.register_at_fork(
@@ -42,17 +44,21 @@ def kernel(function: F) -> F:
     return cast(F, compiled)
 
 
+def _settled(function: Callable[..., Any], given: Sequence[Any]) -> tuple[Any, ...]:
+    """Give scalars their annotated types, or each literal and width would be compiled apart."""
+    annotated = zip(function.__annotations__.values(), given, strict=False)
+    return tuple(_SCALARS.get(annotation, kind) for annotation, kind in annotated)
+
+
 def _callee(*attributes: str, **options: Any) -> Callable[[F], F]:
     pipeline = partial(Pipeline, attributes=attributes)
     options = _OPTIONS | {"no_cpython_wrapper": True} | options
 
     def compile_later(function: F) -> F:
         callee = njit(pipeline_class=pipeline, **options)(function)
-        declared = [_SCALARS.get(kind) for kind in function.__annotations__.values()]
         resolve = callee.get_call_template
-        # Scalars take their annotated types, or each literal and width would be compiled apart.
         callee.get_call_template = lambda given, keywords: resolve(
-            tuple(declared[i] or kind for i, kind in enumerate(given)), keywords
+            _settled(function, given), keywords
         )
         return cast(F, callee)
 
@@ -65,6 +71,31 @@ hot = _callee("noinline")  # loops are unrolled and vectorised
 relaxed = _callee("noinline", fastmath={"nnan", "nsz", "reassoc", "contract"})  # never meets NaN
 inline = _callee(forceinline=True)
 view = inline  # returns part of an array
+
+
+def rare(callee: F) -> F:
+    """Leave a callee that many fits never reach uncompiled until one does; put it above `inner`.
+
+    It takes its arguments by position, and returns None or an int, float or bool. It is never
+    inlined, and has its own copy of all that it calls.
+    """
+    name, function = deferring.register(callee), cast(Any, callee).py_func
+    returned = (_SCALARS | {None: types.none})[function.__annotations__["return"]]
+
+    @intrinsic
+    def call(_: Any, *given: Any) -> Any:
+        wanted = returned(*_settled(function, given))
+
+        def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+            values = zip(
+                cgutils.unpack_tuple(builder, arguments[0]), given, wanted.args, strict=True
+            )
+            converted = [context.cast(builder, *value) for value in values]
+            return deferring.call(context, builder, name, wanted, converted)
+
+        return returned(types.StarArgTuple.from_types(given)), generate
+
+    return cast(F, call)
 
 
 @contextmanager

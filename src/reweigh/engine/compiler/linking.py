@@ -32,13 +32,22 @@ class Part(JITCodeLibrary):
 
 
 class Whole(JITCodeLibrary):
-    """A kernel and its wrapper for Python, with one private copy of each part."""
+    """The machine code of a function, with one private copy of each part that it calls."""
 
     _linking_libraries: list[Any]
 
     def __init__(self, codegen: Any, name: str) -> None:
         super().__init__(codegen, name)
         self.enable_object_caching()
+
+    @classmethod
+    def of(cls, part: Part, codegen: Any) -> "Whole":
+        """Make machine code of a part."""
+        whole = cls(codegen, part.name)
+        whole._final_module.link_in(part._final_module, preserve=True)
+        whole._linking_libraries += part._linking_libraries
+        whole.finalize()
+        return whole
 
     def add_ir_module(self, module: Any) -> None:
         self._final_module.link_in(llvm.parse_assembly(str(module)))
@@ -54,6 +63,7 @@ class Whole(JITCodeLibrary):
                 ]
         self._linking_libraries = [library for library in needed if not isinstance(library, Part)]
         super().finalize()
+        assert not self.has_dynamic_globals, "an address or a large array cannot be cached"
 
     def _optimize_final_module(self) -> None:
         for symbol in self._definitions():

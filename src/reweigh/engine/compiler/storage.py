@@ -32,25 +32,30 @@ class Storage(NullCache):
     """One kernel's files. Where they cannot be read or written, it is compiled afresh."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
-        self.function = function
+        self.function, self.name = function, f"{function.__module__}.{function.__qualname__}"
         self.source = _ENGINE_SOURCE.copy()
         self.source.update(_read(Path(inspect.getfile(function))))
 
     def load_overload(self, signature: Any, context: Any) -> Any:
+        stored = self.read(signature, context)
+        return stored and CompileResult._rebuild(context, *stored)
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        self.write(signature, compiled.target_context, compiled._reduce())
+
+    def read(self, signature: Any, context: Any) -> Any:
+        """Give what was written for these types, or None."""
         with suppress(OSError, EOFError, pickle.UnpicklingError):
             stored = self._path(signature, context).read_bytes()
             if b"NRT_" in stored:  # it calls Numba's runtime, which comes with the compiler
                 context.refresh()
-            return CompileResult._rebuild(context, *pickle.loads(stored))
+            return pickle.loads(stored)
         return None
 
-    def save_overload(self, signature: Any, compiled: Any) -> None:
-        if not compiled.library.has_dynamic_globals:  # addresses hold only in this process
-            with (
-                suppress(OSError),
-                atomic_write(self._path(signature, compiled.target_context)) as file,
-            ):
-                file.write(dumps(compiled._reduce()))
+    def write(self, signature: Any, context: Any, code: Any) -> None:
+        """Keep the code for these types, if there is room."""
+        with suppress(OSError), atomic_write(self._path(signature, context)) as file:
+            file.write(dumps(code))
 
     def _path(self, signature: Any, context: Any) -> Path:
         try:
@@ -60,5 +65,4 @@ class Storage(NullCache):
         settings = numba.__version__, numba.config.BOUNDSCHECK, numba.config.OPT, sys.version
         digest = self.source.copy()
         digest.update(repr((signature, settings, context.codegen().magic_tuple())).encode())
-        name = f"{self.function.__module__}.{self.function.__qualname__}"
-        return Path(folder, f"{name}-{digest.hexdigest()[:16]}.nbc")
+        return Path(folder, f"{self.name}-{digest.hexdigest()[:16]}.nbc")
