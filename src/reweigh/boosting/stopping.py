@@ -11,7 +11,20 @@ from reweigh.boosting.tally import Median, Steps, Sum
 _LEAST_IMPROVEMENT = 1e-9  # relative; less is rounding
 
 
-class Watch:
+class Losses:
+    """A loss for each round so far, and the best of those rounds."""
+
+    def __init__(self) -> None:
+        self.best_round, self.losses = 0, list[float]()
+
+    def record(self, loss: float) -> None:
+        """Take in one more round's loss."""
+        if not self.losses or loss < self.losses[self.best_round - 1] * (1 - _LEAST_IMPROVEMENT):
+            self.best_round = len(self.losses) + 1
+        self.losses.append(loss)
+
+
+class Watch(Losses):
     """Follows the loss on some rows.
 
     Parameters
@@ -28,15 +41,12 @@ class Watch:
     def __init__(
         self, X: Any, tally: Sum | Median, loss: Callable[[np.ndarray], float], patience: int | None
     ) -> None:
-        self.X, self.best_round, self.losses = X, 0, list[float]()
-        self._tally, self._loss, self._patience = tally, loss, patience or math.inf
+        super().__init__()
+        self.X, self._tally, self._loss, self._patience = X, tally, loss, patience or math.inf
 
     def add(self, steps: Steps, alpha: float) -> None:
         """Take in one more round."""
-        loss = self._loss(self._tally.add(steps, alpha))
-        if not self.losses or loss < self.losses[self.best_round - 1] * (1 - _LEAST_IMPROVEMENT):
-            self.best_round = len(self.losses) + 1
-        self.losses.append(loss)
+        self.record(self._loss(self._tally.add(steps, alpha)))
 
     @property
     def impatient(self) -> bool:

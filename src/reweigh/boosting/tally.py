@@ -8,8 +8,9 @@ import numpy as np
 
 from reweigh.engine.medians import RunningMedians
 from reweigh.engine.predictor import Predictor
-from reweigh.engine.threads import blocks, count_threads, thread_map
+from reweigh.engine.threads import blocks
 from reweigh.learners.protocol import Ensemble, Step
+from reweigh.model.model import Model
 
 _VALUES_AT_ONCE = 1 << 19
 
@@ -20,7 +21,7 @@ class Sum:
     """Scores that are the sum of the steps so far."""
 
     def __init__(self, n_rows: int, base: Any) -> None:
-        self._base, self._sum = base, np.zeros((n_rows, len(base)))
+        self._base, self._sum = np.tile(base, (n_rows, 1)), np.zeros((n_rows, len(base)))
 
     def add(self, steps: Steps, alpha: float) -> np.ndarray:
         """Take in one round, and give the scores, of shape (n_rows, n_outputs)."""
@@ -48,6 +49,8 @@ def weighted_median(
     ensemble: Ensemble, alphas: np.ndarray, X: Any, n_jobs: int | None
 ) -> np.ndarray:
     """Give the median of an ensemble's first members, of shape (n_rows, 1), in bounded memory."""
+    if isinstance(ensemble, Predictor):
+        return ensemble.medians(X, alphas, n_jobs)[:, None]
 
     def of_block(rows: slice) -> np.ndarray:
         steps = islice(ensemble.steps(X[rows]), len(alphas))
@@ -56,8 +59,18 @@ def weighted_median(
         return medians.medians()
 
     parts = blocks(X.shape[0], max(256, _VALUES_AT_ONCE // len(alphas)))
-    n_threads = count_threads(n_jobs) if isinstance(ensemble, Predictor) else 1
-    return np.concatenate(thread_map(of_block, parts, n_threads))[:, None]
+    return np.concatenate(list(map(of_block, parts)))[:, None]
+
+
+def staged_scores(
+    model: Model, ensemble: Ensemble, X: Any, n_jobs: int | None
+) -> Iterator[np.ndarray]:
+    """Yield the scores after each round, of shape (n_rows, n_outputs)."""
+    if isinstance(ensemble, Predictor) and not model.summed:
+        stages = ensemble.staged_medians(X, np.array(model.alphas), n_jobs)
+        return (medians[:, None] for medians in stages)
+    tally = (Sum if model.summed else Median)(X.shape[0], model.base)
+    return map(tally.add, by_round(ensemble, model.round_sizes, X, n_jobs), model.alphas)
 
 
 def by_round(

@@ -1,158 +1,191 @@
-"""Kernels that send rows through trees, a block of rows at a time."""
+"""Kernels that send rows through trees.
 
-from dataclasses import dataclass
+Rows come in blocks of `LANES`. A block's *tile* has a line for each slot, with the keys of the
+rows' values. The lanes past the last row hold anything, and are routed as harmlessly as any.
+
+Kernels take `tiles` for several blocks, which go through a tree together, so that a large tree is
+fetched once for them all. A forest of stumps has None for `descent`, and compiles no tree code.
+"""
+
 from typing import Any
 
 import numpy as np
 
-from reweigh.engine.bundle import Bundle
-from reweigh.engine.jit import hot, inline, kernel, unsigned
+from reweigh.engine.intrinsics import bits_of, from_bits
+from reweigh.engine.jit import inline, inner, kernel, signed, unsigned
+from reweigh.engine.lanes import LANES, load, repeat, store, where
 from reweigh.engine.matrix import Matrix, stored
+from reweigh.engine.program import SIGN, Descent, Program
 
-BLOCK = 64  # rows
-NO_TABLE = -1
-
-# A leaf is a split that leads to itself. Slots number the columns that the trees use.
-SPLIT = np.dtype(
-    [("threshold", "f8"), ("table", "i8"), ("slot", "u4"), ("left", "u4"), ("missing_right", "u1")],
-    align=True,
-)
-# What a row gains by going right at a stump.
-STEP = np.dtype(
-    [("threshold", "f8"), ("gain", "f8"), ("slot", "u4"), ("output", "u4"), ("missing_right", "?")],
-    align=True,
-)
-
-
-@dataclass(frozen=True, eq=False)
-class Program(Bundle):
-    """A forest, laid out for prediction."""
-
-    used: np.ndarray  # (slots,) the column in each slot, ascending
-    slot_of: np.ndarray  # (last used column + 1,) or -1
-    splits: np.ndarray  # (nodes,) SPLIT
-    tables: np.ndarray  # for each split by category: its length, then a way for each level
-    root: np.ndarray  # (trees,)
-    depth: np.ndarray  # (trees,)
-    small: np.ndarray  # (trees,) its number of nodes if it has few, and none by category; else 0
-    output: np.ndarray  # (nodes,)
-    value: np.ndarray  # (nodes, width)
-    constant: np.ndarray  # (outputs,) the scores of a row that goes left at every stump
-    steps: np.ndarray  # STEP: the stumps on numbers, with repeats merged
-    unfolded: np.ndarray  # all the other trees
+_FEW_ROWS = 12  # are quicker one by one, from the root
 
 
 @kernel
 def score_rows(
-    program: Program, matrix: Matrix, start: int, stop: int, room: np.ndarray, out: np.ndarray
+    program: Program,
+    descent: Descent | None,
+    matrix: Matrix,
+    start: int,
+    tiles: np.ndarray,
+    out: np.ndarray,
 ) -> None:
-    """Fill `out[start:stop]` with scores. `room` is zeros of shape (slots + outputs + 1, block)."""
-    n_slots, n_outputs = len(program.used), len(program.constant)
-    scores, at = room[n_slots:], room[n_slots + n_outputs].view(np.uint64)
-    for first in range(start, stop, room.shape[1]):
-        count = min(room.shape[1], stop - first)
-        load_block(program, matrix, first, count, room, True)
-        _score_stumps(program, room, count, scores)
-        for tree in program.unfolded:
-            descend(program, tree, room, count, at)
-            for t in range(program.value.shape[1]):
-                for r in range(count):
-                    scores[unsigned(program.output[at[r]] + t), r] += program.value[at[r], t]
-        for k in range(n_outputs):
-            for r in range(count):
-                out[first + r, k] = scores[k, r]
-        load_block(program, matrix, first, count, room, False)
+    """Fill `out` with the scores of the rows from `start` on. Each tile has a spare last line."""
+    for first in range(0, len(out), len(tiles) * LANES):
+        n_blocks = min(len(tiles), (len(out) - first + LANES - 1) // LANES)
+        for block in range(n_blocks):
+            row = first + block * LANES
+            load_block(program, matrix, start + row, tiles[block])
+            _score_stumps(program, tiles[block], out[row : row + LANES])
+        if descent is not None:
+            at = tiles[0, -1].view(np.uint32)
+            for tree in program.unfolded:
+                for block in range(n_blocks):
+                    row = first + block * LANES
+                    scores = out[row : row + LANES]
+                    descend(program, descent, tree, tiles[block], len(scores), at)
+                    add_leaves(program, at, scores)
 
 
 @kernel
 def find_leaves(
     program: Program,
+    descent: Descent,
     matrix: Matrix,
     start: int,
-    stop: int,
-    room: np.ndarray,
-    out: np.ndarray,
+    tiles: np.ndarray,
     first_tree: int,
+    out: np.ndarray,
 ) -> None:
-    """Fill `out[t, start:stop]` with the leaves that rows reach in tree `first_tree + t`."""
-    at = room[len(room) - 1].view(np.uint64)
-    for first in range(start, stop, room.shape[1]):
-        count = min(room.shape[1], stop - first)
-        load_block(program, matrix, first, count, room, True)
-        for t in range(len(out)):
-            descend(program, first_tree + t, room, count, at)
-            for r in range(count):
-                out[t, first + r] = at[r]
-        load_block(program, matrix, first, count, room, False)
+    """Fill `out`, of shape (blocks, trees, LANES), with the leaves of the rows from `start` on."""
+    for first in range(0, len(out), len(tiles)):
+        n_blocks = min(len(tiles), len(out) - first)
+        for block in range(n_blocks):
+            load_block(program, matrix, start + (first + block) * LANES, tiles[block])
+        for t in range(out.shape[1]):
+            for block in range(n_blocks):
+                count = min(LANES, matrix.n_rows - start - (first + block) * LANES)
+                at = out[first + block, t]
+                descend(program, descent, first_tree + t, tiles[block], count, at)
 
 
-@hot
-def load_block(
-    program: Program, matrix: Matrix, first: int, count: int, tile: np.ndarray, filling: bool
-) -> None:
-    """Copy a block's used columns into the tile, or put back the zeros of a sparse block."""
-    for r in range(count if matrix.sparse else 0):
-        for entry in range(matrix.row_start[first + r], matrix.row_start[first + r + 1]):
-            column = matrix.entry_column[entry]
-            if 0 <= column < len(program.slot_of) and program.slot_of[column] >= 0:
-                tile[program.slot_of[column], r] = stored(matrix, 0, entry) if filling else 0.0
-    for slot in range(len(program.used) if filling and not matrix.sparse else 0):
-        column = program.used[slot]
+@inner
+def load_block(program: Program, matrix: Matrix, first: int, tile: np.ndarray) -> None:
+    """Fill the tile for the block that begins at row `first`."""
+    count, values = min(LANES, matrix.n_rows - first), tile.view(np.float64)
+    slots = range(unsigned(len(program.used)))
+    if not matrix.sparse:
+        for strip in range(0, count, 8):  # no more rows at once than the prefetcher can follow
+            for slot in slots:
+                column = program.used[slot]
+                for r in range(unsigned(strip), unsigned(min(strip + 8, count))):
+                    values[slot, r] = stored(matrix, unsigned(first) + r, column)
+    else:
+        for slot in slots:
+            store(values[slot], 0.0)
         for r in range(count):
-            tile[slot, r] = stored(matrix, first + r, column)
-
-
-@hot
-def _score_stumps(program: Program, tile: np.ndarray, count: int, scores: np.ndarray) -> None:
-    for k in range(len(program.constant)):
-        for r in range(count):
-            scores[k, r] = program.constant[k]
-    for i in range(len(program.steps)):
-        step = program.steps[i]
-        values, score = tile[step.slot], scores[step.output]
-        threshold, gain, missing_right = step.threshold, step.gain, step.missing_right
-        for r in range(count):
-            score[r] += gain if goes_right(values[r], threshold, missing_right) else 0.0
-
-
-@hot
-def descend(program: Program, tree: int, tile: np.ndarray, count: int, at: np.ndarray) -> None:
-    """Find each row's leaf, with no row waiting on a branch."""
-    root = program.root[tree]
-    for r in range(count):
-        at[r] = root
-    if program.small[tree] and count >= BLOCK // 4:  # vectors try every split on every row
-        for node in range(root, root + program.small[tree]):
-            split, here = program.splits[node], unsigned(node)
-            values, left = tile[split.slot], unsigned(split.left)
-            threshold, missing_right = split.threshold, split.missing_right != 0
-            for r in range(count if left != here else 0):
-                child = left + unsigned(goes_right(values[r], threshold, missing_right))
-                at[r] = child if at[r] == here else at[r]
-        return
-    for _ in range(program.depth[tree]):
-        moved = False
-        for r in range(count):
-            split = program.splits[at[r]]
-            value = tile[split.slot, r]
-            right = np.uint8(goes_right(value, split.threshold, split.missing_right != 0))
-            if split.table != NO_TABLE:
-                right = np.uint8(level_goes_right(program, split, value))
-            child = unsigned(split.left + right)
-            moved |= child != at[r]
-            at[r] = child
-        if not moved:
-            break
+            for entry in range(matrix.row_start[first + r], matrix.row_start[first + r + 1]):
+                column = matrix.entry_column[entry]
+                if 0 <= column < len(program.slot_of) and program.slot_of[column] >= 0:
+                    values[program.slot_of[column], r] = stored(matrix, 0, entry)
+    for slot in slots:
+        value, bits = load(values[slot]), load(tile[slot])
+        keys = where(value < 0, bits ^ -1, bits | SIGN)
+        store(tile[slot], where(value == value, keys, 0))
 
 
 @inline
-def goes_right(value: float, threshold: float, missing_right: bool) -> bool:
-    """Say which way a split by threshold sends a value."""
-    return (value > threshold) | ((value != value) & missing_right)
+def _score_stumps(program: Program, tile: np.ndarray, out: np.ndarray) -> None:
+    """Start the scores. The steps are in the order of their outputs."""
+    i, line = 0, tile[-1].view(np.float64)
+    for k in range(unsigned(len(program.constant))):
+        score = repeat(program.constant[k])
+        while i < len(program.steps) and program.steps[unsigned(i)].output == k:
+            step = program.steps[unsigned(i)]
+            score = where(goes_right(load(tile[step.slot]), step), score + step.gain, score)
+            i += 1
+        store(line, score)
+        for r in range(unsigned(len(out))):
+            out[r, k] = line[r]
 
 
 @inline
-def level_goes_right(program: Program, split: Any, value: float) -> bool:
-    """Say which way a split by category sends a level's code."""
-    known = 0 <= value < program.tables[split.table]
-    return (program.tables[split.table + 1 + int(value)] if known else split.missing_right) != 0
+def descend(
+    program: Program, descent: Descent, tree: int, tile: np.ndarray, count: int, at: np.ndarray
+) -> None:
+    """Put the leaves of a block's `count` rows in `at`, and any nodes in its other lanes."""
+    by_category = descent.by_category[tree]
+    if count <= _FEW_ROWS:
+        store(at, program.root[tree])
+        for r in range(unsigned(count)):
+            node = unsigned(program.root[tree])
+            for _ in range(descent.depth[tree]):
+                node = _step(program, node, tile, r, by_category)
+            at[r] = node
+    elif by_category:  # compiled apart, or all trees would pay for the chance of categories
+        _descend_block(program, descent, tree, tile, at, True)
+    else:
+        _descend_block(program, descent, tree, tile, at, False)
+
+
+@inline
+def _descend_block(
+    program: Program,
+    descent: Descent,
+    tree: int,
+    tile: np.ndarray,
+    at: np.ndarray,
+    by_category: bool,
+) -> None:
+    """Try every split of the top on every row. Below it, take each row down a level in turn."""
+    nodes = repeat(descent.entry[tree])
+    for i in range(unsigned(descent.turn_start[tree]), unsigned(descent.turn_start[tree + 1])):
+        turn = descent.turns[i]
+        keys = load(tile[turn.slot])
+        right = goes_right(keys, turn)
+        if by_category:
+            for j in range(descent.level_span[i, 0], descent.level_span[i, 1]):
+                right = right ^ (keys == descent.levels[unsigned(j)])
+        nodes = where(right & (nodes == turn.source), turn.target, nodes)
+    store(at, nodes)
+    for _ in range(descent.below[tree]):
+        for r in range(unsigned(LANES)):
+            at[r] = _step(program, unsigned(at[r]), tile, r, by_category)
+
+
+@inline
+def _step(program: Program, node: Any, tile: np.ndarray, row: Any, by_category: bool) -> int:
+    split = program.splits[node]
+    key = tile[split.slot, row]
+    right = any_goes_right(program, key, split) if by_category else goes_right(key, split)
+    return unsigned(split.left) + unsigned(right)
+
+
+@inline
+def add_leaves(program: Program, at: np.ndarray, scores: np.ndarray) -> None:
+    """Add each row's leaf to its scores, of shape (rows, outputs)."""
+    rows = range(unsigned(len(scores)))
+    if scores.shape[1] == 1:
+        for r in rows:
+            scores[r, 0] += program.value[at[r], 0]
+    elif program.value.shape[1] == 1:
+        for r in rows:
+            scores[r, unsigned(program.output[at[r]])] += program.value[at[r], 0]
+    else:
+        for r in rows:
+            leaf = at[r]
+            for k in range(unsigned(scores.shape[1])):
+                scores[r, k] += program.value[leaf, k]
+
+
+@inline
+def goes_right(key: Any, test: Any) -> Any:
+    """Say which way a split by threshold sends a key, or each of a vector."""
+    return key - test.missing_right > test.limit
+
+
+@inline
+def any_goes_right(program: Program, key: Any, split: Any) -> bool:
+    """Say which way a split of either kind sends a key, without a branch."""
+    bits = min(key ^ SIGN, unsigned(bits_of(float(split.n_codes))))  # NaN's come above any code's
+    code = int(from_bits(signed(bits)))
+    return goes_right(key, split) ^ program.listed[unsigned(split.table + code)]

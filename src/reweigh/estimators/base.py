@@ -4,19 +4,21 @@ import os
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import islice
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from sklearn.base import BaseEstimator, MetaEstimatorMixin
 from sklearn.utils import get_tags
 
-from reweigh.boosting.tally import Median, Sum, by_round, weighted_median
+from reweigh.boosting.tally import staged_scores, weighted_median
 from reweigh.engine.predictor import Predictor
 from reweigh.estimators import saving
 from reweigh.estimators.explaining import Explaining
 from reweigh.estimators.inputs import for_foreign_learner
 from reweigh.estimators.tree_options import tree_params
 from reweigh.explain.importances import normalised, split_importances
+from reweigh.model.document import Document
+from reweigh.model.forest import Forest
 
 
 class BaseBoosting(Explaining, MetaEstimatorMixin, BaseEstimator):
@@ -58,8 +60,6 @@ class BaseBoosting(Explaining, MetaEstimatorMixin, BaseEstimator):
         ValueError
             For AdaBoost.R2, and for weak learners other than reweigh's own trees.
         """
-        from reweigh.explain.shapley import shapley_values
-
         self._check_fitted()
         if not isinstance(self._ensemble, Predictor):
             raise ValueError(
@@ -72,7 +72,7 @@ class BaseBoosting(Explaining, MetaEstimatorMixin, BaseEstimator):
                 "AdaBoost.R2 predicts a weighted median, which is not a sum of contributions. Fit "
                 "with algorithm='residual', or use sklearn.inspection.permutation_importance."
             )
-        values = shapley_values(self._ensemble, self._prepare(X), self.n_jobs)
+        values = self._shapley.values(self._prepare(X), self.n_jobs)
         values[:, -1] += self._model.base
         shown = self._decision(values.reshape(-1, values.shape[2]), self._ensemble.reach.sum())
         return shown.reshape(values.shape[:2] + shown.shape[1:])
@@ -87,7 +87,8 @@ class BaseBoosting(Explaining, MetaEstimatorMixin, BaseEstimator):
     def best_iteration_(self) -> int:
         """The number of rounds that prediction uses."""
         self._check_fitted()
-        return max(1, len(np.trim_zeros(np.array(self._model.alphas), "b")))
+        alphas = self._model.alphas
+        return next((n for n in range(len(alphas), 1, -1) if alphas[n - 1]), 1)
 
     @property
     def stop_reason_(self) -> str:
@@ -161,11 +162,24 @@ class BaseBoosting(Explaining, MetaEstimatorMixin, BaseEstimator):
             tags.input_tags.sparse, tags.input_tags.allow_nan = learner.sparse, learner.allow_nan
         return tags
 
+    @cached_property
+    def _shapley(self) -> Any:
+        from reweigh.explain.shapley import Shapley
+
+        return Shapley(cast(Predictor, self._ensemble))
+
     def _check_params(self) -> dict[str, Any]:
         """Check the parameters, and return ours. A user's subclass may list more, or fewer."""
         self._validate_params()
         ours: Any = next(cls for cls in type(self).__mro__ if cls.__module__.startswith("reweigh."))
         return {name: getattr(self, name) for name in ours._get_param_names()}
+
+    def _sections(self) -> dict[str, Any]:
+        """Give what a file must hold besides the model and its trees, by the document's names."""
+        return {}
+
+    def _restore(self, params: dict[str, Any], read: Document, forest: Forest) -> None:
+        """Take those sections from a file. Raise ValueError if it does not suit this estimator."""
 
     def _members(self) -> list[Any]:
         ensemble: Any = self._ensemble
@@ -196,13 +210,11 @@ class BaseBoosting(Explaining, MetaEstimatorMixin, BaseEstimator):
     def _scores(self, X: Any) -> np.ndarray:
         X, model = self._prepare(X), self._model
         if model.summed:
-            return self._ensemble.scores(X, self.n_jobs) + model.base
+            scores = self._ensemble.scores(X, self.n_jobs)
+            return scores + model.base if any(model.base) else scores
         alphas = np.array(model.alphas[: self.best_iteration_])
         return weighted_median(self._ensemble, alphas, X, self.n_jobs)
 
     def _staged_scores(self, X: Any) -> Iterator[np.ndarray]:
-        X, model = self._prepare(X), self._model
-        tally = (Sum if model.summed else Median)(X.shape[0], model.base)
-        yield from map(
-            tally.add, by_round(self._ensemble, model.round_sizes, X, self.n_jobs), model.alphas
-        )
+        X = self._prepare(X)
+        yield from staged_scores(self._model, self._ensemble, X, self.n_jobs)

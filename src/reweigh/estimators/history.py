@@ -6,7 +6,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from reweigh.boosting.calibration import SAMPLE_SIZE
-from reweigh.boosting.tally import Median, Sum, by_round
+from reweigh.boosting.tally import staged_scores
 from reweigh.engine.predictor import Predictor
 from reweigh.estimators.fitting import Fitted, Fitting
 from reweigh.explain.bound import training_error_bound
@@ -37,6 +37,5 @@ def _training_errors(fitting: Fitting, fitted: Fitted) -> list[float]:
     if isinstance(ensemble, Predictor) and model.summed:
         errors = partial(staged_errors, model, ensemble, X, target.values)
         return target.pooled(errors, weight, fitting.team).tolist()
-    tally = (Sum if model.summed else Median)(len(weight), model.base)
-    scores = map(tally.add, by_round(ensemble, model.round_sizes, X, 1), model.alphas)
+    scores = staged_scores(model, ensemble, X, 1)
     return list(map(partial(target.loss, weight=weight, team=fitting.team), scores))

@@ -9,8 +9,8 @@ from sklearn.utils._param_validation import StrOptions
 from reweigh.boosting.calibration import SAMPLE_SIZE
 from reweigh.boosting.rule import Problem
 from reweigh.boosting.rules.regression import LOSSES, R2, Residual
-from reweigh.boosting.stopping import Watch
-from reweigh.boosting.tally import Median
+from reweigh.boosting.stopping import Losses
+from reweigh.boosting.tally import staged_scores
 from reweigh.estimators import targets
 from reweigh.estimators.adaboost import BaseAdaBoost
 from reweigh.estimators.fitting import Fitted, Fitting, Start
@@ -155,10 +155,9 @@ def _with_best_prefix(fitting: Fitting, fitted: Fitted) -> Fitted:
     if model.validation_losses or model.stop_reason == "perfect_learner":
         return fitted
     X, target, weight = fitting.part(fitting.distinct.sample(2 * SAMPLE_SIZE))
-    loss = partial(target.loss, weight=weight, team=fitting.team)
-    watch = Watch(X, Median(len(weight), model.base), loss, None)
-    for step, alpha in zip(ensemble.steps(X), model.alphas, strict=True):
-        watch.add([step], alpha)
+    watch = Losses()
+    for scores in staged_scores(model, ensemble, X, fitting.params["n_jobs"]):
+        watch.record(target.loss(scores, weight, fitting.team))
     alphas = [alpha if at < watch.best_round else 0.0 for at, alpha in enumerate(model.alphas)]
     errors = [watch.losses[min(at, watch.best_round - 1)] for at in range(len(alphas))]
     return Fitted(replace(model, alphas=alphas, training_errors=errors), ensemble)

@@ -33,8 +33,8 @@ def save(booster: Any, path: str | os.PathLike[str]) -> None:
         )
     name = next(cls.__name__ for cls in type(booster).__mro__ if cls.__name__ in _ESTIMATORS)
     params = {key: _to_json(value) for key, value in booster._fitted_params.items()}
-    parts = booster._model, booster._ensemble.forest, getattr(booster, "_restarts", None)
-    content = document.write(name, params, booster.notes_, *parts)
+    model, forest = booster._model, booster._ensemble.forest
+    content = document.write(name, params, booster.notes_, model, forest, **booster._sections())
     with atomic_write(path) as stream:
         stream.write(content)
 
@@ -66,8 +66,7 @@ def load(path: str | os.PathLike[str]) -> Any:
         fits_model = is_regressor(booster) == (read.model.task == "regression")
         if not fits_model or ("estimator" in params and tree_params(params) is None):
             raise ValueError("its estimator and parameters do not fit its model")
-        if hasattr(booster, "_restore"):
-            booster._restore(params, read, forest)
+        booster._restore(params, read, forest)
     except (ValueError, TypeError, RecursionError) as error:
         raise ModelFileError(f"{os.fspath(path)} is damaged: {error}") from None
     booster._fitted_params, booster.notes_ = params, read.notes

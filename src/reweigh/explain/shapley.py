@@ -16,17 +16,12 @@ from typing import Any
 import numpy as np
 
 from reweigh.engine.bundle import Bundle
-from reweigh.engine.jit import hot, inner, kernel
+from reweigh.engine.jit import inner, kernel
+from reweigh.engine.lanes import LANES, add_to, aligned_empty, load, repeat, store, where
 from reweigh.engine.matrix import Matrix
 from reweigh.engine.predictor import Predictor
-from reweigh.engine.routing import (
-    BLOCK,
-    NO_TABLE,
-    Program,
-    goes_right,
-    level_goes_right,
-    load_block,
-)
+from reweigh.engine.program import Program
+from reweigh.engine.routing import any_goes_right, goes_right, load_block
 from reweigh.engine.threads import blocks, count_threads, thread_map
 from reweigh.model.forest import Forest
 
@@ -48,47 +43,46 @@ class Paths(Bundle):
 
 @dataclass(frozen=True, eq=False)
 class Room(Bundle):
-    """One thread's working arrays. The last axis, where there are several, is a block of rows."""
+    """One thread's working arrays, for a block of rows."""
 
-    tile: np.ndarray  # (slots, block) the rows' values
-    passes: np.ndarray  # (nodes of a tree, block) o, for a branch and the earlier ones
-    product: np.ndarray  # (points, block)
-    credit: np.ndarray  # (block,)
-    totals: np.ndarray  # (slots, outputs, block)
+    tile: np.ndarray  # (slots, LANES)
+    passes: np.ndarray  # (nodes of a tree, LANES) o, for a branch and the earlier ones
+    product: np.ndarray  # (points, LANES)
+    totals: np.ndarray  # (slots, outputs, LANES)
     branches: np.ndarray  # (slots,) the last branch on each column of a path
     on_path: np.ndarray  # (slots,) all False between leaves
 
 
-def shapley_values(predictor: Predictor, X: Any, n_jobs: int | None = 1) -> np.ndarray:
-    """Divide each row's scores among the columns.
+class Shapley:
+    """Divides rows' scores among the columns."""
 
-    Returns
-    -------
-    ndarray of shape (n_rows, n_columns + 1, n_outputs)
-        The last column holds the mean scores, under the cover.
-    """
-    forest, program, matrix = predictor.forest, predictor.program, Matrix.of(X)
-    paths, n_slots, n_outputs = _paths(forest, program), len(program.used), len(program.constant)
-    out = np.zeros((X.shape[0], X.shape[1] + 1, n_outputs))
-    out[:, -1] = _mean_scores(forest, program)
+    def __init__(self, predictor: Predictor) -> None:
+        forest, self._program = predictor.forest, predictor.program
+        self._paths, self._mean = _paths(forest, self._program), _mean_scores(forest, self._program)
+        self._steps = int(forest.depth.sum()) + self._paths.stump_mean.size
 
-    def run(rows: slice) -> None:
-        block = min(BLOCK, rows.stop - rows.start)
-        room = Room(
-            tile=np.zeros((n_slots, block)),
-            passes=np.ones((forest.size.max(), block), np.bool_),
-            product=np.empty((len(paths.points), block)),
-            credit=np.empty(block),
-            totals=np.empty((n_slots, n_outputs, block)),
-            branches=np.empty(n_slots, np.int64),
-            on_path=np.zeros(n_slots, np.bool_),
-        )
-        _explain_rows(program, paths, matrix, rows.start, rows.stop, room, out)
+    def values(self, X: Any, n_jobs: int | None = 1) -> np.ndarray:
+        """Give shape (n_rows, n_columns + 1, n_outputs), with the mean scores last."""
+        program, paths, matrix = self._program, self._paths, Matrix.of(X)
+        n_slots, n_outputs = paths.stump_mean.shape
+        out = np.zeros((X.shape[0], X.shape[1] + 1, n_outputs))
+        out[:, -1] = self._mean
 
-    steps = int(forest.depth.sum()) + n_slots * n_outputs
-    tasks = blocks(X.shape[0], BLOCK * (1 + _STEPS_PER_TASK // (BLOCK * steps)))
-    thread_map(run, tasks, count_threads(n_jobs))
-    return out
+        def run(rows: slice) -> None:
+            room = Room(
+                tile=aligned_empty(np.uint64, n_slots),
+                passes=aligned_empty(np.uint8, paths.size.max()),
+                product=aligned_empty(np.float64, len(paths.points)),
+                totals=aligned_empty(np.float64, n_slots, n_outputs),
+                branches=np.empty(n_slots, np.int64),
+                on_path=np.zeros(n_slots, np.bool_),
+            )
+            room.passes[0] = 1  # a root
+            _explain_rows(program, paths, matrix, rows.start, rows.stop, room, out)
+
+        tasks = blocks(X.shape[0], LANES * (1 + _STEPS_PER_TASK // (LANES * self._steps)))
+        thread_map(run, tasks, count_threads(n_jobs))
+        return out
 
 
 def _mean_scores(forest: Forest, program: Program) -> np.ndarray:
@@ -154,54 +148,47 @@ def _explain_rows(
     out: np.ndarray,
 ) -> None:
     """Fill the used columns of `out[start:stop]`."""
-    for first in range(start, stop, room.tile.shape[1]):
-        count = min(room.tile.shape[1], stop - first)
-        load_block(program, matrix, first, count, room.tile, True)
-        _explain_stumps(program, paths, room, count)
+    for first in range(start, stop, LANES):
+        load_block(program, matrix, first, room.tile)
+        _explain_stumps(program, paths, room)
         for tree in program.unfolded:
             root = program.root[tree]
             for node in range(root, root + paths.size[tree]):
                 if program.splits[node].left == node:
-                    _explain_leaf(program, paths, room, count, root, node)
+                    _explain_leaf(program, paths, room, root, node)
                 else:
-                    _pass_split(program, paths, room, count, root, node)
-        for r in range(count):
+                    _pass_split(program, paths, room, root, node)
+        for r in range(min(LANES, stop - first)):
             for slot in range(len(program.used)):
                 for k in range(len(program.constant)):
                     out[first + r, program.used[slot], k] = room.totals[slot, k, r]
-        load_block(program, matrix, first, count, room.tile, False)
 
 
-@hot
-def _explain_stumps(program: Program, paths: Paths, room: Room, count: int) -> None:
+@inner
+def _explain_stumps(program: Program, paths: Paths, room: Room) -> None:
     """Start the totals: a column's stumps give it their sum, less their mean."""
     for slot in range(len(program.used)):
         for k in range(len(program.constant)):
-            total, mean = room.totals[slot, k], paths.stump_mean[slot, k]
-            for r in range(count):
-                total[r] = -mean
+            store(room.totals[slot, k], -paths.stump_mean[slot, k])
     for i in range(len(program.steps)):
         step = program.steps[i]
-        values, total = room.tile[step.slot], room.totals[step.slot, step.output]
-        threshold, gain, missing_right = step.threshold, step.gain, step.missing_right
-        for r in range(count):
-            total[r] += gain if goes_right(values[r], threshold, missing_right) else 0.0
+        right = goes_right(load(room.tile[step.slot]), step)
+        add_to(room.totals[step.slot, step.output], where(right, step.gain, 0.0))
 
 
-@hot
-def _pass_split(
-    program: Program, paths: Paths, room: Room, count: int, root: int, node: int
-) -> None:
+@inner
+def _pass_split(program: Program, paths: Paths, room: Room, root: int, node: int) -> None:
     split = program.splits[node]
-    values, threshold, missing_right = room.tile[split.slot], split.threshold, split.missing_right
-    before = room.passes[paths.earlier[split.left] - root]
+    keys, before = room.tile[split.slot], load(room.passes[paths.earlier[split.left] - root])
     left, right = room.passes[split.left - root], room.passes[split.left + 1 - root]
-    for r in range(count):
-        right[r] = goes_right(values[r], threshold, missing_right != 0)
-    for r in range(count if split.table != NO_TABLE else 0):
-        right[r] = level_goes_right(program, split, values[r])
-    for r in range(count):
-        left[r], right[r] = before[r] & ~right[r], before[r] & right[r]
+    if split.n_codes:
+        for r in range(LANES):
+            right[r] = any_goes_right(program, keys[r], split)
+        turns = load(right) != 0
+    else:
+        turns = goes_right(load(keys), split)
+    store(left, where(turns, 0, before))
+    store(right, where(turns, before, 0))
 
 
 @inner
@@ -219,31 +206,22 @@ def _list_branches(program: Program, paths: Paths, room: Room, root: int, node: 
     return n_branches
 
 
-@hot
-def _explain_leaf(
-    program: Program, paths: Paths, room: Room, count: int, root: int, leaf: int
-) -> None:
+@inner
+def _explain_leaf(program: Program, paths: Paths, room: Room, root: int, leaf: int) -> None:
     branches = room.branches[: _list_branches(program, paths, room, root, leaf)]
-    n_points, credit = (len(branches) + 1) // 2, room.credit
+    n_points = (len(branches) + 1) // 2
     for q in range(n_points):
-        t, product = paths.points[n_points, q], room.product[q]
-        for r in range(count):
-            product[r] = paths.weights[n_points, q]
+        t, product = paths.points[n_points, q], repeat(paths.weights[n_points, q])
         for branch in branches:
-            passes, absent = room.passes[branch - root], paths.share[branch] * (1 - t)
-            for r in range(count):
-                product[r] *= absent + t if passes[r] else absent
+            passes, absent = load(room.passes[branch - root]) != 0, paths.share[branch] * (1 - t)
+            product = product * where(passes, absent + t, absent)
+        store(room.product[q], product)
     for branch in branches:
-        passes, z = room.passes[branch - root], paths.share[branch]
-        for r in range(count):
-            credit[r] = 0.0
+        passes, z, credit = load(room.passes[branch - root]) != 0, paths.share[branch], repeat(0.0)
         for q in range(n_points):  # (o - z), over the column's own factor
-            t, product = paths.points[n_points, q], room.product[q]
+            t = paths.points[n_points, q]
             passed, failed = (1 - z) / (z * (1 - t) + t), -1 / (1 - t)
-            for r in range(count):
-                credit[r] += product[r] * (passed if passes[r] else failed)
+            credit = credit + load(room.product[q]) * where(passes, passed, failed)
         totals = room.totals[program.splits[paths.parent[branch]].slot]
         for k in range(program.value.shape[1]):
-            total, value = totals[program.output[leaf] + k], program.value[leaf, k]
-            for r in range(count):
-                total[r] += value * credit[r]
+            add_to(totals[program.output[leaf] + k], credit * program.value[leaf, k])

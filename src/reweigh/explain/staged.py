@@ -8,30 +8,41 @@ from typing import Any
 
 import numpy as np
 
-from reweigh.engine.bundle import Bundle
-from reweigh.engine.jit import hot, inline, kernel, relaxed, unsigned
+from reweigh.engine.bundle import Bundle, strided
+from reweigh.engine.jit import inline, kernel
+from reweigh.engine.lanes import (
+    LANES,
+    add_to,
+    aligned_empty,
+    count_blocks,
+    load,
+    repeat,
+    store,
+    total,
+    where,
+)
 from reweigh.engine.matrix import Matrix
 from reweigh.engine.predictor import Predictor
-from reweigh.engine.routing import Program, descend, goes_right, load_block
+from reweigh.engine.program import Descent, Program
+from reweigh.engine.routing import add_leaves, descend, goes_right, load_block
 from reweigh.model.model import Model
 
-_BLOCK = 256  # rows
 _SIGNS, _CLASSES, _NUMBERS = range(3)
 
 
 @dataclass(frozen=True, eq=False)
 class _Job(Bundle):
     kind: int
-    unit: float  # of numbers, so that their squares neither overflow nor vanish
+    scale: float  # of numbers, so that their squares neither overflow nor vanish
     base: np.ndarray  # (outputs,)
     round_of: np.ndarray  # (trees,) the round that each tree ends, or -1
-    truth: np.ndarray  # (1 or labels, rows)
-    weight: np.ndarray  # (rows,)
-    tile: np.ndarray  # (slots, block)
-    scores: np.ndarray  # (outputs, block)
-    at: np.ndarray  # (block,) each row's node
-    best: np.ndarray  # (2, block) each row's highest score, and its class
+    truth: np.ndarray  # (1 or labels, blocks, LANES)
+    weight: np.ndarray  # (blocks, LANES)
     losses: np.ndarray  # (rounds,)
+    tile: np.ndarray  # (slots, LANES)
+    at: np.ndarray  # (LANES,) each row's node
+    scores: np.ndarray  # (outputs, LANES)
+    scores_by_row: np.ndarray = strided()
 
 
 def staged_errors(
@@ -48,86 +59,70 @@ def staged_errors(
     unit = np.abs(truth - model.base).max() + predictor.reach.sum() if numeric else 1.0
     round_of = np.full(len(forest), -1)
     round_of[np.cumsum(model.round_sizes) - 1] = np.arange(len(model.alphas))
+    scores = aligned_empty(np.float64, len(model.base))
+    spare = 0, LANES * count_blocks(len(weight)) - len(weight)
     job = _Job(
         kind,
-        max(float(unit), 1e-300),
+        1 / max(float(unit), 1e-300),
         np.array(model.base),
         round_of,
-        truth,
-        weight / (weight.sum() * len(truth)),
-        np.zeros((len(program.used), _BLOCK)),
-        np.empty((len(model.base), _BLOCK)),
-        np.empty(_BLOCK, np.uint64),
-        np.empty((2, _BLOCK)),
+        np.pad(truth, ((0, 0), spare), "edge").reshape(len(truth), -1, LANES),
+        np.pad(weight / (weight.sum() * len(truth)), spare).reshape(-1, LANES),
         np.zeros(len(model.alphas)),
+        aligned_empty(np.uint64, len(program.used)),
+        aligned_empty(np.uint32),
+        scores,
+        scores.T,
     )
-    _follow(program, Matrix.of(X), job)
-    return job.unit * np.sqrt(job.losses) if numeric else job.losses.clip(max=1)
+    _follow(program, predictor.descent_unless_stumps, Matrix.of(X), job)
+    return np.sqrt(job.losses) / job.scale if numeric else job.losses.clip(max=1)
 
 
 @kernel
-def _follow(program: Program, matrix: Matrix, job: _Job) -> None:
-    for first in range(0, matrix.n_rows, _BLOCK):
-        count = min(_BLOCK, matrix.n_rows - first)
-        load_block(program, matrix, first, count, job.tile, True)
+def _follow(program: Program, descent: Descent | None, matrix: Matrix, job: _Job) -> None:
+    for block in range(len(job.weight)):
+        load_block(program, matrix, block * LANES, job.tile)
         for k in range(len(job.base)):
-            for r in range(count):
-                job.scores[k, r] = 0.0
+            store(job.scores[k], 0.0)
         for tree in range(len(job.round_of)):
-            _add_tree(program, job, tree, count)
+            if descent is None:
+                _add_stump(program, program.root[tree], job)
+            else:
+                descend(program, descent, tree, job.tile, LANES, job.at)
+                add_leaves(program, job.at, job.scores_by_row)
             if job.round_of[tree] >= 0:
-                job.losses[job.round_of[tree]] += _loss(job, first, count)
-        load_block(program, matrix, first, count, job.tile, False)
-
-
-@hot
-def _add_tree(program: Program, job: _Job, tree: int, count: int) -> None:
-    root, at = program.root[tree], job.at
-    if program.small[tree] == 3:
-        _add_stump(program, job, root, count)
-        return
-    descend(program, tree, job.tile, count, at)
-    for t in range(program.value.shape[1]):
-        for r in range(count):
-            job.scores[unsigned(program.output[at[r]] + t), r] += program.value[at[r], t]
+                job.losses[job.round_of[tree]] += _loss(job, block)
 
 
 @inline
-def _add_stump(program: Program, job: _Job, root: int, count: int) -> None:
+def _add_stump(program: Program, root: int, job: _Job) -> None:
     split = program.splits[root]
-    values, threshold, missing = job.tile[split.slot], split.threshold, split.missing_right != 0
-    same = program.output[root + 1] == program.output[root + 2]
+    right = goes_right(load(job.tile[split.slot]), split)
+    left_output, right_output = program.output[root + 1], program.output[root + 2]
     for t in range(program.value.shape[1]):
-        for leaf in range(root + 1, root + 3 - same):
-            left = program.value[root + 1, t] if leaf == root + 1 else 0.0
-            right = program.value[root + 2, t] if same or leaf == root + 2 else 0.0
-            score = job.scores[program.output[leaf] + t]
-            for r in range(count):
-                score[r] += right if goes_right(values[r], threshold, missing) else left
+        if_left, if_right = program.value[root + 1, t], program.value[root + 2, t]
+        if left_output != right_output:
+            add_to(job.scores[right_output + t], where(right, if_right, 0.0))
+            if_right = 0.0
+        add_to(job.scores[left_output + t], where(right, if_right, if_left))
 
 
-@relaxed
-def _loss(job: _Job, first: int, count: int) -> float:
+@inline
+def _loss(job: _Job, block: int) -> float:
     """Sum the block's weighted losses. A tie goes to the first class, as in `predict`."""
-    total, weight, start = 0.0, job.weight, unsigned(first)
-    highest, winner = job.best[0], job.best[1]
-    for r in range(count if job.kind == _CLASSES else 0):
-        highest[r], winner[r] = -np.inf, 0.0
-    for k in range(len(job.base)):
-        score, base, truth = job.scores[k], job.base[k], job.truth[min(k, len(job.truth) - 1)]
-        if job.kind == _SIGNS:
-            for r in range(count):
-                row = start + unsigned(r)
-                total += weight[row] * ((score[r] > -base) != (truth[row] > 0))
-        elif job.kind == _NUMBERS:
-            for r in range(count):
-                row = start + unsigned(r)
-                total += weight[row] * ((score[r] + base - truth[row]) / job.unit) ** 2
-        else:
-            for r in range(count):
-                winner[r] = max(winner[r], float(k) if score[r] + base > highest[r] else 0.0)
-                highest[r] = max(highest[r], score[r] + base)
-    for r in range(count if job.kind == _CLASSES else 0):
-        row = start + unsigned(r)
-        total += weight[row] * (winner[r] != job.truth[0, row])
-    return total
+    losses, truth = repeat(0.0), load(job.truth[0, block])
+    if job.kind == _NUMBERS:
+        miss = (load(job.scores[0]) + job.base[0] - truth) * job.scale
+        losses = miss * miss
+    elif job.kind == _SIGNS:
+        for k in range(len(job.base)):
+            wrong = (load(job.scores[k]) > -job.base[k]) ^ (load(job.truth[k, block]) > 0.0)
+            losses = where(wrong, losses + 1.0, losses)
+    else:
+        highest, winner = repeat(-np.inf), repeat(0.0)
+        for k in range(len(job.base)):
+            score = load(job.scores[k]) + job.base[k]
+            higher = score > highest
+            highest, winner = where(higher, score, highest), where(higher, k, winner)
+        losses = where(winner == truth, 0.0, 1.0)
+    return total(losses * load(job.weight[block]))

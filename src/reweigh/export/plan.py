@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from reweigh.engine.predictor import Predictor
-from reweigh.engine.routing import Program
+from reweigh.engine.program import Program
 from reweigh.engine.state import TIE
 from reweigh.model.forest import Forest
 from reweigh.model.model import Model

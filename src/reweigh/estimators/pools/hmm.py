@@ -320,6 +320,9 @@ class HMMBoostClassifier(BasePool):
         scores[sequences.lengths == 0] = np.nan
         return scores.reshape(len(sequences), restarts.n_classes, -1)
 
+    def _sections(self) -> dict[str, Any]:
+        return {"restarts": self._restarts}
+
     def _restore(self, params: dict[str, Any], read: Document, forest: Forest) -> None:
         super()._restore(params, read, forest)
         restarts, classes = read.restarts, read.model.classes
