@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from reweigh.engine.team import ALONE, Team
 from reweigh.model.schema import MAX_LEVELS, Level
 from reweigh.tables.cells import Cells
 from reweigh.tables.quantities import to_floats
@@ -14,7 +15,7 @@ FEWEST_ROWS, ENOUGH_ROWS = 2, 10
 MOST_REPEATS = 5
 
 
-def count_rows(sample_weight: np.ndarray | None) -> np.ndarray | None:
+def count_rows(sample_weight: np.ndarray | None, team: Team = ALONE) -> np.ndarray | None:
     """Say how many rows each row stands for.
 
     Whole-number weights are repeats, up to a cap, so that weight alone never makes an id common.
@@ -22,7 +23,7 @@ def count_rows(sample_weight: np.ndarray | None) -> np.ndarray | None:
     """
     if sample_weight is None:
         return None
-    are_repeats = np.array_equal(sample_weight, np.rint(sample_weight))
+    are_repeats = team.min(np.array_equal(sample_weight, np.rint(sample_weight)))
     return np.minimum(sample_weight, MOST_REPEATS) if are_repeats else np.sign(sample_weight)
 
 
@@ -32,7 +33,7 @@ def learn_levels(cells: Cells, row_counts: np.ndarray | None) -> tuple[Level, ..
     The more levels a column has, the more subsets of them fit by chance. So a level needs half
     as many rows as there are levels, but no fewer than FEWEST_ROWS and no more than ENOUGH_ROWS.
     """
-    cells = _distinct(cells)
+    cells = distinct(cells)
     totals = cells.totals(row_counts)
     needed = np.clip(np.count_nonzero(totals) / 2, FEWEST_ROWS, ENOUGH_ROWS)
     common = totals >= needed
@@ -45,7 +46,7 @@ def learn_levels(cells: Cells, row_counts: np.ndarray | None) -> tuple[Level, ..
 
 def to_codes(cells: Cells, levels: tuple[Level, ...]) -> np.ndarray:
     """Give each row the position of its value in `levels`, or NaN."""
-    cells = _distinct(cells)
+    cells = distinct(cells)
     found = _as_levels(cells.values)
     code = dict(zip(levels, range(len(levels)), strict=True))
     if float in map(type, found):  # 0.1 in float32 is the same level as 0.1 in float64
@@ -55,7 +56,8 @@ def to_codes(cells: Cells, levels: tuple[Level, ...]) -> np.ndarray:
     return cells.per_row(codes)
 
 
-def _distinct(cells: Cells) -> Cells:
+def distinct(cells: Cells) -> Cells:
+    """Give the same cells, with each value listed once."""
     if cells.values.dtype == object:  # objects are read as distinct values
         return cells
     values, positions = np.unique(cells.values, return_inverse=True)

@@ -2,16 +2,12 @@
 
 import numpy as np
 
+from reweigh.engine.team import ALONE, Team
 from reweigh.model.schema import Column, Kind, Level
 from reweigh.tables.categories import learn_levels, to_codes
 from reweigh.tables.cells import TIME_KINDS, Cells
-from reweigh.tables.quantities import (
-    choose_offset,
-    is_exact,
-    parse_numbers,
-    spells_number,
-    to_floats,
-)
+from reweigh.tables.offsets import choose_offset
+from reweigh.tables.quantities import is_exact, parse_numbers, spells_number, to_floats
 
 MERGED = "has distinct values too close together for float64; no split can separate those"
 NUMBERS_AS_TEXT = (
@@ -35,14 +31,29 @@ def learn_column(
 ) -> tuple[Column, str | None]:
     """Describe a training column, and say what the user should be warned of, if anything."""
     if categorical:
-        levels, types = learn_levels(cells, row_counts), cells.types()
-        wasted = "text" in types and not cells.categorical and _wastes_numbers(cells, levels)
-        column = Column("category", levels, holds=tuple(sorted(types)) if levels else ())
-        return column, NUMBERS_AS_TEXT if wasted else None
+        return learn_category(cells, row_counts)
+    return learn_quantity(present_quantities(cells, row_counts))
+
+
+def learn_category(
+    cells: Cells, row_counts: np.ndarray | None, repeats: np.ndarray | None = None
+) -> tuple[Column, str | None]:
+    """Describe a category column. `repeats` says how often each cell occurs, if not once."""
+    levels, types = learn_levels(cells, row_counts), cells.types()
+    wasted = "text" in types and not cells.categorical and _wastes_numbers(cells, levels, repeats)
+    column = Column("category", levels, holds=tuple(sorted(types)) if levels else ())
+    return column, NUMBERS_AS_TEXT if wasted else None
+
+
+def present_quantities(cells: Cells, row_counts: np.ndarray | None) -> np.ndarray:
+    """Give the numbers or times of the rows that count."""
     values = _quantities(cells)
-    if row_counts is not None:
-        values = values[cells.totals(row_counts) > 0]
-    offset, merged = (0, False) if is_exact(values) else choose_offset(values)
+    return values if row_counts is None else values[cells.totals(row_counts) > 0]
+
+
+def learn_quantity(values: np.ndarray, team: Team = ALONE) -> tuple[Column, str | None]:
+    """Describe a column of numbers or times, which has the same dtype on every shard."""
+    offset, merged = (0, False) if team.min(is_exact(values)) else choose_offset(values, team)
     return Column(_kind(values), offset=offset), MERGED if merged else None
 
 
@@ -78,12 +89,12 @@ def _quantities(cells: Cells) -> np.ndarray:
         ) from None
 
 
-def _wastes_numbers(cells: Cells, levels: tuple[Level, ...]) -> bool:
+def _wastes_numbers(cells: Cells, levels: tuple[Level, ...], repeats: np.ndarray | None) -> bool:
     """Tell whether most values spell numbers while most rows are left without a code."""
     if 2 * len(levels) >= cells.values.size:
         return False
-    coded = np.count_nonzero(~np.isnan(to_codes(cells, levels)))
-    if 2 * coded >= cells.totals(None).sum():
+    coded = ~np.isnan(to_codes(cells, levels))
+    if 2 * (coded.sum() if repeats is None else coded @ repeats) >= cells.totals(repeats).sum():
         return False
     sample = cells.values[:: cells.values.size // 100 + 1]
     return 2 * sum(map(spells_number, sample)) > sample.size

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -11,8 +11,10 @@ from reweigh.tables.categories import count_rows
 from reweigh.tables.columns import MERGED, encode_column, learn_column, looks_categorical
 from reweigh.tables.containers import open_table
 from reweigh.tables.selection import select_categorical
-from reweigh.tables.sparse import merged_columns, with_float_data
+from reweigh.tables.sparse import merged_columns, refuse_categories, with_float_data
 from reweigh.tables.table import FLOATS, Matrix, SparseTable, Table
+
+T = TypeVar("T")
 
 
 def learn_schema(
@@ -87,12 +89,22 @@ def encode(X: Any, schema: Schema, estimator_name: str = "the model") -> Matrix:
     return _fill(table, schema, lambda j: encode_column(table.cells(j), schema.column(j)))
 
 
+def on_column(schema: Schema, position: int, read: Callable[[int], T]) -> T:
+    """Read the column at a position, and name it if that fails."""
+    try:
+        return read(position)
+    except (TypeError, ValueError, OverflowError) as error:
+        refusal = TypeError if isinstance(error, TypeError) else ValueError
+        raise refusal(f"Cannot read column {schema.name(position)!r}: {error}") from None
+
+
+def as_warnings(schema: Schema, concerns: dict[int, str]) -> list[str]:
+    """Put each column's name before what is amiss with it."""
+    return [f"Column {schema.name(at)!r} {concern}." for at, concern in concerns.items()]
+
+
 def _learn_sparse(table: SparseTable, plain: Schema, selected: set[int] | None) -> Matrix:
-    if selected:
-        raise ValueError(
-            "Sparse input cannot have categorical_features. One-hot encode those columns, "
-            "or pass a dense table."
-        )
+    refuse_categories(selected)
     matrix = with_float_data(table.rows)
     _warn(plain, dict.fromkeys(merged_columns(table.rows, matrix), MERGED))
     return matrix
@@ -122,19 +134,15 @@ def _learn_columns(
 
 
 def _warn(schema: Schema, concerns: dict[int, str]) -> None:
-    for position, concern in concerns.items():
-        warnings.warn(f"Column {schema.name(position)!r} {concern}.", stacklevel=4)
+    for message in as_warnings(schema, concerns):
+        warnings.warn(message, stacklevel=4)
 
 
 def _fill(table: Table, schema: Schema, convert: Callable[[int], np.ndarray]) -> np.ndarray:
     """Gather converted columns, in float32 until one needs more, and name any that fails."""
     matrix = np.empty(table.shape, dtype=np.float32, order="F")
     for position in range(schema.n_columns):
-        try:
-            floats = convert(position)
-        except (TypeError, ValueError, OverflowError) as error:
-            refusal = TypeError if isinstance(error, TypeError) else ValueError
-            raise refusal(f"Cannot read column {schema.name(position)!r}: {error}") from None
+        floats = on_column(schema, position, convert)
         if floats.itemsize > matrix.itemsize:
             narrow, matrix = matrix, np.empty_like(matrix, dtype=np.float64)
             matrix[:, :position] = narrow[:, :position]

@@ -43,6 +43,14 @@ def encode_labels(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
     return _encode_objects(labels)
 
 
+def join_classes(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Give the classes of two parts of a target together."""
+    kinds = {first.dtype.kind, second.dtype.kind}
+    alike = len(kinds) == 1 or kinds <= set("biuf")  # or NumPy would turn numbers into text
+    both = np.concatenate([first, second], dtype=None if alike else object)
+    return encode_labels(both, both.size)[0]
+
+
 def refuse_hidden_gaps(y: Any) -> None:
     """Refuse masked entries and NaT, which a cast would turn into ordinary numbers."""
     if np.ma.isMaskedArray(y):

@@ -69,27 +69,3 @@ def is_exact(values: np.ndarray) -> bool:
         seconds, fraction = _split_seconds(values)
         return not fraction.any() and is_exact(seconds)
     return exact_floats(values) is not None
-
-
-def choose_offset(values: np.ndarray) -> tuple[int, bool]:
-    """Find the offset that keeps the most values apart, and tell whether some still merge."""
-    ordered = np.sort(values[values == values])
-    rough = to_floats(ordered)
-    rough = rough[np.isfinite(rough)]
-    if not rough.size:
-        return 0, False
-    middle, median = (_as_offset(x) for x in (rough[0] / 2 + rough[-1] / 2, rough[rough.size // 2]))
-    # Small decimals read best as they are; integers and times gain digits from being centred.
-    small = values.dtype.kind in "Of" and max(-rough[0], rough[-1]) < EXACT_INTEGERS
-    distinct = ordered[1:] != ordered[:-1]
-    merges = {}
-    for offset in (0, middle, median) if small else (middle, median, 0):
-        floats = to_floats(ordered, offset)
-        merges[offset] = np.count_nonzero(distinct & (floats[1:] == floats[:-1]))
-        if not merges[offset]:
-            return offset, False
-    return min(merges, key=merges.__getitem__), True
-
-
-def _as_offset(number: float) -> int:
-    return int(number) // OFFSET_STEP * OFFSET_STEP

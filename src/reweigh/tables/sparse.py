@@ -26,6 +26,15 @@ def _check_indices(X: Any) -> None:
         raise ValueError(f"The indices of the sparse X do not fit its shape, {X.shape}.")
 
 
+def refuse_categories(selected: set[int] | None) -> None:
+    """Refuse any category column, since the table is sparse."""
+    if selected:
+        raise ValueError(
+            "Sparse input cannot have categorical_features. One-hot encode those columns, "
+            "or pass a dense table."
+        )
+
+
 def with_float_data(rows: csr_array) -> csr_array:
     """Convert the stored entries to floats. An offset would fill the gaps, so none is used."""
     data = exact_floats(rows.data)
