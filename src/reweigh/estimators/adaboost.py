@@ -93,10 +93,13 @@ class BaseAdaBoost(BaseBoosting):
         self, params: dict[str, Any], shard: Shard, monitor: Monitor | None, earlier: Fitted | None
     ) -> Fitted:
         """Fit one shard, while the rest of its team fit theirs. All give the same model."""
-        table, progress = ShardTable(params, shard), Progress(monitor, self.verbose, shard.offer)
+        resumed = shard.resumed or earlier
+        before, by_now = (len(each.model.alphas) if each else 0 for each in (earlier, resumed))
+        progress = Progress(monitor, self.verbose, shard.offer, by_now - before)
+        table = ShardTable(params, shard)
         validation = shard.validation or (None, None)
         fitting = self._fitting(params, table, shard.target, validation, progress, earlier)
-        return self._boost(fitting, earlier, shard.resumed or earlier)
+        return self._boost(fitting, earlier, resumed)
 
     def _fitting(
         self,

@@ -3,6 +3,7 @@
 import inspect
 import warnings
 from collections.abc import Callable
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
@@ -10,18 +11,26 @@ from reweigh.boosting.loop import Round
 
 Monitor = Callable[[int, int], object]
 
+# Where a fit runs far from its user, this takes each warning and each line to print.
+relay: ContextVar[Callable[[str | Warning], object]] = ContextVar("relay")
+
 
 class Progress:
     """Counts rounds for `monitor` and `verbose`.
 
-    Each round, `offer` is handed a function that builds the model so far.
+    Each round, `offer` is handed a function that builds the model so far. `done` counts the
+    rounds that an interrupted attempt has played.
     """
 
     def __init__(
-        self, monitor: Monitor | None, verbose: int, offer: Callable[[Any], None] = lambda _: None
+        self,
+        monitor: Monitor | None,
+        verbose: int,
+        offer: Callable[[Any], None] = lambda _: None,
+        done: int = 0,
     ) -> None:
         self._monitor, self._verbose, self.offer = monitor, verbose, offer
-        self._done = self._total = 0
+        self._done = self._total = done
 
     def expect(self, n_rounds: int) -> None:
         """Say how many more rounds there will be, at most."""
@@ -32,14 +41,17 @@ class Progress:
         if self._monitor:
             self._monitor(self._done, self._total)
         if self._verbose > 1 or (self._verbose and self._done % -(-self._total // 10) == 0):
-            print(
+            relay.get(print)(
                 f"round {self._done} of {self._total}: "
                 f"error {played.error:.4f}, alpha {played.alpha:.4f}"
             )
 
 
-def warn(message: str) -> None:
+def warn(message: str | Warning) -> None:
     """Warn at the user's own line."""
+    if (send := relay.get(None)) is not None:
+        send(UserWarning(message) if isinstance(message, str) else message)
+        return
     package, level, frame = str(Path(__file__).parents[1]), 1, inspect.currentframe()
     while frame and frame.f_code.co_filename.startswith(package):
         level, frame = level + 1, frame.f_back

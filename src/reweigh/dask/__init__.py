@@ -1,0 +1,11 @@
+"""AdaBoost on a Dask cluster, with the same model as on one machine."""
+
+try:
+    from reweigh.dask.estimators import AdaBoostClassifier, AdaBoostRegressor
+    from reweigh.dask.watching import ClusterError
+except ModuleNotFoundError as error:
+    if str(error.name).partition(".")[0] not in ("dask", "distributed", "cloudpickle"):
+        raise
+    raise ModuleNotFoundError("Fitting on a cluster needs Dask: install reweigh[dask].") from None
+
+__all__ = ["AdaBoostClassifier", "AdaBoostRegressor", "ClusterError"]

@@ -1,0 +1,191 @@
+"""The boosters for Dask collections."""
+
+from copy import copy, deepcopy
+from numbers import Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from distributed import Client
+from sklearn.base import clone
+from sklearn.utils import check_random_state
+
+from reweigh.dask import predicting
+from reweigh.dask.news import unpack
+from reweigh.dask.partitions import is_lazy
+from reweigh.dask.running import Run
+from reweigh.dask.watching import ClusterError, connected
+from reweigh.estimators import classifier, regressor
+from reweigh.estimators.adaboost import BaseAdaBoost
+from reweigh.estimators.progress import Monitor
+from reweigh.estimators.tree_options import tree_params
+
+
+class OnCluster(BaseAdaBoost):
+    """Mixin that takes Dask collections, and leaves any other input to the plain estimator."""
+
+    _plain: ClassVar[type]
+    client: Client | None = None
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        X_val: Any = None,
+        y_val: Any = None,
+        monitor: Monitor | None = None,
+    ) -> Self:
+        """Boost on the workers. The model is the one that a single machine would fit.
+
+        Parameters
+        ----------
+        X : Dask array or data frame of shape (n_rows, n_columns)
+            If no input is a Dask collection, the fit runs in this process.
+        y, sample_weight : Dask collection or array-like of shape (n_rows,)
+            Matched to X by position, however they are partitioned.
+        X_val, y_val : optional
+            Rows on which the best number of rounds is chosen, in place of `validation_fraction`.
+        monitor : callable, optional
+            Called in this process for each round, with the rounds played and those expected.
+
+        Returns
+        -------
+        self
+
+        Raises
+        ------
+        ClusterError
+            If the cluster cannot go on. The estimator then holds the rounds so far, if any.
+        """
+        training = {"X": X, "y": y, "sample_weight": sample_weight}
+        validation = {} if X_val is None and y_val is None else {"X_val": X_val, "y_val": y_val}
+        if not any(map(is_lazy, (training | validation).values())):
+            return self._plain.fit(self, **training, **validation, monitor=monitor)  # type: ignore[attr-defined]
+        params = self._check_params()
+        _check_shardable(params)
+        if y is None:
+            raise ValueError("This estimator requires y to be passed, but the target y is None.")
+        if (X_val is None) != (y_val is None):
+            raise ValueError("X_val and y_val must be given together.")
+        if isinstance(sample_weight, Real):
+            raise TypeError("On a cluster, sample_weight must have a weight for each row.")
+        with connected(self.client) as client:
+            run = Run(client, self._for_workers(params), training, validation, monitor)
+            try:
+                fitted, traffic = run.finish()
+            except ClusterError as error:
+                if run.checkpoint is None:
+                    raise
+                self._finish(unpack(run.checkpoint), params)
+                kept = f"The estimator keeps the {self.n_estimators_} round(s) fitted so far."
+                raise ClusterError(f"{error} {kept}") from None
+        self._finish(unpack(fitted), params).traffic_ = traffic
+        return self
+
+    def predict(self, X: Any) -> Any:
+        """Predict for each row: lazily, as a Dask array, if X is a Dask collection."""
+        return self._apply("predict", X)
+
+    def contributions(self, X: Any) -> Any:
+        """Divide each row's score among the columns: lazily, if X is a Dask collection."""
+        return self._apply("contributions", X)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Give the accuracy, or a regressor's R². Only sums leave the workers."""
+        if not any(map(is_lazy, (X, y, sample_weight))):
+            return super().score(X, y, sample_weight)
+        self._check_fitted()
+        with connected(self.client) as client:
+            return predicting.score(client, self.to_local(), X, y, sample_weight)
+
+    def to_local(self) -> Any:
+        """Give the plain estimator with the same parameters and model, which needs no Dask."""
+        plain: Any = object.__new__(self._plain)
+        plain.__dict__ = {k: v for k, v in vars(self).items() if k not in ("client", "traffic_")}
+        if self.__sklearn_is_fitted__():
+            plain.notes_ = copy(self.notes_)
+        return plain
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in super().__getstate__().items() if name != "client"}
+
+    def __sklearn_clone__(self) -> Self:
+        other = super().__sklearn_clone__()
+        if self.client is not None:
+            other.client = self.client
+        return other
+
+    def _finish(self, fitted: Any, params: dict[str, Any]) -> Self:
+        self.__dict__.pop("traffic_", None)
+        return super()._finish(fitted, params)
+
+    def _prepare(self, X: Any) -> Any:
+        if is_lazy(X):  # which would be gathered here, whatever its size
+            raise TypeError("This method takes no Dask collection. Compute some of its rows first.")
+        return super()._prepare(X)
+
+    def _apply(self, method: str, X: Any) -> Any:
+        if not is_lazy(X):
+            return getattr(self._plain, method)(self, X)
+        self._check_fitted()
+        return predicting.predict_lazily(self.to_local(), method, X)
+
+    def _for_workers(self, params: dict[str, Any]) -> Any:
+        """Give a plain estimator whose copies all draw the same random numbers."""
+        plain = self.to_local() if self._earlier(params) else clone(self.to_local())
+        if self.random_state is None or isinstance(self.random_state, np.random.RandomState):
+            random = check_random_state(self.random_state)
+            plain.random_state = deepcopy(random)
+            if (tree_params(params) or {})["max_features"]:  # the next fit is to draw others
+                random.seed(random.randint(2**31, size=4))
+        return plain
+
+
+def _check_shardable(params: dict[str, Any]) -> None:
+    if params["resample"]:
+        raise ValueError(
+            f"resample={params['resample']!r} draws from all the rows at once, so it cannot run on "
+            "a cluster. Leave it out; for rare classes, use class_weight='balanced'."
+        )
+    if tree_params(params) is None:
+        raise ValueError(
+            f"estimator={params['estimator']!r} needs all the rows on one machine. On a cluster, "
+            "use reweigh's own trees: leave estimator out, and set max_depth."
+        )
+
+
+class AdaBoostClassifier(OnCluster, classifier.AdaBoostClassifier):
+    """`reweigh.AdaBoostClassifier` for Dask arrays and data frames, with the same parameters.
+
+    Attributes
+    ----------
+    client : Client or None
+        Set it to name a cluster; by default the current client is used. It is never pickled.
+    traffic_ : dict
+        The "attempts" that the fit took and, of the last, its "workers", their "merges" and
+        the "bytes" that the busiest one sent, also as "merges_per_round" and "bytes_per_round".
+    """
+
+    _plain = classifier.AdaBoostClassifier
+
+    def decision_function(self, X: Any) -> Any:
+        """Give the scores: lazily, if X is a Dask collection."""
+        return self._apply("decision_function", X)
+
+    def predict_proba(self, X: Any) -> Any:
+        """Give calibrated probabilities: lazily, if X is a Dask collection."""
+        return self._apply("predict_proba", X)
+
+    def predict_log_proba(self, X: Any) -> Any:
+        """Give the logs of `predict_proba`: lazily, if X is a Dask collection."""
+        return self._apply("predict_log_proba", X)
+
+
+class AdaBoostRegressor(OnCluster, regressor.AdaBoostRegressor):
+    """`reweigh.AdaBoostRegressor` for Dask arrays and data frames, with the same parameters.
+
+    It has the `client` and `traffic_` of `reweigh.dask.AdaBoostClassifier`.
+    """
+
+    _plain = regressor.AdaBoostRegressor

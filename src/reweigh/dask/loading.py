@@ -1,0 +1,122 @@
+"""On a worker: from pieces of the inputs to the arrays of its shard."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array, issparse, vstack
+from sklearn.exceptions import DataConversionWarning
+from sklearn.utils.validation import _check_sample_weight
+
+from reweigh.engine.team import Team
+from reweigh.estimators import targets
+from reweigh.estimators.inputs import usable
+from reweigh.estimators.progress import warn
+from reweigh.estimators.targets import Target
+from reweigh.model.schema import Schema
+from reweigh.tables import Matrix, column_names, encode
+from reweigh.tables.labels import join_classes
+
+
+@dataclass
+class Piece:
+    """Some rows of each input.
+
+    Dask keeps a task's arguments until it ends. So a fit takes its rows in these, and empties them.
+    """
+
+    start: int
+    stop: int
+    X: Any
+    y: Any
+    weight: Any = None
+
+    def __len__(self) -> int:
+        return self.stop - self.start
+
+    @contextmanager
+    def named(self) -> Iterator[None]:
+        """Say where an error arose, since its row numbers count from here."""
+        try:
+            yield
+        except (TypeError, ValueError) as error:
+            error.add_note(f"In the partition that starts at row {self.start:,}.")
+            raise
+
+
+def take_weights(pieces: list[Piece], team: Team) -> np.ndarray | None:
+    """Check and join the pieces' weights."""
+    if pieces[0].weight is None:
+        return None
+    parts = []
+    for piece in pieces:
+        # With a 1 at the end, since only all the shards together need to have some weight.
+        weight, piece.weight = np.insert(np.asarray(piece.weight, float), len(piece), 1, 0), None
+        with piece.named():
+            parts.append(_check_sample_weight(weight, weight, ensure_non_negative=True)[:-1])
+    return usable(np.concatenate(parts), team)
+
+
+def learn_target(pieces: list[Piece], is_regressor: bool, multilabel: bool, team: Team) -> Target:
+    """Give a target of no rows, with the classes of all the shards."""
+
+    def outline(piece: Piece) -> Target:
+        with piece.named():
+            target = targets.classes(_as_vector(piece.y), len(piece), multilabel)
+        return replace(target, values=target.values[:0].copy())
+
+    def join(first: Target, second: Target) -> Target:
+        if first.values.shape != second.values.shape:
+            raise ValueError("The partitions of y must have the same columns.")
+        return replace(first, classes=join_classes(first.classes, second.classes))
+
+    if is_regressor:
+        return Target("regression", np.empty(0), np.empty(0))
+    return team.merge(reduce(join, map(outline, pieces)), join)
+
+
+def take_target(pieces: list[Piece], outline: Target) -> Target:
+    """Encode the pieces' y."""
+    parts = [outline.values]
+    for piece in pieces:
+        with piece.named():
+            parts.append(outline.like(_as_vector(piece.y), len(piece)).values)
+        piece.y = None
+    return replace(outline, values=np.concatenate(parts, dtype=outline.values.dtype))
+
+
+def take_matrix(pieces: list[Piece], schema: Schema, name: str) -> Matrix:
+    """Encode the pieces' X into one matrix, which takes up memory as they give theirs back."""
+
+    def take(piece: Piece) -> Matrix:
+        X, piece.X = piece.X, None
+        if schema.names and column_names(X) not in (None, schema.names):
+            raise ValueError(f"{name} must have the training table's columns, in the same order.")
+        with piece.named():
+            return encode(X, schema)
+
+    n_rows = sum(map(len, pieces))
+    matrix, filled = np.empty((0, schema.n_columns), np.float32), 0
+    for at, piece in enumerate(pieces):
+        if issparse(rows := take(piece)):
+            parts = [matrix[:filled], rows, *map(take, pieces[at + 1 :])]
+            return vstack([csr_array(part) for part in parts], format="csr")
+        if not filled or rows.itemsize > matrix.itemsize:
+            narrow, matrix = matrix, np.empty((n_rows, schema.n_columns), rows.dtype)
+            matrix[:filled] = narrow[:filled]
+            del narrow
+        matrix[filled : filled + len(piece)] = rows
+        filled += len(piece)
+    return matrix
+
+
+def _as_vector(y: Any) -> Any:
+    """Flatten a single column, so that the warning is the client's and not every worker's."""
+    if getattr(y, "shape", ())[1:] != (1,) or issparse(y):
+        return y
+    message = "A column-vector y was passed when a 1d array was expected."
+    warn(DataConversionWarning(message))
+    return y.iloc[:, 0] if hasattr(y, "iloc") else np.asanyarray(y)[:, 0]

@@ -1,0 +1,178 @@
+"""Dask collections as lists of partitions, and those cut into pieces whose rows line up."""
+
+import uuid
+from bisect import bisect_right
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial, reduce
+from itertools import accumulate, pairwise
+from typing import Any, NamedTuple
+
+import dask
+import dask.array as da
+import numpy as np
+from dask.delayed import Delayed
+from dask.highlevelgraph import HighLevelGraph
+from dask.task_spec import Alias
+from distributed import Future
+from narwhals.dependencies import get_pandas, is_pandas_dataframe, is_pandas_series
+from scipy.sparse import csr_array, hstack, issparse
+
+from reweigh.dask.watching import Watch
+
+
+@dataclass(frozen=True)
+class Partitions:
+    """An input that is already a list of delayed tables, or of delayed targets."""
+
+    parts: list[Delayed]
+
+
+def is_lazy(data: Any) -> bool:
+    """Tell an input that lies on the cluster from one that the client holds."""
+    return isinstance(data, Partitions) or dask.is_dask_collection(data)
+
+
+def partitions_of(data: Any, name: str) -> list[Delayed]:
+    """List a collection's partitions, each with all the columns.
+
+    The graph is left as it is. Optimised apart, X and y would each get a copy of a shuffle that
+    they share, and the two copies may order the rows differently.
+    """
+    if isinstance(data, Partitions):
+        return data.parts
+    if isinstance(data, da.Array):
+        if data.ndim not in ((2,) if name.startswith("X") else (1, 2)):
+            raise ValueError(f"{name} cannot have the shape {data.shape}.")
+        blocks = data.to_delayed(optimize_graph=False).reshape(data.numblocks[0], -1)
+        return [row[0] if len(row) == 1 else dask.delayed(_side_by_side)(*row) for row in blocks]
+    if not hasattr(data, "map_partitions") or not hasattr(data, "divisions"):
+        kind = type(data).__name__
+        raise TypeError(f"{name} must be a Dask array, data frame or series, not a {kind}.")
+    # dask.dataframe.from_delayed leaves aliases that misname themselves, and fusion trips on them.
+    nodes = data.__dask_graph__().items()
+    graph = {key: Alias(key, node.target) if type(node) is Alias else node for key, node in nodes}
+    layer = f"partitions-{uuid.uuid4().hex}"
+    layers = HighLevelGraph.from_collections(layer, graph)
+    return [Delayed(key, layers, layer=layer) for key in data.__dask_keys__()]
+
+
+class Aligned:
+    """Several inputs, computed on the cluster, and matched row for row by position.
+
+    Parameters
+    ----------
+    watch : Watch
+    inputs : dict
+        By name. The first is lazy or not; the others may also be None.
+
+    Attributes
+    ----------
+    spans : list of range
+        The rows, cut wherever a partition of any input ends. None is empty.
+    """
+
+    def __init__(self, watch: Watch, inputs: dict[str, Any]) -> None:
+        self._watch, client = watch, watch.client
+        lazy = {name: partitions_of(data, name) for name, data in inputs.items() if is_lazy(data)}
+        # In one graph, so that what they share is computed once.
+        tasks = [part for parts in lazy.values() for part in parts]
+        computed = iter(watch.hold(client.compute(tasks, optimize_graph=False)))
+        self._parts = {name: [next(computed) for _ in parts] for name, parts in lazy.items()}
+        if not watch.workers:  # only now, so that a cluster that adapts has seen some work
+            watch.enlist()
+        for name, data in inputs.items():
+            if name not in lazy and data is not None:
+                self._parts[name] = watch.hold(
+                    watch.ask(partial(client.scatter, [data], hash=False))
+                )
+        asked = {
+            name: watch.hold(client.map(_outline, parts, pure=False))
+            for name, parts in self._parts.items()
+        }
+        outlines = {name: watch.gather(each) for name, each in asked.items()}
+        self._names = first, *_ = list(inputs)
+        _check_rows({name: reduce(_Outline.then, each) for name, each in outlines.items()}, first)
+        self._starts = {
+            name: [0, *accumulate(part.n_rows for part in each)] for name, each in outlines.items()
+        }
+        cuts = sorted(set().union(*self._starts.values()))
+        self.spans = [range(*ends) for ends in pairwise(cuts)]
+        if not self.spans:
+            raise ValueError(f"Found array with 0 sample(s): {first} has no rows.")
+
+    def homes(self) -> list[tuple[str, ...]]:
+        """Give the workers that hold each span of the first input."""
+        first = self._names[0]
+        where = self._watch.client.who_has(self._parts[first])
+        return [tuple(where.get(self._find(first, span)[0].key, ())) for span in self.spans]
+
+    def pieces(self, spans: Sequence[range]) -> list[list[Future | None]]:
+        """Give, for each input, its rows in each span. A span lies within one of `spans`."""
+        return [[self._cut(name, span) for span in spans] for name in self._names]
+
+    def _find(self, name: str, span: range) -> tuple[Future, range]:
+        starts = self._starts[name]
+        at = bisect_right(starts, span.start) - 1
+        return self._parts[name][at], range(starts[at], starts[at + 1])
+
+    def _cut(self, name: str, span: range) -> Future | None:
+        if name not in self._parts:
+            return None
+        part, whole = self._find(name, span)
+        if whole == span:
+            return part
+        ends = span.start - whole.start, span.stop - whole.start
+        return self._watch.hold([self._watch.client.submit(_slice, part, *ends, pure=False)])[0]
+
+
+def count_rows(part: Any) -> int:
+    """Count the rows of any container."""
+    return part.shape[0] if issparse(part) else len(part)
+
+
+class _Outline(NamedTuple):
+    """How many rows there are, and sums of the hashes of any index: plain, and times position."""
+
+    n_rows: int
+    labels: int = 0
+    order: int = 0
+
+    def then(self, other: "_Outline") -> "_Outline":
+        order = self.order + other.order + self.n_rows * other.labels
+        labels = self.labels + other.labels
+        return _Outline(self.n_rows + other.n_rows, labels % 2**64, order % 2**64)
+
+
+def _outline(part: Any) -> _Outline:
+    if not is_pandas_dataframe(part) and not is_pandas_series(part):
+        return _Outline(count_rows(part))
+    hashes = get_pandas().util.hash_pandas_object(part.index).to_numpy()
+    return _Outline(len(part), int(hashes.sum()), int(hashes @ np.arange(len(part), dtype="u8")))
+
+
+def _check_rows(outlines: dict[str, _Outline], first: str) -> None:
+    ours = outlines[first]
+    for name, theirs in outlines.items():
+        if theirs.n_rows != ours.n_rows:
+            raise ValueError(
+                "Found input variables with inconsistent numbers of samples: "
+                f"{first} has {ours.n_rows} rows, but {name} has {theirs.n_rows}."
+            )
+        if theirs.labels == ours.labels and theirs.order != ours.order:
+            raise ValueError(
+                f"{name} has the index of {first} in another order, but rows are matched by "
+                "position. Take both from the same data frame."
+            )
+
+
+def _slice(part: Any, start: int, stop: int) -> Any:
+    if issparse(part):
+        part = csr_array(part)
+    return getattr(part, "iloc", part)[start:stop]
+
+
+def _side_by_side(*blocks: Any) -> Any:
+    if any(map(issparse, blocks)):
+        return hstack(list(map(csr_array, blocks)), format="csr")
+    return (np.ma if any(map(np.ma.isMaskedArray, blocks)) else np).concatenate(blocks, axis=1)

@@ -1,0 +1,99 @@
+"""Prediction and scores, partition by partition."""
+
+import uuid
+from collections.abc import Sequence
+from copy import copy
+from functools import partial
+from typing import Any
+
+import dask
+import dask.array as da
+import numpy as np
+from dask.delayed import Delayed
+from distributed import Client
+from msgspec.structs import replace
+from sklearn.base import is_regressor
+from sklearn.metrics import accuracy_score
+
+from reweigh.dask.partitions import Aligned, count_rows, partitions_of
+from reweigh.dask.watching import single_attempt
+from reweigh.estimators.inputs import check_weights
+from reweigh.estimators.targets import numbers
+from reweigh.tables import column_names
+
+
+def predict_lazily(model: Any, method: str, X: Any) -> da.Array:
+    """Give the Dask array that a plain model's method makes of each partition."""
+    parts = partitions_of(X, "X")
+    blank = _blank_result(model, method)
+    shipped, task = _ship(model, X), dask.delayed(partial(_predict, method, blank))
+    lengths = X.chunks[0] if isinstance(X, da.Array) else [np.nan] * len(parts)
+    return da.concatenate(
+        [
+            da.from_delayed(task(shipped, part), (length, *blank.shape[1:]), meta=blank)
+            for part, length in zip(parts, lengths, strict=True)
+        ]
+    )
+
+
+def score(client: Client, model: Any, X: Any, y: Any, sample_weight: Any) -> float:
+    """Give a plain model's accuracy or R²."""
+    shipped = _ship(model, X)
+    with single_attempt(client) as watch:
+        inputs = Aligned(watch, {"X": X, "y": y, "sample_weight": sample_weight})
+        models = watch.hold([client.compute(shipped)]) * len(inputs.spans)
+        tasks = client.map(_sums, models, *inputs.pieces(inputs.spans), pure=False)
+        watch.release(but=watch.hold(tasks))
+        weights, misses, means, spreads = np.array(watch.gather(tasks), float).T
+    check_weights(weights, weights)
+    if not is_regressor(model):
+        return float(1 - misses.sum() / weights.sum())
+    means -= means[weights.argmax()]  # so that a constant has no spread at all
+    spread = spreads.sum() + weights @ (means - np.average(means, weights=weights)) ** 2
+    return float(1 - misses.sum() / spread if spread else misses.sum() == 0)
+
+
+def _blank_result(model: Any, method: str) -> np.ndarray:
+    """Give a result of no rows, or raise if the model cannot give any."""
+    row = np.full((1, model.n_features_in_), np.nan)
+    return getattr(_with_names(model, None), method)(row)[:0]
+
+
+def _ship(model: Any, X: Any) -> Delayed:
+    """Check X's columns here, once, and make the model one node of a graph."""
+    outline = getattr(X, "_meta", None)
+    if isinstance(X, da.Array):
+        outline = np.empty((0, 0))
+    if outline is not None:
+        model._check_names(outline)
+        model = _with_names(model, column_names(outline))
+    if model.n_jobs is None:
+        model.n_jobs = 1  # Dask runs a task on each of a worker's threads
+    return dask.delayed(model, name=f"reweigh-model-{uuid.uuid4().hex}", traverse=False)
+
+
+def _with_names(model: Any, names: Sequence[str] | None) -> Any:
+    """Copy a model, so that it takes a table with these names without a warning."""
+    other, schema = copy(model), model.schema_
+    if names is None or len(names) == schema.n_columns:
+        other._adopt(replace(model._model, schema=replace(schema, names=names)), model._ensemble)
+    return other
+
+
+def _predict(method: str, blank: np.ndarray, model: Any, X: Any) -> np.ndarray:
+    return getattr(model, method)(X) if count_rows(X) else blank
+
+
+def _sums(model: Any, X: Any, y: Any, sample_weight: Any) -> tuple[float, float, float, float]:
+    """Give some rows' weight, their weighted misses and, for numbers, y's mean and spread."""
+    predicted = model.predict(X)
+    given = np.ones(len(predicted)) if sample_weight is None else np.asarray(sample_weight, float)
+    if not given.any():
+        return 0, 0, 0, 0
+    total = given.sum()
+    if not is_regressor(model):
+        return total, total * (1 - accuracy_score(y, predicted, sample_weight=given)), 0, 0
+    truth = numbers(y, len(predicted)).values
+    anchor = truth[given.argmax()]
+    mean = anchor + np.average(truth - anchor, weights=given)
+    return total, given @ (truth - predicted) ** 2, mean, given @ (truth - mean) ** 2

@@ -1,0 +1,189 @@
+"""Waiting for a cluster without ever waiting for good."""
+
+import asyncio
+import time
+from collections.abc import Callable, Collection, Coroutine, Iterable, Iterator
+from concurrent import futures
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import dask
+from dask.delayed import Delayed
+from dask.utils import parse_timedelta
+from distributed import Client, Future, KilledWorker, default_client, worker_client
+from distributed.worker import thread_state
+
+_GLANCE = 0.2  # seconds between looks at the scheduler's list of workers
+CLOSED = "The client is closed, or has lost its scheduler."
+MEMORY_ADVICE = (
+    "Most often the workers lack memory: beside its rows of X, each needs about 8 bytes a cell "
+    "and 80 a row. Add workers, or raise their memory limit."
+)
+
+
+class ClusterError(RuntimeError):
+    """The cluster cannot go on: it has no workers, they keep dying, or the data is gone."""
+
+
+class Setback(Exception):
+    """A worker has been lost. Another attempt may succeed."""
+
+
+@contextmanager
+def connected(client: Client | None) -> Iterator[Client]:
+    """Give the named client, or the current one. A task that waits gives up its thread."""
+    if client is None and hasattr(thread_state, "execution_state"):
+        with worker_client() as own:
+            yield own
+        return
+    try:
+        client = client or default_client()
+    except ValueError:
+        raise ClusterError(
+            "There is no Dask client. Create one first, as with dask.distributed.Client(), or "
+            "set the estimator's client."
+        ) from None
+    if client.asynchronous:
+        raise ClusterError("The Dask client is asynchronous. Use an ordinary one.")
+    yield client
+
+
+class Watch:
+    """The tasks and workers of one attempt. Leaving its block lets go of the tasks.
+
+    Parameters
+    ----------
+    client : Client
+    strict : bool
+        Whether waiting raises `Setback` when one of `workers` leaves. If not, Dask makes up for it.
+
+    Attributes
+    ----------
+    workers : list of str
+        Those that take part.
+    """
+
+    def __init__(self, client: Client, strict: bool = True) -> None:
+        self.client, self._strict = client, strict
+        self.workers: list[str] = []
+        self._held: list[Future] = []
+        self._patience = parse_timedelta(dask.config.get("reweigh.patience", "60s"))
+        self._next_look = 0.0
+        self._last_hope = time.monotonic()
+
+    def __enter__(self) -> "Watch":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.release()
+
+    def hold(self, tasks: Iterable[Future]) -> list[Future]:
+        """Keep some futures until `release`."""
+        tasks = list(tasks)
+        self._held += tasks
+        return tasks
+
+    def release(self, but: Collection[Future] = ()) -> None:
+        """Let Dask forget results, and stop tasks, that nothing else needs."""
+        kept = {task.key for task in but}
+        for task in self._held:
+            if task.key not in kept:
+                task.release()
+        self._held = list(but)
+
+    def enlist(self) -> None:
+        """Depend on the workers that can take tasks, once there are any."""
+        while True:
+            found = self._look()
+            self.workers = sorted(at for at in found if found[at]["status"] == "running")
+            if self.workers:
+                self._last_hope = time.monotonic()
+                return
+            if time.monotonic() > self._last_hope + self._patience:
+                state = f"All the workers are paused. {MEMORY_ADVICE}" if found else "None joined."
+                raise ClusterError(f"Waited {self._patience:g} s for a Dask worker. {state}")
+            time.sleep(_GLANCE)
+
+    def check(self, needs_tasks: bool = True) -> None:
+        """Raise if a worker has left or, while tasks have to start, if a pause holds them up."""
+        if (now := time.monotonic()) < self._next_look:
+            return
+        self._next_look, found = now + _GLANCE, self._look()
+        if self._strict and (gone := [at for at in self.workers if at not in found]):
+            raise Setback(f"the worker {gone[0]} died or left")
+        paused = [at for at in found if found[at]["status"] == "paused"]
+        busy = any(
+            each["metrics"].get("task_counts", {}).get("executing") for each in found.values()
+        )
+        if busy or not needs_tasks or (found and not paused):
+            self._last_hope = now
+        elif now > self._last_hope + self._patience:
+            raise Setback(
+                f"the worker {paused[0]} stayed paused" if paused else "no worker is left"
+            )
+
+    def ask(self, question: Callable[[], Coroutine], needs_tasks: bool = True) -> Any:
+        """Run a coroutine on the client's loop. Dask alone may wait long for a dead worker."""
+
+        async def answer() -> Any:
+            return await question()
+
+        pending = asyncio.run_coroutine_threadsafe(answer(), self.client.loop.asyncio_loop)
+        try:
+            while not futures.wait([pending], _GLANCE).done:
+                self.check(needs_tasks)
+            return pending.result()
+        except OSError as error:
+            raise Setback(f"a worker did not answer ({error})") from None
+        finally:
+            pending.cancel()
+
+    def wait(self, tasks: Iterable[Future]) -> None:
+        """Wait for tasks, and raise the error of any that fails."""
+        for task in tasks:
+            while not task.done():
+                self.check()
+                time.sleep(_GLANCE / 100)
+            self._last_hope = time.monotonic()
+            raise_failure(task)
+
+    def gather(self, tasks: list[Future]) -> list[Any]:
+        """Wait for tasks, and fetch their results."""
+        self.wait(tasks)
+        return self.ask(lambda: self.client.gather(tasks))
+
+    def _look(self) -> dict[str, Any]:
+        if self.client.status == "running":
+            with suppress(OSError):
+                return self.client.sync(self.client.scheduler.identity, n_workers=-1)["workers"]
+        raise ClusterError(CLOSED)
+
+
+@contextmanager
+def single_attempt(client: Client) -> Iterator[Watch]:
+    """Watch over ordinary tasks, which Dask itself runs again if a worker dies."""
+    try:
+        with Watch(client, strict=False) as watch:
+            yield watch
+    except (Setback, futures.CancelledError) as setback:
+        raise ClusterError(f"The cluster cannot go on: {setback}.") from None
+
+
+def compute(client: Client, *groups: list[Delayed]) -> list[list[Any]]:
+    """Compute lists of delayed values, in one graph."""
+    with single_attempt(client) as watch:
+        tasks = watch.hold(client.compute([task for group in groups for task in group]))
+        watch.enlist()
+        results = iter(watch.gather(tasks))
+    return [[next(results) for _ in group] for group in groups]
+
+
+def raise_failure(task: Future) -> None:
+    """Raise a task's own error as itself, and the cluster's as a `Setback`."""
+    if task.status == "cancelled":
+        raise Setback("a worker died with data that Dask cannot rebuild")
+    if task.status == "error":
+        try:
+            task.result()
+        except KilledWorker as error:
+            raise Setback(f"the worker {error.last_worker.address} died") from None

@@ -1,0 +1,146 @@
+"""Workers die, pause and are busy, and clients leave."""
+
+import logging
+import os
+import signal
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import dask
+import dask.array as da
+import numpy as np
+import pytest
+from distributed import Client, LocalCluster, Status
+from sklearn.base import clone
+
+from reweigh.dask import AdaBoostClassifier, ClusterError, running
+
+ENDLESS = 10**6
+
+
+def lazy(*arrays):
+    return [da.from_array(array, chunks=(500, *array.shape[1:])) for array in arrays]
+
+
+def kill_after(client, n_rounds, rank, workers=None):
+    """Have the worker of a rank die in its next fit, once the client could hear of some rounds."""
+
+    def arm():
+        from reweigh.dask import news
+        from reweigh.dask.team import ClusterTeam
+
+        def deadly(team, ordinary=ClusterTeam.end_round):
+            ordinary(team)
+            if len(team._by_round) == n_rounds:
+                ClusterTeam.end_round, news._CHECKPOINT_SECONDS = ordinary, 1.0
+                if team.rank == rank:
+                    time.sleep(0.6)
+                    os.kill(os.getpid(), signal.SIGKILL)
+
+        ClusterTeam.end_round, news._CHECKPOINT_SECONDS = deadly, 0
+
+    client.run(arm, workers=workers)
+
+
+@pytest.mark.parametrize("rank", [0, 3])
+def test_a_killed_worker_costs_only_time(client, data, assert_same, assert_clean, rank, capsys):
+    X, _, y = data
+    model = AdaBoostClassifier(n_estimators=30, max_depth=2, max_features=3, random_state=0)
+    told, expected = [], []
+    plain = clone(model.set_params(verbose=2).to_local())
+    plain.fit(X, y, monitor=lambda *counts: expected.append(counts))
+    printed = capsys.readouterr().out
+    kill_after(client, 20, rank)
+    model.fit(*lazy(X, y), monitor=lambda *counts: told.append(counts))
+    assert model.traffic_["attempts"] == 2
+    assert_same(model, plain, X)
+    assert (told, capsys.readouterr().out) == (expected, printed)
+    assert_clean()
+
+
+def test_lost_data_leaves_the_rounds_so_far(client, data, tmp_path):
+    X, _, y = data
+    only = list(client.nthreads())[:1]
+    gone = da.from_delayed(client.scatter(X, workers=only, hash=False), X.shape, float)
+    model = AdaBoostClassifier(n_estimators=30)
+    kill_after(client, 20, 0, only)
+    with pytest.raises(ClusterError, match=r"Part of X is gone.* keeps the \d+ round"):
+        model.fit(gone, y)
+    plain = clone(model.to_local()).set_params(n_estimators=model.n_estimators_).fit(X, y)
+    np.testing.assert_array_equal(model.predict(X), plain.predict(X))
+    model.save(tmp_path / "model.json")
+
+
+def test_deaths_while_loading(client, data, assert_same, tmp_path, monkeypatch):
+    X, _, y = data
+
+    def load(block, block_id=None):
+        if block_id == (0, 0) and (lives := list(tmp_path.iterdir())):
+            lives[0].unlink()
+            os.kill(os.getpid(), signal.SIGKILL)
+        return block
+
+    model, source = AdaBoostClassifier(n_estimators=5), lazy(X)[0].map_blocks(load, meta=X[:0])
+    (tmp_path / "once").touch()
+    assert_same(model.fit(source, y), clone(model.to_local()).fit(X, y), X)
+    assert not list(tmp_path.iterdir())
+    monkeypatch.setattr(running, "MOST_SETBACKS", 0)
+    (tmp_path / "again").touch()
+    with pytest.raises(ClusterError, match=r"Gave up.*died.*memory"):
+        model.fit(source, y)
+
+
+def test_two_fits_at_once_and_one_within_a_task(client, data, assert_same):
+    X, _, y = data
+    models = [AdaBoostClassifier(n_estimators=20, max_depth=depth) for depth in (1, 2, 3)]
+    busy = client.map(time.sleep, [0.5] * 4, pure=False)
+    inner = client.submit(lambda model: model.fit(da.from_array(X, 500), y), models.pop())
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(lambda model: model.fit(*lazy(X, y)), models))
+    for model in *models, inner.result(timeout=60):
+        assert_same(model, clone(model.to_local()).fit(X, y), X)
+    client.gather(busy)
+
+
+@pytest.mark.parametrize("how", ["Ctrl-C", "the client closes"])
+def test_workers_stop_with_the_client(client, data, assert_clean, how):
+    X, _, y = data
+
+    def leave(done, total):
+        if how == "Ctrl-C":
+            raise KeyboardInterrupt
+        client.close()
+
+    with pytest.raises(KeyboardInterrupt if how == "Ctrl-C" else ClusterError):
+        AdaBoostClassifier(n_estimators=ENDLESS).fit(*lazy(X, y), monitor=leave)
+    assert_clean()
+
+
+def test_no_workers_paused_workers_and_workers_in_this_process(data, assert_same):
+    X, _, y = data
+    model = AdaBoostClassifier(n_estimators=5)
+    options = {
+        "dashboard_address": "127.0.0.1:0",
+        "silence_logs": logging.CRITICAL,
+        "memory_limit": None,
+    }
+
+    def pause(dask_worker):
+        dask_worker.status = Status.paused
+
+    with (
+        LocalCluster(n_workers=0, threads_per_worker=2, processes=False, **options) as cluster,
+        Client(cluster) as client,
+        dask.config.set({"reweigh.patience": "0.5s"}),
+    ):
+        with pytest.raises(ClusterError, match="None joined"):
+            model.fit(*lazy(X, y))
+        cluster.scale(3)
+        client.wait_for_workers(3)
+        for n_running, address in zip([2, 1], client.nthreads(), strict=False):
+            client.run(pause, workers=[address])
+            assert_same(model.fit(*lazy(X, y)), clone(model.to_local()).fit(X, y), X)
+            assert model.traffic_["workers"] == n_running
+        client.run(pause)
+        with pytest.raises(ClusterError, match="paused"):
+            model.fit(*lazy(X, y))
