@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 from reweigh.cli.reading.options import ReadOptions
-from reweigh.cli.settings import Algorithm, Learner, Task, check_learner
+from reweigh.cli.settings import Algorithm, Learner, Task, check_cluster, check_learner
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 
@@ -151,6 +151,12 @@ def fit(
         str | None, typer.Option(metavar="PAGE.html", help="Write scores and pictures here.")
     ] = None,
     as_json: AsJson = False,
+    scheduler: Annotated[
+        str | None,
+        typer.Option(
+            metavar="ADDRESS", help="Fit on this Dask cluster; DATA may be 'parts/*.csv'."
+        ),
+    ] = None,
 ) -> None:
     """Fit a model to a table, and score it on rows that it has not seen."""
     from reweigh.cli.commands.fit import run
@@ -195,6 +201,11 @@ def fit(
             "--max-tokens": max_tokens,
         },
     )
+    if scheduler is not None:
+        unfit = {"--resample": resample, "--rusboost": rusboost, "--skip": reading.skip}
+        check_cluster(
+            rounds, unfit | {"--report": report, f"--learner {learner}": learner != "tree"}
+        )
     if loss and algorithm == "residual":
         raise typer.BadParameter("only --algorithm r2 has a loss", param_hint="--loss")
     settings = {name: value for name, value in given.items() if value is not None}
@@ -210,6 +221,7 @@ def fit(
         output=output,
         report=report,
         as_json=as_json,
+        scheduler=scheduler,
     )
 
 

@@ -2,10 +2,13 @@
 
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 # Control characters, and those that reverse the direction of the text after them.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+_OVERHEARD: ContextVar[list[str]] = ContextVar("overheard")
 
 
 class InputError(Exception):
@@ -19,7 +22,20 @@ def printable(text: object) -> str:
 
 def say(message: object) -> None:
     """Write one line to standard error."""
-    print(printable(message), file=sys.stderr)
+    if (lines := _OVERHEARD.get(None)) is None:
+        print(printable(message), file=sys.stderr)
+    else:
+        lines.append(str(message))
+
+
+@contextmanager
+def overheard() -> Iterator[list[str]]:
+    """Collect, instead of writing, what this thread says within the block."""
+    token = _OVERHEARD.set([])
+    try:
+        yield _OVERHEARD.get()
+    finally:
+        _OVERHEARD.reset(token)
 
 
 def quoted(value: object, longest: int = 60) -> str:

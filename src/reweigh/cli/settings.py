@@ -19,6 +19,14 @@ def check_learner(learner: Learner, **options: dict[str, Any]) -> None:
             raise InputError(f"{option} is not for --learner {learner}; leave it out")
 
 
+def check_cluster(rounds: int | None, unfit: dict[str, Any]) -> None:
+    """Refuse what needs all the rows on one machine: tuning, and any option given of `unfit`."""
+    if given := [option for option in unfit if unfit[option]]:
+        raise InputError(f"{given[0]} cannot run with --scheduler; leave it out")
+    if rounds is None:
+        raise InputError("cross-validation cannot run with --scheduler; give --rounds")
+
+
 def implied_task(settings: dict[str, Any]) -> Task | None:
     """Give "regression" if the options ask for it, since numbers can be read as either task."""
     return "regression" if _only_for("regression", settings) else None

@@ -66,14 +66,24 @@ def read_training_set(
 ) -> TrainingSet:
     """Read a table to fit on, and say what was understood. A pool's columns may hold votes."""
     with open_table(path, options) as table:
-        columns = table.names[: len(table.names) - table.unused_ends()]
-        target, features = _choose(table, columns, choice)
-        categorical = set(choose_columns(table, choice.categorical, "--categorical"))
-        given = choice.task or ("classification" if target in categorical else None)
-        task = given or plain_task(table, target)
-        numbers = {*features, target} if task == "regression" else set(features)
-        # Votes such as 1.1 and 1.10 need their spelling.
-        batch = join(list(table.batches(() if is_pool else numbers - categorical)))
+        return training_set_of(table, choice, is_pool)
+
+
+def choose_target(table: Table, choice: ColumnChoice) -> str:
+    """Find the column to predict."""
+    return _choose(table, _used_columns(table), choice)[0]
+
+
+def training_set_of(table: Table, choice: ColumnChoice, is_pool: bool = False) -> TrainingSet:
+    """Do the work of `read_training_set` on a table that is open."""
+    columns = _used_columns(table)
+    target, features = _choose(table, columns, choice)
+    categorical = set(choose_columns(table, choice.categorical, "--categorical"))
+    given = choice.task or ("classification" if target in categorical else None)
+    task = given or plain_task(table, target)
+    numbers = {*features, target} if task == "regression" else set(features)
+    # Votes such as 1.1 and 1.10 need their spelling.
+    batch = join(list(table.batches(() if is_pool else numbers - categorical)))
     for name in table.names[len(columns) :]:
         if len(filled := batch.text(name).is_not_null().arg_true()) and name not in features:
             raise batch.error(name, filled[0], "is in a column that began empty; name the column")
@@ -118,8 +128,8 @@ def read_training_set(
         header=table.header is not None,
         decimal_comma=table.decimal.mark == ",",
         date_orders={name: order for name, order in orders.items() if order},
-        missing=options.missing or [],
-        not_missing=options.not_missing or [],
+        missing=table.options.missing or [],
+        not_missing=table.options.not_missing or [],
     )
     return TrainingSet(table.source, X, y, task, notes, batch.lines.to_numpy(), batch.place)
 
@@ -138,6 +148,10 @@ def _read_target(
             f"{source}: the target {quoted(target)} is always {y[0]:g}; name another --target"
         )
     return batch, y, f"numbers from {y.min():,.10g} to {y.max():,.10g}"
+
+
+def _used_columns(table: Table) -> list[str]:
+    return table.names[: len(table.names) - table.unused_ends()]
 
 
 def _choose(table: Table, columns: list[str], choice: ColumnChoice) -> tuple[str, list[str]]:

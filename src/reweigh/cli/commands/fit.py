@@ -26,7 +26,7 @@ from reweigh.files import atomic_write
 if TYPE_CHECKING:
     from reweigh.cli.matching import Booster
 
-_HOLDOUT = 0.25
+HOLDOUT = 0.25
 
 
 def run(
@@ -41,6 +41,7 @@ def run(
     output: str | None = None,
     report: str | None = None,
     as_json: bool = False,
+    scheduler: str | None = None,
 ) -> None:
     """Fit a model with the given `settings`, score it, and save it if asked."""
     if test is not None and holdout is not None:
@@ -49,6 +50,12 @@ def run(
         raise InputError("standard input can be the data or the test file, not both")
     if output == "-":
         raise InputError("give -o the name of a file for the model")
+    share = 0 if test is not None else HOLDOUT if holdout is None else holdout
+    if scheduler is not None:
+        from reweigh.cli.commands import cluster
+
+        given = scheduler, path, reading, choice, settings
+        return cluster.run(*given, test=test, share=share, output=output, as_json=as_json)
     if output is not None:
         check_output(output, [path, test])
     if report is not None:
@@ -57,7 +64,6 @@ def run(
         check_output(report, [path, test], "--report")
     if test not in (None, "-"):
         os.stat(test)  # a mistyped name should not cost a fit
-    share = 0 if test is not None else _HOLDOUT if holdout is None else holdout
     if learner == "hmm":
         from reweigh.cli.commands.sequences import fit
 
@@ -72,19 +78,17 @@ def run(
             train, held = _split(data, share, settings["random_state"])
             fitted = _fit(train, learner, settings, "Fitting")
             model: Any = getattr(fitted, "best_estimator_", fitted)
-            scores = {"train": _score(model, train)}
+            scores = {"train": score_rows(model, train.X, train.y)}
             tested = [(held.X, held.y)] if held else []
             if test is not None:
                 # Lines and sheets are those of the first file.
                 options = replace(reading, skip=None, sheet=None)
                 scores["test"] = score_file(model, test, options, into=tested if report else None)
             elif held:
-                scores["test"] = _score(model, held)
-            titled = dict(
-                zip(["Training", "Holdout" if held else "Test"], scores.values(), strict=False)
-            )
+                scores["test"] = score_rows(model, held.X, held.y)
+            titled = with_titles(scores, is_holdout=bool(held))
             if not as_json:
-                _print(model, titled)
+                print_result(model, titled)
             if report is not None:
                 from reweigh.cli.report.page import render
 
@@ -101,14 +105,26 @@ def run(
             stream.write(page)
         say(f"Wrote the report to {report}")
     if as_json:
-        classes = classes_of(model)
-        print_json(
-            {"rows": len(data.y), "target": data.notes.target, "features": data.X.columns}
-            | {"task": data.task, "classes": None if classes is None else classes.tolist()}
-            | {"rounds": model.n_estimators_, "params": model.get_params(), "test": None}
-            | {name: part.as_json() for name, part in scores.items()}
-            | ({"team": team_as_json(model)} if learner == "pool" else {})
-        )
+        team = {"team": team_as_json(model)} if learner == "pool" else {}
+        print_json(as_fields(model, data, scores) | team)
+
+
+def with_titles(scores: dict[str, Scores], is_holdout: bool) -> dict[str, Scores]:
+    """Name the "train" and "test" scores for people."""
+    return dict(
+        zip(["Training", "Holdout" if is_holdout else "Test"], scores.values(), strict=False)
+    )
+
+
+def as_fields(model: "Booster", data: TrainingSet, scores: dict[str, Scores]) -> dict[str, Any]:
+    """Give the fields that --json prints."""
+    classes = classes_of(model)
+    return (
+        {"rows": len(data.y), "target": data.notes.target, "features": data.X.columns}
+        | {"task": data.task, "classes": None if classes is None else classes.tolist()}
+        | {"rounds": model.n_estimators_, "params": model.get_params(), "test": None}
+        | {name: part.as_json() for name, part in scores.items()}
+    )
 
 
 def _split(data: TrainingSet, share: float, seed: int) -> tuple[TrainingSet, TrainingSet | None]:
@@ -143,15 +159,17 @@ def _fit(data: TrainingSet, learner: Learner, settings: dict[str, Any], title: s
     return model
 
 
-def _score(model: "Booster", data: TrainingSet) -> Scores:
+def score_rows(model: "Booster", X: pl.DataFrame, y: np.ndarray) -> Scores:
+    """Score a model on rows of the table that it was fitted to."""
     if (known := classes_of(model)) is None:
-        return score_numbers(data.y, model.predict(data.X))
-    classes, codes = np.unique(data.y, return_inverse=True)
-    labels = pl.Series(data.notes.target, spellings(classes.tolist()))[codes]
-    return score_classes(known, labels, model.predict(data.X), data.source)
+        return score_numbers(y, model.predict(X))
+    classes, codes = np.unique(y, return_inverse=True)
+    labels = pl.Series(spellings(classes.tolist()))[codes]
+    return score_classes(known, labels, model.predict(X), "the training table")
 
 
-def _print(model: "Booster", scores: dict[str, Scores]) -> None:
+def print_result(model: "Booster", scores: dict[str, Scores]) -> None:
+    """Print how the fit ended, and its scores."""
     planned = len(model.estimator_weights_)
     early = f" (stopped: {model.stop_reason_})" if model.n_estimators_ < planned else ""
     print(f"Fitted {counted(model.n_estimators_, 'round')}{early}")

@@ -1,0 +1,173 @@
+"""A table that lies in many files: what a worker does with one of them.
+
+The columns are judged once, on rows drawn from all the files, and each file is then read by that.
+"""
+
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from reweigh.cli.commands.evaluate import score_file
+from reweigh.cli.commands.fit import score_rows
+from reweigh.cli.holdout import held_rows
+from reweigh.cli.labels import class_numbers, labelled_rows
+from reweigh.cli.limits import MAX_CLASSES
+from reweigh.cli.messages import InputError, listed, overheard, quoted
+from reweigh.cli.reading.batch import Batch, join
+from reweigh.cli.reading.layout import Expected
+from reweigh.cli.reading.opening import open_table
+from reweigh.cli.reading.options import ReadOptions
+from reweigh.cli.reading.table import Table
+from reweigh.cli.scores import Scores
+from reweigh.cli.targets import measured_rows
+from reweigh.cli.training import TrainingSet
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How to open each file, and the columns that all must have."""
+
+    options: ReadOptions
+    expected: Expected
+
+    @contextmanager
+    def open(self, path: str) -> Iterator[Table]:
+        """Open a file, and refuse it unless it has the same columns."""
+        with open_table(path, self.options, self.expected) as table:
+            if odd := set(table.names) ^ set(self.expected.names):
+                raise InputError(f"{path}: differs from the largest file in {listed(sorted(odd))}")
+            yield table
+
+
+class Sample(NamedTuple):
+    """Some rows of a file, with their places spelled out, and how many rows the file has."""
+
+    path: str
+    cells: pl.DataFrame
+    lines: pl.Series
+    n_rows: int
+
+
+class SampleTable(Table):
+    """Rows from many files, with the header of one."""
+
+    def __init__(self, first: Table, samples: list[Sample], source: str) -> None:
+        super().__init__(source, first.options)
+        self.header, self.names, self.head = first.header, first.names, first.head
+        self.decimal, self.place, self._samples = first.decimal, "in", samples
+
+    def batches(self, numbers: Collection[str]) -> Iterator[Batch]:
+        try:
+            cells = pl.concat([sample.cells for sample in self._samples], how="vertical_relaxed")
+        except pl.exceptions.PolarsError as error:
+            cause = str(error).partition("\n")[0]
+            raise InputError(
+                f"{self.source}: the files' columns differ in type ({cause})"
+            ) from None
+        lines = pl.concat([sample.lines for sample in self._samples])
+        yield Batch(cells, lines, self.place, self.options, self.decimal)
+
+
+class Rows(NamedTuple):
+    """Some rows that have a target."""
+
+    X: pl.DataFrame
+    y: np.ndarray
+
+
+class Scored(NamedTuple):
+    """A model's scores on some rows and, for numbers, what it takes to pool them with others."""
+
+    scores: Scores
+    low: float = 0.0
+    high: float = 0.0
+    mean: float = 0.0
+    variance: float = 0.0
+
+
+def quietly(work: Callable[..., Any], *arguments: Any) -> tuple[Any, list[str]]:
+    """Give a function's result, or its refusal, and what it said: only the client has a user."""
+    with overheard() as lines:
+        try:
+            return work(*arguments), lines
+        except InputError as refusal:
+            return InputError(str(refusal)), lines
+
+
+def unless_refused(heard: tuple[Any, list[str]]) -> Any:
+    """Give the result that `quietly` gave, or raise its refusal."""
+    if isinstance(heard[0], InputError):
+        raise heard[0]
+    return heard[0]
+
+
+def sample_file(path: str, layout: Layout, target: str, size: int) -> Sample | None:
+    """Draw `size` rows, and a row for each label and each column that those might miss."""
+    try:
+        with layout.open(path) as table:
+            batch = join(list(table.batches(())))
+    except InputError as error:
+        if str(error).startswith(f"{path}: no rows of data"):
+            return None
+        raise
+    n_rows, labels = batch.cells.height, batch.raw(target).arg_unique()
+    keep = np.zeros(n_rows, bool)
+    keep[np.random.default_rng(0).choice(n_rows, min(size, n_rows), replace=False)] = True
+    keep[labels if len(labels) <= 2 * MAX_CLASSES else []] = True  # some are spellings of others
+    for column in batch.cells:
+        filled = batch.text(column.name) if column.dtype == pl.String else column
+        keep[filled.is_not_null().arg_true()[:1]] = True
+    batch = batch.filter(pl.Series(keep))
+    lines = f"{batch.place} " + batch.lines.cast(pl.String)
+    return Sample(path, batch.cells.select(layout.expected.names), lines, n_rows)
+
+
+def read_file(path: str, layout: Layout, like: TrainingSet) -> Rows:
+    """Read a file as a sample was read. Of that, `like` keeps the columns, and y's classes."""
+    target, orders = like.notes.target or "", like.notes.date_orders
+    kinds = {pl.String: "category", pl.Datetime: "date"}
+    contents = {column.name: kinds.get(type(column.dtype), "number") for column in like.X}
+    with layout.open(path) as table:
+        batch = join(list(table.batches([at for at in contents if contents[at] == "number"])))
+    if batch.text(target).null_count() == batch.cells.height:
+        return Rows(like.X, like.y[:0])
+    if like.task == "regression":
+        batch, y = measured_rows(batch, target, path)
+    else:
+        batch, labels = labelled_rows(batch, target, path)
+        codes = class_numbers(labels, like.y)
+        if codes.has_nulls():
+            raise InputError(f"{path}: {quoted(target)} has over {MAX_CLASSES:,} classes")
+        y = like.y[codes.to_numpy()]
+    return Rows(
+        pl.DataFrame([batch.read_as(k, at, orders.get(at)) for at, k in contents.items()]), y
+    )
+
+
+def split_rows(rows: Rows, by_class: bool, share: float, seed: int) -> tuple[Rows, Rows]:
+    """Hold out a share of a file's rows, or of each class. A tiny file is kept for training."""
+    held = np.zeros(len(rows.y), bool)
+    with suppress(InputError):
+        held = held_rows(rows.y if by_class else np.zeros(len(held)), share, seed, "")
+    return Rows(rows.X.filter(~held), rows.y[~held]), Rows(rows.X.filter(held), rows.y[held])
+
+
+def score_part(model: Any, rows: Rows) -> Scored | None:
+    """Score a model on some of the rows that it could have been fitted to."""
+    return _scored(score_rows(model, rows.X, rows.y), rows.y) if len(rows.y) else None
+
+
+def score_test_file(model: Any, path: str, options: ReadOptions) -> Scored:
+    """Score a model on a file, as `evaluate` does."""
+    read: list[tuple[Any, np.ndarray]] = []
+    return _scored(score_file(model, path, options, into=read), read[0][1])
+
+
+def _scored(scores: Any, y: np.ndarray) -> Scored:
+    if hasattr(scores, "truth"):
+        return Scored(replace(scores, truth=scores.truth[:0].copy()))
+    return Scored(scores, y.min(), y.max(), y.mean(), y.var())

@@ -1,0 +1,108 @@
+"""`fit --scheduler`, beside `fit` on the same rows in one file."""
+
+import logging
+import sys
+from pathlib import Path
+
+import dask
+import numpy as np
+import polars as pl
+import pytest
+from distributed import LocalCluster
+
+from reweigh import load
+from reweigh.cli.commands import cluster as command
+
+
+@pytest.fixture(scope="module")
+def scheduler():
+    options = {
+        "dashboard_address": "127.0.0.1:0",
+        "silence_logs": logging.CRITICAL,
+        "memory_limit": None,
+    }
+    with LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster:
+        yield f"--scheduler {cluster.scheduler_address}"
+
+
+def write_parts(table, kind):
+    """Save a table whole, and in parts of which one is empty and the first has one class."""
+    Path("parts").mkdir()
+    table = table.sort("label").with_columns(
+        late=pl.when(pl.col("label") == "yes").then(pl.lit("x"))
+    )
+    getattr(table, f"write_{kind}")(f"whole.{kind}")
+    for at, (start, stop) in enumerate([(0, 25), (25, 25), (25, 70), (70, None)]):
+        getattr(table[start:stop], f"write_{kind}")(f"parts/{at}.{kind}")
+
+
+@pytest.mark.parametrize("kind", ["parquet", "csv"])
+@pytest.mark.parametrize("options", ["--target label --depth 2", "--target score --drop income"])
+def test_same_model_and_scores(reweigh, scheduler, people, kind, options):
+    write_parts(people, kind)
+    options += " --rounds 4 --json --test"
+    alone = reweigh(f"fit whole.{kind} {options} whole.{kind} -o alone.json").json
+    Path("parts/1." + kind).rename("parts/empty." + kind)
+    shared = reweigh(f"fit parts/*.{kind} {options} parts/?.{kind} -o shared.json {scheduler}").json
+    for part in "train", "test":
+        ours, theirs = shared.pop(part), alone.pop(part)
+        assert ours == (theirs if "label" in options else pytest.approx(theirs))
+    assert shared == alone
+    ours, theirs = load("shared.json"), load("alone.json")
+    assert (ours.notes_, ours.schema_) == (theirs.notes_, theirs.schema_)
+    np.testing.assert_allclose(ours.estimator_errors_, theirs.estimator_errors_, 1e-9)
+    ours, theirs = (reweigh(f"evaluate {m}.json whole.{kind}").out for m in ("shared", "alone"))
+    assert ours == theirs != ""
+
+
+def test_holdout_refits_and_a_sample_finds_rare_labels(reweigh, scheduler, people, monkeypatch):
+    monkeypatch.setattr(command, "_SAMPLE_ROWS", 12)
+    write_parts(people.with_columns(people["label"].scatter([5, 6], ["rare", None])), "parquet")
+    options = "--target label --columns score,city,late --rounds 3"
+    result = reweigh(f"fit parts/*.parquet {options} -o shared.json --json {scheduler}")
+    assert result.json["classes"] == ["no", "rare", "yes"]
+    assert result.json["train"]["rows"] + result.json["test"]["rows"] == result.json["rows"] == 119
+    assert 29 <= result.json["test"]["rows"] <= 32
+    assert "Left out 1 row with no label" in result.err
+    reweigh(f"fit whole.parquet {options} -o alone.json")
+    ours, theirs = (reweigh(f"predict {m}.json whole.parquet").rows for m in ("shared", "alone"))
+    assert ours == theirs
+
+
+def test_bad_files_are_named(reweigh, scheduler, people):
+    write_parts(people, "csv")
+    fit = f"fit parts/*.csv --target label --rounds 2 {scheduler}"
+    assert "is also an input" in reweigh(f"{fit} -o parts/2.csv").error
+    with Path("parts/2.csv").open("a") as file:
+        file.write("oops,1,Köln,2023-01-01,no,\n")
+    assert "2.csv, line 47, 'score': 'oops' is not a number" in reweigh(fit).error
+    people.drop("city").write_csv("parts/2.csv")
+    assert "differs from the largest file in 'city'" in reweigh(fit).error
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("people.csv", "give --rounds"),
+        ("people.csv --rounds 2 --resample", "--resample cannot run"),
+        ("people.csv --rounds 2 --report page.html", "--report cannot run"),
+        ("people.csv --learner pool", "--learner pool cannot run"),
+        ("none/*.parquet --rounds 2", "matches no file"),
+        (". --rounds 2", "is a folder"),
+        ("people.csv --rounds 2", "cannot reach a Dask scheduler"),
+    ],
+)
+def test_refusals(reweigh, people, words, message):
+    with LocalCluster(n_workers=0, dashboard_address="127.0.0.1:0") as closed:
+        address = closed.scheduler_address
+    with dask.config.set({"distributed.comm.timeouts.connect": "0.2s"}):
+        assert message in reweigh(f"fit {words} --scheduler {address}").error
+
+
+def test_the_extra_is_missing(reweigh, people, monkeypatch):
+    for name in [name for name in sys.modules if name.startswith("reweigh.dask")]:
+        monkeypatch.delitem(sys.modules, name)
+    monkeypatch.delitem(sys.modules, command.__name__)
+    monkeypatch.delattr("reweigh.cli.commands.cluster")
+    monkeypatch.setitem(sys.modules, "distributed", None)
+    assert "install reweigh[dask]" in reweigh("fit people.csv --rounds 2 --scheduler x").error
