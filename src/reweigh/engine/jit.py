@@ -73,11 +73,12 @@ inline = _callee(forceinline=True)
 view = inline  # returns part of an array
 
 
-def rare(callee: F) -> F:
-    """Leave a callee that many fits never reach uncompiled until one does; put it above `inner`.
+def lazy(callee: F) -> F:
+    """Compile a callee apart, when a call first reaches it. Put this above `inner` or its like.
 
-    It takes its arguments by position, and returns None or an int, float or bool. It is never
-    inlined, and has its own copy of all that it calls.
+    It suits code that many fits never run, and large code that several kernels share. The callee
+    takes its arguments by position, and returns None or an int, float or bool. It is never
+    inlined, and has its own copy of whatever it calls that is not lazy.
     """
     name, function = deferring.register(callee), cast(Any, callee).py_func
     returned = (_SCALARS | {None: types.none})[function.__annotations__["return"]]

@@ -4,8 +4,8 @@ The caller keeps the function's address, which starts as 0. While it is, the cal
 and asks Python for it. So a kernel holds, and waits for, none of the code that it does not run.
 """
 
-from functools import cache, partial
-from typing import Any
+from functools import cache
+from typing import Any, NamedTuple
 
 from llvmlite import ir
 from numba.core import cgutils
@@ -31,7 +31,7 @@ def call(context: Any, builder: Any, name: str, signature: Any, arguments: list[
     with cgutils.if_unlikely(
         builder, cgutils.is_null(builder, builder.load_atomic(slot, "acquire", 8))
     ):
-        builder.store_atomic(_ask(context, builder, name, signature), slot, "release", 8)
+        builder.store_atomic(_ask(context, builder, _Question(name, signature)), slot, "release", 8)
     convention, types = context.call_conv, (signature.return_type, signature.args)
     pointer = convention.get_function_type(*types).as_pointer()
     function = builder.inttoptr(builder.load_atomic(slot, "acquire", 8), pointer)
@@ -41,23 +41,36 @@ def call(context: Any, builder: Any, name: str, signature: Any, arguments: list[
     return result
 
 
-def _ask(context: Any, builder: Any, name: str, signature: Any) -> Any:
-    """Write a call to `_address`. An error in it, such as Ctrl-C, ends the kernel."""
+class _Question(NamedTuple):
+    """Is unpickled as its answer."""
+
+    name: str
+    signature: Any
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _address, tuple(self)
+
+
+def _ask(context: Any, builder: Any, question: _Question) -> Any:
+    """Write a call to `_address`. Ctrl-C is put off, as other threads may count on this kernel."""
     python = context.get_python_api(builder)
-    gil = python.gil_ensure()
-
-    def checked(answer: Any) -> Any:
-        with cgutils.if_unlikely(builder, cgutils.is_null(builder, answer)):
-            python.gil_release(gil)
-            context.call_conv.return_exc(builder)
-        return answer
-
-    question = checked(
-        python.unserialize(python.serialize_object(partial(_address, name, signature)))
-    )
-    answer = python.call_function_objargs(question, [])
-    python.decref(question)
-    address = python.long_as_voidptr(checked(answer))
+    interrupted = cgutils.alloca_once_value(builder, cgutils.false_bit)
+    gil, attempt = python.gil_ensure(), builder.append_basic_block()
+    builder.branch(attempt)
+    builder.position_at_end(attempt)
+    answer = python.unserialize(python.serialize_object(question))
+    with builder.if_then(cgutils.is_null(builder, answer)):
+        ctrl_c = python.get_c_object("PyExc_KeyboardInterrupt")
+        with builder.if_then(builder.icmp_unsigned("==", python.err_occurred(), ctrl_c)):
+            python.err_clear()
+            builder.store(cgutils.true_bit, interrupted)
+            builder.branch(attempt)
+        python.gil_release(gil)
+        context.call_conv.return_exc(builder)
+    with builder.if_then(builder.load(interrupted)):
+        kind = ir.FunctionType(ir.VoidType(), [])
+        builder.call(cgutils.get_or_insert_function(builder.module, kind, "PyErr_SetInterrupt"), [])
+    address = python.long_as_voidptr(answer)
     python.decref(answer)
     python.gil_release(gil)
     return builder.ptrtoint(address, cgutils.intp_t)
