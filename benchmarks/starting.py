@@ -28,7 +28,9 @@ def run(code: str, cache: str) -> float:
     """Give the seconds that a new process takes, with compiled code kept in `cache`."""
     environment = os.environ | {"NUMBA_CACHE_DIR": cache}
     start = time.perf_counter()
-    subprocess.run([sys.executable, "-c", code], env=environment, stdout=subprocess.PIPE, check=True)
+    subprocess.run(
+        [sys.executable, "-c", code], env=environment, stdout=subprocess.PIPE, check=True
+    )
     return time.perf_counter() - start
 
 

@@ -5,7 +5,7 @@ import numpy as np
 from reweigh.engine.corners import BOUND, EDGE, HIGH, LOW, bound_costs
 from reweigh.engine.criteria import UNREACHABLE, is_weight
 from reweigh.engine.intrinsics import bits_of, from_bits
-from reweigh.engine.jit import hot, inline, inner, unsigned, view
+from reweigh.engine.jit import hot, inline, inner, lazy, unsigned, view
 from reweigh.engine.state import Work
 
 CHUNK = 512  # whole columns are taken about this many bins at a time, to stay in the cache
@@ -123,6 +123,7 @@ def _rule_out(costs: np.ndarray) -> None:
         costs[i] = UNREACHABLE
 
 
+@lazy
 @inner
 def _drop_small_sides(
     work: Work, share: int, slot: int, start: int, stop: int, missing_left: int

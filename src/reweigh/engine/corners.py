@@ -24,7 +24,7 @@ from reweigh.engine.criteria import (
     Z,
 )
 from reweigh.engine.intrinsics import bits_of, from_bits
-from reweigh.engine.jit import inline, inner, relaxed
+from reweigh.engine.jit import inline, inner, lazy, relaxed
 
 BOUND_ERROR = 1e-12  # of a node's `scale`
 
@@ -33,6 +33,7 @@ BOUND_ERROR = 1e-12  # of a node's `scale`
 EDGE, BOUND, ALL_LOW, ALL_HIGH, LOW, HIGH = range(6)
 
 
+@lazy
 @inner
 def bound_costs(
     criterion: int,
@@ -106,6 +107,7 @@ def _box(
     return edge, min(least, _term(criterion, high, rest_low, own, weight))
 
 
+@lazy
 @relaxed
 def _price_pair(lanes: np.ndarray, count: int, own: float, weight: float) -> None:
     for b in range(count):
@@ -113,6 +115,7 @@ def _price_pair(lanes: np.ndarray, count: int, own: float, weight: float) -> Non
         lanes[EDGE, b] = lanes[BOUND, b] = cost
 
 
+@lazy
 @relaxed
 def _bound_pair(criterion: int, lanes: np.ndarray, count: int, own: float, weight: float) -> None:
     # A loop for each criterion, so that neither computes the other's terms.
@@ -129,6 +132,7 @@ def _pair(criterion: int, lanes: np.ndarray, b: int, own: float, weight: float) 
     lanes[EDGE, b], lanes[BOUND, b] = 2 * edge, 2 * least
 
 
+@lazy
 @relaxed
 def _sum_lanes(lanes: np.ndarray, count: int, n_channels: int) -> None:
     for lane in range(LOW):
@@ -140,6 +144,7 @@ def _sum_lanes(lanes: np.ndarray, count: int, n_channels: int) -> None:
             into[b] += part[b]
 
 
+@lazy
 @relaxed
 def _add_class(
     criterion: int, lanes: np.ndarray, count: int, shift: int, own: float, weight: float
@@ -174,6 +179,7 @@ def _information(part: float, whole: float) -> float:
     return part * (exponent + 2 * BITS_PER_NAT * atanh)
 
 
+@lazy
 @relaxed
 def _bound_error(
     lanes: np.ndarray,
@@ -198,6 +204,7 @@ def _bound_error(
             most_left[b], most_right[b] = max(most_left[b], left), max(most_right[b], right)
 
 
+@lazy
 @relaxed
 def _bound_squared(
     lanes: np.ndarray, count: int, moment: float, weight: float, unsplit: float
@@ -220,6 +227,7 @@ def _bound_squared(
         lanes[BOUND, b] = unsplit - gain
 
 
+@lazy
 @relaxed
 def _bound_hamming(
     lanes: np.ndarray, count: int, total: np.ndarray, unit: float, n_channels: int

@@ -7,7 +7,7 @@ from reweigh.engine.crew import GROWING, search_together
 from reweigh.engine.criteria import SQUARED
 from reweigh.engine.hashing import scramble
 from reweigh.engine.intrinsics import atomic_add
-from reweigh.engine.jit import inline, inner, kernel
+from reweigh.engine.jit import inline, inner, kernel, lazy
 from reweigh.engine.rows import divide, members_of, retag
 from reweigh.engine.search import choose, prepare
 from reweigh.engine.state import FIND_SPLITS, LEFT, NONE, RIGHT, TIE, Work, meet
@@ -183,6 +183,7 @@ def _is_worth_binning(work: Work, slot: int) -> bool:
     )
 
 
+@lazy
 @inner
 def _lend_histogram(work: Work, node: int, preferred: int) -> None:
     """Give a node a place in the pool: a free one, or else that of the smallest node waiting."""

@@ -3,7 +3,7 @@
 import numpy as np
 
 from reweigh.engine.intrinsics import AHEAD, prefetch
-from reweigh.engine.jit import hot, inline, signed, unsigned
+from reweigh.engine.jit import hot, inline, lazy, signed, unsigned
 from reweigh.engine.matrix import lower_bound
 from reweigh.engine.rows import amount, has_channel, members_of
 from reweigh.engine.state import NONE, Work
@@ -46,6 +46,7 @@ def update_histograms(work: Work, share: int, start: int, stop: int) -> None:
         _add_rows(work, share, members_of(work, smaller), -1, larger, start, stop)
 
 
+@lazy
 @hot
 def build(work: Work, share: int, node: int, start: int, stop: int) -> None:
     """Sum a node's rows afresh."""
@@ -58,6 +59,7 @@ def build(work: Work, share: int, node: int, start: int, stop: int) -> None:
     _add_rows(work, share, members_of(work, node), 1, node, start, stop)
 
 
+@lazy
 @hot
 def _add_rows(
     work: Work, share: int, rows: np.ndarray, sign: int, node: int, start: int, stop: int

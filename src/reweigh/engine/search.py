@@ -7,7 +7,7 @@ from reweigh.engine.corners import BOUND_ERROR
 from reweigh.engine.criteria import ERROR, HAMMING, UNREACHABLE
 from reweigh.engine.hashing import uniform
 from reweigh.engine.histogram import update_histograms
-from reweigh.engine.jit import hot, inline, inner, signed
+from reweigh.engine.jit import hot, inline, inner, lazy, signed
 from reweigh.engine.rows import has_channel
 from reweigh.engine.state import NONE, TIE, Work
 from reweigh.engine.sweep import NO_TARGET, sweep
@@ -34,6 +34,7 @@ def prepare(work: Work, slot: int, node: int) -> None:
         _draw_columns(work, node, search.allowed[slot])
 
 
+@lazy
 @inner
 def search_columns(work: Work, share: int, start: int, stop: int) -> None:
     """Search columns `start:stop`. Disjoint ranges may run at once."""
@@ -130,6 +131,7 @@ def _first_at_most(values: np.ndarray, limit: float) -> int:
     return start
 
 
+@lazy
 @inner
 def _draw_columns(work: Work, node: int, allowed: np.ndarray) -> None:
     """Choose `max_features` columns uniformly, by selection sampling."""

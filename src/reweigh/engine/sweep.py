@@ -11,7 +11,7 @@ from reweigh.engine.bounds import CHUNK, channels_of, price_lanes
 from reweigh.engine.corners import EDGE, HIGH, LOW
 from reweigh.engine.criteria import UNREACHABLE, is_weight, leaders, level_key, split_cost
 from reweigh.engine.histogram import build
-from reweigh.engine.jit import hot, inline, inner, unsigned
+from reweigh.engine.jit import hot, inline, inner, lazy, unsigned
 from reweigh.engine.matrix import value_at
 from reweigh.engine.rows import (
     amount,
@@ -28,6 +28,7 @@ from reweigh.engine.state import LEFT, NONE, RIGHT, TIE, Work
 NO_TARGET = -1.0
 
 
+@lazy
 @inner
 def sweep(work: Work, share: int, slot: int, column: int, target: float) -> float:
     """Search one column; splits that cost more than the ceiling may be passed over."""
@@ -88,7 +89,8 @@ def _sweep_bins(work: Work, share: int, slot: int, column: int, target: float) -
     return best
 
 
-@inline
+@lazy
+@inner
 def _sweep_small_node(work: Work, share: int, slot: int, column: int, target: float) -> float:
     node = work.search.node[slot]
     n_values, n_rows = list_all(work, share, node, column), len(members_of(work, node))
@@ -151,6 +153,7 @@ def _price_rows(work: Work, share: int, slot: int, rows: np.ndarray) -> None:
     price_lanes(work, share, slot, len(rows), False)
 
 
+@lazy
 @inner
 def _sweep_levels(work: Work, share: int, slot: int, column: int, target: float) -> float:
     """Order the levels and try each cut, which is exact for two classes and least squares."""

@@ -19,6 +19,8 @@ from numba.core.lowering import Lower
 
 from reweigh.engine.compiler.linking import Part
 
+_FIELDS = types.Array, types.Number, types.Boolean, types.UniTuple
+
 _steps: dict[tuple[Any, ...], Part] = {}
 
 
@@ -56,9 +58,11 @@ class Lowering(Lower):
     def lower_expr(self, result: Any, expr: Any) -> Any:
         lower = partial(super().lower_expr, result, expr)
         match expr.op:
-            case "call" if not expr.vararg and (function := self._built_in(expr.func)):
+            case "call" if function := self._plain_built_in(expr):
                 return self._step(function, expr.args, result, lower)
-            case "getattr" if not self._is(expr.value, types.Module):
+            case "getattr" if isinstance(result, _FIELDS) and not self._is(
+                expr.value, types.Module
+            ):
                 return self._step((expr.op, expr.attr), [expr.value], result, lower)
             case "getitem" if self._cannot_fail(expr.value, expr.index):
                 return self._step(expr.op, [expr.value, expr.index], result, lower)
@@ -99,9 +103,11 @@ class Lowering(Lower):
     def _is(self, variable: Any, *kinds: type) -> bool:
         return isinstance(self.typeof(variable.name), kinds)
 
-    def _built_in(self, variable: Any) -> Any:
-        function = getattr(self.typeof(variable.name), "typing_key", None)
-        return function if function in (len, range, slice) else None
+    def _plain_built_in(self, call: Any) -> Any:
+        function = getattr(self.typeof(call.func.name), "typing_key", None)
+        if function not in (len, range, slice) or call.vararg:
+            return None
+        return function if function is not len or self._is(call.args[0], types.Array) else None
 
     def _cannot_fail(self, array: Any, index: Any) -> bool:
         """Say whether a subscript is of an array, unchecked, by numbers and slices of step 1."""
