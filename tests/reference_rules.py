@@ -6,7 +6,7 @@ Its splits come from the fitted model, but only after an exhaustive search has f
 
 import numpy as np
 from reference import FLOOR, GRAIN, TIE, every_split, side_cost
-from scipy.special import erfc, erfinv, expit, softmax
+from scipy.special import erfc, erfinv, expit, log_expit, logsumexp
 
 from reweigh import AdaBoostClassifier, AdaBoostRegressor
 
@@ -127,10 +127,15 @@ def least_squares(audit, w, z):
     return sums[:, 0] / sums[:, 1]
 
 
+def exponential(s, exponent):
+    """Give weights in proportion to `s * exp(exponent)`, which in a long fit would underflow."""
+    return s * np.exp(exponent - np.max(exponent))
+
+
 def real(audit, y, s, rate):
     F, sign, delta = 0.0, 2 * y - 1, 0.5 / max(s.sum(), len(s))
     while True:
-        negative, positive = class_weights(audit, "z", s * np.exp(-sign * F), y).T
+        negative, positive = class_weights(audit, "z", exponential(s, -sign * F), y).T
         F = F + rate * np.log((positive + delta) / (negative + delta)) / 2
         yield F
 
@@ -138,7 +143,7 @@ def real(audit, y, s, rate):
 def gentle(audit, y, s, rate):
     F, sign = 0.0, 2.0 * y - 1
     while True:
-        F = F + rate * least_squares(audit, s * np.exp(-sign * F), sign)
+        F = F + rate * least_squares(audit, exponential(s, -sign * F), sign)
         yield F
 
 
@@ -147,14 +152,14 @@ def samme_r(audit, y, s, rate):
     while True:
         logs = np.log(class_weights(audit, "gini", w, y) + delta)
         h = (K - 1) * (logs - logs.mean(axis=1, keepdims=True))
-        F, w = F + rate * h, w * np.exp(-rate * h[np.arange(len(y)), y] / (K - 1))
+        F, w = F + rate * h, w / w.sum() * np.exp(-rate * h[np.arange(len(y)), y] / (K - 1))
         yield F if K > 2 else F[:, 1]
 
 
 def mada(audit, y, s, rate):
     F, sign = 0.0, 2 * y - 1
     while True:
-        w = s * np.minimum(1, np.exp(-sign * F))
+        w = exponential(s, np.minimum(0, -sign * F))
         h = 2 * class_weights(audit, "gini", w, y).argmax(axis=1) - 1
         error = np.average(h != sign, weights=w)
         F = F + rate * np.log((1 - error) / error) / 2 * h
@@ -165,15 +170,17 @@ def logit(audit, y, s, rate):
     K = y.max() + 1
     F = np.zeros((len(y), K))
 
-    def newton(t, p):
-        z = np.clip(np.where(t, 1 / p, -1 / (1 - p)), -3, 3)
-        return least_squares(audit, s * (t - p) / z, z)
+    def newton(t, odds):  # the log of p / (1 - p), from which neither is found by subtraction
+        sign = 2 * t - 1
+        z = sign / np.maximum(expit(sign * odds), 1 / 3)
+        return least_squares(audit, exponential(s, log_expit(-sign * odds)) / abs(z), z)
 
     while K == 2:
-        F = F + rate * newton(y, expit(2 * F[:, 0]))[:, None] / 2
+        F = F + rate * newton(y, 2 * F[:, 0])[:, None] / 2
         yield F[:, 0]
     while True:
-        f = np.transpose([newton(y == k, p) for k, p in enumerate(softmax(F, axis=1).T)])
+        rest = [logsumexp(np.delete(F, k, axis=1), axis=1) for k in range(K)]
+        f = np.transpose([newton(y == k, F[:, k] - rest[k]) for k in range(K)])
         F = F + rate * (K - 1) / K * (f - f.mean(axis=1, keepdims=True))
         yield F
 

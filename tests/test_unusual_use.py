@@ -107,3 +107,31 @@ def test_sparse_indices_outside_the_shape_are_refused(kind, index):
 def test_a_text_column_that_was_empty_in_training_may_hold_text_later(frame):
     model = AdaBoostClassifier().fit(frame([None] * 4), [0, 0, 1, 1])
     assert_array_equal(model.predict(frame(["a", None, "b", None])), [0, 0, 1, 1])
+
+
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [
+        (HMMBoostClassifier, {"max_iter": 127, "n_estimators": 127, "max_symbols": 127}),
+        (HMMBoostClassifier, {"n_restarts": 64, "n_states": 3, "max_iter": 2, "max_tokens": 100}),
+        (AdaBoostClassifier, {"n_estimators": 127, "max_depth": 127, "min_samples_leaf": 64}),
+    ],
+)
+def test_narrow_integers_are_as_good_as_pythons(kind, options):
+    X, y = blobs(200, 2)
+    X, narrow = X.round(), {name: np.int8(value) for name, value in options.items()}
+    first, second = (kind(random_state=0, **given).fit(X, y) for given in (options, narrow))
+    assert_array_equal(first.predict_proba(X), second.predict_proba(X))
+
+
+@pytest.mark.parametrize(("kind", "trained", "given"), [("M", "D", "ns"), ("m", "ns", "D")])
+def test_dates_are_the_same_labels_in_any_unit(kind, trained, given):
+    X, y = blobs(60, 2)
+    X, days = X.round(), y.astype(f"{kind}8[D]")
+    own, other = days.astype(f"{kind}8[{trained}]"), days.astype(f"{kind}8[{given}]")
+    team = HMMBoostClassifier(n_restarts=2, random_state=0).fit(X, own)
+    assert team.compare(X, other) == team.compare(X, own)
+    model = AdaBoostClassifier(n_estimators=3).fit(X, own)
+    assert_array_equal(model.margins(X, other), model.margins(X, own))
+    with pytest.raises(ValueError, match="lacks"):
+        model.margins(X, other + np.timedelta64(1, "h"))

@@ -180,3 +180,16 @@ def test_the_error_curve_takes_sequences_of_any_lengths():
     model = HMMBoostClassifier(n_restarts=2, random_state=0).fit(X, y)
     ax = plot.error_curve(model, X, [0, 1, 1, 1], ax=Figure().subplots())
     assert ax.lines[1].get_ydata()[-1] == 0.25
+
+
+@pytest.mark.parametrize(("largest", "unit"), [(1.79e308, 1e300), (1e-310, 1e-300)])
+def test_extreme_values_are_drawn_in_a_unit(model, ax, largest, unit):
+    far = X / abs(X).max() * largest
+    extreme = AdaBoostClassifier(n_estimators=20).fit(far, y)
+    usual = plot.decision_boundary(model, X, y, ax=Figure().subplots())
+    plot.decision_boundary(extreme, far, y, ax=ax)
+    assert (ax.images[0].get_array() == usual.images[0].get_array()).mean() > 0.999
+    assert np.abs(ax.collections[0].get_offsets()).max() == pytest.approx(largest / unit)
+    for drawn in ax, plot.feature_curve(extreme, 0, ax=Figure().subplots()):
+        drawn.figure.savefig(io.BytesIO())
+        assert f"units of {unit}".replace("+", "") in drawn.get_xlabel()

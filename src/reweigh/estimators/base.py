@@ -172,7 +172,9 @@ class BaseBoosting(Explaining, MetaEstimatorMixin, BaseEstimator):
         """Check the parameters, and return ours. A user's subclass may list more, or fewer."""
         self._validate_params()
         ours: Any = next(cls for cls in type(self).__mro__ if cls.__module__.startswith("reweigh."))
-        return {name: getattr(self, name) for name in ours._get_param_names()}
+        params = {name: getattr(self, name) for name in ours._get_param_names()}
+        # NumPy's narrow integers would overflow in arithmetic.
+        return params | {k: int(v) for k, v in params.items() if isinstance(v, np.integer)}
 
     def _sections(self) -> dict[str, Any]:
         """Give what a file must hold besides the model and its trees, by the document's names."""

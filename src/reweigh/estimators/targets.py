@@ -12,7 +12,7 @@ from sklearn.utils import check_array, column_or_1d
 from reweigh.engine.team import ALONE, Team
 from reweigh.model.model import Task
 from reweigh.tables import encode_labels
-from reweigh.tables.labels import refuse_hidden_gaps
+from reweigh.tables.labels import find_classes, refuse_hidden_gaps
 
 _LARGEST_NUMBER = 1e100
 
@@ -52,10 +52,9 @@ class Target:
             raise ValueError(f"{name} must have the same columns as {own}.")
         if self.task == "multilabel":
             return other
-        number = {label: k for k, label in enumerate(self.classes.tolist())}
-        if unseen := [label for label in other.classes.tolist() if label not in number]:
+        renumbered = find_classes(other.classes, self.classes)
+        if unseen := other.classes[renumbered < 0].tolist():
             raise ValueError(f"{name} has labels that {own} lacks: {unseen[:10]}.")
-        renumbered = np.array([number[label] for label in other.classes.tolist()])
         return replace(self, values=renumbered[other.values])
 
     def loss(self, scores: np.ndarray, weight: np.ndarray, team: Team = ALONE) -> float:

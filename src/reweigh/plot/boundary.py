@@ -9,7 +9,7 @@ from matplotlib.lines import Line2D
 from scipy.sparse import issparse
 
 from reweigh.estimators.targets import winners
-from reweigh.plot.canvas import axes, check_booster, class_colours, class_legend, literal
+from reweigh.plot.canvas import axes, check_booster, class_colours, class_legend, drawable, literal
 
 _PIXELS = 400  # along each side
 _MEAN_AREA, _LARGEST_AREA = 24, 600  # square points
@@ -40,10 +40,13 @@ def decision_boundary(
         raise ValueError("decision_boundary needs a row without a missing value.")
     rows, truth, weight = rows[placed], truth[placed], weight[placed]
 
-    margin = np.where(np.ptp(rows, axis=0), np.ptp(rows, axis=0) / 20, 1)
+    units, notes = zip(*map(drawable, rows.T), strict=True)
+    rows = rows / units
+    margin = [np.ptp(column) / 20 or abs(column[0]) / 2 or 1 for column in rows.T]
     low, high = rows.min(axis=0) - margin, rows.max(axis=0) + margin
     centres = low + (high - low) * ((np.arange(_PIXELS)[:, None] + 0.5) / _PIXELS)
-    grid = np.stack(np.meshgrid(*centres.T), axis=2).reshape(-1, 2)
+    with np.errstate(over="ignore"):  # the margin may lie beyond every float
+        grid = np.stack(np.meshgrid(*centres.T), axis=2).reshape(-1, 2) * units
     scores = model._ensemble.scores(grid, model.n_jobs) + model._model.base
     colours = to_rgba_array(class_colours(model.n_classes_))
     regions = colours[winners(scores, model.n_classes_).reshape(_PIXELS, _PIXELS)]
@@ -59,5 +62,7 @@ def decision_boundary(
     ax.scatter(across, up, np.maximum(area[order], 3), colours[truth[order]], **style)
     dots = [Line2D([], [], marker="o", linestyle="", color=colour) for colour in colours]
     class_legend(ax, dots, model.classes_)
-    ax.set(xlabel=literal(schema.name(0), 40), ylabel=literal(schema.name(1), 40))
+    ax.set(
+        xlabel=literal(schema.name(0), 40) + notes[0], ylabel=literal(schema.name(1), 40) + notes[1]
+    )
     return ax

@@ -34,6 +34,14 @@ def axes(ax: Axes | None, size: tuple[float, float] | None = None) -> Axes:
     return ax
 
 
+def drawable(values: np.ndarray) -> tuple[float, str]:
+    """Give a unit in which Matplotlib can lay out these numbers, and a note of it for the axis."""
+    largest = np.abs(values).max()
+    if largest == 0 or 1e-200 < largest < 1e200:
+        return 1.0, ""
+    return (1e300, " (in units of 1e300)") if largest > 1 else (1e-300, " (in units of 1e-300)")
+
+
 def literal(text: object, longest: int = 28) -> str:
     """Make a name or a label fit on one line, and keep Matplotlib from reading it as a formula."""
     shown = "".join(letter if letter.isprintable() else " " for letter in str(text))

@@ -9,7 +9,7 @@ from matplotlib.dates import ConciseDateFormatter
 from matplotlib.ticker import MaxNLocator
 
 from reweigh.explain.scorecard import Curve
-from reweigh.plot.canvas import GUIDE, axes, check_booster, literal, literals
+from reweigh.plot.canvas import GUIDE, axes, check_booster, drawable, literal, literals
 
 _MOST_BARS = 12
 _MOST_CLASSES = 5
@@ -113,6 +113,8 @@ def _steps(ax: Axes, curve: Curve, main: np.ndarray) -> list[Any]:
     hidden = np.count_nonzero(curve.thresholds == -np.inf)
     inner = curve.thresholds[hidden:] + float(curve.column.offset)
     inner = inner if len(inner) else np.zeros(1)
+    unit, note = drawable(inner)
+    inner = inner / unit
     margin = np.ptp(inner) / 8 or (86400 if curve.column.kind == "date" else abs(inner[0]) / 2 or 1)
     edges = np.concatenate([[inner[0] - margin], inner, [inner[-1] + margin]])
     points = curve.points[hidden:].reshape(-1, curve.missing.size)
@@ -127,7 +129,7 @@ def _steps(ax: Axes, curve: Curve, main: np.ndarray) -> list[Any]:
         ax.xaxis.set_major_formatter(ConciseDateFormatter(ax.xaxis.get_major_locator()))
     else:
         ax.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
-    ax.set_xlabel("seconds" if curve.column.kind == "duration" else "")
+    ax.set_xlabel("seconds" if curve.column.kind == "duration" else note.strip())
     ax.margins(x=0)
     return lines
 

@@ -51,6 +51,16 @@ def join_classes(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return encode_labels(both, both.size)[0]
 
 
+def find_classes(labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """Give each label's position among the classes, or -1."""
+    if labels.dtype.kind == classes.dtype.kind in "Mm":  # in Python, each unit has its own type
+        converted = labels.astype(classes.dtype)
+        exact = converted.astype(labels.dtype) == labels
+        labels = np.where(exact, converted, classes.dtype.type("NaT"))
+    number = {label: k for k, label in enumerate(classes.tolist())}
+    return np.array([number.get(label, -1) for label in labels.tolist()])
+
+
 def refuse_hidden_gaps(y: Any) -> None:
     """Refuse masked entries and NaT, which a cast would turn into ordinary numbers."""
     if np.ma.isMaskedArray(y):

@@ -24,6 +24,7 @@ from reweigh.model.document import Document
 from reweigh.model.forest import Forest
 from reweigh.model.restarts import Restarts, is_plain
 from reweigh.tables import encode_labels
+from reweigh.tables.labels import find_classes
 
 _COUNT = Interval(Integral, 1, None, closed="left")
 _AMOUNT = Interval(Real, 0, 1e100, closed="both")
@@ -162,8 +163,8 @@ class HMMBoostClassifier(BasePool):
         weight = np.ones(len(labels)) if given is None else given
         if not (sizes := np.bincount(labels, weight * tokens.sequences.lengths)).all():
             raise ValueError(f"The class {target.classes[sizes.argmin()]} has no tokens to learn.")
-        alphabet: list[Any] = tokens.commonest(self.max_symbols, weight)
-        n_steps, step, tell = n_classes * self.max_iter, count(1), monitor or (lambda *_: None)
+        alphabet: list[Any] = tokens.commonest(params["max_symbols"], weight)
+        n_steps, step, tell = n_classes * params["max_iter"], count(1), monitor or (lambda *_: None)
         sequences = tokens.encode(alphabet)
         trained = train_restarts(
             params,
@@ -171,15 +172,15 @@ class HMMBoostClassifier(BasePool):
             len(alphabet) + 1,
             labels,
             weight,
-            lambda: tell(next(step), n_steps + (self.n_estimators or 0)),
+            lambda: tell(next(step), n_steps + (params["n_estimators"] or 0)),
         )
-        shape = n_classes, int(self.n_restarts), int(self.n_states)
+        shape = n_classes, params["n_restarts"], params["n_states"]
         restarts = Restarts(alphabet, *shape, *(part.ravel().tolist() for part in trained[:2]))
 
         def read(X_val: Any) -> np.ndarray:
             return verdicts.pool_matrix(self._score(X_val, restarts, _models_of(restarts)))
 
-        schema = verdicts.pool_schema(target.classes, self.n_restarts)
+        schema = verdicts.pool_schema(target.classes, params["n_restarts"])
         votes, content = verdicts.pool_votes(trained.scores), sequences.hashes()[:, None]
         table = PoolTable(params, schema, votes, given, read, content)
         fitting = self._boost(
@@ -226,10 +227,9 @@ class HMMBoostClassifier(BasePool):
         """
         scores = self.score_sequences(X)
         found, labels = encode_labels(y, len(scores))
-        number = {label: k for k, label in enumerate(self.classes_.tolist())}
-        labels = np.array([number.get(label, -1) for label in found.tolist()])[labels]
+        labels = find_classes(found, self.classes_)[labels]
         if (labels < 0).all():
-            raise ValueError(f"y has none of the model's classes, {list(number)[:10]}.")
+            raise ValueError(f"y has none of the model's classes, {self.classes_[:10].tolist()}.")
         return self._compare(scores, labels)
 
     def _compare(self, scores: np.ndarray, labels: np.ndarray) -> dict[str, dict[str, float]]:
