@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from reweigh.engine.corners import BOUND, EDGE, HIGH, LOW, bound_costs
+from reweigh.engine.corners import BOUND, BOUND_ERROR, EDGE, HIGH, LOW, bound_costs
 from reweigh.engine.criteria import UNREACHABLE, is_weight
 from reweigh.engine.intrinsics import bits_of, from_bits
-from reweigh.engine.jit import hot, inline, inner, lazy, unsigned, view
-from reweigh.engine.state import Work
+from reweigh.engine.jit import hot, inline, inner, lazy, signed, unsigned, view
+from reweigh.engine.state import TIE, Work
 
 CHUNK = 512  # whole columns are taken about this many bins at a time, to stay in the cache
 
@@ -15,6 +15,23 @@ CHUNK = 512  # whole columns are taken about this many bins at a time, to stay i
 def channels_of(work: Work, slot: int) -> np.ndarray:
     """List the channels that the criterion reads, in one of the two nodes being searched."""
     return work.search.channels[slot, : work.search.n_channels[slot]]
+
+
+@inline
+def limits_sides(work: Work) -> bool:
+    """Say whether a split may be forbidden for leaving one side too small."""
+    return work.options.min_samples_leaf > 1 or work.options.min_weight_fraction_leaf > 0
+
+
+@inner
+def lower_ceiling(work: Work, slot: int, cost: float) -> None:
+    """Rule out all that costs more than some split does.
+
+    Threads may race here: whichever value stays is a true ceiling, so only speed can suffer.
+    """
+    ceiling = cost * (1 + TIE) + 2 * BOUND_ERROR * work.tree.nodes[work.search.node[slot]].scale
+    if ceiling < work.search.ceiling[slot]:
+        work.search.ceiling[slot] = ceiling
 
 
 @inner
@@ -59,7 +76,7 @@ def bound_bins(work: Work, share: int, slot: int, start: int, stop: int) -> floa
             price_lanes(work, share, slot, len(bound), has_mixed)
             if has_categories:
                 _pass_categories(work, lanes, start, end)
-            if work.options.min_samples_leaf > 1 or work.options.min_weight_fraction_leaf:
+            if limits_sides(work):
                 _drop_small_sides(work, share, slot, start, end, missing_left)
             least = min(least, _collect(lanes, bound, missing_left))
         start = end
@@ -157,3 +174,19 @@ def least_of(costs: np.ndarray) -> float:
     for i in range(len(costs)):
         least = min(least, bits_of(costs[i]))
     return from_bits(max(least, 0))
+
+
+@hot
+def first_at_most(values: np.ndarray, limit: float) -> int:
+    """Find the first of `values` that is at most `limit`, or their length."""
+    start = unsigned(0)
+    while start + unsigned(16) <= unsigned(len(values)):  # no early exit within a block: vectorised
+        found = False
+        for i in range(unsigned(16)):
+            found |= values[start + i] <= limit
+        if found:
+            break
+        start += unsigned(16)
+    while start < unsigned(len(values)) and values[start] > limit:
+        start += unsigned(1)
+    return signed(start)

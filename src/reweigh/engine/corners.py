@@ -87,7 +87,12 @@ def _term(criterion: int, own_left: float, rest_left: float, own: float, weight:
 @inline
 def _squared_gain(left_sum: float, left: float, total: float, weight: float) -> float:
     surplus = left_sum * weight - left * total
-    return surplus * surplus / (weight * (abs(left * (weight - left)) + 1e-14 * weight * weight))
+    return surplus * surplus * _gain_per_surplus(left, weight)
+
+
+@inline
+def _gain_per_surplus(left: float, weight: float) -> float:
+    return 1 / (weight * (abs(left * (weight - left)) + 1e-14 * weight * weight))
 
 
 @inline
@@ -213,17 +218,15 @@ def _bound_squared(
         light, heavy = lanes[LOW + 2 * WEIGHT, b], lanes[HIGH + 2 * WEIGHT, b]
         above, below = lanes[HIGH + 2 * ABOVE, b], lanes[HIGH + 2 * BELOW, b]
         least, most = lanes[LOW + 2 * ABOVE, b] - below, above - lanes[LOW + 2 * BELOW, b]
+        by_light, by_heavy = _gain_per_surplus(light, weight), _gain_per_surplus(heavy, weight)
+        # The gain grows with the left sum's distance from its share of the whole.
+        middle, half = (least + most) * (weight / 2), (most - least) * (weight / 2)
         gain = max(
-            max(
-                _squared_gain(least, light, moment, weight),
-                _squared_gain(most, light, moment, weight),
-            ),
-            max(
-                _squared_gain(least, heavy, moment, weight),
-                _squared_gain(most, heavy, moment, weight),
-            ),
+            by_light * (abs(middle - light * moment) + half) ** 2,
+            by_heavy * (abs(middle - heavy * moment) + half) ** 2,
         )
-        lanes[EDGE, b] = max(0.0, unsplit - _squared_gain(above - below, heavy, moment, weight))
+        surplus = (above - below) * weight - heavy * moment
+        lanes[EDGE, b] = max(0.0, unsplit - by_heavy * surplus * surplus)
         lanes[BOUND, b] = unsplit - gain
 
 

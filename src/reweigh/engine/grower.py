@@ -78,7 +78,12 @@ class Grower:
             columns,
             new_rows(columns, n_classes, n_weighed, n_channels, cover),
             new_sapling(_FIRST_ROOM, n_classes, n_channels, self.n_levels),
-            new_search(columns, new_pool(columns, options, n_channels), n_threads),
+            new_search(
+                columns,
+                new_pool(columns, options, n_channels),
+                n_threads,
+                n_classes < min(n_channels, 4),
+            ),
             progress,
         )
         self._progress = progress[0]
@@ -106,7 +111,9 @@ class Grower:
 
     def set_cells(self, signed: np.ndarray) -> None:
         """Start from a weight for each row and label, negative where the row lacks the label."""
-        weights.set_cells(self._work, signed, self._team.sum(np.abs(signed).sum()))
+        weights.set_cells(
+            self._work, np.ascontiguousarray(signed.T), self._team.sum(np.abs(signed).sum())
+        )
 
     def leaves(self) -> np.ndarray:
         """Give each row's leaf in the newest tree, or NONE if it was left out."""

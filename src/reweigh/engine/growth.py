@@ -5,10 +5,11 @@ import numpy as np
 from reweigh.engine.bounds import channels_of
 from reweigh.engine.crew import GROWING, search_together
 from reweigh.engine.criteria import SQUARED
+from reweigh.engine.dividing import divide, retag
 from reweigh.engine.hashing import scramble
 from reweigh.engine.intrinsics import atomic_add
 from reweigh.engine.jit import inline, inner, kernel, lazy
-from reweigh.engine.rows import divide, members_of, retag
+from reweigh.engine.rows import members_of
 from reweigh.engine.search import choose, prepare
 from reweigh.engine.state import FIND_SPLITS, LEFT, NONE, RIGHT, TIE, Work, meet
 from reweigh.engine.summary import EPS, summarise, weigh_leaves
@@ -49,8 +50,9 @@ def _plant(work: Work, seed: int) -> None:
     progress, root = work.progress[0], work.tree.nodes[0]
     progress.root_tag += progress.n_nodes
     if progress.root_tag > 2**30:  # tags have 32 bits
-        for row in range(len(work.rows.records)):
-            progress.root_tag = work.rows.records[row].tag = 0
+        for row in work.rows.active[: progress.n_active]:
+            work.rows.tag[row] = 0
+        progress.root_tag = 0
     progress.unfinished, progress.n_nodes, progress.n_open = True, 1, 0
     progress.parent, progress.larger, progress.smaller = NONE, 0, NONE
     for k in range(len(work.rows.total)):

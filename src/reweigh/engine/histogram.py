@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from reweigh.engine.intrinsics import AHEAD, prefetch
-from reweigh.engine.jit import hot, inline, lazy, signed, unsigned
+from reweigh.engine.intrinsics import AHEAD, add_four, prefetch
+from reweigh.engine.jit import hot, inline, inner, lazy, unsigned
 from reweigh.engine.matrix import lower_bound
 from reweigh.engine.rows import amount, has_channel, members_of
 from reweigh.engine.state import NONE, Work
 
-_SUMS_IN_CACHE = 100_000  # wide tables are summed in equal strips of columns, at most this large
+SUMS_IN_CACHE = 100_000  # wide tables are summed in equal strips of columns, at most this large
 
 
 @hot
@@ -60,46 +60,104 @@ def build(work: Work, share: int, node: int, start: int, stop: int) -> None:
 
 
 @lazy
-@hot
+@inner
 def _add_rows(
     work: Work, share: int, rows: np.ndarray, sign: int, node: int, start: int, stop: int
 ) -> None:
     """Add `sign` times the rows' weights to a node's histogram or, for 0, their pending changes."""
-    columns, records = work.columns, work.rows.records
+    first_bin = work.columns.first_bin
     histogram = work.search.histograms[work.tree.nodes[node].histogram]
-    n_classes, extra = work.rows.n_classes, work.rows.extra
-    added = work.search.left[share]
+    if work.columns.matrix.sparse:
+        _add_sparse(work, share, rows, sign, histogram, start, stop)
+        return
+    by_fours = work.search.fours.size > 0 and sign != 0
+    by_fours &= len(rows) * (stop - start) > 2 * (first_bin[stop] - first_bin[start])
+    while start < stop:
+        n_bins = first_bin[stop] - first_bin[start]
+        n_strips = 1 + n_bins * (4 if by_fours else len(histogram)) // SUMS_IN_CACHE
+        end = lower_bound(first_bin, start + 1, stop, first_bin[start] + n_bins // n_strips)
+        if by_fours:
+            _add_by_fours(work, share, rows, sign, histogram, start, end)
+        else:
+            _add_dense(work, rows, sign, histogram, start, end)
+        start = end
+
+
+@hot
+def _add_dense(
+    work: Work, rows: np.ndarray, sign: int, histogram: np.ndarray, start: int, stop: int
+) -> None:
+    columns = work.columns
+    for i in range(len(rows)):
+        _prefetch_row(work, rows, i, sign, start, stop)
+        codes = columns.row_codes[rows[i]]
+        for part in range(_count_parts(work, sign)):
+            channel, weight = _part(work, rows, i, sign, part)
+            sums = histogram[channel]
+            for j in range(unsigned(start), unsigned(stop)):
+                sums[unsigned(columns.first_bin[j]) + codes[j]] += weight
+
+
+@lazy
+@hot
+def _add_by_fours(
+    work: Work,
+    share: int,
+    rows: np.ndarray,
+    sign: int,
+    histogram: np.ndarray,
+    start: int,
+    stop: int,
+) -> None:
+    """Sum four channels at a time, side by side, where one instruction adds a row to a bin."""
+    columns, fours = work.columns, work.search.fours[share]
+    first, last = columns.first_bin[start], columns.first_bin[stop]
+    for k in range(0, len(histogram), 4):
+        for i in range(len(rows)):
+            _prefetch_row(work, rows, i, sign, start, stop)
+            row, codes = rows[i], columns.row_codes[rows[i]]
+            pair = _in_channel(work, row, k), _in_channel(work, row, k + 1)
+            amounts = (*pair, _in_channel(work, row, k + 2), _in_channel(work, row, k + 3))
+            for j in range(unsigned(start), unsigned(stop)):
+                b = unsigned(columns.first_bin[j] - first) + codes[j]
+                add_four(fours, unsigned(4) * b, amounts)
+        for lane in range(min(4, len(histogram) - k)):
+            sums = histogram[k + lane, first:last]
+            for b in range(len(sums)):
+                sums[b] += sign * fours[unsigned(4 * b + lane)]
+        for b in range(4 * (last - first)):
+            fours[b] = 0
+
+
+@lazy
+@hot
+def _add_sparse(
+    work: Work,
+    share: int,
+    rows: np.ndarray,
+    sign: int,
+    histogram: np.ndarray,
+    start: int,
+    stop: int,
+) -> None:
+    """A row counts as all zeros, but for the entries that it stores."""
+    columns, matrix, added = work.columns, work.columns.matrix, work.search.left[share]
     for k in range(len(histogram)):
         added[k] = 0
-    strip_start = start
-    while strip_start < stop:
-        n_bins = columns.first_bin[stop] - columns.first_bin[strip_start]
-        n_strips = 1 + n_bins * len(histogram) // _SUMS_IN_CACHE
-        limit = columns.first_bin[strip_start] + n_bins // n_strips
-        strip_stop = lower_bound(columns.first_bin, strip_start + 1, stop, limit)
-        if columns.matrix.sparse:
-            strip_stop = stop
-        for i in range(len(rows)):
-            row, later = signed(rows[i]), signed(rows[min(i + AHEAD, len(rows) - 1)])
-            _prefetch_row(work, later, strip_start, strip_stop)
-            if sign:
-                prefetch(records, later)
-                channel, weight = signed(records[row].label), sign * amount(records[row].weight)
-            else:
-                channel, weight = signed(work.rows.changed_label[i]), work.rows.change[i]
-            paired = sign != 0 and extra.shape[1] > 0 and not columns.matrix.sparse
-            if paired:  # one pass over the row's bins serves two channels
-                own, other, more = histogram[channel], histogram[n_classes], sign * extra[row, 0]
-                for j in range(unsigned(strip_start), unsigned(strip_stop)):
-                    b = unsigned(columns.first_bin[j]) + columns.row_codes[unsigned(row), j]
-                    own[b] += weight
-                    other[b] += more
-            else:
-                _add_row(work, added, row, weight, histogram, channel, strip_start, strip_stop)
-            for e in range(signed(paired), extra.shape[1] if sign else 0):
-                weight, channel = sign * extra[row, e], n_classes + e
-                _add_row(work, added, row, weight, histogram, channel, strip_start, strip_stop)
-        strip_start = strip_stop
+    for i in range(len(rows)):
+        later = matrix.row_start[rows[min(i + AHEAD, len(rows) - 1)]]
+        prefetch(matrix.entry_column, later)
+        prefetch(columns.entry_bin, later)
+        end = matrix.row_start[rows[i] + 1]
+        first_entry = lower_bound(matrix.entry_column, matrix.row_start[rows[i]], end, start)
+        for part in range(_count_parts(work, sign)):
+            channel, weight = _part(work, rows, i, sign, part)
+            sums, entry = histogram[channel], first_entry
+            added[channel] += weight
+            while entry < end and matrix.entry_column[entry] < stop:
+                sums[columns.entry_bin[entry]] += weight
+                sums[columns.zero_bin[matrix.entry_column[entry]]] -= weight
+                entry += 1
     for k in range(len(histogram)):
         if added[k]:
             for b in columns.zero_bin[start:stop]:
@@ -107,41 +165,36 @@ def _add_rows(
 
 
 @inline
-def _prefetch_row(work: Work, row: int, start: int, stop: int) -> None:
-    columns = work.columns
-    if work.rows.extra.shape[1]:
-        prefetch(work.rows.extra[unsigned(row)], 0)
-    if columns.matrix.sparse:
-        prefetch(columns.matrix.entry_column, columns.matrix.row_start[row])
-        prefetch(columns.entry_bin, columns.matrix.row_start[row])
-    else:
-        codes = columns.row_codes[unsigned(row)]
-        prefetch(codes, start)
-        prefetch(codes, (start + stop) >> 1)
-        prefetch(codes, stop - 1)
+def _count_parts(work: Work, sign: int) -> int:
+    return 1 + work.rows.extra.shape[1] if sign else 1
 
 
 @inline
-def _add_row(
-    work: Work,
-    added: np.ndarray,
-    row: int,
-    weight: int,
-    histogram: np.ndarray,
-    channel: int,
-    start: int,
-    stop: int,
-) -> None:
-    columns, sums = work.columns, histogram[unsigned(channel)]
-    if not columns.matrix.sparse:
-        for j in range(unsigned(start), unsigned(stop)):
-            sums[unsigned(columns.first_bin[j]) + columns.row_codes[unsigned(row), j]] += weight
-        return
-    # A sparse row counts as all zeros, through `added`, but for the entries that it stores.
-    added[channel] += weight
-    entry_column, end = columns.matrix.entry_column, columns.matrix.row_start[row + 1]
-    entry = lower_bound(entry_column, columns.matrix.row_start[row], end, start)
-    while entry < end and entry_column[entry] < stop:
-        sums[columns.entry_bin[entry]] += weight
-        sums[columns.zero_bin[entry_column[entry]]] -= weight
-        entry += 1
+def _part(work: Work, rows: np.ndarray, i: int, sign: int, part: int) -> tuple[int, int]:
+    """Give one of the channels that the i-th row adds to, and what it adds."""
+    if part:
+        return unsigned(work.rows.n_classes + part - 1), sign * work.rows.extra[rows[i], part - 1]
+    weight = sign * amount(work.rows.weight[rows[i]]) if sign else work.rows.change[i]
+    return unsigned(work.rows.label[rows[i]]), weight
+
+
+@inline
+def _in_channel(work: Work, row: int, channel: int) -> int:
+    rows, extra = work.rows, channel - work.rows.n_classes
+    if extra < 0:
+        return amount(rows.weight[unsigned(row)]) * (rows.label[unsigned(row)] == channel)
+    return rows.extra[unsigned(row), unsigned(extra)] if extra < rows.extra.shape[1] else 0
+
+
+@inline
+def _prefetch_row(work: Work, rows: np.ndarray, i: int, sign: int, start: int, stop: int) -> None:
+    row = rows[unsigned(min(i + AHEAD, len(rows) - 1))]
+    if sign:
+        prefetch(work.rows.weight, row)
+        if work.rows.extra.shape[1]:
+            prefetch(work.rows.extra[row], 0)
+    prefetch(work.rows.label, row)
+    codes = work.columns.row_codes[row]
+    prefetch(codes, start)
+    prefetch(codes, (start + stop) >> 1)
+    prefetch(codes, stop - 1)

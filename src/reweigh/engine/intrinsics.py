@@ -71,6 +71,21 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
 
 
 @intrinsic
+def add_four(_: Any, array: Any, index: Any, amounts: Any) -> Any:
+    """Add a tuple of four integers to `array[index : index + 4]`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector = ir.Constant(ir.VectorType(ir.IntType(64), 4), ir.Undefined)
+        for lane, item in enumerate(cgutils.unpack_tuple(builder, arguments[2], 4)):
+            vector = builder.insert_element(vector, item, cgutils.int32_t(lane))
+        address = _address(context, builder, signature, arguments)
+        address = builder.bitcast(address, vector.type.as_pointer())
+        builder.store(builder.add(builder.load(address, align=8), vector), address, align=8)
+
+    return types.void(array, index, types.UniTuple(types.int64, 4)), generate
+
+
+@intrinsic
 def call_back(_: Any, address: Any, first: Any, second: Any) -> Any:
     """Call the C function of two integers that is at an address."""
 

@@ -15,7 +15,7 @@ from reweigh.engine.jit import inline, kernel, signed, unsigned
 from reweigh.engine.matrix import prefetch_cell, value_at
 from reweigh.engine.room import new_sapling, new_search
 from reweigh.engine.rows import amount, holds
-from reweigh.engine.search import bound_columns, choose, prepare, sweep_columns
+from reweigh.engine.search import bound_share, choose, prepare, sweep_share
 from reweigh.engine.shared_bins import first_above
 from reweigh.engine.state import Work
 from reweigh.engine.threads import blocks, thread_map
@@ -148,7 +148,7 @@ def _survey(work: Work) -> bool:
     search, mixed = work.search, work.columns.bin_mixed
     for slot in range(2):
         prepare(work, slot, -slot)  # the root, and NONE
-    bound_columns(work, 0, 0, len(work.columns.categorical))
+    bound_share(work, 0)
     for b in range(len(mixed)):
         if mixed[b] and search.bound[0, b] <= search.ceiling[0]:
             for k in search.channels[0, : search.n_channels[0]]:
@@ -156,7 +156,7 @@ def _survey(work: Work) -> bool:
                     return False
     for b in range(len(mixed)):
         mixed[b] = False
-    sweep_columns(work, 0, 0, len(work.columns.categorical))
+    sweep_share(work, 0)
     choose(work, 0)
     return True
 
@@ -189,9 +189,12 @@ def _cut_bins(
             width += _floats_between(low[b], top[b]) // unsigned(n_parts)
         begins, started = unsigned(0), False
         for at in range(start, stop):
-            prefetch(rows.records, order[min(at + AHEAD, stop - 1)])
-            if holds(work, node, order[min(at + AHEAD // 2, stop - 1)]):
-                prefetch_cell(matrix, order[min(at + AHEAD // 2, stop - 1)], column)
+            prefetch(rows.tag, order[min(at + AHEAD, stop - 1)])
+            soon = order[min(at + AHEAD // 2, stop - 1)]
+            if holds(work, node, soon):
+                prefetch_cell(matrix, soon, column)
+                prefetch(rows.weight, soon)
+                prefetch(rows.label, soon)
             row = order[at]
             if not holds(work, node, row):
                 continue
@@ -204,7 +207,7 @@ def _cut_bins(
                 ends[0, part] = value
             ends[1, part] = value
             sums[0, part] += 1
-            sums[1 + rows.records[row].label, part] += amount(rows.records[row].weight)
+            sums[1 + rows.label[row], part] += amount(rows.weight[row])
             for e in range(rows.extra.shape[1]):
                 sums[1 + rows.n_classes + e, part] += rows.extra[row, e]
     return part + 1

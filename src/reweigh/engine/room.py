@@ -6,7 +6,9 @@ from reweigh.engine import crew
 from reweigh.engine.bounds import CHUNK
 from reweigh.engine.columns import Columns
 from reweigh.engine.corners import LOW
-from reweigh.engine.state import NODE, ROW, Options, Rows, Sapling, Search
+from reweigh.engine.histogram import SUMS_IN_CACHE
+from reweigh.engine.lanes import LANES, aligned_empty
+from reweigh.engine.state import NODE, Options, Rows, Sapling, Search
 
 _CELLS_PER_THREAD = 20_000  # a thread with less to do only gets in the way
 _POOL_BYTES = 1 << 27
@@ -20,7 +22,9 @@ def new_rows(
     return Rows(
         n_classes=n_classes,
         weighed=np.arange(n_weighed),
-        records=np.zeros(n_rows, ROW),
+        weight=np.empty(n_rows),
+        label=np.empty(n_rows, np.uint16),
+        tag=np.empty(n_rows, np.int32),
         extra=np.ones((n_rows, n_channels - n_classes), np.int64),
         target=np.empty(n_rows),
         cover=np.empty(0) if cover is None else np.ascontiguousarray(cover),
@@ -32,7 +36,6 @@ def new_rows(
         members=np.empty(n_rows, np.uint32),
         changed=np.empty(n_rows, np.uint32),
         change=np.empty(n_rows, np.int64),
-        changed_label=np.empty(n_rows, np.uint16),
         codes=np.empty(n_rows, np.uint16),
         route=np.empty(np.diff(columns.first_bin).max() + 1, np.uint8),
     )
@@ -58,8 +61,13 @@ def new_pool(columns: Columns, options: Options, n_channels: int) -> np.ndarray:
     return np.zeros((n_histograms, n_channels, len(columns.bin_top)), np.int64)
 
 
-def new_search(columns: Columns, histograms: np.ndarray, n_threads: int) -> Search:
-    """Make room for searching a pool of histograms, and share the columns among threads."""
+def new_search(
+    columns: Columns, histograms: np.ndarray, n_threads: int, by_fours: bool = False
+) -> Search:
+    """Make room for searching a pool of histograms, and share the columns among threads.
+
+    `by_fours` is whether a row adds to so many of the channels that they are summed four at a time.
+    """
     n_histograms, n_channels, n_bins = histograms.shape
     n_rows, n_columns = columns.matrix.n_rows, columns.matrix.n_columns
     most_bins = int(np.diff(columns.first_bin).max())
@@ -70,7 +78,10 @@ def new_search(columns: Columns, histograms: np.ndarray, n_threads: int) -> Sear
         (load[:-1] + load[1:]) / 2, np.linspace(0, load[-1], n_shares + 1)
     )
     chunk = (CHUNK + most_bins + 8) // 8 * 8
-    longest_list = max(n_rows + 1, most_bins)
+    longest_list = max(n_rows, most_bins) + LANES
+    strip_blocks = 1 + 4 * min(n_bins, SUMS_IN_CACHE // 4 + most_bins) // LANES
+    fours = aligned_empty(np.int64, n_shares, strip_blocks * by_fours).reshape(n_shares, -1)
+    fours.fill(0)
     return Search(
         histograms=histograms,
         holder=np.empty(n_histograms, np.int64),
@@ -80,15 +91,20 @@ def new_search(columns: Columns, histograms: np.ndarray, n_threads: int) -> Sear
         allowed=np.ones((2, n_columns), bool),
         bound=np.empty((2, n_bins)),
         ceiling=np.empty(2),
-        swept=np.empty((2, n_columns), np.int64),
-        swept_stop=np.empty((n_shares, crew.SPACING), np.int64),
+        contenders=np.empty((2, n_columns), np.int64),
+        list_stop=np.empty((n_shares, crew.SPACING), np.int64),
         cost=np.empty((2, n_columns)),
         share_start=share_start,
         left=np.empty((n_shares, n_channels + crew.SPACING), np.int64),
+        after=np.empty((n_shares, n_channels + crew.SPACING), np.int64),
         listed=np.empty((n_shares, longest_list), np.uint32),
         listed_key=np.empty((n_shares, longest_list)),
-        wanted=np.empty((n_shares, most_bins + 64), bool),
-        running=np.empty((n_shares, chunk), np.int64),
+        candidates=np.empty((n_shares, most_bins + 64), np.int64),
+        candidate_stop=np.empty((n_shares, most_bins + 64), np.int64),
+        candidate_cost=np.empty((n_shares, most_bins + 64)),
+        wanted=np.zeros((n_shares, most_bins + 64), bool),
+        fours=fours,
+        running=np.empty((n_shares, chunk + n_channels), np.int64),
         lanes=np.empty((n_shares, LOW + 2 * n_channels, chunk)),
-        signals=np.zeros((3 + n_shares) * crew.SPACING, np.int64),
+        signals=np.zeros((crew.N_SHARED_SIGNALS + n_shares) * crew.SPACING, np.int64),
     )

@@ -2,12 +2,10 @@
 
 import numpy as np
 
-from reweigh.engine.bounds import bound_bins, least_of
-from reweigh.engine.corners import BOUND_ERROR
+from reweigh.engine.bounds import bound_bins, first_at_most, least_of, lower_ceiling
 from reweigh.engine.criteria import ERROR, HAMMING, UNREACHABLE
 from reweigh.engine.hashing import uniform
-from reweigh.engine.histogram import update_histograms
-from reweigh.engine.jit import hot, inline, inner, lazy, signed
+from reweigh.engine.jit import inline, inner, lazy, signed
 from reweigh.engine.rows import has_channel
 from reweigh.engine.state import NONE, TIE, Work
 from reweigh.engine.sweep import NO_TARGET, sweep
@@ -29,55 +27,48 @@ def prepare(work: Work, slot: int, node: int) -> None:
             count += 1
     search.n_channels[slot] = count
     search.ceiling[slot] = UNREACHABLE / 2
-    _lower_ceiling(work, slot, _worst_acceptable(work, node))
+    lower_ceiling(work, slot, _worst_acceptable(work, node))
     if work.options.max_features < work.columns.matrix.n_columns:
         _draw_columns(work, node, search.allowed[slot])
 
 
 @lazy
 @inner
-def search_columns(work: Work, share: int, start: int, stop: int) -> None:
-    """Search columns `start:stop`. Disjoint ranges may run at once."""
-    update_histograms(work, share, start, stop)
-    if not work.progress[0].meeting:  # shards must first add up their histograms
-        bound_columns(work, share, start, stop)
-        sweep_columns(work, share, start, stop)
-
-
-@inner
-def bound_columns(work: Work, share: int, start: int, stop: int) -> None:
-    """Bound the cost in each bin, and lower the ceilings to the best edges."""
-    for slot in range(2):
-        node = work.search.node[slot]
-        if node != NONE and work.tree.nodes[node].binned:
-            _lower_ceiling(work, slot, bound_bins(work, share, slot, start, stop))
-
-
-@inner
-def sweep_columns(work: Work, share: int, start: int, stop: int) -> None:
-    """Find the least cost in each column that the bounds have left in the running."""
+def bound_share(work: Work, share: int) -> None:
+    """Bound the costs in a share's columns, and list the columns that may have the best split."""
     search, columns = work.search, work.columns
+    start, stop = search.share_start[share], search.share_start[share + 1]
     for slot in range(2):
-        node, cost, bound = search.node[slot], search.cost[slot], search.bound[slot]
-        if node == NONE:
-            continue
-        column = at = start
-        while column < stop:
-            if work.tree.nodes[node].binned:
+        node, column, at = search.node[slot], start, start
+        binned = node != NONE and work.tree.nodes[node].binned
+        if binned:
+            lower_ceiling(work, slot, bound_bins(work, share, slot, start, stop))
+        while node != NONE and column < stop:
+            if binned:
                 first, last = columns.first_bin[column], columns.first_bin[stop]
-                b = first + _first_at_most(bound[first:last], search.ceiling[slot])
+                b = first + first_at_most(search.bound[slot, first:last], search.ceiling[slot])
                 if b == last:
                     break
                 column = signed(columns.bin_column[b])
-            if search.allowed[slot, column]:
-                search.swept[slot, at], cost[at] = (
-                    column,
-                    sweep(work, share, slot, column, NO_TARGET),
-                )
-                _lower_ceiling(work, slot, cost[at])
-                at += 1
-            column += 1
-        search.swept_stop[share, slot] = at
+            search.contenders[slot, at] = column
+            at, column = at + search.allowed[slot, column], column + 1
+        search.list_stop[share, slot] = at
+
+
+@inner
+def sweep_share(work: Work, share: int) -> None:
+    """Find the least cost in each column that a share has listed."""
+    for slot in range(2):
+        for at in range(work.search.share_start[share], work.search.list_stop[share, slot]):
+            sweep_contender(work, share, slot, at)
+
+
+@inline
+def sweep_contender(work: Work, share: int, slot: int, at: int) -> None:
+    """Find the least cost in one of the listed columns, using a share's room."""
+    search = work.search
+    search.cost[slot, at] = sweep(work, share, slot, search.contenders[slot, at], NO_TARGET)
+    lower_ceiling(work, slot, search.cost[slot, at])
 
 
 @inner
@@ -87,16 +78,16 @@ def choose(work: Work, slot: int) -> None:
     record, cost, starts = work.tree.nodes[node], search.cost[slot], search.share_start
     best, record.column = UNREACHABLE, NONE
     for share in range(len(starts) - 1):
-        best = min(best, least_of(cost[starts[share] : search.swept_stop[share, slot]]))
+        best = min(best, least_of(cost[starts[share] : search.list_stop[share, slot]]))
     if best > _worst_acceptable(work, node):
         return
     target, share = best * (1 + TIE), 0
-    while least_of(cost[starts[share] : search.swept_stop[share, slot]]) > target:
+    while least_of(cost[starts[share] : search.list_stop[share, slot]]) > target:
         share += 1
     at = starts[share]
     while cost[at] > target:
         at += 1
-    gain = record.unsplit - sweep(work, 0, slot, search.swept[slot, at], target)
+    gain = record.unsplit - sweep(work, 0, slot, search.contenders[slot, at], target)
     record.gain = gain if gain > TIE * record.unsplit else 0.0
 
 
@@ -105,30 +96,6 @@ def _worst_acceptable(work: Work, node: int) -> float:
     if work.options.criterion == ERROR or work.options.criterion == HAMMING:
         return work.tree.nodes[node].unsplit * (1 - _LEAST_ERROR_GAIN)
     return UNREACHABLE / 4
-
-
-@inner
-def _lower_ceiling(work: Work, slot: int, cost: float) -> None:
-    """Threads may race here: whichever value stays is a true ceiling, so only speed can suffer."""
-    ceiling = cost * (1 + TIE) + 2 * BOUND_ERROR * work.tree.nodes[work.search.node[slot]].scale
-    if ceiling < work.search.ceiling[slot]:
-        work.search.ceiling[slot] = ceiling
-
-
-@hot
-def _first_at_most(values: np.ndarray, limit: float) -> int:
-    """Find the first of `values` that is at most `limit`, or their length."""
-    start = 0
-    while start < len(values):  # blocks without an early exit are vectorised
-        block, found = values[start : start + 128], 0
-        for i in range(len(block)):
-            found += block[i] <= limit
-        if found:
-            break
-        start += len(block)
-    while start < len(values) and values[start] > limit:
-        start += 1
-    return start
 
 
 @lazy

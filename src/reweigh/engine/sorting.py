@@ -3,10 +3,12 @@
 import numpy as np
 
 from reweigh.engine.intrinsics import AHEAD, bits_of, from_bits, prefetch
-from reweigh.engine.jit import inner, kernel
+from reweigh.engine.jit import inline, inner, kernel, lazy, signed, unsigned
+from reweigh.engine.lanes import LANES, load, repeat, store, where
 
 _INT64_MAX = 2**63 - 1
 _NAN = 0x7FF8 << 48  # the bits of a NaN that sorts last
+_FEWEST_RANKED, _MOST_RANKED = 4, 512
 
 
 def sort_values(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -73,9 +75,36 @@ def _unpack(
     return moves < values.size
 
 
+@lazy
 @inner
-def sort_by_key(keys: np.ndarray, items: np.ndarray, count: int) -> None:
-    """Shell-sort the first `count` of `keys` and `items` together, by key and then by item."""
+def sort_by_key(keys: np.ndarray, items: np.ndarray, count: int, room: np.ndarray) -> None:
+    """Sort the first `count` of `keys` and of the ascending `items` together, and stably.
+
+    `keys` is longer by LANES. `room` has four lines of floats, of at least 512.
+    """
+    if not _FEWEST_RANKED <= count <= _MOST_RANKED:
+        _shell_sort(keys, items, count)
+        return
+    # Comparing every pair in vectors is quicker than guessing at branches.
+    ranks, n_equal, old_keys, old_items = room[0], room[1], room[2], room[3]
+    for start in range(0, count, LANES):
+        own, below = load(keys[start:]), repeat(0.0)
+        for j in range(count):
+            below = where(own > keys[j], below + 1.0, below)
+        store(ranks[start:], below)
+        store(old_keys[start:], own)
+        store(n_equal[start:], 0.0)
+    for i in range(count):
+        old_items[i] = items[i]
+    for i in range(count):
+        rank = unsigned(signed(ranks[i]))
+        at = rank + unsigned(signed(n_equal[rank]))
+        keys[at], items[at] = old_keys[i], signed(old_items[i])
+        n_equal[rank] += 1
+
+
+@inline
+def _shell_sort(keys: np.ndarray, items: np.ndarray, count: int) -> None:
     gap = 1
     while gap * 8 < count:
         gap = 3 * gap + 1

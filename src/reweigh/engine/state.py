@@ -19,18 +19,13 @@ from reweigh.engine.jit import inline
 
 NONE = -1
 RIGHT, LEFT = 0, 1
+LEFT_OUT = 2**31 - 1  # the tag of a row without weight
 TIE = 1e-12  # costs within this relative distance are equal
 
 
 def _record(**fields: type) -> np.dtype:
     return np.dtype(list(fields.items()), align=True)
 
-
-ROW = _record(
-    weight=np.float64,  # in its class's units; 0 leaves the row out
-    label=np.int32,
-    tag=np.int32,  # which node holds it; see `Node.tag`
-)
 
 NODE = _record(
     start=np.int64,  # its rows are `members[start:stop]`
@@ -96,7 +91,9 @@ class Rows(Bundle):
 
     n_classes: int
     weighed: np.ndarray  # the numbers of all the channels but the row count
-    records: np.ndarray  # (rows,) ROW
+    weight: np.ndarray  # (rows,) in its class's units
+    label: np.ndarray  # (rows,) uint16
+    tag: np.ndarray  # (rows,) int32: which node holds it; see `NODE`
     extra: np.ndarray  # (rows, channels - classes) int64
     target: np.ndarray  # (rows,) for least squares
     cover: np.ndarray  # (rows,) sample weights; empty when all are 1
@@ -108,7 +105,6 @@ class Rows(Bundle):
     members: np.ndarray  # (rows,) uint32, grouped by node and ascending within each
     changed: np.ndarray  # (rows,) uint32; doubles as room for dividing a node
     change: np.ndarray  # (rows,) int64, for each of `changed`
-    changed_label: np.ndarray  # (rows,) uint16: spares a look at the rows' scattered records
     codes: np.ndarray  # (rows,) uint16: room for one sparse column, made dense
     route: np.ndarray  # (most bins in a column,) room for each bin's way at a split
 
@@ -137,14 +133,19 @@ class Search(Bundle):
     allowed: np.ndarray  # (2, columns)
     bound: np.ndarray  # (2, bins) at most the cost of any split in or just after the bin
     ceiling: np.ndarray  # (2,) at least the cost of the best split, and of all that tie with it
-    swept: np.ndarray  # (2, columns) each share lists, from its first place, the columns it swept
+    contenders: np.ndarray  # (2, columns) each share lists its own from its first place
     cost: np.ndarray  # (2, columns) the least in each of those
-    swept_stop: np.ndarray  # (shares, 2 and padding) where those lists end
+    list_stop: np.ndarray  # (shares, 2 and padding) where those lists end
     share_start: np.ndarray  # (shares + 1,) columns
-    left: np.ndarray  # (shares, channels and padding) int64
+    left: np.ndarray  # (shares, channels and padding) int64: the sums that a sweep has passed
+    after: np.ndarray  # the same, once it has passed the rows that were last priced
     listed: np.ndarray  # (shares, rows) uint32
     listed_key: np.ndarray  # (shares, rows) float64
-    wanted: np.ndarray  # (shares, most bins in a column) bool
+    candidates: np.ndarray  # (shares, most bins in a column) the bins that a sweep visits
+    candidate_stop: np.ndarray  # where the rows of each end in `listed`
+    candidate_cost: np.ndarray  # the least in each
+    wanted: np.ndarray  # (shares, most bins in a column) bool; all false between uses
+    fours: np.ndarray  # (shares, 4 * bins in a strip) int64; all 0 between uses
     running: np.ndarray  # (shares, chunk) int64
     lanes: np.ndarray  # (shares, lanes, chunk) float64; see `corners`
     signals: np.ndarray  # see `crew`

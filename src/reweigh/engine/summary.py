@@ -3,7 +3,7 @@
 import numpy as np
 
 from reweigh.engine.criteria import ABOVE, BELOW, HAMMING, SQUARED, WEIGHT, Z, split_cost
-from reweigh.engine.jit import hot, inline, inner
+from reweigh.engine.jit import inline, inner, lazy, relaxed
 from reweigh.engine.rows import members_of
 from reweigh.engine.state import ADD_LEAVES, ADD_TALLIES, NONE, TIE, Work, meet
 
@@ -34,22 +34,38 @@ def summarise(work: Work, parent: int) -> None:
         heavier = NONE
 
 
-@hot
+@inline
 def _tally(work: Work, node: int, tally: np.ndarray, with_targets: bool) -> None:
-    rows, members = work.rows, members_of(work, node)
-    cover = 0.0 if len(rows.cover) else len(members)
-    for row in members[: len(members) if len(rows.cover) else 0]:
-        cover += rows.cover[row]
-    moment, square, highest, lowest = 0.0, 0.0, -np.inf, np.inf
+    tally[COUNT] = tally[COVER] = len(members_of(work, node))
+    tally[MOMENT] = tally[SQUARE] = 0.0
+    tally[HIGHEST] = tally[NEGATED_LOWEST] = -np.inf
+    if len(work.rows.cover):
+        tally[COVER] = _cover(work, node)
     if with_targets and work.options.criterion == SQUARED:
-        anchor = _rough_mean(work, node)
-        for row in members:
-            target = rows.target[row]
-            part = rows.extra[row, 0] * (target - anchor)
-            moment, square = moment + part, square + part * (target - anchor)
-            highest = target if target > highest else highest
-            lowest = target if target < lowest else lowest
-    tally[COUNT], tally[COVER], tally[MOMENT], tally[SQUARE] = len(members), cover, moment, square
+        _tally_targets(work, node, tally)
+
+
+@lazy
+@relaxed
+def _cover(work: Work, node: int) -> float:
+    cover = 0.0
+    for row in members_of(work, node):
+        cover += work.rows.cover[row]
+    return cover
+
+
+@lazy
+@relaxed
+def _tally_targets(work: Work, node: int, tally: np.ndarray) -> None:
+    rows, anchor, members = work.rows, _rough_mean(work, node), members_of(work, node)
+    moment, square, highest, lowest = 0.0, 0.0, -np.inf, np.inf
+    for i in range(len(members)):
+        target = rows.target[members[i]]
+        part = rows.extra[members[i], 0] * (target - anchor)
+        moment, square = moment + part, square + part * (target - anchor)
+        highest = target if target > highest else highest
+        lowest = target if target < lowest else lowest
+    tally[MOMENT], tally[SQUARE] = moment, square
     tally[HIGHEST], tally[NEGATED_LOWEST] = highest, -lowest
 
 
@@ -116,8 +132,8 @@ def weigh_leaves(work: Work) -> None:
         if _is_rough(work, node):  # a tiny error sets a large alpha, so it needs all its digits
             any_rough = True
             for row in members_of(work, node):
-                member = work.rows.records[row]
-                weight[member.label] += member.weight * unit[member.label]
+                label = work.rows.label[row]
+                weight[label] += work.rows.weight[row] * unit[label]
     if any_rough:
         meet(work, ADD_LEAVES, n_nodes)
     for node in range(n_nodes):

@@ -7,21 +7,21 @@ first split that costs no more, and records that split in the node.
 
 import numpy as np
 
-from reweigh.engine.bounds import CHUNK, channels_of, price_lanes
-from reweigh.engine.corners import EDGE, HIGH, LOW
+from reweigh.engine.bounds import (
+    CHUNK,
+    channels_of,
+    first_at_most,
+    least_of,
+    limits_sides,
+    lower_ceiling,
+)
 from reweigh.engine.criteria import UNREACHABLE, is_weight, leaders, level_key, split_cost
 from reweigh.engine.histogram import build
 from reweigh.engine.jit import hot, inline, inner, lazy, unsigned
+from reweigh.engine.listing import extreme_value, list_all, list_candidates
 from reweigh.engine.matrix import value_at
-from reweigh.engine.rows import (
-    amount,
-    extreme_value,
-    has_channel,
-    list_all,
-    list_wanted,
-    members_of,
-    value_bins,
-)
+from reweigh.engine.pricing import price_rows
+from reweigh.engine.rows import amount, has_channel, members_of, value_bins
 from reweigh.engine.sorting import sort_by_key
 from reweigh.engine.state import LEFT, NONE, RIGHT, TIE, Work
 
@@ -47,46 +47,58 @@ def sweep(work: Work, share: int, slot: int, column: int, target: float) -> floa
 def _sweep_bins(work: Work, share: int, slot: int, column: int, target: float) -> float:
     columns, search, node = work.columns, work.search, work.search.node[slot]
     first, stop = value_bins(work, column)
-    bound, ceiling = search.bound[slot], search.ceiling[slot]
-    wanted, keys = search.wanted[share, : stop - first + 1], search.listed_key[share]
-    wanted[stop - first] = False  # missing values have no order
-    from_bin, to_bin = stop, first
-    for b in range(first, stop):
-        wanted[b - first] = False
-        if bound[b] <= ceiling and _has_rows(work, slot, b):
-            wanted[b - first] = columns.bin_mixed[b]
-            from_bin, to_bin = min(from_bin, b), b + 1
-    n_listed = list_wanted(work, share, node, column, wanted)
+    bins = search.candidates[share, : _find_candidates(work, share, slot, first, stop)]
+    list_candidates(work, share, node, column, bins)
+    stops, least = search.candidate_stop[share], search.candidate_cost[share]
     has_missing = columns.has_missing[column] and _has_rows(work, slot, stop)
     best = UNREACHABLE
     for way in range(1 + has_missing):
         missing = way if has_missing else NONE
         _clear(work, share)
         _add_bins(work, share, slot, stop, stop + way)
-        summed, at = first, 0
-        for b in range(from_bin, to_bin):
-            if bound[b] > ceiling or not _has_rows(work, slot, b):
+        summed = first
+        for c in range(len(bins)):
+            b, at, cost = bins[c], stops[c - 1] if c else 0, UNREACHABLE
+            if search.bound[slot, b] > search.ceiling[slot]:
                 continue
-            _add_bins(work, share, slot, summed, b + 1 - wanted[b - first])
+            _add_bins(work, share, slot, summed, b + 1 - columns.bin_mixed[b])
             summed = b + 1
-            if wanted[b - first]:
-                end = at
-                while end < n_listed and keys[end] == b - first:
-                    end += 1
-                best = min(best, _sweep_rows(work, share, slot, column, at, end, missing, target))
-                if best <= target:
-                    return best
-                at = end
-            best = min(best, _cost(work, share, slot))
-            if best <= target:
-                above = b + 1
-                while not _has_rows(work, slot, above):
-                    above += 1
-                low = extreme_value(work, node, column, b, -1)
-                high = extreme_value(work, node, column, above, 1)
-                _record(work, share, node, column, _threshold(low, high), missing)
-                return best
+            if columns.bin_mixed[b]:
+                cost = _sweep_rows(work, share, slot, column, at, stops[c], missing, target)
+                if cost <= target:
+                    return cost
+            cost = min(cost, _cost(work, share, slot))
+            if cost <= target:
+                _record_edge(work, share, slot, column, b, missing)
+                return cost
+            least[c], best = min(least[c], cost), min(best, cost)
+    for c in range(len(bins)):  # so that a second sweep goes straight to the best bin
+        search.bound[slot, bins[c]] = least[c]
     return best
+
+
+@hot
+def _find_candidates(work: Work, share: int, slot: int, b: int, stop: int) -> int:
+    """List the bins from `b` on that have rows and are not ruled out, and count them."""
+    search, count = work.search, 0
+    bound, ceiling = search.bound[slot], search.ceiling[slot]
+    while b < stop:
+        if bound[b] > ceiling:
+            b += first_at_most(bound[b:stop], ceiling)
+        else:
+            search.candidates[share, count], search.candidate_cost[share, count] = b, UNREACHABLE
+            b, count = b + 1, count + _has_rows(work, slot, b)
+    return count
+
+
+@inline
+def _record_edge(work: Work, share: int, slot: int, column: int, b: int, missing: int) -> None:
+    node, above = work.search.node[slot], b + 1
+    while not _has_rows(work, slot, above):
+        above += 1
+    low = extreme_value(work, node, column, b, -1)
+    high = extreme_value(work, node, column, above, 1)
+    _record(work, share, node, column, _threshold(low, high), missing)
 
 
 @lazy
@@ -114,43 +126,43 @@ def _sweep_rows(
     work: Work, share: int, slot: int, column: int, at: int, end: int, missing: int, target: float
 ) -> float:
     """Move listed rows `at:end` to the left one by one, trying the splits between them."""
-    listed, matrix = work.search.listed[share, at:end], work.columns.matrix
-    best, ceiling = UNREACHABLE, work.search.ceiling[slot]
-    edge = work.search.lanes[share, EDGE]
-    for i in range(len(listed)):
-        if i % CHUNK == 0:
-            _price_rows(work, share, slot, listed[i : i + CHUNK])
-        _add_row(work, share, listed[i])
-        if edge[i % CHUNK] > ceiling or i + 1 == len(listed):
-            continue
-        cost = _cost(work, share, slot)
-        if cost < best:
-            # Values are fetched only now, as they are rarely in the cache.
-            low = value_at(matrix, listed[i], column)
-            high = value_at(matrix, listed[i + 1], column)
-            if low != high:
-                best = cost
-                if best <= target:
-                    node = work.search.node[slot]
-                    _record(work, share, node, column, _threshold(low, high), missing)
-                    break
+    search, matrix, node = work.search, work.columns.matrix, work.search.node[slot]
+    best = UNREACHABLE
+    for start in range(at, end, CHUNK):
+        count, listed = min(CHUNK, end - start), search.listed[share, start:]
+        rough = price_rows(work, share, slot, start, count)[: end - start - 1]
+        if target == NO_TARGET:
+            _try_cheapest(work, slot, column, listed, rough)
+        added = 0
+        i = first_at_most(rough, search.ceiling[slot])
+        while i < len(rough):
+            for row in listed[added : i + 1]:
+                _add_row(work, share, row)
+            added, cost = i + 1, _cost(work, share, slot)
+            if cost < best:
+                # Values are fetched only now, as they are rarely in the cache.
+                low = value_at(matrix, listed[i], column)
+                high = value_at(matrix, listed[i + 1], column)
+                if low != high:
+                    if cost <= target:
+                        _record(work, share, node, column, _threshold(low, high), missing)
+                        return cost
+                    best = cost
+                    lower_ceiling(work, slot, cost)
+            i = added + first_at_most(rough[added:], search.ceiling[slot])
+        for k in range(work.tree.sums.shape[1]):
+            search.left[share, k] = search.after[share, k]
     return best
 
 
-@inner
-def _price_rows(work: Work, share: int, slot: int, rows: np.ndarray) -> None:
-    """Put in lane EDGE the rough cost after each of the next rows, taken as bins of one value."""
-    lanes, records, n_classes = work.search.lanes[share], work.rows.records, work.rows.n_classes
-    for c, k in enumerate(channels_of(work, slot)):
-        so_far, unit = work.search.left[share, k], work.rows.unit[k]
-        low, high = lanes[LOW + 2 * c], lanes[HIGH + 2 * c]
-        for i in range(len(rows)):
-            if k < n_classes:
-                so_far += amount(records[rows[i]].weight) * (records[rows[i]].label == k)
-            else:
-                so_far += work.rows.extra[rows[i], k - n_classes]
-            low[i] = high[i] = so_far * unit
-    price_lanes(work, share, slot, len(rows), False)
+@inline
+def _try_cheapest(work: Work, slot: int, column: int, rows: np.ndarray, rough: np.ndarray) -> None:
+    """Lower the ceiling to the cheapest split if it is allowed, to spare the way down to it."""
+    least, matrix = least_of(rough), work.columns.matrix
+    if 0 < least < work.search.ceiling[slot] and not limits_sides(work):
+        i = first_at_most(rough, least)
+        if value_at(matrix, rows[i], column) != value_at(matrix, rows[i + 1], column):
+            lower_ceiling(work, slot, least)
 
 
 @lazy
@@ -169,7 +181,7 @@ def _sweep_levels(work: Work, share: int, slot: int, column: int, target: float)
                 key = level_key(criterion, histogram, b, unit, channels, channels[c])
                 bins[count], keys[count] = b, np.rint(key * 2.0**40)  # so that near ties are ties
                 count += 1
-        sort_by_key(keys, bins, count)
+        sort_by_key(keys, bins, count, work.search.lanes[share])
         _clear(work, share)
         for cut in range(count):
             _add_bins(work, share, slot, bins[cut], bins[cut] + 1)
@@ -255,7 +267,7 @@ def _add_bins(work: Work, share: int, slot: int, first: int, stop: int) -> None:
 
 @inline
 def _add_row(work: Work, share: int, row: int) -> None:
-    record, left = work.rows.records[row], work.search.left[share]
-    left[unsigned(record.label)] += amount(record.weight)
+    left = work.search.left[share]
+    left[work.rows.label[row]] += amount(work.rows.weight[row])
     for e in range(work.rows.extra.shape[1]):
         left[work.rows.n_classes + e] += work.rows.extra[row, e]

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from reweigh.engine.criteria import ABOVE, BELOW
+from reweigh.engine.criteria import ABOVE, BELOW, WEIGHT
 from reweigh.engine.intrinsics import AHEAD, bits_of, from_bits, prefetch
-from reweigh.engine.jit import inline, kernel, relaxed
+from reweigh.engine.jit import inline, kernel, relaxed, unsigned
 from reweigh.engine.rows import amount, members_of
-from reweigh.engine.state import NONE, Rows, Work
+from reweigh.engine.state import LEFT_OUT, NONE, Rows, Work
 
 FLOOR = 2.0**-52  # as in scikit-learn, no weight falls below this unless it began at 0
 _FRESH_UNIT, _COARSEST_UNIT, _LARGEST_SUM = 2.0**-60, 2.0**-57, 2.0**62
@@ -15,12 +15,16 @@ _FRESH_UNIT, _COARSEST_UNIT, _LARGEST_SUM = 2.0**-60, 2.0**-57, 2.0**62
 @kernel
 def set_classes(work: Work, labels: np.ndarray, weight: np.ndarray, total: float) -> None:
     """Start from the weights `weight / total`; rows of weight 0 are left out."""
-    rows = _restart(work)
+    rows = _restart(work, weight)
     for row in range(len(weight)):
-        own = _units(weight[row], total)
-        _enter(work, row, labels[row], own)
-        if own and own < rows.lightest[labels[row]]:
-            rows.lightest[labels[row]] = own
+        rows.weight[row] = _units(weight[row], total)
+    for row in range(len(weight)):
+        rows.label[row] = labels[row]
+    for row in rows.active[: work.progress[0].n_active]:
+        own, label = rows.weight[row], rows.label[row]
+        rows.total[label] += amount(own)
+        if own < rows.lightest[label]:
+            rows.lightest[label] = own
 
 
 @kernel
@@ -46,7 +50,7 @@ def _deviations(
 ) -> tuple[float, float]:
     mean = spread = 0.0
     for row in range(len(weight)):
-        share = max(weight[row] * (1 / total), FLOOR)
+        share = _at_least(weight[row] * (1 / total), FLOOR)
         part = share * (target[row] * (1 / unit) - centre) if weight[row] else 0.0
         mean, spread = mean + part, spread + abs(part)
     return mean, spread
@@ -63,56 +67,74 @@ def set_targets(
     spread: float,
 ) -> None:
     """Start from weighted targets, which in the given unit have this mean and mean deviation."""
-    rows, progress = _restart(work), work.progress[0]
+    rows, progress = _restart(work, weight), work.progress[0]
     progress.target_unit, progress.centre = unit, centre
     rows.unit[BELOW] = rows.unit[ABOVE] = _FRESH_UNIT * spread
+    # Short loops, each over few arrays, are vectorised.
+    all_weight = both = above = 0
     for row in range(len(weight)):
-        rows.extra[row, 0] = amount(_units(weight[row], total))
         rows.target[row] = target[row] * (1 / unit) if weight[row] else 0.0
-        deviation = rows.target[row] - centre
-        own = max(1.0, rows.extra[row, 0] * abs(deviation) * (1 / spread)) if weight[row] else 0.0
-        _enter(work, row, deviation > 0, own)
+    for row in range(len(weight)):
+        rows.extra[row, 0] = units = amount(_units(weight[row], total))
+        all_weight += units
+    for row in range(len(weight)):
+        units, deviation = _units(weight[row], total), rows.target[row] - centre
+        own = _at_least(units * abs(deviation) * (1 / spread), 1.0) if units else 0.0
+        rows.weight[row] = own
+        both, above = both + amount(own), above + (amount(own) if deviation > 0 else 0)
+    for row in range(len(weight)):
+        rows.label[row] = rows.target[row] > centre
+    rows.total[BELOW], rows.total[ABOVE], rows.total[WEIGHT] = both - above, above, all_weight
 
 
 @kernel
 def set_cells(work: Work, cells: np.ndarray, total: float) -> None:
-    """Start from a weight for each row and label, negative where the row lacks the label."""
-    rows = _restart(work)
-    for row in range(len(cells)):
-        own = 0.0
-        for k in range(cells.shape[1]):
-            cell = _units(abs(cells[row, k]), total)
-            rows.extra[row, k] = amount(cell) if cells[row, k] > 0 else -amount(cell)
-            own += cell
-        _enter(work, row, 0, own)
+    """Start from a weight for each label and row, negative where the row lacks the label."""
+    rows = _restart(work, cells[0])
+    for row in range(cells.shape[1]):
+        rows.weight[row], rows.label[row] = 0.0, 0
+    for start in range(0, cells.shape[1], 1024):  # a block of `extra` stays in the cache
+        for k in range(len(cells)):
+            lead = 0
+            for row in range(unsigned(start), unsigned(min(start + 1024, cells.shape[1]))):
+                cell = _units(abs(cells[k, row]), total)
+                rows.extra[row, k] = part = amount(cell) if cells[k, row] > 0 else -amount(cell)
+                rows.weight[row] += cell
+                lead += part
+            rows.total[1 + k] += lead
+    all_weight = 0
+    for row in range(cells.shape[1]):
+        all_weight += amount(rows.weight[row])
+    rows.total[0] = all_weight
 
 
 @inline
 def _units(weight: float, total: float) -> float:
-    return max(weight / total, FLOOR) / _FRESH_UNIT if weight > 0 else 0.0
+    return _at_least(weight * (1 / total), FLOOR) * (1 / _FRESH_UNIT) if weight > 0 else 0.0
 
 
 @inline
-def _restart(work: Work) -> Rows:
-    rows, progress = work.rows, work.progress[0]
+def _at_least(value: float, least: float) -> float:
+    return value if value > least else least
+
+
+@inline
+def _restart(work: Work, weight: np.ndarray) -> Rows:
+    """Forget all the weights, and note which rows will have one."""
+    rows, progress, n_active = work.rows, work.progress[0], 0
+    for row in range(len(weight)):
+        n_active += weight[row] != 0
+    if not n_active == progress.n_active == len(weight):
+        at = 0
+        for row in range(len(weight)):
+            rows.tag[row], rows.active[at] = 0 if weight[row] else LEFT_OUT, row
+            at += weight[row] != 0
     for k in range(len(rows.total)):
-        rows.unit[k], rows.total[k] = _FRESH_UNIT, 0
+        rows.unit[k], rows.total[k] = _FRESH_UNIT, 0 if k < len(rows.weighed) else n_active
     for k in range(rows.n_classes):
         rows.lightest[k] = np.inf
-    progress.n_active, progress.n_changed, progress.target_unit = 0, NONE, 1.0
+    progress.n_active, progress.n_changed, progress.target_unit = n_active, NONE, 1.0
     return rows
-
-
-@inline
-def _enter(work: Work, row: int, label: int, weight: float) -> None:
-    rows, progress = work.rows, work.progress[0]
-    rows.records[row].weight, rows.records[row].label = weight, label
-    if weight:
-        rows.total[label] += amount(weight)
-        for e in range(rows.extra.shape[1]):
-            rows.total[rows.n_classes + e] += rows.extra[row, e]
-        rows.active[progress.n_active] = row
-        progress.n_active += 1
 
 
 @kernel
@@ -142,17 +164,17 @@ def scale_weights(work: Work, factor: np.ndarray) -> None:
             continue
         members = members_of(work, node)
         for i in range(len(members)):
-            prefetch(rows.records, members[min(i + AHEAD, len(members) - 1)])
-            record = rows.records[members[i]]
-            k = record.label
-            weight = max(record.weight * factor[node, k], FLOOR / rows.unit[k])
-            change = amount(weight) - amount(record.weight)
-            record.weight = weight
+            later, row = members[min(i + AHEAD, len(members) - 1)], members[i]
+            prefetch(rows.weight, later)
+            prefetch(rows.label, later)
+            k = rows.label[row]
+            weight = max(rows.weight[row] * factor[node, k], FLOOR / rows.unit[k])
+            change = amount(weight) - amount(rows.weight[row])
+            rows.weight[row] = weight
             rows.total[k] += change
             if weight < rows.lightest[k]:
                 rows.lightest[k] = weight
-            rows.changed[count], rows.change[count] = members[i], change
-            rows.changed_label[count] = k
+            rows.changed[count], rows.change[count] = row, change
             count += change != 0
     progress.n_changed = count
 

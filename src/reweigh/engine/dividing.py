@@ -1,0 +1,82 @@
+"""Dividing a node's rows between its children."""
+
+import numpy as np
+
+from reweigh.engine.intrinsics import AHEAD, prefetch
+from reweigh.engine.jit import hot, inner, signed, unsigned, view
+from reweigh.engine.matrix import lower_bound, prefetch_cell, value_at
+from reweigh.engine.rows import members_of, value_bins
+from reweigh.engine.state import LEFT, NONE, RIGHT, Work
+
+_LOOK = 2  # a route: this bin's rows go both ways
+
+
+@hot
+def divide(work: Work, node: int) -> int:
+    """Put the rows that go left at a node's split before the others, and count them."""
+    record = work.tree.nodes[node]
+    route, codes = _routes(work, node), _codes(work, record.column)
+    members = members_of(work, node)
+    left, right = work.rows.members[record.start :], work.rows.changed
+    n_left = n_right = unsigned(0)
+    for row in members:
+        way = unsigned(route[codes[row]])
+        if way == _LOOK:
+            value = value_at(work.columns.matrix, row, record.column)
+            way = unsigned(value <= record.threshold)
+        left[n_left] = right[n_right] = row
+        n_left += way
+        n_right += unsigned(1) - way
+    behind = left[signed(n_left) :]
+    for i in range(signed(n_right)):
+        behind[i] = right[i]
+    return signed(n_left)
+
+
+@view
+def _routes(work: Work, node: int) -> np.ndarray:
+    columns, record, route = work.columns, work.tree.nodes[node], work.rows.route
+    first, stop = value_bins(work, record.column)
+    if columns.categorical[record.column]:
+        for b in range(first, stop):
+            side = work.tree.level_side[node, int(columns.bin_top[b])]
+            route[b - first] = RIGHT if side == NONE else side
+    else:
+        cut = lower_bound(columns.bin_top, first, stop, record.threshold)
+        for code in range(stop - first):
+            route[code] = code < cut - first
+        if cut < stop and columns.bin_top[cut] == record.threshold:
+            route[cut - first] = LEFT
+        elif cut < stop and columns.bin_mixed[cut]:
+            route[cut - first] = _LOOK
+            rows = columns.order[columns.bin_start[cut] : columns.bin_start[cut + 1]]
+            if 8 * len(members_of(work, node)) > len(work.rows.tag):
+                for row in rows:
+                    prefetch_cell(columns.matrix, row, record.column)
+    route[stop - first] = record.missing == LEFT
+    return route
+
+
+@view
+def _codes(work: Work, column: int) -> np.ndarray:
+    """Give every row's bin within a column."""
+    columns, codes = work.columns, work.rows.codes
+    if not columns.matrix.sparse:
+        return columns.column_codes[column]
+    first = columns.first_bin[column]
+    zero = columns.zero_bin[column] - first
+    for row in range(len(codes)):
+        codes[row] = zero
+    for b in range(first, columns.first_bin[column + 1]):
+        for row in columns.order[columns.bin_start[b] : columns.bin_start[b + 1]]:
+            codes[row] = b - first
+    return codes
+
+
+@inner
+def retag(work: Work, node: int) -> None:
+    """Mark a node's rows as its own."""
+    tags, members, tag = work.rows.tag, members_of(work, node), work.tree.nodes[node].tag
+    for i in range(len(members)):
+        prefetch(tags, members[min(i + AHEAD, len(members) - 1)])
+        tags[members[i]] = tag

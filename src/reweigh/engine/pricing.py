@@ -1,0 +1,100 @@
+"""Rough costs of the splits between listed rows, which leave few to be worked out exactly."""
+
+import numpy as np
+
+from reweigh.engine.bounds import channels_of, price_lanes
+from reweigh.engine.corners import EDGE, HIGH, LOW
+from reweigh.engine.criteria import GINI, TINY, UNREACHABLE
+from reweigh.engine.jit import hot, inline, lazy, relaxed, view
+from reweigh.engine.rows import amount
+from reweigh.engine.state import Work
+
+_FEWEST_PRICED = 4  # rows
+
+
+@view
+def price_rows(work: Work, share: int, slot: int, start: int, count: int) -> np.ndarray:
+    """Give the cost after each of some listed rows, to within BOUND_ERROR or else 0.
+
+    This also sets `search.after` to the sums left of the last.
+    """
+    search, rows = work.search, work.search.listed[share, start : start + count]
+    left, after, rough = search.left[share], search.after[share], search.lanes[share, EDGE, :count]
+    for k in range(len(work.rows.total)):
+        after[k] = left[k] + (0 if k < len(work.rows.weighed) else count)
+    if work.options.criterion == GINI and len(channels_of(work, slot)) > 2:
+        _price_by_squares(work, share, slot, rows)
+    else:
+        _fill_lanes(work, share, slot, rows)
+        if count < _FEWEST_PRICED:
+            for i in range(count):
+                rough[i] = 0.0
+        else:
+            price_lanes(work, share, slot, count, False)
+    if not work.tree.nodes[search.node[slot]].binned:  # then the values are at hand
+        _rule_out_ties(rough, search.listed_key[share, start:])
+    return rough
+
+
+@hot
+def _fill_lanes(work: Work, share: int, slot: int, listed: np.ndarray) -> None:
+    """Take each row as a bin of one value."""
+    lanes, after, rows = work.search.lanes[share], work.search.after[share], work.rows
+    channels = channels_of(work, slot)
+    for c in range(len(channels)):
+        k, low, high = channels[c], lanes[LOW + 2 * c], lanes[HIGH + 2 * c]
+        so_far, unit = after[k], rows.unit[k]
+        for i in range(len(listed) if k < rows.n_classes else 0):
+            so_far += amount(rows.weight[listed[i]]) * (rows.label[listed[i]] == k)
+            low[i] = high[i] = so_far * unit
+        for i in range(len(listed) if k >= rows.n_classes else 0):
+            so_far += rows.extra[listed[i], k - rows.n_classes]
+            low[i] = high[i] = so_far * unit
+        after[k] = so_far
+
+
+@lazy
+@relaxed
+def _price_by_squares(work: Work, share: int, slot: int, listed: np.ndarray) -> None:
+    """Gini needs only each side's weight and sum of squares, however many classes there are.
+
+    Each side grows from its own end, so that nothing is subtracted.
+    """
+    search, node = work.search, work.search.node[slot]
+    after, side, rough = search.after[share], search.running[share], search.lanes[share, EDGE]
+    weight, squares = _weigh_side(work, slot, after)
+    for i in range(len(listed)):
+        weight, squares = _join(work, after, listed[i], weight, squares)
+        rough[i] = weight - squares / weight
+    for k in channels_of(work, slot):
+        side[k] = work.tree.sums[node, k] - after[k]
+    weight, squares = _weigh_side(work, slot, side)
+    for i in range(len(listed) - 1, -1, -1):
+        rough[i] += weight - squares / (weight + TINY)
+        weight, squares = _join(work, side, listed[i], weight, squares)
+
+
+@inline
+def _weigh_side(work: Work, slot: int, sums: np.ndarray) -> tuple[float, float]:
+    weight = squares = 0.0
+    for k in channels_of(work, slot):
+        own = sums[k] * work.rows.unit[k]
+        weight, squares = weight + own, squares + own * own
+    return weight, squares
+
+
+@inline
+def _join(
+    work: Work, sums: np.ndarray, row: int, weight: float, squares: float
+) -> tuple[float, float]:
+    k, added = work.rows.label[row], amount(work.rows.weight[row])
+    own, more = sums[k] * work.rows.unit[k], added * work.rows.unit[k]
+    sums[k] += added
+    return weight + more, squares + more * (2 * own + more)
+
+
+@lazy
+@hot
+def _rule_out_ties(rough: np.ndarray, values: np.ndarray) -> None:
+    for i in range(len(rough)):
+        rough[i] = UNREACHABLE if values[i] == values[i + 1] else rough[i]
