@@ -8,6 +8,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from reweigh.engine.jit import kernel
 from reweigh.engine.team import ALONE, Team
 from reweigh.learners.protocol import Fit, Learner, Member, Say, Step, draw_seed
 from reweigh.model.model import StopReason
@@ -30,7 +31,6 @@ class Problem:
     learning_rate: float
     n_rows: float  # that the weights stand for, where a rule smooths
     team: Team = ALONE  # whose other shards have the rest of the rows
-    alone: bool = True  # whether this is the only problem that the learner is fitted to
 
     def reach(self, step: np.ndarray) -> float:
         """Give the most that a step adds to any row's score, or takes from it."""
@@ -98,8 +98,8 @@ def _silenced(fit: Fit, say: Say) -> Step:
 def vote(fit: Fit, alpha: float) -> Step:
     """Give alpha to the class that the learner predicts."""
     if fit.belief.shape[1] > 2:
-        return Step(fit.votes, np.full((len(fit.votes), 1), alpha))
-    return plain(np.where(fit.votes, alpha, -alpha)[:, None])
+        return Step(fit.votes, np.array([[alpha]]).repeat(len(fit.votes), 0))
+    return plain(np.array([[-alpha], [alpha]]).take(fit.votes, 0))
 
 
 def scaled(fit: Fit, factor: float, output: int = 0) -> Step:
@@ -109,13 +109,19 @@ def scaled(fit: Fit, factor: float, output: int = 0) -> Step:
 
 def plain(value: np.ndarray, output: int = 0) -> Step:
     """Make a step that goes to the same scores for every group."""
-    return Step(np.full(len(value), output), value)
+    outputs = np.zeros(len(value), np.intp)
+    return Step(outputs + output if output else outputs, value)
 
 
-def voting_error(fit: Fit, class_weight: np.ndarray) -> tuple[float, np.ndarray]:
-    """Give the weighted error of a fit's votes, and which classes each group gets wrong."""
-    wrong = fit.votes[:, None] != np.arange(class_weight.shape[1])
-    return float(class_weight[wrong].sum() / class_weight.sum()), wrong
+@kernel
+def voting_error(votes: np.ndarray, class_weight: np.ndarray) -> float:
+    """Give the weighted error of each group's vote."""
+    wrong = total = 0.0
+    for group in range(len(votes)):
+        for k in range(class_weight.shape[1]):
+            wrong += class_weight[group, k] if k != votes[group] else 0.0
+            total += class_weight[group, k]
+    return wrong / total
 
 
 def exponential_factors(scores: np.ndarray, rate: float, team: Team = ALONE) -> np.ndarray:

@@ -87,6 +87,7 @@ class Grower:
             progress,
         )
         self._progress = progress[0]
+        self._other_shares = range(1, len(self._work.search.share_start) - 1)
         self._helpers: dict[int, Future[None]] = {}
 
     @property
@@ -104,22 +105,37 @@ class Grower:
         team, target = self._team, np.ascontiguousarray(target)
         largest = team.max(weights.largest_target(target, weight))
         unit = math.ldexp(1, math.frexp(max(largest, 1e-300))[1])  # a power of two rounds nothing
-        given = target, weight, team.sum(weight.sum()), unit
+        given = target, weight, team.sum(weights.total_magnitude(weight)), unit
         centre = team.sum(weights.deviations(*given, 0.0)[0])
         spread = team.sum(weights.deviations(*given, centre)[1])
         weights.set_targets(self._work, *given, centre, max(spread, 1e-100))
 
     def set_cells(self, signed: np.ndarray) -> None:
-        """Start from a weight for each row and label, negative where the row lacks the label."""
-        weights.set_cells(
-            self._work, np.ascontiguousarray(signed.T), self._team.sum(np.abs(signed).sum())
-        )
+        """Start from a weight for each label and row, negative where the row lacks the label."""
+        total = self._team.sum(weights.total_magnitude(signed.ravel()))
+        weights.set_cells(self._work, signed, total)
+
+    def set_aside(self) -> list[np.ndarray]:
+        """Copy the classes and their weights, so that others can be set for a while."""
+        return [part.copy() for part in self._weight_state()]
+
+    def take_up(self, copies: list[np.ndarray]) -> None:
+        """Go on from `set_aside`. The same rows must have had weight in the meantime."""
+        self._progress["n_changed"] = copies[0][0]
+        for part, copy in zip(self._weight_state(), copies, strict=True):
+            part[...] = copy
 
     def leaves(self) -> np.ndarray:
         """Give each row's leaf in the newest tree, or NONE if it was left out."""
-        out = np.full(self._work.columns.matrix.n_rows, NONE)
+        n_rows = self.matrix.n_rows
+        out = np.full(n_rows, NONE) if self.leaves_out_rows else np.empty(n_rows, np.int64)
         mark_leaves(self._work, out)
         return out
+
+    @property
+    def leaves_out_rows(self) -> bool:
+        """Whether some rows have no weight."""
+        return self._progress["n_active"] < self.matrix.n_rows
 
     def grow(self, seed: int) -> GrownTree:
         """Grow a tree on the current weights."""
@@ -130,12 +146,24 @@ class Grower:
                 self._enlarge()
             self._call_helpers()
         tree = self._work.tree
-        arrays = tree.nodes, tree.sums, tree.class_weight, tree.level_side
-        return GrownTree(*[array[:n_nodes] for array in arrays])
+        used = slice(n_nodes)
+        return GrownTree(
+            tree.nodes[used], tree.sums[used], tree.class_weight[used], tree.level_side[used]
+        )
 
     def scale_weights(self, factor: np.ndarray) -> None:
         """Multiply weights by `factor[leaf, class]` of the newest tree, overwriting `factor`."""
         weights.scale_weights(self._work, factor)
+
+    def _weight_state(self) -> list[np.ndarray]:
+        work, rows, pending = (
+            self._work,
+            self._work.rows,
+            slice(max(0, self._progress["n_changed"])),
+        )
+        by_row = rows.weight, rows.label, rows.changed[pending], rows.change[pending]
+        by_class = rows.unit, rows.lightest, rows.total, work.search.histograms[0]
+        return [work.progress["n_changed"], *by_row, *by_class]
 
     def _enlarge(self) -> None:
         """Double the room for nodes. Helpers hold the old arrays, so they get no more signals."""
@@ -149,6 +177,6 @@ class Grower:
         self._helpers.clear()
 
     def _call_helpers(self) -> None:
-        for share in range(1, len(self._work.search.share_start) - 1):
+        for share in self._other_shares:
             if share not in self._helpers or self._helpers[share].done():
                 self._helpers[share] = pool().submit(crew.assist, self._work, share)

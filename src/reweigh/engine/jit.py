@@ -23,6 +23,7 @@ from reweigh.engine.compiler.storage import Storage
 F = TypeVar("F", bound=Callable[..., Any])
 
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True, "forceinline": False}
+_RELAXED = {"nnan", "nsz", "reassoc", "contract"}
 _SCALARS: dict[Any, Any] = {int: types.int64, float: types.float64, bool: types.boolean}
 
 if hasattr(os, "register_at_fork"):  # or a child could wait for ever on a thread that it lacks
@@ -37,11 +38,16 @@ signed = cast(Callable[[Any], int], np.int64)
 unsigned = cast(Callable[[Any], int], np.uint64)
 
 
-def kernel(function: F) -> F:
+def kernel(function: F, **options: Any) -> F:
     """Compile a function that Python calls. It releases the GIL and is cached on disk."""
-    compiled = njit(nogil=True, pipeline_class=Pipeline, **_OPTIONS)(function)
+    compiled = njit(nogil=True, pipeline_class=Pipeline, **_OPTIONS, **options)(function)
     compiled._cache = Storage(function)
     return cast(F, compiled)
+
+
+def relaxed_kernel(function: F) -> F:
+    """Compile a kernel that never meets NaN, and may add in any order. Its sums are vectorised."""
+    return kernel(function, fastmath=_RELAXED)
 
 
 def _settled(function: Callable[..., Any], given: Sequence[Any]) -> tuple[Any, ...]:
@@ -68,7 +74,7 @@ def _callee(*attributes: str, **options: Any) -> Callable[[F], F]:
 # Functions that only kernels call:
 inner = _callee("noinline", "optsize")  # compact code, for bookkeeping and short loops
 hot = _callee("noinline")  # loops are unrolled and vectorised
-relaxed = _callee("noinline", fastmath={"nnan", "nsz", "reassoc", "contract"})  # never meets NaN
+relaxed = _callee("noinline", fastmath=_RELAXED)  # never meets NaN
 inline = _callee(forceinline=True)
 view = inline  # returns part of an array
 

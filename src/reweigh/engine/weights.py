@@ -4,7 +4,7 @@ import numpy as np
 
 from reweigh.engine.criteria import ABOVE, BELOW, WEIGHT
 from reweigh.engine.intrinsics import AHEAD, bits_of, from_bits, prefetch
-from reweigh.engine.jit import inline, kernel, relaxed, unsigned
+from reweigh.engine.jit import inline, kernel, relaxed_kernel, unsigned
 from reweigh.engine.rows import amount, members_of
 from reweigh.engine.state import LEFT_OUT, NONE, Rows, Work
 
@@ -36,21 +36,23 @@ def largest_target(target: np.ndarray, weight: np.ndarray) -> float:
     return from_bits(largest)
 
 
-@kernel
+@relaxed_kernel
+def total_magnitude(values: np.ndarray) -> float:
+    """Add up absolute values."""
+    total = 0.0
+    for i in range(len(values)):
+        total += abs(values[i])
+    return total
+
+
+@relaxed_kernel
 def deviations(
     target: np.ndarray, weight: np.ndarray, total: float, unit: float, centre: float
 ) -> tuple[float, float]:
     """Average the distance of `target / unit` from a centre, with its sign and without."""
-    return _deviations(target, weight, total, unit, centre)
-
-
-@relaxed
-def _deviations(
-    target: np.ndarray, weight: np.ndarray, total: float, unit: float, centre: float
-) -> tuple[float, float]:
     mean = spread = 0.0
     for row in range(len(weight)):
-        share = _at_least(weight[row] * (1 / total), FLOOR)
+        share = max(weight[row] * (1 / total), FLOOR)
         part = share * (target[row] * (1 / unit) - centre) if weight[row] else 0.0
         mean, spread = mean + part, spread + abs(part)
     return mean, spread
@@ -79,7 +81,7 @@ def set_targets(
         all_weight += units
     for row in range(len(weight)):
         units, deviation = _units(weight[row], total), rows.target[row] - centre
-        own = _at_least(units * abs(deviation) * (1 / spread), 1.0) if units else 0.0
+        own = max(units * abs(deviation) * (1 / spread), 1.0) if units else 0.0
         rows.weight[row] = own
         both, above = both + amount(own), above + (amount(own) if deviation > 0 else 0)
     for row in range(len(weight)):
@@ -110,12 +112,7 @@ def set_cells(work: Work, cells: np.ndarray, total: float) -> None:
 
 @inline
 def _units(weight: float, total: float) -> float:
-    return _at_least(weight * (1 / total), FLOOR) * (1 / _FRESH_UNIT) if weight > 0 else 0.0
-
-
-@inline
-def _at_least(value: float, least: float) -> float:
-    return value if value > least else least
+    return max(weight * (1 / total), FLOOR) * (1 / _FRESH_UNIT) if weight > 0 else 0.0
 
 
 @inline

@@ -65,9 +65,9 @@ class _Listener:
         return self._hear(weight, target[:, None])
 
     def separate(self, signed: np.ndarray, random: Any) -> Fit:
-        return self._hear(np.abs(signed).sum(axis=1), np.sign(signed))
+        return self._hear(np.abs(signed).sum(axis=0), np.sign(signed).T.copy())
 
-    def weigh(self, labels: np.ndarray, weight: np.ndarray, alone: bool) -> Weights:
+    def weigh(self, labels: np.ndarray, weight: np.ndarray) -> Weights:
         return RowWeights(cast(Learner, self), labels, weight)
 
     def groups(self) -> np.ndarray:

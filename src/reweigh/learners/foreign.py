@@ -47,7 +47,7 @@ class ForeignLearner:
         """Fit numbers."""
         return self._fit(target, target, weight, random)
 
-    def weigh(self, labels: np.ndarray, weight: np.ndarray, alone: bool) -> Weights:
+    def weigh(self, labels: np.ndarray, weight: np.ndarray) -> Weights:
         """Keep weights for a series of fits."""
         return RowWeights(self, labels, weight)
 

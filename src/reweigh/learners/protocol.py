@@ -95,8 +95,8 @@ class Learner(Protocol):
     def regress(self, target: np.ndarray, weight: np.ndarray, random: np.random.RandomState) -> Fit:
         """Fit numbers."""
 
-    def weigh(self, labels: np.ndarray, weight: np.ndarray, alone: bool) -> Weights:
-        """Keep weights for a series of fits; `alone` if no other fits come between them."""
+    def weigh(self, labels: np.ndarray, weight: np.ndarray) -> Weights:
+        """Keep weights for a series of fits."""
 
     def groups(self) -> np.ndarray:
         """Give each training row's group in the last fit."""

@@ -1,6 +1,7 @@
 """Our own exact trees as the weak learner."""
 
-from collections.abc import Sequence
+import weakref
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -47,6 +48,7 @@ class TreeLearner:
         self.resamples, self._team = sampler is not None, team
         self._matrix, self._sampler, self._cover = self.grower.matrix, sampler, cover
         self._n_covered = team.sum(X.shape[0] if cover is None else np.count_nonzero(cover))
+        self.holder: Callable[[], _EngineWeights | None] = lambda: None  # of the grower's weights
         self._groups: np.ndarray | None = None
         self._watched: tuple[Any, Matrix] = X, self._matrix
 
@@ -74,30 +76,31 @@ class TreeLearner:
         return self._covered(Fit(self._last, nodes["mean"][:, None] * unit, nodes["vote"]))
 
     def separate(self, signed: np.ndarray, random: np.random.RandomState) -> Fit:
-        """Fit a Hamming tree to weights by row and label. Sibling leaves vote in opposite ways."""
+        """Fit a Hamming tree to weights by label and row. Sibling leaves vote in opposite ways."""
         seed = draw_seed(random)
         if self.resamples:
-            weight = np.abs(signed).sum(axis=1)
-            drawn = self._sample(weight, weight, random)
-            signed = signed * (drawn / np.where(weight, weight, 1))[:, None]
+            weight = np.abs(signed).sum(axis=0)
+            signed = signed * (self._sample(weight, weight, random) / np.where(weight, weight, 1))
         self.grower.set_cells(signed)
         grown = self.grower.grow(seed)
-        sums = grown.sums[:, 1 : 1 + signed.shape[1]]
+        sums = grown.sums[:, 1 : 1 + len(signed)]
         tie = grown.sums[:, :1] * TIE
         signs = np.where(sums >= -tie, 1.0, -1.0)
         signs[1::2] = np.where(sums[1::2] - sums[2::2] >= -tie[1::2] - tie[2::2], 1.0, -1.0)
         signs[2::2] = -signs[1::2]
         return self._covered(Fit(self._record_numbers(grown), signs, grown.nodes["vote"]))
 
-    def weigh(self, labels: np.ndarray, weight: np.ndarray, alone: bool) -> Weights:
-        """Keep weights for a series of fits; `alone` if no other fits come between them."""
-        kind = _DrawnWeights if self.resamples else _EngineWeights if alone else RowWeights
+    def weigh(self, labels: np.ndarray, weight: np.ndarray) -> Weights:
+        """Keep weights for a series of fits."""
+        kind = _DrawnWeights if self.resamples else _EngineWeights
         return kind(self, labels, weight, self._team)
 
     def groups(self) -> np.ndarray:
         """Give each training row's leaf in the last tree."""
         if self._groups is None:
-            self._groups = self._route(self._last, self._matrix, self.grower.leaves())
+            self._groups = self.grower.leaves()
+            if self.grower.leaves_out_rows:
+                self._route(self._last, self._matrix, self._groups)
         return self._groups
 
     def step(self, member: Member, X: Any) -> Step:
@@ -170,18 +173,30 @@ class _DrawnWeights(RowWeights):
 
 
 class _EngineWeights(RowWeights):
-    """Weights that stay in the engine, which then touches only the rows whose weight changes."""
+    """Weights that stay in the engine, which then touches only the rows whose weight changes.
+
+    Several may take turns there.
+    """
 
     _learner: TreeLearner
-    _loaded = False
+    _aside: list[np.ndarray] | None = None
 
     def fit(self, random: np.random.RandomState) -> tuple[Fit, np.ndarray]:
-        if not self._loaded:
-            self._learner.grower.set_classes(self._labels, self._weight)
-            self._loaded = True
-            del self._weight
+        if (holder := self._learner.holder()) is not self:
+            self._take_over(holder)
         fit = self._learner.grow_classes(draw_seed(random))
         return fit, fit.belief
 
     def scale(self, factor: np.ndarray) -> None:
         self._learner.grower.scale_weights(factor)
+
+    def _take_over(self, holder: "_EngineWeights | None") -> None:
+        grower, self._learner.holder = self._learner.grower, weakref.ref(self)
+        if holder:
+            holder._aside = grower.set_aside()
+        if self._aside:
+            grower.take_up(self._aside)
+            self._aside = None
+        else:
+            grower.set_classes(self._labels, self._weight)
+            del self._weight

@@ -14,7 +14,9 @@ Sampler = Callable[[np.ndarray, np.ndarray, np.ndarray], tuple[np.ndarray, np.nd
 
 def normalised(weight: np.ndarray, active: np.ndarray, team: Team = ALONE) -> np.ndarray:
     """Scale to sum 1, and raise the active rows to the floor."""
-    return np.maximum(weight / team.sum(weight.sum()), FLOOR) * active
+    shares = weight / team.sum(weight.sum())
+    np.maximum(shares, FLOOR, out=shares)
+    return shares if active.all() else shares * active
 
 
 def draw_by_weight(

@@ -25,7 +25,7 @@ class Abstaining:
 
     def __init__(self, problem: Problem) -> None:
         self._problem, self._total_alpha = problem, 0.0
-        self._weights = problem.learner.weigh(problem.target, problem.weight, problem.alone)
+        self._weights = problem.learner.weigh(problem.target, problem.weight)
 
     def play(self, random: np.random.RandomState) -> Round:
         fit, weight = self._weights.fit(random)

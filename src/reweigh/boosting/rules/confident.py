@@ -38,14 +38,13 @@ class Confident:
 
     def __init__(self, problem: Problem, say: Say) -> None:
         self._problem, self._say = problem, say
-        self._weights = problem.learner.weigh(problem.target, problem.weight, problem.alone)
+        self._weights = problem.learner.weigh(problem.target, problem.weight)
         self._rate = 1 / (problem.n_classes - 1)
         self._total_reach = 0.0
 
     def play(self, random: np.random.RandomState) -> Round:
         fit, class_weight = self._weights.fit(random)
-        error, _ = voting_error(fit, class_weight)
-        return self._decide(fit, error)
+        return self._decide(fit, voting_error(fit.votes, class_weight))
 
     def replay(self, step: np.ndarray) -> None:
         self._total_reach += self._problem.reach(step)

@@ -16,6 +16,7 @@ from reweigh.boosting.rule import (
     vote,
     voting_error,
 )
+from reweigh.engine.jit import kernel
 from reweigh.learners.protocol import Fit, Member
 
 _LARGEST_EXPONENT = math.log(sys.float_info.max)
@@ -54,7 +55,7 @@ class Samme(Discrete):
 
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem, problem.learning_rate)
-        self._weights = problem.learner.weigh(problem.target, problem.weight, problem.alone)
+        self._weights = problem.learner.weigh(problem.target, problem.weight)
 
     def play(self, random: np.random.RandomState) -> Round:
         played = self._judge(self._attempt, random)
@@ -62,7 +63,7 @@ class Samme(Discrete):
             return played
         if played.alpha + math.log(played.error) > _LARGEST_EXPONENT:
             return played._replace(stop="weight_overflow")
-        self._weights.scale(np.where(self._wrong, 1.0, math.exp(-played.alpha)))
+        self._weights.scale(self._factors(math.exp(-played.alpha)))
         return played
 
     def replay(self, step: np.ndarray) -> None:
@@ -72,8 +73,20 @@ class Samme(Discrete):
 
     def _attempt(self, random: np.random.RandomState) -> tuple[Fit, float]:
         fit, class_weight = self._weights.fit(random)
-        error, self._wrong = voting_error(fit, class_weight)
-        return fit, error
+        self._votes = fit.votes
+        return fit, voting_error(fit.votes, class_weight)
+
+    def _factors(self, of_right: float) -> np.ndarray:
+        factor = np.empty((len(self._votes), self._problem.n_classes))
+        _fill_factors(self._votes, of_right, factor)
+        return factor
+
+
+@kernel
+def _fill_factors(votes: np.ndarray, of_right: float, factor: np.ndarray) -> None:
+    for group in range(len(votes)):
+        for k in range(factor.shape[1]):
+            factor[group, k] = of_right if k == votes[group] else 1.0
 
 
 class Mada(Discrete):
@@ -83,13 +96,13 @@ class Mada(Discrete):
         super().__init__(problem, problem.learning_rate / 2)
         self._sign = 2.0 * problem.target - 1
         self._margin = np.zeros(len(problem.target))
-        self._perfect = False
+        self._left_out, self._perfect = np.where(problem.weight > 0, 0, np.inf), False
 
     def play(self, random: np.random.RandomState) -> Round:
         if self._perfect:
             return Round([], 0.0, 0.0, "perfect_learner")
         played = self._judge(self._attempt, random)
-        self._margin += np.where(self._wrong, -played.alpha, played.alpha)
+        self._margin += played.alpha - 2 * played.alpha * self._wrong
         return played
 
     def replay(self, step: np.ndarray) -> None:
@@ -100,9 +113,9 @@ class Mada(Discrete):
 
     def _attempt(self, random: np.random.RandomState) -> tuple[Fit, float]:
         problem = self._problem
-        excess = np.maximum(self._margin, 0)
-        excess -= problem.team.min(excess.min(initial=np.inf, where=problem.weight > 0))
-        weight = problem.weight * np.exp(-excess.clip(0, 400))
+        least = problem.team.min((self._margin + self._left_out).min())
+        weight = np.subtract(max(least, 0), self._margin).clip(-400, 0)
+        np.multiply(np.exp(weight, out=weight), problem.weight, out=weight)
         fit = problem.learner.classify(problem.target, weight, random)
-        self._wrong = fit.votes[problem.learner.groups()] != problem.target
+        self._wrong = fit.votes.take(problem.learner.groups()) != problem.target
         return fit, problem.share(weight, self._wrong)

@@ -7,6 +7,8 @@ from typing import cast
 import numpy as np
 
 from reweigh.boosting.rule import NEGLIGIBLE, Problem, Round, beat_chance, scaled
+from reweigh.engine.jit import relaxed_kernel, unsigned
+from reweigh.engine.weights import FLOOR
 from reweigh.learners.protocol import Fit, Member
 from reweigh.learners.tree import TreeLearner
 from reweigh.learners.weights import normalised
@@ -25,8 +27,8 @@ class Hamming:
         # Half of a row's weight goes to the labels that it has, and half to the others.
         share = 1 / np.where(has, n_has, has.shape[1] - n_has)
         weight = share * (problem.weight[:, None] / share.sum(axis=1, keepdims=True))
-        self._sign, self._active = np.where(has, 1.0, -1.0), problem.weight[:, None] > 0
-        self._weight = normalised(weight, self._active, problem.team)
+        weight = normalised(weight, problem.weight[:, None] > 0, problem.team)
+        self._cells = np.ascontiguousarray(np.where(has, weight, -weight).T)  # by label and row
         self._total_alpha = 0.0
 
     def play(self, random: np.random.RandomState) -> Round:
@@ -39,18 +41,50 @@ class Hamming:
             alpha, stop = alpha + self._total_alpha, "perfect_learner"
         elif error > 0.5 - NEGLIGIBLE:
             alpha, stop = 0.0, "chance_learner"
-        self._update(self._wrong, alpha)
+        self._update(alpha)
         return Round([Member.of(fit, partial(scaled, factor=alpha))], alpha, error, stop)
 
     def replay(self, step: np.ndarray) -> None:
-        self._update(step * self._sign < 0, self._problem.reach(step))
+        self._judge(step, np.arange(len(step)))
+        self._update(self._problem.reach(step))
 
     def _attempt(self, random: np.random.RandomState) -> tuple[Fit, float]:
-        fit = self._learner.separate(self._weight * self._sign, random)
-        self._wrong = fit.belief[self._learner.groups()] != self._sign
-        return fit, self._problem.share(self._weight, self._wrong)
+        fit = self._learner.separate(self._cells, random)
+        return fit, self._judge(fit.belief, self._learner.groups())
 
-    def _update(self, wrong: np.ndarray, alpha: float) -> None:
+    def _judge(self, votes: np.ndarray, groups: np.ndarray) -> float:
+        """Note each group's votes on the labels, and give their weighted error."""
+        self._votes, self._groups = np.ascontiguousarray(votes.T), groups
+        sums = _weigh_votes(self._cells, self._votes, groups)
+        self._wrong, self._right = self._problem.team.sum(sums)
+        return float(self._wrong / (self._wrong + self._right))
+
+    def _update(self, alpha: float) -> None:
         self._total_alpha += alpha
-        factor = np.where(wrong, 1.0, math.exp(max(-2 * alpha, -600)))
-        self._weight = normalised(self._weight * factor, self._active, self._problem.team)
+        factor = math.exp(max(-2 * alpha, -600))
+        total = self._wrong + factor * self._right
+        _scale(self._cells, self._votes, self._groups, 1 / total, factor / total)
+
+
+@relaxed_kernel
+def _weigh_votes(cells: np.ndarray, votes: np.ndarray, groups: np.ndarray) -> tuple[float, float]:
+    wrong = right = 0.0
+    for label in range(len(cells)):
+        for row in range(len(groups)):
+            cell = cells[label, row]
+            is_wrong = cell * votes[label, unsigned(groups[row])] < 0
+            wrong += abs(cell) if is_wrong else 0.0
+            right += 0.0 if is_wrong else abs(cell)
+    return wrong, right
+
+
+@relaxed_kernel
+def _scale(
+    cells: np.ndarray, votes: np.ndarray, groups: np.ndarray, of_wrong: float, of_right: float
+) -> None:
+    for label in range(len(cells)):
+        for row in range(len(groups)):
+            cell = cells[label, row]
+            factor = of_wrong if cell * votes[label, unsigned(groups[row])] < 0 else of_right
+            size = max(abs(cell) * factor, FLOOR if cell else 0.0)
+            cells[label, row] = math.copysign(size, cell)

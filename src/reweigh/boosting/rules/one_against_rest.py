@@ -18,7 +18,7 @@ def binary_problems(problem: Problem) -> list[Problem]:
     if problem.n_classes <= 2:
         return [problem]
     return [
-        replace(problem, target=(problem.target == k).view(np.int8), n_classes=2, alone=False)
+        replace(problem, target=(problem.target == k).view(np.int8), n_classes=2)
         for k in range(problem.n_classes)
     ]
 

@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from reweigh.boosting.rule import NEGLIGIBLE, Problem, Round, scaled
+from reweigh.engine.jit import relaxed_kernel, unsigned
 from reweigh.learners.protocol import Member
 from reweigh.learners.weights import normalised
 
@@ -15,7 +16,7 @@ LOSSES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "square": np.square,
     "exponential": lambda relative: -np.expm1(-relative),
 }
-_DIVERGED = 1e110
+_LEAST_UNIT, _DIVERGED = 1e-300, 1e110
 
 
 class R2:
@@ -24,33 +25,38 @@ class R2:
     def __init__(self, problem: Problem, loss: str) -> None:
         self._problem, self._loss, self._active = problem, LOSSES[loss], problem.weight > 0
         self._weight = normalised(problem.weight, self._active, problem.team)
-        self._total_alpha = 0.0
+        self._left_out, self._total_alpha = np.flatnonzero(~self._active), 0.0
 
     def play(self, random: np.random.RandomState) -> Round:
         learner = self._problem.learner
         fit = learner.regress(self._problem.target, self._weight, random)
         members = [Member.of(fit, partial(scaled, factor=1.0))]
-        alpha, error = self._update(fit.belief[:, 0][learner.groups()])
+        alpha, error = self._update(fit.belief.take(learner.groups()))
         if error == 0:
             return Round(members, alpha, error, "perfect_learner")
         return Round(members, alpha, error) if alpha else Round(members, 0.0, 1.0, "loss_too_high")
 
     def replay(self, step: np.ndarray) -> float:
-        return self._update(step[:, 0])[0]
+        return self._update(step[:, 0].copy())[0]
 
     def _update(self, predicted: np.ndarray) -> tuple[float, float]:
-        team = self._problem.team
-        miss = np.abs(predicted - self._problem.target) * self._active
-        loss = self._loss(miss / (team.max(miss.max()) or 1.0))
-        error = float(team.sum((self._weight * loss).sum()))
+        """Reweight the rows, and give the round's alpha and error. `predicted` is overwritten."""
+        team, miss = self._problem.team, predicted
+        np.abs(np.subtract(predicted, self._problem.target, out=miss), out=miss)
+        miss[self._left_out] = 0
+        loss = self._loss(np.divide(miss, team.max(miss.max()) or 1.0, out=miss))
+        error = float(team.sum(_dot(self._weight, loss)))
         if error == 0:  # it must outweigh all the earlier rounds together
             alpha = self._total_alpha + 1
         elif error >= 0.5 - NEGLIGIBLE:
             alpha = 0.0
         else:
             alpha = self._problem.learning_rate * math.log((1 - error) / error)
-            factor = np.exp(alpha * (loss - self._loss(np.array(1.0))))
-            self._weight = normalised(self._weight * factor, self._active, team)
+            loss -= self._loss(np.array(1.0))
+            factor = np.exp(np.multiply(loss, alpha, out=loss), out=loss)
+            self._weight = normalised(
+                np.multiply(factor, self._weight, out=factor), self._active, team
+            )
         self._total_alpha += alpha
         return alpha, error
 
@@ -64,31 +70,62 @@ class Residual:
     def __init__(self, problem: Problem, base: float) -> None:
         self._problem, self._residual = problem, problem.target - base
         self._share = problem.weight / problem.team.sum(problem.weight.sum())
-        self._start = self._size(self._residual)
+        self._start = self._size = self._measure()
 
     def play(self, random: np.random.RandomState) -> Round:
-        problem, rate = self._problem, self._problem.learning_rate
+        problem, rate, before = self._problem, self._problem.learning_rate, self._size
         fit = problem.learner.regress(self._residual, problem.weight, random)
-        predicted = fit.belief[:, 0][problem.learner.groups()]
-        before = self._size(self._residual)
-        error = min(1.0, (self._size(self._residual - predicted) / (before or 1.0)) ** 2)
-        self._residual = self._residual - rate * predicted
+        unit = max(before, _LEAST_UNIT)
+        given = fit.belief.ravel(), problem.learner.groups(), rate, self._share, unit
+        squares = problem.team.sum(_subtract(self._residual, *given))
+        step, left, self._size = (unit * math.sqrt(square) for square in squares)
+        error = min(1.0, (left / (before or 1.0)) ** 2)
         played = Round([Member.of(fit, partial(scaled, factor=rate))], rate, error)
-        after = self._size(self._residual)
-        if after <= NEGLIGIBLE * self._start:
+        if self._size <= NEGLIGIBLE * self._start:
             return played._replace(stop="perfect_learner")
-        if self._size(predicted) <= NEGLIGIBLE * before:
+        if step <= NEGLIGIBLE * before:
             return played._replace(alpha=0.0, stop="chance_learner")
-        return played._replace(stop="weight_overflow") if after > _DIVERGED else played
+        return played._replace(stop="weight_overflow") if self._size > _DIVERGED else played
 
     def replay(self, step: np.ndarray) -> None:
-        self._residual = self._residual - step[:, 0]
+        self._residual -= step[:, 0]
+        self._size = self._measure()
 
-    def _size(self, values: np.ndarray) -> float:
-        """Root mean square, safe for the tiniest units."""
-        team = self._problem.team
-        largest = float(team.max(max(values.max(), -values.min()))) or 1.0
-        scaled_down = values / largest
-        return largest * math.sqrt(
-            team.sum(np.einsum("i,i,i", self._share, scaled_down, scaled_down))
-        )
+    def _measure(self) -> float:
+        """Give the residuals' root mean square, safely for the tiniest units."""
+        team, sizes = self._problem.team, np.abs(self._residual) * (self._share > 0)
+        largest = float(team.max(sizes.max())) or 1.0
+        return largest * math.sqrt(team.sum(_dot(self._share, (sizes / largest) ** 2)))
+
+
+@relaxed_kernel
+def _dot(first: np.ndarray, second: np.ndarray) -> float:
+    """NumPy's would wake the threads of its linear algebra, which then get in the way of ours."""
+    total = 0.0
+    for i in range(len(first)):
+        total += first[i] * second[i]
+    return total
+
+
+@relaxed_kernel
+def _subtract(
+    residual: np.ndarray,
+    values: np.ndarray,
+    groups: np.ndarray,
+    rate: float,
+    share: np.ndarray,
+    unit: float,
+) -> tuple[float, float, float]:
+    """Take `rate` times each group's value from its rows' residuals.
+
+    Return the mean squares, in a unit, of the values, of what they would leave, and of the rest.
+    """
+    of_values = of_rest = of_new = 0.0
+    for row in range(len(residual)):
+        value, per_unit = values[unsigned(groups[row])], 1 / unit if share[row] else 0.0
+        new = residual[row] - rate * value
+        of_values += share[row] * (value * per_unit) ** 2
+        of_rest += share[row] * ((residual[row] - value) * per_unit) ** 2
+        of_new += share[row] * (new * per_unit) ** 2
+        residual[row] = new
+    return of_values, of_rest, of_new

@@ -37,7 +37,7 @@ class PoolLearner:
         self.votes, self.n_classes, self.reuse, self.n_threads = votes, n_classes, reuse, n_threads
         self.cover = np.ones(len(votes.codes)) if cover is None else cover
 
-    def weigh(self, labels: np.ndarray, weight: np.ndarray, alone: bool) -> "PoolWeights":
+    def weigh(self, labels: np.ndarray, weight: np.ndarray) -> "PoolWeights":
         """Start a series of choices, with every column unused."""
         return PoolWeights(self, labels, weight)
 
