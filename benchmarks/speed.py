@@ -9,7 +9,6 @@ import argparse
 import multiprocessing
 import resource
 import warnings
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -122,28 +121,6 @@ def family(folder: str | None) -> None:
     race("300 x 10", generated(300, 10), 1)
 
 
-def predict(folder: str | None) -> None:
-    """A batch and one row, against each peer."""
-    X, y, *_ = generated(100_000, 50)
-    for depth in (1, 4):
-        models = {"reweigh": AdaBoostClassifier(n_estimators=200, max_depth=depth)}
-        models |= peers(depth, 200)
-        for model in models.values():
-            model.fit(X[:10_000], y[:10_000])
-        for name, rows, times in (("100,000 rows", X, 1), ("one row", X[:1], 50)):
-            seconds = {
-                peer: best_time(_repeated(partial(model.predict, rows), times), 0.5) / times
-                for peer, model in models.items()
-            }
-            ours = seconds.pop("reweigh")
-            ratios = ", ".join(f"{peer} {theirs / ours:.1f}x" for peer, theirs in seconds.items())
-            print(f"{name:13} depth {depth} {ours * 1e3:7.3f} ms  {ratios}", flush=True)
-
-
-def _repeated(work: Callable[[], object], times: int) -> Callable[[], object]:
-    return lambda: [work() for _ in range(times)]
-
-
 def memory(folder: str | None) -> None:
     """The rise in a new process's peak memory during a fit, as a multiple of the float32 X."""
     for shape in ((100_000, 50), (1_000_000, 28)):
@@ -164,7 +141,7 @@ def _extra_memory(shape: tuple[int, int], depth: int) -> float:
 
 def main() -> None:
     """Run the parts that are asked for."""
-    parts = {part.__name__: part for part in (dense, tables, family, predict, memory)}
+    parts = {part.__name__: part for part in (dense, tables, family, memory)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", nargs="?")
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))

@@ -13,10 +13,8 @@ from reweigh.cli.reading.table import Table
 def find_name(table: Table, name: str) -> str | None:
     """Find a column by its name, or else the only one that differs in letter case or spacing."""
     name = unicodedata.normalize("NFC", name)
-    if name in table.head:
-        return name
-    alike = [other for other in table.names if folded(other) == folded(name)]
-    return alike[0] if len(alike) == 1 else None
+    alike = table.names_by_folding.get(folded(name), [])
+    return name if name in alike else alike[0] if len(alike) == 1 else None
 
 
 def choose_column(table: Table, given: str, option: str) -> str:

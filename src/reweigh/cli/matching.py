@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import product
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 import numpy as np
@@ -15,7 +15,7 @@ from reweigh.cli.columns import choose_column, choose_columns, find_name
 from reweigh.cli.labels import respelled_words
 from reweigh.cli.messages import InputError, counted, listed, quoted, say
 from reweigh.cli.notes import Notes
-from reweigh.cli.reading.batch import Batch, spelled, spellings
+from reweigh.cli.reading.batch import Batch, lengthened, spelled, spellings
 from reweigh.cli.reading.layout import Expected
 from reweigh.cli.reading.numbers import to_numbers
 from reweigh.cli.reading.opening import open_table
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     Booster = AdaBoostClassifier | AdaBoostRegressor
 
 _FEW_ROWS = 20
+_WIDE_BATCH_ROWS = 1000
 
 
 def load_model(path: str) -> "Booster":
@@ -80,10 +81,20 @@ def takes_sequences(model: "Booster") -> bool:
 
 def predictions_of(model: "Booster", X: pl.DataFrame | np.ndarray) -> np.ndarray:
     """Predict one value for each row."""
-    predicted = model.predict(X)
-    if predicted.ndim > 1:
+    _refuse_multilabel(model)
+    return _printable(model.predict(X))
+
+
+def with_chances(model: Any, X: pl.DataFrame | np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Give a classifier's predictions and its probabilities, from one pass through its trees."""
+    _refuse_multilabel(model)
+    chances = model.predict_proba(X)
+    return _printable(model.classes_)[chances.argmax(axis=1)], chances
+
+
+def _refuse_multilabel(model: "Booster") -> None:
+    if model._model.task == "multilabel":
         raise InputError("the model gives each row several labels; use it from Python")
-    return _printable(predicted)
 
 
 def _printable(labels: np.ndarray) -> np.ndarray:
@@ -142,7 +153,9 @@ class MatchedTable:
             self._features[at] for at, c in self._schema.special.items() if c.kind != "number"
         }
         empty = set(self._known)
-        for batch in self._table.batches(set(self._features) - special - set(self.ids)):
+        batches = self._table.batches(set(self._features) - special - set(self.ids))
+        # Each column of each batch takes some calls, which a wide table must spread over its rows.
+        for batch in lengthened(batches, min(len(self._table.names) // 4, _WIDE_BATCH_ROWS)):
             X = pl.DataFrame([self._feature(batch, at) for at in range(len(self._features))])
             self.rows += X.height
             empty = {name for name in empty if X[name].null_count() == X.height}

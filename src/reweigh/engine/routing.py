@@ -12,12 +12,13 @@ from typing import Any
 import numpy as np
 
 from reweigh.engine.intrinsics import bits_of, from_bits
-from reweigh.engine.jit import inline, inner, kernel, signed, unsigned
+from reweigh.engine.jit import inline, inner, kernel, lazy, signed, unsigned
 from reweigh.engine.lanes import LANES, load, repeat, store, where
 from reweigh.engine.matrix import Matrix, stored
 from reweigh.engine.program import SIGN, Descent, Program
 
 _FEW_ROWS = 12  # are quicker one by one, from the root
+_STRIP = 8  # rows that are read together: no more than the prefetcher can follow
 
 
 @kernel
@@ -72,25 +73,32 @@ def find_leaves(
 def load_block(program: Program, matrix: Matrix, first: int, tile: np.ndarray) -> None:
     """Fill the tile for the block that begins at row `first`."""
     count, values = min(LANES, matrix.n_rows - first), tile.view(np.float64)
-    slots = range(unsigned(len(program.used)))
-    if not matrix.sparse:
-        for strip in range(0, count, 8):  # no more rows at once than the prefetcher can follow
-            for slot in slots:
-                column = program.used[slot]
-                for r in range(unsigned(strip), unsigned(min(strip + 8, count))):
-                    values[slot, r] = stored(matrix, unsigned(first) + r, column)
+    if matrix.sparse:
+        _load_sparse(program, matrix, first, count, values)
     else:
-        for slot in slots:
-            store(values[slot], 0.0)
-        for r in range(count):
-            for entry in range(matrix.row_start[first + r], matrix.row_start[first + r + 1]):
-                column = matrix.entry_column[entry]
-                if 0 <= column < len(program.slot_of) and program.slot_of[column] >= 0:
-                    values[program.slot_of[column], r] = stored(matrix, 0, entry)
-    for slot in slots:
+        for strip in range(0, count, _STRIP):
+            for slot in range(unsigned(len(program.used))):
+                column = program.used[slot]
+                for r in range(unsigned(strip), unsigned(min(strip + _STRIP, count))):
+                    values[slot, r] = stored(matrix, unsigned(first) + r, column)
+    for slot in range(unsigned(len(program.used))):  # as `to_keys` does
         value, bits = load(values[slot]), load(tile[slot])
         keys = where(value < 0, bits ^ -1, bits | SIGN)
         store(tile[slot], where(value == value, keys, 0))
+
+
+@lazy
+@inner
+def _load_sparse(
+    program: Program, matrix: Matrix, first: int, count: int, values: np.ndarray
+) -> None:
+    for slot in range(len(program.used)):
+        store(values[slot], 0.0)
+    for r in range(count):
+        for entry in range(matrix.row_start[first + r], matrix.row_start[first + r + 1]):
+            column = matrix.entry_column[entry]
+            if 0 <= column < len(program.slot_of) and program.slot_of[column] >= 0:
+                values[program.slot_of[column], r] = stored(matrix, 0, entry)
 
 
 @inline

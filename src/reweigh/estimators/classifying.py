@@ -98,9 +98,13 @@ class BaseClassifier(ClassifierMixin, Margins, BaseBoosting):
             return scores[:, 0]
         return scores - scores.mean(axis=1, keepdims=True) if algorithm == "logit" else scores
 
+    def _logits(self, scores: np.ndarray) -> np.ndarray:
+        logits = scores * self._model.probability_scale
+        logits += self._model.probability_shift
+        return logits
+
     def _log_probabilities(self, scores: np.ndarray) -> np.ndarray:
-        model = self._model
-        logits = scores * model.probability_scale + model.probability_shift
+        model, logits = self._model, self._logits(scores)
         if model.task == "multilabel":
             return log_expit(logits)
         if self.n_classes_ == 2:
@@ -108,9 +112,24 @@ class BaseClassifier(ClassifierMixin, Margins, BaseBoosting):
         return log_softmax(log_expit(logits) if model.link == "sigmoid" else logits, axis=1)
 
     def _probabilities(self, scores: np.ndarray) -> np.ndarray:
-        probabilities = np.exp(self._log_probabilities(scores))
-        if self._model.task == "classification":
-            winner = winners(scores, self.n_classes_)
-            (tied,) = (probabilities.argmax(axis=1) != winner).nonzero()  # by rounding
+        """Give the exponential of `_log_probabilities`, by a way several times as quick."""
+        model, logits = self._model, self._logits(scores)
+        if model.task == "multilabel":
+            return _sigmoid(logits)
+        winner = winners(scores, self.n_classes_)
+        if self.n_classes_ == 2:
+            probabilities = _sigmoid(np.concatenate([-logits, logits], axis=1))
+        else:
+            logits = log_expit(logits) if model.link == "sigmoid" else logits
+            logits -= logits[np.arange(len(logits)), winner, None]
+            probabilities = np.exp(logits, out=logits)
+            probabilities /= probabilities.sum(axis=1, keepdims=True)
+        (tied,) = (probabilities.argmax(axis=1) != winner).nonzero()  # by rounding
+        if len(tied):
             probabilities[tied, winner[tied]] = np.nextafter(probabilities[tied].max(axis=1), 1)
         return probabilities
+
+
+@np.errstate(over="ignore")
+def _sigmoid(logits: np.ndarray) -> np.ndarray:
+    return 1 / (1 + np.exp(-logits))

@@ -50,6 +50,9 @@ class Column(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True
             raise ValueError("a column's offset must lie within the range of float64")
 
 
+_PLAIN = Column()
+
+
 class Schema(Struct, frozen=True, forbid_unknown_fields=True):
     """The input columns of a model.
 
@@ -76,7 +79,7 @@ class Schema(Struct, frozen=True, forbid_unknown_fields=True):
 
     def column(self, position: int) -> Column:
         """Describe the column at `position`."""
-        return self.special.get(position, Column())
+        return self.special.get(position, _PLAIN)
 
     def name(self, position: int) -> str:
         """Name the column at `position` for display."""

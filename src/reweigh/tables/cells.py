@@ -15,6 +15,7 @@ from reweigh.model.schema import ValueType
 
 TIME_KINDS: dict[str, Literal["date", "duration"]] = {"M": "date", "m": "duration"}
 SIMPLE_TYPES = {str, int, float, bool, Decimal, np.datetime64, np.timedelta64}
+_MISSING = np.full(1, np.nan, np.float32)
 
 
 class Cells(NamedTuple):
@@ -47,7 +48,7 @@ class Cells(NamedTuple):
         """Spread one float per value over the rows, with NaN for the missing ones."""
         if self.positions is None:
             return per_value
-        return np.append(per_value, np.float32("nan")).take(self.positions)
+        return np.concatenate([per_value, _MISSING]).take(self.positions)
 
     def totals(self, per_row: np.ndarray | None) -> np.ndarray:
         """Add up `per_row` (by default, ones) for each value."""

@@ -21,9 +21,10 @@ def open_table(X: Any) -> Table | SparseTable:
     if isinstance(X, list | tuple):
         return _open_array(_stack_rows(X))
     if is_pandas_dataframe(X):
-        if (sparse := from_sparse_frame(X)) is not None:
+        dtypes = X.dtypes.tolist()
+        if (sparse := from_sparse_frame(X, dtypes)) is not None:
             return _open_sparse(sparse, text_names(X.columns))
-        table = open_pandas(X)
+        table = open_pandas(X, dtypes)
     elif (frame := as_frame(X)) is not None:
         table = open_frame(frame)
     else:

@@ -10,12 +10,22 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 from narwhals.dependencies import get_pandas, get_pyarrow
+from scipy.sparse import issparse
 
-from reweigh.tables.cells import Cells, from_array, from_distinct, from_objects, from_present
+from reweigh.tables.cells import (
+    Cells,
+    factorize,
+    from_array,
+    from_distinct,
+    from_objects,
+    from_present,
+)
 from reweigh.tables.table import Table, exact_floats, may_be_rounded
 
 # Below this many rows, hashing Python strings is quicker than starting a query.
 FEW_ROWS = 2000
+# Up to this many rows, taking cells out one by one is quicker than any call on a whole column.
+_SINGLE_ROWS = 4
 # Decimals of up to this many digits stay distinct in float64, with room for rounding.
 FLOAT_DIGITS = 14
 INTEGERS = {nw.Int8, nw.Int16, nw.Int32, nw.Int64, nw.UInt8, nw.UInt16, nw.UInt32, nw.UInt64}
@@ -24,6 +34,8 @@ FLOATING = {nw.Float32, nw.Float64}
 
 def as_frame(X: Any) -> nw.DataFrame | None:
     """Wrap `X` in Narwhals if it is a data frame."""
+    if isinstance(X, np.ndarray | list | tuple) or issparse(X):  # Narwhals is slow to say no
+        return None
     if (arrow := get_pyarrow()) and isinstance(X, arrow.RecordBatch):
         X = arrow.table(X)
     frame = nw.from_native(X, pass_through=True)
@@ -39,9 +51,11 @@ def open_frame(frame: nw.DataFrame) -> Table:
     def matrix() -> np.ndarray | None:
         types = {type(dtype) for dtype in frame.schema.values()}
         # Signed and unsigned 64-bit integers have no common type in NumPy.
-        if types <= (INTEGERS | FLOATING) - {nw.UInt64}:
-            return _whole(frame.to_numpy(), has_integers=not types <= FLOATING)
-        return None
+        if not types <= (INTEGERS | FLOATING) - {nw.UInt64}:
+            return None
+        few = len(frame) <= _SINGLE_ROWS
+        array = np.array(frame.rows(), np.float64) if few else frame.to_numpy()
+        return _whole(array, has_integers=not types <= FLOATING)
 
     def cells(position: int) -> Cells:
         # Polars would take a name like "*" for a pattern.
@@ -50,29 +64,32 @@ def open_frame(frame: nw.DataFrame) -> Table:
     return Table(frame.shape, text_names(names), cells, matrix, is_frame=True)
 
 
-def open_pandas(frame: Any) -> Table:
+def open_pandas(frame: Any, dtypes: list) -> Table:
     """Open a pandas frame."""
     columns: list = []
 
     def matrix() -> np.ndarray | None:
-        dtypes = set(frame.dtypes.tolist())
-        if not all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes):
+        distinct = set(dtypes)
+        if not all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in distinct):
             return None
-        has_integers = any(dtype.kind in "iu" for dtype in dtypes)
-        return _whole(frame.to_numpy(np.result_type(*dtypes)), has_integers)
+        has_integers = any(dtype.kind in "iu" for dtype in distinct)
+        return _whole(frame.to_numpy(np.result_type(*distinct)), has_integers)
 
     def cells(position: int) -> Cells:
         if not columns:
             columns.extend(series for _, series in frame.items())
         return _read_pandas(columns[position])
 
-    return Table(frame.shape, text_names(frame.columns.tolist()), cells, matrix, is_frame=True)
+    return Table(frame.shape, text_names(frame.columns), cells, matrix, is_frame=True)
 
 
 def text_names(names: Iterable) -> tuple[str, ...] | None:
     """Keep column names only if all are strings, as scikit-learn does."""
-    names = tuple(names)
-    return tuple(map(str, names)) if all(isinstance(name, str) for name in names) else None
+    names = tuple(names.tolist() if hasattr(names, "tolist") else names)
+    types = set(map(type, names))
+    if not all(issubclass(each, str) for each in types):
+        return None
+    return names if types == {str} else tuple(map(str, names))
 
 
 def _whole(array: np.ndarray, has_integers: bool) -> np.ndarray | None:
@@ -114,7 +131,8 @@ def _decode_dictionary(column: Any) -> nw.Series:
 def _read_text(series: nw.Series) -> Cells:
     if len(series) < FEW_ROWS or series.null_count() == len(series):
         return from_objects(series.to_list())
-    series = series.cast(nw.String)
+    if not series.implementation.is_polars():  # whose categories are quicker as they are
+        series = series.cast(nw.String)
     distinct = series.unique().drop_nulls().to_list()
     positions = series.replace_strict(distinct, range(len(distinct)), return_dtype=nw.Int32)
     return from_distinct(distinct, positions.fill_null(-1).to_numpy())
@@ -139,6 +157,9 @@ def _read_pandas(series: Any) -> Cells:
     if dtype.kind in "biuf":
         missing = array.isna()
         return from_present(array[~missing].to_numpy(dtype.numpy_dtype), missing)
-    positions, distinct = array.factorize()
-    cells = from_distinct(distinct.tolist(), positions)
+    if len(array) <= _SINGLE_ROWS:
+        cells = from_distinct(*factorize([array[row] for row in range(len(array))]))
+    else:
+        positions, distinct = array.factorize()
+        cells = from_distinct(distinct.tolist(), positions)
     return _as_text(cells, categorical=isinstance(dtype, pandas.CategoricalDtype))

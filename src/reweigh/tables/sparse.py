@@ -55,9 +55,8 @@ def merged_columns(rows: csr_array, floats: csr_array) -> list[int]:
     return np.unique(columns[1:][merged]).tolist()
 
 
-def from_sparse_frame(frame: Any) -> csc_array | None:
+def from_sparse_frame(frame: Any, dtypes: list) -> csc_array | None:
     """Gather a pandas frame if all its columns are sparse."""
-    dtypes = frame.dtypes.tolist()
     if not dtypes or not all(isinstance(dtype, get_pandas().SparseDtype) for dtype in dtypes):
         return None
     for name, dtype in zip(frame.columns, dtypes, strict=True):

@@ -12,6 +12,7 @@ from reweigh.cli.matching import (
     open_for_model,
     predictions_of,
     takes_sequences,
+    with_chances,
 )
 from reweigh.cli.messages import InputError, counted
 from reweigh.cli.reading.options import ReadOptions
@@ -89,28 +90,30 @@ def _explain_file(
 
 def _reasons(model: "Booster", X: Any, top: int) -> list[list[str]]:
     """Give, for each row, its prediction and then lines of points that add up to its score."""
-    predicted, parts, classes = predictions_of(model, X), model.contributions(X), classes_of(model)
+    parts, classes = model.contributions(X), classes_of(model)
     if classes is None:
-        verdicts, totals = [f"{value:.7g}" for value in predicted], ["total"] * len(parts)
+        verdicts = [f"{value:.7g}" for value in predictions_of(model, X)]
+        totals = ["total"] * len(parts)
     else:
-        chances = model.predict_proba(X).max(axis=1)
-        verdicts = [
-            f"{c}, with probability {p:.3f}" for c, p in zip(predicted, chances, strict=True)
-        ]
+        predicted, chances = with_chances(model, X)
+        pairs = zip(predicted, chances.max(axis=1), strict=True)
+        verdicts = [f"{label}, with probability {chance:.3f}" for label, chance in pairs]
         if parts.ndim == 3:
             parts = parts[np.arange(len(parts)), :, classes.searchsorted(predicted)]
             totals = [f"total for {label}, the highest" for label in predicted]
         else:
             totals = [f"total; above 0 means {classes[-1]}"] * len(parts)
     cells, explained = X.rows() if isinstance(X, pl.DataFrame) else X.tolist(), []
-    for verdict, total, row, (*own, base) in zip(verdicts, totals, cells, parts, strict=True):
-        size = np.abs(own)
-        order = np.argsort(-size, kind="stable")[: np.sum(size > _ROUNDING * size.max())]
+    for verdict, total, row, shares in zip(verdicts, totals, cells, parts, strict=True):
+        size = np.abs(shares[:-1])
+        (order,) = (size > _ROUNDING * size.max()).nonzero()
+        order = order[(-size[order]).argsort(kind="stable")]
         terms = [
-            (own[at], f"{model.schema_.name(at)} = {cell_text(row[at])}") for at in order[:top]
+            (shares[at], f"{model.schema_.name(at)} = {cell_text(row[at])}")
+            for at in order[:top].tolist()
         ]
         if len(rest := order[top:]):
-            terms.append((sum(own[at] for at in rest), counted(len(rest), "other column")))
-        terms += [(base, "base"), (sum(own) + base, total)]
+            terms.append((shares[rest].sum(), counted(len(rest), "other column")))
+        terms += [(shares[-1], "base"), (shares.sum(), total)]
         explained.append([verdict, *(f"{signed(points):>12}  {why}" for points, why in terms)])
     return explained

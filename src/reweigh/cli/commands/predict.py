@@ -12,6 +12,7 @@ from reweigh.cli.matching import (
     open_for_model,
     predictions_of,
     takes_sequences,
+    with_chances,
 )
 from reweigh.cli.messages import InputError, counted, say
 from reweigh.cli.output import check_output, write_table
@@ -62,10 +63,10 @@ def _predictions(model: "Booster", table: MatchedTable, proba: bool) -> Iterator
     names = distinct_names([*table.ids, "prediction", *chances])
     for batch, X in table.batches():
         columns = [batch.raw(name).str.strip_chars().replace("", None) for name in table.ids]
-        predicted = predictions_of(model, X)
+        predicted, shares = with_chances(model, X) if proba else (predictions_of(model, X), None)
         columns.append(
             pl.Series(predicted) if classes is None else labels[classes.searchsorted(predicted)]
         )
-        if proba:
-            columns += map(pl.Series, model.predict_proba(X).T)
+        if shares is not None:
+            columns += map(pl.Series, shares.T)
         yield pl.DataFrame(dict(zip(names, columns, strict=True)))

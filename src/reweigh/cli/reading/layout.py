@@ -106,7 +106,7 @@ def _row_of_names(rows: list[Row], names: Collection[str]) -> int | None:
     if not names:
         return None
     wanted = {folded(name) for name in names}
-    found = [len(wanted & set(map(folded, row.cells))) for row in rows[: _SAMPLE_ROWS.start]]
+    found = (len(wanted & set(map(folded, row.cells))) for row in rows[: _SAMPLE_ROWS.start])
     # A row of small numbers can share some with a header that numbers its columns.
     needed = len(wanted) if any(map(str.isdigit, wanted)) else len(wanted) // 2 + 1
     return next((at for at, count in enumerate(found) if count >= needed), None)

@@ -2,10 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Iterator
+from functools import cached_property
 
 import polars as pl
 
 from reweigh.cli.reading.batch import Batch, tidy
+from reweigh.cli.reading.layout import folded
 from reweigh.cli.reading.numbers import Decimal
 from reweigh.cli.reading.options import ReadOptions
 
@@ -35,6 +37,14 @@ class Table(ABC):
         self.source = source
         self.place = f"{source}, {self.unit}"
         self.options = options
+
+    @cached_property
+    def names_by_folding(self) -> dict[str, list[str]]:
+        """The names, grouped by what counts when two are compared."""
+        groups: dict[str, list[str]] = {}
+        for name in self.names:
+            groups.setdefault(folded(name), []).append(name)
+        return groups
 
     @abstractmethod
     def batches(self, numbers: Collection[str]) -> Iterator[Batch]:
