@@ -199,6 +199,7 @@ def put(document, place, value):
         (("trees", "output", -1), 3),
         (("trees", "levels", 0), 5),
         (("trees", "size", 0), 0),
+        (("trees", "cover", 0), 5e-324),
         (("trees", "threshold", 0), "nan"),
         (("trees", "value"), []),
         (("trees",), None),

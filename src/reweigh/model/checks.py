@@ -63,6 +63,9 @@ def check_forest(forest: Forest, model: Model) -> None:
     for name in ("cover", "mixed_weight"):
         weights = getattr(forest, name)
         _require((weights > 0) & (weights < _LARGEST), f"a {name} is out of range")
+    left = forest.child[forest.splits]
+    heavier = np.maximum(forest.cover[left], forest.cover[left + 1])
+    _require(heavier <= 2 * forest.cover[forest.splits], "a child far outweighs its parent")
     for name in ("impurity", "gain", "seed"):
         _require(_within(getattr(forest, name), 0, 1e280), f"a {name} is out of range")
 
