@@ -27,6 +27,7 @@ import numpy as np
 from distributed import Client, LocalCluster, get_worker, wait
 
 from reweigh.dask import AdaBoostClassifier
+from reweigh.dask.allocator import reusing_memory
 from reweigh.dask.team import ClusterTeam
 from reweigh.dask.working import prepare
 
@@ -161,10 +162,11 @@ def traffic(scale: float) -> None:
 def _time_merges(name: str, addresses: list[str], rank: int, size: int) -> float:
     team, part, times = ClusterTeam(get_worker(), name, addresses, rank), np.ones(size // 8), []
     team.open()
-    for _ in range(1000):
-        start = time.perf_counter()
-        team.sum(part)
-        times.append(time.perf_counter() - start)
+    with reusing_memory():
+        for _ in range(1000):
+            start = time.perf_counter()
+            team.sum(part)
+            times.append(time.perf_counter() - start)
     team.close()
     return float(np.median(times))
 

@@ -15,12 +15,14 @@ import numpy as np
 from distributed import Status, Worker
 from distributed.comm import Comm, connect
 from distributed.core import send_recv
+from distributed.protocol import Serialized
 
 from reweigh.engine.team import Team
 
 T = TypeVar("T")
 
 _GLANCE = 0.05  # seconds between looks at something that gives no signal
+_LARGE_ARRAY = 2**14  # bytes
 _OPEN: dict[tuple[str, int], "ClusterTeam"] = {}  # by name and rank
 
 
@@ -59,7 +61,7 @@ class ClusterTeam(Team):
         self._twin = rank ^ half if rank ^ half < self.size else None
         self._partners = [rank ^ (1 << k) for k in range(half.bit_length() - 1) if rank < half]
         peers = self._partners + ([] if self._twin is None else [self._twin])
-        self._inboxes = {peer: SimpleQueue[bytes | None]() for peer in peers}  # None: it has left
+        self._inboxes = {peer: SimpleQueue[list | None]() for peer in peers}  # None: it has left
 
     def open(self) -> None:
         """Connect to the workers that this one talks to, as soon as their tasks have begun."""
@@ -112,11 +114,10 @@ class ClusterTeam(Team):
         return part
 
     def _send(self, peer: int, part: Any) -> None:
-        # Pickled at once, since the fit may write to its arrays before they are sent. Dask sends
-        # plain bytes as they are, without compressing them.
-        message = pickle.dumps(part, pickle.HIGHEST_PROTOCOL)
-        self._bytes_sent += len(message)
-        self._later(self._write, peer, message)
+        frames = _frames(part)
+        self._bytes_sent += sum(map(len, frames))
+        # Dask compresses neither form. The first is quicker to wrap, and the second is not copied.
+        self._later(self._write, peer, frames if len(frames) == 1 else Serialized({}, frames))
 
     def _receive(self, peer: int) -> Any:
         while True:
@@ -127,7 +128,7 @@ class ClusterTeam(Team):
                 continue
             if message is None:
                 raise Interrupted
-            return pickle.loads(message)
+            return pickle.loads(message[0], buffers=message[1:])
 
     def _later(self, errand: Callable[..., Coroutine], *arguments: Any) -> None:
         """Start a coroutine on the event loop. They start in the order of these calls."""
@@ -154,16 +155,18 @@ class ClusterTeam(Team):
     async def _listen(self, peer: int, comm: Comm) -> None:
         """Pass a worker's messages to the fit until either side hangs up."""
         self._comms[peer], inbox = comm, self._inboxes[peer]
-        inbox.put(pickle.dumps("connected"))
+        comm.deserialize = False
+        inbox.put(_frames("connected"))
         try:
             with suppress(OSError):
                 while not self._closed:
-                    inbox.put(await comm.read())
+                    message = await comm.read()
+                    inbox.put(getattr(message, "frames", message))
         finally:
             inbox.put(None)
             await comm.close()
 
-    async def _write(self, peer: int, message: bytes) -> None:
+    async def _write(self, peer: int, message: list | Serialized) -> None:
         with suppress(OSError):  # the listener reports it
             await self._comms[peer].write(message)
 
@@ -171,6 +174,22 @@ class ClusterTeam(Team):
         self._closed = True
         for comm in list(self._comms.values()):
             await comm.close()  # which first sends what is waiting
+
+
+def _frames(part: Any) -> list[bytearray]:
+    """Pickle a part, with each large array in a frame that the receiver can use in place.
+
+    They are copies, since the fit may write to its arrays before they have been sent.
+    """
+    arrays = []
+
+    def stays_inside(buffer: pickle.PickleBuffer) -> bool:
+        if is_large := buffer.raw().nbytes >= _LARGE_ARRAY:
+            arrays.append(bytearray(buffer.raw()))
+        return not is_large
+
+    # Dask reads the first frame that is not `bytes` with its own header, and so out of alignment.
+    return [bytearray(pickle.dumps(part, 5, buffer_callback=stays_inside)), *arrays]
 
 
 async def join(comm: Comm, key: tuple[str, int], caller: int) -> Any:

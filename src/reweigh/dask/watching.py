@@ -13,7 +13,7 @@ from dask.utils import parse_timedelta
 from distributed import Client, Future, KilledWorker, default_client, worker_client
 from distributed.worker import thread_state
 
-_GLANCE = 0.2  # seconds between looks at the scheduler's list of workers
+_GLANCE = 0.25  # seconds between looks at the scheduler's list of workers
 CLOSED = "The client is closed, or has lost its scheduler."
 MEMORY_ADVICE = (
     "Most often the workers lack memory: beside its rows of X, each needs about 8 bytes a cell "

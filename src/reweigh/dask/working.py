@@ -10,6 +10,7 @@ from distributed import Worker, get_worker, secede
 from sklearn.base import is_regressor
 
 from reweigh.dask import loading, news
+from reweigh.dask.allocator import reusing_memory
 from reweigh.dask.loading import Piece
 from reweigh.dask.team import ClusterTeam, Interrupted, join
 from reweigh.engine.threads import count_threads
@@ -112,7 +113,8 @@ def _fit(
     resumed = news.unpack(job.checkpoint) if job.checkpoint else None
     offer = desk.offer if team.rank == 0 else _ignore
     shard = Shard(team, schema, X, target, weight, held, resumed, offer)
-    return estimator._fit_shard(params, shard, monitor, earlier)
+    with reusing_memory():
+        return estimator._fit_shard(params, shard, monitor, earlier)
 
 
 def _ignore(_: object) -> None:
