@@ -11,6 +11,7 @@ latency  The time of one merge.
 import argparse
 import logging
 import multiprocessing
+import os
 import time
 import tracemalloc
 import uuid
@@ -105,6 +106,7 @@ def speed(scale: float) -> None:
     warnings.simplefilter("ignore")  # the peers' advice about their own settings
     n_rows, (X_test, y_test) = int(4_000_000 * scale), rows(0, 100_000)
     with workers(2) as client:
+        client.run(lambda: os.dup2(os.open(os.devnull, os.O_WRONLY), 1))  # the peers' chatter
         X, y = _persist_evenly(client, n_rows)
         for depth in 1, 4:
             shared = {"n_estimators": 200, "max_depth": depth}

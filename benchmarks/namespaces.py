@@ -41,8 +41,9 @@ def lay_out(stack: ExitStack, hub: str) -> None:
 
 def compare(hub: str) -> None:
     """Fit on 1, 2 and 4 workers, and then with one of those killed."""
-    X, y = table(200_000, np.float64)
-    ours, whole = AdaBoostClassifier(n_estimators=60, max_depth=3), X.compute()
+    os.environ["PYTHONPATH"] = os.pathsep.join(sys.path)  # for the workers to generate the rows
+    X, y = table(100_000, np.float64)
+    ours, whole = AdaBoostClassifier(n_estimators=50, max_depth=2), X.compute()
     plain, started = ours.to_local().fit(whole, y.compute()), []
 
     def check(monitor: object = None) -> None:
@@ -61,10 +62,9 @@ def compare(hub: str) -> None:
         for n in range(N_WORKERS):
             worker = f"-m dask worker {cluster.scheduler_address} --host {NETWORK}.{n + 2}"
             command = [*f"ip netns exec {hub}-{n}".split(), sys.executable, *worker.split()]
-            options = ["--nthreads", "1", "--no-nanny", "--no-dashboard"]
-            started.append(
-                stack.enter_context(subprocess.Popen(command + options, stderr=subprocess.DEVNULL))
-            )
+            command += ["--nthreads", "1", "--no-nanny", "--no-dashboard"]
+            process = subprocess.Popen(command, stderr=subprocess.DEVNULL)
+            started.append(stack.enter_context(process))
             stack.callback(started[-1].kill)
             if n != 2:
                 client.wait_for_workers(n + 1, timeout=60)

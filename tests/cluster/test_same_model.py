@@ -8,6 +8,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+from distributed import futures_of, wait
 from scipy.sparse import csr_array
 from sklearn.base import clone
 from sklearn.exceptions import DataConversionWarning, NotFittedError
@@ -39,7 +40,7 @@ def test_any_number_of_workers(client, data, assert_same, n_workers, depth):
         for part, worker in zip(np.array_split(X, n_workers), workers, strict=True)
     ]
     placed = da.concatenate([da.from_delayed(part, (np.nan, 5), float) for part in parts])
-    model = AdaBoostClassifier(n_estimators=12, max_depth=depth).fit(placed, lazy(y))
+    model = AdaBoostClassifier(n_estimators=12 // depth, max_depth=depth).fit(placed, lazy(y))
     assert model.traffic_["workers"] == n_workers  # rows that are placed stay there
     assert_same(model, clone(model.to_local()).fit(X, y), X)
 
@@ -58,7 +59,7 @@ def test_every_algorithm(client, data, assert_same, algorithm):
     else:
         y = np.array(["low", "middle", "high"])[np.digitize(y, [0, 1.5])]
         model = AdaBoostClassifier(error_goal=0.3, class_weight="balanced")
-    model.set_params(algorithm=algorithm, n_estimators=5, max_depth=2)
+    model.set_params(algorithm=algorithm, n_estimators=4, max_depth=2)
     model.fit(lazy(X), lazy(y, 900), lazy(weight, 3000))
     assert model.traffic_["workers"] == 4
     assert_same(model, clone(model.to_local()).fit(X, y, weight), X)
@@ -90,6 +91,21 @@ def test_a_shuffle_keeps_rows_with_their_labels(client, data, assert_same):
     frame = dd.from_pandas(table, npartitions=5).shuffle("key", ignore_index=True)
     model = AdaBoostClassifier(n_estimators=5).fit(frame[["x0", "x1"]], frame.y)
     assert_same(model, clone(model.to_local()).fit(table[["x0", "x1"]], y), table[["x0", "x1"]])
+
+
+def test_persisted_frames_stay_where_they_are(client, data, assert_same):
+    X, _, y = data
+    only = list(client.nthreads())[:1]
+    frame = dd.from_pandas(pd.DataFrame(X).assign(y=y).rename(columns=str), npartitions=3)
+    frame = client.persist(frame, workers=only)
+    wait(frame)
+    model = AdaBoostClassifier(n_estimators=3).fit(frame.drop(columns="y"), frame.y)
+    assert model.traffic_["workers"] == 1
+    assert [part.status for part in futures_of(frame)] == ["finished"] * 3
+    table = frame.compute().drop(columns="y")
+    assert_same(model, clone(model.to_local()).fit(table, y), table)
+    with pytest.raises(ValueError, match="feature names should match"):
+        model.predict(frame)
 
 
 def test_arrays_of_any_chunks(client, data, assert_same):

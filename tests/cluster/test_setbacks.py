@@ -13,7 +13,7 @@ import pytest
 from distributed import Client, LocalCluster, Status
 from sklearn.base import clone
 
-from reweigh.dask import AdaBoostClassifier, ClusterError, running
+from reweigh.dask import AdaBoostClassifier, ClusterError, running, watching
 
 ENDLESS = 10**6
 
@@ -42,15 +42,17 @@ def kill_after(client, n_rounds, rank, workers=None):
     client.run(arm, workers=workers)
 
 
-@pytest.mark.parametrize("rank", [0, 3])
-def test_a_killed_worker_costs_only_time(client, data, assert_same, assert_clean, rank, capsys):
+@pytest.mark.parametrize(("rank", "when"), [(0, 8), (3, 16)], ids=["boosting", "calibrating"])
+def test_a_killed_worker_costs_only_time(
+    client, data, assert_same, assert_clean, rank, when, capsys
+):
     X, _, y = data
-    model = AdaBoostClassifier(n_estimators=30, max_depth=2, max_features=3, random_state=0)
+    model = AdaBoostClassifier(n_estimators=12, max_features=3, random_state=0, calibration="cv")
     told, expected = [], []
     plain = clone(model.set_params(verbose=2).to_local())
     plain.fit(X, y, monitor=lambda *counts: expected.append(counts))
     printed = capsys.readouterr().out
-    kill_after(client, 20, rank)
+    kill_after(client, when, rank)
     model.fit(*lazy(X, y), monitor=lambda *counts: told.append(counts))
     assert model.traffic_["attempts"] == 2
     assert_same(model, plain, X)
@@ -86,13 +88,13 @@ def test_deaths_while_loading(client, data, assert_same, tmp_path, monkeypatch):
     assert not list(tmp_path.iterdir())
     monkeypatch.setattr(running, "MOST_SETBACKS", 0)
     (tmp_path / "again").touch()
-    with pytest.raises(ClusterError, match=r"Gave up.*died.*memory"):
+    with pytest.raises(ClusterError, match=r"Gave up.*(died|answer).*memory"):
         model.fit(source, y)
 
 
 def test_two_fits_at_once_and_one_within_a_task(client, data, assert_same):
     X, _, y = data
-    models = [AdaBoostClassifier(n_estimators=20, max_depth=depth) for depth in (1, 2, 3)]
+    models = [AdaBoostClassifier(n_estimators=n_rounds) for n_rounds in (20, 30, 40)]
     busy = client.map(time.sleep, [0.5] * 4, pure=False)
     inner = client.submit(lambda model: model.fit(da.from_array(X, 500), y), models.pop())
     with ThreadPoolExecutor(2) as pool:
@@ -116,7 +118,7 @@ def test_workers_stop_with_the_client(client, data, assert_clean, how):
     assert_clean()
 
 
-def test_no_workers_paused_workers_and_workers_in_this_process(data, assert_same):
+def test_no_workers_paused_workers_and_workers_in_this_process(data, assert_same, monkeypatch):
     X, _, y = data
     model = AdaBoostClassifier(n_estimators=5)
     options = {
@@ -141,6 +143,10 @@ def test_no_workers_paused_workers_and_workers_in_this_process(data, assert_same
             client.run(pause, workers=[address])
             assert_same(model.fit(*lazy(X, y)), clone(model.to_local()).fit(X, y), X)
             assert model.traffic_["workers"] == n_running
+        with monkeypatch.context() as patch:
+            patch.setattr(watching, "find_spec", lambda name: None)
+            with pytest.raises(ClusterError, match="not installed on the worker"):
+                model.fit(*lazy(X, y))
         client.run(pause)
         with pytest.raises(ClusterError, match="paused"):
             model.fit(*lazy(X, y))

@@ -79,8 +79,6 @@ class Aligned:
         tasks = [part for parts in lazy.values() for part in parts]
         computed = iter(watch.hold(client.compute(tasks, optimize_graph=False)))
         self._parts = {name: [next(computed) for _ in parts] for name, parts in lazy.items()}
-        if not watch.workers:  # only now, so that a cluster that adapts has seen some work
-            watch.enlist()
         for name, data in inputs.items():
             if name not in lazy and data is not None:
                 self._parts[name] = watch.hold(

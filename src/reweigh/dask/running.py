@@ -15,7 +15,15 @@ from reweigh.dask.dealing import deal
 from reweigh.dask.loading import Piece
 from reweigh.dask.news import News
 from reweigh.dask.partitions import Aligned, is_lazy
-from reweigh.dask.watching import CLOSED, MEMORY_ADVICE, ClusterError, Setback, Watch, raise_failure
+from reweigh.dask.watching import (
+    CLOSED,
+    MEMORY_ADVICE,
+    ClusterError,
+    NoWorkers,
+    Setback,
+    Watch,
+    raise_failure,
+)
 from reweigh.dask.working import Job, Outcome, fit_shard, prepare
 from reweigh.estimators.progress import Monitor, warn
 
@@ -61,7 +69,7 @@ class Run:
 
     def finish(self) -> tuple[bytes, dict[str, float]]:
         """Give the packed model, and what it took."""
-        setbacks = 0
+        setbacks, cause = 0, ""
         while True:
             self._check_data()
             self._n_attempts, before = self._n_attempts + 1, self._rounds_told
@@ -71,11 +79,13 @@ class Run:
             except (Setback, ClosedClientError, CancelledError) as setback:
                 self._check_data()
                 setbacks = 1 if self._rounds_told > before else setbacks + 1
+                cause = f" In the last attempt, {setback}. {MEMORY_ADVICE}"
                 if setbacks > MOST_SETBACKS:
                     raise ClusterError(
-                        f"Gave up after {setbacks} attempts that got no further; in the last, "
-                        f"{setback}. {MEMORY_ADVICE}"
+                        f"Gave up after {setbacks} setbacks in a row.{cause}"
                     ) from None
+            except NoWorkers as error:
+                raise ClusterError(f"{error}{cause}") from None
             else:
                 busiest = max((each.traffic for each in outcomes), key=itemgetter("bytes"))
                 counts = {"workers": len(outcomes), "attempts": self._n_attempts}
@@ -94,8 +104,10 @@ class Run:
     def _start(self, watch: Watch) -> tuple[str, list[Future]]:
         """Put the rows on the workers, and start a task on each of those."""
         client, name = self._client, f"reweigh-fit-{uuid.uuid4().hex}"
+        watch.enlist()
         training = Aligned(watch, self._training)
         validation = Aligned(watch, self._validation) if self._validation else None
+        watch.enlist()  # with any that have joined meanwhile
         rows = self._place(watch, training, "X")
         watch.workers = list(rows)
         held = self._place(watch, validation, "X_val") if validation else {}

@@ -5,6 +5,8 @@ import time
 from collections.abc import Callable, Collection, Coroutine, Iterable, Iterator
 from concurrent import futures
 from contextlib import contextmanager, suppress
+from functools import partial
+from importlib.util import find_spec
 from typing import Any
 
 import dask
@@ -23,6 +25,10 @@ MEMORY_ADVICE = (
 
 class ClusterError(RuntimeError):
     """The cluster cannot go on: it has no workers, they keep dying, or the data is gone."""
+
+
+class NoWorkers(ClusterError):
+    """No worker has become available."""
 
 
 class Setback(Exception):
@@ -92,17 +98,24 @@ class Watch:
         self._held = list(but)
 
     def enlist(self) -> None:
-        """Depend on the workers that can take tasks, once there are any."""
-        while True:
-            found = self._look()
-            self.workers = sorted(at for at in found if found[at]["status"] == "running")
-            if self.workers:
-                self._last_hope = time.monotonic()
-                return
+        """Take on the workers that can run tasks, once there are any."""
+        self._next_look, self._last_hope = 0.0, time.monotonic()
+        self.check(needs_tasks=False)
+        while not (
+            running := sorted(at for at, w in self._look().items() if w["status"] == "running")
+        ):
+            if not self._held:  # a cluster that adapts starts no worker until it has work
+                self.hold([self.client.submit(int, pure=False)])
             if time.monotonic() > self._last_hope + self._patience:
-                state = f"All the workers are paused. {MEMORY_ADVICE}" if found else "None joined."
-                raise ClusterError(f"Waited {self._patience:g} s for a Dask worker. {state}")
+                why = "All are paused, for want of memory." if self._look() else "None joined."
+                raise NoWorkers(f"Waited {self._patience:g} s for a Dask worker. {why}")
             time.sleep(_GLANCE)
+        new, self.workers = [at for at in running if at not in self.workers], running
+        self._last_hope = time.monotonic()
+        # A worker dies of a task that it cannot unpickle. A lambda travels whole.
+        ask = partial(self.client.run, lambda: bool(find_spec("reweigh")), workers=new)
+        if lacking := [at for at, has_it in self.ask(ask).items() if not has_it]:
+            raise ClusterError(f"reweigh is not installed on the worker {lacking[0]}.")
 
     def check(self, needs_tasks: bool = True) -> None:
         """Raise if a worker has left or, while tasks have to start, if a pause holds them up."""
@@ -164,6 +177,7 @@ def single_attempt(client: Client) -> Iterator[Watch]:
     """Watch over ordinary tasks, which Dask itself runs again if a worker dies."""
     try:
         with Watch(client, strict=False) as watch:
+            watch.enlist()
             yield watch
     except (Setback, futures.CancelledError) as setback:
         raise ClusterError(f"The cluster cannot go on: {setback}.") from None
@@ -173,7 +187,6 @@ def compute(client: Client, *groups: list[Delayed]) -> list[list[Any]]:
     """Compute lists of delayed values, in one graph."""
     with single_attempt(client) as watch:
         tasks = watch.hold(client.compute([task for group in groups for task in group]))
-        watch.enlist()
         results = iter(watch.gather(tasks))
     return [[next(results) for _ in group] for group in groups]
 
