@@ -6,6 +6,7 @@ from reweigh.engine.corners import BOUND, BOUND_ERROR, EDGE, HIGH, LOW, bound_co
 from reweigh.engine.criteria import UNREACHABLE, is_weight
 from reweigh.engine.intrinsics import bits_of, from_bits
 from reweigh.engine.jit import hot, inline, inner, lazy, signed, unsigned, view
+from reweigh.engine.lanes import LANES, load, running_sum, store, where
 from reweigh.engine.state import TIE, Work
 
 CHUNK = 512  # whole columns are taken about this many bins at a time, to stay in the cache
@@ -92,9 +93,14 @@ def _accumulate(
     first, last = columns.first_bin[start], columns.first_bin[stop]
     sums = work.search.histograms[work.tree.nodes[node].histogram, channel, first:last]
     opens, running = columns.bin_opens[first:last], work.search.running[share]
-    total = so_far = work.tree.sums[node, channel]
-    for b in range(len(sums)):
-        so_far += sums[b] - total * opens[b]  # every column sums to the total
+    total = so_far = work.tree.sums[node, channel]  # every column sums to this
+    in_vectors = len(sums) // LANES * LANES
+    for b in range(0, in_vectors, LANES):
+        steps = where(load(opens[b:]) > 0, load(sums[b:]) - total, load(sums[b:]))
+        store(running[b:], running_sum(steps) + so_far)
+        so_far = running[b + LANES - 1]
+    for b in range(unsigned(in_vectors), unsigned(len(sums))):
+        so_far += sums[b] - total * opens[b]
         running[b] = so_far
     for j in range(start, stop if missing_left else start):
         if columns.has_missing[j]:
@@ -150,7 +156,7 @@ def _drop_small_sides(
     total, counts = work.tree.sums[node], work.search.running[share]
     _accumulate(work, share, slot, len(total) - 1, start, stop, missing_left)
     for b in range(work.columns.first_bin[stop] - work.columns.first_bin[start]):
-        if 1 < options.min_samples_leaf > min(counts[b], total[-1] - counts[b]):
+        if 1 < options.min_samples_leaf > min(counts[b], total[len(total) - 1] - counts[b]):
             lanes[EDGE, b] = UNREACHABLE
         if options.min_weight_fraction_leaf:
             left = 0.0

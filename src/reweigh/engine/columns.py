@@ -113,8 +113,8 @@ def code_cells(table: Sorted, categorical: np.ndarray, n_threads: int) -> Column
 def outline(cuts: Cuts, categorical: np.ndarray) -> Columns:
     """Describe bins without their rows."""
     first_bin = np.concatenate([[0], cuts.n_bins.cumsum()])
-    opens = np.zeros(len(cuts.top), bool)
-    opens[first_bin[:-1]] = True
+    opens = np.zeros(len(cuts.top), np.uint8)
+    opens[first_bin[:-1]] = 1
     return Columns(
         matrix=_no_rows(len(categorical)),
         categorical=categorical,

@@ -81,18 +81,22 @@ def _term(criterion: int, own_left: float, rest_left: float, own: float, weight:
         return math.sqrt(own_left * rest_left) + math.sqrt(
             abs(own_right * (weight - left - own_right))
         )
-    return own * (1 - own * (1 / weight)) - _squared_gain(own_left, left, own, weight)
+    over, under = _gain_fraction(own_left, left, own, weight)
+    return own * (1 - own * (1 / weight)) - over / under
 
 
 @inline
-def _squared_gain(left_sum: float, left: float, total: float, weight: float) -> float:
+def _gain_fraction(
+    left_sum: float, left: float, total: float, weight: float
+) -> tuple[float, float]:
+    """Give the numerator and the denominator of what a split gains by least squares."""
     surplus = left_sum * weight - left * total
-    return surplus * surplus * _gain_per_surplus(left, weight)
+    return surplus * surplus, _denominator(left, weight)
 
 
 @inline
-def _gain_per_surplus(left: float, weight: float) -> float:
-    return 1 / (weight * (abs(left * (weight - left)) + 1e-14 * weight * weight))
+def _denominator(left: float, weight: float) -> float:
+    return weight * (abs(left * (weight - left)) + 1e-14 * weight * weight)
 
 
 @inline
@@ -105,11 +109,31 @@ def _box(
     own: float,
     weight: float,
 ) -> tuple[float, float]:
-    """Give a class's term at a box's far corner, and its least at any corner."""
-    edge = _term(criterion, high, rest_high, own, weight)
-    least = min(edge, _term(criterion, low, rest_low, own, weight))
-    least = min(least, _term(criterion, low, rest_high, own, weight))
-    return edge, min(least, _term(criterion, high, rest_low, own, weight))
+    """Give a class's term at a box's far corner, and its least anywhere in the box.
+
+    Moving a row to the side where its class is commoner always lowers the term. So the least is
+    at one of the two corners where the class has gone one way and the rest the other.
+    """
+    if criterion == GINI:
+        return _gini_box(low, high, rest_low, rest_high, own, weight)
+    least = min(
+        _term(criterion, low, rest_high, own, weight), _term(criterion, high, rest_low, own, weight)
+    )
+    return _term(criterion, high, rest_high, own, weight), least
+
+
+@inline
+def _gini_box(
+    low: float, high: float, rest_low: float, rest_high: float, own: float, weight: float
+) -> tuple[float, float]:
+    """Do the same with one division, which is what takes the time."""
+    edge, edge_under = _gain_fraction(high, high + rest_high, own, weight)
+    most, most_under = _gain_fraction(low, low + rest_high, own, weight)
+    other, other_under = _gain_fraction(high, high + rest_low, own, weight)
+    is_more = other * most_under > most * other_under
+    most, most_under = other if is_more else most, other_under if is_more else most_under
+    unsplit, per_both = own * (1 - own * (1 / weight)), 1 / (edge_under * most_under)
+    return unsplit - edge * most_under * per_both, unsplit - most * edge_under * per_both
 
 
 @lazy
@@ -218,7 +242,9 @@ def _bound_squared(
         light, heavy = lanes[LOW + 2 * WEIGHT, b], lanes[HIGH + 2 * WEIGHT, b]
         above, below = lanes[HIGH + 2 * ABOVE, b], lanes[HIGH + 2 * BELOW, b]
         least, most = lanes[LOW + 2 * ABOVE, b] - below, above - lanes[LOW + 2 * BELOW, b]
-        by_light, by_heavy = _gain_per_surplus(light, weight), _gain_per_surplus(heavy, weight)
+        under_light, under_heavy = _denominator(light, weight), _denominator(heavy, weight)
+        per_both = 1 / (under_light * under_heavy)
+        by_light, by_heavy = under_heavy * per_both, under_light * per_both
         # The gain grows with the left sum's distance from its share of the whole.
         middle, half = (least + most) * (weight / 2), (most - least) * (weight / 2)
         gain = max(

@@ -1,7 +1,8 @@
 """The decorators that make kernels.
 
 Kernels never allocate: callers hand them every array. That lets Numba leave out reference
-counting, which is slow to run and slower to compile. Indices are not checked.
+counting, which is slow to run and slower to compile. Indices are not checked, and are
+never negative.
 """
 
 import os
@@ -33,7 +34,7 @@ if hasattr(os, "register_at_fork"):  # or a child could wait for ever on a threa
         after_in_child=global_compiler_lock.release,
     )
 
-# Casts for kernels. An unsigned index spares the test for a negative one.
+# Casts for kernels.
 signed = cast(Callable[[Any], int], np.int64)
 unsigned = cast(Callable[[Any], int], np.uint64)
 

@@ -161,6 +161,23 @@ def where(_: Any, condition: Any, chosen: Any, other: Any) -> Any:
 
 
 @intrinsic
+def running_sum(_: Any, integers: Any) -> Any:
+    """Add to each lane all those before it."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        (sums,) = arguments
+        zeros = ir.Constant(sums.type, None)
+        for power in range(LANES.bit_length() - 1):
+            # In each run of lanes, the second half gains the last lane of the first.
+            places = [(i >> power << power) - 1 if i >> power & 1 else LANES for i in range(LANES)]
+            mask = ir.Constant(ir.VectorType(cgutils.int32_t, LANES), places)
+            sums = builder.add(sums, builder.shuffle_vector(sums, zeros, mask))
+        return sums
+
+    return integers(integers), generate
+
+
+@intrinsic
 def total(_: Any, floats: Any) -> Any:
     """Add up the lanes, in whatever order suits the processor."""
 

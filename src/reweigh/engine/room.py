@@ -3,10 +3,10 @@
 import numpy as np
 
 from reweigh.engine import crew
+from reweigh.engine.adding import BLOCK, SUMS_IN_CACHE
 from reweigh.engine.bounds import CHUNK
 from reweigh.engine.columns import Columns
 from reweigh.engine.corners import LOW
-from reweigh.engine.histogram import SUMS_IN_CACHE
 from reweigh.engine.lanes import LANES, aligned_empty
 from reweigh.engine.state import NODE, Options, Rows, Sapling, Search
 
@@ -103,6 +103,8 @@ def new_search(
         candidate_stop=np.empty((n_shares, most_bins + 64), np.int64),
         candidate_cost=np.empty((n_shares, most_bins + 64)),
         wanted=np.zeros((n_shares, most_bins + 64), bool),
+        block=aligned_empty(np.int64, n_shares, 4 * BLOCK // LANES).reshape(n_shares, -1),
+        places=np.empty((n_shares, BLOCK), np.int64),
         fours=fours,
         running=np.empty((n_shares, chunk + n_channels), np.int64),
         lanes=np.empty((n_shares, LOW + 2 * n_channels, chunk)),

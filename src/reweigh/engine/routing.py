@@ -38,7 +38,7 @@ def score_rows(
             load_block(program, matrix, start + row, tiles[block])
             _score_stumps(program, tiles[block], out[row : row + LANES])
         if descent is not None:
-            at = tiles[0, -1].view(np.uint32)
+            at = tiles[0, tiles.shape[1] - 1].view(np.uint32)
             for tree in program.unfolded:
                 for block in range(n_blocks):
                     row = first + block * LANES
@@ -104,7 +104,7 @@ def _load_sparse(
 @inline
 def _score_stumps(program: Program, tile: np.ndarray, out: np.ndarray) -> None:
     """Start the scores. The steps are in the order of their outputs."""
-    i, line = 0, tile[-1].view(np.float64)
+    i, line = 0, tile[len(tile) - 1].view(np.float64)
     for k in range(unsigned(len(program.constant))):
         score = repeat(program.constant[k])
         while i < len(program.steps) and program.steps[unsigned(i)].output == k:

@@ -80,8 +80,8 @@ def set_targets(
         rows.extra[row, 0] = units = amount(_units(weight[row], total))
         all_weight += units
     for row in range(len(weight)):
-        units, deviation = _units(weight[row], total), rows.target[row] - centre
-        own = max(units * abs(deviation) * (1 / spread), 1.0) if units else 0.0
+        share, deviation = _units(weight[row], total), rows.target[row] - centre
+        own = max(share * abs(deviation) * (1 / spread), 1.0) if share else 0.0
         rows.weight[row] = own
         both, above = both + amount(own), above + (amount(own) if deviation > 0 else 0)
     for row in range(len(weight)):

@@ -98,7 +98,7 @@ class TrainingTable:
 
     def take(self, rows: np.ndarray) -> Any:
         """Copy some of the rows."""
-        return _safe_indexing(self.X, rows)
+        return _safe_indexing(self.X, rows) if self._tree is None else self.X[rows]
 
     def scores(self, ensemble: Ensemble, rows: np.ndarray) -> np.ndarray:
         """Score some of the rows."""

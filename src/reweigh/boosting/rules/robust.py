@@ -16,6 +16,7 @@ _NEARLY_DONE = 1e-3  # of the clock
 _STALLED = 1e-7
 _OUT_OF_SIGHT = 4.0  # in widths; a higher row has next to no weight
 _HALVINGS = 7
+_MOST_SINGLE_ROWS, _N_BANDS = 5000, 1024
 
 
 def _width(clock: float) -> float:
@@ -31,18 +32,20 @@ class Robust:
 
     def __init__(self, problem: Problem, error_goal: float) -> None:
         self._problem, self.clock = problem, 0.0
-        self._rows = np.flatnonzero(problem.weight)
-        self._share = problem.weight[self._rows] / problem.team.sum(problem.weight.sum())
-        self._margin = np.zeros(len(self._rows))
+        self._share = problem.weight / problem.team.sum(problem.weight.sum())
+        self._margin = np.zeros(len(self._share))
+        self._is_few = problem.team.sum(np.count_nonzero(problem.weight)) <= _MOST_SINGLE_ROWS
+        self._widest = 0.0  # the margin of a row that every learner gets right
         self._drift = _width(0) * erfinv(1 - error_goal) / (math.e - 1)
 
     def play(self, random: np.random.RandomState) -> Round:
         fit, error = beat_chance(self._attempt, 0.5, self._problem.learner, random)
         if error > 0.5 - NEGLIGIBLE:
             return Round([Member.of(fit, partial(vote, alpha=0.0))], 0.0, error, "chance_learner")
-        step, time = self._solve(self._right)
+        step, time = self._solve(*self._crowd())
         self._margin = self._margin * math.exp(-time) + step * self._right
         self.clock += time
+        self._widest = self._widest * math.exp(-time) + step
         alpha = step * math.exp(self.clock - 1)
         played = Round([Member.of(fit, partial(vote, alpha=alpha))], alpha, error)
         if self.clock > 1 - _NEARLY_DONE:
@@ -53,37 +56,50 @@ class Robust:
         raise TypeError("The clock cannot be read from a model, so RobustBoost starts afresh.")
 
     def _attempt(self, random: np.random.RandomState) -> tuple[Fit, float]:
-        problem, rows = self._problem, self._rows
-        weight = np.zeros(len(problem.weight))
-        weight[rows] = self._share * _weight(self._height(self._margin, self.clock))
+        problem = self._problem
+        weight = self._share * _weight(self._height(self._margin, self.clock))
         fit = problem.learner.classify(problem.target, weight, random)
-        wrong = fit.votes[problem.learner.groups()] != problem.target
-        self._right = np.where(wrong[rows], -1.0, 1.0)
-        return fit, problem.share(weight, wrong)
+        self._wrong = fit.votes.take(problem.learner.groups()) != problem.target
+        self._right = 1.0 - 2 * self._wrong
+        return fit, problem.share(weight, self._wrong)
+
+    def _crowd(self) -> list[np.ndarray]:
+        """List margins, whether the learner is right there, and their shares of the weight.
+
+        A step is solved for in some dozens of passes, so many rows are first pooled into bands.
+        """
+        team, margin, share = self._problem.team, self._margin, self._share
+        if self._is_few:
+            return team.join(margin[share > 0], self._right[share > 0], share[share > 0])
+        place = (margin * (_N_BANDS / 2 / (self._widest or 1.0)) + (_N_BANDS + 1) / 2).astype(int)
+        place = 2 * place + self._wrong
+        sums = [np.bincount(place, each, 2 * _N_BANDS + 2) for each in (share, share * margin)]
+        share, moment = team.sum(np.array(sums))
+        (place,) = share.nonzero()
+        return [moment[place] / share[place], 1.0 - 2 * (place % 2), share[place]]
 
     def _height(self, margin: np.ndarray, clock: float) -> np.ndarray:
         """How far, in widths, each margin is above the point where its row is given up."""
         return (margin + self._drift * (math.exp(1 - clock) - 1)) / _width(clock)
 
-    def _potential(self, height: np.ndarray) -> float:
-        return float(self._problem.team.sum((self._share * erfc(np.maximum(height, 0))).sum()))
-
-    def _solve(self, right: np.ndarray) -> tuple[float, float]:
+    def _solve(
+        self, margin: np.ndarray, right: np.ndarray, share: np.ndarray
+    ) -> tuple[float, float]:
         """Find the step that leaves the learner no edge, and the time that it pays for."""
-        start = self._potential(self._height(self._margin, self.clock))
-        pull, guess, team = self._share * right, 0.05, self._problem.team
+        start = _potential(self._height(margin, self.clock), share)
+        pull, guess = share * right, 0.05
         affordable = {0.0: 0.0}  # steps by time
 
         def rise(time: float) -> float:
             """Say by how much the potential would rise in a time, given that time's step."""
             nonlocal guess
-            height = self._height(self._margin * math.exp(-time), self.clock + time)
-            limit = team.max(np.abs(height).max(initial=0)) + _OUT_OF_SIGHT
+            height = self._height(margin * math.exp(-time), self.clock + time)
+            limit = np.abs(height).max() + _OUT_OF_SIGHT
             guess = _first_root(
-                lambda step: -team.sum((pull * _weight(height + step * right)).sum()), guess, limit
+                lambda step: -(pull * _weight(height + step * right)).sum(), guess, limit
             )
             step = guess * min(self._problem.learning_rate, 1.0)
-            risen = self._potential(height + step * right) - start
+            risen = _potential(height + step * right, share) - start
             if risen < NEGLIGIBLE:
                 affordable[time] = step * _width(self.clock + time)
             return risen
@@ -92,6 +108,10 @@ class Robust:
         _first_root(rise, 0.002, 1 - self.clock)
         time = max(affordable)
         return affordable[time], time
+
+
+def _potential(height: np.ndarray, share: np.ndarray) -> float:
+    return float((share * erfc(np.maximum(height, 0))).sum())
 
 
 def _weight(height: np.ndarray) -> np.ndarray:

@@ -38,6 +38,20 @@ class TargetContext(CPUContext):
 _size = cache(ir.Type.get_abi_size)
 
 
+def _without_wrapping(subscript: Any) -> Any:
+    """Take an array's indices as unsigned, which spares every subscript the test for a negative."""
+    array, index, *value = subscript.args
+    if not isinstance(array, types.Array):
+        return subscript
+
+    def convert(axis: Any) -> Any:
+        return types.uintp if isinstance(axis, types.Integer) else axis
+
+    is_tuple = isinstance(index, types.BaseTuple)
+    index = types.Tuple.from_types(list(map(convert, index))) if is_tuple else convert(index)
+    return subscript.replace(args=(array, index, *value))
+
+
 class Lowering(Lower):
     """Lowers a function that counts no references, and so never deletes a variable."""
 
@@ -76,8 +90,11 @@ class Lowering(Lower):
                 return self._step(expr.op, [expr.value], result, lower)
         return lower()
 
+    def lower_getitem(self, result: Any, expr: Any, array: Any, index: Any, signature: Any) -> Any:
+        return super().lower_getitem(result, expr, array, index, _without_wrapping(signature))
+
     def lower_setitem(self, array: Any, index: Any, value: Any, signature: Any) -> None:
-        lower = partial(super().lower_setitem, array, index, value, signature)
+        lower = partial(super().lower_setitem, array, index, value, _without_wrapping(signature))
         if self._cannot_fail(array, index) and self._is(value, types.Number, types.Boolean):
             self._step("setitem", [array, index, value], None, lower)
         else:
