@@ -172,6 +172,8 @@ def test_prediction_is_lazy_and_the_model_is_ordinary(client, data, tmp_path):
     assert to_sql(model) == to_sql(plain)
     with pytest.raises(TypeError, match="takes no Dask collection"):
         model.margins(lazy(X), y)
+    with pytest.raises(ValueError, match="X has 4 features"):
+        model.predict(lazy(X[:, 1:]))
     model.fit(X, y)  # on this machine, and too late to change the results
     for method, result in results.items():
         expected = getattr(plain, method)(X)
@@ -199,7 +201,7 @@ def test_bad_input_is_raised_as_itself(client, data, assert_clean):
         ((lazy(X), lazy(y), lazy(y * 0)), "at least one non-zero"),
         ((lazy(X), lazy(y), lazy(np.append(y[1:], -1))), "Negative values"),
         ((lazy(X[:0], 1), y[:0]), "no rows"),
-        ((lazy(y), y), "cannot have the shape"),
+        ((lazy(y), y), "cannot have 1 dimension"),
         ((frame, dd.from_pandas(series[::-1], npartitions=3, sort=False)), "in another order"),
     ]:
         with pytest.raises(ValueError, match=message):

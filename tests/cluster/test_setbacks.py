@@ -8,7 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import dask
 import dask.array as da
+import dask.dataframe as dd
 import numpy as np
+import pandas as pd
 import pytest
 from distributed import Client, LocalCluster, Status
 from sklearn.base import clone
@@ -60,10 +62,12 @@ def test_a_killed_worker_costs_only_time(
     assert_clean()
 
 
-def test_lost_data_leaves_the_rounds_so_far(client, data, tmp_path):
+def test_lost_data_leaves_the_rounds_so_far(client, data, assert_same, tmp_path):
     X, _, y = data
     only = list(client.nthreads())[:1]
-    gone = da.from_delayed(client.scatter(X, workers=only, hash=False), X.shape, float)
+    array, frame = client.scatter([X, pd.DataFrame(X)], workers=only, hash=False)
+    gone = da.from_delayed(array, X.shape, float)
+    gone_too = dd.from_delayed([frame], meta=pd.DataFrame(X[:0]))
     model = AdaBoostClassifier(n_estimators=30)
     kill_after(client, 20, 0, only)
     with pytest.raises(ClusterError, match=r"Part of X is gone.* keeps the \d+ round"):
@@ -71,6 +75,10 @@ def test_lost_data_leaves_the_rounds_so_far(client, data, tmp_path):
     plain = clone(model.to_local()).set_params(n_estimators=model.n_estimators_).fit(X, y)
     np.testing.assert_array_equal(model.predict(X), plain.predict(X))
     model.save(tmp_path / "model.json")
+    with pytest.raises(ClusterError, match="Part of X is gone"):
+        model.fit(gone_too, y)
+    model.set_params(warm_start=True).fit(*lazy(X, y))
+    assert_same(model, plain.set_params(n_estimators=30).fit(X, y), X)
 
 
 def test_deaths_while_loading(client, data, assert_same, tmp_path, monkeypatch):

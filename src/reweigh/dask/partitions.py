@@ -14,7 +14,7 @@ import numpy as np
 from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import Alias
-from distributed import Future
+from distributed import Future, futures_of
 from narwhals.dependencies import get_pandas, is_pandas_dataframe, is_pandas_series
 from scipy.sparse import csr_array, hstack, issparse
 
@@ -33,6 +33,16 @@ def is_lazy(data: Any) -> bool:
     return isinstance(data, Partitions) or dask.is_dask_collection(data)
 
 
+def stored_keys(data: Any) -> list:
+    """List the results on the cluster, persisted or scattered, that an input is made from."""
+    if not dask.is_dask_collection(data):
+        return []
+    graph = dict(data.__dask_graph__())
+    # dask.dataframe.from_delayed keeps only the keys of its futures.
+    targets = {node.target for node in graph.values() if type(node) is Alias}
+    return [*(part.key for part in futures_of(graph)), *targets.difference(graph)]
+
+
 def partitions_of(data: Any, name: str) -> list[Delayed]:
     """List a collection's partitions, each with all the columns.
 
@@ -41,14 +51,14 @@ def partitions_of(data: Any, name: str) -> list[Delayed]:
     """
     if isinstance(data, Partitions):
         return data.parts
-    if isinstance(data, da.Array):
-        if data.ndim not in ((2,) if name.startswith("X") else (1, 2)):
-            raise ValueError(f"{name} cannot have the shape {data.shape}.")
-        blocks = data.to_delayed(optimize_graph=False).reshape(data.numblocks[0], -1)
-        return [row[0] if len(row) == 1 else dask.delayed(_side_by_side)(*row) for row in blocks]
-    if not hasattr(data, "map_partitions") or not hasattr(data, "divisions"):
+    if not hasattr(data, "ndim") or isinstance(data, Delayed):
         kind = type(data).__name__
         raise TypeError(f"{name} must be a Dask array, data frame or series, not a {kind}.")
+    if data.ndim not in ((2,) if name.startswith("X") else (1, 2)):
+        raise ValueError(f"{name} cannot have {data.ndim} dimension(s).")
+    if isinstance(data, da.Array):
+        blocks = data.to_delayed(optimize_graph=False).reshape(data.numblocks[0], -1)
+        return [row[0] if len(row) == 1 else dask.delayed(_side_by_side)(*row) for row in blocks]
     # dask.dataframe.from_delayed leaves aliases that misname themselves, and fusion trips on them.
     nodes = data.__dask_graph__().items()
     graph = {key: Alias(key, node.target) if type(node) is Alias else node for key, node in nodes}

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from sklearn.base import is_regressor
 from sklearn.metrics import accuracy_score
 
-from reweigh.dask.partitions import Aligned, count_rows, partitions_of
+from reweigh.dask.partitions import Aligned, count_rows, is_lazy, partitions_of
 from reweigh.dask.watching import single_attempt
 from reweigh.estimators.inputs import check_weights
 from reweigh.estimators.targets import numbers
@@ -38,16 +38,15 @@ def predict_lazily(model: Any, method: str, X: Any) -> da.Array:
 
 def score(client: Client, model: Any, X: Any, y: Any, sample_weight: Any) -> float:
     """Give a plain model's accuracy or R²."""
-    shipped = _ship(model, X)
     with single_attempt(client) as watch:
         inputs = Aligned(watch, {"X": X, "y": y, "sample_weight": sample_weight})
-        models = watch.hold([client.compute(shipped)]) * len(inputs.spans)
+        models = watch.hold([client.compute(_ship(model, X))]) * len(inputs.spans)
         tasks = client.map(_sums, models, *inputs.pieces(inputs.spans), pure=False)
         watch.release(but=watch.hold(tasks))
         weights, misses, means, spreads = np.array(watch.gather(tasks), float).T
     check_weights(weights, weights)
     if not is_regressor(model):
-        return float(1 - misses.sum() / weights.sum())
+        return float((weights - misses).sum() / weights.sum())
     means -= means[weights.argmax()]  # so that a constant has no spread at all
     spread = spreads.sum() + weights @ (means - np.average(means, weights=weights)) ** 2
     return float(1 - misses.sum() / spread if spread else misses.sum() == 0)
@@ -61,12 +60,11 @@ def _blank_result(model: Any, method: str) -> np.ndarray:
 
 def _ship(model: Any, X: Any) -> Delayed:
     """Check X's columns here, once, and make the model one node of a graph."""
-    outline = getattr(X, "_meta", None)
-    if isinstance(X, da.Array):
-        outline = np.empty((0, 0))
-    if outline is not None:
-        model._check_names(outline)
-        model = _with_names(model, column_names(outline))
+    if is_lazy(X):
+        model._check_names(X._meta)
+        if not np.isnan(width := X.shape[1]):
+            model._encode(np.full((1, width), np.nan))
+        model = _with_names(model, column_names(X._meta))
     if model.n_jobs is None:
         model.n_jobs = 1  # Dask runs a task on each of a worker's threads
     return dask.delayed(model, name=f"reweigh-model-{uuid.uuid4().hex}", traverse=False)
@@ -92,7 +90,12 @@ def _sums(model: Any, X: Any, y: Any, sample_weight: Any) -> tuple[float, float,
         return 0, 0, 0, 0
     total = given.sum()
     if not is_regressor(model):
-        return total, total * (1 - accuracy_score(y, predicted, sample_weight=given)), 0, 0
+        return (
+            total,
+            total - accuracy_score(y, predicted, normalize=False, sample_weight=given),
+            0,
+            0,
+        )
     truth = numbers(y, len(predicted)).values
     anchor = truth[given.argmax()]
     mean = anchor + np.average(truth - anchor, weights=given)

@@ -8,13 +8,13 @@ from functools import partial
 from operator import itemgetter
 from typing import Any
 
-from distributed import Client, Future, futures_of
+from distributed import Client, Future
 from distributed.client import ClosedClientError
 
 from reweigh.dask.dealing import deal
 from reweigh.dask.loading import Piece
 from reweigh.dask.news import News
-from reweigh.dask.partitions import Aligned, is_lazy
+from reweigh.dask.partitions import Aligned, stored_keys
 from reweigh.dask.watching import (
     CLOSED,
     MEMORY_ADVICE,
@@ -65,13 +65,12 @@ class Run:
         self._n_attempts = self._rounds_told = 0
         self._is_new = True  # whether the latest round, whose line may follow, was news
         self._told: set[str] = set()
-        self._stored = {name: _stored(data) for name, data in (training | validation).items()}
+        self._stored = {name: stored_keys(data) for name, data in (training | validation).items()}
 
     def finish(self) -> tuple[bytes, dict[str, float]]:
         """Give the packed model, and what it took."""
         setbacks, cause = 0, ""
         while True:
-            self._check_data()
             self._n_attempts, before = self._n_attempts + 1, self._rounds_told
             try:
                 with Watch(self._client) as watch:
@@ -94,8 +93,9 @@ class Run:
     def _check_data(self) -> None:
         if self._client.status != "running":  # which cancels every future
             raise ClusterError(CLOSED)
-        for name, stored in self._stored.items():
-            if any(part.cancelled() for part in stored):
+        for name, keys in self._stored.items():
+            states = self._client.sync(self._client.scheduler.get_task_status, keys=keys)
+            if None in states.values():
                 raise ClusterError(
                     f"Part of {name} is gone from the cluster, and Dask has no recipe to rebuild "
                     "it, as with scattered data whose worker has died. Load it again."
@@ -187,8 +187,3 @@ class Run:
             elif str(event) not in self._told:
                 self._told.add(str(event))
                 warn(event)
-
-
-def _stored(data: Any) -> list[Future]:
-    """List the results on the cluster that an input is made from."""
-    return futures_of(getattr(data, "parts", data)) if is_lazy(data) else []
