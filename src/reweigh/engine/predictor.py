@@ -53,14 +53,10 @@ class Predictor:
         """How rows get down the trees."""
         return Descent.of(self.forest, self.program)
 
-    @property
-    def descent_unless_stumps(self) -> Descent | None:
-        """None where the merged stumps are all that there is."""
-        return self.descent if len(self.program.unfolded) else None
-
     def scores(self, X: Any, n_jobs: int | None = 1) -> np.ndarray:
         """Sum all the trees, to shape (n_rows, n_outputs)."""
-        program, descent, matrix = self.program, self.descent_unless_stumps, Matrix.of(X)
+        program, matrix = self.program, Matrix.of(X)
+        descent = self.descent if len(program.unfolded) else None
         out = np.empty((X.shape[0], len(program.constant)))
 
         def run(rows: slice) -> None:
@@ -74,7 +70,7 @@ class Predictor:
         ranking, matrix, out = self._ranking, Matrix.of(X), np.empty(X.shape[0])
 
         def run(rows: slice) -> None:
-            leaves = self._find_leaves(matrix, rows, slice(0, len(alphas)))
+            leaves = self._find_leaves(matrix, rows, np.arange(len(alphas)))
             out[rows] = ranking.medians(leaves, alphas)[: rows.stop - rows.start]
 
         self._share(run, len(out), 8 * len(alphas), n_jobs)
@@ -88,7 +84,7 @@ class Predictor:
         ranks = np.empty((len(alphas), X.shape[0]), np.uint32)
 
         def run(rows: slice) -> None:
-            leaves = self._find_leaves(matrix, rows, slice(0, len(alphas)))
+            leaves = self._find_leaves(matrix, rows, np.arange(len(alphas)))
             ranks[:, rows] = ranking.staged_ranks(leaves, alphas, rows.stop - rows.start)
 
         self._share(run, X.shape[0], 32 * len(alphas), n_jobs)
@@ -97,9 +93,10 @@ class Predictor:
     def leaves(self, X: Any, n_jobs: int | None = 1) -> Iterator[np.ndarray]:
         """Yield, tree by tree, the node of the forest that each row reaches."""
         matrix = Matrix.of(X)
-        for trees in blocks(len(self.reach), 1 + _LEAVES_AT_ONCE // max(LANES, matrix.n_rows)):
+        for part in blocks(len(self.reach), 1 + _LEAVES_AT_ONCE // max(LANES, matrix.n_rows)):
+            trees = np.arange(part.start, part.stop)
             run = partial(self._find_leaves, matrix, trees=trees)
-            parts = self._share(run, matrix.n_rows, 4 * (trees.stop - trees.start), n_jobs)
+            parts = self._share(run, matrix.n_rows, 4 * len(trees), n_jobs)
             for leaves in np.concatenate(parts).swapaxes(0, 1):
                 yield leaves.astype(np.intp).ravel()[: matrix.n_rows]
 
@@ -112,13 +109,10 @@ class Predictor:
     def _ranking(self) -> Ranking:
         return Ranking(self.forest)
 
-    def _find_leaves(self, matrix: Matrix, rows: slice, trees: slice) -> np.ndarray:
+    def _find_leaves(self, matrix: Matrix, rows: slice, trees: np.ndarray) -> np.ndarray:
         """Give the leaves, of shape (n_blocks, n_trees, LANES)."""
-        out = aligned_empty(
-            np.uint32, count_blocks(rows.stop - rows.start), trees.stop - trees.start
-        )
-        tiles = self._tiles(rows)
-        find_leaves(self.program, self.descent, matrix, rows.start, tiles, trees.start, out)
+        out = aligned_empty(np.uint32, count_blocks(rows.stop - rows.start), len(trees))
+        find_leaves(self.program, self.descent, matrix, rows.start, self._tiles(rows), trees, out)
         return out
 
     @cached_property

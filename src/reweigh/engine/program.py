@@ -41,13 +41,16 @@ class Program(Bundle):
     root: np.ndarray  # (trees,)
     output: np.ndarray  # (nodes,)
     value: np.ndarray  # (nodes, width)
-    constant: np.ndarray  # (outputs,) the scores of a row that goes left at every stump
-    steps: np.ndarray  # STEP: the stumps on numbers, with repeats merged
+    constant: np.ndarray  # (outputs,) the scores of a row that takes no step
+    steps: np.ndarray  # STEP: the stumps, with repeats merged
+    origin: np.ndarray  # (merged stumps,) the leaf of each that `constant` counts
     unfolded: np.ndarray  # all the other trees
 
     @classmethod
-    def of(cls, forest: Forest, value: np.ndarray, n_outputs: int) -> "Program":
-        """Lay out a forest, with `value` in place of its own."""
+    def of(
+        cls, forest: Forest, value: np.ndarray, n_outputs: int, most_levels: int = 16
+    ) -> "Program":
+        """Lay out a forest with these values. Stumps that list more levels are not merged."""
         is_leaf, by_category = forest.column == LEAF, forest.n_levels > 0
         used = np.unique(forest.column[~is_leaf]) if len(forest.splits) else np.zeros(1, np.int32)
         slot_of = np.full(used[-1] + 1, -1, np.int32)
@@ -60,8 +63,11 @@ class Program(Bundle):
         splits["slot"] = np.where(is_leaf, 0, slot_of[forest.column])
         splits["left"] = np.where(is_leaf, np.arange(len(is_leaf)), forest.child)
         root = forest.root[:-1]
-        folded = (forest.size == 3) & ~by_category[root]
-        constant, steps = _fold_stumps(forest, root[folded], splits, value, n_outputs)
+        folded = (forest.size == 3) & (forest.n_levels[root] <= most_levels)
+        stumps = root[folded]
+        origin = stumps + 1 + (by_category & missing_right)[stumps]
+        constant = np.zeros(n_outputs)
+        np.add.at(constant, _outputs(forest, origin), value[origin])
         return cls(
             used=used,
             slot_of=slot_of,
@@ -71,7 +77,8 @@ class Program(Bundle):
             output=np.ascontiguousarray(forest.output),
             value=value,
             constant=constant,
-            steps=steps,
+            steps=_merge_steps(forest, stumps, origin, slot_of, value),
+            origin=origin,
             unfolded=np.flatnonzero(~folded),
         )
 
@@ -94,7 +101,11 @@ class Descent(Bundle):
         """Plan the way down a forest's trees."""
         splits, depth = forest.splits, forest.per_tree(np.maximum, forest.depth)
         storey = forest.root[forest.tree] + forest.depth  # a number for each tree and depth
-        width = np.bincount(storey[splits], 1 + forest.n_levels[splits], len(storey))[storey]
+        by_category = forest.per_tree(np.maximum, forest.n_levels) > 0
+        cost = (1 + forest.n_levels / 2) / (
+            1 + by_category[forest.tree]
+        )  # as such steps are slower
+        width = np.bincount(storey[splits], cost[splits], len(storey))[storey]
         top_depth = forest.per_tree(
             np.minimum, np.where(width > _WIDEST_LEVEL, forest.depth, depth[forest.tree])
         )
@@ -115,7 +126,7 @@ class Descent(Bundle):
             entry=leftmost[program.root].astype(np.uint32),
             depth=depth,
             below=depth - top_depth,
-            by_category=forest.per_tree(np.maximum, forest.n_levels) > 0,
+            by_category=by_category,
         )
 
 
@@ -132,25 +143,39 @@ def _list_levels(forest: Forest, splits: np.ndarray) -> np.ndarray:
     return listed
 
 
-def _fold_stumps(
-    forest: Forest, roots: np.ndarray, splits: np.ndarray, value: np.ndarray, n_outputs: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """Rewrite stumps as a constant, plus a gain for each distinct split and output."""
-    width = value.shape[1]
-    leaves = np.stack([roots + 1, roots + 2])
-    outputs = forest.output[leaves][:, :, None] + np.arange(width)
-    constant = np.zeros(n_outputs)
-    np.add.at(constant, outputs[0], value[roots + 1])
-    stumps = np.tile(np.repeat(roots, width), 2)
-    tests = ~forest.missing_left, forest.threshold, splits["slot"]
-    keys = np.stack([*(each[stumps] for each in tests), outputs.ravel()])
+def _outputs(forest: Forest, leaves: np.ndarray) -> np.ndarray:
+    """Give the score that each value of these leaves adds to."""
+    return forest.output[leaves, None] + np.arange(forest.value.shape[1])
+
+
+def _merge_steps(
+    forest: Forest, stumps: np.ndarray, origin: np.ndarray, slot_of: np.ndarray, value: np.ndarray
+) -> np.ndarray:
+    """Give the steps that lead from each stump's origin to its other leaf, with repeats merged.
+
+    A listed level is a step up just below its code, and a step down just above.
+    """
+    (plain,) = (forest.n_levels[stumps] == 0).nonzero()
+    listing = np.repeat(np.arange(len(stumps)), forest.n_levels[stumps])
+    is_stump = np.zeros(len(value), np.bool_)
+    is_stump[stumps] = True
+    codes = forest.levels[is_stump.repeat(forest.n_levels)]
+    stump = np.concatenate([plain, listing, listing])
+    threshold = np.concatenate([forest.threshold[stumps[plain]], codes - 0.5, codes + 0.5])
+    sign = np.repeat([1.0, -1.0], [len(plain) + len(codes), len(codes)])[:, None]
+    node, start = stumps[stump], origin[stump]
+    end = 2 * node + 3 - start
+    missing_right = ~forest.missing_left[node] & (forest.n_levels[node] == 0)
+    tests = np.stack([missing_right, threshold, slot_of[forest.column[node]]])
+    outputs = np.concatenate([_outputs(forest, start), _outputs(forest, end)]).ravel()
+    gains = np.concatenate([-sign * value[start], sign * value[end]]).ravel()
+    keys = np.vstack([np.tile(tests.repeat(value.shape[1], axis=1), 2), outputs])
     order = np.lexsort(keys)
     keys = keys[:, order]
     is_new = np.ones(len(order), bool)
     is_new[1:] = (keys[:, 1:] != keys[:, :-1]).any(axis=0)
-    gains = (value[leaves] * [[[-1.0]], [[1.0]]]).ravel()[order]
     steps = np.zeros(is_new.sum(), STEP)
     steps["missing_right"], steps["threshold"], steps["slot"], steps["output"] = keys[:, is_new]
-    steps["limit"] = splits["limit"][stumps[order[is_new]]]
-    steps["gain"] = np.bincount(is_new.cumsum() - 1, gains)
-    return constant, steps[steps["gain"] != 0]
+    steps["limit"] = to_keys(steps["threshold"]) - steps["missing_right"]
+    steps["gain"] = np.bincount(is_new.cumsum() - 1, gains[order])
+    return steps[steps["gain"] != 0]

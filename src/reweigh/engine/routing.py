@@ -17,7 +17,7 @@ from reweigh.engine.lanes import LANES, load, repeat, store, where
 from reweigh.engine.matrix import Matrix, stored
 from reweigh.engine.program import SIGN, Descent, Program
 
-_FEW_ROWS = 12  # are quicker one by one, from the root
+_FEW_ROWS = 12  # are quicker one by one than as a block
 _STRIP = 8  # rows that are read together: no more than the prefetcher can follow
 
 
@@ -38,13 +38,15 @@ def score_rows(
             load_block(program, matrix, start + row, tiles[block])
             _score_stumps(program, tiles[block], out[row : row + LANES])
         if descent is not None:
-            at = tiles[0, tiles.shape[1] - 1].view(np.uint32)
+            at = tiles[0, -1].view(np.uint32)
+            if len(out) <= _FEW_ROWS:
+                _add_singly(program, descent, tiles[0], at, out)
+                return
             for tree in program.unfolded:
                 for block in range(n_blocks):
                     row = first + block * LANES
-                    scores = out[row : row + LANES]
-                    descend(program, descent, tree, tiles[block], len(scores), at)
-                    add_leaves(program, at, scores)
+                    descend(program, descent, tree, tiles[block], at)
+                    add_leaves(program, at, out[row : row + LANES])
 
 
 @kernel
@@ -54,7 +56,7 @@ def find_leaves(
     matrix: Matrix,
     start: int,
     tiles: np.ndarray,
-    first_tree: int,
+    trees: np.ndarray,
     out: np.ndarray,
 ) -> None:
     """Fill `out`, of shape (blocks, trees, LANES), with the leaves of the rows from `start` on."""
@@ -62,11 +64,15 @@ def find_leaves(
         n_blocks = min(len(tiles), len(out) - first)
         for block in range(n_blocks):
             load_block(program, matrix, start + (first + block) * LANES, tiles[block])
-        for t in range(out.shape[1]):
+        if matrix.n_rows <= _FEW_ROWS:
+            for t in range(len(trees)):
+                store(out[0, t], 0)
+            for row in range(matrix.n_rows):
+                _walk_row(program, descent, trees, tiles[0], row, out[0, :, row])
+            return
+        for t in range(len(trees)):
             for block in range(n_blocks):
-                count = min(LANES, matrix.n_rows - start - (first + block) * LANES)
-                at = out[first + block, t]
-                descend(program, descent, first_tree + t, tiles[block], count, at)
+                descend(program, descent, trees[t], tiles[block], out[first + block, t])
 
 
 @inner
@@ -116,20 +122,44 @@ def _score_stumps(program: Program, tile: np.ndarray, out: np.ndarray) -> None:
             out[r, k] = line[r]
 
 
+@lazy
+@inner
+def _add_singly(
+    program: Program, descent: Descent, tile: np.ndarray, at: np.ndarray, scores: np.ndarray
+) -> None:
+    for row in range(len(scores)):
+        for first in range(0, len(program.unfolded), LANES):
+            trees = program.unfolded[first : first + LANES]
+            _walk_row(program, descent, trees, tile, row, at)
+            for leaf in at[: len(trees)]:
+                for k in range(unsigned(program.value.shape[1])):
+                    scores[row, unsigned(program.output[leaf]) + k] += program.value[leaf, k]
+
+
+@inner
+def _walk_row(
+    program: Program,
+    descent: Descent,
+    trees: np.ndarray,
+    tile: np.ndarray,
+    row: int,
+    at: np.ndarray,
+) -> None:
+    """Find one row's leaves, a level of each tree in turn, so that no step waits for the last."""
+    depth, by_category = 0, len(descent.levels) > 0
+    for t in range(unsigned(len(trees))):
+        at[t], depth = program.root[trees[t]], max(depth, descent.depth[trees[t]])
+    for _ in range(depth):
+        for t in range(unsigned(len(trees))):
+            at[t] = _step(program, at[t], tile, unsigned(row), by_category)
+
+
 @inline
 def descend(
-    program: Program, descent: Descent, tree: int, tile: np.ndarray, count: int, at: np.ndarray
+    program: Program, descent: Descent, tree: int, tile: np.ndarray, at: np.ndarray
 ) -> None:
-    """Put the leaves of a block's `count` rows in `at`, and any nodes in its other lanes."""
-    by_category = descent.by_category[tree]
-    if count <= _FEW_ROWS:
-        store(at, program.root[tree])
-        for r in range(unsigned(count)):
-            node = unsigned(program.root[tree])
-            for _ in range(descent.depth[tree]):
-                node = _step(program, node, tile, r, by_category)
-            at[r] = node
-    elif by_category:  # compiled apart, or all trees would pay for the chance of categories
+    """Put the leaves of a block's rows in `at`."""
+    if descent.by_category[tree]:  # compiled apart, or all trees would pay for the chance of it
         _descend_block(program, descent, tree, tile, at, True)
     else:
         _descend_block(program, descent, tree, tile, at, False)
@@ -157,7 +187,7 @@ def _descend_block(
     store(at, nodes)
     for _ in range(descent.below[tree]):
         for r in range(unsigned(LANES)):
-            at[r] = _step(program, unsigned(at[r]), tile, r, by_category)
+            at[r] = _step(program, at[r], tile, r, by_category)
 
 
 @inline

@@ -105,12 +105,12 @@ def _paths(forest: Forest, program: Program) -> Paths:
 
 
 def _stump_mean(forest: Forest, program: Program) -> np.ndarray:
-    """Give the mean of what the predictor's steps add, which is 0 for a row that goes left."""
+    """Give the mean of what the steps add, which is 0 for a row in every stump's origin."""
     roots = np.delete(program.root, program.unfolded)
     slots, width = program.splits["slot"][roots, None], forest.value.shape[1]
     mean = np.zeros((len(program.used), len(program.constant)))
-    for leaves, is_origin in ((roots + 1, 1), (roots + 2, 0)):
-        share = forest.cover[leaves] / forest.cover[roots] - is_origin
+    for leaves in (roots + 1, roots + 2):
+        share = forest.cover[leaves] / forest.cover[roots] - (leaves == program.origin)
         outputs = forest.output[leaves, None] + np.arange(width)
         np.add.at(mean, (slots, outputs), share[:, None] * program.value[leaves])
     return mean

@@ -74,7 +74,8 @@ def staged_errors(
         scores,
         scores.T,
     )
-    _follow(program, predictor.descent_unless_stumps, Matrix.of(X), job)
+    all_by_threshold = not len(program.unfolded) and not len(forest.levels)
+    _follow(program, None if all_by_threshold else predictor.descent, Matrix.of(X), job)
     return np.sqrt(job.losses) / job.scale if numeric else job.losses.clip(max=1)
 
 
@@ -88,7 +89,7 @@ def _follow(program: Program, descent: Descent | None, matrix: Matrix, job: _Job
             if descent is None:
                 _add_stump(program, program.root[tree], job)
             else:
-                descend(program, descent, tree, job.tile, LANES, job.at)
+                descend(program, descent, tree, job.tile, job.at)
                 add_leaves(program, job.at, job.scores_by_row)
             if job.round_of[tree] >= 0:
                 job.losses[job.round_of[tree]] += _loss(job, block)

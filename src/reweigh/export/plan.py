@@ -75,7 +75,9 @@ class Plan:
             )
         if not model.summed:  # later rounds have no say in the median
             predictor = Predictor(predictor.forest[: booster.best_iteration_], 1, summed=False)
-        return cls(model, predictor.forest, predictor.program)
+        # Targets look categories up by their text, so steps between codes are of no use to them.
+        forest, value = predictor.forest, predictor.program.value
+        return cls(model, forest, Program.of(forest, value, len(model.base), most_levels=0))
 
     @cached_property
     def inputs(self) -> list[Input]:
