@@ -110,6 +110,22 @@ def test_blocks_taken_together_and_shared_among_threads(monkeypatch, store):
     assert_array_equal(list(predictor.staged_medians(store(X), np.ones(5), 3))[-1], medians)
 
 
+def test_no_rows():
+    predictor, X = Predictor(random_forest([1, 5]), 1), np.empty((0, 5))
+    assert predictor.scores(X).shape == (0, 1)
+    assert predictor.medians(X, np.ones(2)).shape == (0,)
+    assert np.shape(list(predictor.staged_medians(X, np.ones(2)))) == (2, 0)
+    assert np.shape(list(predictor.leaves(X))) == (2, 0)
+
+
+def test_running_medians_outgrow_their_room():
+    values = np.random.default_rng(0).normal(size=(151, 9)) + np.outer(range(151), range(-4, 5))
+    running = Median(9, [0.0])
+    for n, line in enumerate(values):
+        medians = running.add([(None, line[:, None])], 1.0)
+        assert_array_equal(medians[:, 0], np.sort(values[: n + 1], axis=0)[n // 2])
+
+
 def lower_median(values, weights):
     weights = [Fraction(weight).limit_denominator(10**6) for weight in weights]
     if not any(weights):

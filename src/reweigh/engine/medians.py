@@ -15,22 +15,26 @@ class RunningMedians:
     """Two heaps for each row: the values up to its median, and those above."""
 
     def __init__(self, n_rows: int, room: int = 16) -> None:
-        self._heaps = np.empty((n_rows, 2, room), _ENTRY)
+        # Rows come last, so that the heaps' tops lie together and their spare room is untouched.
+        self._heaps = np.empty((room, 2, n_rows), _ENTRY)
         self._rows = np.zeros(n_rows, _ROW)
         self._count, self._total = 0, 0.0
 
     def add(self, values: np.ndarray, weights: np.ndarray) -> None:
         """Give every row more values, of shape (n_values, n_rows), with a weight for each line."""
-        while self._count + len(values) > self._heaps.shape[2]:
-            self._heaps = np.concatenate([self._heaps, self._heaps], axis=2)
+        if (count := self._count + len(values)) > len(self._heaps):
+            old, self._heaps = self._heaps, np.empty((2 * count, 2, len(self._rows)), _ENTRY)
+            n_lower = self._rows["n_lower"]
+            used = np.maximum(n_lower, self._count - n_lower).max(initial=0)
+            self._heaps[:used].view(np.float64)[:] = old[:used].view(np.float64)
         values = np.array(values, np.float64, order="C")
         _add(self._heaps, self._rows, self._count, self._total, values, np.array(weights, float))
-        self._count += len(values)
+        self._count = count
         self._total += float(np.sum(weights))
 
     def medians(self) -> np.ndarray:
         """Give each row's least value whose cumulative weight reaches half of the total."""
-        return self._heaps["key"][:, 0, 0].copy()
+        return self._heaps["key"][0, 0].copy()
 
 
 @kernel
@@ -46,7 +50,9 @@ def _add(
         so_far = total
         for i in range(len(weights)):
             so_far += weights[i]
-            _insert(heaps[row], rows[row], count + i, values[i, row], weights[i], TIE * so_far)
+            _insert(
+                heaps[:, :, row], rows[row], count + i, values[i, row], weights[i], TIE * so_far
+            )
 
 
 @inline
@@ -54,7 +60,7 @@ def _insert(
     heaps: np.ndarray, row: Any, count: int, value: float, weight: float, tie: float
 ) -> None:
     """Both heaps keep their greatest key on top, so the upper one holds its values negated."""
-    lower, upper = heaps[0], heaps[1]
+    lower, upper = heaps[:, 0], heaps[:, 1]
     n_lower, surplus = row.n_lower, row.surplus  # the lower heap's weight less the upper's
     if n_lower == 0 or value <= lower[0].key:
         _push(lower, n_lower, value, weight)

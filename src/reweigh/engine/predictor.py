@@ -123,7 +123,7 @@ class Predictor:
         return int(np.clip(_CACHE // (8 * LANES * len(self.program.used)), 1, 16))
 
     def _tiles(self, rows: slice) -> np.ndarray:
-        n_blocks = min(self._blocks_together, count_blocks(rows.stop - rows.start))
+        n_blocks = min(self._blocks_together, count_blocks(rows.stop - rows.start) or 1)
         return aligned_empty(np.uint64, n_blocks, len(self.program.used) + 1)
 
     def _share(
