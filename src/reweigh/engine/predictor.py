@@ -60,7 +60,8 @@ class Predictor:
         out = np.empty((X.shape[0], len(program.constant)))
 
         def run(rows: slice) -> None:
-            score_rows(program, descent, matrix, rows.start, self._tiles(rows), out[rows])
+            tiles, spare = self._tiles(rows), np.empty(LANES)
+            score_rows(program, descent, matrix, rows.start, tiles, spare, out[rows])
 
         self._share(run, len(out), len(program.steps) // 8 + 4 * len(program.unfolded), n_jobs)
         return out
@@ -123,8 +124,11 @@ class Predictor:
         return int(np.clip(_CACHE // (8 * LANES * len(self.program.used)), 1, 16))
 
     def _tiles(self, rows: slice) -> np.ndarray:
-        n_blocks = min(self._blocks_together, count_blocks(rows.stop - rows.start) or 1)
-        return aligned_empty(np.uint64, n_blocks, len(self.program.used) + 1)
+        n_rows, n_slots = rows.stop - rows.start, len(self.program.used)
+        if n_rows == 1:
+            return np.empty((1, n_slots + LANES, 1), np.uint64)
+        n_blocks = min(self._blocks_together, count_blocks(n_rows) or 1)
+        return aligned_empty(np.uint64, n_blocks, n_slots)
 
     def _share(
         self, run: Callable[[slice], Any], n_rows: int, steps: int, n_jobs: int | None

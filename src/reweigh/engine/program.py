@@ -7,7 +7,7 @@ import numpy as np
 from reweigh.engine.bundle import Bundle
 from reweigh.model.forest import LEAF, Forest
 
-_WIDEST_LEVEL = 32  # comparisons: trying more on every row costs more than a step for each row
+_WIDEST_LEVEL = 12  # splits: trying more on every row costs more than a step for each row
 
 SIGN = np.uint64(1 << 63)
 
@@ -102,9 +102,8 @@ class Descent(Bundle):
         splits, depth = forest.splits, forest.per_tree(np.maximum, forest.depth)
         storey = forest.root[forest.tree] + forest.depth  # a number for each tree and depth
         by_category = forest.per_tree(np.maximum, forest.n_levels) > 0
-        cost = (1 + forest.n_levels / 2) / (
-            1 + by_category[forest.tree]
-        )  # as such steps are slower
+        # A listed level is half a split's work, and categories make steps twice as slow.
+        cost = (1 + forest.n_levels / 2) / (1 + by_category[forest.tree])
         width = np.bincount(storey[splits], cost[splits], len(storey))[storey]
         top_depth = forest.per_tree(
             np.minimum, np.where(width > _WIDEST_LEVEL, forest.depth, depth[forest.tree])

@@ -2,6 +2,7 @@
 
 Rows come in blocks of `LANES`. A block's *tile* has a line for each slot, with the keys of the
 rows' values. The lanes past the last row hold anything, and are routed as harmlessly as any.
+A lone row's lines are one item long, so a vector spans many, and `LANES` more follow the slots'.
 
 Kernels take `tiles` for several blocks, which go through a tree together, so that a large tree is
 fetched once for them all. A forest of stumps has None for `descent`, and compiles no tree code.
@@ -28,17 +29,18 @@ def score_rows(
     matrix: Matrix,
     start: int,
     tiles: np.ndarray,
+    spare: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """Fill `out` with the scores of the rows from `start` on. Each tile has a spare last line."""
+    """Fill `out` with the scores of the rows from `start` on. `spare` has `LANES` floats."""
     for first in range(0, len(out), len(tiles) * LANES):
         n_blocks = min(len(tiles), (len(out) - first + LANES - 1) // LANES)
         for block in range(n_blocks):
             row = first + block * LANES
             load_block(program, matrix, start + row, tiles[block])
-            _score_stumps(program, tiles[block], out[row : row + LANES])
+            _score_stumps(program, tiles[block], spare, out[row : row + LANES])
         if descent is not None:
-            at = tiles[0, -1].view(np.uint32)
+            at = spare.view(np.uint32)
             if len(out) <= _FEW_ROWS:
                 _add_singly(program, descent, tiles[0], at, out)
                 return
@@ -64,10 +66,10 @@ def find_leaves(
         n_blocks = min(len(tiles), len(out) - first)
         for block in range(n_blocks):
             load_block(program, matrix, start + (first + block) * LANES, tiles[block])
-        if matrix.n_rows <= _FEW_ROWS:
+        if matrix.n_rows - start <= _FEW_ROWS:
             for t in range(len(trees)):
                 store(out[0, t], 0)
-            for row in range(matrix.n_rows):
+            for row in range(matrix.n_rows - start):
                 _walk_row(program, descent, trees, tiles[0], row, out[0, :, row])
             return
         for t in range(len(trees)):
@@ -87,7 +89,7 @@ def load_block(program: Program, matrix: Matrix, first: int, tile: np.ndarray) -
                 column = program.used[slot]
                 for r in range(unsigned(strip), unsigned(min(strip + _STRIP, count))):
                     values[slot, r] = stored(matrix, unsigned(first) + r, column)
-    for slot in range(unsigned(len(program.used))):  # as `to_keys` does
+    for slot in range(0, len(program.used), LANES // tile.shape[1]):  # as `to_keys` does
         value, bits = load(values[slot]), load(tile[slot])
         keys = where(value < 0, bits ^ -1, bits | SIGN)
         store(tile[slot], where(value == value, keys, 0))
@@ -98,7 +100,7 @@ def load_block(program: Program, matrix: Matrix, first: int, tile: np.ndarray) -
 def _load_sparse(
     program: Program, matrix: Matrix, first: int, count: int, values: np.ndarray
 ) -> None:
-    for slot in range(len(program.used)):
+    for slot in range(0, len(program.used), LANES // values.shape[1]):
         store(values[slot], 0.0)
     for r in range(count):
         for entry in range(matrix.row_start[first + r], matrix.row_start[first + r + 1]):
@@ -108,18 +110,18 @@ def _load_sparse(
 
 
 @inline
-def _score_stumps(program: Program, tile: np.ndarray, out: np.ndarray) -> None:
+def _score_stumps(program: Program, tile: np.ndarray, spare: np.ndarray, out: np.ndarray) -> None:
     """Start the scores. The steps are in the order of their outputs."""
-    i, line = 0, tile[len(tile) - 1].view(np.float64)
+    i = 0
     for k in range(unsigned(len(program.constant))):
         score = repeat(program.constant[k])
         while i < len(program.steps) and program.steps[unsigned(i)].output == k:
             step = program.steps[unsigned(i)]
             score = where(goes_right(load(tile[step.slot]), step), score + step.gain, score)
             i += 1
-        store(line, score)
+        store(spare, score)
         for r in range(unsigned(len(out))):
-            out[r, k] = line[r]
+            out[r, k] = spare[r]
 
 
 @lazy
