@@ -303,6 +303,9 @@ def test_labels_of_any_type(classes, learner):
     for each in (model, pickle.loads(pickle.dumps(model))):
         assert_array_equal(each.classes_, classes, strict=True)
         assert_array_equal(each.predict(X), expected, strict=True)
+    accuracies = [np.mean(stage == classes[y]) for stage in model.staged_predict(X)]
+    for truth in (classes[y], classes[y].tolist(), classes[y][:, None], pd.Series(classes[y])):
+        assert list(model.staged_score(X, truth)) == accuracies
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])

@@ -221,5 +221,6 @@ def test_class_weights_are_sample_weights_applied_once(class_weight):
 def test_one_row_is_predicted_as_it_is_among_many(n_classes, options):
     X, y = untidy(700, n_classes)
     model = fit(X, y, **options)
-    singly = [model.decision_function(X[[row]])[0] for row in range(0, 700, 7)]
-    assert_array_equal(singly, model.decision_function(X)[::7])
+    for method in (model.decision_function, model.predict_proba, model.contributions):
+        singly = [method(X[[row]])[0] for row in range(0, 700, 7)]
+        assert_array_equal(singly, method(X)[::7])

@@ -250,3 +250,17 @@ def test_classes_that_are_dates_are_written_as_dates(reweigh):
     Path("new.csv").write_text(f"0,{days[0]}\n1,{days[1]}\n")
     assert reweigh("predict m.json new.csv").rows[1:] == [[day] for day in days]
     assert reweigh("evaluate m.json new.csv --json").json["accuracy"] == 1
+
+
+def test_a_wide_table_comes_whole_and_in_order_from_short_blocks(reweigh, monkeypatch):
+    X = pl.DataFrame(np.random.default_rng(0).normal(size=(101, 60)).round(3))
+    model = AdaBoostClassifier().fit(X, X["column_0"] + X["column_59"] > 0)
+    model.save("m.json")
+    X.rename(str.upper).with_row_index("id").write_csv("new")
+    monkeypatch.setattr(source, "BLOCK_BYTES", 1500)
+    ids, labels, _, chances = zip(
+        *reweigh("predict m.json new --proba --id id").rows[1:], strict=True
+    )
+    assert ids == tuple(map(str, range(101)))
+    assert [label == "true" for label in labels] == model.predict(X).tolist()
+    assert list(map(float, chances)) == model.predict_proba(X)[:, 1].tolist()

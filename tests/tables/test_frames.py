@@ -161,3 +161,32 @@ X = pl.DataFrame({"n": [0, 1, None] * 1000}).with_columns(
 print(learn_schema(X)[1].shape, learn_schema(X.select(n))[1].shape)
 """
     assert subprocess.check_output([sys.executable, "-c", script]).strip() == b"(3000, 7) (3000, 1)"
+
+
+@pytest.mark.parametrize(
+    "frame",
+    [
+        *(
+            pd.DataFrame({"x": pd.Series(levels * 3).astype("category")})
+            for levels in (
+                ["b", None, "a"],
+                [0.1, NAN, 2.0],
+                [2**60, 2**60 + 1, 3],
+                [True, False, True],
+                [1, "1", None],
+                [pd.Timestamp("2020-01-01 00:00:00.000000001"), pd.NaT, pd.Timestamp("2021")],
+                [pd.Interval(0, 1), None, pd.Interval(1, 2)],
+            )
+        ),
+        pd.DataFrame({"x": pd.Categorical(np.array([0.1, NAN, 2.0] * 3, np.float32))}),
+        pd.DataFrame({"x": pd.array(["b", None, "a"] * 3, "string")}),
+        pd.DataFrame({"x": pd.PeriodIndex(["2020-01", None, "2021-03"] * 3, freq="M")}),
+        pl.DataFrame({"x": pl.Series([0.1, None, 2.0] * 3, dtype=pl.Float32), "y": range(9)}),
+        pl.DataFrame({"x": [2**60, None, 2**60 + 1] * 3, "y": [0.5] * 9}),
+    ],
+)
+def test_a_lone_row_is_read_as_it_is_among_others(frame):
+    schema, matrix = learn_schema(frame)
+    assert len(np.unique(matrix[:, 0])) > 1
+    for row in range(3):
+        assert_array_equal(encode(frame[row : row + 1], schema), matrix[row : row + 1])

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.special import log_expit, log_softmax
 from sklearn.base import ClassifierMixin
+from sklearn.utils import column_or_1d
 
 from reweigh.estimators.base import BaseBoosting
 from reweigh.estimators.explaining import Margins
@@ -77,8 +78,14 @@ class BaseClassifier(ClassifierMixin, Margins, BaseBoosting):
         """Yield the accuracy after each round."""
         from sklearn.metrics import accuracy_score
 
+        truth = None
         for predicted in self.staged_predict(X):
+            if truth is not None:
+                yield float(np.count_nonzero(predicted == truth) / len(truth))
+                continue
             yield accuracy_score(y, predicted, sample_weight=sample_weight)
+            if sample_weight is None and predicted.ndim == 1:  # y need not be checked again
+                truth = column_or_1d(y)
 
     def _labels(self, scores: np.ndarray) -> np.ndarray:
         if self._model.task == "multilabel":
