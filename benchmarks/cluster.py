@@ -18,7 +18,7 @@ import uuid
 import warnings
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from operator import itemgetter
 from typing import Any
 
@@ -106,7 +106,7 @@ def speed(scale: float) -> None:
     warnings.simplefilter("ignore")  # the peers' advice about their own settings
     n_rows, (X_test, y_test) = int(4_000_000 * scale), rows(0, 100_000)
     with workers(2) as client:
-        client.run(lambda: os.dup2(os.open(os.devnull, os.O_WRONLY), 1))  # the peers' chatter
+        client.run(_silence)
         X, y = _persist_evenly(client, n_rows)
         for depth in 1, 4:
             shared = {"n_estimators": 200, "max_depth": depth}
@@ -127,6 +127,12 @@ def speed(scale: float) -> None:
             print(f"  {best / ours:.2f} times as fast as {peer}")
 
 
+def _silence() -> None:
+    """Keep the peers' chatter on a worker out of the results."""
+    for stream in 1, 2:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
+
+
 def _persist_evenly(client: Client, n_rows: int) -> tuple[da.Array, da.Array]:
     """Give each worker half of the partitions, as none of the libraries will move them."""
     X, y = table(n_rows)
@@ -142,7 +148,8 @@ def _persist_evenly(client: Client, n_rows: int) -> tuple[da.Array, da.Array]:
 
 def _time_fit(model: Any, X: da.Array, y: da.Array) -> float:
     start = time.perf_counter()
-    model.fit(X, y)
+    with redirect_stdout(None):
+        model.fit(X, y)
     return time.perf_counter() - start
 
 
