@@ -3,7 +3,7 @@
     python benchmarks/predicting.py [--only PART ...] [--cpu]
 
 Every time is the best of a few warm runs, on generated data. `--cpu` counts processor time instead,
-which suits a busy machine once OMP_NUM_THREADS and NUMBA_NUM_THREADS are 1.
+which suits a busy machine if the process is kept to one core, as by `taskset -c 0`.
 """
 
 import argparse
@@ -31,7 +31,7 @@ from sklearn.datasets import make_classification, make_friedman1
 import reweigh
 from reweigh import cli
 
-N_CELLS = 1_000_000  # in a batch
+N_CELLS = 1_000_000  # in a batch, at most
 N_TRAINING_CELLS = 150_000
 clock = time.perf_counter
 
@@ -73,7 +73,8 @@ class Case(NamedTuple):
     def data(self) -> tuple[tuple[Any, np.ndarray], Any]:
         """Give the training rows, and a batch of other rows."""
         n_training = max(300, min(N_TRAINING_CELLS // self.n_columns, 3_000_000 // self.rounds))
-        X, y = self.table(n_training + max(1000, N_CELLS // max(self.n_columns, self.rounds // 20)))
+        work = max(self.n_columns, self.rounds // 20, 4 * self.n_classes)  # for each row
+        X, y = self.table(n_training + max(1000, N_CELLS // work))
         return (X[:n_training], y[:n_training]), X[n_training:]
 
 
@@ -127,7 +128,7 @@ def seconds(work: Callable[[], object], budget: float = 0.15) -> float:
 
 def ratios() -> None:
     """How many times as fast `predict` is as each peer's, for a batch and for one row."""
-    print(f"{'':78}{'LightGBM  XGBoost CatBoost     Hist':>46}")
+    print(f"{'rows':>78}{'reweigh':>11} LightGBM  XGBoost CatBoost     Hist")
     for case in GRID:
         training, batch = case.data()
         rivals = peers(case.depth, case.rounds, not case.n_classes, batch)
@@ -200,7 +201,7 @@ def _cost(case: Case, n_rows: int) -> tuple[float, float]:
 
 
 def commands() -> None:
-    """Seconds for each command, on a CSV file of 200,000 x 20 with categories, but for start-up."""
+    """Seconds for each command after start-up, on a CSV file of 200,000 x 20 with categories."""
     X, y = Case(4, storage="categories").table(200_000)
     table = pl.from_pandas(X.round(4)).with_columns(label=y)
     table.write_csv("table.csv")

@@ -17,6 +17,7 @@ from reweigh.model.forest import Forest
 _STEPS_PER_TASK = 1 << 21
 _LEAVES_AT_ONCE = 1 << 22
 _CACHE = 1 << 19  # bytes that stay close to a core
+_MOST_BLOCKS = 48
 
 
 class Predictor:
@@ -118,10 +119,11 @@ class Predictor:
 
     @cached_property
     def _blocks_together(self) -> int:
-        """Several, where the trees are too many for the cache and too large to be read in order."""
-        if self.program.splits.nbytes < _CACHE or self.forest.size.mean() < 2 * LANES:
+        """Once the trees outgrow the cache: rows enough to be worth fetching a tree for."""
+        if self.program.splits.nbytes < _CACHE:
             return 1
-        return int(np.clip(_CACHE // (8 * LANES * len(self.program.used)), 1, 16))
+        fitting = _CACHE // (8 * LANES * len(self.program.used))
+        return max(1, min(int(self.forest.size.mean()) // LANES, fitting, _MOST_BLOCKS))
 
     def _tiles(self, rows: slice) -> np.ndarray:
         n_rows, n_slots = rows.stop - rows.start, len(self.program.used)

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from reweigh.engine.intrinsics import bits_of, from_bits
+from reweigh.engine.intrinsics import bits_of, from_bits, prefetch
 from reweigh.engine.jit import inline, inner, kernel, lazy, signed, unsigned
 from reweigh.engine.lanes import LANES, load, repeat, store, where
 from reweigh.engine.matrix import Matrix, stored
@@ -47,6 +47,8 @@ def score_rows(
             for tree in program.unfolded:
                 for block in range(n_blocks):
                     row = first + block * LANES
+                    if n_blocks > 1:
+                        _fetch_part(program, tree + 1, block, n_blocks)
                     descend(program, descent, tree, tiles[block], at)
                     add_leaves(program, at, out[row : row + LANES])
 
@@ -74,6 +76,8 @@ def find_leaves(
             return
         for t in range(len(trees)):
             for block in range(n_blocks):
+                if n_blocks > 1:
+                    _fetch_part(program, trees[t] + 1, block, n_blocks)
                 descend(program, descent, trees[t], tiles[block], out[first + block, t])
 
 
@@ -154,6 +158,16 @@ def _walk_row(
     for _ in range(depth):
         for t in range(unsigned(len(trees))):
             at[t] = _step(program, at[t], tile, unsigned(row), by_category)
+
+
+@inner
+def _fetch_part(program: Program, tree: int, part: int, n_parts: int) -> None:
+    """Start loading a share of the next tree, so that it arrives while this one is at work."""
+    if tree + 1 < len(program.root):
+        root, size = program.root[tree], program.root[tree + 1] - program.root[tree]
+        for node in range(root + size * part // n_parts, root + size * (part + 1) // n_parts, 2):
+            prefetch(program.splits, node)
+            prefetch(program.value[node], 0)
 
 
 @inline
