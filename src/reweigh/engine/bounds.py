@@ -19,6 +19,16 @@ def channels_of(work: Work, slot: int) -> np.ndarray:
 
 
 @inline
+def has_rows(work: Work, slot: int, b: int) -> bool:
+    """Say whether one of the two nodes being searched has rows in a bin."""
+    histogram = work.search.histograms[work.tree.nodes[work.search.node[slot]].histogram]
+    found = False
+    for k in channels_of(work, slot):
+        found |= histogram[k, b] != 0
+    return found
+
+
+@inline
 def limits_sides(work: Work) -> bool:
     """Say whether a split may be forbidden for leaving one side too small."""
     return work.options.min_samples_leaf > 1 or work.options.min_weight_fraction_leaf > 0

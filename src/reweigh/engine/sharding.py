@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from reweigh.engine import growth
+from reweigh.engine import growth, parts
 from reweigh.engine.criteria import SQUARED
-from reweigh.engine.narrowing import Narrowing, add_parts
+from reweigh.engine.narrowing import Surveyor
+from reweigh.engine.parts import HOME, PLACE, SIZE, SUMS, WHOLE, Bins
 from reweigh.engine.shared_bins import bin_together
 from reweigh.engine.state import ADD_LEAVES, ADD_TALLIES, FIND_SPLITS, NONE, Work
 from reweigh.engine.summary import HIGHEST
@@ -26,8 +27,14 @@ class Meetings:
     def __init__(
         self, X: Any, categorical: np.ndarray, n_channels: int, n_threads: int, team: Team
     ) -> None:
-        self.columns, self._cuts = bin_together(X, categorical, n_channels, n_threads, team)
+        self.columns, cuts = bin_together(X, categorical, n_channels, n_threads, team)
         self._team, self._n_threads = team, n_threads
+        self._surveyor: Surveyor | None = None
+        self._histograms: dict[int, np.ndarray] = {}  # of nodes whose children may be searched
+        self._ends = np.array([cuts.low, cuts.top])
+        self._whole = np.empty((2, SUMS + n_channels, len(cuts.top)), np.int64)  # for two nodes
+        self._whole[:, HOME], self._whole[:, PLACE] = np.arange(len(cuts.top)), WHOLE
+        self._whole[:, SIZE] = cuts.sizes
 
     def grow(self, work: Work, seed: int) -> int:
         """Do as `growth.grow` does, together with the other shards."""
@@ -63,21 +70,41 @@ class Meetings:
         work.tree.class_weight[:n_nodes] = self._team.sum(work.tree.class_weight[:n_nodes])
 
     def _find_splits(self, work: Work, _: int) -> None:
-        nodes = _searched(work)
+        if self._surveyor is None or self._surveyor.work is not work:
+            self._surveyor = Surveyor(work)
+        surveyor, nodes = self._surveyor, _searched(work).tolist()
+        unsettled = dict(zip(nodes, self._add_histograms(work, nodes), strict=True))
+        while True:
+            found = {node: surveyor.survey(node, bins) for node, bins in unsettled.items()}
+            if not (split := {node: both for node, both in found.items() if both}):
+                return
+            own = [surveyor.cut(node, go, self._n_threads) for node, (_, go) in split.items()]
+            whole = self._team.merge(own, lambda *both: list(map(parts.add, *both)))
+            unsettled = {
+                node: parts.add(split[node][0], cut) for node, cut in zip(split, whole, strict=True)
+            }
+
+    def _add_histograms(self, work: Work, nodes: list[int]) -> list[Bins]:
+        """Give the nodes' bins over all the shards. Of two siblings, only one need be sent."""
+        if nodes == [0]:
+            self._histograms.clear()
+        parent = self._histograms.pop(int(work.progress["parent"][0]), None)
+        sent = nodes if parent is None else nodes[:1]
         # A histogram leaves the channel of an absent class as it was, so that is not sent.
-        kept = (work.tree.sums[nodes] != 0) | (work.options.criterion >= SQUARED)
+        kept = (work.tree.sums[sent] != 0) | (work.options.criterion >= SQUARED)
         slots, channels = kept.nonzero()
-        own = work.search.histograms[work.tree.nodes["histogram"][nodes[slots]], channels]
-        sums = np.zeros((*kept.shape, own.shape[1]), np.int64)
-        sums[kept] = self._team.sum(own)
-        searches = [
-            Narrowing(work, node, self._cuts, s) for node, s in zip(nodes, sums, strict=True)
-        ]
-        while searches := [search for search in searches if not search.settle()]:
-            parts = [search.cut(self._n_threads) for search in searches]
-            parts = self._team.merge(parts, lambda *both: list(map(add_parts, *both)))
-            for search, whole in zip(searches, parts, strict=True):
-                search.refine(whole)
+        own = work.search.histograms[work.tree.nodes["histogram"][sent][slots], channels]
+        sums = self._whole[: len(nodes), SUMS:]
+        sums[slots, channels], sums[: len(sent)][~kept] = self._team.sum(own), 0
+        if len(sent) < len(nodes):
+            np.subtract(parent, sums[0], out=sums[1])
+        for node, histogram in zip(nodes, sums, strict=True):
+            has_grandchildren = work.tree.nodes["depth"][node] + 1 < work.options.max_depth
+            if has_grandchildren:
+                self._histograms[node] = histogram.copy()
+            if len(self._histograms) > len(work.search.histograms):  # the oldest makes way
+                del self._histograms[next(iter(self._histograms))]
+        return [Bins(integers, self._ends) for integers in self._whole[: len(nodes)]]
 
 
 def _searched(work: Work) -> np.ndarray:

@@ -11,6 +11,7 @@ from reweigh.engine.bounds import (
     CHUNK,
     channels_of,
     first_at_most,
+    has_rows,
     least_of,
     limits_sides,
     lower_ceiling,
@@ -50,7 +51,7 @@ def _sweep_bins(work: Work, share: int, slot: int, column: int, target: float) -
     bins = search.candidates[share, : _find_candidates(work, share, slot, first, stop)]
     list_candidates(work, share, node, column, bins)
     stops, least = search.candidate_stop[share], search.candidate_cost[share]
-    has_missing = columns.has_missing[column] and _has_rows(work, slot, stop)
+    has_missing = columns.has_missing[column] and has_rows(work, slot, stop)
     best = UNREACHABLE
     for way in range(1 + has_missing):
         missing = way if has_missing else NONE
@@ -87,14 +88,14 @@ def _find_candidates(work: Work, share: int, slot: int, b: int, stop: int) -> in
             b += first_at_most(bound[b:stop], ceiling)
         else:
             search.candidates[share, count], search.candidate_cost[share, count] = b, UNREACHABLE
-            b, count = b + 1, count + _has_rows(work, slot, b)
+            b, count = b + 1, count + has_rows(work, slot, b)
     return count
 
 
 @inline
 def _record_edge(work: Work, share: int, slot: int, column: int, b: int, missing: int) -> None:
     node, above = work.search.node[slot], b + 1
-    while not _has_rows(work, slot, above):
+    while not has_rows(work, slot, above):
         above += 1
     low = extreme_value(work, node, column, b, -1)
     high = extreme_value(work, node, column, above, 1)
@@ -177,7 +178,7 @@ def _sweep_levels(work: Work, share: int, slot: int, column: int, target: float)
     for c in range(*leaders(criterion, len(channels))):
         count = 0
         for b in range(columns.first_bin[column], columns.first_bin[column + 1]):
-            if _has_rows(work, slot, b):
+            if has_rows(work, slot, b):
                 key = level_key(criterion, histogram, b, unit, channels, channels[c])
                 bins[count], keys[count] = b, np.rint(key * 2.0**40)  # so that near ties are ties
                 count += 1
@@ -236,15 +237,6 @@ def _cost(work: Work, share: int, slot: int) -> float:
         return UNREACHABLE
     unsplit = work.tree.nodes[node].unsplit
     return split_cost(options.criterion, left, total, unit, channels, unsplit)
-
-
-@inline
-def _has_rows(work: Work, slot: int, b: int) -> bool:
-    histogram = work.search.histograms[work.tree.nodes[work.search.node[slot]].histogram]
-    found = False
-    for k in channels_of(work, slot):
-        found |= histogram[k, b] != 0
-    return found
 
 
 @inline
