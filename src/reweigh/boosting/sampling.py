@@ -40,7 +40,8 @@ class DistinctRows:
     weight : ndarray of shape (n_rows,)
     total : float, optional
         What a sample's weights add up to, on average; by default, what `weight` does.
-    team : Team
+    team : Team, optional
+        With one, even of a single shard, the choice is one that any number of shards can make.
     """
 
     def __init__(
@@ -49,19 +50,20 @@ class DistinctRows:
         labels: np.ndarray | None,
         weight: np.ndarray,
         total: float | None = None,
-        team: Team = ALONE,
+        team: Team | None = None,
     ) -> None:
         order, hashes = sort_values(draw)
         if not weight.all():
             present = (weight > 0)[order]
             order, hashes = order[present], hashes[present]
         self._order, self._hashes, self._weight = order, hashes, weight
-        self._total, self.team, self._classified = total, team, labels is not None
+        self._total, self.team, self._classified = total, team or ALONE, labels is not None
+        self._limit = _MOST_COUNTED if team else len(order)
         self._labels = np.zeros(len(weight), np.int8) if labels is None else labels
-        least, n_rows = self._least(hashes), team.sum(len(order))
+        least, n_rows = self._least(hashes), self.team.sum(len(order))
         self._count = len(least)
-        if self._count > _MOST_COUNTED:
-            self._count = int(min(n_rows, _ESTIMATE_MARGIN * _MOST_COUNTED / least[-1]))
+        if self._count > self._limit:
+            self._count = int(min(n_rows, _ESTIMATE_MARGIN * self._limit / least[-1]))
 
     def __len__(self) -> int:
         """Count the distinct rows; if they are very many and have twins, only roughly."""
@@ -111,7 +113,7 @@ class DistinctRows:
 
     def _least(self, hashes: np.ndarray) -> np.ndarray:
         """List the least distinct hashes on all the shards, up to one more than can be counted."""
-        first = slice(_MOST_COUNTED + 1)
+        first = slice(self._limit + 1)
         own = hashes[np.flatnonzero(_opens(hashes))[first]]
         return self.team.merge(own, lambda *both: np.union1d(*both)[first])
 
@@ -126,7 +128,7 @@ class DistinctRows:
         ends = np.bincount(labels, minlength=self._n_classes).cumsum()
         by_class = np.split(self._hashes[labels.argsort(kind="stable")], ends[:-1])
         counted = [
-            each if len(each) <= _MOST_COUNTED else each[:0] for each in map(self._least, by_class)
+            each if len(each) <= self._limit else each[:0] for each in map(self._least, by_class)
         ]
         label = np.repeat(np.arange(len(counted)), list(map(len, counted)))
         # Twins of different classes stay together, in the first of those classes.

@@ -96,7 +96,7 @@ class Meetings:
         own = work.search.histograms[work.tree.nodes["histogram"][sent][slots], channels]
         sums = self._whole[: len(nodes), SUMS:]
         sums[slots, channels], sums[: len(sent)][~kept] = self._team.sum(own), 0
-        if len(sent) < len(nodes):
+        if parent is not None and len(nodes) == 2:
             np.subtract(parent, sums[0], out=sums[1])
         for node, histogram in zip(nodes, sums, strict=True):
             has_grandchildren = work.tree.nodes["depth"][node] + 1 < work.options.max_depth
