@@ -36,6 +36,7 @@ def mixture(table, start, stop, out):
         for j, value in enumerate(table[i, ::2]):
             out[5 + j] += value * table.shape[1]
     out[8:] = stop
+    out[9] = table.view(np.uint32)[2, 5] + len(table[1].view(np.uint16))
     for value in table.flat:
         out[8] += value
     while start < stop and table[start, start] < 9:
@@ -47,7 +48,7 @@ def mixture(table, start, stop, out):
 def test_a_kernel_does_what_python_does(start, stop):
     table, ours, expected = np.arange(20.0).reshape(4, 5) + 0.5, np.zeros(11), np.zeros(11)
     mixture(table, start, stop, ours)
-    plain = {"ends": ends.py_func, "fast_least": min, "math": math}
+    plain = {"ends": ends.py_func, "fast_least": min, "math": math, "np": np}
     type(ends.py_func)(mixture.py_func.__code__, plain)(table, start, stop, expected)
     assert_array_equal(ours, expected)
 

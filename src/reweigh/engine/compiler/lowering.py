@@ -74,6 +74,8 @@ class Lowering(Lower):
         match expr.op:
             case "call" if function := self._plain_built_in(expr):
                 return self._step(function, expr.args, result, lower)
+            case "call" if self._is_plain_view(expr.func):
+                return self._view(expr.func, result)
             case "getattr" if isinstance(result, _FIELDS) and not self._is(
                 expr.value, types.Module
             ):
@@ -146,6 +148,27 @@ class Lowering(Lower):
         start, stop, step = cgutils.unpack_tuple(builder, self.loadvar(unit_range.name), 3)
         members = [cell(start), stop, step, cell(builder.sub(stop, start))]
         return cgutils.make_anonymous_struct(builder, members)
+
+    def _is_plain_view(self, method: Any) -> bool:
+        kind = self.typeof(method.name)
+        return getattr(kind, "typing_key", None) == "array.view" and kind.this.layout == "C"
+
+    def _view(self, method: Any, result: Any) -> Any:
+        """Read an array's last axis as another dtype. Numba would compile three functions first."""
+        context, builder, kind = self.context, self.builder, self.typeof(method.name).this
+        old = context.make_array(kind)(context, builder, self.loadvar(method.name))
+        new, item = (
+            context.make_array(result)(context, builder),
+            context.get_data_type(result.dtype),
+        )
+        size = cgutils.intp_t(context.get_abi_sizeof(item))
+        shape, strides = (cgutils.unpack_tuple(builder, axes) for axes in (old.shape, old.strides))
+        shape[-1], strides[-1] = builder.udiv(builder.mul(shape[-1], old.itemsize), size), size
+        data = builder.bitcast(old.data, item.as_pointer())
+        context.populate_array(
+            new, data=data, shape=shape, strides=strides, itemsize=size, meminfo=None
+        )
+        return new._getvalue()
 
     def _step(self, name: Any, variables: list[Any], result: Any, lower: Callable[[], Any]) -> Any:
         """Call the function that holds what `lower` writes.
