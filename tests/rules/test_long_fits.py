@@ -42,13 +42,8 @@ def samme(audit, y, weight, rate):
         yield 2 * votes / total
 
 
-LOGIT = pytest.param(
-    "logit", marks=pytest.mark.xfail(strict=True, reason="its residuals stop falling at 1e-15")
-)
-
-
 @each_noise
-@pytest.mark.parametrize("algorithm", ["samme", "samme.r", "real", "gentle", "mh", "mada", LOGIT])
+@pytest.mark.parametrize("algorithm", ["samme", "samme.r", "real", "gentle", "mh", "mada", "logit"])
 def test_classifiers(algorithm, noise):
     y = (amounts(noise) > 0) * 1
     model = booster(algorithm, n_estimators=ROUNDS, calibration="train").fit(X, y)

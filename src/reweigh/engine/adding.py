@@ -22,6 +22,8 @@ def add_rows(
     work: Work, share: int, rows: np.ndarray, sign: int, node: int, start: int, stop: int
 ) -> None:
     """Add `sign` times the rows' weights to a node's histogram or, for 0, their pending changes."""
+    if not len(rows):  # the node may then have no histogram
+        return
     first_bin = work.columns.first_bin
     histogram = work.search.histograms[work.tree.nodes[node].histogram]
     if work.columns.matrix.sparse:

@@ -5,7 +5,7 @@ import numpy as np
 from reweigh.engine.corners import BOUND, BOUND_ERROR, EDGE, HIGH, LOW, bound_costs
 from reweigh.engine.criteria import UNREACHABLE, is_weight
 from reweigh.engine.intrinsics import bits_of, from_bits
-from reweigh.engine.jit import hot, inline, inner, lazy, signed, unsigned, view
+from reweigh.engine.jit import hot, inline, inner, lazy, view
 from reweigh.engine.lanes import LANES, load, running_sum, store, where
 from reweigh.engine.state import TIE, Work
 
@@ -75,9 +75,9 @@ def bound_bins(work: Work, share: int, slot: int, start: int, stop: int) -> floa
                 break
         bound = search.bound[slot, first : columns.first_bin[end]]
         has_missing = has_categories = has_mixed = False
-        for b in range(unsigned(first), unsigned(columns.first_bin[end])):
+        for b in range(first, columns.first_bin[end]):
             has_mixed |= columns.bin_mixed[b]
-        for j in range(unsigned(start), unsigned(end)):
+        for j in range(start, end):
             has_missing |= columns.has_missing[j]
             has_categories |= columns.categorical[j]
         if not allowed:
@@ -109,7 +109,7 @@ def _accumulate(
         steps = where(load(opens[b:]) > 0, load(sums[b:]) - total, load(sums[b:]))
         store(running[b:], running_sum(steps) + so_far)
         so_far = running[b + LANES - 1]
-    for b in range(unsigned(in_vectors), unsigned(len(sums))):
+    for b in range(in_vectors, len(sums)):
         so_far += sums[b] - total * opens[b]
         running[b] = so_far
     for j in range(start, stop if missing_left else start):
@@ -195,14 +195,14 @@ def least_of(costs: np.ndarray) -> float:
 @hot
 def first_at_most(values: np.ndarray, limit: float) -> int:
     """Find the first of `values` that is at most `limit`, or their length."""
-    start = unsigned(0)
-    while start + unsigned(16) <= unsigned(len(values)):  # no early exit within a block: vectorised
+    start = 0
+    while start + 16 <= len(values):  # no early exit within a block: vectorised
         found = False
-        for i in range(unsigned(16)):
+        for i in range(16):
             found |= values[start + i] <= limit
         if found:
             break
-        start += unsigned(16)
-    while start < unsigned(len(values)) and values[start] > limit:
-        start += unsigned(1)
-    return signed(start)
+        start += 16
+    while start < len(values) and values[start] > limit:
+        start += 1
+    return start

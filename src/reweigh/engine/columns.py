@@ -10,7 +10,7 @@ import numpy as np
 
 from reweigh.engine.bundle import Bundle
 from reweigh.engine.intrinsics import AHEAD
-from reweigh.engine.jit import inner, kernel, unsigned
+from reweigh.engine.jit import inner, kernel
 from reweigh.engine.matrix import Matrix, lower_bound, prefetch_cell, stored
 from reweigh.engine.sorting import sort_lines, sort_values
 from reweigh.engine.threads import blocks, thread_map
@@ -61,16 +61,12 @@ class Sorted(NamedTuple):
     cuts: Cuts
 
 
-def bin_columns(
-    X: Any, categorical: np.ndarray, n_threads: int, depth: int = 1, coarseness: float | None = None
-) -> Columns:
-    """Sort and bin a 2-D float array or a canonical CSR matrix, for trees of about `depth`.
+def bin_columns(X: Any, categorical: np.ndarray, n_threads: int, coarseness: float) -> Columns:
+    """Sort and bin a 2-D float array or a canonical CSR matrix.
 
     A bin that is r rows from the nearer end of its column holds about `coarseness * sqrt(r)`
-    rows, which makes its bound equally tight everywhere. That sets only the speed: every node
-    scans all the bins, so deeper trees do better with fewer.
+    rows, which makes its bound equally tight everywhere. That sets only the speed.
     """
-    coarseness = coarseness or 1.2 * math.sqrt(min(depth, 9))
     return code_cells(sort_columns(X, categorical, coarseness, n_threads), categorical, n_threads)
 
 
@@ -268,5 +264,5 @@ def _write_codes(
 def _transpose(source: np.ndarray, start: int, stop: int, out: np.ndarray) -> None:
     for tile in range(start, stop, 128):
         for column in range(len(source)):
-            for row in range(unsigned(tile), unsigned(min(tile + 128, stop))):
+            for row in range(tile, min(tile + 128, stop)):
                 out[row, column] = source[column, row]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from reweigh.engine.intrinsics import AHEAD, prefetch
-from reweigh.engine.jit import hot, inner, signed, unsigned, view
+from reweigh.engine.jit import hot, inner, signed, view
 from reweigh.engine.matrix import lower_bound, prefetch_cell, value_at
 from reweigh.engine.rows import members_of, value_bins
 from reweigh.engine.state import LEFT, NONE, RIGHT, Work
@@ -18,19 +18,19 @@ def divide(work: Work, node: int) -> int:
     route, codes = _routes(work, node), _codes(work, record.column)
     members = members_of(work, node)
     left, right = work.rows.members[record.start :], work.rows.changed
-    n_left = n_right = unsigned(0)
+    n_left = n_right = 0
     for row in members:
-        way = unsigned(route[codes[row]])
+        way = signed(route[codes[row]])
         if way == _LOOK:
             value = value_at(work.columns.matrix, row, record.column)
-            way = unsigned(value <= record.threshold)
+            way = signed(value <= record.threshold)
         left[n_left] = right[n_right] = row
         n_left += way
-        n_right += unsigned(1) - way
-    behind = left[signed(n_left) :]
-    for i in range(signed(n_right)):
+        n_right += 1 - way
+    behind = left[n_left:]
+    for i in range(n_right):
         behind[i] = right[i]
-    return signed(n_left)
+    return n_left
 
 
 @view

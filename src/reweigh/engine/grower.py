@@ -67,8 +67,7 @@ class Grower:
             self._meetings = Meetings(X, categorical, n_channels, n_threads, team)
             columns = self._meetings.columns
         else:
-            depth = min(options.max_depth, (options.max_leaf_nodes - 1).bit_length())
-            columns = bin_columns(X, categorical, n_threads, depth)
+            columns = bin_columns(X, categorical, n_threads, coarseness=_coarseness(options, X))
         self.matrix = columns.matrix
         level_bins = columns.categorical[columns.bin_column] & ~np.isnan(columns.bin_top)
         self.n_levels = int(columns.bin_top[level_bins].max(initial=-1)) + 1
@@ -140,11 +139,15 @@ class Grower:
     def grow(self, seed: int) -> GrownTree:
         """Grow a tree on the current weights."""
         grow = self._meetings.grow if self._meetings else growth.grow
-        self._call_helpers()
-        while not (n_nodes := grow(self._work, seed)):
-            if self._progress["n_nodes"] + 2 > len(self._work.tree.nodes):
-                self._enlarge()
+        try:
             self._call_helpers()
+            while not (n_nodes := grow(self._work, seed)):
+                if self._progress["n_nodes"] + 2 > len(self._work.tree.nodes):
+                    self._enlarge()
+                self._call_helpers()
+        except BaseException:
+            self._work.search.signals[crew.GROWING] = 0  # or the helpers would wait for ever
+            raise
         tree = self._work.tree
         used = slice(n_nodes)
         return GrownTree(
@@ -180,3 +183,11 @@ class Grower:
         for share in self._other_shares:
             if share not in self._helpers or self._helpers[share].done():
                 self._helpers[share] = pool().submit(crew.assist, self._work, share)
+
+
+def _coarseness(options: Options, X: Any) -> float:
+    """Balance the bins that each node scans against the rows that it visits in a few of them."""
+    if options.criterion == SQUARED:  # whose bounds are looser
+        return min(2.0, X.shape[0] ** 0.25 / 4)
+    depth = min(options.max_depth, (options.max_leaf_nodes - 1).bit_length(), 10)
+    return 1.4 * depth**0.67 * max(1, X.size / X.shape[0] / 50) ** 0.15

@@ -3,7 +3,7 @@
 import numpy as np
 
 from reweigh.engine.intrinsics import prefetch
-from reweigh.engine.jit import hot, inline, inner, lazy, unsigned
+from reweigh.engine.jit import hot, inline, inner, lazy
 from reweigh.engine.matrix import stored, value_at
 from reweigh.engine.rows import holds, members_of
 from reweigh.engine.sorting import sort_by_key
@@ -42,15 +42,15 @@ def list_candidates(work: Work, share: int, node: int, column: int, bins: np.nda
     if steps > n_members + expected * _WALK_STEPS_PER_SORTED_ROW and not columns.matrix.sparse:
         _list_from_members(work, share, node, column, bins)
         return
-    tags, count = work.rows.tag, unsigned(0)
+    tags, count = work.rows.tag, 0
     tag, root_tag = work.tree.nodes[node].tag, work.progress[0].root_tag
     for c in range(len(bins)):
         start, stop = columns.bin_start[bins[c]], columns.bin_start[bins[c] + 1]
         if c + 1 < len(bins):
             prefetch(order, columns.bin_start[bins[c + 1]])
-        for at in range(unsigned(start), unsigned(stop if columns.bin_mixed[bins[c]] else start)):
+        for at in range(start, stop if columns.bin_mixed[bins[c]] else start):
             listed[count] = row = order[at]
-            count += unsigned(max(tags[row], root_tag) == tag)
+            count += max(tags[row], root_tag) == tag
         stops[c] = count
 
 
@@ -63,7 +63,7 @@ def _list_from_members(work: Work, share: int, node: int, column: int, bins: np.
     for b in bins:
         wanted[b - first] = columns.bin_mixed[b]
     for row in members_of(work, node):
-        listed[unsigned(count)] = row
+        listed[count] = row
         count += wanted[codes[row]]
     for i in range(count):
         keys[i] = stored(columns.matrix, listed[i], column)

@@ -7,7 +7,7 @@ import numpy as np
 
 from reweigh.engine.bundle import Bundle, strided
 from reweigh.engine.intrinsics import prefetch
-from reweigh.engine.jit import inline, inner, unsigned
+from reweigh.engine.jit import inline, inner
 
 _NO_STARTS, _NO_COLUMNS = np.empty(0, np.int64), np.empty(0, np.int32)
 _NO_NARROW, _NO_WIDE = np.empty((0, 0), np.float32), np.empty((0, 0), np.float64)
@@ -46,8 +46,7 @@ class Matrix(Bundle):
 @inline
 def stored(matrix: Matrix, i: int, j: int) -> float:
     """Read cell (i, j) of a dense matrix, or entry (0, j) of a sparse one."""
-    cell = unsigned(i), unsigned(j)
-    return matrix.wide[cell] if matrix.wide.shape[0] else np.float64(matrix.narrow[cell])
+    return matrix.wide[i, j] if matrix.wide.shape[0] else np.float64(matrix.narrow[i, j])
 
 
 @inline

@@ -3,7 +3,7 @@
 import numpy as np
 
 from reweigh.engine.intrinsics import AHEAD, bits_of, from_bits, prefetch
-from reweigh.engine.jit import inline, inner, kernel, lazy, signed, unsigned
+from reweigh.engine.jit import inline, inner, kernel, lazy, signed
 from reweigh.engine.lanes import LANES, load, repeat, store, where
 
 _INT64_MAX = 2**63 - 1
@@ -97,8 +97,8 @@ def sort_by_key(keys: np.ndarray, items: np.ndarray, count: int, room: np.ndarra
     for i in range(count):
         old_items[i] = items[i]
     for i in range(count):
-        rank = unsigned(signed(ranks[i]))
-        at = rank + unsigned(signed(n_equal[rank]))
+        rank = signed(ranks[i])
+        at = rank + signed(n_equal[rank])
         keys[at], items[at] = old_keys[i], signed(old_items[i])
         n_equal[rank] += 1
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from reweigh.engine.criteria import ABOVE, BELOW, HAMMING, SQUARED, WEIGHT, Z, split_cost
-from reweigh.engine.jit import inline, inner, lazy, relaxed, unsigned
+from reweigh.engine.jit import inline, inner, lazy, relaxed, signed
 from reweigh.engine.rows import members_of
 from reweigh.engine.state import ADD_LEAVES, ADD_TALLIES, NONE, TIE, Work, meet
 
@@ -60,8 +60,8 @@ def _tally_targets(work: Work, node: int, tally: np.ndarray) -> None:
     rows, anchor, members = work.rows, _rough_mean(work, node), members_of(work, node)
     moment, square, highest, lowest = 0.0, 0.0, -np.inf, np.inf
     is_everyone = len(members) == len(rows.target)  # then the loop need gather nothing
-    for i in range(unsigned(len(members))):
-        row = i if is_everyone else unsigned(members[i])
+    for i in range(len(members)):
+        row = i if is_everyone else signed(members[i])
         target = rows.target[row]
         part = rows.extra[row, 0] * (target - anchor)
         moment, square = moment + part, square + part * (target - anchor)

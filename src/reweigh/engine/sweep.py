@@ -18,7 +18,7 @@ from reweigh.engine.bounds import (
 )
 from reweigh.engine.criteria import UNREACHABLE, is_weight, leaders, level_key, split_cost
 from reweigh.engine.histogram import build
-from reweigh.engine.jit import hot, inline, inner, lazy, unsigned
+from reweigh.engine.jit import hot, inline, inner, lazy
 from reweigh.engine.listing import extreme_value, list_all, list_candidates
 from reweigh.engine.matrix import value_at
 from reweigh.engine.pricing import price_rows
@@ -252,7 +252,7 @@ def _add_bins(work: Work, share: int, slot: int, first: int, stop: int) -> None:
     for k in range(len(histogram)):
         if has_channel(work, node, k):
             added = 0
-            for b in range(unsigned(first), unsigned(stop)):
+            for b in range(first, stop):
                 added += histogram[k, b]
             work.search.left[share, k] += added
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from reweigh.engine.criteria import ABOVE, BELOW, WEIGHT
 from reweigh.engine.intrinsics import AHEAD, bits_of, from_bits, prefetch
-from reweigh.engine.jit import inline, kernel, relaxed_kernel, unsigned
+from reweigh.engine.jit import inline, kernel, relaxed_kernel
 from reweigh.engine.rows import amount, members_of
 from reweigh.engine.state import LEFT_OUT, NONE, Rows, Work
 
@@ -98,7 +98,7 @@ def set_cells(work: Work, cells: np.ndarray, total: float) -> None:
     for start in range(0, cells.shape[1], 1024):  # a block of `extra` stays in the cache
         for k in range(len(cells)):
             lead = 0
-            for row in range(unsigned(start), unsigned(min(start + 1024, cells.shape[1]))):
+            for row in range(start, min(start + 1024, cells.shape[1])):
                 cell = _units(abs(cells[k, row]), total)
                 rows.extra[row, k] = part = amount(cell) if cells[k, row] > 0 else -amount(cell)
                 rows.weight[row] += cell

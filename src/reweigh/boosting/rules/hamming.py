@@ -7,7 +7,7 @@ from typing import cast
 import numpy as np
 
 from reweigh.boosting.rule import NEGLIGIBLE, Problem, Round, beat_chance, scaled
-from reweigh.engine.jit import relaxed_kernel, unsigned
+from reweigh.engine.jit import relaxed_kernel
 from reweigh.engine.weights import FLOOR
 from reweigh.learners.protocol import Fit, Member
 from reweigh.learners.tree import TreeLearner
@@ -72,7 +72,7 @@ def _weigh_votes(cells: np.ndarray, votes: np.ndarray, groups: np.ndarray) -> tu
     for label in range(len(cells)):
         for row in range(len(groups)):
             cell = cells[label, row]
-            is_wrong = cell * votes[label, unsigned(groups[row])] < 0
+            is_wrong = cell * votes[label, groups[row]] < 0
             wrong += abs(cell) if is_wrong else 0.0
             right += 0.0 if is_wrong else abs(cell)
     return wrong, right
@@ -85,6 +85,6 @@ def _scale(
     for label in range(len(cells)):
         for row in range(len(groups)):
             cell = cells[label, row]
-            factor = of_wrong if cell * votes[label, unsigned(groups[row])] < 0 else of_right
+            factor = of_wrong if cell * votes[label, groups[row]] < 0 else of_right
             size = max(abs(cell) * factor, FLOOR if cell else 0.0)
             cells[label, row] = math.copysign(size, cell)

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from reweigh.boosting.rule import NEGLIGIBLE, Problem, Round, scaled
-from reweigh.engine.jit import relaxed_kernel, unsigned
+from reweigh.engine.jit import relaxed_kernel
 from reweigh.learners.protocol import Member
 from reweigh.learners.weights import normalised
 
@@ -122,7 +122,7 @@ def _subtract(
     """
     of_values = of_rest = of_new = 0.0
     for row in range(len(residual)):
-        value, per_unit = values[unsigned(groups[row])], 1 / unit if share[row] else 0.0
+        value, per_unit = values[groups[row]], 1 / unit if share[row] else 0.0
         new = residual[row] - rate * value
         of_values += share[row] * (value * per_unit) ** 2
         of_rest += share[row] * ((residual[row] - value) * per_unit) ** 2
