@@ -1,19 +1,18 @@
-"""Adding rows to a histogram, where most of a fit's time goes.
+"""Adding rows to a histogram, where most of a fit's time goes."""
 
-Dense rows go in blocks. What each adds is first looked up, and then the block is run through four
-columns at a time, in a loop that is short and the same for every row.
-"""
+from typing import Any
 
 import numpy as np
 
-from reweigh.engine.intrinsics import AHEAD, add_four, flat, prefetch
+from reweigh.engine.intrinsics import AHEAD, add_four, prefetch
 from reweigh.engine.jit import hot, inline, inner, lazy, signed
 from reweigh.engine.matrix import lower_bound
 from reweigh.engine.rows import amount
 from reweigh.engine.state import Work
 
-BLOCK = 128  # rows
-SUMS_IN_CACHE = 100_000  # wide tables are summed in equal strips of columns, at most this large
+BLOCK = 64  # rows
+# Wide tables are summed in equal strips of columns, of at most this many sums or else one column.
+SUMS_IN_CACHE = 100_000  # so a strip has fewer than 2**16 bins
 
 
 @lazy
@@ -33,35 +32,28 @@ def add_rows(
     by_fours &= len(rows) * (stop - start) > 2 * (first_bin[stop] - first_bin[start])
     while start < stop:
         n_bins = first_bin[stop] - first_bin[start]
-        n_strips = 1 + n_bins * (4 if by_fours else len(histogram)) // SUMS_IN_CACHE
-        end = lower_bound(first_bin, start + 1, stop, first_bin[start] + n_bins // n_strips)
+        n_strips = 1 + n_bins * (4 if by_fours else max(2, len(histogram))) // SUMS_IN_CACHE
+        limit = first_bin[start] + n_bins // n_strips
+        end = lower_bound(first_bin, start + 2, stop + 1, limit + 1) - 1
         if by_fours:
             _add_by_fours(work, share, rows, sign, histogram, start, end)
         else:
-            _add_dense(work, share, rows, sign, histogram, start, end)
+            _add_dense(work, rows, sign, histogram, start, end)
         start = end
 
 
 @hot
 def _add_dense(
-    work: Work,
-    share: int,
-    rows: np.ndarray,
-    sign: int,
-    histogram: np.ndarray,
-    start: int,
-    stop: int,
+    work: Work, rows: np.ndarray, sign: int, histogram: np.ndarray, start: int, stop: int
 ) -> None:
-    block, sums = work.search.block[share], flat(histogram)
+    first = work.columns.first_bin[start]
     for part in range(_count_parts(work, sign)):
-        for first in range(0, len(rows), BLOCK):
-            places = _locate(work, share, rows, first, start, stop)
-            for i in range(len(places)):
-                channel, weight = _part(work, rows, first + i, sign, part)
-                block[4 * i] = weight
-                block[4 * i + 1] = channel * histogram.shape[1]
-            for column in range(start, stop, 4):
-                _add_ones(work, places, block, sums, column, stop - column)
+        for i in range(len(rows)):
+            _prefetch_row(work, rows, i, sign != 0, start, stop)
+            channel, weight = _part(work, rows, i, sign, part)
+            codes = work.columns.row_codes[rows[i]]
+            for j in range(start, stop):
+                histogram[channel, first + _bins_after(first, codes[j])] += weight
 
 
 @lazy
@@ -77,39 +69,16 @@ def _add_by_fours(
 ) -> None:
     """Sum four channels at a time, side by side, where one instruction adds a row to a bin."""
     block, fours = work.search.block[share], work.search.fours[share]
-    first_bin, last_bin = work.columns.first_bin[start], work.columns.first_bin[stop]
+    first, last = work.columns.first_bin[start], work.columns.first_bin[stop]
     for k in range(0, len(histogram), 4):
-        for first in range(0, len(rows), BLOCK):
-            places = _locate(work, share, rows, first, start, stop)
-            _look_up_fours(work, rows[first : first + BLOCK], k, block)
-            for column in range(start, stop, 4):
-                sums = fours[4 * (work.columns.first_bin[column] - first_bin) :]
-                _add_fours(work, places, block, sums, column, stop - column)
+        for begin in range(0, len(rows), BLOCK):
+            _look_up_fours(work, rows[begin : begin + BLOCK], k, block)
+            _add_block(work, rows[begin:], block, fours, start, stop)
         for lane in range(min(4, len(histogram) - k)):
-            sums = histogram[k + lane, first_bin:last_bin]
-            for b in range(len(sums)):
-                sums[b] += sign * fours[4 * b + lane]
-        for b in range(4 * (last_bin - first_bin)):
+            for b in range(last - first):
+                histogram[k + lane, first + b] += sign * fours[4 * b + lane]
+        for b in range(4 * (last - first)):
             fours[b] = 0
-
-
-@inner
-def _locate(
-    work: Work, share: int, rows: np.ndarray, first: int, start: int, stop: int
-) -> np.ndarray:
-    """Find where a block's rows begin among the codes, and start loading the next block."""
-    codes, width, own = flat(work.columns.row_codes), work.columns.matrix.n_columns, work.rows
-    some, places = rows[first : first + BLOCK], work.search.places[share]
-    for i in range(len(some)):
-        places[i] = some[i] * width
-    later = rows[first + BLOCK : first + 2 * BLOCK]
-    if len(later) and later[len(later) - 1] - later[0] > 2 * BLOCK:  # too scattered to be foreseen
-        for row in later:
-            prefetch(codes, row * width + start)
-            prefetch(codes, row * width + stop - 1)
-            prefetch(own.weight, row)
-            prefetch(flat(own.extra), row * own.extra.shape[1])
-    return places[: len(some)]
 
 
 @hot
@@ -125,64 +94,38 @@ def _look_up_fours(work: Work, rows: np.ndarray, k: int, block: np.ndarray) -> N
             block[4 * i + channel - k] = own.extra[rows[i], channel - own.n_classes]
 
 
-@inner
-def _add_ones(
-    work: Work, places: np.ndarray, block: np.ndarray, sums: np.ndarray, column: int, width: int
+@hot
+def _add_block(
+    work: Work, rows: np.ndarray, block: np.ndarray, fours: np.ndarray, start: int, stop: int
 ) -> None:
-    """Add an amount for each row, in the channel whose start is next to it in the block."""
-    _add_to_columns(work, places, block, sums[work.columns.first_bin[column] :], column, width, 1)
-
-
-@inner
-def _add_fours(
-    work: Work, places: np.ndarray, block: np.ndarray, sums: np.ndarray, column: int, width: int
-) -> None:
-    _add_to_columns(work, places, block, sums, column, width, 4)
+    first = work.columns.first_bin[start]
+    for i in range(min(len(rows), BLOCK)):
+        _prefetch_row(work, rows, i, True, start, stop)
+        codes = work.columns.row_codes[rows[i]]
+        amounts = block[4 * i], block[4 * i + 1], block[4 * i + 2], block[4 * i + 3]
+        for j in range(start, stop):
+            add_four(fours, 4 * _bins_after(first, codes[j]), amounts)
 
 
 @inline
-def _add_to_columns(
-    work: Work,
-    places: np.ndarray,
-    block: np.ndarray,
-    sums: np.ndarray,
-    column: int,
-    width: int,
-    n_lanes: int,
-) -> None:
-    """Add a block to `width` columns, or to four. `sums` begins with the first one's bins."""
-    codes, starts = flat(work.columns.row_codes)[column:], work.columns.first_bin[column:]
-    second = sums[n_lanes * (starts[1] - starts[0]) :]
-    third = sums[n_lanes * (starts[min(2, width)] - starts[0]) :]
-    fourth = sums[n_lanes * (starts[min(3, width)] - starts[0]) :]
-    for i in range(len(places) if width > 3 else 0):
-        at, added = _unpack(places, block, i)
-        _add(sums, codes, at, added, n_lanes)
-        _add(second, codes, at + 1, added, n_lanes)
-        _add(third, codes, at + 2, added, n_lanes)
-        _add(fourth, codes, at + 3, added, n_lanes)
-    for i in range(len(places) if width < 4 else 0):
-        at, added = _unpack(places, block, i)
-        _add(sums, codes, at, added, n_lanes)
-        if width > 1:
-            _add(second, codes, at + 1, added, n_lanes)
-        if width > 2:
-            _add(third, codes, at + 2, added, n_lanes)
+def _bins_after(first: int, code: Any) -> int:
+    """Say how far past a strip's first bin a cell's is, from the last 16 bits of its number."""
+    return (code - first) & 0xFFFF
 
 
 @inline
-def _unpack(places: np.ndarray, block: np.ndarray, i: int) -> tuple[int, tuple[int, ...]]:
-    return places[i], (block[4 * i], block[4 * i + 1], block[4 * i + 2], block[4 * i + 3])
-
-
-@inline
-def _add(
-    sums: np.ndarray, codes: np.ndarray, at: int, added: tuple[int, ...], n_lanes: int
+def _prefetch_row(
+    work: Work, rows: np.ndarray, i: int, with_weight: bool, start: int, stop: int
 ) -> None:
-    if n_lanes == 4:
-        add_four(sums, 4 * codes[at], added)
-    else:
-        sums[codes[at] + added[1]] += added[0]
+    row = rows[min(i + BLOCK, len(rows) - 1)]
+    if with_weight:
+        prefetch(work.rows.weight, row)
+        prefetch(work.rows.extra[row], 0)
+    codes = work.columns.row_codes[row]
+    prefetch(work.rows.label, row)
+    prefetch(codes, start)
+    prefetch(codes, (start + stop) >> 1)
+    prefetch(codes, stop - 1)
 
 
 @lazy

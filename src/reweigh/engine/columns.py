@@ -39,7 +39,7 @@ class Columns(Bundle):
     bin_column: np.ndarray  # (bins,)
     has_missing: np.ndarray  # (columns,)
     column_codes: np.ndarray  # (columns, rows) uint16 bin within the column; dense only
-    row_codes: np.ndarray  # (rows, columns) the same, transposed
+    row_codes: np.ndarray  # (rows, columns) uint16: the last 16 bits of the bin's number
     entry_bin: np.ndarray  # (entries,) uint32; sparse only
 
 
@@ -99,7 +99,7 @@ def code_cells(table: Sorted, categorical: np.ndarray, n_threads: int) -> Column
     )
     row_codes = np.empty(codes.shape[::-1], np.uint16)
     thread_map(
-        lambda rows: _transpose(codes, rows.start, rows.stop, row_codes),
+        lambda rows: _transpose(codes, first_bin, rows.start, rows.stop, row_codes),
         blocks(matrix.n_rows, 1 + 16 * _CELLS_PER_TASK // matrix.n_columns),
         n_threads,
     )
@@ -261,8 +261,11 @@ def _write_codes(
 
 
 @kernel
-def _transpose(source: np.ndarray, start: int, stop: int, out: np.ndarray) -> None:
+def _transpose(
+    source: np.ndarray, first_bin: np.ndarray, start: int, stop: int, out: np.ndarray
+) -> None:
     for tile in range(start, stop, 128):
         for column in range(len(source)):
+            first = first_bin[column]
             for row in range(tile, min(tile + 128, stop)):
-                out[row, column] = source[column, row]
+                out[row, column] = first + source[column, row]

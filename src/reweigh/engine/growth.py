@@ -15,7 +15,7 @@ from reweigh.engine.state import FIND_SPLITS, LEFT, NONE, RIGHT, TIE, Work, meet
 from reweigh.engine.summary import EPS, summarise, weigh_leaves
 
 _STEPS_BEFORE_PAUSE = 2e8  # a fraction of a second; Python can then see Ctrl-C
-_BINS_PER_SORTED_CELL = 16  # what searching a node by sorting costs, against a histogram
+_BINS_PER_SORTED_CELL = 6  # what searching a node by sorting costs, against a histogram
 
 
 @kernel

@@ -71,21 +71,6 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
 
 
 @intrinsic
-def flat(_: Any, table: Any) -> Any:
-    """View a C-contiguous array as one line, which Numba's `ravel` takes long to compile."""
-    line = table.copy(ndim=1)
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        old = context.make_array(table)(context, builder, arguments[0])
-        new = context.make_array(line)(context, builder)
-        layout = {"shape": [old.nitems], "strides": [old.itemsize], "itemsize": old.itemsize}
-        context.populate_array(new, data=old.data, meminfo=None, **layout)
-        return new._getvalue()
-
-    return line(table), generate
-
-
-@intrinsic
 def add_four(_: Any, array: Any, index: Any, amounts: Any) -> Any:
     """Add a tuple of four integers to `array[index : index + 4]`."""
 

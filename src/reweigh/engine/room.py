@@ -104,7 +104,6 @@ def new_search(
         candidate_cost=np.empty((n_shares, most_bins + 64)),
         wanted=np.zeros((n_shares, most_bins + 64), bool),
         block=aligned_empty(np.int64, n_shares, 4 * BLOCK // LANES).reshape(n_shares, -1),
-        places=np.empty((n_shares, BLOCK), np.int64),
         fours=fours,
         running=np.empty((n_shares, chunk + n_channels), np.int64),
         lanes=np.empty((n_shares, LOW + 2 * n_channels, chunk)),

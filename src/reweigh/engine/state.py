@@ -146,7 +146,6 @@ class Search(Bundle):
     candidate_cost: np.ndarray  # the least in each
     wanted: np.ndarray  # (shares, most bins in a column) bool; all false between uses
     block: np.ndarray  # (shares, 4 * rows in a block) int64; see `adding`
-    places: np.ndarray  # (shares, rows in a block) int64
     fours: np.ndarray  # (shares, 4 * bins in a strip) int64; all 0 between uses
     running: np.ndarray  # (shares, chunk) int64
     lanes: np.ndarray  # (shares, lanes, chunk) float64; see `corners`
