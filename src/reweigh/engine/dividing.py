@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from reweigh.engine.intrinsics import AHEAD, prefetch
-from reweigh.engine.jit import hot, inner, signed, view
+from reweigh.engine.intrinsics import AHEAD, pick_sixteen, prefetch
+from reweigh.engine.jit import hot, inner, view
 from reweigh.engine.matrix import lower_bound, prefetch_cell, value_at
 from reweigh.engine.rows import members_of, value_bins
 from reweigh.engine.state import LEFT, NONE, RIGHT, Work
@@ -19,18 +19,34 @@ def divide(work: Work, node: int) -> int:
     members = members_of(work, node)
     left, right = work.rows.members[record.start :], work.rows.changed
     n_left = n_right = 0
-    for row in members:
-        way = signed(route[codes[row]])
-        if way == _LOOK:
-            value = value_at(work.columns.matrix, row, record.column)
-            way = signed(value <= record.threshold)
-        left[n_left] = right[n_right] = row
-        n_left += way
-        n_right += 1 - way
+    for start in range(0, len(members), len(work.rows.ways)):
+        rows, ways = members[start : start + len(work.rows.ways)], work.rows.ways
+        _find_ways(work, node, rows, route, codes)
+        in_vectors = len(rows) // 16 * 16
+        for i in range(0, in_vectors, 16):  # right first, as the left may write over these rows
+            n_right += pick_sixteen(right, n_right, rows[i:], ways[i:], RIGHT)
+            n_left += pick_sixteen(left, n_left, rows[i:], ways[i:], LEFT)
+        for i in range(in_vectors, len(rows)):
+            left[n_left] = right[n_right] = rows[i]
+            n_left, n_right = n_left + ways[i], n_right + 1 - ways[i]
     behind = left[n_left:]
     for i in range(n_right):
         behind[i] = right[i]
     return n_left
+
+
+@hot
+def _find_ways(
+    work: Work, node: int, rows: np.ndarray, route: np.ndarray, codes: np.ndarray
+) -> None:
+    record, ways, n_looks = work.tree.nodes[node], work.rows.ways, 0
+    for i in range(len(rows)):
+        ways[i] = route[codes[rows[i]]]
+    for i in range(len(rows)):
+        n_looks += ways[i] == _LOOK
+    for i in range(len(rows) if n_looks else 0):
+        if ways[i] == _LOOK:
+            ways[i] = value_at(work.columns.matrix, rows[i], record.column) <= record.threshold
 
 
 @view

@@ -37,6 +37,7 @@ def new_rows(
         changed=np.empty(n_rows, np.uint32),
         change=np.empty(n_rows, np.int64),
         codes=np.empty(n_rows, np.uint16),
+        ways=np.empty(256, np.uint8),
         route=np.empty(np.diff(columns.first_bin).max() + 1, np.uint8),
     )
 

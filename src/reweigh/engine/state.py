@@ -106,6 +106,7 @@ class Rows(Bundle):
     changed: np.ndarray  # (rows,) uint32; doubles as room for dividing a node
     change: np.ndarray  # (rows,) int64, for each of `changed`
     codes: np.ndarray  # (rows,) uint16: room for one sparse column, made dense
+    ways: np.ndarray  # uint8 room for the ways of a few rows at a split
     route: np.ndarray  # (most bins in a column,) room for each bin's way at a split
 
 

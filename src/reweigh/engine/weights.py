@@ -165,7 +165,9 @@ def scale_weights(work: Work, factor: np.ndarray) -> None:
             prefetch(rows.weight, later)
             prefetch(rows.label, later)
             k = rows.label[row]
-            weight = max(rows.weight[row] * factor[node, k], FLOOR / rows.unit[k])
+            weight = rows.weight[row] * factor[node, k]
+            if weight * rows.unit[k] < FLOOR:
+                weight = FLOOR / rows.unit[k]
             change = amount(weight) - amount(rows.weight[row])
             rows.weight[row] = weight
             rows.total[k] += change

@@ -7,7 +7,8 @@ from functools import partial
 import numpy as np
 
 from reweigh.boosting.rule import NEGLIGIBLE, Problem, Round, scaled
-from reweigh.engine.jit import relaxed_kernel
+from reweigh.engine.jit import kernel, relaxed_kernel
+from reweigh.engine.weights import FLOOR
 from reweigh.learners.protocol import Member
 from reweigh.learners.weights import normalised
 
@@ -23,27 +24,25 @@ class R2:
     """Drucker's rule: rows gain weight by their error, and learners meet in a weighted median."""
 
     def __init__(self, problem: Problem, loss: str) -> None:
-        self._problem, self._loss, self._active = problem, LOSSES[loss], problem.weight > 0
-        self._weight = normalised(problem.weight, self._active, problem.team)
-        self._left_out, self._total_alpha = np.flatnonzero(~self._active), 0.0
+        self._problem, self._loss, self._total_alpha = problem, LOSSES[loss], 0.0
+        self._weight = normalised(problem.weight, problem.weight > 0, problem.team)
 
     def play(self, random: np.random.RandomState) -> Round:
         learner = self._problem.learner
         fit = learner.regress(self._problem.target, self._weight, random)
         members = [Member.of(fit, partial(scaled, factor=1.0))]
-        alpha, error = self._update(fit.belief.take(learner.groups()))
+        alpha, error = self._update(fit.belief.ravel(), learner.groups())
         if error == 0:
             return Round(members, alpha, error, "perfect_learner")
         return Round(members, alpha, error) if alpha else Round(members, 0.0, 1.0, "loss_too_high")
 
     def replay(self, step: np.ndarray) -> float:
-        return self._update(step[:, 0].copy())[0]
+        return self._update(step[:, 0].copy(), np.arange(len(step)))[0]
 
-    def _update(self, predicted: np.ndarray) -> tuple[float, float]:
-        """Reweight the rows, and give the round's alpha and error. `predicted` is overwritten."""
-        team, miss = self._problem.team, predicted
-        np.abs(np.subtract(predicted, self._problem.target, out=miss), out=miss)
-        miss[self._left_out] = 0
+    def _update(self, values: np.ndarray, groups: np.ndarray) -> tuple[float, float]:
+        """Reweight the rows by each group's prediction, and give the round's alpha and error."""
+        team, miss = self._problem.team, np.empty(len(groups))
+        _find_misses(values, groups, self._problem.target, self._weight, miss)
         loss = self._loss(np.divide(miss, team.max(miss.max()) or 1.0, out=miss))
         error = float(team.sum(_dot(self._weight, loss)))
         if error == 0:  # it must outweigh all the earlier rounds together
@@ -54,11 +53,23 @@ class R2:
             alpha = self._problem.learning_rate * math.log((1 - error) / error)
             loss -= self._loss(np.array(1.0))
             factor = np.exp(np.multiply(loss, alpha, out=loss), out=loss)
-            self._weight = normalised(
-                np.multiply(factor, self._weight, out=factor), self._active, team
-            )
+            _reweigh(self._weight, factor, team.sum(_dot(self._weight, factor)))
         self._total_alpha += alpha
         return alpha, error
+
+
+@kernel
+def _find_misses(
+    values: np.ndarray, groups: np.ndarray, target: np.ndarray, weight: np.ndarray, miss: np.ndarray
+) -> None:
+    for row in range(len(miss)):
+        miss[row] = abs(values[groups[row]] - target[row]) * (weight[row] > 0)
+
+
+@kernel
+def _reweigh(weight: np.ndarray, factor: np.ndarray, total: float) -> None:
+    for row in range(len(weight)):
+        weight[row] = max(weight[row] * factor[row] * (1 / total), FLOOR if weight[row] else 0.0)
 
 
 class Residual:
