@@ -1,7 +1,6 @@
 """The model depends on the data, not on threads, bins, storage or how weights are written."""
 
 import tracemalloc
-from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -73,10 +72,9 @@ def test_threads_on_trees_of_thousands_of_nodes():
 def test_bins(monkeypatch, store, n_classes, options):
     X, y = untidy(2000, n_classes)
     X, weight = store(X), np.random.default_rng(0).lognormal(0, 3, len(y))
-    usual, bin_columns = fit(X, y, weight, **options), grower.bin_columns
+    usual = fit(X, y, weight, **options)
     for coarseness in (0.01, 0.4, 10, 1e6):
-        binning = partial(bin_columns, coarseness=coarseness)
-        monkeypatch.setattr(grower, "bin_columns", binning)
+        monkeypatch.setattr(grower, "_coarseness", lambda *_, chosen=coarseness: chosen)
         assert_identical(usual, fit(X, y, weight, **options), X)
 
 

@@ -1,7 +1,6 @@
 """What must hold whichever algorithm is chosen."""
 
 import pickle
-from functools import partial
 
 import numpy as np
 import pytest
@@ -48,10 +47,9 @@ def test_bins_and_storage_change_nothing(monkeypatch, algorithm, options):
     X, y = data(algorithm, 1000, 2 + bool(options), untidy)
     weight = np.random.default_rng(0).lognormal(0, 2, len(y))
     model = booster(algorithm, n_estimators=4, **options)
-    usual, bin_columns = outputs(model.fit(X, y, weight), X), grower.bin_columns
+    usual = outputs(model.fit(X, y, weight), X)
     for coarseness, store in [(0.01, np.asarray), (1e6, np.asarray), (1, sparse.csr_array)]:
-        binning = partial(bin_columns, coarseness=coarseness)
-        monkeypatch.setattr(grower, "bin_columns", binning)
+        monkeypatch.setattr(grower, "_coarseness", lambda *_, chosen=coarseness: chosen)
         assert_array_equal(outputs(model.fit(store(X), y, weight), X), usual)
 
 

@@ -81,14 +81,12 @@ def _term(criterion: int, own_left: float, rest_left: float, own: float, weight:
         return math.sqrt(own_left * rest_left) + math.sqrt(
             abs(own_right * (weight - left - own_right))
         )
-    over, under = _gain_fraction(own_left, left, own, weight)
+    over, under = gain_fraction(own_left, left, own, weight)
     return own * (1 - own * (1 / weight)) - over / under
 
 
 @inline
-def _gain_fraction(
-    left_sum: float, left: float, total: float, weight: float
-) -> tuple[float, float]:
+def gain_fraction(left_sum: float, left: float, total: float, weight: float) -> tuple[float, float]:
     """Give the numerator and the denominator of what a split gains by least squares."""
     surplus = left_sum * weight - left * total
     return surplus * surplus, _denominator(left, weight)
@@ -127,9 +125,9 @@ def _gini_box(
     low: float, high: float, rest_low: float, rest_high: float, own: float, weight: float
 ) -> tuple[float, float]:
     """Do the same with one division, which is what takes the time."""
-    edge, edge_under = _gain_fraction(high, high + rest_high, own, weight)
-    most, most_under = _gain_fraction(low, low + rest_high, own, weight)
-    other, other_under = _gain_fraction(high, high + rest_low, own, weight)
+    edge, edge_under = gain_fraction(high, high + rest_high, own, weight)
+    most, most_under = gain_fraction(low, low + rest_high, own, weight)
+    other, other_under = gain_fraction(high, high + rest_low, own, weight)
     is_more = other * most_under > most * other_under
     most, most_under = other if is_more else most, other_under if is_more else most_under
     unsplit, per_both = own * (1 - own * (1 / weight)), 1 / (edge_under * most_under)

@@ -43,6 +43,8 @@ class Grower:
     cover : ndarray of shape (n_rows,) or None
         Sample weights, summed for each node's cover. None counts rows.
     options : Options
+    n_rounds : int
+        About how many trees are to come. It bears only on speed.
     n_threads : int
     team : Team
         With other shards, each tree is grown on the rows of them all.
@@ -55,6 +57,7 @@ class Grower:
         width: int,
         cover: np.ndarray | None,
         options: Options,
+        n_rounds: int,
         n_threads: int,
         team: Team,
     ) -> None:
@@ -67,7 +70,7 @@ class Grower:
             self._meetings = Meetings(X, categorical, n_channels, n_threads, team)
             columns = self._meetings.columns
         else:
-            columns = bin_columns(X, categorical, n_threads, coarseness=_coarseness(options, X))
+            columns = bin_columns(X, categorical, n_threads, _coarseness(options, X, n_rounds))
         self.matrix = columns.matrix
         level_bins = columns.categorical[columns.bin_column] & ~np.isnan(columns.bin_top)
         self.n_levels = int(columns.bin_top[level_bins].max(initial=-1)) + 1
@@ -185,9 +188,11 @@ class Grower:
                 self._helpers[share] = pool().submit(crew.assist, self._work, share)
 
 
-def _coarseness(options: Options, X: Any) -> float:
+def _coarseness(options: Options, X: Any, n_rounds: int) -> float:
     """Balance the bins that each node scans against the rows that it visits in a few of them."""
+    # Late rounds gain little, so that more bins come close to the best.
+    for_rounds = min(max((200 / n_rounds) ** 0.2, 0.45), 1)
     if options.criterion == SQUARED:  # whose bounds are looser
-        return min(2.0, X.shape[0] ** 0.25 / 4)
+        return for_rounds * min(2.0, X.shape[0] ** 0.25 / 4)
     depth = min(options.max_depth, (options.max_leaf_nodes - 1).bit_length(), 10)
-    return 1.4 * depth**0.67 * max(1, X.size / X.shape[0] / 50) ** 0.15
+    return for_rounds * 1.4 * depth**0.67 * max(1, X.size / X.shape[0] / 50) ** 0.15

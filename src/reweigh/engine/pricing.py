@@ -3,18 +3,16 @@
 import numpy as np
 
 from reweigh.engine.bounds import channels_of, price_lanes
-from reweigh.engine.corners import EDGE, HIGH, LOW
-from reweigh.engine.criteria import GINI, TINY, UNREACHABLE
+from reweigh.engine.corners import EDGE, HIGH, LOW, gain_fraction
+from reweigh.engine.criteria import GINI, SQUARED, TINY, UNREACHABLE, WEIGHT
 from reweigh.engine.jit import hot, inline, lazy, relaxed, view
 from reweigh.engine.rows import amount
 from reweigh.engine.state import Work
 
-_FEWEST_PRICED = 4  # rows
-
 
 @view
 def price_rows(work: Work, share: int, slot: int, start: int, count: int) -> np.ndarray:
-    """Give the cost after each of some listed rows, to within BOUND_ERROR or else 0.
+    """Give the cost after each of some listed rows, to within BOUND_ERROR.
 
     This also sets `search.after` to the sums left of the last.
     """
@@ -24,18 +22,17 @@ def price_rows(work: Work, share: int, slot: int, start: int, count: int) -> np.
         after[k] = left[k] + (0 if k < len(work.rows.weighed) else count)
     if work.options.criterion == GINI and len(channels_of(work, slot)) > 2:
         _price_by_squares(work, share, slot, rows)
+    elif work.options.criterion == GINI or work.options.criterion == SQUARED:
+        _price_by_moments(work, share, slot, rows)
     else:
         _fill_lanes(work, share, slot, rows)
-        if count < _FEWEST_PRICED:
-            for i in range(count):
-                rough[i] = 0.0
-        else:
-            price_lanes(work, share, slot, count, False)
+        price_lanes(work, share, slot, count, False)
     if not work.tree.nodes[search.node[slot]].binned:  # then the values are at hand
         _rule_out_ties(rough, search.listed_key[share, start:])
     return rough
 
 
+@lazy
 @hot
 def _fill_lanes(work: Work, share: int, slot: int, listed: np.ndarray) -> None:
     """Take each row as a bin of one value."""
@@ -51,6 +48,34 @@ def _fill_lanes(work: Work, share: int, slot: int, listed: np.ndarray) -> None:
             so_far += rows.extra[listed[i], k - rows.n_classes]
             low[i] = high[i] = so_far * unit
         after[k] = so_far
+
+
+@relaxed
+def _price_by_moments(work: Work, share: int, slot: int, listed: np.ndarray) -> None:
+    """Gini with two classes is least squares, and both need only a weight and a weighted sum."""
+    search, rows, record = work.search, work.rows, work.tree.nodes[work.search.node[slot]]
+    after, lanes, unit = search.after[share], search.lanes[share], rows.unit
+    one, other = channels_of(work, slot)[0], channels_of(work, slot)[1]
+    is_squared, total = work.options.criterion == SQUARED, work.tree.sums[search.node[slot]]
+    first, second, weight = after[one], after[other], after[WEIGHT] if is_squared else 0
+    for i in range(len(listed)):
+        added = amount(rows.weight[listed[i]])
+        own = added * (rows.label[listed[i]] == one)
+        first, second = first + own, second + added - own
+        weight += rows.extra[listed[i], 0] if is_squared else 0
+        lanes[LOW, i] = second - first if is_squared else second
+        lanes[HIGH, i] = weight if is_squared else first
+    after[one], after[other] = first, second
+    if is_squared:
+        after[WEIGHT] = weight
+    moment = (total[other] - total[one] * is_squared) * unit[other]
+    for i in range(len(listed)):
+        left_sum = lanes[LOW, i] * unit[other]
+        left = (
+            lanes[HIGH, i] * unit[WEIGHT] if is_squared else lanes[HIGH, i] * unit[one] + left_sum
+        )
+        over, under = gain_fraction(left_sum, left, moment, record.weight)
+        lanes[EDGE, i] = record.unsplit - (1 if is_squared else 2) * over / under
 
 
 @lazy

@@ -186,10 +186,7 @@ def _fold_into_unit(work: Work, factor: np.ndarray, k: int, total: float) -> boo
     common, lead, mass = 1.0, 0.0, FLOOR * tree.nodes[0].n_rows
     for node in range(len(factor)):
         if tree.class_weight[node, k] > 0:
-            weight = 0.0
-            for other in range(factor.shape[1]):
-                weight += tree.class_weight[node, other]
-            votes = tree.nodes[node].n_rows * tree.class_weight[node, k] / weight
+            votes = tree.nodes[node].n_rows * tree.class_weight[node, k] / tree.nodes[node].weight
             lead += votes if factor[node, k] == common else -votes
             if lead < 0:
                 common, lead = factor[node, k], -lead

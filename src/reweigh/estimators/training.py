@@ -78,8 +78,17 @@ class TrainingTable:
         if len(classes) == 1 and algorithm == "samme":  # which stands in for any other
             tree = tree | {"criterion": "gini"}
         options = engine_options(tree, self.team.sum(self.n_rows), self.schema.n_columns)
+        n_rounds = int(self._params["n_estimators"])
         return TreeLearner(
-            self.X, categorical, len(classes), cover, options, sampler, self._n_threads, self.team
+            self.X,
+            categorical,
+            len(classes),
+            cover,
+            options,
+            sampler,
+            n_rounds,
+            self._n_threads,
+            self.team,
         )
 
     def part(self, rows: np.ndarray) -> "TrainingTable":

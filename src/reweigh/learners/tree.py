@@ -29,7 +29,7 @@ class TreeLearner:
     cover : ndarray of sample weights, or None
     options : Options
     sampler : callable or None
-    n_threads : int
+    n_rounds, n_threads : int
     team : Team
     """
 
@@ -41,10 +41,11 @@ class TreeLearner:
         cover: np.ndarray | None,
         options: Options,
         sampler: Sampler | None,
+        n_rounds: int,
         n_threads: int,
         team: Team,
     ) -> None:
-        self.grower = Grower(X, categorical, width, cover, options, n_threads, team)
+        self.grower = Grower(X, categorical, width, cover, options, n_rounds, n_threads, team)
         self.resamples, self._team = sampler is not None, team
         self._matrix, self._sampler, self._cover = self.grower.matrix, sampler, cover
         self._n_covered = team.sum(X.shape[0] if cover is None else np.count_nonzero(cover))
