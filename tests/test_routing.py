@@ -121,7 +121,7 @@ def test_no_rows():
 
 def test_running_medians_outgrow_their_room():
     values = np.random.default_rng(0).normal(size=(151, 9)) + np.outer(range(151), range(-4, 5))
-    running = Median(9, [0.0])
+    running = Median(9)
     for n, line in enumerate(values):
         medians = running.add([(None, line[:, None])], 1.0)
         assert_array_equal(medians[:, 0], np.sort(values[: n + 1], axis=0)[n // 2])
@@ -146,7 +146,7 @@ def test_every_way_to_a_median(alphas, n_rows):
     predictor, alphas = Predictor(forest, 1, summed=False), np.array(alphas, float)
     values = forest.value[walk(forest, X), 0]
     stages = list(predictor.staged_medians(X, alphas))
-    running = Median(n_rows, [0.0])
+    running = Median(n_rows)
     assert len(stages) == len(alphas)
     for n, (stage, step) in enumerate(zip(stages, predictor.steps(X), strict=False), 1):
         expected = [lower_median(row, alphas[:n]) for row in values[:n].T]

@@ -19,14 +19,15 @@ class Algorithm(NamedTuple):
     Attributes
     ----------
     answer : {"votes", "shares", "numbers"}
+        What it needs of a learner.
     criterion : str
-        Its own.
+        What its trees split by, unless the user chooses.
     binary : bool
         Whether its rule knows only two classes, and so takes many one against the rest.
     link_scale : float
         By the algorithm's own loss, the log odds of two classes are this times their score.
     rule : callable or None
-        None where the rule needs more than the problem.
+        Makes its rule. None where that also takes a goal, a loss or a base from the estimator.
     """
 
     answer: Answer

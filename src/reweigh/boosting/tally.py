@@ -20,7 +20,7 @@ Steps = Iterable[tuple[np.ndarray, np.ndarray]]
 class Sum:
     """Scores that are the sum of the steps so far."""
 
-    def __init__(self, n_rows: int, base: Any) -> None:
+    def __init__(self, n_rows: int, base: list[float]) -> None:
         self._base, self._sum = np.tile(base, (n_rows, 1)), np.zeros((n_rows, len(base)))
 
     def add(self, steps: Steps, alpha: float) -> np.ndarray:
@@ -33,7 +33,7 @@ class Sum:
 class Median:
     """Scores that are the weighted median of the steps so far."""
 
-    def __init__(self, n_rows: int, base: Any) -> None:
+    def __init__(self, n_rows: int) -> None:
         self._medians, self._started = RunningMedians(n_rows), False
 
     def add(self, steps: Steps, alpha: float) -> np.ndarray:
@@ -43,6 +43,19 @@ class Median:
                 self._medians.add(value.T, np.array([alpha]))
                 self._started = True
         return self._medians.medians()[:, None]
+
+
+def new_tally(algorithm: str, n_rows: int, base: list[float]) -> Sum | Median:
+    """Start the scores of some rows, to combine rounds as an algorithm does."""
+    return Median(n_rows) if algorithm == "r2" else Sum(n_rows, base)
+
+
+def round_step(steps: Steps, n_rows: int, n_outputs: int) -> np.ndarray:
+    """Add up one round's members, to shape (n_rows, n_outputs)."""
+    total = np.zeros((n_rows, n_outputs))
+    for step in steps:
+        Step(*step).add_to(total)
+    return total
 
 
 def weighted_median(
@@ -69,7 +82,7 @@ def staged_scores(
     if isinstance(ensemble, Predictor) and not model.summed:
         stages = ensemble.staged_medians(X, np.array(model.alphas), n_jobs)
         return (medians[:, None] for medians in stages)
-    tally = (Sum if model.summed else Median)(X.shape[0], model.base)
+    tally = new_tally(model.algorithm, X.shape[0], model.base)
     return map(tally.add, by_round(ensemble, model.round_sizes, X, n_jobs), model.alphas)
 
 

@@ -5,16 +5,15 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import product
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-import msgspec
 import numpy as np
 import polars as pl
 
 from reweigh.cli.columns import choose_column, choose_columns, find_name
 from reweigh.cli.labels import respelled_words
 from reweigh.cli.messages import InputError, counted, listed, quoted, say
-from reweigh.cli.notes import Notes
+from reweigh.cli.models import classes_of, notes_of
 from reweigh.cli.reading.batch import Batch, lengthened, spelled, spellings
 from reweigh.cli.reading.layout import Expected
 from reweigh.cli.reading.numbers import to_numbers
@@ -24,26 +23,10 @@ from reweigh.cli.reading.table import Table
 from reweigh.cli.teams import read_votes
 
 if TYPE_CHECKING:
-    from reweigh import AdaBoostClassifier, AdaBoostRegressor
-
-    Booster = AdaBoostClassifier | AdaBoostRegressor
+    from reweigh.cli.models import Booster
 
 _FEW_ROWS = 20
 _WIDE_BATCH_ROWS = 1000
-
-
-def load_model(path: str) -> "Booster":
-    """Load a model file, saved from the command line or from Python."""
-    from reweigh import ModelFileError, load
-
-    try:
-        model = load(path)
-        _notes_of(model)
-    except ModelFileError as error:
-        raise InputError(error) from None
-    except msgspec.ValidationError as error:
-        raise InputError(f"{path}: its notes on the training table are damaged: {error}") from None
-    return model
 
 
 @contextmanager
@@ -57,7 +40,7 @@ def open_for_model(
     ids: Sequence[str] = (),
 ) -> Iterator["MatchedTable"]:
     """Open a table and find the model's columns in it, and its labels if it is `labelled`."""
-    notes = _notes_of(model)
+    notes = notes_of(model)
     options = replace(
         options,
         missing=notes.missing + (options.missing or []),
@@ -67,43 +50,6 @@ def open_for_model(
     expected = Expected(names or (), notes.header if names else False, notes.decimal_comma)
     with open_table(path, options, expected) as table:
         yield MatchedTable(model, table, labelled, target, ids)
-
-
-def classes_of(model: "Booster") -> np.ndarray | None:
-    """Give a classifier's classes; None for a regressor."""
-    return _printable(model.classes_) if hasattr(model, "classes_") else None
-
-
-def takes_sequences(model: "Booster") -> bool:
-    """Tell a model of sequences from one of tables."""
-    return hasattr(model, "symbols_")
-
-
-def predictions_of(model: "Booster", X: pl.DataFrame | np.ndarray) -> np.ndarray:
-    """Predict one value for each row."""
-    _refuse_multilabel(model)
-    return _printable(model.predict(X))
-
-
-def with_chances(model: Any, X: pl.DataFrame | np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Give a classifier's predictions and its probabilities, from one pass through its trees."""
-    _refuse_multilabel(model)
-    chances = model.predict_proba(X)
-    return _printable(model.classes_)[chances.argmax(axis=1)], chances
-
-
-def _refuse_multilabel(model: "Booster") -> None:
-    if model._model.task == "multilabel":
-        raise InputError("the model gives each row several labels; use it from Python")
-
-
-def _printable(labels: np.ndarray) -> np.ndarray:
-    """Spell out classes that are dates, which a model from Python may have."""
-    return np.datetime_as_string(labels, "auto") if labels.dtype.kind == "M" else labels
-
-
-def _notes_of(model: "Booster") -> Notes:
-    return msgspec.convert(model.notes_.get("table", {}), Notes)
 
 
 class MatchedTable:
@@ -128,7 +74,7 @@ class MatchedTable:
         target: str | None,
         ids: Sequence[str],
     ) -> None:
-        self._table, self._schema, self._notes = table, model.schema_, _notes_of(model)
+        self._table, self._schema, self._notes = table, model.schema_, notes_of(model)
         self._classes = classes_of(model)
         self._members = set(getattr(model, "members_", ()))  # of a pool
         self._known = [self._schema.name(at) for at in range(self._schema.n_columns)]

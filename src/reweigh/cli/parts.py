@@ -11,8 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from reweigh.cli.commands.evaluate import score_file
-from reweigh.cli.commands.fit import score_rows
+from reweigh.cli.evaluating import score_file, score_rows
 from reweigh.cli.holdout import held_rows
 from reweigh.cli.labels import class_numbers, labelled_rows
 from reweigh.cli.limits import MAX_CLASSES

@@ -2,25 +2,32 @@
 
 import signal
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
+from typing import Any
 
 from rich.console import Console
 from rich.progress import Progress
 
-from reweigh.cli.messages import say
+from reweigh.cli.messages import InputError, say
 
 
-@contextmanager
-def progress_bar(title: str) -> Iterator[Callable[[int, int], None]]:
-    """Show a bar on a terminal, and yield the function of (done, total) that moves it."""
+def fit_with_progress(model: Any, X: Any, y: Any, title: str, source: str) -> Any:
+    """Fit a model, with a bar on a terminal. If it refuses the data, name the data's `source`."""
     console = Console(stderr=True)
     with Progress(
         console=console, transient=True, redirect_stdout=False, disable=not console.is_terminal
     ) as progress:
         console.show_cursor()  # Ctrl-C would leave no chance to bring it back
         task = progress.add_task(title, total=None)
-        yield lambda done, total: progress.update(task, completed=done, total=total)
+
+        def monitor(done: int, total: int) -> None:
+            progress.update(task, completed=done, total=total)
+
+        try:
+            return model.fit(X, y, monitor=monitor)
+        except ValueError as error:
+            raise InputError(f"{source}: {error}") from None
 
 
 def explain_compiling() -> AbstractContextManager[None]:

@@ -31,10 +31,10 @@ _ARITHMETIC = {
 _COMPARISONS = {operator.gt: ">", operator.lt: "<", operator.eq: "==", operator.ne: "!="}
 
 
-def aligned_empty(dtype: type, *shape: int) -> np.ndarray:
-    """Make an array of shape (*shape, LANES) that starts on a cache line, to load fastest."""
-    buffer = np.empty(np.dtype(dtype).itemsize * LANES * math.prod(shape) + _CACHE_LINE, np.uint8)
-    return np.ndarray((*shape, LANES), dtype, buffer, -buffer.ctypes.data % _CACHE_LINE)
+def aligned_empty(dtype: type, *shape: int, lanes: int = LANES) -> np.ndarray:
+    """Make an array of shape (*shape, lanes) that starts on a cache line, to load fastest."""
+    buffer = np.empty(np.dtype(dtype).itemsize * lanes * math.prod(shape) + _CACHE_LINE, np.uint8)
+    return np.ndarray((*shape, lanes), dtype, buffer, -buffer.ctypes.data % _CACHE_LINE)
 
 
 def count_blocks(n_rows: int) -> int:

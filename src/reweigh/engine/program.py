@@ -52,7 +52,7 @@ class Program(Bundle):
     ) -> "Program":
         """Lay out a forest with these values. Stumps that list more levels are not merged."""
         is_leaf, by_category = forest.column == LEAF, forest.n_levels > 0
-        used = np.unique(forest.column[~is_leaf]) if len(forest.splits) else np.zeros(1, np.int32)
+        used = forest.used_columns if len(forest.splits) else np.zeros(1, np.int32)
         slot_of = np.full(used[-1] + 1, -1, np.int32)
         slot_of[used] = np.arange(len(used))
         splits = np.zeros(len(is_leaf), SPLIT)
@@ -67,7 +67,7 @@ class Program(Bundle):
         stumps = root[folded]
         origin = stumps + 1 + (by_category & missing_right)[stumps]
         constant = np.zeros(n_outputs)
-        np.add.at(constant, _outputs(forest, origin), value[origin])
+        np.add.at(constant, forest.outputs(origin), value[origin])
         return cls(
             used=used,
             slot_of=slot_of,
@@ -142,11 +142,6 @@ def _list_levels(forest: Forest, splits: np.ndarray) -> np.ndarray:
     return listed
 
 
-def _outputs(forest: Forest, leaves: np.ndarray) -> np.ndarray:
-    """Give the score that each value of these leaves adds to."""
-    return forest.output[leaves, None] + np.arange(forest.value.shape[1])
-
-
 def _merge_steps(
     forest: Forest, stumps: np.ndarray, origin: np.ndarray, slot_of: np.ndarray, value: np.ndarray
 ) -> np.ndarray:
@@ -166,7 +161,7 @@ def _merge_steps(
     end = 2 * node + 3 - start
     missing_right = ~forest.missing_left[node] & (forest.n_levels[node] == 0)
     tests = np.stack([missing_right, threshold, slot_of[forest.column[node]]])
-    outputs = np.concatenate([_outputs(forest, start), _outputs(forest, end)]).ravel()
+    outputs = np.concatenate([forest.outputs(start), forest.outputs(end)]).ravel()
     gains = np.concatenate([-sign * value[start], sign * value[end]]).ravel()
     keys = np.vstack([np.tile(tests.repeat(value.shape[1], axis=1), 2), outputs])
     order = np.lexsort(keys)

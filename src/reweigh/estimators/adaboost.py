@@ -1,4 +1,4 @@
-"""What `AdaBoostClassifier` and `AdaBoostRegressor` share: their parameters, and warm starts."""
+"""What `AdaBoostClassifier` and `AdaBoostRegressor` share: parameters, `fit`, warm starts."""
 
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
@@ -24,7 +24,7 @@ from reweigh.estimators.training import TrainingTable
 from reweigh.estimators.tree_options import tree_params
 from reweigh.model.model import MAX_ROUNDS
 
-_COUNT = Interval(Integral, 1, None, closed="left")
+COUNT = Interval(Integral, 1, None, closed="left")
 _FRACTION = Interval(RealNotInt, 0, 1, closed="neither")
 
 
@@ -37,21 +37,21 @@ class BaseAdaBoost(BaseBoosting):
         "learning_rate": [Interval(Real, 0, None, closed="neither")],
         "random_state": ["random_state"],
         "algorithm": [str],
-        "max_depth": [_COUNT, StrOptions({"auto"}), None],
+        "max_depth": [COUNT, StrOptions({"auto"}), None],
         "max_leaf_nodes": [Interval(Integral, 2, None, closed="left"), None],
-        "min_samples_leaf": [_COUNT, _FRACTION],
+        "min_samples_leaf": [COUNT, _FRACTION],
         "min_weight_fraction_leaf": [Interval(Real, 0, 0.5, closed="both")],
         "max_features": [
-            _COUNT,
+            COUNT,
             Interval(RealNotInt, 0, 1, closed="right"),
             StrOptions({"sqrt", "log2"}),
             None,
         ],
         "categorical_features": ["array-like", StrOptions({"from_dtype"}), None],
-        "n_iter_no_change": [_COUNT, None],
+        "n_iter_no_change": [COUNT, None],
         "validation_fraction": [_FRACTION, None],
         "warm_start": ["boolean"],
-        "n_jobs": [_COUNT, Interval(Integral, None, -1, closed="right"), None],
+        "n_jobs": [COUNT, Interval(Integral, None, -1, closed="right"), None],
         "verbose": ["verbose"],
     }
     __metadata_request__fit: ClassVar[dict[str, str]] = {"monitor": UNUSED}
@@ -64,6 +64,41 @@ class BaseAdaBoost(BaseBoosting):
         if "base_estimator" in keywords and "base_estimator" not in cls._get_param_names():
             raise TypeError(f"{cls.__name__}'s base_estimator is now called estimator.")
         return super().__new__(cls)
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        X_val: Any = None,
+        y_val: Any = None,
+        monitor: Monitor | None = None,
+    ) -> Self:
+        """Boost weak learners on a table and its labels or numbers.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_rows, n_columns)
+        y : array-like of shape (n_rows,)
+            For `algorithm="mh"`, also 0 and 1 of shape (n_rows, n_labels).
+        sample_weight : array-like of shape (n_rows,), optional
+        X_val, y_val : optional
+            Rows on which the best number of rounds is chosen, in place of `validation_fraction`.
+        monitor : callable, optional
+            Called after each round with the rounds played and the rounds expected so far.
+
+        Returns
+        -------
+        self
+        """
+        params = self._check_params()
+        earlier = self._earlier(params)
+        table = TrainingTable(params, X, sample_weight, earlier and earlier.model.schema)
+        target = self._read_target(y, table.n_rows)
+        progress = Progress(monitor, self.verbose)
+        fitting = self._fitting(params, table, target, (X_val, y_val), progress, earlier)
+        return self._finish(self._boost(fitting, earlier, earlier), params)
 
     def _check_params(self) -> dict[str, Any]:
         params = super()._check_params()
@@ -116,6 +151,10 @@ class BaseAdaBoost(BaseBoosting):
                 raise ValueError("warm_start=True needs a y with the same classes as before.")
         algorithm = "samme" if len(target.classes) == 1 else self.algorithm.lower()
         return Fitting(params, algorithm, table, target, validation, progress)
+
+    def _read_target(self, y: Any, n_rows: int) -> Target:
+        """Check and encode y."""
+        raise NotImplementedError
 
     def _boost(self, fitting: Fitting, earlier: Fitted | None, resumed: Fitted | None) -> Fitted:
         """Make the model. It goes on from `resumed`, which may have more rounds than `earlier`."""

@@ -1,7 +1,7 @@
 """AdaBoost for classification."""
 
 from numbers import Real
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
 from msgspec.structs import replace
@@ -17,8 +17,7 @@ from reweigh.estimators.classifying import BaseClassifier
 from reweigh.estimators.fitting import Fitted, Fitting, Start
 from reweigh.estimators.history import with_history
 from reweigh.estimators.probabilities import with_probabilities
-from reweigh.estimators.progress import Monitor, Progress, warn
-from reweigh.estimators.training import TrainingTable
+from reweigh.estimators.progress import warn
 from reweigh.model.model import Model
 
 
@@ -155,41 +154,6 @@ class AdaBoostClassifier(BaseClassifier, BaseAdaBoost):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def fit(
-        self,
-        X: Any,
-        y: Any,
-        sample_weight: Any = None,
-        *,
-        X_val: Any = None,
-        y_val: Any = None,
-        monitor: Monitor | None = None,
-    ) -> Self:
-        """Boost weak learners on a table and its labels.
-
-        Parameters
-        ----------
-        X : array-like, sparse matrix or data frame of shape (n_rows, n_columns)
-        y : array-like of shape (n_rows,)
-            For `algorithm="mh"`, also 0 and 1 of shape (n_rows, n_labels).
-        sample_weight : array-like of shape (n_rows,), optional
-        X_val, y_val : optional
-            Rows on which the best number of rounds is chosen, in place of `validation_fraction`.
-        monitor : callable, optional
-            Called after each round with the rounds played and the rounds expected so far.
-
-        Returns
-        -------
-        self
-        """
-        params = self._check_params()
-        earlier = self._earlier(params)
-        table = TrainingTable(params, X, sample_weight, earlier and earlier.model.schema)
-        target = targets.classes(y, table.n_rows, multilabel=self.algorithm.lower() == "mh")
-        progress = Progress(monitor, self.verbose)
-        fitting = self._fitting(params, table, target, (X_val, y_val), progress, earlier)
-        return self._finish(self._boost(fitting, earlier, earlier), params)
-
     @property
     def error_goal_(self) -> float | np.ndarray:
         """RobustBoost's error goal; one for each class if there are more than two."""
@@ -211,6 +175,9 @@ class AdaBoostClassifier(BaseClassifier, BaseAdaBoost):
                 "draw them with resample='balanced'. Use class_weight='balanced'."
             )
         return params
+
+    def _read_target(self, y: Any, n_rows: int) -> targets.Target:
+        return targets.classes(y, n_rows, multilabel=self.algorithm.lower() == "mh")
 
     def _boost(self, fitting: Fitting, earlier: Fitted | None, resumed: Fitted | None) -> Fitted:
         make_rule, base, goals = self._start(fitting)

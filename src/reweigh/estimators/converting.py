@@ -56,7 +56,7 @@ def from_sklearn(fitted: Any) -> AdaBoostClassifier | AdaBoostRegressor:
             )
     model = _model(fitted, classifies)
     trees = [_tree(*pair) for pair in zip(fitted.estimators_, model.alphas, strict=True)]
-    forest = Forest.of(**{key: np.concatenate([t[key] for t in trees]) for key in trees[0]})
+    forest = Forest.of_trees(trees)
     check_model(model)
     check_forest(forest, model)
     booster = _unfitted(fitted, classifies)

@@ -8,10 +8,10 @@ import numpy as np
 from sklearn.utils import check_scalar
 
 from reweigh.boosting.tally import by_round
-from reweigh.estimators.crossing import held_out_verdicts, verdicts
 from reweigh.estimators.fitted import HoldsModel
 from reweigh.estimators.inputs import check_weights, weigh_classes
 from reweigh.estimators.replaying import final_weights
+from reweigh.estimators.suspecting import held_out_verdicts, verdicts
 from reweigh.estimators.targets import Target
 from reweigh.explain.importances import gain_importances, order_of_use
 from reweigh.explain.margins import credibility, margins

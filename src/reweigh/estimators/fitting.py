@@ -15,7 +15,7 @@ from reweigh.boosting.loop import Rounds, boost
 from reweigh.boosting.rule import Problem, Round, Rule
 from reweigh.boosting.sampling import DistinctRows, Sample
 from reweigh.boosting.stopping import Watch
-from reweigh.boosting.tally import Median, Sum, by_round
+from reweigh.boosting.tally import by_round, new_tally, round_step
 from reweigh.engine.team import agreed_property
 from reweigh.estimators.inputs import count_rows, weigh_classes
 from reweigh.estimators.progress import Progress, warn
@@ -236,7 +236,7 @@ class Fitting:
         if self._validation is None:
             return None
         X, target, weight = self._validation
-        tally = (Median if self.algorithm == "r2" else Sum)(len(weight), base)
+        tally = new_tally(self.algorithm, len(weight), base)
         loss = partial(target.loss, weight=weight, team=self.team)
         return Watch(X, tally, loss, self.params["n_iter_no_change"])
 
@@ -246,7 +246,7 @@ class Fitting:
         rounds = Rounds([], list(model.errors), list(model.round_sizes))
         each_round = partial(by_round, earlier.ensemble, model.round_sizes, n_jobs=1)
         for steps, alpha in zip(each_round(self.table.X), model.alphas, strict=True):
-            step = Sum(n_rows, np.zeros(len(model.base))).add(steps, alpha)
+            step = round_step(steps, n_rows, len(model.base))
             rounds.alphas.append(rule.replay(step) or alpha)
         if watch:
             for steps, alpha in zip(each_round(watch.X), rounds.alphas, strict=True):

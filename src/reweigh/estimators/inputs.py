@@ -11,6 +11,7 @@ from sklearn.utils.validation import _check_sample_weight
 from reweigh.engine.team import ALONE, Team
 from reweigh.model.schema import Schema
 from reweigh.tables import column_names
+from reweigh.tables.checks import check_width
 
 _MOST_REPEATS = 20
 _WIDEST_RANGE = 1e100
@@ -87,10 +88,7 @@ def for_foreign_learner(
     array = check_array(
         X, accept_sparse=["csr", "csc"], allow_nd=True, dtype=None, ensure_all_finite=False
     )
-    if n_columns not in (None, array.shape[1]):
-        raise ValueError(
-            f"X has {array.shape[1]} features, but {name} is expecting {n_columns} features "
-            "as input."
-        )
+    if n_columns is not None:
+        check_width(array.shape[1], n_columns, name)
     keep_frame = is_into_dataframe(X) and (isinstance(estimator, Pipeline) or array.dtype == object)
     return Schema(array.shape[1], column_names(X)), X if keep_frame else array

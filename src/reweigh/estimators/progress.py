@@ -7,7 +7,7 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
-from reweigh.boosting.loop import Round
+from reweigh.boosting.rule import Round
 
 Monitor = Callable[[int, int], object]
 

@@ -1,7 +1,7 @@
 """AdaBoost for regression."""
 
 from functools import partial
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 from msgspec.structs import replace
 from sklearn.utils._param_validation import StrOptions
@@ -15,9 +15,8 @@ from reweigh.estimators import targets
 from reweigh.estimators.adaboost import BaseAdaBoost
 from reweigh.estimators.fitting import Fitted, Fitting, Start
 from reweigh.estimators.history import with_history
-from reweigh.estimators.progress import Monitor, Progress, warn
+from reweigh.estimators.progress import warn
 from reweigh.estimators.regressing import BaseRegressor
-from reweigh.estimators.training import TrainingTable
 
 
 class AdaBoostRegressor(BaseRegressor, BaseAdaBoost):
@@ -104,23 +103,8 @@ class AdaBoostRegressor(BaseRegressor, BaseAdaBoost):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def fit(
-        self,
-        X: Any,
-        y: Any,
-        sample_weight: Any = None,
-        *,
-        X_val: Any = None,
-        y_val: Any = None,
-        monitor: Monitor | None = None,
-    ) -> Self:
-        """Boost weak learners on a table and its numbers. See `AdaBoostClassifier.fit`."""
-        params = self._check_params()
-        earlier = self._earlier(params)
-        table = TrainingTable(params, X, sample_weight, earlier and earlier.model.schema)
-        target, progress = targets.numbers(y, table.n_rows), Progress(monitor, self.verbose)
-        fitting = self._fitting(params, table, target, (X_val, y_val), progress, earlier)
-        return self._finish(self._boost(fitting, earlier, earlier), params)
+    def _read_target(self, y: Any, n_rows: int) -> targets.Target:
+        return targets.numbers(y, n_rows)
 
     def _boost(self, fitting: Fitting, earlier: Fitted | None, resumed: Fitted | None) -> Fitted:
         make_rule, base, _ = self._start(fitting, resumed)

@@ -10,7 +10,7 @@ import numpy as np
 from reweigh.boosting.algorithms import ALGORITHMS
 from reweigh.boosting.rule import Problem
 from reweigh.boosting.rules.regression import R2
-from reweigh.boosting.tally import Steps, Sum
+from reweigh.boosting.tally import Steps, round_step
 from reweigh.estimators.targets import Target
 from reweigh.learners.protocol import Fit, Learner, Weights
 from reweigh.learners.weights import RowWeights
@@ -42,7 +42,7 @@ def final_weights(
     # Rounds without a say change no weight, and nor does a perfect one.
     n_rounds = sum(map(bool, model.alphas)) - (model.stop_reason == "perfect_learner")
     for steps in islice(rounds, max(n_rounds, 0)):
-        rule.replay(Sum(len(weight), np.zeros(len(model.base))).add(steps, 1.0))
+        rule.replay(round_step(steps, len(weight), len(model.base)))
     rule.play(np.random.RandomState(0))
     if not listener.heard:
         raise ValueError("Boosting would have stopped on these rows. Give all the training rows.")

@@ -12,6 +12,7 @@ from sklearn.utils import check_array, column_or_1d
 from reweigh.engine.team import ALONE, Team
 from reweigh.model.model import Task
 from reweigh.tables import encode_labels
+from reweigh.tables.checks import check_given, check_length
 from reweigh.tables.labels import find_classes, refuse_hidden_gaps
 
 _LARGEST_NUMBER = 1e100
@@ -103,7 +104,7 @@ def classes(y: Any, n_rows: int, multilabel: bool) -> Target:
         )
     refuse_hidden_gaps(y)
     table = check_array(y.toarray() if issparse(y) else y, input_name="y")
-    _check_length(table, n_rows)
+    check_length(len(table), n_rows)
     if not ((table == 0) | (table == 1)).all():
         raise ValueError(
             "A y with several columns must hold only 0 and 1: a column for each label."
@@ -113,20 +114,11 @@ def classes(y: Any, n_rows: int, multilabel: bool) -> Target:
 
 def numbers(y: Any, n_rows: int) -> Target:
     """Read finite numbers."""
-    if y is None:
-        raise ValueError("This estimator requires y to be passed, but the target y is None.")
+    check_given(y)
     refuse_hidden_gaps(y)
     values = check_array(y, dtype=np.float64, ensure_2d=False, input_name="y")
     values = np.array(column_or_1d(values, warn=True))
-    _check_length(values, n_rows)
+    check_length(len(values), n_rows)
     if np.abs(values).max() > _LARGEST_NUMBER:
         raise ValueError(f"y has a value beyond the limit of {_LARGEST_NUMBER:g}. Rescale it.")
     return Target("regression", values, np.empty(0))
-
-
-def _check_length(values: np.ndarray, n_rows: int) -> None:
-    if len(values) != n_rows:
-        raise ValueError(
-            f"Found input variables with inconsistent numbers of samples: X has {n_rows} rows, "
-            f"but y has {len(values)}."
-        )

@@ -9,7 +9,7 @@ import numpy as np
 
 from reweigh.boosting.rule import NEGLIGIBLE
 from reweigh.estimators.classifier import AdaBoostClassifier
-from reweigh.explain.rules import describe_split
+from reweigh.explain.wording import describe_split
 from reweigh.learners.weights import draw_by_weight
 
 

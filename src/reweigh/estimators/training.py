@@ -21,6 +21,7 @@ from reweigh.learners.tree import TreeLearner
 from reweigh.learners.weights import Sampler, draw_balanced, draw_by_weight
 from reweigh.model.schema import Schema
 from reweigh.tables import column_names, encode, learn_schema
+from reweigh.tables.checks import check_names
 
 
 class TrainingTable:
@@ -57,9 +58,7 @@ class TrainingTable:
 
     def convert(self, X: Any, name: str) -> Any:
         """Convert other rows as the training rows were converted."""
-        names = column_names(X)
-        if names and self.schema.names and names != self.schema.names:
-            raise ValueError(f"{name} must have the training table's columns, in the same order.")
+        check_names(column_names(X), self.schema, name)
         if self._tree is not None:
             return encode(X, self.schema)
         return for_foreign_learner(X, self._params["estimator"], self.schema.n_columns)[1]

@@ -13,7 +13,7 @@ from reweigh.boosting.algorithms import ALGORITHMS
 from reweigh.engine.state import TIE
 from reweigh.estimators.fitted import HoldsModel, predictor_of
 from reweigh.explain.importances import split_importances
-from reweigh.explain.rules import describe_tree
+from reweigh.explain.wording import describe_tree
 from reweigh.model.forest import LEAF, Forest
 from reweigh.model.model import Model
 

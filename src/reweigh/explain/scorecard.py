@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from reweigh.explain.rules import describe_value
+from reweigh.explain.wording import describe_value
 from reweigh.model.forest import Forest
 from reweigh.model.model import Model
 from reweigh.model.schema import Column
@@ -126,9 +126,7 @@ def scorecard(
 ) -> Scorecard:
     """Merge stumps by column. `decide` is the linear map from sums to reported scores."""
     value = np.zeros((len(forest.left), len(model.base)))
-    np.put_along_axis(
-        value, forest.output[:, None] + np.arange(forest.value.shape[1]), forest.value, axis=1
-    )
+    np.put_along_axis(value, forest.outputs(np.arange(len(value))), forest.value, axis=1)
     stumps = forest.splits
     left, rise = value[stumps + 1], value[stumps + 2] - value[stumps + 1]
     share = forest.cover[stumps + 2] / forest.cover[stumps]
@@ -156,7 +154,7 @@ def _steps(
         points = np.zeros((len(column.categories) + 1, rise.shape[1]))
         for node, gain, others_right in zip(stumps, rise, missing_right, strict=True):
             right = np.full(len(points), others_right)
-            right[forest.levels[forest.level_start[node] : forest.level_start[node + 1]]] ^= True
+            right[forest.listed(node)] ^= True
             points[right] += gain
         return np.empty(0), points
     thresholds, step = np.unique(forest.threshold[stumps], return_inverse=True)

@@ -88,9 +88,8 @@ class Shapley:
 def _mean_scores(forest: Forest, program: Program) -> np.ndarray:
     (leaves,) = (forest.left == 0).nonzero()
     share = forest.cover[leaves] / forest.cover[forest.root[forest.tree[leaves]]]
-    outputs = forest.output[leaves, None] + np.arange(forest.value.shape[1])
     parts = share[:, None] * program.value[leaves]
-    return np.bincount(outputs.ravel(), parts.ravel(), len(program.constant))
+    return np.bincount(forest.outputs(leaves).ravel(), parts.ravel(), len(program.constant))
 
 
 def _paths(forest: Forest, program: Program) -> Paths:
@@ -107,12 +106,11 @@ def _paths(forest: Forest, program: Program) -> Paths:
 def _stump_mean(forest: Forest, program: Program) -> np.ndarray:
     """Give the mean of what the steps add, which is 0 for a row in every stump's origin."""
     roots = np.delete(program.root, program.unfolded)
-    slots, width = program.splits["slot"][roots, None], forest.value.shape[1]
+    slots = program.splits["slot"][roots, None]
     mean = np.zeros((len(program.used), len(program.constant)))
     for leaves in (roots + 1, roots + 2):
         share = forest.cover[leaves] / forest.cover[roots] - (leaves == program.origin)
-        outputs = forest.output[leaves, None] + np.arange(width)
-        np.add.at(mean, (slots, outputs), share[:, None] * program.value[leaves])
+        np.add.at(mean, (slots, forest.outputs(leaves)), share[:, None] * program.value[leaves])
     return mean
 
 

@@ -87,7 +87,7 @@ def _features(do: _Graph, plan: Plan) -> tuple[str, np.ndarray]:
             continue
         goes_right = np.tile(~forest.missing_left[nodes], (len(column.column.categories) + 1, 1))
         for at, node in enumerate(nodes):
-            goes_right[plan.listed(node), at] ^= True
+            goes_right[forest.listed(node), at] ^= True
         table, which = np.unique(goes_right, axis=1, return_inverse=True)
         parts.append(do("Cast", do("Gather", table, _code(do, column)), to=_DOUBLE))
         feature[nodes], width = width + which.ravel(), width + table.shape[1]

@@ -104,11 +104,6 @@ class Plan:
         alphas = self.model.alphas[: len(self.forest)]
         return alphas, sum(alphas) * (1 - TIE) / 2
 
-    def listed(self, node: int) -> list[int]:
-        """Give the codes that part from the missing values at a split by category."""
-        start, stop = self.forest.level_start[node : node + 2]
-        return self.forest.levels[start:stop].tolist()
-
 
 def unused_name(name: str, taken: list[str]) -> str:
     """Lengthen `name` until none of the user's names begins with it, in any letter case."""

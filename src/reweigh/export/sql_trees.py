@@ -102,7 +102,7 @@ class Trees:
         missing_left = forest.missing_left[node]
         if not forest.n_levels[node]:
             return _by_threshold(x, forest.threshold[node], missing_left)
-        found = f"instr({token(*self._plan.listed(node))}, {x})"
+        found = f"instr({token(*forest.listed(node))}, {x})"
         listed, others = f"{found} > 0", f"{found} = 0 OR {x} IS NULL"
         return (others, listed) if missing_left else (listed, others)
 

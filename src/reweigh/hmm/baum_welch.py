@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from reweigh.engine.lanes import aligned_empty
 from reweigh.engine.threads import blocks, thread_map
 from reweigh.hmm.passes import FLOOR, LANES, forward_backward
 from reweigh.hmm.sequences import Sequences
@@ -81,13 +82,13 @@ def expect(
     n_batches, states, bounds = -(-len(models) // LANES), (0,) * n_states, sequences.bounds
     padded = np.full((n_batches * LANES, n_rows, n_states), 1 / n_states)
     np.maximum(models.table, FLOOR, out=padded[: len(models)])
-    tables, counts = _aligned(2, n_batches, n_rows, n_states)
+    tables, counts = aligned_empty(np.float64, 2, n_batches, n_rows, n_states, lanes=LANES)
     tables[...] = np.moveaxis(padded.reshape(n_batches, LANES, n_rows, n_states), 1, -1)
     counts[...], logs = 0.0, np.empty((len(sequences), n_batches, LANES))
 
     def run(part: slice) -> None:
         sizes = min(longest, _SPAN) + 1, longest // _SPAN + 1, 2
-        alpha, marks, beta = (_aligned(size, n_states) for size in sizes)
+        alpha, marks, beta = (aligned_empty(np.float64, n, n_states, lanes=LANES) for n in sizes)
         found = np.zeros((part.stop - part.start, len(sequences), 2, LANES))
         found[:, :, 0] = 1.0
         for table, sums, out in zip(tables[part], counts[part], found, strict=True):
@@ -128,10 +129,3 @@ def train(
             active, before = active[going], now[going]
         on_iteration()
     return Models(table), n_iter
-
-
-def _aligned(*shape: int) -> np.ndarray:
-    """Allocate lanes at the start of a cache line, so that no vector straddles two."""
-    room = np.empty(math.prod(shape) * LANES + 8)
-    skip = -room.ctypes.data % 64 // 8
-    return room[skip : skip - 8].reshape(*shape, LANES)

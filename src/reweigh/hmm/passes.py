@@ -1,8 +1,8 @@
 """The forward and backward passes, with one model in each vector lane.
 
 Every array ends in an axis of `LANES` models. `Lanes` is that axis as one value, which LLVM
-spreads over whatever vector registers the processor has. It is defined beside the kernels because
-their cache follows only this file.
+spreads over whatever vector registers the processor has. Unlike those of `engine.lanes`, these
+vectors are 32 wide, divide, and fuse a product with a sum.
 
 The models come as one table, and their expected counts go to another of the same shape. With N
 states, row `i < N` holds the transitions from state i, row N the start, and row `N + 1 + s` each

@@ -1,1 +1,1 @@
-"""The weak learners: our trees, and any scikit-learn estimator."""
+"""The weak learners: our trees, any scikit-learn estimator, and a pool of classifiers."""

@@ -1,5 +1,6 @@
 """All the trees of a model, in flat arrays."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any
@@ -72,6 +73,11 @@ class Forest:
             }
         )
 
+    @classmethod
+    def of_trees(cls, trees: Sequence[dict[str, Any]]) -> "Forest":
+        """Build a forest from each tree's part of each array."""
+        return cls.of(**{name: np.concatenate([tree[name] for tree in trees]) for name in trees[0]})
+
     def __add__(self, later: "Forest") -> "Forest":
         parts = ((getattr(self, f.name), getattr(later, f.name)) for f in fields(self))
         return Forest(*map(np.concatenate, parts))
@@ -116,6 +122,11 @@ class Forest:
         return np.flatnonzero(self.column != LEAF)
 
     @cached_property
+    def used_columns(self) -> np.ndarray:
+        """The columns that any tree splits on, ascending."""
+        return np.unique(self.column[self.splits])
+
+    @cached_property
     def child(self) -> np.ndarray:
         """Each split's left child, counted from the start of the forest."""
         return self.left + self.root[self.tree]
@@ -129,6 +140,14 @@ class Forest:
         while depth[above].any():  # each pass doubles the distance covered
             depth, above = depth + depth[above], above[above]
         return depth
+
+    def listed(self, node: int) -> np.ndarray:
+        """Give the codes that part from the missing values at a split by category."""
+        return self.levels[self.level_start[node] : self.level_start[node + 1]]
+
+    def outputs(self, nodes: np.ndarray) -> np.ndarray:
+        """Give the score that each value of some nodes adds to, in the shape (nodes, width)."""
+        return self.output[nodes, None] + np.arange(self.value.shape[1])
 
     def per_tree(self, combine: np.ufunc, per_node: np.ndarray) -> np.ndarray:
         """Reduce one value per node to one per tree."""

@@ -15,7 +15,7 @@ FEWEST_ROWS, ENOUGH_ROWS = 2, 10
 MOST_REPEATS = 5
 
 
-def count_rows(sample_weight: np.ndarray | None, team: Team = ALONE) -> np.ndarray | None:
+def count_repeats(sample_weight: np.ndarray | None, team: Team = ALONE) -> np.ndarray | None:
     """Say how many rows each row stands for.
 
     Whole-number weights are repeats, up to a cap, so that weight alone never makes an id common.

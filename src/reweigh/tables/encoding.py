@@ -7,7 +7,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from reweigh.model.schema import Column, Schema
-from reweigh.tables.categories import count_rows
+from reweigh.tables.categories import count_repeats
+from reweigh.tables.checks import check_width
 from reweigh.tables.columns import MERGED, encode_column, learn_column, looks_categorical
 from reweigh.tables.containers import open_table
 from reweigh.tables.selection import select_categorical
@@ -48,7 +49,7 @@ def learn_schema(
         return plain, _learn_sparse(table, plain, selected)
     if not selected and (matrix := table.matrix()) is not None:
         return plain, matrix
-    return _learn_columns(table, plain, selected, count_rows(sample_weight))
+    return _learn_columns(table, plain, selected, count_repeats(sample_weight))
 
 
 def encode(X: Any, schema: Schema, estimator_name: str = "the model") -> Matrix:
@@ -72,11 +73,7 @@ def encode(X: Any, schema: Schema, estimator_name: str = "the model") -> Matrix:
         if len(shape) == 2 and shape[0] and shape[1] == schema.n_columns and X.flags.aligned:
             return X
     table = open_table(X)
-    if table.shape[1] != schema.n_columns:
-        raise ValueError(
-            f"X has {table.shape[1]} features, but {estimator_name} is expecting "
-            f"{schema.n_columns} features as input."
-        )
+    check_width(table.shape[1], schema.n_columns, estimator_name)
     if isinstance(table, SparseTable):
         if schema.special:
             raise ValueError(

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from reweigh.tables.cells import factorize, is_missing
+from reweigh.tables.checks import check_given, check_length
 from reweigh.tables.table import may_be_rounded
 
 MAX_CLASSES = 10_000
@@ -28,11 +29,7 @@ def encode_labels(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
         Positions in `classes`.
     """
     labels = _as_vector(y)
-    if labels.size != n_rows:
-        raise ValueError(
-            f"Found input variables with inconsistent numbers of samples: X has {n_rows} rows, "
-            f"but y has {labels.size}."
-        )
+    check_length(labels.size, n_rows)
     if labels.dtype.kind == "f":
         _check_whole(labels)
     if labels.dtype.kind in "biuf":
@@ -72,8 +69,7 @@ def refuse_hidden_gaps(y: Any) -> None:
 def _as_vector(y: Any) -> np.ndarray:
     if type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind != "c":
         return y
-    if y is None:
-        raise ValueError("This estimator requires y to be passed, but the target y is None.")
+    check_given(y)
     from sklearn.utils import column_or_1d
 
     refuse_hidden_gaps(y)

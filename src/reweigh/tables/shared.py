@@ -12,7 +12,7 @@ import numpy as np
 
 from reweigh.engine.team import Team
 from reweigh.model.schema import Column, Schema
-from reweigh.tables.categories import count_rows, distinct
+from reweigh.tables.categories import count_repeats, distinct
 from reweigh.tables.cells import TIME_KINDS, Cells, factorize
 from reweigh.tables.columns import (
     MERGED,
@@ -70,7 +70,7 @@ def learn_shared_schema(
         return plain, as_warnings(plain, dict.fromkeys(merged, MERGED))
     if not selected and team.min(all(table.matrix() is not None for table in tables)):
         return plain, []
-    counts, ends = count_rows(sample_weight, team), np.cumsum([t.shape[0] for t in tables])
+    counts, ends = count_repeats(sample_weight, team), np.cumsum([t.shape[0] for t in tables])
     row_counts = [None] * len(tables) if counts is None else np.split(counts, ends[:-1])
     in_frame = team.max(any(table.is_frame for table in tables))
 

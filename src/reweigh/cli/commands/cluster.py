@@ -12,17 +12,17 @@ import msgspec
 import numpy as np
 
 from reweigh.cli import parts
-from reweigh.cli.commands.fit import as_fields, print_result, with_titles
 from reweigh.cli.messages import InputError, counted, say
 from reweigh.cli.output import check_output
 from reweigh.cli.parts import Layout, SampleTable, Scored
 from reweigh.cli.reading.layout import Expected
 from reweigh.cli.reading.opening import open_table
 from reweigh.cli.reading.options import ReadOptions
+from reweigh.cli.results import as_fields, print_result, save_model, with_titles
 from reweigh.cli.scores import ClassScores, NumberScores, Scores, print_json
 from reweigh.cli.settings import check_settings, implied_task
 from reweigh.cli.training import ColumnChoice, TrainingSet, choose_target, training_set_of
-from reweigh.cli.waiting import progress_bar
+from reweigh.cli.waiting import fit_with_progress
 
 try:
     import reweigh.dask as boosters
@@ -88,8 +88,7 @@ def run(
         if like.task == "regression":
             ends = min(part.low for part in seen), max(part.high for part in seen)
             saved.notes_["table"]["target_range"] = tuple(map(float, ends))
-        saved.save(output)
-        say(f"Saved the model{f', refitted on all {n_rows:,} rows,' if refits else ''} to {output}")
+        save_model(saved, output, counted(n_rows, "row") if refits else None)
     if as_json:
         print_json(as_fields(model, like, scores) | {"rows": n_rows})
 
@@ -129,11 +128,9 @@ def _survey(
     with open_table(max(paths, key=os.path.getsize), reading) as first:
         target = choose_target(first, choice)
     layout = Layout(reading, Expected(first.names, bool(first.header), first.decimal.mark == ","))
-    budget, sizes = (
-        min(_SAMPLE_ROWS, _SAMPLE_CELLS // len(first.names)),
-        map(os.path.getsize, paths),
-    )
-    shares = np.diff(np.ceil(budget * np.cumsum([0, *sizes]) / sum(map(os.path.getsize, paths))))
+    budget = min(_SAMPLE_ROWS, _SAMPLE_CELLS // len(first.names))
+    ends = np.cumsum([0, *map(os.path.getsize, paths)])
+    shares = np.diff(np.ceil(budget * ends / ends[-1]))
     draw = partial(delayed(parts.quietly), parts.sample_file)
     shared = delayed(layout, traverse=False)
     tasks = [draw(path, shared, target, int(n)) for path, n in zip(paths, shares, strict=True)]
@@ -155,11 +152,7 @@ def _fit(
     model = (boosters.AdaBoostRegressor if regresses else boosters.AdaBoostClassifier)(**settings)
     model.client = client
     X, y = (Partitions([each[at] for each in rows]) for at in (0, 1))
-    with progress_bar(title) as monitor:
-        try:
-            model.fit(X, y, monitor=monitor)
-        except ValueError as error:
-            raise InputError(f"{source}: {error}") from None
+    fit_with_progress(model, X, y, title, source)
     model.notes_["table"] = msgspec.to_builtins(like.notes)
     return model.to_local()
 

@@ -4,8 +4,8 @@ import sys
 from contextlib import nullcontext
 from typing import Any
 
-from reweigh.cli.matching import load_model
 from reweigh.cli.messages import InputError, printable, say
+from reweigh.cli.models import load_model
 from reweigh.cli.output import check_output
 from reweigh.export import ExportError, to_c, to_onnx, to_sql
 from reweigh.files import atomic_write

@@ -6,25 +6,23 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 import numpy as np
-import polars as pl
 
 import reweigh
-from reweigh.cli.commands.evaluate import score_file
+from reweigh.cli.evaluating import score_file, score_rows
 from reweigh.cli.holdout import held_rows
-from reweigh.cli.matching import classes_of
 from reweigh.cli.messages import InputError, counted, say
 from reweigh.cli.output import check_output
-from reweigh.cli.reading.batch import spellings
 from reweigh.cli.reading.options import ReadOptions
-from reweigh.cli.scores import Scores, print_json, print_scores, score_classes, score_numbers
+from reweigh.cli.results import as_fields, print_result, save_model, with_titles
+from reweigh.cli.scores import print_json
 from reweigh.cli.settings import Learner, check_settings, implied_task
-from reweigh.cli.teams import show_team, team_as_json
+from reweigh.cli.teams import team_as_json
 from reweigh.cli.training import ColumnChoice, TrainingSet, read_training_set
-from reweigh.cli.waiting import explain_compiling, progress_bar, stop_at_once
+from reweigh.cli.waiting import explain_compiling, fit_with_progress, stop_at_once
 from reweigh.files import atomic_write
 
 if TYPE_CHECKING:
-    from reweigh.cli.matching import Booster
+    from reweigh.cli.models import Booster
 
 HOLDOUT = 0.25
 
@@ -97,9 +95,7 @@ def run(
                 _fit(data, learner, model.get_params(), "Refitting") if held and output else model
             )
     if output is not None:
-        saved.save(output)
-        refitted = f", refitted on all {len(data.y):,} rows," if held else ""
-        say(f"Saved the model{refitted} to {output}")
+        save_model(saved, output, counted(len(data.y), "row") if held else None)
     if report is not None:
         with atomic_write(report) as stream:
             stream.write(page)
@@ -107,24 +103,6 @@ def run(
     if as_json:
         team = {"team": team_as_json(model)} if learner == "pool" else {}
         print_json(as_fields(model, data, scores) | team)
-
-
-def with_titles(scores: dict[str, Scores], is_holdout: bool) -> dict[str, Scores]:
-    """Name the "train" and "test" scores for people."""
-    return dict(
-        zip(["Training", "Holdout" if is_holdout else "Test"], scores.values(), strict=False)
-    )
-
-
-def as_fields(model: "Booster", data: TrainingSet, scores: dict[str, Scores]) -> dict[str, Any]:
-    """Give the fields that --json prints."""
-    classes = classes_of(model)
-    return (
-        {"rows": len(data.y), "target": data.notes.target, "features": data.X.columns}
-        | {"task": data.task, "classes": None if classes is None else classes.tolist()}
-        | {"rounds": model.n_estimators_, "params": model.get_params(), "test": None}
-        | {name: part.as_json() for name, part in scores.items()}
-    )
 
 
 def _split(data: TrainingSet, share: float, seed: int) -> tuple[TrainingSet, TrainingSet | None]:
@@ -147,32 +125,9 @@ def _fit(data: TrainingSet, learner: Learner, settings: dict[str, Any], title: s
     booster = getattr(reweigh, f"{family}{kind}{'CV' if tunes else ''}")
     if tunes:
         say("Choosing the settings by cross-validation; --rounds N skips this")
-    with progress_bar(title) as monitor:
-        try:
-            model = booster(**settings).fit(data.X, data.y, monitor=monitor)
-        except ValueError as error:
-            raise InputError(f"{data.source}: {error}") from None
+    model = fit_with_progress(booster(**settings), data.X, data.y, title, data.source)
     if tunes:
         chosen = {name: value for name, value in model.best_params_.items() if name not in settings}
         say(f"Chose {', '.join(f'{name}={value}' for name, value in chosen.items())}")
     model.notes_["table"] = msgspec.to_builtins(data.notes)
     return model
-
-
-def score_rows(model: "Booster", X: pl.DataFrame, y: np.ndarray) -> Scores:
-    """Score a model on rows of the table that it was fitted to."""
-    if (known := classes_of(model)) is None:
-        return score_numbers(y, model.predict(X))
-    classes, codes = np.unique(y, return_inverse=True)
-    labels = pl.Series(spellings(classes.tolist()))[codes]
-    return score_classes(known, labels, model.predict(X), "the training table")
-
-
-def print_result(model: "Booster", scores: dict[str, Scores]) -> None:
-    """Print how the fit ended, and its scores."""
-    planned = len(model.estimator_weights_)
-    early = f" (stopped: {model.stop_reason_})" if model.n_estimators_ < planned else ""
-    print(f"Fitted {counted(model.n_estimators_, 'round')}{early}")
-    if hasattr(model, "team_"):
-        show_team(model)
-    print_scores(scores)

@@ -5,23 +5,16 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
-from reweigh.cli.matching import (
-    MatchedTable,
-    classes_of,
-    load_model,
-    open_for_model,
-    predictions_of,
-    takes_sequences,
-    with_chances,
-)
+from reweigh.cli.matching import MatchedTable, open_for_model
 from reweigh.cli.messages import InputError, counted, say
+from reweigh.cli.models import classes_of, load_model, predictions_of, takes_sequences, with_chances
 from reweigh.cli.output import check_output, write_table
 from reweigh.cli.reading.options import ReadOptions
 from reweigh.cli.reading.table import distinct_names
 from reweigh.cli.waiting import explain_compiling
 
 if TYPE_CHECKING:
-    from reweigh.cli.matching import Booster
+    from reweigh.cli.models import Booster
 
 
 def run(

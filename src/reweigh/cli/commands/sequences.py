@@ -25,9 +25,10 @@ from reweigh.cli.reading.sequences import (
     read_file,
     read_folder,
 )
+from reweigh.cli.results import save_model, with_titles
 from reweigh.cli.scores import ClassScores, print_json, print_scores, score_classes
 from reweigh.cli.teams import team_as_json
-from reweigh.cli.waiting import explain_compiling, progress_bar, stop_at_once
+from reweigh.cli.waiting import explain_compiling, fit_with_progress, stop_at_once
 
 _ROWS = {"average": "average restart", "best": "best restart", "boosted": "boosted"}
 
@@ -70,12 +71,8 @@ def fit(
         say(f"{len(classes):,} classes: {listed(classes)}")
 
         def fitted(rows: np.ndarray, title: str) -> HMMBoostClassifier:
-            with progress_bar(title) as monitor:
-                try:
-                    model = HMMBoostClassifier(**settings)
-                    model.fit([X[row] for row in rows], y[rows], monitor=monitor)
-                except ValueError as error:
-                    raise InputError(f"{folder}: {error}") from None
+            model = HMMBoostClassifier(**settings)
+            fit_with_progress(model, [X[row] for row in rows], y[rows], title, folder)
             model.notes_["sequences"] = msgspec.to_builtins(notes)
             return model
 
@@ -86,14 +83,10 @@ def fit(
             parts["test"] = _score(model, unseen, separator, test or folder)
         if not as_json:
             print(f"Fitted {counted(model.n_estimators_, 'round')}")
-            _print(
-                dict(zip(["Training", "Test" if test else "Holdout"], parts.values(), strict=False))
-            )
+            _print(with_titles(parts, is_holdout=not test))
         saved = fitted(np.arange(len(y)), "Refitting") if share and output else model
     if output is not None:
-        saved.save(output)
-        refitted = f", refitted on all {len(y):,} sequences," if share else ""
-        say(f"Saved the model{refitted} to {output}")
+        save_model(saved, output, counted(len(y), "sequence") if share else None)
     if as_json:
         print_json(
             {"rows": len(y), "task": "classification", "classes": classes.tolist()}

@@ -15,7 +15,7 @@ from reweigh.cli.report import pictures
 from reweigh.cli.scores import Scores
 from reweigh.cli.teams import team_table
 from reweigh.cli.training import TrainingSet
-from reweigh.estimators.crossing import held_out_verdicts, verdicts
+from reweigh.estimators.suspecting import held_out_verdicts, verdicts
 
 _MOST_SUSPECTS, _N_FOLDS = 20, 3
 _MOST_SCORED_COLUMNS = 30
@@ -46,9 +46,8 @@ def render(
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    page = environment.get_template(
-        "page.html"
-    ).render(
+    template = environment.get_template("page.html")
+    page = template.render(
         data=data,
         source=PurePath(data.source).name,  # a page is passed on, and a folder may be private
         rounds=counted(model.n_estimators_, "round"),

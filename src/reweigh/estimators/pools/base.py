@@ -1,13 +1,14 @@
-"""What the boosters over a pool share: the fit, and the team that it chooses."""
+"""What the boosters over a pool share."""
 
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, cast
 
 import numpy as np
 from msgspec.structs import replace
 from sklearn.utils.metadata_routing import UNUSED
 
 from reweigh.boosting.rules.abstaining import Abstaining
+from reweigh.engine.predictor import Predictor
 from reweigh.estimators import targets
 from reweigh.estimators.classifier import AdaBoostClassifier
 from reweigh.estimators.classifying import BaseClassifier
@@ -15,11 +16,12 @@ from reweigh.estimators.fitting import Fitted, Fitting
 from reweigh.estimators.history import with_history
 from reweigh.estimators.inputs import check_weights, weigh_classes
 from reweigh.estimators.pools.reading import vote_column
-from reweigh.estimators.pools.table import PoolTable, used_columns
+from reweigh.estimators.pools.table import PoolTable
+from reweigh.estimators.pools.team import TeamMember, read_team
 from reweigh.estimators.probabilities import with_probabilities
 from reweigh.estimators.progress import Monitor, Progress
 from reweigh.explain.importances import normalised
-from reweigh.learners.pool.trees import side_votes, silences
+from reweigh.learners.pool.trees import silences
 from reweigh.learners.protocol import Ensemble
 from reweigh.model.document import Document
 from reweigh.model.forest import Forest
@@ -37,44 +39,6 @@ _SHARED = (
     "n_jobs",
     "verbose",
 )
-
-
-class TeamMember(NamedTuple):
-    """One round's choice.
-
-    Attributes
-    ----------
-    column : int
-        Its position in the pool.
-    name : str
-    alpha, error : float
-        The error is weighted, over the rows on which it speaks, and after any flip.
-    flipped : bool
-        With two classes: whether its votes are reversed, or its high scores mean the first class.
-    abstains : float
-        The share of the training rows on which it is silent, by sample and class weight.
-    threshold : float or None
-        None for a column of votes.
-    below, above : class label or None
-        What a score up to the threshold votes for, and what a higher one does.
-    """
-
-    column: int
-    name: str
-    alpha: float
-    error: float
-    flipped: bool
-    abstains: float
-    threshold: float | None = None
-    below: Any = None
-    above: Any = None
-
-    def __str__(self) -> str:
-        if self.threshold is None:
-            return f"{self.name}, flipped" if self.flipped else self.name
-        if self.below == self.above:
-            return f"{self.name}, always {self.below}"
-        return f"{self.name} > {self.threshold:.7g}: {self.above}, else {self.below}"
 
 
 class BasePool(BaseClassifier):
@@ -95,17 +59,7 @@ class BasePool(BaseClassifier):
     @cached_property
     def team_(self) -> list[TeamMember]:
         """Each round's choice, with its weight and how it is used."""
-        forest, model, classes = self._forest, self._model, self.classes_.tolist()
-        team, silent = [], silences(forest).tolist()
-        for t, (below, above) in enumerate(side_votes(forest, len(classes)).tolist()):
-            root, column = forest.root[t], int(self.members_[t])
-            flipped = len(classes) == 2 and below > above
-            name = model.schema.name(column)
-            facts = column, name, model.alphas[t], model.errors[t], flipped, silent[t]
-            threshold = float(forest.threshold[root]) + model.schema.column(column).offset
-            sides = threshold, classes[below], classes[above]
-            team.append(TeamMember(*facts) if forest.n_levels[root] else TeamMember(*facts, *sides))
-        return team
+        return read_team(self._forest, self._model, self.classes_.tolist())
 
     @property
     def estimator_(self) -> Any:
@@ -142,7 +96,7 @@ class BasePool(BaseClassifier):
     @property
     def _forest(self) -> Forest:
         self._check_fitted()
-        return self._ensemble.forest  # type: ignore[attr-defined]
+        return cast(Predictor, self._ensemble).forest
 
     @property
     def _reads_votes(self) -> bool:
@@ -179,7 +133,8 @@ class BasePool(BaseClassifier):
         model = with_probabilities(fitting, fitted, Abstaining)
         if model.stop_reason == "n_estimators" and not params["reuse"] and n_rounds != asked:
             model = replace(model, stop_reason="pool_exhausted")
-        table.columns = used_columns(forest := fitted.ensemble.forest)  # type: ignore[attr-defined]
+        forest = cast(Predictor, fitted.ensemble).forest
+        table.columns = forest.used_columns
         model, _ = with_history(fitting, Fitted(model, fitted.ensemble))
         if silences(forest).any():
             model = replace(model, error_bounds=[])  # the rounds' errors leave silent rows out
@@ -190,7 +145,6 @@ class BasePool(BaseClassifier):
 
     def _adopt(self, model: Model, ensemble: Ensemble) -> None:
         super()._adopt(model, ensemble)
-        self._used = used_columns(self._forest)
         if not self._reads_votes:  # the schema describes the pool, and not X
             del self.n_features_in_
             self.__dict__.pop("feature_names_in_", None)

@@ -13,6 +13,7 @@ from reweigh.estimators.pools.reading import encode_votes, learn_votes, named, o
 from reweigh.estimators.pools.table import PoolTable
 from reweigh.estimators.progress import Monitor
 from reweigh.model.schema import Schema
+from reweigh.tables.checks import check_names, check_width
 from reweigh.tables.table import Table
 
 
@@ -126,8 +127,7 @@ validation_fraction, n_jobs, verbose
 
         def read(X_val: Any) -> np.ndarray:
             other = open_pool(X_val, estimators)
-            if other.names and schema.names and other.names != schema.names:
-                raise ValueError("X_val must have the training table's columns, in the same order.")
+            check_names(other.names, schema, "X_val")
             return self._read(other, schema, np.arange(schema.n_columns))
 
         table = PoolTable(params, schema, votes, weight, read)
@@ -166,12 +166,9 @@ validation_fraction, n_jobs, verbose
         self._check_fitted()
         if self._reads_votes:
             self._check_names(X)
-        return self._read(open_pool(X, self._fitted_params["estimators"]), self.schema_, self._used)
+        said = open_pool(X, self._fitted_params["estimators"])
+        return self._read(said, self.schema_, self._forest.used_columns)
 
     def _read(self, said: Table, schema: Schema, columns: np.ndarray) -> np.ndarray:
-        if said.shape[1] != schema.n_columns:
-            raise ValueError(
-                f"X has {said.shape[1]} features, but {type(self).__name__} is expecting "
-                f"{schema.n_columns} features as input."
-            )
+        check_width(said.shape[1], schema.n_columns, type(self).__name__)
         return encode_votes(said, schema, columns, count_threads(self.n_jobs))

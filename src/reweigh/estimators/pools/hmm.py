@@ -3,7 +3,7 @@
 import os
 from functools import cached_property
 from itertools import count
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -11,13 +11,14 @@ from msgspec.structs import replace
 from sklearn.utils._param_validation import Interval
 
 from reweigh.engine.threads import count_threads
+from reweigh.estimators.adaboost import COUNT
 from reweigh.estimators.inputs import check_weights
 from reweigh.estimators.pools import verdicts
 from reweigh.estimators.pools.base import BasePool
+from reweigh.estimators.pools.comparing import best_restart, compare
 from reweigh.estimators.pools.restarts import per_symbol, train_restarts
 from reweigh.estimators.pools.table import PoolTable
 from reweigh.estimators.progress import Monitor
-from reweigh.estimators.targets import winners
 from reweigh.hmm.baum_welch import Models
 from reweigh.hmm.sequences import Tokens
 from reweigh.model.document import Document
@@ -26,7 +27,6 @@ from reweigh.model.restarts import Restarts, is_plain
 from reweigh.tables import encode_labels
 from reweigh.tables.labels import find_classes
 
-_COUNT = Interval(Integral, 1, None, closed="left")
 _AMOUNT = Interval(Real, 0, 1e100, closed="both")
 
 
@@ -85,10 +85,10 @@ class HMMBoostClassifier(BasePool):
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **BasePool._parameter_constraints,
-        **{name: [_COUNT] for name in ("n_states", "n_restarts", "max_symbols", "max_iter")},
+        **{name: [COUNT] for name in ("n_states", "n_restarts", "max_symbols", "max_iter")},
         "tol": [_AMOUNT],
         "smoothing": [_AMOUNT],
-        "max_tokens": [_COUNT, None],
+        "max_tokens": [COUNT, None],
     }
     _restarts: Restarts
 
@@ -186,10 +186,7 @@ class HMMBoostClassifier(BasePool):
         fitting = self._boost(
             params, table, target, (X_val, y_val), lambda done, n: tell(n_steps + done, n_steps + n)
         )
-        weight = fitting.problem.weight
-        cuts = verdicts.learn_cuts(trained.scores, labels, weight)
-        wrong = verdicts.lone_predictions(trained.scores, cuts) != labels[:, None]
-        best = int(np.average(wrong, axis=0, weights=weight).round(12).argmin())
+        best, cuts = best_restart(trained.scores, labels, fitting.problem.weight)
         self._restarts = replace(restarts, best=best, cuts=cuts)
         return self
 
@@ -235,19 +232,7 @@ class HMMBoostClassifier(BasePool):
     def _compare(self, scores: np.ndarray, labels: np.ndarray) -> dict[str, dict[str, float]]:
         """Give `compare` from `score_sequences` and class numbers."""
         team = self._ensemble.scores(verdicts.pool_matrix(scores), self.n_jobs) + self._model.base
-        predicted = verdicts.lone_predictions(scores, self._restarts.cuts)
-        accuracy = (predicted == labels[:, None]).mean(axis=0)
-        auc, best = verdicts.mean_auc(scores, labels), self.best_restart_
-        by_class = np.hstack([-team, team]) if self.n_classes_ == 2 else team
-        rows = {
-            "average": (accuracy.mean(), auc.mean()),
-            "best": (accuracy[best], auc[best]),
-            "boosted": (
-                (winners(team, self.n_classes_) == labels).mean(),
-                verdicts.mean_auc(by_class[..., None], labels)[0],
-            ),
-        }
-        return {name: {"accuracy": float(a), "auc": float(b)} for name, (a, b) in rows.items()}
+        return compare(scores, team, self._restarts, labels)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to a JSON file that `reweigh.load` reads, if JSON can hold its tokens."""
@@ -306,8 +291,8 @@ class HMMBoostClassifier(BasePool):
         return per_model.reshape(self.n_classes_, -1, *per_model.shape[1:]).copy()
 
     def _prepare(self, X: Any) -> np.ndarray:
-        models, restarts = self._models, self._restarts
-        wanted = verdicts.models_behind(self._used, restarts.n_classes, restarts.n_restarts)
+        models, restarts, used = self._models, self._restarts, self._forest.used_columns
+        wanted = verdicts.models_behind(used, restarts.n_classes, restarts.n_restarts)
         return verdicts.pool_matrix(self._score(X, restarts, models, wanted.ravel()))
 
     def _score(

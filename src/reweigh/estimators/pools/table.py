@@ -13,13 +13,7 @@ from reweigh.estimators.training import TrainingTable
 from reweigh.learners.pool.learner import PoolLearner
 from reweigh.learners.pool.votes import Votes
 from reweigh.learners.protocol import Learner
-from reweigh.model.forest import Forest
 from reweigh.model.schema import Schema
-
-
-def used_columns(forest: Forest) -> np.ndarray:
-    """List the columns that a forest reads."""
-    return np.unique(forest.column[forest.splits])
 
 
 class PoolTable(TrainingTable):
@@ -80,7 +74,7 @@ class PoolTable(TrainingTable):
 
     def scores(self, ensemble: Any, rows: np.ndarray) -> np.ndarray:
         """Score some of the rows."""
-        matrix = self.votes.matrix(rows, used_columns(ensemble.forest))
+        matrix = self.votes.matrix(rows, ensemble.forest.used_columns)
         return ensemble.scores(matrix, self._n_threads)
 
     def n_parameters(self, ensemble: Any) -> float:

@@ -186,8 +186,7 @@ class Search:
         for options in self._complete(given):
             booster = self.booster(options | {"n_estimators": self._max_rounds, "n_jobs": n_jobs})
             try:
-                if (tree_params(booster._check_params()) is not None) == self._on_engine:
-                    candidates.append(Candidate(options, [Trial(booster, f) for f in self._folds]))
+                candidates.append(Candidate(options, [Trial(booster, f) for f in self._folds]))
             except ValueError as fault:
                 faults.append(fault)
         if not candidates:

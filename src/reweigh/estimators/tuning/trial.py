@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from reweigh.boosting.tally import Median, Sum
+from reweigh.boosting.tally import new_tally
 from reweigh.estimators.fitting import Fitting
 from reweigh.estimators.progress import Progress
 from reweigh.estimators.targets import Target
@@ -40,7 +40,7 @@ class Trial:
         make_rule, base, _ = booster._start(fitting)
         self._rule, self._learner = make_rule(fitting.problem), fitting.problem.learner
         self.algorithm, self._random, self._X = algorithm, fitting.random, fold.held_X
-        self._tally = (Median if algorithm == "r2" else Sum)(len(fold.held_rows), base)
+        self._tally = new_tally(algorithm, len(fold.held_rows), base)
         self.scores = np.tile(base, (len(fold.held_rows), 1))
         self.n_rounds, self.total_alpha, self.stopped = 0, 0.0, False
 

@@ -13,14 +13,13 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from reweigh.engine.intrinsics import prefetch
+from reweigh.engine.intrinsics import AHEAD, prefetch
 from reweigh.engine.jit import kernel, unsigned
 from reweigh.engine.threads import blocks, thread_map
 from reweigh.engine.weights import FLOOR
 from reweigh.learners.pool.votes import Votes
 
 _STRIPE = 8  # bytes of a row that are summed together
-_AHEAD = 48  # rows; a column of codes has each on a cache line of its own
 _CELLS_AT_ONCE = 1 << 19
 _WORTH_SHARING = 1 << 16  # rows times stripes
 
@@ -129,7 +128,7 @@ def _count(
 ) -> None:
     n_classes = sums.shape[1]
     for row in range(len(groups)):
-        prefetch(groups, row + _AHEAD)
+        prefetch(groups, row + AHEAD)  # a column of codes has each on a cache line of its own
         group, label = groups[row], labels[row]
         cells[row] = group * n_classes + label
         sums[unsigned(group), unsigned(label), 0] += weight[row]

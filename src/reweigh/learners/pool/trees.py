@@ -26,8 +26,7 @@ class Chosen(NamedTuple):
 
 def to_forest(kept: Sequence[tuple[Chosen, Step]]) -> Forest:
     """Lay the members' chains end to end."""
-    trees = [_chain(*member) for member in kept]
-    return Forest.of(**{name: np.concatenate([tree[name] for tree in trees]) for name in trees[0]})
+    return Forest.of_trees([_chain(*member) for member in kept])
 
 
 def side_votes(forest: Forest, n_classes: int) -> np.ndarray:

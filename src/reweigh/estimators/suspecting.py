@@ -1,4 +1,4 @@
-"""Judging each row by a copy of a model that was fitted without it."""
+"""How far to trust each row's y: by a model, or by copies of it that were fitted without it."""
 
 from typing import Any, NamedTuple
 

@@ -29,8 +29,7 @@ def describe_split(forest: Forest, schema: Schema, node: int) -> tuple[str, str]
     name, column = schema.name(forest.column[node]), schema.column(forest.column[node])
     missing_left, threshold = forest.missing_left[node], forest.threshold[node]
     if column.kind == "category":
-        codes = forest.levels[forest.level_start[node] : forest.level_start[node + 1]]
-        levels = ", ".join(str(column.categories[code]) for code in codes)
+        levels = ", ".join(str(column.categories[code]) for code in forest.listed(node))
         listed, others = f"{name} in {{{levels}}}", f"{name} not in {{{levels}}}"
         return (others, listed) if missing_left else (listed, others)
     if threshold == np.inf and not missing_left:
