@@ -9,6 +9,7 @@ import pyarrow as pa
 import pytest
 from numpy.testing import assert_array_equal
 
+from reweigh import AdaBoostClassifier
 from reweigh.model.schema import MAX_LEVELS
 from reweigh.tables import encode, learn_schema
 
@@ -136,6 +137,13 @@ def test_dates_do_not_mix_with_other_values():
 def test_text_given_for_numbered_categories_is_refused():
     with pytest.raises(ValueError, match=r"'c'.*held number values in training, not text"):
         encode(column(["1"]), learn_schema(column([1, 1], "category"))[0])
+
+
+def test_a_warning_about_a_column_points_at_the_call_of_fit():
+    X, y = column([str(price / 4) for price in range(50)]), np.arange(50) % 2
+    with pytest.warns(UserWarning, match="seems to hold numbers|no better than chance") as caught:
+        AdaBoostClassifier().fit(X, y)
+    assert [each.filename for each in caught] == [__file__] * 2
 
 
 def test_quantities_stored_as_text_are_not_dropped_in_silence():

@@ -1,13 +1,11 @@
 """Telling the user how a fit goes."""
 
-import inspect
-import warnings
 from collections.abc import Callable
 from contextvars import ContextVar
-from pathlib import Path
 from typing import Any
 
 from reweigh.boosting.rule import Round
+from reweigh.caller import warn_caller
 
 Monitor = Callable[[int, int], object]
 
@@ -48,11 +46,8 @@ class Progress:
 
 
 def warn(message: str | Warning) -> None:
-    """Warn at the user's own line."""
-    if (send := relay.get(None)) is not None:
+    """Warn at the user's own line, also from a fit that runs elsewhere."""
+    if (send := relay.get(None)) is None:
+        warn_caller(message)
+    else:
         send(UserWarning(message) if isinstance(message, str) else message)
-        return
-    package, level, frame = str(Path(__file__).parents[1]), 1, inspect.currentframe()
-    while frame and frame.f_code.co_filename.startswith(package):
-        level, frame = level + 1, frame.f_back
-    warnings.warn(message, UserWarning, stacklevel=level)

@@ -1,11 +1,11 @@
 """Learn the schema of a training table, and convert tables to matrices by it."""
 
-import warnings
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numpy as np
 
+from reweigh.caller import warn_caller
 from reweigh.model.schema import Column, Schema
 from reweigh.tables.categories import count_repeats
 from reweigh.tables.checks import check_width
@@ -132,7 +132,7 @@ def _learn_columns(
 
 def _warn(schema: Schema, concerns: dict[int, str]) -> None:
     for message in as_warnings(schema, concerns):
-        warnings.warn(message, stacklevel=4)
+        warn_caller(message)
 
 
 def _fill(table: Table, schema: Schema, convert: Callable[[int], np.ndarray]) -> np.ndarray:
