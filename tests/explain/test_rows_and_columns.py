@@ -11,7 +11,7 @@ from sklearn.feature_selection import SelectFromModel
 from sklearn.naive_bayes import GaussianNB
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
-from reweigh import AdaBoostClassifier, AdaBoostRegressor
+from reweigh import AdaBoostClassifier, AdaBoostClassifierCV, AdaBoostRegressor
 
 ALGORITHMS = ["samme", "samme.r", "real", "gentle", "logit", "mh", "mada", "robust"]
 
@@ -66,6 +66,17 @@ def test_row_weights_are_what_the_next_learner_gets(booster, tree, options, data
     seen = given.copy()
     model.set_params(n_estimators=5).fit(*data, weight)
     np.testing.assert_allclose(model.row_weights(*data, weight), seen[model.best_iteration_])
+
+
+def test_an_empty_class_weight_leaves_rusboost_unbalanced_everywhere():
+    X, y = make_classification(300, 6, weights=[0.7], flip_y=0.1, random_state=0)
+    options = {"resample": "balanced", "algorithm": "samme", "max_depth": 1, "learning_rate": 1.0}
+    empty, ones = (
+        AdaBoostClassifierCV(class_weight=given, max_estimators=5, cv=2, **options).fit(X, y)
+        for given in ({}, {0: 1, 1: 1})
+    )
+    assert empty.best_score_ == ones.best_score_
+    np.testing.assert_allclose(empty.row_weights(X, y), ones.row_weights(X, y))
 
 
 @pytest.mark.parametrize("algorithm", ["samme.r", "real", "gentle", "mh", "mada", "logit"])

@@ -9,7 +9,7 @@ from sklearn.utils import check_scalar
 
 from reweigh.boosting.tally import by_round
 from reweigh.estimators.fitted import HoldsModel
-from reweigh.estimators.inputs import check_weights, weigh_classes
+from reweigh.estimators.inputs import check_weights, class_weight_of, weigh_classes
 from reweigh.estimators.replaying import final_weights
 from reweigh.estimators.suspecting import held_out_verdicts, verdicts
 from reweigh.estimators.targets import Target
@@ -99,8 +99,7 @@ class Explaining(HoldsModel):
         X, params = self._prepare(X), self._fitted_params
         target = self._target(y, X.shape[0])
         weight = np.ones(X.shape[0]) if weight is None else weight
-        balanced = "balanced" if params.get("resample") == "balanced" else None
-        if by_class := params.get("class_weight") or balanced:
+        if by_class := class_weight_of(params):
             weight *= weigh_classes(by_class, target.classes, target.values, weight)[target.values]
         rounds = by_round(self._ensemble, self._model.round_sizes, X, self.n_jobs)
         return final_weights(self._model, params, rounds, target, weight)

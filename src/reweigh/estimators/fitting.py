@@ -17,7 +17,7 @@ from reweigh.boosting.sampling import DistinctRows, Sample
 from reweigh.boosting.stopping import Watch
 from reweigh.boosting.tally import by_round, new_tally, round_step
 from reweigh.engine.team import agreed_property
-from reweigh.estimators.inputs import count_rows, weigh_classes
+from reweigh.estimators.inputs import class_weight_of, count_rows, weigh_classes
 from reweigh.estimators.progress import Progress, warn
 from reweigh.estimators.targets import Target
 from reweigh.estimators.training import TrainingTable
@@ -185,10 +185,7 @@ class Fitting:
         return problem.learner.assemble(rounds.kept, problem.n_outputs, True)
 
     def _weigh_classes(self, weight: np.ndarray) -> np.ndarray | None:
-        class_weight = self.params.get("class_weight")
-        if class_weight is None and self.params["resample"] == "balanced":
-            class_weight = "balanced"
-        if class_weight is None:
+        if (class_weight := class_weight_of(self.params)) is None:
             return None
         if self.target.task == "multilabel":
             raise ValueError("class_weight needs one class for each row, but y has several labels.")

@@ -40,6 +40,12 @@ def count_rows(weight: np.ndarray, team: Team = ALONE) -> float:
     return float(total if total <= _MOST_REPEATS * n_rows and not n_fractions else n_rows)
 
 
+def class_weight_of(params: dict[str, Any]) -> Any:
+    """Give a booster's class weights, or None. RUSBoost is balanced unless it is given some."""
+    given = params.get("class_weight")
+    return "balanced" if given is None and params.get("resample") == "balanced" else given
+
+
 def weigh_classes(
     class_weight: Any,
     classes: np.ndarray,

@@ -7,7 +7,7 @@ from sklearn.base import clone, is_regressor
 
 from reweigh.engine.threads import count_threads
 from reweigh.estimators import targets
-from reweigh.estimators.inputs import weigh_classes
+from reweigh.estimators.inputs import class_weight_of, weigh_classes
 from reweigh.estimators.progress import Monitor
 from reweigh.estimators.targets import Target
 from reweigh.estimators.training import TrainingTable
@@ -146,7 +146,7 @@ class Search:
             return targets.numbers(y, table.n_rows), weight
         multilabel = all(given.get("algorithm", "mh").lower() == "mh" for given in self._given)
         target = targets.classes(y, table.n_rows, multilabel)
-        class_weight = template.class_weight or (template.resample == "balanced" and "balanced")
+        class_weight = class_weight_of(self._params)
         if not class_weight or target.labels is None:
             return target, weight
         factor = weigh_classes(class_weight, target.classes, target.labels, weight)
