@@ -19,10 +19,12 @@ for ax, rounds in zip(panels, (1, 3, 30), strict=False):
     ax.set_title(title, fontsize="medium")
     ax.get_legend().remove()
     ax.spines[:].set_visible(False)
-ax = plot.error_curve(model, ax=panels[3])
+ax = plot.error_curve(model, *make_moons(5000, noise=0.17, random_state=0), ax=panels[3])
 ax.set(xlabel="", ylabel="")
 figure.supxlabel(
-    "Each round, the rows that are wrong gain weight: a dot's area.", size="small", color="0.35"
+    "A dot's area is its row's weight, which rises each time that a stump gets the row wrong.",
+    size="small",
+    color="0.35",
 )
 ax.set_title("Error by round", fontsize="medium")
 ax.spines[["top", "right"]].set_visible(False)
