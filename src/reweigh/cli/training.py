@@ -109,18 +109,11 @@ def training_set_of(table: Table, choice: ColumnChoice, is_pool: bool = False) -
     )
     if counters := [column.name for column in X if _counts_rows(column)]:
         say(f"Warning: {listed(counters)} counts the rows; if it is an id, --drop it")
-    kinds = ", ".join(f"{count:,} {kind}" for kind, count in Counter(contents.values()).items())
     header = "a header" if table.header else "no header"
     say(f"{table.source}: {counted(len(y), 'row')}, {counted(len(columns), 'column')}, {header}")
     say(f"Target: {quoted(target)}, {values}")
     say(f"Task: {task}{'' if given else ', judged from the target; --task overrides'}")
-    say(f"Features: {X.width:,} ({kinds})")
-    for kind, title in ("category", "Categories"), ("date", "Dates"):
-        if names := [name for name in contents if contents[name] == kind]:
-            say(f"{title}: {listed(names)}")
-    for name in [name for name in contents if contents[name] == "category"]:
-        levels = batch.distinct(name).cast(pl.String).str.strip_chars().unique(maintain_order=True)
-        warn_of_look_alikes(levels, f"levels of {quoted(name)}")
+    _describe_features(batch, contents)
     notes = Notes(
         columns=columns,
         target=target,
@@ -148,6 +141,17 @@ def _read_target(
             f"{source}: the target {quoted(target)} is always {y[0]:g}; name another --target"
         )
     return batch, y, f"numbers from {y.min():,.10g} to {y.max():,.10g}"
+
+
+def _describe_features(batch: Batch, contents: dict[str, Content]) -> None:
+    kinds = ", ".join(f"{count:,} {kind}" for kind, count in Counter(contents.values()).items())
+    say(f"Features: {len(contents):,} ({kinds})")
+    for kind, title in ("category", "Categories"), ("date", "Dates"):
+        if names := [name for name in contents if contents[name] == kind]:
+            say(f"{title}: {listed(names)}")
+    for name in [name for name in contents if contents[name] == "category"]:
+        levels = batch.distinct(name).cast(pl.String).str.strip_chars().unique(maintain_order=True)
+        warn_of_look_alikes(levels, f"levels of {quoted(name)}")
 
 
 def _used_columns(table: Table) -> list[str]:

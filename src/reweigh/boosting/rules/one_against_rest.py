@@ -54,7 +54,7 @@ class _OneAgainstRest:
             for k, played in useful.items()
             for hypothesis, say, step in played.members
         ]
-        alpha, error = np.mean([played[1:3] for played in useful.values()], axis=0).tolist()
+        alpha, error = np.mean([(r.alpha, r.error) for r in useful.values()], axis=0).tolist()
         self._stops |= {played.stop for played in rounds.values() if played.stop}
         stop = None if self._rules else min(self._stops, key=_WORST_FIRST.index)
         return Round(members, alpha, error, stop)

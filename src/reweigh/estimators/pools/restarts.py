@@ -61,7 +61,7 @@ def train_restarts(
     classes = []
     for k, own in enumerate(members):
         starts = Models.random(params["n_restarts"], params["n_states"], n_symbols, random)
-        classes.append(_Class(params, starts, sequences.where(own), weight[own], fold[own]))
+        classes.append(_ClassModels(params, starts, sequences.where(own), weight[own], fold[own]))
         classes[k].train(on_iteration)
         score(k, classes[k].recounted)
     typical = scores.mean(axis=2)
@@ -74,7 +74,7 @@ def train_restarts(
     return Trained(tables, np.array([each.n_iter[order] for each in classes]), scores[..., order])
 
 
-class _Class:
+class _ClassModels:
     """One class's models, as they are without one fold. Fold `_N_FOLDS` is never left out."""
 
     def __init__(
