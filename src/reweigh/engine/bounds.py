@@ -94,7 +94,7 @@ def bound_bins(work: Work, share: int, slot: int, start: int, stop: int) -> floa
     return least
 
 
-@hot
+@inner
 def _accumulate(
     work: Work, share: int, slot: int, channel: int, start: int, stop: int, missing_left: int
 ) -> None:
@@ -112,7 +112,15 @@ def _accumulate(
     for b in range(in_vectors, len(sums)):
         so_far += sums[b] - total * opens[b]
         running[b] = so_far
-    for j in range(start, stop if missing_left else start):
+    if missing_left:
+        _add_missing(work, sums, running, start, stop)
+
+
+@lazy
+@hot
+def _add_missing(work: Work, sums: np.ndarray, running: np.ndarray, start: int, stop: int) -> None:
+    columns, first = work.columns, work.columns.first_bin[start]
+    for j in range(start, stop):
         if columns.has_missing[j]:
             missing = columns.first_bin[j + 1] - 1 - first
             for b in range(columns.first_bin[j] - first, missing):
@@ -139,7 +147,8 @@ def _fill_lanes(
             high[b] = running[b] * unit
 
 
-@inline
+@lazy
+@inner
 def _pass_categories(work: Work, lanes: np.ndarray, start: int, stop: int) -> None:
     """Levels have no order, so bounds rule out nothing among them."""
     columns = work.columns
@@ -150,6 +159,7 @@ def _pass_categories(work: Work, lanes: np.ndarray, start: int, stop: int) -> No
                 lanes[EDGE, b], lanes[BOUND, b] = UNREACHABLE, 0.0
 
 
+@lazy
 @hot
 def _rule_out(costs: np.ndarray) -> None:
     for i in range(len(costs)):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from reweigh.engine.intrinsics import AHEAD, pick_sixteen, prefetch
-from reweigh.engine.jit import hot, inner, view
+from reweigh.engine.jit import hot, inner, lazy, view
 from reweigh.engine.matrix import lower_bound, prefetch_cell, value_at
 from reweigh.engine.rows import members_of, value_bins
 from reweigh.engine.state import LEFT, NONE, RIGHT, Work
@@ -11,7 +11,7 @@ from reweigh.engine.state import LEFT, NONE, RIGHT, Work
 _LOOK = 2  # a route: this bin's rows go both ways
 
 
-@hot
+@inner
 def divide(work: Work, node: int) -> int:
     """Put the rows that go left at a node's split before the others, and count them."""
     record = work.tree.nodes[node]
@@ -29,10 +29,14 @@ def divide(work: Work, node: int) -> int:
         for i in range(in_vectors, len(rows)):
             left[n_left] = right[n_right] = rows[i]
             n_left, n_right = n_left + ways[i], n_right + 1 - ways[i]
-    behind = left[n_left:]
-    for i in range(n_right):
-        behind[i] = right[i]
+    _copy(right[:n_right], left[n_left:])
     return n_left
+
+
+@hot
+def _copy(rows: np.ndarray, out: np.ndarray) -> None:
+    for i in range(len(rows)):
+        out[i] = rows[i]
 
 
 @hot
@@ -49,14 +53,12 @@ def _find_ways(
             ways[i] = value_at(work.columns.matrix, rows[i], record.column) <= record.threshold
 
 
-@view
+@inner
 def _routes(work: Work, node: int) -> np.ndarray:
     columns, record, route = work.columns, work.tree.nodes[node], work.rows.route
     first, stop = value_bins(work, record.column)
     if columns.categorical[record.column]:
-        for b in range(first, stop):
-            side = work.tree.level_side[node, int(columns.bin_top[b])]
-            route[b - first] = RIGHT if side == NONE else side
+        _route_levels(work, node, first, stop)
     else:
         cut = lower_bound(columns.bin_top, first, stop, record.threshold)
         for code in range(stop - first):
@@ -73,12 +75,27 @@ def _routes(work: Work, node: int) -> np.ndarray:
     return route
 
 
+@lazy
+@inner
+def _route_levels(work: Work, node: int, first: int, stop: int) -> None:
+    for b in range(first, stop):
+        side = work.tree.level_side[node, int(work.columns.bin_top[b])]
+        work.rows.route[b - first] = RIGHT if side == NONE else side
+
+
 @view
 def _codes(work: Work, column: int) -> np.ndarray:
     """Give every row's bin within a column."""
+    if not work.columns.matrix.sparse:
+        return work.columns.column_codes[column]
+    _spread_codes(work, column)
+    return work.rows.codes
+
+
+@lazy
+@hot
+def _spread_codes(work: Work, column: int) -> None:
     columns, codes = work.columns, work.rows.codes
-    if not columns.matrix.sparse:
-        return columns.column_codes[column]
     first = columns.first_bin[column]
     zero = columns.zero_bin[column] - first
     for row in range(len(codes)):
@@ -86,7 +103,6 @@ def _codes(work: Work, column: int) -> np.ndarray:
     for b in range(first, columns.first_bin[column + 1]):
         for row in columns.order[columns.bin_start[b] : columns.bin_start[b + 1]]:
             codes[row] = b - first
-    return codes
 
 
 @inner

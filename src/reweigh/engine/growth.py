@@ -155,9 +155,16 @@ def _split(work: Work, node: int) -> None:
         parent.missing = RIGHT if heavier_right else LEFT
     inherited = parent.histogram
     _release(work, node)
-    if not (splittable[0] or splittable[1]):
-        return
-    larger = left + (2 * middle < parent.start + parent.stop)
+    if splittable[0] or splittable[1]:
+        _prepare_children(work, node, inherited, splittable)
+
+
+@lazy
+@inner
+def _prepare_children(work: Work, node: int, inherited: int, splittable: tuple[bool, bool]) -> None:
+    """Tag the smaller child's rows, and find room for histograms. `inherited` was the parent's."""
+    progress, tree, left = work.progress[0], work.tree, work.tree.nodes[node].left
+    larger = left + (len(members_of(work, left)) < len(members_of(work, left + 1)))
     smaller = 2 * left + 1 - larger
     progress.parent, progress.parent_histogram = node, inherited
     progress.larger, progress.smaller = larger, smaller
@@ -185,7 +192,6 @@ def _is_worth_binning(work: Work, slot: int) -> bool:
     )
 
 
-@lazy
 @inner
 def _lend_histogram(work: Work, node: int, preferred: int) -> None:
     """Give a node a place in the pool: a free one, or else that of the smallest node waiting."""

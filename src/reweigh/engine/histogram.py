@@ -1,23 +1,28 @@
 """Keeping nodes' histograms, for a range of columns so that threads can share the work."""
 
 from reweigh.engine.adding import add_rows
-from reweigh.engine.jit import hot, lazy
+from reweigh.engine.jit import hot, inline, lazy
 from reweigh.engine.rows import has_channel, members_of
 from reweigh.engine.state import NONE, Work
 
 
-@hot
+@inline
 def update_histograms(work: Work, share: int, start: int, stop: int) -> None:
     """Bring columns `start:stop` up to date for the nodes about to be searched."""
+    progress = work.progress[0]
+    if progress.parent == NONE and progress.n_changed == NONE:
+        build(work, share, 0, start, stop)
+    elif progress.parent == NONE:
+        add_rows(work, share, work.rows.changed[: progress.n_changed], 0, 0, start, stop)
+    else:
+        _update_children(work, share, start, stop)
+
+
+@lazy
+@hot
+def _update_children(work: Work, share: int, start: int, stop: int) -> None:
     progress, nodes, pool = work.progress[0], work.tree.nodes, work.search.histograms
     larger, smaller = progress.larger, progress.smaller
-    if progress.parent == NONE:
-        if progress.n_changed == NONE:
-            build(work, share, larger, start, stop)
-        else:
-            changed = work.rows.changed[: progress.n_changed]
-            add_rows(work, share, changed, 0, larger, start, stop)
-        return
     if nodes[smaller].binned:
         build(work, share, smaller, start, stop)
     if not nodes[larger].binned:

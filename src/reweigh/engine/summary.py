@@ -84,15 +84,7 @@ def _describe(work: Work, node: int, tally: np.ndarray) -> None:
     criterion = work.options.criterion
     record.n_rows, record.cover = tally[COUNT], tally[COVER]
     if criterion == SQUARED:
-        shift, centre = tally[MOMENT] / sums[WEIGHT], work.progress[0].centre
-        record.weight = sums[WEIGHT] * rows.unit[WEIGHT]
-        record.mean = _rough_mean(work, node) + shift
-        impurity = (tally[SQUARE] - tally[MOMENT] * shift) * rows.unit[WEIGHT]
-        if tally[HIGHEST] == -tally[NEGATED_LOWEST]:
-            record.mean, impurity = tally[HIGHEST], 0.0
-        _set_spread(
-            work, node, impurity, max(tally[HIGHEST] - centre, tally[NEGATED_LOWEST] + centre)
-        )
+        _describe_targets(work, node, tally)
         return
     record.weight = 0.0
     for k in range(rows.n_classes):
@@ -104,7 +96,24 @@ def _describe(work: Work, node: int, tally: np.ndarray) -> None:
     record.scale = record.weight * (1e5 if criterion == Z else 1.0)  # roots magnify rounding
 
 
-@inline
+@lazy
+@inner
+def _describe_targets(work: Work, node: int, tally: np.ndarray) -> None:
+    record, weight, unit = (
+        work.tree.nodes[node],
+        work.tree.sums[node, WEIGHT],
+        work.rows.unit[WEIGHT],
+    )
+    shift, centre = tally[MOMENT] / weight, work.progress[0].centre
+    record.weight, record.mean = weight * unit, _rough_mean(work, node) + shift
+    impurity = (tally[SQUARE] - tally[MOMENT] * shift) * unit
+    if tally[HIGHEST] == -tally[NEGATED_LOWEST]:
+        record.mean, impurity = tally[HIGHEST], 0.0
+    _set_spread(work, node, impurity, max(tally[HIGHEST] - centre, tally[NEGATED_LOWEST] + centre))
+
+
+@lazy
+@inner
 def _subtract(work: Work, parent: int, lighter: int, heavier: int) -> bool:
     """Describe a child's targets from its parent's and its sibling's, and say if it is precise."""
     nodes = work.tree.nodes

@@ -38,7 +38,9 @@ class Logit:
             fit = problem.learner.regress(response, weight, random)
             members.append(Member.of(fit, partial(scaled, factor=self._factor, output=k)))
             steps, groups = members[-1].step.value.ravel(), problem.learner.groups()
-            wrong, total = problem.team.sum(_advance(scores[k], steps, groups, is_class, weight))
+            rises = steps > NEGLIGIBLE * self._factor  # a step of 0 may have either sign
+            sums = _advance(scores[k], steps, rises, groups, is_class, weight)
+            wrong, total = problem.team.sum(sums)
             errors.append(wrong / total)
             heaviest = max(heaviest, total)
         if heaviest < self._total_weight * math.exp(-2 * _SAFE_LEAD):
@@ -109,6 +111,7 @@ def _respond(
 def _advance(
     scores: np.ndarray,
     steps: np.ndarray,
+    rises: np.ndarray,
     groups: np.ndarray,
     is_class: np.ndarray,
     weight: np.ndarray,
@@ -118,6 +121,6 @@ def _advance(
     for row in range(len(scores)):
         scores[row] += steps[groups[row]]
     for row in range(len(scores)):
-        wrong += weight[row] * ((steps[groups[row]] > 0) != is_class[row])
+        wrong += weight[row] * (rises[groups[row]] != is_class[row])
         total += weight[row]
     return wrong, total
