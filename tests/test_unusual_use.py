@@ -9,6 +9,7 @@ from reference import blobs
 from scipy import sparse
 
 from reweigh import (
+from reweigh.engine.columns import sort_columns
     AdaBoostClassifier,
     AdaBoostClassifierCV,
     AdaBoostRegressor,
@@ -135,3 +136,9 @@ def test_dates_are_the_same_labels_in_any_unit(kind, trained, given):
     assert_array_equal(model.margins(X, other), model.margins(X, own))
     with pytest.raises(ValueError, match="lacks"):
         model.margins(X, other + np.timedelta64(1, "h"))
+
+
+def test_more_rows_than_the_engine_can_number_are_refused_at_once():
+    X = np.broadcast_to(np.float32(0), (2**32, 1))
+    with pytest.raises(ValueError, match="at most 4,294,967,295 rows"):
+        sort_columns(X, np.zeros(1, bool), 1.0, 1)

@@ -16,6 +16,7 @@ from reweigh.engine.sorting import sort_lines, sort_values
 from reweigh.engine.threads import blocks, thread_map
 
 _MOST_BINS = 20_000  # keeps a bin's number within its column in 16 bits
+_MOST_POSITIONS = 2**32 - 1  # they are kept in 32 bits
 _CELLS_PER_TASK = 1 << 16
 
 
@@ -72,6 +73,11 @@ def bin_columns(X: Any, categorical: np.ndarray, n_threads: int, coarseness: flo
 
 def sort_columns(X: Any, categorical: np.ndarray, coarseness: float, n_threads: int) -> Sorted:
     """Sort each column, and cut it."""
+    if max(X.shape[0], getattr(X, "nnz", 0)) > _MOST_POSITIONS:
+        raise ValueError(
+            f"One process can fit at most {_MOST_POSITIONS:,} rows, or stored values of a sparse "
+            "matrix. Spread them over workers with reweigh.dask."
+        )
     coarseness = max(coarseness, math.pi * math.sqrt(X.shape[0]) / _MOST_BINS)
     if isinstance(X, np.ndarray):
         return _sort_dense(X, categorical, coarseness, n_threads)

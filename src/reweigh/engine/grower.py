@@ -74,18 +74,13 @@ class Grower:
         self.matrix = columns.matrix
         level_bins = columns.categorical[columns.bin_column] & ~np.isnan(columns.bin_top)
         self.n_levels = int(columns.bin_top[level_bins].max(initial=-1)) + 1
-        progress = np.zeros(1, PROGRESS)
+        progress, by_fours = np.zeros(1, PROGRESS), n_classes < min(n_channels, 4)
         self._work = Work(
             options,
             columns,
             new_rows(columns, n_classes, n_weighed, n_channels, cover),
             new_sapling(_FIRST_ROOM, n_classes, n_channels, self.n_levels),
-            new_search(
-                columns,
-                new_pool(columns, options, n_channels),
-                n_threads,
-                n_classes < min(n_channels, 4),
-            ),
+            new_search(columns, new_pool(columns, options, n_channels), n_threads, by_fours),
             progress,
         )
         self._progress = progress[0]

@@ -40,6 +40,7 @@ class Matrix(Bundle):
             columns = np.ascontiguousarray(X.indices, np.int32)
         narrow = numbers if X.dtype == _NO_NARROW.dtype else _NO_NARROW
         wide = numbers if X.dtype == _NO_WIDE.dtype else _NO_WIDE
+        assert narrow is numbers or wide is numbers, X.dtype  # or kernels would read past an array
         return cls(X.shape[0], X.shape[1], sparse, starts, columns, narrow, wide)
 
 

@@ -200,4 +200,4 @@ class _EngineWeights(RowWeights):
             self._aside = None
         else:
             grower.set_classes(self._labels, self._weight)
-            del self._weight
+            del self._weight  # the engine has them from now on
