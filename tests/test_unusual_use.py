@@ -9,7 +9,6 @@ from reference import blobs
 from scipy import sparse
 
 from reweigh import (
-from reweigh.engine.columns import sort_columns
     AdaBoostClassifier,
     AdaBoostClassifierCV,
     AdaBoostRegressor,
@@ -18,6 +17,7 @@ from reweigh.engine.columns import sort_columns
     PoolBoostClassifier,
     load,
 )
+from reweigh.engine.columns import sort_columns
 
 
 @pytest.mark.parametrize("kind", [AdaBoostClassifier, AdaBoostRegressor])
