@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import dask
+import dask.dataframe as dd
 import numpy as np
 import polars as pl
 import pytest
@@ -12,6 +13,8 @@ from distributed import LocalCluster
 
 from reweigh import load
 from reweigh.cli.commands import cluster as command
+from reweigh.dask import ClusterError
+from reweigh.dask.running import Run
 
 
 @pytest.fixture(scope="module")
@@ -64,9 +67,32 @@ def test_holdout_refits_and_a_sample_finds_rare_labels(reweigh, scheduler, peopl
     assert result.json["train"]["rows"] + result.json["test"]["rows"] == result.json["rows"] == 119
     assert 29 <= result.json["test"]["rows"] <= 32
     assert "Left out 1 row with no label" in result.err
+    assert "1.parquet, which has no rows" in result.err
     reweigh(f"fit whole.parquet {options} -o alone.json")
     ours, theirs = (reweigh(f"predict {m}.json whole.parquet").rows for m in ("shared", "alone"))
     assert ours == theirs
+
+
+@pytest.mark.parametrize("has_index", [(True, True), (True, False), (False, True)])
+def test_saved_indexes_are_left_out(reweigh, scheduler, people, has_index):
+    table = people.select("score", "city", "label").sort("label")  # so that an index would tell
+    for at, rows in enumerate([slice(90), slice(90, None)]):
+        frame = dd.from_pandas(table.to_pandas()[rows], npartitions=1)
+        frame.to_parquet(f"parts/{at}", write_index=has_index[at])
+    found = reweigh(f"fit parts/*/*.parquet --rounds 2 --json {scheduler}").json
+    assert (found["target"], found["features"], found["rows"]) == ("label", ["score", "city"], 120)
+
+
+def test_the_rounds_so_far_are_saved(reweigh, scheduler, people, monkeypatch):
+    def fail_at_the_end(run, finish=Run.finish):
+        run.checkpoint, _ = finish(run)
+        raise ClusterError("No worker is left.")
+
+    monkeypatch.setattr(Run, "finish", fail_at_the_end)
+    result = reweigh(f"fit people.csv --target label --rounds 2 -o model.json {scheduler}")
+    assert "No worker is left" in result.error
+    assert load("model.json.partial").n_estimators_ == 2
+    assert not Path("model.json").exists()
 
 
 def test_bad_files_are_named(reweigh, scheduler, people):
@@ -77,7 +103,10 @@ def test_bad_files_are_named(reweigh, scheduler, people):
         file.write("oops,1,Köln,2023-01-01,no,\n")
     assert "2.csv, line 47, 'score': 'oops' is not a number" in reweigh(fit).error
     people.drop("city").write_csv("parts/2.csv")
-    assert "differs from the largest file in 'city'" in reweigh(fit).error
+    assert ".csv in the columns 'city'" in reweigh(fit).error
+    people[:40].write_csv("parts/2.csv", include_header=False)
+    people.write_csv("parts/0.csv")
+    assert "2.csv: has no header, unlike" in reweigh(fit).error
 
 
 @pytest.mark.parametrize(

@@ -93,6 +93,24 @@ def test_a_shuffle_keeps_rows_with_their_labels(client, data, assert_same):
     assert_same(model, clone(model.to_local()).fit(table[["x0", "x1"]], y), table[["x0", "x1"]])
 
 
+def test_separate_shuffles_are_refused(client, data, tmp_path):
+    X, _, y = data
+    table = pd.DataFrame(np.tile(X, 4)).add_prefix("x").assign(y=y, key=np.arange(len(y)) % 97)
+    dd.from_pandas(table, npartitions=6).to_parquet(tmp_path)
+    source, names = dd.read_parquet(tmp_path), [f"x{at}" for at in range(8)]
+    frame, model = source.set_index("key"), AdaBoostClassifier(n_estimators=3)
+    lookup = dd.from_pandas(pd.DataFrame({"key": range(97)}), npartitions=6)
+    for arguments in [
+        (frame[names].values, frame.y.values),  # each is optimised, and so partitioned, its own way
+        (source.merge(lookup, how="left", broadcast=False)[names], source.y),
+        (frame[names], y),
+    ]:
+        with pytest.raises(ValueError, match="X and y do not go through the same shuffle"):
+            model.fit(*arguments)
+    predicted = model.fit(frame[names], frame.y).predict(frame[names]).compute()
+    np.testing.assert_array_equal(predicted, model.predict(frame[names].compute()))
+
+
 def test_persisted_frames_stay_where_they_are(client, data, assert_same):
     X, _, y = data
     only = list(client.nthreads())[:1]
@@ -189,6 +207,10 @@ def test_scores(client, data):
         for ours, theirs in (None, None), (lazy(weight, 500), weight):
             found = model.score(lazy(X), lazy(truth, 1100), ours)
             assert found == pytest.approx(model.score(X, truth, theirs), abs=1e-9)
+        with pytest.raises(ValueError, match="Negative values"):
+            model.score(lazy(X), truth, np.append(weight[:-1], -1))
+        with pytest.raises(TypeError, match="sample_weight must have an entry for each row"):
+            model.score(lazy(X), truth, 2.0)
 
 
 def test_bad_input_is_raised_as_itself(client, data, assert_clean):

@@ -70,7 +70,7 @@ def test_lost_data_leaves_the_rounds_so_far(client, data, assert_same, tmp_path)
     gone_too = dd.from_delayed([frame], meta=pd.DataFrame(X[:0]))
     model = AdaBoostClassifier(n_estimators=30)
     kill_after(client, 20, 0, only)
-    with pytest.raises(ClusterError, match=r"Part of X is gone.* keeps the \d+ round"):
+    with pytest.raises(ClusterError, match=r"Part of X is gone.*\n.* keeps the \d+ round"):
         model.fit(gone, y)
     plain = clone(model.to_local()).set_params(n_estimators=model.n_estimators_).fit(X, y)
     np.testing.assert_array_equal(model.predict(X), plain.predict(X))

@@ -15,7 +15,7 @@ from reweigh.cli.evaluating import score_file, score_rows
 from reweigh.cli.holdout import held_rows
 from reweigh.cli.labels import class_numbers, labelled_rows
 from reweigh.cli.limits import MAX_CLASSES
-from reweigh.cli.messages import InputError, listed, overheard, quoted
+from reweigh.cli.messages import InputError, listed, overheard, quoted, say
 from reweigh.cli.reading.batch import Batch, join
 from reweigh.cli.reading.layout import Expected
 from reweigh.cli.reading.opening import open_table
@@ -23,22 +23,29 @@ from reweigh.cli.reading.options import ReadOptions
 from reweigh.cli.reading.table import Table
 from reweigh.cli.scores import Scores
 from reweigh.cli.targets import measured_rows
-from reweigh.cli.training import TrainingSet
+from reweigh.cli.training import TrainingSet, index_columns
 
 
 @dataclass(frozen=True)
 class Layout:
-    """How to open each file, and the columns that all must have."""
+    """How to open each file, and the columns that all must have: those of the file `source`."""
 
     options: ReadOptions
     expected: Expected
+    source: str
+    indexes: list[str]  # which pandas saves with some parts of a table and not with others
 
     @contextmanager
     def open(self, path: str) -> Iterator[Table]:
         """Open a file, and refuse it unless it has the same columns."""
         with open_table(path, self.options, self.expected) as table:
-            if odd := set(table.names) ^ set(self.expected.names):
-                raise InputError(f"{path}: differs from the largest file in {listed(sorted(odd))}")
+            odd = set(table.names) ^ set(self.expected.names)
+            if odd := odd.difference(self.indexes, index_columns(table)):
+                cause = f"differs from {self.source} in the columns {listed(sorted(odd))}"
+                if bool(table.header) != self.expected.header:
+                    has = "a" if table.header else "no"
+                    cause = f"has {has} header, unlike {self.source}; give every file the same"
+                raise InputError(f"{path}: {cause}")
             yield table
 
 
@@ -61,7 +68,7 @@ class SampleTable(Table):
 
     def batches(self, numbers: Collection[str]) -> Iterator[Batch]:
         try:
-            cells = pl.concat([sample.cells for sample in self._samples], how="vertical_relaxed")
+            cells = pl.concat([sample.cells for sample in self._samples], how="diagonal_relaxed")
         except pl.exceptions.PolarsError as error:
             cause = str(error).partition("\n")[0]
             raise InputError(
@@ -111,6 +118,7 @@ def sample_file(path: str, layout: Layout, target: str, size: int) -> Sample | N
             batch = join(list(table.batches(())))
     except InputError as error:
         if str(error).startswith(f"{path}: no rows of data"):
+            say(f"Passed over {path}, which has no rows")
             return None
         raise
     n_rows, labels = batch.cells.height, batch.raw(target).arg_unique()
@@ -122,7 +130,7 @@ def sample_file(path: str, layout: Layout, target: str, size: int) -> Sample | N
         keep[filled.is_not_null().arg_true()[:1]] = True
     batch = batch.filter(pl.Series(keep))
     lines = f"{batch.place} " + batch.lines.cast(pl.String)
-    return Sample(path, batch.cells.select(layout.expected.names), lines, n_rows)
+    return Sample(path, batch.cells, lines, n_rows)
 
 
 def read_file(path: str, layout: Layout, like: TrainingSet) -> Rows:

@@ -164,7 +164,7 @@ def _choose(table: Table, columns: list[str], choice: ColumnChoice) -> tuple[str
         raise InputError(f"{table.source}: only one column; is there another --separator?")
     dropped = set(choose_columns(table, choice.drop, "--drop"))
     if choice.target is None:
-        passed = {*dropped, *_indexes(table)}
+        passed = {*dropped, *index_columns(table)}
         target = next((name for name in reversed(columns) if name not in passed), columns[-1])
     else:
         target = choose_column(table, choice.target, "--target")
@@ -172,7 +172,7 @@ def _choose(table: Table, columns: list[str], choice: ColumnChoice) -> tuple[str
     return target, [name for name in wanted if name != target and name not in dropped]
 
 
-def _indexes(table: Table) -> list[str]:
+def index_columns(table: Table) -> list[str]:
     """Find the columns of row numbers that pandas and R save without a name."""
     unnamed = [
         table.head[name]
@@ -191,7 +191,7 @@ def _usable(contents: dict[str, Content], table: Table) -> dict[str, Content]:
     left_out = {
         "free text or ids": [name for name in contents if contents[name] == "free text"],
         "empty": [name for name in contents if contents[name] == "empty"],
-        "row numbers": [name for name in _indexes(table) if name in contents],
+        "row numbers": [name for name in index_columns(table) if name in contents],
     }
     unusable = {name for names in left_out.values() for name in names}
     usable = {name: kind for name, kind in contents.items() if name not in unusable}

@@ -1,7 +1,6 @@
 """The boosters for Dask collections."""
 
 from copy import copy, deepcopy
-from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -68,8 +67,6 @@ class OnCluster(BaseAdaBoost):
             raise ValueError("This estimator requires y to be passed, but the target y is None.")
         if (X_val is None) != (y_val is None):
             raise ValueError("X_val and y_val must be given together.")
-        if isinstance(sample_weight, Real):
-            raise TypeError("On a cluster, sample_weight must have a weight for each row.")
         with connected(self.client) as client:
             run = Run(client, self._for_workers(params), training, validation, monitor)
             try:
@@ -78,8 +75,8 @@ class OnCluster(BaseAdaBoost):
                 if run.checkpoint is None:
                     raise
                 self._finish(unpack(run.checkpoint), params)
-                kept = f"The estimator keeps the {self.n_estimators_} round(s) fitted so far."
-                raise ClusterError(f"{error} {kept}") from None
+                error.add_note(f"The estimator keeps the {self.n_estimators_} round(s) so far.")
+                raise
         self._finish(unpack(fitted), params).traffic_ = traffic
         return self
 

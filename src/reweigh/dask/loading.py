@@ -53,11 +53,16 @@ def take_weights(pieces: list[Piece], team: Team) -> np.ndarray | None:
         return None
     parts = []
     for piece in pieces:
-        # With a 1 at the end, since only all the shards together need to have some weight.
-        weight, piece.weight = np.insert(np.asarray(piece.weight, float), len(piece), 1, 0), None
         with piece.named():
-            parts.append(_check_sample_weight(weight, weight, ensure_non_negative=True)[:-1])
+            parts.append(check_some_weights(piece.weight))
+        piece.weight = None
     return usable(np.concatenate(parts), team)
+
+
+def check_some_weights(weight: Any) -> np.ndarray:
+    """Check the weights of some of the rows, which may all be 0."""
+    padded = np.insert(np.asarray(weight, float), len(weight), 1, 0)
+    return _check_sample_weight(padded, padded, ensure_non_negative=True)[:-1]
 
 
 def learn_target(pieces: list[Piece], is_regressor: bool, multilabel: bool, team: Team) -> Target:

@@ -2,7 +2,7 @@
 
 import uuid
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from dataclasses import dataclass
 from functools import partial, reduce
 from itertools import accumulate, pairwise
@@ -15,6 +15,7 @@ from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import Alias
 from distributed import Future, futures_of
+from distributed.shuffle._shuffle import DataFrameShuffleSpec
 from narwhals.dependencies import get_pandas, is_pandas_dataframe, is_pandas_series
 from scipy.sparse import csr_array, hstack, issparse
 
@@ -41,6 +42,13 @@ def stored_keys(data: Any) -> list:
     # dask.dataframe.from_delayed keeps only the keys of its futures.
     targets = {node.target for node in graph.values() if type(node) is Alias}
     return [*(part.key for part in futures_of(graph)), *targets.difference(graph)]
+
+
+def shuffles_of(data: Any) -> set:
+    """Name the shuffles that an input has yet to go through, as in a sort or a merge."""
+    graph = data.__dask_graph__() if dask.is_dask_collection(data) else {}
+    specs = (getattr(node, "spec", None) for node in graph.values())
+    return {spec.id for spec in specs if isinstance(spec, DataFrameShuffleSpec)}
 
 
 def partitions_of(data: Any, name: str) -> list[Delayed]:
@@ -85,12 +93,16 @@ class Aligned:
     def __init__(self, watch: Watch, inputs: dict[str, Any]) -> None:
         self._watch, client = watch, watch.client
         lazy = {name: partitions_of(data, name) for name, data in inputs.items() if is_lazy(data)}
+        _check_shuffles(inputs)
         # In one graph, so that what they share is computed once.
         tasks = [part for parts in lazy.values() for part in parts]
         computed = iter(watch.hold(client.compute(tasks, optimize_graph=False)))
         self._parts = {name: [next(computed) for _ in parts] for name, parts in lazy.items()}
         for name, data in inputs.items():
             if name not in lazy and data is not None:
+                if not isinstance(data, Sized):
+                    kind = type(data).__name__
+                    raise TypeError(f"{name} must have an entry for each row. Got {kind}.")
                 self._parts[name] = watch.hold(
                     watch.ask(partial(client.scatter, [data], hash=False))
                 )
@@ -157,6 +169,17 @@ def _outline(part: Any) -> _Outline:
         return _Outline(count_rows(part))
     hashes = get_pandas().util.hash_pandas_object(part.index).to_numpy()
     return _Outline(len(part), int(hashes.sum()), int(hashes @ np.arange(len(part), dtype="u8")))
+
+
+def _check_shuffles(inputs: dict[str, Any]) -> None:
+    (first, ours), *others = ((k, shuffles_of(v)) for k, v in inputs.items() if v is not None)
+    for name, theirs in others:
+        if theirs != ours:
+            raise ValueError(
+                f"{first} and {name} do not go through the same shuffle (a sort, merge or new "
+                "index), so their rows may come in different orders. Pass columns of one data "
+                "frame, without .values or to_dask_array, or else persist that frame first."
+            )
 
 
 def _check_rows(outlines: dict[str, _Outline], first: str) -> None:

@@ -15,7 +15,8 @@ from msgspec.structs import replace
 from sklearn.base import is_regressor
 from sklearn.metrics import accuracy_score
 
-from reweigh.dask.partitions import Aligned, count_rows, is_lazy, partitions_of
+from reweigh.dask.loading import check_some_weights
+from reweigh.dask.partitions import Aligned, count_rows, is_lazy, partitions_of, shuffles_of
 from reweigh.dask.watching import single_attempt
 from reweigh.estimators.inputs import check_weights
 from reweigh.estimators.targets import numbers
@@ -24,6 +25,8 @@ from reweigh.tables import column_names
 
 def predict_lazily(model: Any, method: str, X: Any) -> da.Array:
     """Give the Dask array that a plain model's method makes of each partition."""
+    if hasattr(X, "optimize") and shuffles_of(X):
+        X = X.optimize()  # which decides the order that X's own rows come in
     parts = partitions_of(X, "X")
     blank = _blank_result(model, method)
     shipped, task = _ship(model, X), dask.delayed(partial(_predict, method, blank))
@@ -85,17 +88,13 @@ def _predict(method: str, blank: np.ndarray, model: Any, X: Any) -> np.ndarray:
 def _sums(model: Any, X: Any, y: Any, sample_weight: Any) -> tuple[float, float, float, float]:
     """Give some rows' weight, their weighted misses and, for numbers, y's mean and spread."""
     predicted = model.predict(X)
-    given = np.ones(len(predicted)) if sample_weight is None else np.asarray(sample_weight, float)
+    given = np.ones(len(predicted)) if sample_weight is None else check_some_weights(sample_weight)
     if not given.any():
         return 0, 0, 0, 0
     total = given.sum()
     if not is_regressor(model):
-        return (
-            total,
-            total - accuracy_score(y, predicted, normalize=False, sample_weight=given),
-            0,
-            0,
-        )
+        right = accuracy_score(y, predicted, normalize=False, sample_weight=given)
+        return total, total - right, 0, 0
     truth = numbers(y, len(predicted)).values
     anchor = truth[given.argmax()]
     mean = anchor + np.average(truth - anchor, weights=given)

@@ -21,7 +21,13 @@ from reweigh.cli.reading.options import ReadOptions
 from reweigh.cli.results import as_fields, print_result, save_model, with_titles
 from reweigh.cli.scores import ClassScores, NumberScores, Scores, print_json
 from reweigh.cli.settings import check_settings, implied_task
-from reweigh.cli.training import ColumnChoice, TrainingSet, choose_target, training_set_of
+from reweigh.cli.training import (
+    ColumnChoice,
+    TrainingSet,
+    choose_target,
+    index_columns,
+    training_set_of,
+)
 from reweigh.cli.waiting import fit_with_progress
 
 try:
@@ -66,7 +72,8 @@ def run(
             how = like.task == "classification", share, settings["random_state"]
             split = [delayed(parts.split_rows)(rows, *how) for rows in whole]
             train, held = [pair[0] for pair in split], [pair[1] for pair in split]
-        model = _fit(client, train, like, settings, "Fitting", pattern)
+        fit = partial(_fit, client, like, settings, pattern, output)
+        model = fit(train, "Fitting")
         shipped = delayed(model, traverse=False)
         score = partial(delayed(parts.quietly), parts.score_part, shipped)
         score_test = partial(delayed(parts.quietly), parts.score_test_file, shipped)
@@ -83,7 +90,7 @@ def run(
         if not as_json:
             print_result(model, with_titles(scores, is_holdout=bool(share)))
         refits = share and output
-        saved = _fit(client, whole, like, settings, "Refitting", pattern) if refits else model
+        saved = fit(whole, "Refitting") if refits else model
     if output is not None:
         if like.task == "regression":
             ends = min(part.low for part in seen), max(part.high for part in seen)
@@ -125,12 +132,13 @@ def _survey(
     client: Client, pattern: str, paths: list[str], reading: ReadOptions, choice: ColumnChoice
 ) -> tuple[list[str], Layout, TrainingSet]:
     """Judge the columns. Give the files that have rows, and a training set that is all form."""
-    with open_table(max(paths, key=os.path.getsize), reading) as first:
+    sizes = list(map(os.path.getsize, paths))
+    with open_table(paths[np.argmax(sizes)], reading) as first:
         target = choose_target(first, choice)
-    layout = Layout(reading, Expected(first.names, bool(first.header), first.decimal.mark == ","))
+    expected = Expected(first.names, bool(first.header), first.decimal.mark == ",")
+    layout = Layout(reading, expected, first.source, index_columns(first))
     budget = min(_SAMPLE_ROWS, _SAMPLE_CELLS // len(first.names))
-    ends = np.cumsum([0, *map(os.path.getsize, paths)])
-    shares = np.diff(np.ceil(budget * ends / ends[-1]))
+    shares = np.diff(np.ceil(budget * np.cumsum([0, *sizes]) / sum(sizes)))
     draw = partial(delayed(parts.quietly), parts.sample_file)
     shared = delayed(layout, traverse=False)
     tasks = [draw(path, shared, target, int(n)) for path, n in zip(paths, shares, strict=True)]
@@ -146,15 +154,31 @@ def _survey(
 
 
 def _fit(
-    client: Client, rows: list, like: TrainingSet, settings: dict[str, Any], title: str, source: str
+    client: Client,
+    like: TrainingSet,
+    settings: dict[str, Any],
+    source: str,
+    output: str | None,
+    rows: list,
+    title: str,
 ) -> Any:
     regresses = like.task == "regression"
     model = (boosters.AdaBoostRegressor if regresses else boosters.AdaBoostClassifier)(**settings)
     model.client = client
     X, y = (Partitions([each[at] for each in rows]) for at in (0, 1))
-    fit_with_progress(model, X, y, title, source)
-    model.notes_["table"] = msgspec.to_builtins(like.notes)
-    return model.to_local()
+
+    def with_notes() -> Any:
+        model.notes_["table"] = msgspec.to_builtins(like.notes)
+        return model.to_local()
+
+    try:
+        fit_with_progress(model, X, y, title, source)
+    except boosters.ClusterError:
+        if output is not None and model.__sklearn_is_fitted__():
+            with_notes().save(path := f"{output}.partial")
+            say(f"Saved the {counted(model.n_estimators_, 'round')} so far to {path}")
+        raise
+    return with_notes()
 
 
 def _heard(results: list[tuple[Any, list[str]]]) -> list[Any]:

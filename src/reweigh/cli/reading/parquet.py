@@ -13,6 +13,8 @@ from reweigh.cli.reading.numbers import decimal_of
 from reweigh.cli.reading.options import ReadOptions
 from reweigh.cli.reading.table import Table
 
+_UNNAMED_INDEX = r"^__(index_level_\d+|null_dask_index)__$"  # as pandas and Dask store one
+
 
 class ParquetTable(Table):
     """A table whose file gives the names and types of its columns."""
@@ -23,8 +25,7 @@ class ParquetTable(Table):
         given = scan.collect_schema().names()
         if len(given) > MAX_COLUMNS:
             raise InputError(f"{source}: over the limit of {MAX_COLUMNS:,} columns")
-        # pandas stores an index without a name under this one.
-        header = tidy(pl.Series(given, dtype=pl.String)).str.replace(r"^__index_level_\d+__$", "")
+        header = tidy(pl.Series(given, dtype=pl.String)).str.replace(_UNNAMED_INDEX, "")
         self._name_columns(header.to_list(), len(given))
         self._scan = scan.rename(dict(zip(given, self.names, strict=True)))
         self._scan = self._scan.with_columns(cs.duration().dt.total_seconds(fractional=True))
