@@ -372,3 +372,13 @@ def test_scikit_learns_own_checks(algorithm):
     results = check_estimator(booster(algorithm, n_estimators=10, **options), on_fail=None)
     failed = [each for each in results if each["status"] == "failed"]
     assert not {each["check_name"]: each["exception"] for each in failed}
+
+
+@pytest.mark.parametrize("n_columns", [6, 9000])  # the wide table's histograms are not kept
+def test_classes_that_take_turns_in_the_engine_are_boosted_as_if_alone(n_columns):
+    X = np.random.default_rng(0).normal(size=(150, n_columns))
+    y = X[:, :3].argmax(axis=1)
+    model = booster("gentle", n_estimators=4, calibration=None)
+    together = model.fit(X, y).decision_function(X)
+    for k in range(3):
+        assert_allclose(together[:, k], model.fit(X, y == k).decision_function(X), atol=1e-12)

@@ -18,6 +18,7 @@ from reweigh.engine.team import Team
 from reweigh.engine.threads import pool
 
 _FIRST_ROOM = 255  # nodes
+_SUMS_WORTH_KEEPING = 1 << 17
 
 
 class GrownTree(NamedTuple):
@@ -114,6 +115,8 @@ class Grower:
 
     def set_aside(self) -> list[np.ndarray]:
         """Copy the classes and their weights, so that others can be set for a while."""
+        if self._work.search.histograms[0].size > 4 * self.matrix.n_rows + _SUMS_WORTH_KEEPING:
+            self._progress["n_changed"] = NONE  # with many classes, copies would fill the memory
         return [part.copy() for part in self._weight_state()]
 
     def take_up(self, copies: list[np.ndarray]) -> None:
@@ -157,14 +160,12 @@ class Grower:
         weights.scale_weights(self._work, factor)
 
     def _weight_state(self) -> list[np.ndarray]:
-        work, rows, pending = (
-            self._work,
-            self._work.rows,
-            slice(max(0, self._progress["n_changed"])),
-        )
-        by_row = rows.weight, rows.label, rows.changed[pending], rows.change[pending]
-        by_class = rows.unit, rows.lightest, rows.total, work.search.histograms[0]
-        return [work.progress["n_changed"], *by_row, *by_class]
+        work, rows, n_changed = self._work, self._work.rows, self._progress["n_changed"]
+        state = [work.progress["n_changed"], rows.weight, rows.label]
+        state += rows.unit, rows.lightest, rows.total
+        if n_changed != NONE:  # the root's histogram lacks only those rows
+            state += work.search.histograms[0], rows.changed[:n_changed], rows.change[:n_changed]
+        return state
 
     def _enlarge(self) -> None:
         """Double the room for nodes. Helpers hold the old arrays, so they get no more signals."""
