@@ -222,12 +222,10 @@ def scaling(folder: str | None) -> None:
 def _cost(cell: Cell) -> np.ndarray:
     data = generate(cell.table)
     fit = partial(cell.booster().fit, data.X_train, data.y_train)
+    fit()  # which may load kernels
     tracemalloc.start()
     fit()
-    tracemalloc.reset_peak()  # the first fit may have loaded kernels
-    before = tracemalloc.get_traced_memory()[0]
-    fit()
-    peak = tracemalloc.get_traced_memory()[1] - before
+    peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     return np.array([best_time(fit), peak])
 

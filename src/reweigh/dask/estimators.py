@@ -17,6 +17,7 @@ from reweigh.estimators import classifier, regressor
 from reweigh.estimators.adaboost import BaseAdaBoost
 from reweigh.estimators.progress import Monitor
 from reweigh.estimators.tree_options import tree_params
+from reweigh.tables.checks import check_given
 
 
 class OnCluster(BaseAdaBoost):
@@ -60,11 +61,10 @@ class OnCluster(BaseAdaBoost):
         training = {"X": X, "y": y, "sample_weight": sample_weight}
         validation = {} if X_val is None and y_val is None else {"X_val": X_val, "y_val": y_val}
         if not any(map(is_lazy, (training | validation).values())):
-            return self._plain.fit(self, **training, **validation, monitor=monitor)  # type: ignore[attr-defined]
+            return super().fit(**training, **validation, monitor=monitor)
         params = self._check_params()
         _check_shardable(params)
-        if y is None:
-            raise ValueError("This estimator requires y to be passed, but the target y is None.")
+        check_given(y)
         if (X_val is None) != (y_val is None):
             raise ValueError("X_val and y_val must be given together.")
         with connected(self.client) as client:
@@ -134,8 +134,7 @@ class OnCluster(BaseAdaBoost):
         if self.random_state is None or isinstance(self.random_state, np.random.RandomState):
             random = check_random_state(self.random_state)
             plain.random_state = deepcopy(random)
-            if (tree_params(params) or {})["max_features"]:  # the next fit is to draw others
-                random.seed(random.randint(2**31, size=4))
+            random.randint(2**31 - 1, size=self.n_estimators)  # so that the next fit draws others
         return plain
 
 

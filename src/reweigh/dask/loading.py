@@ -18,6 +18,7 @@ from reweigh.estimators.progress import warn
 from reweigh.estimators.targets import Target
 from reweigh.model.schema import Schema
 from reweigh.tables import Matrix, column_names, encode
+from reweigh.tables.checks import check_names
 from reweigh.tables.labels import join_classes
 
 
@@ -98,8 +99,7 @@ def take_matrix(pieces: list[Piece], schema: Schema, name: str) -> Matrix:
 
     def take(piece: Piece) -> Matrix:
         X, piece.X = piece.X, None
-        if schema.names and column_names(X) not in (None, schema.names):
-            raise ValueError(f"{name} must have the training table's columns, in the same order.")
+        check_names(column_names(X), schema, name)
         with piece.named():
             return encode(X, schema)
 

@@ -2,7 +2,6 @@
 
 import uuid
 from collections.abc import Sequence
-from copy import copy
 from functools import partial
 from typing import Any
 
@@ -75,7 +74,8 @@ def _ship(model: Any, X: Any) -> Delayed:
 
 def _with_names(model: Any, names: Sequence[str] | None) -> Any:
     """Copy a model, so that it takes a table with these names without a warning."""
-    other, schema = copy(model), model.schema_
+    other, schema = object.__new__(type(model)), model.schema_
+    vars(other).update(vars(model))  # `copy` would write the model out and read it back
     if names is None or len(names) == schema.n_columns:
         other._adopt(replace(model._model, schema=replace(schema, names=names)), model._ensemble)
     return other

@@ -63,8 +63,9 @@ class Meetings:
         return n_nodes
 
     def _add_tallies(self, work: Work, count: int) -> None:
-        tally, root_sums = work.rows.tally[:count], work.tree.sums[: count % 2]
-        tally[:], root_sums[:] = self._team.merge((tally, root_sums), _add_tallies)
+        # Only the root comes alone, and only its sums are not known from a split.
+        tally, root_sums = work.rows.tally[:count], work.tree.sums[: 1 if count == 1 else 0]
+        tally[:], root_sums[:] = self._team.merge((tally, root_sums), _combine_tallies)
 
     def _add_leaves(self, work: Work, n_nodes: int) -> None:
         work.tree.class_weight[:n_nodes] = self._team.sum(work.tree.class_weight[:n_nodes])
@@ -111,7 +112,7 @@ def _searched(work: Work) -> np.ndarray:
     return work.search.node[work.search.node != NONE]
 
 
-def _add_tallies(*both: tuple[np.ndarray, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+def _combine_tallies(*both: tuple[np.ndarray, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
     (tally, sums), (other, other_sums) = both
     total = np.maximum(tally, other)
     total[:, :HIGHEST] = tally[:, :HIGHEST] + other[:, :HIGHEST]
