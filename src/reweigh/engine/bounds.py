@@ -5,14 +5,14 @@ import numpy as np
 from reweigh.engine.corners import BOUND, BOUND_ERROR, EDGE, HIGH, LOW, bound_costs
 from reweigh.engine.criteria import UNREACHABLE, is_weight
 from reweigh.engine.intrinsics import bits_of, from_bits
-from reweigh.engine.jit import hot, inline, inner, lazy, view
+from reweigh.engine.jit import hot, inline, inner, lazy
 from reweigh.engine.lanes import LANES, load, running_sum, store, where
 from reweigh.engine.state import TIE, Work
 
 CHUNK = 512  # whole columns are taken about this many bins at a time, to stay in the cache
 
 
-@view
+@inline
 def channels_of(work: Work, slot: int) -> np.ndarray:
     """List the channels that the criterion reads, in one of the two nodes being searched."""
     return work.search.channels[slot, : work.search.n_channels[slot]]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from reweigh.engine.intrinsics import AHEAD, pick_sixteen, prefetch
-from reweigh.engine.jit import hot, inner, lazy, view
+from reweigh.engine.jit import hot, inline, inner, lazy
 from reweigh.engine.matrix import lower_bound, prefetch_cell, value_at
 from reweigh.engine.rows import members_of, value_bins
 from reweigh.engine.state import LEFT, NONE, RIGHT, Work
@@ -83,7 +83,7 @@ def _route_levels(work: Work, node: int, first: int, stop: int) -> None:
         work.rows.route[b - first] = RIGHT if side == NONE else side
 
 
-@view
+@inline
 def _codes(work: Work, column: int) -> np.ndarray:
     """Give every row's bin within a column."""
     if not work.columns.matrix.sparse:

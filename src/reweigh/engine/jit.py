@@ -77,7 +77,6 @@ inner = _callee("noinline", "optsize")  # compact code, for bookkeeping and shor
 hot = _callee("noinline")  # loops are unrolled and vectorised
 relaxed = _callee("noinline", fastmath=_RELAXED)  # never meets NaN
 inline = _callee(forceinline=True)
-view = inline  # returns part of an array
 
 
 def lazy(callee: F) -> F:

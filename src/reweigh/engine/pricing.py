@@ -5,12 +5,12 @@ import numpy as np
 from reweigh.engine.bounds import channels_of, price_lanes
 from reweigh.engine.corners import EDGE, HIGH, LOW, gain_fraction
 from reweigh.engine.criteria import GINI, SQUARED, TINY, UNREACHABLE, WEIGHT
-from reweigh.engine.jit import hot, inline, lazy, relaxed, view
+from reweigh.engine.jit import hot, inline, lazy, relaxed
 from reweigh.engine.rows import amount
 from reweigh.engine.state import Work
 
 
-@view
+@inline
 def price_rows(work: Work, share: int, slot: int, start: int, count: int) -> np.ndarray:
     """Give the cost after each of some listed rows, to within BOUND_ERROR.
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from reweigh.engine.criteria import SQUARED
-from reweigh.engine.jit import inline, signed, view
+from reweigh.engine.jit import inline, signed
 from reweigh.engine.state import Work
 
 
@@ -13,7 +13,7 @@ def amount(weight: float) -> int:
     return signed(weight + 0.5)
 
 
-@view
+@inline
 def members_of(work: Work, node: int) -> np.ndarray:
     """List a node's rows."""
     record = work.tree.nodes[node]
