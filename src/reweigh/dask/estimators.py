@@ -17,7 +17,7 @@ from reweigh.estimators import classifier, regressor
 from reweigh.estimators.adaboost import BaseAdaBoost
 from reweigh.estimators.progress import Monitor
 from reweigh.estimators.tree_options import tree_params
-from reweigh.tables.checks import check_given
+from reweigh.tables.checks import check_given, check_paired
 
 
 class OnCluster(BaseAdaBoost):
@@ -65,8 +65,7 @@ class OnCluster(BaseAdaBoost):
         params = self._check_params()
         _check_shardable(params)
         check_given(y)
-        if (X_val is None) != (y_val is None):
-            raise ValueError("X_val and y_val must be given together.")
+        check_paired(X_val, y_val)
         with connected(self.client) as client:
             run = Run(client, self._for_workers(params), training, validation, monitor)
             try:

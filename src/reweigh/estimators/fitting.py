@@ -23,6 +23,7 @@ from reweigh.estimators.targets import Target
 from reweigh.estimators.training import TrainingTable
 from reweigh.learners.protocol import Ensemble
 from reweigh.model.model import Labels, Model
+from reweigh.tables.checks import check_paired
 
 _LARGEST_RATE = 1e30  # long past the point where every weight but one is at the floor
 
@@ -204,8 +205,7 @@ class Fitting:
         self, X_val: Any, y_val: Any, weight: np.ndarray
     ) -> tuple[tuple[Any, Target, np.ndarray] | None, np.ndarray | None]:
         """Choose the rows that early stopping watches, and mark the training rows that it takes."""
-        if (X_val is None) != (y_val is None):
-            raise ValueError("X_val and y_val must be given together.")
+        check_paired(X_val, y_val)
         if X_val is not None:
             X_val = self.table.convert(X_val, "X_val")
             target = self.target.like(y_val, X_val.shape[0])

@@ -26,6 +26,12 @@ def check_given(y: Any) -> None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
 
 
+def check_paired(X_val: Any, y_val: Any) -> None:
+    """Refuse validation rows without their target, or the reverse."""
+    if (X_val is None) != (y_val is None):
+        raise ValueError("X_val and y_val must be given together.")
+
+
 def check_length(n_targets: int, n_rows: int) -> None:
     """Refuse a target that is longer or shorter than its table."""
     if n_targets != n_rows:
