@@ -11,8 +11,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.linear_model import Ridge
+from sklearn.naive_bayes import GaussianNB
 
 import reweigh
+import reweigh.dask
 from reweigh.model.document import VERSION
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -44,12 +47,50 @@ KINDS = {
     "hmm": ("HMMBoostClassifier", {"n_restarts": 3, "random_state": 0}, SEQUENCES, SIGN),
 }
 
+NUMBERS = np.c_[ROWS * 37 % 23, ROWS * 13 % 31, ROWS % 7].astype(float)
+CONSTANT, APART = np.c_[ROWS // 2 % 2, ROWS // 4 % 3], NUMBERS + 100 * SIGN[:, None]
+
+
+def over(learner, algorithm, estimator=reweigh.AdaBoostClassifier):
+    return estimator(learner, algorithm=algorithm, n_estimators=3)
+
+
+# The kinds that only a pickle can hold: an unfitted estimator, X and y.
+PICKLED = {
+    **{
+        f"{name}-over-another": (over(GaussianNB(), name), NUMBERS, CLASSES)
+        for name in ("samme", "samme.r", "real", "gentle", "mada", "robust")
+    },
+    "logit-over-another": (over(Ridge(), "logit"), NUMBERS, CLASSES),
+    "r2-over-another": (over(Ridge(), "r2", reweigh.AdaBoostRegressor), NUMBERS, AMOUNT),
+    "residual-over-another": (
+        over(Ridge(), "residual", reweigh.AdaBoostRegressor),
+        NUMBERS,
+        AMOUNT,
+    ),
+    "perfect-over-another": (over(GaussianNB(), "samme.r"), APART, SIGN),
+    "chance-over-another": (over(GaussianNB(), "gentle"), CONSTANT, ROWS % 2),
+    "classifier-cv": (reweigh.AdaBoostClassifierCV(max_estimators=3), TABLE, CLASSES),
+    "regressor-cv": (reweigh.AdaBoostRegressorCV(max_estimators=3), TABLE, AMOUNT),
+    "classifier-tree": (reweigh.AdaBoostClassifier(n_estimators=1, max_depth=2), TABLE, CLASSES),
+    "regressor-tree": (reweigh.AdaBoostRegressor(n_estimators=1), TABLE, AMOUNT),
+    "pool-of-estimators": (
+        reweigh.PoolBoostClassifier([GaussianNB().fit(NUMBERS[k::3], SIGN[k::3]) for k in (0, 1)]),
+        NUMBERS,
+        SIGN,
+    ),
+    "dask-classifier": (reweigh.dask.AdaBoostClassifier(n_estimators=3), TABLE, CLASSES),
+    "dask-regressor": (reweigh.dask.AdaBoostRegressor(n_estimators=3), TABLE, AMOUNT),
+}
+
+
+def predictions(model, X):
+    return (model.predict_proba if hasattr(model, "predict_proba") else model.predict)(X[:8])
+
 
 def outputs(model, kind):
-    X = KINDS[kind][2][:8]
-    predict = model.predict_proba if hasattr(model, "predict_proba") else model.predict
     return {
-        "predictions": predict(X).tolist(),
+        "predictions": predictions(model, KINDS[kind][2]).tolist(),
         "weights": model.estimator_weights_.tolist(),
         "importances": model.feature_importances_.tolist(),
     }
@@ -67,9 +108,24 @@ def test_a_saved_model_gives_what_it_gave(version, kind, form):
         assert_allclose(values, expected[name], rtol=1e-12, err_msg=name)
 
 
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+@pytest.mark.parametrize("kind", PICKLED)
+@pytest.mark.parametrize("version", range(1, VERSION + 1))
+def test_a_pickle_gives_what_it_gave(version, kind):
+    path = FIXTURES / f"v{version}" / "pickled" / f"{kind}.pickle"
+    model, expected = pickle.loads(path.read_bytes())
+    for opened in (model, pickle.loads(pickle.dumps(model))):
+        assert_allclose(predictions(opened, PICKLED[kind][1]), expected, rtol=1e-12)
+        assert repr(opened)  # which reads every parameter
+
+
 if __name__ == "__main__":
     folder = FIXTURES / f"v{VERSION}"
-    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "pickled").mkdir(parents=True, exist_ok=True)
+    for kind, (estimator, X, y) in PICKLED.items():
+        if not (path := folder / "pickled" / f"{kind}.pickle").exists():
+            model = estimator.fit(X, y)[0] if kind.endswith("-tree") else estimator.fit(X, y)
+            path.write_bytes(pickle.dumps((model, predictions(model, X).tolist())))
     for kind, (estimator, options, X, y) in KINDS.items():
         if not (folder / f"{kind}.json").exists():
             model = getattr(reweigh, estimator)(n_estimators=3, **options).fit(X, y)
