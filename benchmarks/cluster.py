@@ -29,8 +29,8 @@ from distributed import Client, LocalCluster, get_worker, wait
 
 from reweigh.dask import AdaBoostClassifier
 from reweigh.dask.allocator import reusing_memory
-from reweigh.dask.team import ClusterTeam
-from reweigh.dask.working import prepare
+from reweigh.dask.allreduce import ClusterTeam
+from reweigh.dask.worker import prepare
 
 N_COLUMNS, CHUNK_ROWS = 28, 250_000
 

@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from reweigh.estimators.classifier import AdaBoostClassifier
-    from reweigh.estimators.converting import from_sklearn
     from reweigh.estimators.cv import AdaBoostClassifierCV, AdaBoostRegressorCV
+    from reweigh.estimators.from_sklearn import from_sklearn
+    from reweigh.estimators.persistence import load
     from reweigh.estimators.pools.classifier import PoolBoostClassifier
     from reweigh.estimators.pools.hmm import HMMBoostClassifier
     from reweigh.estimators.regressor import AdaBoostRegressor
-    from reweigh.estimators.saving import load
     from reweigh.model.document import ModelFileError
 
 __all__ = [
@@ -34,8 +34,8 @@ _HOMES = {
     "HMMBoostClassifier": "reweigh.estimators.pools.hmm",
     "ModelFileError": "reweigh.model.document",
     "PoolBoostClassifier": "reweigh.estimators.pools.classifier",
-    "from_sklearn": "reweigh.estimators.converting",
-    "load": "reweigh.estimators.saving",
+    "from_sklearn": "reweigh.estimators.from_sklearn",
+    "load": "reweigh.estimators.persistence",
 }
 
 

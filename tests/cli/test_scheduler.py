@@ -14,7 +14,7 @@ from distributed import LocalCluster
 from reweigh import load
 from reweigh.cli.commands import cluster as command
 from reweigh.dask import ClusterError
-from reweigh.dask.running import Run
+from reweigh.dask.driver import Run
 
 
 @pytest.fixture(scope="module")

@@ -10,8 +10,8 @@ from distributed.utils import get_mp_context
 
 import reweigh
 from reweigh.dask.loading import Piece
-from reweigh.estimators.fitting import Fitting
-from reweigh.estimators.shard import Shard
+from reweigh.training.session import Fitting
+from reweigh.training.shard import Shard
 
 N_WORKERS = 4
 

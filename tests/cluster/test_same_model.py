@@ -16,7 +16,7 @@ from sklearn.linear_model import LogisticRegression
 
 import reweigh
 from reweigh.dask import AdaBoostClassifier, AdaBoostRegressor
-from reweigh.dask.dealing import deal
+from reweigh.dask.placement import deal
 from reweigh.export import to_sql
 
 UNEVEN = (1, 0, 700, 1299, 0, 1000)

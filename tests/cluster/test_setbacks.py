@@ -15,7 +15,7 @@ import pytest
 from distributed import Client, LocalCluster, Status
 from sklearn.base import clone
 
-from reweigh.dask import AdaBoostClassifier, ClusterError, running, watching
+from reweigh.dask import AdaBoostClassifier, ClusterError, driver, supervisor
 
 ENDLESS = 10**6
 
@@ -28,8 +28,8 @@ def kill_after(client, n_rounds, rank, workers=None):
     """Have the worker of a rank die in its next fit, once the client could hear of some rounds."""
 
     def arm():
-        from reweigh.dask import news
-        from reweigh.dask.team import ClusterTeam
+        from reweigh.dask import progress as news
+        from reweigh.dask.allreduce import ClusterTeam
 
         def deadly(team, ordinary=ClusterTeam.end_round):
             ordinary(team)
@@ -94,7 +94,7 @@ def test_deaths_while_loading(client, data, assert_same, tmp_path, monkeypatch):
     (tmp_path / "once").touch()
     assert_same(model.fit(source, y), clone(model.to_local()).fit(X, y), X)
     assert not list(tmp_path.iterdir())
-    monkeypatch.setattr(running, "MOST_SETBACKS", 0)
+    monkeypatch.setattr(driver, "MOST_SETBACKS", 0)
     (tmp_path / "again").touch()
     with pytest.raises(ClusterError, match=r"Gave up.*(died|answer).*memory"):
         model.fit(source, y)
@@ -152,7 +152,7 @@ def test_no_workers_paused_workers_and_workers_in_this_process(data, assert_same
             assert_same(model.fit(*lazy(X, y)), clone(model.to_local()).fit(X, y), X)
             assert model.traffic_["workers"] == n_running
         with monkeypatch.context() as patch:
-            patch.setattr(watching, "find_spec", lambda name: None)
+            patch.setattr(supervisor, "find_spec", lambda name: None)
             with pytest.raises(ClusterError, match="not installed on the worker"):
                 model.fit(*lazy(X, y))
         client.run(pause)

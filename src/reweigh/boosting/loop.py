@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from reweigh.boosting.early_stopping import Watch
 from reweigh.boosting.rule import Round, Rule
-from reweigh.boosting.stopping import Watch
 from reweigh.learners.protocol import Learner
 from reweigh.model.model import StopReason
 

@@ -8,10 +8,10 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from reweigh.engine.jit import kernel
-from reweigh.engine.team import ALONE, Team
 from reweigh.learners.protocol import Fit, Learner, Member, Say, Step, draw_seed
 from reweigh.model.model import StopReason
+from reweigh.runtime.collective import ALONE, Team
+from reweigh.runtime.jit import kernel
 
 NEGLIGIBLE = 1e-12  # a gain on guessing, or a step, that is only rounding
 _REDRAWS = 20

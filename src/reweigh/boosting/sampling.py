@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reweigh.engine.sorting import sort_values
-from reweigh.engine.team import ALONE, Team, agreed_property
+from reweigh.engine.data.sorting import sort_values
+from reweigh.runtime.collective import ALONE, Team, agreed_property
 
 _MOST_COUNTED = 1 << 15  # distinct rows; more are evenly enough spread by their hashes alone
 _ESTIMATE_MARGIN = 1.03  # five standard errors, so that rows without twins all count

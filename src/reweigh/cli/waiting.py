@@ -32,7 +32,7 @@ def fit_with_progress(model: Any, X: Any, y: Any, title: str, source: str) -> An
 
 def explain_compiling() -> AbstractContextManager[None]:
     """Say why the first run after installing is slow."""
-    from reweigh.engine.jit import on_compile
+    from reweigh.runtime.jit import on_compile
 
     return on_compile(lambda: say("Compiling the engine for this machine; later runs skip this"))
 

@@ -2,7 +2,7 @@
 
 try:
     from reweigh.dask.estimators import AdaBoostClassifier, AdaBoostRegressor
-    from reweigh.dask.watching import ClusterError
+    from reweigh.dask.supervisor import ClusterError
 except ModuleNotFoundError as error:
     if str(error.name).partition(".")[0] not in ("dask", "distributed", "cloudpickle"):
         raise

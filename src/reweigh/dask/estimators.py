@@ -9,15 +9,15 @@ from sklearn.base import clone
 from sklearn.utils import check_random_state
 
 from reweigh.dask import predicting
-from reweigh.dask.news import unpack
+from reweigh.dask.driver import Run
 from reweigh.dask.partitions import is_lazy
-from reweigh.dask.running import Run
-from reweigh.dask.watching import ClusterError, connected
+from reweigh.dask.progress import unpack
+from reweigh.dask.supervisor import ClusterError, connected
 from reweigh.estimators import classifier, regressor
 from reweigh.estimators.adaboost import BaseAdaBoost
-from reweigh.estimators.progress import Monitor
-from reweigh.estimators.tree_options import tree_params
 from reweigh.tables.checks import check_given, check_paired
+from reweigh.training.progress import Monitor
+from reweigh.training.tree_options import tree_params
 
 
 class OnCluster(BaseAdaBoost):

@@ -11,15 +11,15 @@ from scipy.sparse import csr_array, issparse, vstack
 from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.validation import _check_sample_weight
 
-from reweigh.engine.team import Team
-from reweigh.estimators import targets
-from reweigh.estimators.inputs import usable
-from reweigh.estimators.progress import warn
-from reweigh.estimators.targets import Target
 from reweigh.model.schema import Schema
+from reweigh.runtime.collective import Team
 from reweigh.tables import Matrix, column_names, encode
 from reweigh.tables.checks import check_names
 from reweigh.tables.labels import join_classes
+from reweigh.training import targets
+from reweigh.training.inputs import usable
+from reweigh.training.progress import warn
+from reweigh.training.targets import Target
 
 
 @dataclass

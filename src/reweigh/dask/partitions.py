@@ -19,7 +19,7 @@ from distributed.shuffle._shuffle import DataFrameShuffleSpec
 from narwhals.dependencies import get_pandas, is_pandas_dataframe, is_pandas_series
 from scipy.sparse import csr_array, hstack, issparse
 
-from reweigh.dask.watching import Watch
+from reweigh.dask.supervisor import Watch
 
 
 @dataclass(frozen=True)

@@ -16,10 +16,10 @@ from sklearn.metrics import accuracy_score
 
 from reweigh.dask.loading import check_some_weights
 from reweigh.dask.partitions import Aligned, count_rows, is_lazy, partitions_of, shuffles_of
-from reweigh.dask.watching import single_attempt
-from reweigh.estimators.inputs import check_weights
-from reweigh.estimators.targets import numbers
+from reweigh.dask.supervisor import single_attempt
 from reweigh.tables import column_names
+from reweigh.training.inputs import check_weights
+from reweigh.training.targets import numbers
 
 
 def predict_lazily(model: Any, method: str, X: Any) -> da.Array:

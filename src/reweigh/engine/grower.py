@@ -7,15 +7,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from reweigh.engine import crew, growth, weights
-from reweigh.engine.columns import bin_columns
-from reweigh.engine.criteria import HAMMING, SQUARED
-from reweigh.engine.leaves import mark_leaves
-from reweigh.engine.room import new_pool, new_rows, new_sapling, new_search
-from reweigh.engine.sharding import Meetings
-from reweigh.engine.state import NONE, PROGRESS, Options, Sapling, Work
-from reweigh.engine.team import Team
-from reweigh.engine.threads import pool
+from reweigh.engine.data.binning import bin_columns
+from reweigh.engine.distributed.grower import Meetings
+from reweigh.engine.split import parallel
+from reweigh.engine.split.criteria import HAMMING, SQUARED
+from reweigh.engine.tree import growth, weights
+from reweigh.engine.tree.allocate import new_pool, new_rows, new_sapling, new_search
+from reweigh.engine.tree.leaves import mark_leaves
+from reweigh.engine.workspace import NONE, PROGRESS, Options, Sapling, Work
+from reweigh.runtime.collective import Team
+from reweigh.runtime.threads import pool
 
 _FIRST_ROOM = 255  # nodes
 _SUMS_WORTH_KEEPING = 1 << 17
@@ -147,7 +148,7 @@ class Grower:
                     self._enlarge()
                 self._call_helpers()
         except BaseException:
-            self._work.search.signals[crew.GROWING] = 0  # or the helpers would wait for ever
+            self._work.search.signals[parallel.GROWING] = 0  # or the helpers would wait for ever
             raise
         tree = self._work.tree
         used = slice(n_nodes)
@@ -181,7 +182,7 @@ class Grower:
     def _call_helpers(self) -> None:
         for share in self._other_shares:
             if share not in self._helpers or self._helpers[share].done():
-                self._helpers[share] = pool().submit(crew.assist, self._work, share)
+                self._helpers[share] = pool().submit(parallel.assist, self._work, share)
 
 
 def _coarseness(options: Options, X: Any, n_rounds: int) -> float:

@@ -14,15 +14,15 @@ from sklearn.utils._param_validation import (
 )
 from sklearn.utils.metadata_routing import UNUSED
 
-from reweigh.engine.predictor import Predictor
+from reweigh.engine.predict.predictor import Predictor
 from reweigh.estimators.base import BaseBoosting
-from reweigh.estimators.fitting import Fitted, Fitting
-from reweigh.estimators.progress import Monitor, Progress
-from reweigh.estimators.shard import Shard, ShardTable
-from reweigh.estimators.targets import Target
-from reweigh.estimators.training import TrainingTable
-from reweigh.estimators.tree_options import tree_params
 from reweigh.model.model import MAX_ROUNDS
+from reweigh.training.data import TrainingTable
+from reweigh.training.progress import Monitor, Progress
+from reweigh.training.session import Fitted, Fitting
+from reweigh.training.shard import Shard, ShardTable
+from reweigh.training.targets import Target
+from reweigh.training.tree_options import tree_params
 
 COUNT = Interval(Integral, 1, None, closed="left")
 _FRACTION = Interval(RealNotInt, 0, 1, closed="neither")

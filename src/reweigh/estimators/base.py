@@ -10,15 +10,15 @@ import numpy as np
 from sklearn.base import BaseEstimator, MetaEstimatorMixin
 from sklearn.utils import get_tags
 
-from reweigh.boosting.tally import staged_scores, weighted_median
-from reweigh.engine.predictor import Predictor
-from reweigh.estimators import saving
+from reweigh.boosting.aggregate import staged_scores, weighted_median
+from reweigh.engine.predict.predictor import Predictor
+from reweigh.estimators import persistence
 from reweigh.estimators.explaining import Explaining
-from reweigh.estimators.inputs import for_foreign_learner
-from reweigh.estimators.tree_options import tree_params
 from reweigh.explain.importances import normalised, split_importances
 from reweigh.model.document import Document
 from reweigh.model.forest import Forest
+from reweigh.training.inputs import for_foreign_learner
+from reweigh.training.tree_options import tree_params
 
 
 class BaseBoosting(Explaining, MetaEstimatorMixin, BaseEstimator):
@@ -37,7 +37,7 @@ class BaseBoosting(Explaining, MetaEstimatorMixin, BaseEstimator):
         path : str or path-like
         """
         self._check_fitted()
-        saving.save(self, path)
+        persistence.save(self, path)
 
     def contributions(self, X: Any) -> np.ndarray:
         """Divide each row's score among the columns, by exact Shapley values.

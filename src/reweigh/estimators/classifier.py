@@ -11,14 +11,14 @@ from reweigh.boosting.algorithms import ALGORITHMS
 from reweigh.boosting.rule import Problem, Rule
 from reweigh.boosting.rules.one_against_rest import binary_problems, side_by_side
 from reweigh.boosting.rules.robust import Robust, find_error_goal
-from reweigh.estimators import targets
 from reweigh.estimators.adaboost import BaseAdaBoost
-from reweigh.estimators.classifying import BaseClassifier
-from reweigh.estimators.fitting import Fitted, Fitting, Start
-from reweigh.estimators.history import with_history
-from reweigh.estimators.probabilities import with_probabilities
-from reweigh.estimators.progress import warn
+from reweigh.estimators.base_classifier import BaseClassifier
 from reweigh.model.model import Model
+from reweigh.training import targets
+from reweigh.training.calibrate import with_probabilities
+from reweigh.training.history import with_history
+from reweigh.training.progress import warn
+from reweigh.training.session import Fitted, Fitting, Start
 
 
 class AdaBoostClassifier(BaseClassifier, BaseAdaBoost):

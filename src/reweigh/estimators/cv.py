@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from reweigh.estimators.base_classifier import BaseClassifier
+from reweigh.estimators.base_regressor import BaseRegressor
 from reweigh.estimators.classifier import AdaBoostClassifier
-from reweigh.estimators.classifying import BaseClassifier
-from reweigh.estimators.regressing import BaseRegressor
 from reweigh.estimators.regressor import AdaBoostRegressor
 from reweigh.estimators.tuning.base import BaseCV
 

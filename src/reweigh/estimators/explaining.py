@@ -7,16 +7,15 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_scalar
 
-from reweigh.boosting.tally import by_round
-from reweigh.estimators.fitted import HoldsModel
-from reweigh.estimators.inputs import check_weights, class_weight_of, weigh_classes
-from reweigh.estimators.replaying import final_weights
-from reweigh.estimators.suspecting import held_out_verdicts, verdicts
-from reweigh.estimators.targets import Target
+from reweigh.boosting.aggregate import by_round
+from reweigh.estimators.diagnostics import final_weights, held_out_verdicts, verdicts
+from reweigh.estimators.persistence import HoldsModel
 from reweigh.explain.importances import gain_importances, order_of_use
 from reweigh.explain.margins import credibility, margins
 from reweigh.explain.scorecard import Scorecard, scorecard
 from reweigh.model.forest import Forest
+from reweigh.training.inputs import check_weights, class_weight_of, weigh_classes
+from reweigh.training.targets import Target
 
 
 class Explaining(HoldsModel):

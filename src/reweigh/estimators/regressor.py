@@ -6,17 +6,17 @@ from typing import Any, ClassVar
 from msgspec.structs import replace
 from sklearn.utils._param_validation import StrOptions
 
+from reweigh.boosting.aggregate import staged_scores
 from reweigh.boosting.calibration import SAMPLE_SIZE
+from reweigh.boosting.early_stopping import Losses
 from reweigh.boosting.rule import Problem
 from reweigh.boosting.rules.regression import LOSSES, R2, Residual
-from reweigh.boosting.stopping import Losses
-from reweigh.boosting.tally import staged_scores
-from reweigh.estimators import targets
 from reweigh.estimators.adaboost import BaseAdaBoost
-from reweigh.estimators.fitting import Fitted, Fitting, Start
-from reweigh.estimators.history import with_history
-from reweigh.estimators.progress import warn
-from reweigh.estimators.regressing import BaseRegressor
+from reweigh.estimators.base_regressor import BaseRegressor
+from reweigh.training import targets
+from reweigh.training.history import with_history
+from reweigh.training.progress import warn
+from reweigh.training.session import Fitted, Fitting, Start
 
 
 class AdaBoostRegressor(BaseRegressor, BaseAdaBoost):

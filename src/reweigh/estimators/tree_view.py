@@ -10,8 +10,8 @@ from scipy.sparse import csr_array
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from reweigh.boosting.algorithms import ALGORITHMS
-from reweigh.engine.state import TIE
-from reweigh.estimators.fitted import HoldsModel, predictor_of
+from reweigh.engine.workspace import TIE
+from reweigh.estimators.persistence import HoldsModel, predictor_of
 from reweigh.explain.importances import split_importances
 from reweigh.explain.wording import describe_tree
 from reweigh.model.forest import LEAF, Forest

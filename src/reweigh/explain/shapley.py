@@ -15,15 +15,15 @@ from typing import Any
 
 import numpy as np
 
-from reweigh.engine.bundle import Bundle
-from reweigh.engine.jit import inner, kernel
-from reweigh.engine.lanes import LANES, add_to, aligned_empty, load, repeat, store, where
-from reweigh.engine.matrix import Matrix
-from reweigh.engine.predictor import Predictor
-from reweigh.engine.program import Program
-from reweigh.engine.routing import any_goes_right, goes_right, load_block
-from reweigh.engine.threads import blocks, count_threads, thread_map
+from reweigh.engine.data.matrix import Matrix
+from reweigh.engine.predict.packed_forest import Program
+from reweigh.engine.predict.predictor import Predictor
+from reweigh.engine.predict.traversal import any_goes_right, goes_right, load_block
 from reweigh.model.forest import Forest
+from reweigh.runtime.jit import inner, kernel
+from reweigh.runtime.kernel_struct import Bundle
+from reweigh.runtime.simd import LANES, add_to, aligned_empty, load, repeat, store, where
+from reweigh.runtime.threads import blocks, count_threads, thread_map
 
 _STEPS_PER_TASK = 1 << 21
 

@@ -7,9 +7,9 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from reweigh.engine.predictor import Predictor
-from reweigh.engine.program import Program
-from reweigh.engine.state import TIE
+from reweigh.engine.predict.packed_forest import Program
+from reweigh.engine.predict.predictor import Predictor
+from reweigh.engine.workspace import TIE
 from reweigh.model.forest import Forest
 from reweigh.model.model import Model
 from reweigh.model.schema import Column

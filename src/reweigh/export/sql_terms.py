@@ -6,7 +6,7 @@ from fractions import Fraction
 from typing import Any, Literal
 
 from reweigh.export.plan import ExportError, Input
-from reweigh.tables.quantities import OFFSET_STEP
+from reweigh.tables.numeric import OFFSET_STEP
 from reweigh.tables.table import EXACT_INTEGERS
 
 Dialect = Literal["sqlite", "duckdb"]

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reweigh.engine.threads import blocks
 from reweigh.export.link import Target, Value
 from reweigh.export.plan import Plan
 from reweigh.export.sql_terms import number, token
 from reweigh.model.forest import LEAF
+from reweigh.runtime.threads import blocks
 
 _BALLOTS_AT_ONCE = 250  # each is a column, and SQLite allows few
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from reweigh.engine.lanes import aligned_empty
-from reweigh.engine.threads import blocks, thread_map
 from reweigh.hmm.passes import FLOOR, LANES, forward_backward
 from reweigh.hmm.sequences import Sequences
+from reweigh.runtime.simd import aligned_empty
+from reweigh.runtime.threads import blocks, thread_map
 
 _SPAN = 2048  # tokens whose forward probabilities are held at once
 _STEPS_PER_TASK = 100_000  # less work than this is not worth handing over

@@ -22,7 +22,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-from reweigh.engine.jit import inline, kernel
+from reweigh.runtime.jit import inline, kernel
 
 LANES = 32
 FLOOR = 1e-40

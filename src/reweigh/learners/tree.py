@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from reweigh.engine.data.matrix import Matrix
 from reweigh.engine.grower import Grower, GrownTree
-from reweigh.engine.leaves import route_unmarked
-from reweigh.engine.matrix import Matrix
-from reweigh.engine.predictor import Predictor
-from reweigh.engine.state import NODE, NONE, TIE, Options
-from reweigh.engine.team import Team
-from reweigh.learners.planting import Tree, listed_levels, to_forest
+from reweigh.engine.predict.predictor import Predictor
+from reweigh.engine.tree.leaves import route_unmarked
+from reweigh.engine.workspace import NODE, NONE, TIE, Options
 from reweigh.learners.protocol import Fit, Member, Step, Weights, draw_seed
+from reweigh.learners.to_forest import Tree, listed_levels, to_forest
 from reweigh.learners.weights import RowWeights, Sampler
+from reweigh.runtime.collective import Team
 
 
 class TreeLearner:

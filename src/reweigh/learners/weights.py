@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from reweigh.engine.team import ALONE, Team
-from reweigh.engine.weights import FLOOR
+from reweigh.engine.tree.weights import FLOOR
 from reweigh.learners.protocol import Fit, Learner
+from reweigh.runtime.collective import ALONE, Team
 
 Sampler = Callable[[np.ndarray, np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray | None]]
 """Takes targets, weights and a uniform number for each row; gives rows, and weights if any."""

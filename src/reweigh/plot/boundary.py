@@ -8,8 +8,8 @@ from matplotlib.colors import to_rgba_array
 from matplotlib.lines import Line2D
 from scipy.sparse import issparse
 
-from reweigh.estimators.targets import winners
 from reweigh.plot.canvas import axes, check_booster, class_colours, class_legend, drawable, literal
+from reweigh.training.targets import winners
 
 _PIXELS = 400  # along each side
 _MEAN_AREA, _LARGEST_AREA = 24, 600  # square points

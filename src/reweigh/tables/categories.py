@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from reweigh.engine.team import ALONE, Team
 from reweigh.model.schema import MAX_LEVELS, Level
+from reweigh.runtime.collective import ALONE, Team
 from reweigh.tables.cells import Cells
-from reweigh.tables.quantities import to_floats
+from reweigh.tables.numeric import to_floats
 
 FEWEST_ROWS, ENOUGH_ROWS = 2, 10
 MOST_REPEATS = 5

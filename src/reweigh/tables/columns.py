@@ -2,12 +2,11 @@
 
 import numpy as np
 
-from reweigh.engine.team import ALONE, Team
 from reweigh.model.schema import Column, Kind, Level
+from reweigh.runtime.collective import ALONE, Team
 from reweigh.tables.categories import learn_levels, to_codes
 from reweigh.tables.cells import TIME_KINDS, Cells
-from reweigh.tables.offsets import choose_offset
-from reweigh.tables.quantities import is_exact, parse_numbers, spells_number, to_floats
+from reweigh.tables.numeric import choose_offset, is_exact, parse_numbers, spells_number, to_floats
 
 MERGED = "has distinct values too close together for float64; no split can separate those"
 NUMBERS_AS_TEXT = (

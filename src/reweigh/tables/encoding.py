@@ -8,10 +8,9 @@ import numpy as np
 from reweigh.caller import warn_caller
 from reweigh.model.schema import Column, Schema
 from reweigh.tables.categories import count_repeats
-from reweigh.tables.checks import check_width
+from reweigh.tables.checks import check_width, select_categorical
 from reweigh.tables.columns import MERGED, encode_column, learn_column, looks_categorical
 from reweigh.tables.containers import open_table
-from reweigh.tables.selection import select_categorical
 from reweigh.tables.sparse import merged_columns, refuse_categories, with_float_data
 from reweigh.tables.table import FLOATS, Matrix, SparseTable, Table
 

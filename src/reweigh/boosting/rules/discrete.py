@@ -16,8 +16,8 @@ from reweigh.boosting.rule import (
     vote,
     voting_error,
 )
-from reweigh.engine.jit import kernel
 from reweigh.learners.protocol import Fit, Member
+from reweigh.runtime.jit import kernel
 
 _LARGEST_EXPONENT = math.log(sys.float_info.max)
 

@@ -7,12 +7,12 @@ from typing import cast
 import numpy as np
 
 from reweigh.boosting.rule import NEGLIGIBLE, Problem, Round, beat_chance, scaled
-from reweigh.engine.jit import relaxed_kernel
-from reweigh.engine.weights import FLOOR
+from reweigh.engine.tree.weights import FLOOR
 from reweigh.learners.protocol import Fit, Member
 from reweigh.learners.tree import TreeLearner
 from reweigh.learners.weights import normalised
 from reweigh.model.model import StopReason
+from reweigh.runtime.jit import relaxed_kernel
 
 
 class Hamming:

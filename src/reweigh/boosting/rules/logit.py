@@ -6,8 +6,8 @@ from functools import partial
 import numpy as np
 
 from reweigh.boosting.rule import NEGLIGIBLE, Problem, Round, at_chance, scaled
-from reweigh.engine.jit import kernel, relaxed_kernel
 from reweigh.learners.protocol import Member
+from reweigh.runtime.jit import kernel, relaxed_kernel
 
 _LARGEST_RESPONSE = 3.0
 _LEAST_RESIDUAL = 1e-200

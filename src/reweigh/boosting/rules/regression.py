@@ -7,10 +7,10 @@ from functools import partial
 import numpy as np
 
 from reweigh.boosting.rule import NEGLIGIBLE, Problem, Round, scaled
-from reweigh.engine.jit import kernel, relaxed_kernel
-from reweigh.engine.weights import FLOOR
+from reweigh.engine.tree.weights import FLOOR
 from reweigh.learners.protocol import Member
 from reweigh.learners.weights import normalised
+from reweigh.runtime.jit import kernel, relaxed_kernel
 
 LOSSES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "linear": lambda relative: relative,

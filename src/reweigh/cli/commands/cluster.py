@@ -39,7 +39,7 @@ from dask import delayed
 from distributed import Client
 
 from reweigh.dask.partitions import Partitions
-from reweigh.dask.watching import compute
+from reweigh.dask.supervisor import compute
 
 _SAMPLE_ROWS, _SAMPLE_CELLS = 100_000, 5_000_000
 _MOST_LINES = 10

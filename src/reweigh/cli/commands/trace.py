@@ -13,7 +13,7 @@ from reweigh.cli.training import ColumnChoice, TrainingSet, read_training_set
 from reweigh.cli.waiting import explain_compiling, stop_at_once
 
 if TYPE_CHECKING:
-    from reweigh.estimators.tracing import Draw, Stump, TracedRound
+    from reweigh.cli.tracing import Draw, Stump, TracedRound
 
 _MOST_ROWS, _MOST_COLUMNS = 200, 30
 _IMPURITIES = {"gini": "Gini", "entropy": "entropy", "error": "error"}
@@ -36,7 +36,7 @@ def run(
                 f"{data.source}: too large to follow by hand; trace takes up to {_MOST_ROWS} rows "
                 f"and {_MOST_COLUMNS} features, so shorten the file or choose --columns"
             )
-        from reweigh.estimators.tracing import trace
+        from reweigh.cli.tracing import trace
 
         random = None if seed is None else np.random.RandomState(seed)
         _show_rows("The table", data, np.arange(len(data.y)))

@@ -15,7 +15,7 @@ from reweigh.cli.report import pictures
 from reweigh.cli.scores import Scores
 from reweigh.cli.teams import team_table
 from reweigh.cli.training import TrainingSet
-from reweigh.estimators.suspecting import held_out_verdicts, verdicts
+from reweigh.estimators.diagnostics import held_out_verdicts, verdicts
 
 _MOST_SUSPECTS, _N_FOLDS = 20, 3
 _MOST_SCORED_COLUMNS = 30

@@ -8,18 +8,12 @@ from msgspec.structs import replace
 from sklearn.utils.metadata_routing import UNUSED
 
 from reweigh.boosting.rules.abstaining import Abstaining
-from reweigh.engine.predictor import Predictor
-from reweigh.estimators import targets
+from reweigh.engine.predict.predictor import Predictor
+from reweigh.estimators.base_classifier import BaseClassifier
 from reweigh.estimators.classifier import AdaBoostClassifier
-from reweigh.estimators.classifying import BaseClassifier
-from reweigh.estimators.fitting import Fitted, Fitting
-from reweigh.estimators.history import with_history
-from reweigh.estimators.inputs import check_weights, weigh_classes
-from reweigh.estimators.pools.reading import vote_column
 from reweigh.estimators.pools.table import PoolTable
 from reweigh.estimators.pools.team import TeamMember, read_team
-from reweigh.estimators.probabilities import with_probabilities
-from reweigh.estimators.progress import Monitor, Progress
+from reweigh.estimators.pools.votes import vote_column
 from reweigh.explain.importances import normalised
 from reweigh.learners.pool.trees import silences
 from reweigh.learners.protocol import Ensemble
@@ -27,6 +21,12 @@ from reweigh.model.document import Document
 from reweigh.model.forest import Forest
 from reweigh.model.model import Model
 from reweigh.tables import encode_labels
+from reweigh.training import targets
+from reweigh.training.calibrate import with_probabilities
+from reweigh.training.history import with_history
+from reweigh.training.inputs import check_weights, weigh_classes
+from reweigh.training.progress import Monitor, Progress
+from reweigh.training.session import Fitted, Fitting
 
 _FEWEST_REUSED_ROUNDS = 50
 _SHARED = (

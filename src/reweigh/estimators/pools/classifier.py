@@ -6,15 +6,15 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from reweigh.engine.threads import count_threads
-from reweigh.estimators.inputs import check_weights
 from reweigh.estimators.pools.base import BasePool
-from reweigh.estimators.pools.reading import encode_votes, learn_votes, named, open_pool
 from reweigh.estimators.pools.table import PoolTable
-from reweigh.estimators.progress import Monitor
+from reweigh.estimators.pools.votes import encode_votes, learn_votes, named, open_pool
 from reweigh.model.schema import Schema
+from reweigh.runtime.threads import count_threads
 from reweigh.tables.checks import check_names, check_width
 from reweigh.tables.table import Table
+from reweigh.training.inputs import check_weights
+from reweigh.training.progress import Monitor
 
 
 class PoolBoostClassifier(BasePool):

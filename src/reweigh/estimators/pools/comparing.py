@@ -6,10 +6,10 @@ Scores have the shape (sequences, classes, restarts).
 import numpy as np
 from scipy.stats import rankdata
 
-from reweigh.estimators.pools.verdicts import verdicts
-from reweigh.estimators.targets import winners
-from reweigh.learners.pool.cuts import Cuts
+from reweigh.estimators.pools.restart_votes import verdicts
+from reweigh.learners.pool.thresholds import Cuts
 from reweigh.model.restarts import Cut, Restarts
+from reweigh.training.targets import winners
 
 
 def best_restart(

@@ -10,22 +10,22 @@ import numpy as np
 from msgspec.structs import replace
 from sklearn.utils._param_validation import Interval
 
-from reweigh.engine.threads import count_threads
 from reweigh.estimators.adaboost import COUNT
-from reweigh.estimators.inputs import check_weights
-from reweigh.estimators.pools import verdicts
+from reweigh.estimators.pools import restart_votes
 from reweigh.estimators.pools.base import BasePool
 from reweigh.estimators.pools.comparing import best_restart, compare
 from reweigh.estimators.pools.restarts import per_symbol, train_restarts
 from reweigh.estimators.pools.table import PoolTable
-from reweigh.estimators.progress import Monitor
 from reweigh.hmm.baum_welch import Models
 from reweigh.hmm.sequences import Tokens
 from reweigh.model.document import Document
 from reweigh.model.forest import Forest
 from reweigh.model.restarts import Restarts, is_plain
+from reweigh.runtime.threads import count_threads
 from reweigh.tables import encode_labels
 from reweigh.tables.labels import find_classes
+from reweigh.training.inputs import check_weights
+from reweigh.training.progress import Monitor
 
 _AMOUNT = Interval(Real, 0, 1e100, closed="both")
 
@@ -178,10 +178,10 @@ class HMMBoostClassifier(BasePool):
         restarts = Restarts(alphabet, *shape, *(part.ravel().tolist() for part in trained[:2]))
 
         def read(X_val: Any) -> np.ndarray:
-            return verdicts.pool_matrix(self._score(X_val, restarts, _models_of(restarts)))
+            return restart_votes.pool_matrix(self._score(X_val, restarts, _models_of(restarts)))
 
-        schema = verdicts.pool_schema(target.classes, params["n_restarts"])
-        votes, content = verdicts.pool_votes(trained.scores), sequences.hashes()[:, None]
+        schema = restart_votes.pool_schema(target.classes, params["n_restarts"])
+        votes, content = restart_votes.pool_votes(trained.scores), sequences.hashes()[:, None]
         table = PoolTable(params, schema, votes, given, read, content)
         fitting = self._boost(
             params, table, target, (X_val, y_val), lambda done, n: tell(n_steps + done, n_steps + n)
@@ -231,7 +231,9 @@ class HMMBoostClassifier(BasePool):
 
     def _compare(self, scores: np.ndarray, labels: np.ndarray) -> dict[str, dict[str, float]]:
         """Give `compare` from `score_sequences` and class numbers."""
-        team = self._ensemble.scores(verdicts.pool_matrix(scores), self.n_jobs) + self._model.base
+        team = (
+            self._ensemble.scores(restart_votes.pool_matrix(scores), self.n_jobs) + self._model.base
+        )
         return compare(scores, team, self._restarts, labels)
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -292,8 +294,8 @@ class HMMBoostClassifier(BasePool):
 
     def _prepare(self, X: Any) -> np.ndarray:
         models, restarts, used = self._models, self._restarts, self._forest.used_columns
-        wanted = verdicts.models_behind(used, restarts.n_classes, restarts.n_restarts)
-        return verdicts.pool_matrix(self._score(X, restarts, models, wanted.ravel()))
+        wanted = restart_votes.models_behind(used, restarts.n_classes, restarts.n_restarts)
+        return restart_votes.pool_matrix(self._score(X, restarts, models, wanted.ravel()))
 
     def _score(
         self, X: Any, restarts: Restarts, models: Models, wanted: np.ndarray | slice = slice(None)
@@ -315,7 +317,7 @@ class HMMBoostClassifier(BasePool):
             raise ValueError("it lacks a hidden Markov model for each class")
         restarts.check()
         schema = read.model.schema
-        expected = verdicts.pool_schema(classes.to_array(), restarts.n_restarts)
+        expected = restart_votes.pool_schema(classes.to_array(), restarts.n_restarts)
         if (schema.n_columns, schema.special) != (expected.n_columns, expected.special):
             raise ValueError("its pool does not fit its hidden Markov models")
         self._restarts = restarts

@@ -14,10 +14,10 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from reweigh.boosting.sampling import DistinctRows
-from reweigh.engine.threads import count_threads
-from reweigh.estimators.inputs import count_rows
 from reweigh.hmm.baum_welch import Models, expect, log_likelihoods, train
 from reweigh.hmm.sequences import Sequences
+from reweigh.runtime.threads import count_threads
+from reweigh.training.inputs import count_rows
 
 _N_FOLDS = 3
 _CLEAR_LEAD = 10  # times the optimism

@@ -7,13 +7,13 @@ from typing import Any, cast
 
 import numpy as np
 
-from reweigh.engine.hashing import hash_rows
-from reweigh.engine.threads import count_threads
-from reweigh.estimators.training import TrainingTable
+from reweigh.engine.data.hashing import hash_rows
 from reweigh.learners.pool.learner import PoolLearner
 from reweigh.learners.pool.votes import Votes
 from reweigh.learners.protocol import Learner
 from reweigh.model.schema import Schema
+from reweigh.runtime.threads import count_threads
+from reweigh.training.data import TrainingTable
 
 
 class PoolTable(TrainingTable):

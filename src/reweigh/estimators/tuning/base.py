@@ -14,10 +14,10 @@ from sklearn.utils.metadata_routing import UNUSED
 
 from reweigh.estimators.adaboost import BaseAdaBoost
 from reweigh.estimators.base import BaseBoosting
-from reweigh.estimators.progress import Monitor
 from reweigh.estimators.tuning.candidates import SEARCHED
 from reweigh.estimators.tuning.search import Choice, Search
 from reweigh.learners.protocol import draw_seed
+from reweigh.training.progress import Monitor
 
 _NOT_PASSED_ON = {"max_estimators", "cv", "scoring", "verbose", *SEARCHED}
 

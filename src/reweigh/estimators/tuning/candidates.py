@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from reweigh.boosting.algorithms import ALGORITHMS
-from reweigh.estimators.targets import Target
+from reweigh.training.targets import Target
 
 SEARCHED = (
     "algorithm",

@@ -8,8 +8,8 @@ from sklearn.model_selection import GroupKFold, check_cv
 
 from reweigh.boosting.calibration import MANY_REPEATS
 from reweigh.boosting.sampling import DistinctRows
-from reweigh.estimators.targets import Target
-from reweigh.estimators.training import TrainingTable
+from reweigh.training.data import TrainingTable
+from reweigh.training.targets import Target
 
 _N_PARTS = 5
 _ENOUGH_HELD_OUT = 1200  # rows, over all the folds

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from operator import attrgetter, methodcaller
 from typing import Any
 
-from reweigh.engine.threads import thread_map
-from reweigh.estimators.tuning.judging import Judge, Point
+from reweigh.estimators.tuning.scoring import Judge, Point
 from reweigh.estimators.tuning.trial import Trial
+from reweigh.runtime.threads import thread_map
 
 _POINTS_PER_DOUBLING = 8
 _CUTS = (64, 128, 256)  # rounds after which the less promising half leaves

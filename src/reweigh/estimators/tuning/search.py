@@ -5,18 +5,18 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import clone, is_regressor
 
-from reweigh.engine.threads import count_threads
-from reweigh.estimators import targets
-from reweigh.estimators.inputs import class_weight_of, weigh_classes
-from reweigh.estimators.progress import Monitor
-from reweigh.estimators.targets import Target
-from reweigh.estimators.training import TrainingTable
-from reweigh.estimators.tree_options import tree_params
 from reweigh.estimators.tuning.candidates import Options, complete, given_options
 from reweigh.estimators.tuning.folds import split_rows
-from reweigh.estimators.tuning.judging import Judge, Point, ScorerJudge
 from reweigh.estimators.tuning.race import Candidate, checkpoints, race
+from reweigh.estimators.tuning.scoring import Judge, Point, ScorerJudge
 from reweigh.estimators.tuning.trial import Fold, Trial
+from reweigh.runtime.threads import count_threads
+from reweigh.training import targets
+from reweigh.training.data import TrainingTable
+from reweigh.training.inputs import class_weight_of, weigh_classes
+from reweigh.training.progress import Monitor
+from reweigh.training.targets import Target
+from reweigh.training.tree_options import tree_params
 
 _UNTUNED_ROUNDS = 50  # where there are too few rows to hold any out
 

@@ -4,11 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from reweigh.boosting.tally import new_tally
-from reweigh.estimators.fitting import Fitting
-from reweigh.estimators.progress import Progress
-from reweigh.estimators.targets import Target
-from reweigh.estimators.training import TrainingTable
+from reweigh.boosting.aggregate import new_tally
+from reweigh.training.data import TrainingTable
+from reweigh.training.progress import Progress
+from reweigh.training.session import Fitting
+from reweigh.training.targets import Target
 
 
 class Fold(NamedTuple):

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from reweigh.engine.predictor import Predictor
-from reweigh.learners.pool.cuts import Cuts
-from reweigh.learners.pool.tally import Marks, Tally
+from reweigh.engine.predict.predictor import Predictor
+from reweigh.learners.pool.thresholds import Cuts
 from reweigh.learners.pool.trees import Chosen, to_forest
+from reweigh.learners.pool.vote_sums import Marks, Tally
 from reweigh.learners.pool.votes import ABSTAIN, Voter, Votes
 from reweigh.learners.protocol import Fit, Member, Step
 from reweigh.learners.weights import normalised

@@ -1,0 +1,122 @@
+"""On a worker: the task that runs the fit on one shard."""
+
+import pickle
+import traceback
+from contextlib import ExitStack
+from contextvars import copy_context
+from typing import Any, NamedTuple
+
+from distributed import Worker, get_worker, secede
+from sklearn.base import is_regressor
+
+from reweigh.dask import loading
+from reweigh.dask import progress as news
+from reweigh.dask.allocator import reusing_memory
+from reweigh.dask.allreduce import ClusterTeam, Interrupted, join
+from reweigh.dask.loading import Piece
+from reweigh.runtime.threads import count_threads
+from reweigh.tables.distributed import learn_shared_schema
+from reweigh.training.progress import relay, warn
+from reweigh.training.session import Fitted
+from reweigh.training.shard import Shard
+
+
+class Job(NamedTuple):
+    """What every worker of an attempt is told.
+
+    Attributes
+    ----------
+    estimator : estimator
+        Plain and unfitted, unless `warm_start` is to continue it.
+    addresses : list of str
+        The workers, by rank.
+    validates : bool
+        Whether there is a validation set, of which a worker may have no rows.
+    checkpoint : bytes or None
+    """
+
+    estimator: Any
+    addresses: list[str]
+    validates: bool
+    checkpoint: bytes | None
+
+
+class Outcome(NamedTuple):
+    """How a worker's task ended. Only the first worker gives its news and its model."""
+
+    is_complete: bool
+    news: news.News
+    fitted: bytes | None
+    traffic: dict[str, float]
+
+
+def prepare(dask_worker: Worker) -> None:
+    """Let a worker take calls about fits."""
+    dask_worker.handlers.update(reweigh_join=join, reweigh_news=news.answer)
+
+
+def fit_shard(
+    name: str, rank: int, orders: bytes, training: list[Piece], validation: list[Piece]
+) -> Outcome:
+    """Fit on some rows, in step with the other workers."""
+    secede()  # or two fits could each hold a thread that the other waits for
+    job, desk, fitted = pickle.loads(orders), news.Desk(), None
+    team = ClusterTeam(get_worker(), name, job.addresses, rank)
+    try:
+        with ExitStack() as stack:
+            stack.callback(team.close)
+            team.open()
+            team.sum(0)  # so that the desk opens when every worker has begun
+            if rank == 0:
+                stack.enter_context(desk.open(name))
+            fitted = copy_context().run(_fit, job, team, desk, training, validation)
+    except Interrupted:
+        pass
+    except Exception as error:
+        # Dask keeps the error, whose frames would keep the rows.
+        traceback.clear_frames(error.__traceback__)
+        for piece in training + validation:
+            piece.X = piece.y = piece.weight = None
+        raise
+    packed = news.pack(fitted) if fitted and rank == 0 else None
+    return Outcome(fitted is not None, desk.take(), packed, team.traffic())
+
+
+def _fit(
+    job: Job, team: ClusterTeam, desk: news.Desk, training: list[Piece], validation: list[Piece]
+) -> Fitted:
+    def monitor(done: int, total: int) -> None:
+        team.end_round()
+        if team.rank == 0:
+            desk.events.append((done, total))
+
+    relay.set(desk.events.append if team.rank == 0 else _ignore)
+    estimator = job.estimator
+    if estimator.n_jobs is None:
+        estimator.n_jobs = min(get_worker().state.nthreads, count_threads(-1))
+    params = estimator._check_params()
+    earlier = estimator._earlier(params)
+    weight = loading.take_weights(training, team)
+    if earlier:
+        schema = earlier.model.schema
+    else:
+        categorical = params["categorical_features"]
+        schema, concerns = learn_shared_schema([p.X for p in training], categorical, weight, team)
+        for concern in concerns:
+            warn(concern)
+    X = loading.take_matrix(training, schema, "X")
+    multilabel = params["algorithm"].lower() == "mh"
+    outline = loading.learn_target(training, is_regressor(estimator), multilabel, team)
+    target, held = loading.take_target(training, outline), None
+    if job.validates:
+        X_val = loading.take_matrix(validation, schema, "X_val")
+        held = X_val, loading.take_target(validation, outline)
+    resumed = news.unpack(job.checkpoint) if job.checkpoint else None
+    offer = desk.offer if team.rank == 0 else _ignore
+    shard = Shard(team, schema, X, target, weight, held, resumed, offer)
+    with reusing_memory():
+        return estimator._fit_shard(params, shard, monitor, earlier)
+
+
+def _ignore(_: object) -> None:
+    pass

@@ -1,0 +1,1 @@
+"""The input matrix, and its sorted and binned columns."""

@@ -1,0 +1,277 @@
+"""Columns sorted once and cut into bins that never divide equal values."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cache, lru_cache
+from threading import get_ident
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from reweigh.engine.data.matrix import Matrix, lower_bound, prefetch_cell, stored
+from reweigh.engine.data.sorting import sort_lines, sort_values
+from reweigh.runtime.intrinsics import AHEAD
+from reweigh.runtime.jit import inner, kernel
+from reweigh.runtime.kernel_struct import Bundle
+from reweigh.runtime.threads import blocks, thread_map
+
+_MOST_BINS = 20_000  # keeps a bin's number within its column in 16 bits
+_MOST_POSITIONS = 2**32 - 1  # they are kept in 32 bits
+_CELLS_PER_TASK = 1 << 16
+
+
+@dataclass(frozen=True, eq=False)
+class Columns(Bundle):
+    """The training matrix, binned. Bins are numbered across all columns.
+
+    A column's bins ascend by value; if it has missing values they fill one last bin. A sparse
+    column has one bin for all its zeros, whose rows are not listed.
+    """
+
+    matrix: Matrix
+    categorical: np.ndarray  # (columns,) bool; such a column has a bin for each level
+    first_bin: np.ndarray  # (columns + 1,)
+    zero_bin: np.ndarray  # (columns,) sparse only
+    order: np.ndarray  # uint32 rows, by column and then by value
+    bin_start: np.ndarray  # (bins + 1,) where each bin's rows begin in `order`
+    bin_top: np.ndarray  # (bins,) greatest value; NaN for missing values
+    bin_mixed: np.ndarray  # (bins,) whether it holds more than one value
+    bin_opens: np.ndarray  # (bins,) whether it is its column's first
+    bin_column: np.ndarray  # (bins,)
+    has_missing: np.ndarray  # (columns,)
+    column_codes: np.ndarray  # (columns, rows) uint16 bin within the column; dense only
+    row_codes: np.ndarray  # (rows, columns) uint16: the last 16 bits of the bin's number
+    entry_bin: np.ndarray  # (entries,) uint32; sparse only
+
+
+class Cuts(NamedTuple):
+    """Where sorted columns are cut. All but the first array have an item for each bin."""
+
+    n_bins: np.ndarray  # of each column
+    sizes: np.ndarray  # rows listed
+    low: np.ndarray
+    top: np.ndarray
+
+
+class Sorted(NamedTuple):
+    """A matrix whose columns are sorted and cut, but whose cells do not yet know their bins."""
+
+    matrix: Matrix
+    order: np.ndarray  # as in `Columns`
+    entries: np.ndarray  # of a sparse matrix, in that order
+    cuts: Cuts
+
+
+def bin_columns(X: Any, categorical: np.ndarray, n_threads: int, coarseness: float) -> Columns:
+    """Sort and bin a 2-D float array or a canonical CSR matrix.
+
+    A bin that is r rows from the nearer end of its column holds about `coarseness * sqrt(r)`
+    rows, which makes its bound equally tight everywhere. That sets only the speed.
+    """
+    return code_cells(sort_columns(X, categorical, coarseness, n_threads), categorical, n_threads)
+
+
+def sort_columns(X: Any, categorical: np.ndarray, coarseness: float, n_threads: int) -> Sorted:
+    """Sort each column, and cut it."""
+    if max(X.shape[0], getattr(X, "nnz", 0)) > _MOST_POSITIONS:
+        raise ValueError(
+            f"One process can fit at most {_MOST_POSITIONS:,} rows, or stored values of a sparse "
+            "matrix. Spread them over workers with reweigh.dask."
+        )
+    coarseness = max(coarseness, math.pi * math.sqrt(X.shape[0]) / _MOST_BINS)
+    if isinstance(X, np.ndarray):
+        return _sort_dense(X, categorical, coarseness, n_threads)
+    if not X.data.all():
+        X = X.copy()
+        X.eliminate_zeros()
+    return _sort_sparse(X, categorical, coarseness)
+
+
+def code_cells(table: Sorted, categorical: np.ndarray, n_threads: int) -> Columns:
+    """Give each cell the number of its bin."""
+    matrix, order, entries, cuts = table
+    columns = outline(cuts, categorical)
+    first_bin, bin_start = columns.first_bin, columns.bin_start
+    if matrix.sparse:
+        entry_bin = np.empty(len(entries), np.uint32)
+        entry_bin[entries] = np.repeat(np.arange(len(cuts.sizes), dtype=np.uint32), cuts.sizes)
+        zero_bin = np.flatnonzero(cuts.top == 0)
+        return replace(columns, matrix=matrix, order=order, zero_bin=zero_bin, entry_bin=entry_bin)
+    codes = np.empty((matrix.n_columns, matrix.n_rows), np.uint16)
+    thread_map(
+        lambda part: _write_codes(order, first_bin, bin_start, part.start, part.stop, codes),
+        blocks(matrix.n_columns, 1 + 4 * _CELLS_PER_TASK // matrix.n_rows),
+        n_threads,
+    )
+    row_codes = np.empty(codes.shape[::-1], np.uint16)
+    thread_map(
+        lambda rows: _transpose(codes, first_bin, rows.start, rows.stop, row_codes),
+        blocks(matrix.n_rows, 1 + 16 * _CELLS_PER_TASK // matrix.n_columns),
+        n_threads,
+    )
+    return replace(columns, matrix=matrix, order=order, column_codes=codes, row_codes=row_codes)
+
+
+def outline(cuts: Cuts, categorical: np.ndarray) -> Columns:
+    """Describe bins without their rows."""
+    first_bin = np.concatenate([[0], cuts.n_bins.cumsum()])
+    opens = np.zeros(len(cuts.top), np.uint8)
+    opens[first_bin[:-1]] = 1
+    return Columns(
+        matrix=_no_rows(len(categorical)),
+        categorical=categorical,
+        first_bin=first_bin,
+        zero_bin=np.empty(0, np.int64),
+        order=np.empty(0, np.uint32),
+        bin_start=np.concatenate([[0], cuts.sizes.cumsum()]),
+        bin_top=cuts.top,
+        bin_mixed=cuts.low < cuts.top,
+        bin_opens=opens,
+        bin_column=np.repeat(np.arange(len(categorical), dtype=np.int32), cuts.n_bins),
+        has_missing=np.isnan(cuts.top[first_bin[1:] - 1]),
+        column_codes=np.empty((0, 0), np.uint16),
+        row_codes=np.empty((0, 0), np.uint16),
+        entry_bin=np.empty(0, np.uint32),
+    )
+
+
+@lru_cache(1)
+def _no_rows(n_columns: int) -> Matrix:
+    return Matrix.of(np.empty((0, n_columns)))
+
+
+def _sort_dense(
+    X: np.ndarray, categorical: np.ndarray, coarseness: float, n_threads: int
+) -> Sorted:
+    n_rows, n_columns = X.shape
+    order = np.empty((n_columns, n_rows), np.uint32)
+    matrix, group_size = Matrix.of(X), min(n_columns, 1 + _CELLS_PER_TASK // n_rows)
+
+    @cache  # fresh memory for each group would cost as much as sorting it
+    def room(thread: int) -> np.ndarray:
+        return np.empty((2, group_size, n_rows))
+
+    def sort_group(group: slice) -> Cuts:
+        values, ascending = room(get_ident())[:, : group.stop - group.start]
+        _copy_columns(matrix, group.start, values)
+        sort_lines(values, order[group], ascending)
+        starts = np.arange(len(ascending) + 1) * n_rows
+        return _cut(ascending.ravel(), starts, n_rows, False, categorical[group], coarseness)
+
+    groups = thread_map(sort_group, blocks(n_columns, group_size), n_threads)
+    cuts = Cuts(*map(np.concatenate, zip(*groups, strict=True)))
+    return Sorted(matrix, order.ravel(), np.empty(0, np.uint32), cuts)
+
+
+def _sort_sparse(X: Any, categorical: np.ndarray, coarseness: float) -> Sorted:
+    from scipy.sparse import csr_array
+
+    n_rows, n_columns = X.shape
+    by_value, _ = sort_values(X.data)
+    # Converting to CSC is a stable counting sort by column.
+    one_per_row = np.arange(X.nnz + 1)
+    by_column = csr_array((by_value, X.indices[by_value], one_per_row), (X.nnz, n_columns)).tocsc()
+    entries, starts = by_column.data, by_column.indptr.astype(np.int64)
+    cuts = _cut(X.data[entries].astype(np.float64), starts, n_rows, True, categorical, coarseness)
+    entry_row = np.repeat(np.arange(n_rows, dtype=np.uint32), np.diff(X.indptr))
+    return Sorted(Matrix.of(X), entry_row[entries], entries, cuts)
+
+
+def _cut(
+    ascending: np.ndarray,
+    starts: np.ndarray,
+    n_rows: int,
+    sparse: bool,
+    categorical: np.ndarray,
+    coarseness: float,
+) -> Cuts:
+    n_bins = np.empty(len(categorical), np.int64)
+    room = np.minimum(np.diff(starts) + 1, 1 << 16).sum()
+    parts = np.empty(room, np.int64), np.empty(room), np.empty(room)
+    _cut_columns(ascending, starts, n_rows, sparse, categorical, coarseness, n_bins, *parts)
+    return Cuts(n_bins, *(part[: n_bins.sum()].copy() for part in parts))
+
+
+@kernel
+def _copy_columns(matrix: Matrix, first: int, out: np.ndarray) -> None:
+    for line in range(len(out)):
+        for row in range(matrix.n_rows):
+            prefetch_cell(matrix, row + 2 * AHEAD, first + line)
+            out[line, row] = stored(matrix, row, first + line)
+
+
+@kernel
+def _cut_columns(
+    ascending: np.ndarray,
+    starts: np.ndarray,
+    n_rows: int,
+    sparse: bool,
+    categorical: np.ndarray,
+    coarseness: float,
+    n_bins: np.ndarray,
+    sizes: np.ndarray,
+    low: np.ndarray,
+    top: np.ndarray,
+) -> None:
+    b = 0
+    for column in range(len(n_bins)):
+        first, at, stop = b, starts[column], starts[column + 1]
+        present = stop
+        while present > at and np.isnan(ascending[present - 1]):
+            present -= 1
+        distinct = 1
+        for i in range(at + 1, present):
+            distinct += ascending[i] != ascending[i - 1]
+        few_values = categorical[column] or distinct * coarseness <= math.sqrt(present - at)
+        zero = lower_bound(ascending, at, present, 0.0) if sparse else -1
+        while at < stop or at == zero:
+            if at == zero:
+                sizes[b], low[b], top[b], zero = 0, 0.0, 0.0, -1
+            elif at == present:
+                sizes[b], low[b], top[b], at = stop - at, np.nan, np.nan, stop
+            else:
+                rank = at - starts[column] if at < zero or not sparse else stop - at
+                size = coarseness * math.sqrt(rank * (1.0 - rank / n_rows))
+                limit = zero if at < zero else present
+                end = _end_of_bin(ascending, at, at + 1 + (0 if few_values else int(size)), limit)
+                sizes[b], low[b], top[b], at = end - at, ascending[at], ascending[end - 1], end
+            b += 1
+        n_bins[column] = b - first
+
+
+@inner
+def _end_of_bin(ascending: np.ndarray, start: int, wanted: int, limit: int) -> int:
+    """Move the wanted end of a bin off a run of equal values; a long run gets its own bin."""
+    if wanted >= limit:
+        return limit
+    if ascending[wanted] != ascending[start]:
+        return lower_bound(ascending, start, wanted, ascending[wanted])
+    while wanted < limit and ascending[wanted] == ascending[start]:
+        wanted += 1
+    return wanted
+
+
+@kernel
+def _write_codes(
+    order: np.ndarray,
+    first_bin: np.ndarray,
+    bin_start: np.ndarray,
+    start: int,
+    stop: int,
+    codes: np.ndarray,
+) -> None:
+    for column in range(start, stop):
+        for b in range(first_bin[column], first_bin[column + 1]):
+            for row in order[bin_start[b] : bin_start[b + 1]]:
+                codes[column, row] = b - first_bin[column]
+
+
+@kernel
+def _transpose(
+    source: np.ndarray, first_bin: np.ndarray, start: int, stop: int, out: np.ndarray
+) -> None:
+    for tile in range(start, stop, 128):
+        for column in range(len(source)):
+            first = first_bin[column]
+            for row in range(tile, min(tile + 128, stop)):
+                out[row, column] = first + source[column, row]

@@ -1,0 +1,1 @@
+"""Growing one tree on the rows of several shards."""

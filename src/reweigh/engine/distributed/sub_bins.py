@@ -1,0 +1,159 @@
+"""Cutting a node's bins into parts, whose sums the shards can add up."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from reweigh.engine.data.matrix import prefetch_cell, value_at
+from reweigh.engine.distributed.global_bins import first_above
+from reweigh.engine.workspace import Work, amount, holds
+from reweigh.runtime.intrinsics import AHEAD, bits_of, prefetch
+from reweigh.runtime.jit import inline, kernel, signed, unsigned
+from reweigh.runtime.threads import blocks, thread_map
+
+# The lines of `Bins.integers`: which of the columns' own bins it lies in, its place there, at
+# least the number of the node's rows in it, and then a line for each channel.
+HOME, PLACE, SIZE, SUMS = range(4)
+WHOLE = -(2**63)  # the place of a bin that fills its home; a part's is its first float's ordinal
+LOW, TOP = range(2)  # the lines of `Bins.ends`
+
+
+class Bins(NamedTuple):
+    """Ranges of values, by column and ascending, with what a node's rows in each add up to."""
+
+    integers: np.ndarray  # (SUMS + channels, bins)
+    ends: np.ndarray  # (2, bins) the least and the greatest value
+
+    @classmethod
+    def join(cls, *lists: "Bins") -> "Bins":
+        """Lay bins end to end."""
+        return cls(*(np.concatenate(arrays, axis=1) for arrays in zip(*lists, strict=True)))
+
+    @classmethod
+    def empty(cls, n_channels: int, room: int) -> "Bins":
+        """Make room for bins."""
+        return cls(np.empty((SUMS + n_channels, room), np.int64), np.empty((2, room)))
+
+    def first(self, count: int) -> "Bins":
+        """Copy the first bins."""
+        return Bins(self.integers[:, :count].copy(), self.ends[:, :count].copy())
+
+
+def cut(work: Work, node: int, bins: Bins, n_parts: int, n_threads: int) -> Bins:
+    """Sum this shard's rows of a node in up to `n_parts` parts of each bin.
+
+    A bin with no more rows than that is cut into its values. Parts without rows are left out.
+    """
+
+    def cut_some(some: slice) -> Bins:
+        parts = Bins.empty(len(work.rows.total), (some.stop - some.start) * n_parts)
+        return parts.first(_cut(work, node, *bins, some.start, some.stop, n_parts, *parts))
+
+    n_bins = bins.ends.shape[1]
+    return Bins.join(*thread_map(cut_some, blocks(n_bins, -(-n_bins // n_threads)), n_threads))
+
+
+def add(first: Bins, second: Bins) -> Bins:
+    """Merge two lists in their order. Bins with the same home and place become one."""
+    both = Bins.join(first, second)
+    merged = Bins.empty(len(both.integers) - SUMS, both.ends.shape[1])
+    return merged.first(_add(*both, first.ends.shape[1], *merged))
+
+
+@kernel
+def _cut(
+    work: Work,
+    node: int,
+    integers: np.ndarray,
+    ends: np.ndarray,
+    first: int,
+    last: int,
+    n_parts: int,
+    out: np.ndarray,
+    out_ends: np.ndarray,
+) -> int:
+    columns, rows, part = work.columns, work.rows, -1
+    matrix, order = columns.matrix, columns.order
+    for b in range(first, last):
+        home, low, top = integers[HOME, b], ends[LOW, b], ends[TOP, b]
+        column = columns.bin_column[home]
+        start, stop = columns.bin_start[home], columns.bin_start[home + 1]
+        if integers[PLACE, b] != WHOLE:
+            below = np.nextafter(low, -np.inf)
+            start = first_above(matrix, order, start, stop, column, below) if below < low else start
+            stop = first_above(matrix, order, start, stop, column, top)
+        width = unsigned(1)
+        if integers[SIZE, b] > n_parts:
+            width += _floats_between(low, top) // unsigned(n_parts)
+        begins, started = unsigned(0), False
+        for at in range(start, stop):
+            _prefetch_ahead(work, node, column, at, stop)
+            row = order[at]
+            if not holds(work, node, row):
+                continue
+            value = value_at(matrix, row, column)
+            offset = _floats_between(low, value)
+            if not started or offset - begins >= width:
+                part, begins, started = part + 1, offset - offset % width, True
+                for line in range(len(out)):
+                    out[line, part] = 0
+                out[HOME, part], out[PLACE, part] = home, _ordinal(low) + signed(begins)
+                out_ends[LOW, part] = value
+            out_ends[TOP, part] = value
+            out[SIZE, part] += 1
+            out[SUMS + rows.label[row], part] += amount(rows.weight[row])
+            for e in range(rows.extra.shape[1]):
+                out[SUMS + rows.n_classes + e, part] += rows.extra[row, e]
+    return part + 1
+
+
+@inline
+def _prefetch_ahead(work: Work, node: int, column: int, at: int, stop: int) -> None:
+    rows, order = work.rows, work.columns.order
+    prefetch(rows.tag, order[min(at + 2 * AHEAD, stop - 1)])
+    soon = order[min(at + AHEAD, stop - 1)]
+    soon = soon if holds(work, node, soon) else order[at]
+    prefetch_cell(work.columns.matrix, soon, column)
+    prefetch(rows.weight, soon)
+    prefetch(rows.label, soon)
+
+
+@kernel
+def _add(
+    integers: np.ndarray, ends: np.ndarray, middle: int, out: np.ndarray, out_ends: np.ndarray
+) -> int:
+    """Merge the bins before `middle` with those after, and count the result."""
+    i, j, at, n_bins = 0, middle, -1, ends.shape[1]
+    for _ in range(n_bins):
+        takes_second = i == middle or (j < n_bins and _precedes(integers, j, integers, i))
+        b = j if takes_second else i
+        i, j = i + (not takes_second), j + takes_second
+        if at < 0 or _precedes(out, at, integers, b):
+            at += 1
+            for line in range(len(out)):
+                out[line, at] = integers[line, b]
+            out_ends[LOW, at], out_ends[TOP, at] = ends[LOW, b], ends[TOP, b]
+        else:
+            for line in range(SIZE, len(out)):
+                out[line, at] += integers[line, b]
+            out_ends[LOW, at] = min(out_ends[LOW, at], ends[LOW, b])
+            out_ends[TOP, at] = max(out_ends[TOP, at], ends[TOP, b])
+    return at + 1
+
+
+@inline
+def _precedes(one: np.ndarray, i: int, other: np.ndarray, j: int) -> bool:
+    if one[HOME, i] != other[HOME, j]:
+        return one[HOME, i] < other[HOME, j]
+    return one[PLACE, i] < other[PLACE, j]
+
+
+@inline
+def _floats_between(low: float, high: float) -> int:
+    """Count the steps from one float64 to another. Parts of equal steps reach any value quickly."""
+    return unsigned(_ordinal(high)) - unsigned(_ordinal(low))
+
+
+@inline
+def _ordinal(value: float) -> int:
+    return bits_of(abs(value)) if value > 0 else -bits_of(abs(value))

@@ -1,0 +1,143 @@
+"""Prediction from a forest."""
+
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from reweigh.engine.data.matrix import Matrix
+from reweigh.engine.predict.median import Ranking
+from reweigh.engine.predict.packed_forest import Descent, Program
+from reweigh.engine.predict.traversal import find_leaves, score_rows
+from reweigh.model.forest import Forest
+from reweigh.runtime.simd import LANES, aligned_empty, count_blocks
+from reweigh.runtime.threads import blocks, count_threads, thread_map
+
+_STEPS_PER_TASK = 1 << 21
+_LEAVES_AT_ONCE = 1 << 22
+_CACHE = 1 << 19  # bytes that stay close to a core
+_MOST_BLOCKS = 48
+
+
+class Predictor:
+    """Scores rows. Stumps are merged, so their cost follows the distinct splits.
+
+    Leaf values are rounded to about 1e-16 of their greatest possible sum. Sums of them are
+    then exact, so every order of addition (merged, staged, by row or batch) gives the same bits.
+
+    Parameters
+    ----------
+    forest : Forest
+    n_outputs : int
+    summed : bool
+        False leaves the values as they are, for trees that are not added up.
+
+    Attributes
+    ----------
+    forest : Forest
+    program : Program
+    reach : ndarray of shape (n_trees,)
+        The largest step that each tree can make.
+    """
+
+    def __init__(self, forest: Forest, n_outputs: int, summed: bool = True) -> None:
+        self.forest = forest
+        reach = forest.per_tree(np.maximum, np.abs(forest.value).max(axis=1))
+        grid = 2.0 ** max(np.frexp(reach.sum())[1] - 51, -1000)
+        self.reach = np.rint(reach / grid) * grid
+        value = np.rint(forest.value / grid) * grid if summed else forest.value
+        self.program = Program.of(forest, value, n_outputs)
+
+    @cached_property
+    def descent(self) -> Descent:
+        """How rows get down the trees."""
+        return Descent.of(self.forest, self.program)
+
+    def scores(self, X: Any, n_jobs: int | None = 1) -> np.ndarray:
+        """Sum all the trees, to shape (n_rows, n_outputs)."""
+        program, matrix = self.program, Matrix.of(X)
+        descent = self.descent if len(program.unfolded) else None
+        out = np.empty((X.shape[0], len(program.constant)))
+
+        def run(rows: slice) -> None:
+            tiles, spare = self._tiles(rows), np.empty(LANES)
+            score_rows(program, descent, matrix, rows.start, tiles, spare, out[rows])
+
+        self._share(run, len(out), len(program.steps) // 8 + 4 * len(program.unfolded), n_jobs)
+        return out
+
+    def medians(self, X: Any, alphas: np.ndarray, n_jobs: int | None = 1) -> np.ndarray:
+        """Give each row's lower weighted median of the first `len(alphas)` trees."""
+        ranking, matrix, out = self._ranking, Matrix.of(X), np.empty(X.shape[0])
+
+        def run(rows: slice) -> None:
+            leaves = self._find_leaves(matrix, rows, np.arange(len(alphas)))
+            out[rows] = ranking.medians(leaves, alphas)[: rows.stop - rows.start]
+
+        self._share(run, len(out), 8 * len(alphas), n_jobs)
+        return out
+
+    def staged_medians(
+        self, X: Any, alphas: np.ndarray, n_jobs: int | None = 1
+    ) -> Iterator[np.ndarray]:
+        """Yield `medians` after each tree."""
+        ranking, matrix = self._ranking, Matrix.of(X)
+        ranks = np.empty((len(alphas), X.shape[0]), np.uint32)
+
+        def run(rows: slice) -> None:
+            leaves = self._find_leaves(matrix, rows, np.arange(len(alphas)))
+            ranks[:, rows] = ranking.staged_ranks(leaves, alphas, rows.stop - rows.start)
+
+        self._share(run, X.shape[0], 32 * len(alphas), n_jobs)
+        return map(ranking.values.take, ranks)
+
+    def leaves(self, X: Any, n_jobs: int | None = 1) -> Iterator[np.ndarray]:
+        """Yield, tree by tree, the node of the forest that each row reaches."""
+        matrix = Matrix.of(X)
+        for part in blocks(len(self.reach), 1 + _LEAVES_AT_ONCE // max(LANES, matrix.n_rows)):
+            trees = np.arange(part.start, part.stop)
+            run = partial(self._find_leaves, matrix, trees=trees)
+            parts = self._share(run, matrix.n_rows, 4 * len(trees), n_jobs)
+            for leaves in np.concatenate(parts).swapaxes(0, 1):
+                yield leaves.astype(np.intp).ravel()[: matrix.n_rows]
+
+    def steps(self, X: Any, n_jobs: int | None = 1) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Yield, tree by tree, the first score that each row's leaf adds to, and what it adds."""
+        for leaves in self.leaves(X, n_jobs):
+            yield self.program.output.take(leaves), self.program.value.take(leaves, axis=0)
+
+    @cached_property
+    def _ranking(self) -> Ranking:
+        return Ranking(self.forest)
+
+    def _find_leaves(self, matrix: Matrix, rows: slice, trees: np.ndarray) -> np.ndarray:
+        """Give the leaves, of shape (n_blocks, n_trees, LANES)."""
+        out = aligned_empty(np.uint32, count_blocks(rows.stop - rows.start), len(trees))
+        find_leaves(self.program, self.descent, matrix, rows.start, self._tiles(rows), trees, out)
+        return out
+
+    @cached_property
+    def _blocks_together(self) -> int:
+        """Once the trees outgrow the cache: rows enough to be worth fetching a tree for."""
+        if self.program.splits.nbytes < _CACHE:
+            return 1
+        fitting = _CACHE // (8 * LANES * len(self.program.used))
+        return max(1, min(int(self.forest.size.mean()) // LANES, fitting, _MOST_BLOCKS))
+
+    def _tiles(self, rows: slice) -> np.ndarray:
+        n_rows, n_slots = rows.stop - rows.start, len(self.program.used)
+        if n_rows == 1:
+            return np.empty((1, n_slots + LANES, 1), np.uint64)
+        n_blocks = min(self._blocks_together, count_blocks(n_rows) or 1)
+        return aligned_empty(np.uint64, n_blocks, n_slots)
+
+    def _share(
+        self, run: Callable[[slice], Any], n_rows: int, steps: int, n_jobs: int | None
+    ) -> list[Any]:
+        """Share out the rows, each of which takes about `steps`, in whole blocks."""
+        unit = LANES * self._blocks_together
+        size = unit * (1 + _STEPS_PER_TASK // (unit * (steps + len(self.program.used))))
+        if n_rows <= size:
+            return [run(slice(0, n_rows))]
+        return thread_map(run, blocks(n_rows, size), count_threads(n_jobs))

@@ -1,0 +1,129 @@
+"""A forest's error after each round, in one pass over the rows.
+
+Every fit pays for this, so it is a kernel: `staged_predict` would cost as much as fitting stumps.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from reweigh.engine.data.matrix import Matrix
+from reweigh.engine.predict.packed_forest import Descent, Program
+from reweigh.engine.predict.predictor import Predictor
+from reweigh.engine.predict.traversal import add_leaves, descend, goes_right, load_block
+from reweigh.model.model import Model
+from reweigh.runtime.jit import inline, kernel
+from reweigh.runtime.kernel_struct import Bundle, strided
+from reweigh.runtime.simd import (
+    LANES,
+    add_to,
+    aligned_empty,
+    count_blocks,
+    load,
+    repeat,
+    store,
+    total,
+    where,
+)
+
+_SIGNS, _CLASSES, _NUMBERS = range(3)
+
+
+@dataclass(frozen=True, eq=False)
+class _Job(Bundle):
+    kind: int
+    scale: float  # of numbers, so that their squares neither overflow nor vanish
+    base: np.ndarray  # (outputs,)
+    round_of: np.ndarray  # (trees,) the round that each tree ends, or -1
+    truth: np.ndarray  # (1 or labels, blocks, LANES)
+    weight: np.ndarray  # (blocks, LANES)
+    losses: np.ndarray  # (rounds,)
+    tile: np.ndarray  # (slots, LANES)
+    at: np.ndarray  # (LANES,) each row's node
+    scores: np.ndarray  # (outputs, LANES)
+    scores_by_row: np.ndarray = strided()
+
+
+def staged_errors(
+    model: Model, predictor: Predictor, X: Any, truth: np.ndarray, weight: np.ndarray
+) -> np.ndarray:
+    """Give the weighted share of wrong labels, or the root mean squared error, after each round.
+
+    `truth` holds class numbers, a table of whether each row has each label, or numbers.
+    """
+    forest, program = predictor.forest, predictor.program
+    truth = np.array(truth.reshape(len(weight), -1).T, np.float64, order="C")
+    numeric = model.task == "regression"
+    kind = _NUMBERS if numeric else _CLASSES if len(model.base) > len(truth) else _SIGNS
+    unit = np.abs(truth - model.base).max() + predictor.reach.sum() if numeric else 1.0
+    round_of = np.full(len(forest), -1)
+    round_of[np.cumsum(model.round_sizes) - 1] = np.arange(len(model.alphas))
+    scores = aligned_empty(np.float64, len(model.base))
+    spare = 0, LANES * count_blocks(len(weight)) - len(weight)
+    job = _Job(
+        kind,
+        1 / max(float(unit), 1e-300),
+        np.array(model.base),
+        round_of,
+        np.pad(truth, ((0, 0), spare), "edge").reshape(len(truth), -1, LANES),
+        np.pad(weight / (weight.sum() * len(truth)), spare).reshape(-1, LANES),
+        np.zeros(len(model.alphas)),
+        aligned_empty(np.uint64, len(program.used)),
+        aligned_empty(np.uint32),
+        scores,
+        scores.T,
+    )
+    all_by_threshold = not len(program.unfolded) and not len(forest.levels)
+    _follow(program, None if all_by_threshold else predictor.descent, Matrix.of(X), job)
+    return np.sqrt(job.losses) / job.scale if numeric else job.losses.clip(max=1)
+
+
+@kernel
+def _follow(program: Program, descent: Descent | None, matrix: Matrix, job: _Job) -> None:
+    for block in range(len(job.weight)):
+        load_block(program, matrix, block * LANES, job.tile)
+        for k in range(len(job.base)):
+            store(job.scores[k], 0.0)
+        for tree in range(len(job.round_of)):
+            if descent is None:
+                _add_stump(program, program.root[tree], job)
+            else:
+                descend(program, descent, tree, job.tile, job.at)
+                add_leaves(program, job.at, job.scores_by_row)
+            if job.round_of[tree] >= 0:
+                job.losses[job.round_of[tree]] += _loss(job, block)
+
+
+@inline
+def _add_stump(program: Program, root: int, job: _Job) -> None:
+    split = program.splits[root]
+    right = goes_right(load(job.tile[split.slot]), split)
+    left_output, right_output = program.output[root + 1], program.output[root + 2]
+    for t in range(program.value.shape[1]):
+        if_left, if_right = program.value[root + 1, t], program.value[root + 2, t]
+        if left_output != right_output:
+            add_to(job.scores[right_output + t], where(right, if_right, 0.0))
+            if_right = 0.0
+        add_to(job.scores[left_output + t], where(right, if_right, if_left))
+
+
+@inline
+def _loss(job: _Job, block: int) -> float:
+    """Sum the block's weighted losses. A tie goes to the first class, as in `predict`."""
+    losses, truth = repeat(0.0), load(job.truth[0, block])
+    if job.kind == _NUMBERS:
+        miss = (load(job.scores[0]) + job.base[0] - truth) * job.scale
+        losses = miss * miss
+    elif job.kind == _SIGNS:
+        for k in range(len(job.base)):
+            wrong = (load(job.scores[k]) > -job.base[k]) ^ (load(job.truth[k, block]) > 0.0)
+            losses = where(wrong, losses + 1.0, losses)
+    else:
+        highest, winner = repeat(-np.inf), repeat(0.0)
+        for k in range(len(job.base)):
+            score = load(job.scores[k]) + job.base[k]
+            higher = score > highest
+            highest, winner = where(higher, score, highest), where(higher, k, winner)
+        losses = where(winner == truth, 0.0, 1.0)
+    return total(losses * load(job.weight[block]))

@@ -1,0 +1,110 @@
+"""The exact cost of a split: each side's impurity times its weight.
+
+The class criteria read one channel for each class. SQUARED (least squares) reads the weighted
+sums of the targets below and above their mean, and then the weight. HAMMING (AdaBoost.MH) reads
+the weight, and then for each label the weight of its positive cells less its negative ones.
+"""
+
+import math
+
+import numpy as np
+
+from reweigh.runtime.jit import inline
+
+GINI, ENTROPY, ERROR, Z, SQUARED, HAMMING = range(6)
+CRITERIA = {
+    "gini": GINI,
+    "entropy": ENTROPY,
+    "error": ERROR,
+    "z": Z,
+    "squared_error": SQUARED,
+    "hamming": HAMMING,
+}
+BELOW, ABOVE, WEIGHT = range(3)  # the channels of SQUARED
+
+UNREACHABLE = 1e30  # a cost; relaxed arithmetic is safer without infinities
+TINY = 1e-150
+BITS_PER_NAT = 1 / math.log(2)
+
+
+@inline
+def split_cost(
+    criterion: int,
+    left: np.ndarray,
+    total: np.ndarray,
+    unit: np.ndarray,
+    channels: np.ndarray,
+    unsplit: float,
+) -> float:
+    """Cost of dividing the integer sums `total` into `left` and the rest.
+
+    Least squares knows only its gain, which it takes from the cost `unsplit`.
+    """
+    if criterion == SQUARED:
+        left_weight, right_weight = _sides(left[WEIGHT], total[WEIGHT], unit[WEIGHT])
+        left_sum, right_sum = _sides(
+            left[ABOVE] - left[BELOW], total[ABOVE] - total[BELOW], unit[ABOVE]
+        )
+        gap = left_sum * right_weight - right_sum * left_weight
+        spread = left_weight * right_weight * (left_weight + right_weight)
+        return max(0.0, unsplit - gap * gap / (spread + TINY))
+    if criterion == HAMMING:
+        cost = 2.0 * total[0]  # twice, so that ties are judged against the node's weight
+        for k in range(1, len(channels)):
+            cost -= abs(2 * left[k] - total[k])
+        return cost * unit[0]
+    left_weight = left_mix = right_weight = right_mix = 0.0
+    for k in channels:
+        on_left, on_right = _sides(left[k], total[k], unit[k])
+        left_weight, left_mix = _join(criterion, left_weight, left_mix, on_left)
+        right_weight, right_mix = _join(criterion, right_weight, right_mix, on_right)
+    if criterion == GINI:
+        return 2 * (left_mix / (left_weight + TINY) + right_mix / (right_weight + TINY))
+    if criterion == Z:
+        return 2 * (math.sqrt(left_mix) + math.sqrt(right_mix))
+    return left_mix + right_mix
+
+
+@inline
+def _sides(left: int, total: int, unit: float) -> tuple[float, float]:
+    return left * unit, (total - left) * unit
+
+
+@inline
+def _join(criterion: int, weight: float, mix: float, added: float) -> tuple[float, float]:
+    """Add a class to a side. Nothing is subtracted, so nearly pure sides keep their precision."""
+    if criterion == ERROR:  # here `weight` is the heaviest class's
+        return max(weight, added), mix + min(weight, added)
+    if criterion != ENTROPY:
+        return weight + added, mix + weight * added
+    if weight > 0 and added > 0:
+        nats = added * math.log1p(weight / added) + weight * math.log1p(added / weight)
+        mix += nats * BITS_PER_NAT
+    return weight + added, mix
+
+
+@inline
+def is_weight(criterion: int, channel: int) -> bool:
+    """Say whether a channel that the criterion reads is part of the rows' weight."""
+    return criterion < SQUARED or channel == (WEIGHT if criterion == SQUARED else 0)
+
+
+@inline
+def leaders(criterion: int, n_channels: int) -> tuple[int, int]:
+    """Give the range of a node's channels by which, in turn, levels are ordered."""
+    if criterion == HAMMING:
+        return 1, n_channels
+    return 0, 1 if criterion == SQUARED or n_channels == 2 else n_channels
+
+
+@inline
+def level_key(
+    criterion: int, sums: np.ndarray, b: int, unit: np.ndarray, channels: np.ndarray, leader: int
+) -> float:
+    """Place a level, which is bin `b` of a histogram, by its mean target or the leader's share."""
+    if criterion == SQUARED:
+        return (sums[ABOVE, b] - sums[BELOW, b]) / sums[WEIGHT, b]
+    weight = 0.0
+    for k in channels:
+        weight += sums[k, b] * unit[k] * is_weight(criterion, k)
+    return sums[leader, b] * unit[leader] / weight

@@ -1,0 +1,164 @@
+"""Turning a fitted scikit-learn AdaBoost into one of ours."""
+
+from typing import Any
+
+import numpy as np
+from sklearn import ensemble, tree
+from sklearn.base import clone
+from sklearn.utils.validation import check_is_fitted
+
+from reweigh.estimators.classifier import AdaBoostClassifier
+from reweigh.estimators.persistence import predictor_of
+from reweigh.estimators.regressor import AdaBoostRegressor
+from reweigh.model.checks import check_forest, check_model
+from reweigh.model.forest import LEAF, Forest
+from reweigh.model.model import Labels, Model, StopReason
+from reweigh.model.schema import Schema
+from reweigh.training.session import Fitted
+from reweigh.training.tree_options import tree_params
+
+_VOTING_TREES = (tree.DecisionTreeClassifier, tree.ExtraTreeClassifier)
+_NUMBER_TREES = (tree.DecisionTreeRegressor, tree.ExtraTreeRegressor)
+
+
+def from_sklearn(fitted: Any) -> AdaBoostClassifier | AdaBoostRegressor:
+    """Convert a fitted scikit-learn AdaBoost over trees, without training it again.
+
+    Parameters
+    ----------
+    fitted : sklearn.ensemble.AdaBoostClassifier or AdaBoostRegressor
+        Over scikit-learn's decision trees or extra trees. It is left as it is.
+
+    Returns
+    -------
+    AdaBoostClassifier or AdaBoostRegressor
+        With the same predictions, scores and probabilities. It can be saved, explained and
+        exported like any other.
+    """
+    classifies = isinstance(fitted, ensemble.AdaBoostClassifier)
+    if not classifies and not isinstance(fitted, ensemble.AdaBoostRegressor):
+        raise TypeError(
+            "from_sklearn takes scikit-learn's AdaBoostClassifier or AdaBoostRegressor, not "
+            f"{type(fitted).__module__}.{type(fitted).__name__}. Of a pipeline or a search, pass "
+            "the last step or best_estimator_."
+        )
+    check_is_fitted(fitted)
+    if getattr(fitted, "algorithm", None) == "SAMME.R":
+        raise ValueError(
+            "This model was fitted with SAMME.R, which scikit-learn itself can no longer run. "
+            "Fit it again with reweigh's algorithm='samme.r'."
+        )
+    for learner in fitted.estimators_:
+        if type(learner) not in (_VOTING_TREES if classifies else _NUMBER_TREES):
+            raise ValueError(
+                f"Only a model over scikit-learn's trees can be converted, and this "
+                f"{type(fitted).__name__} is over {type(learner).__name__}."
+            )
+    model = _model(fitted, classifies)
+    trees = [_tree(*pair) for pair in zip(fitted.estimators_, model.alphas, strict=True)]
+    forest = Forest.of_trees(trees)
+    check_model(model)
+    check_forest(forest, model)
+    booster = _unfitted(fitted, classifies)
+    return booster._finish(Fitted(model, predictor_of(model, forest)), booster._check_params())
+
+
+def _unfitted(fitted: Any, classifies: bool) -> AdaBoostClassifier | AdaBoostRegressor:
+    """Give the booster that would train most like the original."""
+    shared = ("estimator", "n_estimators", "learning_rate", "random_state")
+    booster = clone(
+        AdaBoostClassifier(**{name: getattr(fitted, name) for name in shared})
+        if classifies
+        else AdaBoostRegressor(
+            **{name: getattr(fitted, name) for name in shared}, loss=fitted.loss, resample=True
+        )
+    )
+    if tree_params(booster.get_params(deep=False)) is None:  # options that our trees lack
+        size = {name: getattr(fitted.estimator, name) for name in ("max_depth", "max_leaf_nodes")}
+        booster.set_params(estimator=None, **size)
+    return booster
+
+
+def _model(fitted: Any, classifies: bool) -> Model:
+    n_rounds, names = len(fitted.estimators_), getattr(fitted, "feature_names_in_", None)
+    alphas = fitted.estimator_weights_[:n_rounds]
+    n_classes = fitted.n_classes_ if classifies else 1
+    # scikit-learn's probabilities are a softmax too, of votes that are divided by their total.
+    scale = n_classes / (n_classes - 1) ** 2 / alphas.sum() if n_classes > 1 else 1.0
+    return Model(
+        task="classification" if classifies else "regression",
+        algorithm="samme" if classifies else "r2",
+        schema=Schema(fitted.n_features_in_, None if names is None else tuple(map(str, names))),
+        classes=Labels.of(fitted.classes_) if classifies else None,
+        alphas=alphas.tolist(),
+        errors=fitted.estimator_errors_[:n_rounds].tolist(),
+        round_sizes=[1] * n_rounds,
+        validation_losses=[],
+        planned_rounds=len(fitted.estimator_weights_),
+        stop_reason=_stop_reason(fitted, classifies),
+        base=[0.0] * (n_classes if n_classes > 2 else 1),
+        probability_scale=float(scale),
+    )
+
+
+def _stop_reason(fitted: Any, classifies: bool) -> StopReason:
+    n_rounds = len(fitted.estimators_)
+    if fitted.estimator_errors_[n_rounds - 1] == 0:
+        return "perfect_learner"
+    if n_rounds == len(fitted.estimator_weights_):
+        return "n_estimators"
+    if not classifies:
+        return "loss_too_high"
+    overflowed = fitted.estimator_weights_[n_rounds - 1] > np.log(np.finfo(float).max)
+    return "weight_overflow" if overflowed else "chance_learner"
+
+
+def _tree(learner: Any, alpha: float) -> dict[str, Any]:
+    """Give one tree's part of each of a forest's arrays."""
+    old = learner.tree_
+    (splits,) = (old.children_left >= 0).nonzero()
+    children = np.column_stack([old.children_left[splits], old.children_right[splits]])
+    order = np.append(0, children)  # which puts each right child after its left
+    is_leaf, place = old.children_left[order] < 0, order.argsort()
+    impurity = old.impurity.clip(0) * old.weighted_n_node_samples / old.weighted_n_node_samples[0]
+    gain = np.zeros(len(order))
+    gain[splits] = (impurity[splits] - impurity[children].sum(axis=1)).clip(0)
+    output, value, shares = _outcomes(learner, old.value[order, 0], alpha)
+    mixed = shares * (old.weighted_n_node_samples[order] * is_leaf)[:, None]
+    return {
+        "size": [len(order)],
+        "seed": [learner.random_state],
+        "column": np.where(is_leaf, LEAF, old.feature[order]),
+        "threshold": np.where(is_leaf, 0.0, _before_rounding(old.threshold[order])),
+        "missing_left": ~is_leaf & (old.missing_go_to_left[order] != 0),
+        "left": np.where(is_leaf, 0, place[old.children_left[order]]),
+        "cover": old.n_node_samples[order],
+        "impurity": impurity[order],
+        "gain": gain[order],
+        "output": np.where(is_leaf, output, 0),
+        "value": np.where(is_leaf, value, 0.0)[:, None],
+        "n_levels": np.zeros(len(order)),
+        "levels": [],
+        "n_mixed": (mixed > 0).sum(axis=1),
+        "mixed_class": (mixed > 0).nonzero()[1],
+        "mixed_weight": mixed[mixed > 0],
+    }
+
+
+def _outcomes(learner: Any, values: np.ndarray, alpha: float) -> tuple[Any, Any, np.ndarray]:
+    """Give the score that each node would add to, what it would add, and its classes' shares."""
+    if isinstance(learner, _NUMBER_TREES):
+        return 0, values[:, 0], np.ones_like(values)
+    votes = values.argmax(axis=1)
+    if values.shape[1] > 2:
+        return votes, alpha, values
+    return 0, np.where(votes, alpha, -alpha), values
+
+
+def _before_rounding(threshold: np.ndarray) -> np.ndarray:
+    """Find the greatest float64 that goes left, given that scikit-learn first rounds to float32."""
+    below = threshold.astype(np.float32)
+    with np.errstate(over="ignore"):
+        below = np.where(below > threshold, np.nextafter(below, np.float32("-inf")), below)
+        halfway = below.astype(float) / 2 + np.nextafter(below, np.float32("inf")).astype(float) / 2
+    return np.where(halfway.astype(np.float32) == below, halfway, np.nextafter(halfway, -np.inf))

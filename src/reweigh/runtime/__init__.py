@@ -1,0 +1,1 @@
+"""What kernels need of the machine: the compiler, SIMD, threads and collective operations."""

@@ -1,0 +1,82 @@
+"""The few of Numba's passes that loops over arrays need.
+
+Left out are closures, generators, `with`, `try`, array expressions and reference counting.
+"""
+
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
+from copy import copy
+from typing import Any
+
+from numba.core.analysis import dead_branch_prune
+from numba.core.compiler import CompilerBase
+from numba.core.interpreter import Interpreter
+from numba.core.ir_utils import build_definitions
+from numba.core.rewrites import rewrite_registry
+from numba.core.ssa import reconstruct_ssa
+from numba.core.targetconfig import ConfigStack
+from numba.core.typed_passes import (
+    NativeLowering,
+    NoPythonBackend,
+    PreLowerStripPhis,
+    type_inference_stage,
+)
+
+from reweigh.runtime.compiler.inference import TypingContext
+from reweigh.runtime.compiler.linking import Part, Whole
+from reweigh.runtime.compiler.lowering import Lowering, TargetContext
+
+
+class _LoweringPass(NativeLowering):
+    lowering_class = Lowering
+
+
+class Pipeline(CompilerBase):
+    """Compiles a kernel or, given LLVM's `attributes` for it, a function that only kernels call."""
+
+    def __init__(self, *arguments: Any, attributes: tuple[str, ...] | None = None) -> None:
+        super().__init__(*arguments)
+        state, codegen = self.state, self.state.targetctx.codegen()
+        state.typingctx = _recast(state.typingctx, TypingContext)
+        state.targetctx = _recast(state.targetctx, TargetContext)
+        state.targetctx.typing_context = state.typingctx
+        state.library = (
+            Whole(codegen, "kernel") if attributes is None else Part(codegen, "callee", attributes)
+        )
+
+    def _compile_core(self) -> Any:
+        state = self.state
+        with _collecting_later(), ConfigStack().enter(state.flags.copy()):
+            state.func_ir = Interpreter(state.func_id).interpret(state.bc)
+            dead_branch_prune(state.func_ir, state.args)
+            rewrite_registry.apply("before-inference", state)  # finds constant subscripts
+            code = reconstruct_ssa(state.func_ir)
+            code._definitions = build_definitions(code.blocks)
+            state.typemap, state.return_type, state.calltypes, _ = type_inference_stage(
+                state.typingctx, state.targetctx, code, state.args, state.return_type
+            )
+            state.func_ir = PreLowerStripPhis()._strip_phi_nodes(code)
+            _LoweringPass().run_pass(state)
+            NoPythonBackend().run_pass(state)
+        return state.cr
+
+
+def _recast(context: Any, subclass: type) -> Any:
+    """Give a context new methods, sharing its tables, which are slow to fill."""
+    context = copy(context)
+    context.__class__ = subclass
+    return context
+
+
+@contextmanager
+def _collecting_later() -> Iterator[None]:
+    """Collect garbage once for each function. Left alone, Python would scan it again and again."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.collect(1 if enabled else 0)
+        if enabled:
+            gc.enable()

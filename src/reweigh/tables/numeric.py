@@ -1,0 +1,141 @@
+"""Turn numbers, dates and durations into floats without merging distinct values."""
+
+import math
+from itertools import pairwise
+
+import numpy as np
+
+from reweigh.runtime.collective import ALONE, Team
+from reweigh.tables.cells import TIME_KINDS
+from reweigh.tables.table import EXACT_INTEGERS, exact_floats
+
+# A 64-bit integer that is a multiple of this is exact in float64. Offsets are such multiples.
+OFFSET_STEP = 2**11
+TICKS_PER_SECOND = {
+    unit: 1000**i for i, unit in enumerate(["s", "ms", "us", "ns", "ps", "fs", "as"])
+}
+
+
+def parse_numbers(values: np.ndarray) -> np.ndarray:
+    """Replace text by the numbers that it spells, raising ValueError if it spells none."""
+    if values.dtype != object:
+        return values
+    numbers = [_parse(value) if isinstance(value, str) else value for value in values.tolist()]
+    exact = all(
+        type(number) is float or (isinstance(number, int) and abs(number) <= EXACT_INTEGERS)
+        for number in numbers
+    )
+    return np.array(numbers, dtype=np.float64 if exact else object)
+
+
+def spells_number(value: object) -> bool:
+    """Tell whether `parse_numbers` can read a value."""
+    try:
+        return not isinstance(value, str) or _parse(value) is not None
+    except ValueError:
+        return False
+
+
+def _parse(text: str) -> int | float:
+    number = float(text)
+    return int(text) if abs(number) >= EXACT_INTEGERS and text.strip(" +-").isdecimal() else number
+
+
+def to_floats(values: np.ndarray, offset: int = 0) -> np.ndarray:
+    """Subtract `offset`, then round to floats. Times are counted in seconds."""
+    if not offset and (floats := exact_floats(values)) is not None:
+        return floats
+    kind = values.dtype.kind
+    if kind in TIME_KINDS:
+        seconds, fraction = _split_seconds(values)
+        return to_floats(seconds, offset) + fraction
+    if kind == "O":
+        return np.array([value - offset for value in values.tolist()], dtype=np.float64)
+    if kind in "iu" and values.itemsize == 8:
+        low = values % OFFSET_STEP  # both parts are exact as floats, so only their sum is rounded
+        return ((values - low).astype(np.float64) - float(offset)) + low
+    return (values.astype(np.result_type(values, np.float64)) - float(offset)).astype(np.float64)
+
+
+def _split_seconds(times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Split times into whole seconds and a fraction, neither of which depends on their unit."""
+    unit, _ = np.datetime_data(times.dtype)
+    if unit not in TICKS_PER_SECOND:
+        unit = "s"
+    ticks = times.astype(f"{times.dtype.kind}8[{unit}]", copy=False).view(np.int64)
+    seconds, rest = np.divmod(ticks, TICKS_PER_SECOND[unit])
+    return seconds, rest / TICKS_PER_SECOND[unit]
+
+
+def is_exact(values: np.ndarray) -> bool:
+    """Tell whether floats hold these values as they are."""
+    if values.dtype.kind in TIME_KINDS:
+        seconds, fraction = _split_seconds(values)
+        return not fraction.any() and is_exact(seconds)
+    return exact_floats(values) is not None
+
+
+_VALUES_AT_ONCE = 2**20
+_INFINITY_BITS = int(np.float64("inf").view(np.int64))
+
+
+def choose_offset(values: np.ndarray, team: Team = ALONE) -> tuple[int, bool]:
+    """Find the offset that keeps the most values apart, and tell whether some still merge."""
+    ordered = np.sort(values[values == values])
+    rough = to_floats(ordered).astype(np.float64)
+    rough = rough[np.isfinite(rough)]
+    if not (size := team.sum(rough.size)):
+        return 0, False
+    low, high = team.min(rough.min(initial=np.inf)), team.max(rough.max(initial=-np.inf))
+    middle, median = map(_as_offset, (low / 2 + high / 2, _ranked(rough, size // 2, team)))
+    # Small decimals read best as they are; integers and times gain digits from being centred.
+    small = values.dtype.kind in "Of" and max(-low, high) < EXACT_INTEGERS
+    merges = {}
+    for offset in (0, middle, median) if small else (middle, median, 0):
+        merges[offset] = count_merges(ordered, offset, team)
+        if not merges[offset]:
+            return offset, False
+    return min(merges, key=merges.__getitem__), True
+
+
+def count_merges(ordered: np.ndarray, offset: int, team: Team = ALONE) -> int:
+    """Count the distinct values that round to the same float as the one before them."""
+    floats = to_floats(ordered, offset).astype(np.float64, copy=False)
+    if team.size == 1:
+        return int(np.count_nonzero((ordered[1:] != ordered[:-1]) & (floats[1:] == floats[:-1])))
+    if _tick(ordered.dtype) > 2 * np.spacing(team.max(np.abs(floats).max(initial=1))):
+        return 0
+    # Neighbours may lie on different shards, so they have to meet: one range at a time.
+    ranks = range(_VALUES_AT_ONCE, team.sum(floats.size), _VALUES_AT_ONCE)
+    cuts = np.searchsorted(floats, [_ranked(floats, rank, team) for rank in ranks])
+    return sum(
+        count_merges(np.sort(team.join(np.unique(ordered[start:stop]))[0]), offset)
+        for start, stop in pairwise([0, *cuts, floats.size])
+    )
+
+
+def _tick(dtype: np.dtype) -> float:
+    """Give the least gap between two values of a dtype, or 0 if there is none to speak of."""
+    if dtype.kind in TIME_KINDS:
+        return 1 / TICKS_PER_SECOND.get(np.datetime_data(dtype)[0], 1)
+    return float(dtype.kind in "iu")
+
+
+def _ranked(floats: np.ndarray, rank: int, team: Team) -> float:
+    """Find the value of a rank among all the shards' sorted floats, by bisecting its bits."""
+
+    def value(bits: int) -> float:
+        return math.copysign(np.int64(abs(bits)).view(np.float64), bits)
+
+    low, high = -_INFINITY_BITS, _INFINITY_BITS
+    while low < high:
+        middle = (low + high) // 2
+        if team.sum(np.searchsorted(floats, value(middle), "right")) > rank:
+            high = middle
+        else:
+            low = middle + 1
+    return value(low)
+
+
+def _as_offset(number: float) -> int:
+    return int(number) // OFFSET_STEP * OFFSET_STEP

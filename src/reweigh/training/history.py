@@ -1,0 +1,74 @@
+"""Recording, at the end of a fit, how its training error fell."""
+
+from functools import partial
+
+import numpy as np
+from msgspec.structs import replace
+
+from reweigh.boosting.aggregate import staged_scores
+from reweigh.boosting.calibration import SAMPLE_SIZE
+from reweigh.engine.predict.predictor import Predictor
+from reweigh.engine.predict.staged_loss import staged_errors
+from reweigh.model.forest import Forest
+from reweigh.model.model import Model
+from reweigh.training.session import Fitted, Fitting
+
+
+def with_history(fitting: Fitting, fitted: Fitted, earlier: Fitted | None = None) -> Fitted:
+    """Give the model its training error after each round and, where it holds, the bound."""
+    model, ensemble = fitted
+    errors = model.training_errors or _training_errors(fitting, fitted)
+    weighed = None if fitting.params["resample"] else getattr(ensemble, "forest", None)
+    bounds = training_error_bound(model, weighed)
+    # The rounds' errors bound nothing once a warm start has moved on to other rows.
+    before = earlier.model if earlier else None
+    holds = not before or (
+        before.error_bounds and np.allclose(before.training_errors, errors[: len(before.alphas)])
+    )
+    kept = bounds.tolist() if holds and bounds is not None else []
+    return Fitted(replace(model, training_errors=errors, error_bounds=kept), ensemble)
+
+
+def _training_errors(fitting: Fitting, fitted: Fitted) -> list[float]:
+    model, ensemble = fitted
+    if fitting.team.sum(fitting.table.n_rows) > SAMPLE_SIZE:
+        X, target, weight = fitting.part(fitting.sample)
+    else:
+        X, target, weight = fitting.table.X, fitting.target, fitting.problem.weight
+    if isinstance(ensemble, Predictor) and model.summed:
+        errors = partial(staged_errors, model, ensemble, X, target.values)
+        return target.pooled(errors, weight, fitting.team).tolist()
+    scores = staged_scores(model, ensemble, X, 1)
+    return list(map(partial(target.loss, weight=weight, team=fitting.team), scores))
+
+
+def training_error_bound(model: Model, weighed: Forest | None) -> np.ndarray | None:
+    """Give the bound after each round, or None for an algorithm that has none.
+
+    `weighed` is the model's forest, if its leaves hold the boosting weights of all the rows.
+    """
+    alphas, errors, n_scores = np.array(model.alphas), np.array(model.errors), len(model.base)
+    start = 0.0
+    if model.algorithm == "samme":
+        # With any number of classes, a wrong row has at most half of the votes for its own.
+        log_z = _of_votes(alphas / 2, errors)
+    elif model.algorithm == "mh" and model.task == "classification":
+        log_z, start = _of_votes(alphas, errors), np.log(max(n_scores - 1, 1)) / 2
+    elif model.algorithm in ("real", "gentle", "samme.r") and n_scores == 1 and weighed:
+        log_z = _of_leaves(weighed)
+    else:
+        return None
+    return np.exp(np.minimum(start + log_z.cumsum(), 0))
+
+
+def _of_votes(steps: np.ndarray, errors: np.ndarray) -> np.ndarray:
+    with np.errstate(divide="ignore"):
+        return np.logaddexp(np.log1p(-errors) - steps, np.log(errors) + steps)
+
+
+def _of_leaves(forest: Forest) -> np.ndarray:
+    leaf = np.repeat(np.arange(len(forest.left)), forest.n_mixed)
+    margin = forest.value[leaf, 0] * (2 * forest.mixed_class - 1)
+    starts = forest.mixed_start[forest.root[:-1]]
+    after = np.logaddexp.reduceat(np.log(forest.mixed_weight) - margin, starts)
+    return after - np.log(np.add.reduceat(forest.mixed_weight, starts))

@@ -1,0 +1,100 @@
+"""Checking what `fit` is given."""
+
+from typing import Any
+
+import numpy as np
+from narwhals.dependencies import is_into_dataframe
+from sklearn.pipeline import Pipeline
+from sklearn.utils import check_array
+from sklearn.utils.validation import _check_sample_weight
+
+from reweigh.model.schema import Schema
+from reweigh.runtime.collective import ALONE, Team
+from reweigh.tables import column_names
+from reweigh.tables.checks import check_width
+
+_MOST_REPEATS = 20
+_WIDEST_RANGE = 1e100
+
+
+def check_weights(sample_weight: Any, X: Any) -> np.ndarray | None:
+    """Return float64 weights, at least one of them positive, that can safely be summed."""
+    if sample_weight is None:
+        return None
+    return usable(
+        _check_sample_weight(sample_weight, X, dtype=np.float64, ensure_non_negative=True)
+    )
+
+
+def usable(weight: np.ndarray, team: Team = ALONE) -> np.ndarray:
+    """Copy sample weights into a unit in which they can be summed, and refuse all zeros."""
+    if not (largest := team.max(weight.max())):
+        raise ValueError("Sample weights must contain at least one non-zero number.")
+    return _summable(weight, largest)
+
+
+def count_rows(weight: np.ndarray, team: Team = ALONE) -> float:
+    """Say how many rows some weights stand for. Only small whole numbers are taken for repeats."""
+    counts = np.count_nonzero(weight), weight.sum(), np.count_nonzero(weight != np.rint(weight))
+    n_rows, total, n_fractions = team.sum(np.array(counts))
+    return float(total if total <= _MOST_REPEATS * n_rows and not n_fractions else n_rows)
+
+
+def class_weight_of(params: dict[str, Any]) -> Any:
+    """Give a booster's class weights, or None. RUSBoost is balanced unless it is given some."""
+    given = params.get("class_weight")
+    return "balanced" if given is None and params.get("resample") == "balanced" else given
+
+
+def weigh_classes(
+    class_weight: Any,
+    classes: np.ndarray,
+    labels: np.ndarray,
+    weight: np.ndarray,
+    team: Team = ALONE,
+) -> np.ndarray:
+    """Give the factor by which each class's weights are multiplied."""
+    totals = team.sum(np.bincount(labels, weight, len(classes)))
+    if class_weight == "balanced":
+        factor = totals.sum() / np.count_nonzero(totals) / np.where(totals, totals, 1)
+    else:
+        factor = _listed_factors(class_weight, classes)
+    if not (np.isfinite(factor).all() and factor.min() >= 0 and totals[factor > 0].any()):
+        raise ValueError("class_weight must be finite and not negative, and leave some weight.")
+    return factor
+
+
+def _listed_factors(class_weight: dict[Any, float], classes: np.ndarray) -> np.ndarray:
+    """Look classes up as they are: scikit-learn would take the label "1" for the number."""
+    unlisted = np.array([label not in class_weight for label in classes])
+    # Spare keys alone are no fault, since a fold may lack a class.
+    if unlisted.any() and len(class_weight) > np.count_nonzero(~unlisted):
+        raise ValueError(
+            f"The classes, {classes[unlisted].tolist()}, are not in class_weight, which lists "
+            f"{list(class_weight)}."
+        )
+    factor = np.array([class_weight.get(label, 1.0) for label in classes], np.float64)
+    return _summable(factor, factor.max())
+
+
+def _summable(weight: np.ndarray, largest: float) -> np.ndarray:
+    """Copy weights, in another unit if theirs is so extreme that sums and products could fail."""
+    extreme = 0 < largest < np.inf and not 1 / _WIDEST_RANGE < largest < _WIDEST_RANGE
+    return weight / largest if extreme else np.array(weight)
+
+
+def for_foreign_learner(
+    X: Any, estimator: Any, n_columns: int | None = None, name: str = "the model"
+) -> tuple[Schema, Any]:
+    """Pass X on as scikit-learn does, but leave it to the learner to accept NaN or text.
+
+    A data frame stays one for a pipeline, which may pick columns by name, and when it holds
+    more than numbers.
+    """
+    array = check_array(
+        X, accept_sparse=["csr", "csc"], allow_nd=True, dtype=None, ensure_all_finite=False
+    )
+    if n_columns is not None:
+        check_width(array.shape[1], n_columns, name)
+    keep_frame = is_into_dataframe(X) and (isinstance(estimator, Pipeline) or array.dtype == object)
+    return Schema(array.shape[1], column_names(X)), X if keep_frame else array

@@ -1,0 +1,220 @@
+"""However the rows are divided among shards, the model is that of one machine.
+
+The shards here are threads, which meet at a barrier.
+"""
+
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+from functools import reduce
+from threading import Barrier, BrokenBarrierError
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from reference import blobs
+from scipy import sparse
+from sklearn.base import clone, is_regressor
+
+from reweigh import AdaBoostClassifier, AdaBoostRegressor
+from reweigh.boosting.sampling import DistinctRows
+from reweigh.runtime.collective import Team
+from reweigh.tables import encode, learn_schema
+from reweigh.training import targets
+from reweigh.training.shard import Shard
+
+pytestmark = pytest.mark.filterwarnings("ignore:Boosting stopped after")
+
+
+class Threads(Team):
+    def __init__(self, rank, barrier, parts, last_merge):
+        self.size, self.rank, self.barrier, self.parts = len(parts), rank, barrier, parts
+        self.n_merges, self.n_bytes, self.last_merge = 0, 0, last_merge
+
+    def merge(self, part, combine):
+        if self.n_merges == self.last_merge:
+            raise ConnectionError
+        self.parts[self.rank] = sent = pickle.dumps(part)
+        self.n_merges, self.n_bytes = self.n_merges + 1, self.n_bytes + len(sent)
+        self.barrier.wait(60)
+        parts = list(self.parts)
+        self.barrier.wait(60)
+        return reduce(combine, map(pickle.loads, parts))
+
+
+def together(job, n_shards, last_merge=None):
+    barrier, parts = Barrier(n_shards), [None] * n_shards
+    teams = [Threads(rank, barrier, parts, last_merge) for rank in range(n_shards)]
+
+    def run(team):
+        try:
+            return job(team)
+        except BrokenBarrierError:
+            return None  # another shard has the cause
+        except Exception as error:
+            if not isinstance(error, ConnectionError):
+                barrier.abort()
+            raise
+
+    with ThreadPoolExecutor(n_shards) as pool:
+        return list(pool.map(run, teams)), teams[0]
+
+
+def fit_shards(model, X, y, weight=None, *, edges, val=None, resumed=None, offers=None, until=None):
+    model = clone(model)
+    params = model._check_params()
+    schema, matrix = learn_schema(X, "from_dtype", weight)
+    target = targets.numbers(y, len(y)) if is_regressor(model) else targets.classes(y, len(y), True)
+    parts = np.split(np.arange(len(y)), edges)
+
+    def job(team):
+        rows, watched = parts[team.rank], None
+        if val:  # the first shard has none
+            some = np.array_split(np.arange(len(val[1])), team.size - 1)[team.rank - 1]
+            some = some if team.rank else some[:0]
+            watched = encode(val[0], schema)[some], target.like(val[1], len(val[1]))[some]
+        own = None if weight is None else weight[rows]
+        offer = ([] if offers is None or team.rank else offers).append
+        shard = Shard(team, schema, matrix[rows], target[rows], own, watched, resumed, offer)
+        return model._fit_shard(params, shard, None, None)
+
+    fits, team = together(job, len(parts), until)
+    assert all(fit.model == fits[0].model for fit in fits)
+    model.team = team
+    return model._finish(fits[0], params)
+
+
+def assert_same(sharded, alone, X):
+    ours, theirs = sharded._ensemble.forest, alone._ensemble.forest
+    for name in ("size", "seed", "column", "threshold", "missing_left", "levels"):
+        assert_array_equal(getattr(ours, name), getattr(theirs, name), name)
+    for name in ("cover", "gain", "impurity", "value", "mixed_weight"):
+        assert_allclose(getattr(ours, name), getattr(theirs, name), 1e-7, 1e-9, err_msg=name)
+    for name in ("errors", "alphas", "training_errors", "validation_losses", "probability_scale"):
+        assert_allclose(getattr(sharded._model, name), getattr(alone._model, name), 1e-9, 1e-12)
+    assert sharded.stop_reason_ == alone.stop_reason_
+    assert_allclose(sharded.predict(X), alone.predict(X), 1e-9)
+
+
+def untidy(n_rows, n_classes):
+    """A table sorted by class, with missing values, ties, categories, a long tail and infinity."""
+    X, y = blobs(n_rows, n_classes)
+    random = np.random.default_rng(1)
+    X = pd.DataFrame(X).rename(columns=str).astype(float)
+    X["1"] = X["1"].round()
+    X["2"] = np.exp(40 * (X["2"] - X["2"].mean()) / X["2"].std()) * (random.random(n_rows) < 0.6)
+    X["3"] = pd.Categorical(random.permutation(12)[pd.qcut(X["3"], 12, labels=False)])
+    X = X.mask(random.random(X.shape) < [0.1, 0.05, 0, 0.05, 0, 0])
+    X.loc[:5, "4"], X["empty"] = [np.inf, -np.inf] * 3, np.nan
+    order = y.argsort(kind="stable")
+    return X.iloc[order], y[order]
+
+
+def booster(algorithm, **options):
+    kind = AdaBoostRegressor if algorithm in ("r2", "residual") else AdaBoostClassifier
+    options |= {"error_goal": 0.2} if algorithm == "robust" else {}
+    return kind(algorithm=algorithm, **{"n_estimators": 5, "random_state": 0} | options)
+
+
+def task(algorithm, n_rows, n_classes):
+    X, y = untidy(n_rows, n_classes)
+    return X, y + np.sin(X["5"].to_numpy() / X["5"].std()) if algorithm in ("r2", "residual") else y
+
+
+ALGORITHMS = [*AdaBoostClassifier._algorithms, *AdaBoostRegressor._algorithms]
+
+
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+@pytest.mark.parametrize(("n_classes", "depth", "weighted"), [(2, 1, False), (3, 3, True)])
+def test_every_algorithm(algorithm, n_classes, depth, weighted):
+    X, y = task(algorithm, 12_000, n_classes)
+    weight = np.random.default_rng(0).random(len(y)) * (np.arange(len(y)) > 9) if weighted else None
+    model = booster(algorithm, max_depth=depth)
+    sharded = fit_shards(model, X, y, weight, edges=[1, 3000])
+    assert_same(sharded, model.fit(X, y, weight), X)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"criterion": "error", "max_depth": 3},
+        {"criterion": "entropy", "max_leaf_nodes": 6, "min_samples_leaf": 0.1},
+        {"max_depth": 4, "max_features": 1, "min_weight_fraction_leaf": 0.05},
+        {"max_depth": None, "n_estimators": 2, "min_samples_leaf": 30},
+        {"class_weight": "balanced", "calibration": "cv"},
+        {"n_iter_no_change": 2, "n_estimators": 40},
+        {"n_iter_no_change": 2, "validation_fraction": None, "n_jobs": 3},
+        {"learning_rate": 1.9, "max_depth": 2, "n_estimators": 25},
+    ],
+    ids=str,
+)
+def test_options(options):
+    X, y = untidy(4000, 3)
+    model = booster("samme", **options)
+    assert_same(fit_shards(model, X, y, edges=[700, 900, 3999]), model.fit(X, y), X)
+
+
+@pytest.mark.parametrize("algorithm", ["samme", "r2", "residual"])
+def test_validation_rows(algorithm):
+    X, y = task(algorithm, 3000, 2)
+    val, model = (X[::3], y[::3]), booster(algorithm, n_estimators=30, n_iter_no_change=3)
+    sharded = fit_shards(model, X, y, edges=[1000, 2000], val=val)
+    assert_same(sharded, model.fit(X, y, X_val=val[0], y_val=val[1]), X)
+
+
+def test_sparse_rows_and_several_labels():
+    X, y = blobs(9000, 4)
+    X = (X - np.median(X, axis=0)) * (np.random.default_rng(0).random(X.shape) < 0.5)
+    X, y, model = sparse.csr_array(X), np.c_[y == 0, y > 1] * 1, booster("mh", max_depth=3)
+    assert_same(fit_shards(model, X, y, edges=[2, 5000]), model.fit(X, y), X)
+
+
+def test_bins_too_large_to_send_their_values_are_cut_first():
+    X, y = blobs(400_000)
+    model = booster("samme", max_depth=2)
+    large = fit_shards(model, X, y, edges=[150_000])
+    assert_same(large, model.fit(X, y), X)
+    small = fit_shards(model, X[:40_000], y[:40_000], edges=[15_000])
+    assert large.team.n_bytes < 2 * small.team.n_bytes
+
+
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+def test_an_interrupted_fit_is_resumed_on_other_shards(algorithm):
+    X, y = task(algorithm, 2000, 2)
+    model, offers = booster(algorithm, n_estimators=8, max_depth=2, max_features=3), []
+    whole = fit_shards(model, X, y, edges=[500])
+    with pytest.raises(ConnectionError):
+        fit_shards(model, X, y, edges=[500], offers=offers, until=whole.team.n_merges // 2)
+    resumed = offers[len(offers) // 2]()
+    assert 0 < len(resumed.model.alphas) < 8
+    assert_same(fit_shards(model, X, y, edges=[100, 900], resumed=resumed), model.fit(X, y), X)
+
+
+def test_a_failure_at_any_meeting_is_raised():
+    X, y = task("residual", 300, 2)
+    model = booster("residual", n_estimators=1, max_depth=2)
+    for until in range(fit_shards(model, X, y, edges=[100]).team.n_merges):
+        with pytest.raises(ConnectionError):
+            fit_shards(model, X, y, edges=[100], until=until)
+
+
+@pytest.mark.parametrize("n_distinct", [300, 150_000])
+def test_twins_on_different_shards_are_sampled_and_held_out_as_one(n_distinct):
+    random = np.random.default_rng(0)
+    draw = random.random(n_distinct)[(n_distinct * random.random(200_000) ** 3).astype(int)]
+    labels, weight = random.choice(3, len(draw), p=[0.9, 0.099, 0.001]), random.random(len(draw))
+
+    def choose(team, rows=slice(None)):
+        distinct = DistinctRows(draw[rows], labels[rows], weight[rows], team=team)
+        sample = distinct.sample(200)
+        by_group = pd.Series(sample.weight).groupby(draw[rows][sample.rows]).sum()
+        return len(distinct), by_group, distinct.held_out(0, 0.3)
+
+    count, sample, held = choose(Team())
+    parts, _ = together(lambda team: choose(team, slice(team.rank, None, 4)), 4)
+    counts, samples, helds = zip(*parts, strict=True)
+    assert set(counts) == {count}
+    assert count == pytest.approx(len(set(draw)), rel=0.05)
+    pd.testing.assert_series_equal(pd.concat(samples).groupby(level=0).sum(), sample)
+    assert_array_equal(np.stack(helds, axis=1).ravel(), held)
+    assert pd.Series(held).groupby(draw).nunique().max() == 1
