@@ -29,7 +29,7 @@ from distributed import Client, LocalCluster, get_worker, wait
 
 from reweigh.dask import AdaBoostClassifier
 from reweigh.dask.allocator import reusing_memory
-from reweigh.dask.allreduce import ClusterTeam
+from reweigh.dask.allreduce import ClusterCommunicator
 from reweigh.dask.worker import prepare
 
 N_COLUMNS, CHUNK_ROWS = 28, 250_000
@@ -169,7 +169,11 @@ def traffic(scale: float) -> None:
 
 
 def _time_merges(name: str, addresses: list[str], rank: int, size: int) -> float:
-    team, part, times = ClusterTeam(get_worker(), name, addresses, rank), np.ones(size // 8), []
+    team, part, times = (
+        ClusterCommunicator(get_worker(), name, addresses, rank),
+        np.ones(size // 8),
+        [],
+    )
     team.open()
     with reusing_memory():
         for _ in range(1000):

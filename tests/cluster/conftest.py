@@ -10,7 +10,7 @@ from distributed.utils import get_mp_context
 
 import reweigh
 from reweigh.dask.loading import Piece
-from reweigh.training.session import Fitting
+from reweigh.training.session import FitSession
 from reweigh.training.shard import Shard
 
 N_WORKERS = 4
@@ -68,7 +68,7 @@ def assert_clean(cluster):
     """Check that the workers soon hold nothing of a fit. No collection of garbage may be needed."""
 
     def leftovers(dask_worker):
-        held = [each for each in gc.get_objects() if type(each) in (Piece, Shard, Fitting)]
+        held = [each for each in gc.get_objects() if type(each) in (Piece, Shard, FitSession)]
         alive = [type(each) for each in held if getattr(each, "X", True) is not None]
         calls = [op for op in dask_worker._comms.values() if op == "reweigh_join"]
         return [*alive, *calls, *dask_worker.state.tasks]

@@ -29,17 +29,17 @@ def kill_after(client, n_rounds, rank, workers=None):
 
     def arm():
         from reweigh.dask import progress as news
-        from reweigh.dask.allreduce import ClusterTeam
+        from reweigh.dask.allreduce import ClusterCommunicator
 
-        def deadly(team, ordinary=ClusterTeam.end_round):
+        def deadly(team, ordinary=ClusterCommunicator.end_round):
             ordinary(team)
             if len(team._by_round) == n_rounds:
-                ClusterTeam.end_round, news._CHECKPOINT_SECONDS = ordinary, 1.0
+                ClusterCommunicator.end_round, news._CHECKPOINT_SECONDS = ordinary, 1.0
                 if team.rank == rank:
                     time.sleep(0.6)
                     os.kill(os.getpid(), signal.SIGKILL)
 
-        ClusterTeam.end_round, news._CHECKPOINT_SECONDS = deadly, 0
+        ClusterCommunicator.end_round, news._CHECKPOINT_SECONDS = deadly, 0
 
     client.run(arm, workers=workers)
 

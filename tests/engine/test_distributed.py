@@ -18,7 +18,7 @@ from sklearn.base import clone, is_regressor
 
 from reweigh import AdaBoostClassifier, AdaBoostRegressor
 from reweigh.boosting.sampling import DistinctRows
-from reweigh.runtime.collective import Team
+from reweigh.runtime.collective import Communicator
 from reweigh.tables import encode, learn_schema
 from reweigh.training import targets
 from reweigh.training.shard import Shard
@@ -26,12 +26,12 @@ from reweigh.training.shard import Shard
 pytestmark = pytest.mark.filterwarnings("ignore:Boosting stopped after")
 
 
-class Threads(Team):
+class Threads(Communicator):
     def __init__(self, rank, barrier, parts, last_merge):
         self.size, self.rank, self.barrier, self.parts = len(parts), rank, barrier, parts
         self.n_merges, self.n_bytes, self.last_merge = 0, 0, last_merge
 
-    def merge(self, part, combine):
+    def allreduce(self, part, combine):
         if self.n_merges == self.last_merge:
             raise ConnectionError
         self.parts[self.rank] = sent = pickle.dumps(part)
@@ -46,9 +46,9 @@ def together(job, n_shards, last_merge=None):
     barrier, parts = Barrier(n_shards), [None] * n_shards
     teams = [Threads(rank, barrier, parts, last_merge) for rank in range(n_shards)]
 
-    def run(team):
+    def run(comm):
         try:
-            return job(team)
+            return job(comm)
         except BrokenBarrierError:
             return None  # another shard has the cause
         except Exception as error:
@@ -67,20 +67,20 @@ def fit_shards(model, X, y, weight=None, *, edges, val=None, resumed=None, offer
     target = targets.numbers(y, len(y)) if is_regressor(model) else targets.classes(y, len(y), True)
     parts = np.split(np.arange(len(y)), edges)
 
-    def job(team):
-        rows, watched = parts[team.rank], None
+    def job(comm):
+        rows, watched = parts[comm.rank], None
         if val:  # the first shard has none
-            some = np.array_split(np.arange(len(val[1])), team.size - 1)[team.rank - 1]
-            some = some if team.rank else some[:0]
+            some = np.array_split(np.arange(len(val[1])), comm.size - 1)[comm.rank - 1]
+            some = some if comm.rank else some[:0]
             watched = encode(val[0], schema)[some], target.like(val[1], len(val[1]))[some]
         own = None if weight is None else weight[rows]
-        offer = ([] if offers is None or team.rank else offers).append
-        shard = Shard(team, schema, matrix[rows], target[rows], own, watched, resumed, offer)
+        offer = ([] if offers is None or comm.rank else offers).append
+        shard = Shard(comm, schema, matrix[rows], target[rows], own, watched, resumed, offer)
         return model._fit_shard(params, shard, None, None)
 
-    fits, team = together(job, len(parts), until)
+    fits, comm = together(job, len(parts), until)
     assert all(fit.model == fits[0].model for fit in fits)
-    model.team = team
+    model.comm = comm
     return model._finish(fits[0], params)
 
 
@@ -175,7 +175,7 @@ def test_bins_too_large_to_send_their_values_are_cut_first():
     large = fit_shards(model, X, y, edges=[150_000])
     assert_same(large, model.fit(X, y), X)
     small = fit_shards(model, X[:40_000], y[:40_000], edges=[15_000])
-    assert large.team.n_bytes < 2 * small.team.n_bytes
+    assert large.comm.n_bytes < 2 * small.comm.n_bytes
 
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
@@ -184,7 +184,7 @@ def test_an_interrupted_fit_is_resumed_on_other_shards(algorithm):
     model, offers = booster(algorithm, n_estimators=8, max_depth=2, max_features=3), []
     whole = fit_shards(model, X, y, edges=[500])
     with pytest.raises(ConnectionError):
-        fit_shards(model, X, y, edges=[500], offers=offers, until=whole.team.n_merges // 2)
+        fit_shards(model, X, y, edges=[500], offers=offers, until=whole.comm.n_merges // 2)
     resumed = offers[len(offers) // 2]()
     assert 0 < len(resumed.model.alphas) < 8
     assert_same(fit_shards(model, X, y, edges=[100, 900], resumed=resumed), model.fit(X, y), X)
@@ -193,7 +193,7 @@ def test_an_interrupted_fit_is_resumed_on_other_shards(algorithm):
 def test_a_failure_at_any_meeting_is_raised():
     X, y = task("residual", 300, 2)
     model = booster("residual", n_estimators=1, max_depth=2)
-    for until in range(fit_shards(model, X, y, edges=[100]).team.n_merges):
+    for until in range(fit_shards(model, X, y, edges=[100]).comm.n_merges):
         with pytest.raises(ConnectionError):
             fit_shards(model, X, y, edges=[100], until=until)
 
@@ -204,14 +204,14 @@ def test_twins_on_different_shards_are_sampled_and_held_out_as_one(n_distinct):
     draw = random.random(n_distinct)[(n_distinct * random.random(200_000) ** 3).astype(int)]
     labels, weight = random.choice(3, len(draw), p=[0.9, 0.099, 0.001]), random.random(len(draw))
 
-    def choose(team, rows=slice(None)):
-        distinct = DistinctRows(draw[rows], labels[rows], weight[rows], team=team)
+    def choose(comm, rows=slice(None)):
+        distinct = DistinctRows(draw[rows], labels[rows], weight[rows], comm=comm)
         sample = distinct.sample(200)
         by_group = pd.Series(sample.weight).groupby(draw[rows][sample.rows]).sum()
         return len(distinct), by_group, distinct.held_out(0, 0.3)
 
-    count, sample, held = choose(Team())
-    parts, _ = together(lambda team: choose(team, slice(team.rank, None, 4)), 4)
+    count, sample, held = choose(Communicator())
+    parts, _ = together(lambda comm: choose(comm, slice(comm.rank, None, 4)), 4)
     counts, samples, helds = zip(*parts, strict=True)
     assert set(counts) == {count}
     assert count == pytest.approx(len(set(draw)), rel=0.05)

@@ -102,7 +102,7 @@ def test_blocks_taken_together_and_shared_among_threads(monkeypatch, n_rows, sto
     monkeypatch.setattr(predicting, "_LEAVES_AT_ONCE", 1000)
     forest, X = random_forest([400, 1, 500, 3, 300]), random_rows(n_rows)
     predictor, leaves = Predictor(forest, 1), walk(forest, X)
-    assert predictor.descent.below.any()
+    assert predictor.plan.below.any()
     assert predictor._blocks_together == 3
     assert_array_equal(list(predictor.leaves(store(X), 3)), leaves)
     assert_array_equal(predictor.scores(store(X), 3), sums(forest, leaves, 1))

@@ -12,18 +12,18 @@ import pandas as pd
 import pytest
 from scipy.sparse import csr_array, vstack
 
-from reweigh.runtime.collective import Team
+from reweigh.runtime.collective import Communicator
 from reweigh.tables import distributed, encode, learn_schema, numeric
 
 N = 600
 CUTS = [0, 1, 40, 41, 300, 420, N]
 
 
-class Thread(Team):
+class Thread(Communicator):
     def __init__(self, rank, parts, barrier):
         self.rank, self.parts, self.barrier, self.size = rank, parts, barrier, len(parts)
 
-    def merge(self, part, combine):
+    def allreduce(self, part, combine):
         self.parts[self.rank] = part
         self.barrier.wait()
         parts = list(self.parts)
@@ -36,8 +36,8 @@ def together(parts, weights=None, categorical="from_dtype", size=3):
 
     def learn(rank):
         weight = None if weights is None else np.concatenate(weights[rank::size])
-        team = Thread(rank, slots, barrier)
-        return distributed.learn_shared_schema(parts[rank::size], categorical, weight, team)
+        comm = Thread(rank, slots, barrier)
+        return distributed.learn_shared_schema(parts[rank::size], categorical, weight, comm)
 
     with ThreadPoolExecutor(size) as pool:
         first, *others = pool.map(learn, range(size))

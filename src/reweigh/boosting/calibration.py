@@ -101,7 +101,7 @@ class Calibration:
         return max(correction, 2 / (2 + self._n_rows))  # a few rows cannot show a model useless
 
     def _pooled(self, of_sample: np.ndarray) -> np.ndarray:
-        return self._distinct.team.join(of_sample[self._sample.weight > 0])[0]
+        return self._distinct.comm.allgather(of_sample[self._sample.weight > 0])[0]
 
 
 def fit_scale(scored: Scored) -> float:

@@ -24,7 +24,7 @@ class Losses:
         self.losses.append(loss)
 
 
-class Watch(Losses):
+class EarlyStopping(Losses):
     """Follows the loss on some rows.
 
     Parameters
@@ -49,6 +49,6 @@ class Watch(Losses):
         self.record(self._loss(self._tally.add(steps, alpha)))
 
     @property
-    def impatient(self) -> bool:
+    def should_stop(self) -> bool:
         """Whether the best round is too long ago."""
         return len(self.losses) - self.best_round >= self._patience

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from reweigh.boosting.early_stopping import Watch
+from reweigh.boosting.early_stopping import EarlyStopping
 from reweigh.boosting.rule import Round, Rule
 from reweigh.learners.protocol import Learner
 from reweigh.model.model import StopReason
@@ -40,14 +40,14 @@ def boost(
     n_rounds: int,
     random: np.random.RandomState,
     on_round: Callable[[Round], None],
-    watch: Watch | None = None,
+    stopping: EarlyStopping | None = None,
     earlier: Rounds | None = None,
 ) -> Rounds:
     """Play until there are `n_rounds` rounds, the rule stops, or the watch loses patience."""
     rounds = earlier or Rounds()
     n_earlier = len(rounds.alphas)
     while len(rounds.alphas) < n_rounds and rounds.stop_reason == "n_estimators":
-        played = rule.play(random)
+        played = rule.next_round(random)
         on_round(played)
         rounds.stop_reason = played.stop or "n_estimators"
         if not played.alpha and rounds.alphas:
@@ -56,12 +56,14 @@ def boost(
         rounds.alphas.append(played.alpha)
         rounds.errors.append(played.error)
         rounds.sizes.append(len(played.members))
-        if watch:
-            watch.add([learner.step(member, watch.X) for member in played.members], played.alpha)
-            if watch.impatient and not played.stop:
+        if stopping:
+            stopping.add(
+                [learner.step(member, stopping.X) for member in played.members], played.alpha
+            )
+            if stopping.should_stop and not played.stop:
                 rounds.stop_reason = "no_improvement"
-    if watch and watch.best_round < len(rounds.alphas):
-        rounds = rounds.first(max(watch.best_round, n_earlier))
+    if stopping and stopping.best_round < len(rounds.alphas):
+        rounds = rounds.first(max(stopping.best_round, n_earlier))
         if rounds.stop_reason in ("perfect_learner", "goal_reached"):  # in a round now dropped
             rounds.stop_reason = "no_improvement"
     return rounds

@@ -8,15 +8,15 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from reweigh.learners.protocol import Fit, Learner, Member, Say, Step, draw_seed
+from reweigh.learners.protocol import Learner, Member, Step, StepFunction, WeakFit, draw_seed
 from reweigh.model.model import StopReason
-from reweigh.runtime.collective import ALONE, Team
+from reweigh.runtime.collective import LOCAL, Communicator
 from reweigh.runtime.jit import kernel
 
 NEGLIGIBLE = 1e-12  # a gain on guessing, or a step, that is only rounding
 _REDRAWS = 20
 
-Attempt = Callable[[np.random.RandomState], tuple[Fit, float]]
+Attempt = Callable[[np.random.RandomState], tuple[WeakFit, float]]
 """Fits the learner to the current weights, and gives its weighted error."""
 
 
@@ -30,15 +30,15 @@ class Problem:
     n_classes: int
     learning_rate: float
     n_rows: float  # that the weights stand for, where a rule smooths
-    team: Team = ALONE  # whose other shards have the rest of the rows
+    comm: Communicator = LOCAL  # whose other shards have the rest of the rows
 
     def reach(self, step: np.ndarray) -> float:
         """Give the most that a step adds to any row's score, or takes from it."""
-        return self.team.max(np.abs(step).max())
+        return self.comm.max(np.abs(step).max())
 
     def share(self, weight: np.ndarray, chosen: np.ndarray) -> float:
         """Give the share of some weights that the chosen rows have."""
-        return float(self.team.ratio((weight * chosen).sum(), weight.sum()))
+        return float(self.comm.ratio((weight * chosen).sum(), weight.sum()))
 
     @property
     def n_outputs(self) -> int:
@@ -58,7 +58,7 @@ class Round(NamedTuple):
 class Rule(Protocol):
     """One algorithm's mathematics, bound to a problem."""
 
-    def play(self, random: np.random.RandomState) -> Round:
+    def next_round(self, random: np.random.RandomState) -> Round:
         """Fit the learner, decide its say, and update the weights."""
 
     def replay(self, step: np.ndarray) -> float | None:
@@ -70,7 +70,7 @@ class Rule(Protocol):
 
 def beat_chance(
     attempt: Attempt, chance: float, learner: Learner, random: np.random.RandomState
-) -> tuple[Fit, float]:
+) -> tuple[WeakFit, float]:
     """Fit the learner; if it resamples, draw again until its error is below `chance`."""
     fit, error = attempt(random)
     for redraw in range(_REDRAWS if learner.resamples else 0):
@@ -90,21 +90,21 @@ def at_chance(members: list[Member], error: float) -> Round:
     return Round(silent, 0.0, error, "chance_learner")
 
 
-def _silenced(fit: Fit, say: Say) -> Step:
+def _silenced(fit: WeakFit, say: StepFunction) -> Step:
     step = say(fit)
     return Step(step.output, 0 * step.value)
 
 
-def vote(fit: Fit, alpha: float) -> Step:
+def vote(fit: WeakFit, alpha: float) -> Step:
     """Give alpha to the class that the learner predicts."""
-    if fit.belief.shape[1] > 2:
+    if fit.estimate.shape[1] > 2:
         return Step(fit.votes, np.array([[alpha]]).repeat(len(fit.votes), 0))
     return plain(np.array([[-alpha], [alpha]]).take(fit.votes, 0))
 
 
-def scaled(fit: Fit, factor: float, output: int = 0) -> Step:
+def scaled(fit: WeakFit, factor: float, output: int = 0) -> Step:
     """Add a multiple of the numbers that the learner predicts."""
-    return plain(factor * fit.belief, output)
+    return plain(factor * fit.estimate, output)
 
 
 def plain(value: np.ndarray, output: int = 0) -> Step:
@@ -124,7 +124,7 @@ def voting_error(votes: np.ndarray, class_weight: np.ndarray) -> float:
     return wrong / total
 
 
-def exponential_factors(scores: np.ndarray, rate: float, team: Team = ALONE) -> np.ndarray:
+def exponential_factors(scores: np.ndarray, rate: float, comm: Communicator = LOCAL) -> np.ndarray:
     """Give exp(-rate * score) for each class, up to a multiple. One score serves two classes."""
     exponent = -rate * (scores * [-1, 1] if scores.shape[1] == 1 else scores)
-    return np.exp(np.maximum(exponent - team.max(exponent.max()), -600))
+    return np.exp(np.maximum(exponent - comm.max(exponent.max()), -600))

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from reweigh.engine.data.sorting import sort_values
-from reweigh.runtime.collective import ALONE, Team, agreed_property
+from reweigh.runtime.collective import LOCAL, Communicator, collective_property
 
 _MOST_COUNTED = 1 << 15  # distinct rows; more are evenly enough spread by their hashes alone
 _ESTIMATE_MARGIN = 1.03  # five standard errors, so that rows without twins all count
@@ -40,7 +40,7 @@ class DistinctRows:
     weight : ndarray of shape (n_rows,)
     total : float, optional
         What a sample's weights add up to, on average; by default, what `weight` does.
-    team : Team, optional
+    comm : Communicator, optional
         With one, even of a single shard, the choice is one that any number of shards can make.
     """
 
@@ -50,17 +50,17 @@ class DistinctRows:
         labels: np.ndarray | None,
         weight: np.ndarray,
         total: float | None = None,
-        team: Team | None = None,
+        comm: Communicator | None = None,
     ) -> None:
         order, hashes = sort_values(draw)
         if not weight.all():
             present = (weight > 0)[order]
             order, hashes = order[present], hashes[present]
         self._order, self._hashes, self._weight = order, hashes, weight
-        self._total, self.team, self._classified = total, team or ALONE, labels is not None
-        self._limit = _MOST_COUNTED if team else len(order)
+        self._total, self.comm, self._classified = total, comm or LOCAL, labels is not None
+        self._limit = _MOST_COUNTED if comm else len(order)
         self._labels = np.zeros(len(weight), np.int8) if labels is None else labels
-        least, n_rows = self._least(hashes), self.team.sum(len(order))
+        least, n_rows = self._least(hashes), self.comm.sum(len(order))
         self._count = len(least)
         if self._count > self._limit:
             self._count = int(min(n_rows, _ESTIMATE_MARGIN * self._limit / least[-1]))
@@ -71,17 +71,17 @@ class DistinctRows:
 
     def sample(self, size: int) -> Sample:
         """Draw about `size` rows, with odds by weight; equal rows of one class become one."""
-        team, hashes = self.team, self._hashes
-        total = team.sum(self._weight.sum())
+        comm, hashes = self.comm, self._hashes
+        total = comm.sum(self._weight.sum())
         rate = size / total if len(self) > size else np.inf
         # If a group is drawn, then some shard would draw it with its part of the weight times
         # the number of shards.
-        drawn = np.unique(team.join(self._lucky(rate * team.size))[0])
+        drawn = np.unique(comm.allgather(self._lucky(rate * comm.size))[0])
         starts = hashes.searchsorted(drawn)
         sizes = hashes.searchsorted(drawn, "right") - starts
         group = np.repeat(np.arange(len(drawn)), sizes)
         rows = self._order[np.arange(len(group)) + (starts + sizes - sizes.cumsum())[group]]
-        odds = np.minimum(1, team.sum(np.bincount(group, self._weight[rows], len(drawn))) * rate)
+        odds = np.minimum(1, comm.sum(np.bincount(group, self._weight[rows], len(drawn))) * rate)
         stays = (_luck(drawn) < odds)[group]
         rows, group = rows[stays], group[stays]
         if not len(rows):
@@ -97,7 +97,7 @@ class DistinctRows:
         """Mark the part of each class between two fractions, but never the whole of a class."""
         held = (start <= self._place) & (self._place < stop)
         remaining = np.bincount(self._labels, self._weight * ~held, self._n_classes)
-        return held & (self.team.sum(remaining) > 0)[self._labels]
+        return held & (self.comm.sum(remaining) > 0)[self._labels]
 
     def _lucky(self, rate: float) -> np.ndarray:
         """List the hashes of the groups that this shard's own weights would draw."""
@@ -115,13 +115,13 @@ class DistinctRows:
         """List the least distinct hashes on all the shards, up to one more than can be counted."""
         first = slice(self._limit + 1)
         own = hashes[np.flatnonzero(_opens(hashes))[first]]
-        return self.team.merge(own, lambda *both: np.union1d(*both)[first])
+        return self.comm.allreduce(own, lambda *both: np.union1d(*both)[first])
 
-    @agreed_property
+    @collective_property
     def _n_classes(self) -> int:
-        return int(self.team.max(self._labels.max())) + 1
+        return int(self.comm.max(self._labels.max())) + 1
 
-    @agreed_property
+    @collective_property
     def _place(self) -> np.ndarray:
         """Spread each class's groups evenly over [0, 1), in the order of their hashes."""
         labels = self._labels[self._order]

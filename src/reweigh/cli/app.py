@@ -39,7 +39,7 @@ def _output(text: str) -> Any:
     return typer.Option("--output", "-o", metavar="FILE", help=text)
 
 
-Columns = Annotated[list[str] | None, _columns("Use only these, such as a,b or 2-5.")]
+BinnedData = Annotated[list[str] | None, _columns("Use only these, such as a,b or 2-5.")]
 Drop = Annotated[list[str] | None, _columns("Leave these columns out.")]
 Categorical = Annotated[list[str] | None, _columns("Read these as categories.")]
 Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, help="Seeds the random draws.")]
@@ -100,7 +100,7 @@ def fit(
     data: Data,
     target: Annotated[str | None, _columns("What to predict; by default the last column.")] = None,
     task: Annotated[Task | None, typer.Option(help="By default, as the target suggests.")] = None,
-    columns: Columns = None,
+    columns: BinnedData = None,
     drop: Drop = None,
     categorical: Categorical = None,
     test: Annotated[str | None, typer.Option(metavar="FILE", help="Score on this file.")] = None,
@@ -280,7 +280,7 @@ def trace(
     reading: ReadOptions,
     data: Data,
     target: Annotated[str | None, _columns("The classes; by default the last column.")] = None,
-    columns: Columns = None,
+    columns: BinnedData = None,
     drop: Drop = None,
     categorical: Categorical = None,
     rounds: Annotated[int, _boosting("The most rounds to show.", min=1)] = 3,

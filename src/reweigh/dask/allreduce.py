@@ -17,20 +17,20 @@ from distributed.comm import Comm, connect
 from distributed.core import send_recv
 from distributed.protocol import Serialized
 
-from reweigh.runtime.collective import Team
+from reweigh.runtime.collective import Communicator
 
 T = TypeVar("T")
 
 _GLANCE = 0.05  # seconds between looks at something that gives no signal
 _LARGE_ARRAY = 2**14  # bytes
-_OPEN: dict[tuple[str, int], "ClusterTeam"] = {}  # by name and rank
+_OPEN: dict[tuple[str, int], "ClusterCommunicator"] = {}  # by name and rank
 
 
 class Interrupted(Exception):
     """Another worker has left the fit, or the client no longer wants it."""
 
 
-class ClusterTeam(Team):
+class ClusterCommunicator(Communicator):
     """Merges by recursive doubling: in step k, workers whose ranks differ in bit k swap parts.
 
     Ranks beyond the greatest power of two hand their part to a lower rank, and wait for the whole.
@@ -96,7 +96,7 @@ class ClusterTeam(Team):
         if not is_running or self._worker.status in (Status.closing, Status.closed):
             raise Interrupted
 
-    def merge(self, part: T, combine: Callable[[T, T], T]) -> T:
+    def allreduce(self, part: T, combine: Callable[[T, T], T]) -> T:
         self._check()
         self._merges += 1
         twin = self._twin

@@ -20,8 +20,8 @@ from reweigh.dask.supervisor import (
     MEMORY_ADVICE,
     ClusterError,
     NoWorkers,
-    Setback,
     Watch,
+    WorkerLost,
     raise_failure,
 )
 from reweigh.dask.worker import Job, Outcome, fit_shard, prepare
@@ -75,7 +75,7 @@ class Run:
             try:
                 with Watch(self._client) as watch:
                     outcomes = self._follow(watch, *self._start(watch))
-            except (Setback, ClosedClientError, CancelledError) as setback:
+            except (WorkerLost, ClosedClientError, CancelledError) as setback:
                 self._check_data()
                 setbacks = 1 if self._rounds_told > before else setbacks + 1
                 cause = f" In the last attempt, {setback}. {MEMORY_ADVICE}"
@@ -168,7 +168,7 @@ class Run:
                     break
             time.sleep(_NEWS_SECONDS / 100)
         if len(outcomes) < len(tasks) or not outcomes[0].is_complete:
-            raise Setback("the workers lost touch with each other")
+            raise WorkerLost("the workers lost touch with each other")
         return [outcomes[at] for at in range(len(tasks))]
 
     def _tell(self, news: News) -> None:

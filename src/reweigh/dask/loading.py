@@ -12,7 +12,7 @@ from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.validation import _check_sample_weight
 
 from reweigh.model.schema import Schema
-from reweigh.runtime.collective import Team
+from reweigh.runtime.collective import Communicator
 from reweigh.tables import Matrix, column_names, encode
 from reweigh.tables.checks import check_names
 from reweigh.tables.labels import join_classes
@@ -48,7 +48,7 @@ class Piece:
             raise
 
 
-def take_weights(pieces: list[Piece], team: Team) -> np.ndarray | None:
+def take_weights(pieces: list[Piece], comm: Communicator) -> np.ndarray | None:
     """Check and join the pieces' weights."""
     if pieces[0].weight is None:
         return None
@@ -57,7 +57,7 @@ def take_weights(pieces: list[Piece], team: Team) -> np.ndarray | None:
         with piece.named():
             parts.append(check_some_weights(piece.weight))
         piece.weight = None
-    return usable(np.concatenate(parts), team)
+    return usable(np.concatenate(parts), comm)
 
 
 def check_some_weights(weight: Any) -> np.ndarray:
@@ -66,7 +66,9 @@ def check_some_weights(weight: Any) -> np.ndarray:
     return _check_sample_weight(padded, padded, ensure_non_negative=True)[:-1]
 
 
-def learn_target(pieces: list[Piece], is_regressor: bool, multilabel: bool, team: Team) -> Target:
+def learn_target(
+    pieces: list[Piece], is_regressor: bool, multilabel: bool, comm: Communicator
+) -> Target:
     """Give a target of no rows, with the classes of all the shards."""
 
     def outline(piece: Piece) -> Target:
@@ -81,7 +83,7 @@ def learn_target(pieces: list[Piece], is_regressor: bool, multilabel: bool, team
 
     if is_regressor:
         return Target("regression", np.empty(0), np.empty(0))
-    return team.merge(reduce(join, map(outline, pieces)), join)
+    return comm.allreduce(reduce(join, map(outline, pieces)), join)
 
 
 def take_target(pieces: list[Piece], outline: Target) -> Target:

@@ -8,11 +8,11 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from reweigh.estimators.persistence import predictor_of
-from reweigh.training.session import Fitted
+from reweigh.training.session import FitResult
 
 _CHECKPOINT_SECONDS = 1.0
 _CHECKPOINT_SHARE = 0.02  # of the time, at most
-_DESKS: dict[str, "Desk"] = {}
+_DESKS: dict[str, "Mailbox"] = {}
 
 
 class News(NamedTuple):
@@ -30,7 +30,7 @@ class News(NamedTuple):
     checkpoint: bytes | None
 
 
-class Desk:
+class Mailbox:
     """Takes news from the fit's thread, and hands it out on the event loop."""
 
     def __init__(self) -> None:
@@ -47,7 +47,7 @@ class Desk:
         finally:
             del _DESKS[name]
 
-    def offer(self, build: Callable[[], Fitted]) -> None:
+    def offer(self, build: Callable[[], FitResult]) -> None:
         """Take a checkpoint, if one is due."""
         if (start := time.monotonic()) >= self._due:
             self._checkpoints.append(pack(build()))
@@ -65,13 +65,13 @@ def answer(name: str) -> bytes | None:
     return pickle.dumps(_DESKS[name].take()) if name in _DESKS else None
 
 
-def pack(fitted: Fitted) -> bytes:
+def pack(fitted: FitResult) -> bytes:
     """Put a model and its trees into a form that can travel."""
     ensemble: Any = fitted.ensemble
     return pickle.dumps((fitted.model, ensemble.forest), pickle.HIGHEST_PROTOCOL)
 
 
-def unpack(content: bytes) -> Fitted:
+def unpack(content: bytes) -> FitResult:
     """Undo `pack`."""
     model, forest = pickle.loads(content)
-    return Fitted(model, predictor_of(model, forest))
+    return FitResult(model, predictor_of(model, forest))

@@ -31,7 +31,7 @@ class NoWorkers(ClusterError):
     """No worker has become available."""
 
 
-class Setback(Exception):
+class WorkerLost(Exception):
     """A worker has been lost. Another attempt may succeed."""
 
 
@@ -61,7 +61,7 @@ class Watch:
     ----------
     client : Client
     strict : bool
-        Whether waiting raises `Setback` when one of `workers` leaves. If not, Dask makes up for it.
+        Whether waiting raises `WorkerLost` when one of `workers` leaves. If not, Dask recovers.
 
     Attributes
     ----------
@@ -123,7 +123,7 @@ class Watch:
             return
         self._next_look, found = now + _GLANCE, self._look()
         if self._strict and (gone := [at for at in self.workers if at not in found]):
-            raise Setback(f"the worker {gone[0]} died or left")
+            raise WorkerLost(f"the worker {gone[0]} died or left")
         paused = [at for at in found if found[at]["status"] == "paused"]
         busy = any(
             each["metrics"].get("task_counts", {}).get("executing") for each in found.values()
@@ -131,7 +131,7 @@ class Watch:
         if busy or not needs_tasks or (found and not paused):
             self._last_hope = now
         elif now > self._last_hope + self._patience:
-            raise Setback(
+            raise WorkerLost(
                 f"the worker {paused[0]} stayed paused" if paused else "no worker is left"
             )
 
@@ -147,7 +147,7 @@ class Watch:
                 self.check(needs_tasks)
             return pending.result()
         except OSError as error:
-            raise Setback(f"a worker did not answer ({error})") from None
+            raise WorkerLost(f"a worker did not answer ({error})") from None
         finally:
             pending.cancel()
 
@@ -179,7 +179,7 @@ def single_attempt(client: Client) -> Iterator[Watch]:
         with Watch(client, strict=False) as watch:
             watch.enlist()
             yield watch
-    except (Setback, futures.CancelledError) as setback:
+    except (WorkerLost, futures.CancelledError) as setback:
         raise ClusterError(f"The cluster cannot go on: {setback}.") from None
 
 
@@ -192,11 +192,11 @@ def compute(client: Client, *groups: list[Delayed]) -> list[list[Any]]:
 
 
 def raise_failure(task: Future) -> None:
-    """Raise a task's own error as itself, and the cluster's as a `Setback`."""
+    """Raise a task's own error as itself, and the cluster's as a `WorkerLost`."""
     if task.status == "cancelled":
-        raise Setback("a worker died with data that Dask cannot rebuild")
+        raise WorkerLost("a worker died with data that Dask cannot rebuild")
     if task.status == "error":
         try:
             task.result()
         except KilledWorker as error:
-            raise Setback(f"the worker {error.last_worker.address} died") from None
+            raise WorkerLost(f"the worker {error.last_worker.address} died") from None

@@ -12,12 +12,12 @@ from sklearn.base import is_regressor
 from reweigh.dask import loading
 from reweigh.dask import progress as news
 from reweigh.dask.allocator import reusing_memory
-from reweigh.dask.allreduce import ClusterTeam, Interrupted, join
+from reweigh.dask.allreduce import ClusterCommunicator, Interrupted, join
 from reweigh.dask.loading import Piece
 from reweigh.runtime.threads import count_threads
 from reweigh.tables.distributed import learn_shared_schema
 from reweigh.training.progress import relay, warn
-from reweigh.training.session import Fitted
+from reweigh.training.session import FitResult
 from reweigh.training.shard import Shard
 
 
@@ -60,16 +60,16 @@ def fit_shard(
 ) -> Outcome:
     """Fit on some rows, in step with the other workers."""
     secede()  # or two fits could each hold a thread that the other waits for
-    job, desk, fitted = pickle.loads(orders), news.Desk(), None
-    team = ClusterTeam(get_worker(), name, job.addresses, rank)
+    job, desk, fitted = pickle.loads(orders), news.Mailbox(), None
+    comm = ClusterCommunicator(get_worker(), name, job.addresses, rank)
     try:
         with ExitStack() as stack:
-            stack.callback(team.close)
-            team.open()
-            team.sum(0)  # so that the desk opens when every worker has begun
+            stack.callback(comm.close)
+            comm.open()
+            comm.sum(0)  # so that the desk opens when every worker has begun
             if rank == 0:
                 stack.enter_context(desk.open(name))
-            fitted = copy_context().run(_fit, job, team, desk, training, validation)
+            fitted = copy_context().run(_fit, job, comm, desk, training, validation)
     except Interrupted:
         pass
     except Exception as error:
@@ -79,41 +79,45 @@ def fit_shard(
             piece.X = piece.y = piece.weight = None
         raise
     packed = news.pack(fitted) if fitted and rank == 0 else None
-    return Outcome(fitted is not None, desk.take(), packed, team.traffic())
+    return Outcome(fitted is not None, desk.take(), packed, comm.traffic())
 
 
 def _fit(
-    job: Job, team: ClusterTeam, desk: news.Desk, training: list[Piece], validation: list[Piece]
-) -> Fitted:
+    job: Job,
+    comm: ClusterCommunicator,
+    desk: news.Mailbox,
+    training: list[Piece],
+    validation: list[Piece],
+) -> FitResult:
     def monitor(done: int, total: int) -> None:
-        team.end_round()
-        if team.rank == 0:
+        comm.end_round()
+        if comm.rank == 0:
             desk.events.append((done, total))
 
-    relay.set(desk.events.append if team.rank == 0 else _ignore)
+    relay.set(desk.events.append if comm.rank == 0 else _ignore)
     estimator = job.estimator
     if estimator.n_jobs is None:
         estimator.n_jobs = min(get_worker().state.nthreads, count_threads(-1))
     params = estimator._check_params()
     earlier = estimator._earlier(params)
-    weight = loading.take_weights(training, team)
+    weight = loading.take_weights(training, comm)
     if earlier:
         schema = earlier.model.schema
     else:
         categorical = params["categorical_features"]
-        schema, concerns = learn_shared_schema([p.X for p in training], categorical, weight, team)
+        schema, concerns = learn_shared_schema([p.X for p in training], categorical, weight, comm)
         for concern in concerns:
             warn(concern)
     X = loading.take_matrix(training, schema, "X")
     multilabel = params["algorithm"].lower() == "mh"
-    outline = loading.learn_target(training, is_regressor(estimator), multilabel, team)
+    outline = loading.learn_target(training, is_regressor(estimator), multilabel, comm)
     target, held = loading.take_target(training, outline), None
     if job.validates:
         X_val = loading.take_matrix(validation, schema, "X_val")
         held = X_val, loading.take_target(validation, outline)
     resumed = news.unpack(job.checkpoint) if job.checkpoint else None
-    offer = desk.offer if team.rank == 0 else _ignore
-    shard = Shard(team, schema, X, target, weight, held, resumed, offer)
+    offer = desk.offer if comm.rank == 0 else _ignore
+    shard = Shard(comm, schema, X, target, weight, held, resumed, offer)
     with reusing_memory():
         return estimator._fit_shard(params, shard, monitor, earlier)
 

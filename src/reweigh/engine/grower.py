@@ -7,15 +7,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from reweigh.engine.constants import NONE
 from reweigh.engine.data.binning import bin_columns
-from reweigh.engine.distributed.grower import Meetings
+from reweigh.engine.distributed.grower import DistributedGrower
 from reweigh.engine.split import parallel
 from reweigh.engine.split.criteria import HAMMING, SQUARED
 from reweigh.engine.tree import growth, weights
 from reweigh.engine.tree.allocate import new_pool, new_rows, new_sapling, new_search
 from reweigh.engine.tree.leaves import mark_leaves
-from reweigh.engine.workspace import NONE, PROGRESS, Options, Sapling, Work
-from reweigh.runtime.collective import Team
+from reweigh.engine.workspace import PROGRESS, Options, TreeBuffers, Workspace
+from reweigh.runtime.collective import Communicator
 from reweigh.runtime.threads import pool
 
 _FIRST_ROOM = 255  # nodes
@@ -48,7 +49,7 @@ class Grower:
     n_rounds : int
         About how many trees are to come. It bears only on speed.
     n_threads : int
-    team : Team
+    comm : Communicator
         With other shards, each tree is grown on the rows of them all.
     """
 
@@ -61,15 +62,15 @@ class Grower:
         options: Options,
         n_rounds: int,
         n_threads: int,
-        team: Team,
+        comm: Communicator,
     ) -> None:
         n_classes, n_weighed = {SQUARED: (2, 3), HAMMING: (1, 1 + width)}.get(
             options.criterion, (width, width)
         )
         n_channels = n_weighed + (options.min_samples_leaf > 1)
-        self._team, self._meetings = team, None
-        if team.size > 1:
-            self._meetings = Meetings(X, categorical, n_channels, n_threads, team)
+        self._comm, self._meetings = comm, None
+        if comm.size > 1:
+            self._meetings = DistributedGrower(X, categorical, n_channels, n_threads, comm)
             columns = self._meetings.columns
         else:
             columns = bin_columns(X, categorical, n_threads, _coarseness(options, X, n_rounds))
@@ -77,7 +78,7 @@ class Grower:
         level_bins = columns.categorical[columns.bin_column] & ~np.isnan(columns.bin_top)
         self.n_levels = int(columns.bin_top[level_bins].max(initial=-1)) + 1
         progress, by_fours = np.zeros(1, PROGRESS), n_classes < min(n_channels, 4)
-        self._work = Work(
+        self._work = Workspace(
             options,
             columns,
             new_rows(columns, n_classes, n_weighed, n_channels, cover),
@@ -96,22 +97,22 @@ class Grower:
 
     def set_classes(self, labels: np.ndarray, weight: np.ndarray) -> None:
         """Start from rows with these class numbers and weights."""
-        total = self._team.sum(weight.sum())
+        total = self._comm.sum(weight.sum())
         weights.set_classes(self._work, labels.astype(np.int32, copy=False), weight, total)
 
     def set_targets(self, target: np.ndarray, weight: np.ndarray) -> None:
         """Start from rows with these targets and weights."""
-        team, target = self._team, np.ascontiguousarray(target)
-        largest = team.max(weights.largest_target(target, weight))
+        comm, target = self._comm, np.ascontiguousarray(target)
+        largest = comm.max(weights.largest_target(target, weight))
         unit = math.ldexp(1, math.frexp(max(largest, 1e-300))[1])  # a power of two rounds nothing
-        given = target, weight, team.sum(weights.total_magnitude(weight)), unit
-        centre = team.sum(weights.deviations(*given, 0.0)[0])
-        spread = team.sum(weights.deviations(*given, centre)[1])
+        given = target, weight, comm.sum(weights.total_magnitude(weight)), unit
+        centre = comm.sum(weights.deviations(*given, 0.0)[0])
+        spread = comm.sum(weights.deviations(*given, centre)[1])
         weights.set_targets(self._work, *given, centre, max(spread, 1e-100))
 
     def set_cells(self, signed: np.ndarray) -> None:
         """Start from a weight for each label and row, negative where the row lacks the label."""
-        total = self._team.sum(weights.total_magnitude(signed.ravel()))
+        total = self._comm.sum(weights.total_magnitude(signed.ravel()))
         weights.set_cells(self._work, signed, total)
 
     def set_aside(self) -> list[np.ndarray]:
@@ -174,7 +175,7 @@ class Grower:
         arrays = (getattr(tree, member.name) for member in fields(tree))
         self._work = replace(
             self._work,
-            tree=Sapling(*(np.concatenate([array, array]) for array in arrays)),
+            tree=TreeBuffers(*(np.concatenate([array, array]) for array in arrays)),
             search=replace(search, signals=np.zeros_like(search.signals)),
         )
         self._helpers.clear()

@@ -12,16 +12,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from reweigh.engine.data.binning import Columns
+from reweigh.engine.data.binning import BinnedData
 from reweigh.engine.split.criteria import SQUARED
 from reweigh.runtime.intrinsics import call_back
 from reweigh.runtime.jit import inline, signed
-from reweigh.runtime.kernel_struct import Bundle
+from reweigh.runtime.kernel_struct import KernelStruct
 
-NONE = -1
 RIGHT, LEFT = 0, 1
 LEFT_OUT = 2**31 - 1  # the tag of a row without weight
-TIE = 1e-12  # costs within this relative distance are equal
 
 
 def _record(**fields: type) -> np.dtype:
@@ -72,7 +70,7 @@ PROGRESS = _record(
 
 
 @dataclass(frozen=True, eq=False)
-class Options(Bundle):
+class Options(KernelStruct):
     """How trees are grown. Every limit is a number; a huge one is no limit."""
 
     criterion: int
@@ -87,7 +85,7 @@ class Options(Bundle):
 
 
 @dataclass(frozen=True, eq=False)
-class Rows(Bundle):
+class Rows(KernelStruct):
     """The rows' labels and weights."""
 
     n_classes: int
@@ -112,7 +110,7 @@ class Rows(Bundle):
 
 
 @dataclass(frozen=True, eq=False)
-class Sapling(Bundle):
+class TreeBuffers(KernelStruct):
     """The tree being grown."""
 
     nodes: np.ndarray  # (room,) NODE
@@ -124,7 +122,7 @@ class Sapling(Bundle):
 
 
 @dataclass(frozen=True, eq=False)
-class Search(Bundle):
+class Search(KernelStruct):
     """Room for searching two nodes at once; the first axis is the node or the thread's share."""
 
     histograms: np.ndarray  # (pool, channels, bins) int64; the first is the root's, and is kept
@@ -155,13 +153,13 @@ class Search(Bundle):
 
 
 @dataclass(frozen=True, eq=False)
-class Work(Bundle):
+class Workspace(KernelStruct):
     """All of it."""
 
     options: Options
-    columns: Columns
+    columns: BinnedData
     rows: Rows
-    tree: Sapling
+    tree: TreeBuffers
     search: Search
     progress: np.ndarray  # (1,) PROGRESS
 
@@ -171,7 +169,7 @@ ADD_TALLIES, FIND_SPLITS, ADD_LEAVES = range(3)
 
 
 @inline
-def meet(work: Work, topic: int, number: int) -> None:
+def meet(work: Workspace, topic: int, number: int) -> None:
     """Make this shard's part of something into the whole. Alone, it already is."""
     if work.progress[0].meeting:
         call_back(work.progress[0].meeting, topic, number)
@@ -184,26 +182,26 @@ def amount(weight: float) -> int:
 
 
 @inline
-def members_of(work: Work, node: int) -> np.ndarray:
+def members_of(work: Workspace, node: int) -> np.ndarray:
     """List a node's rows."""
     record = work.tree.nodes[node]
     return (work.rows.members if node else work.rows.active)[record.start : record.stop]
 
 
 @inline
-def has_channel(work: Work, node: int, channel: int) -> bool:
+def has_channel(work: Workspace, node: int, channel: int) -> bool:
     """Say whether a node's histogram keeps a channel. That of an absent class is left as it was."""
     return work.tree.sums[node, channel] != 0 or work.options.criterion >= SQUARED
 
 
 @inline
-def holds(work: Work, node: int, row: int) -> bool:
+def holds(work: Workspace, node: int, row: int) -> bool:
     """Say whether a row is in a node that is being searched."""
     return max(work.rows.tag[row], work.progress[0].root_tag) == work.tree.nodes[node].tag
 
 
 @inline
-def value_bins(work: Work, column: int) -> tuple[int, int]:
+def value_bins(work: Workspace, column: int) -> tuple[int, int]:
     """Give the range of a column's bins, without the one for missing values."""
     columns = work.columns
     return columns.first_bin[column], columns.first_bin[column + 1] - columns.has_missing[column]

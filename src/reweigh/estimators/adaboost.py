@@ -19,7 +19,7 @@ from reweigh.estimators.base import BaseBoosting
 from reweigh.model.model import MAX_ROUNDS
 from reweigh.training.data import TrainingTable
 from reweigh.training.progress import Monitor, Progress
-from reweigh.training.session import Fitted, Fitting
+from reweigh.training.session import FitResult, FitSession
 from reweigh.training.shard import Shard, ShardTable
 from reweigh.training.targets import Target
 from reweigh.training.tree_options import tree_params
@@ -97,8 +97,8 @@ class BaseAdaBoost(BaseBoosting):
         table = TrainingTable(params, X, sample_weight, earlier and earlier.model.schema)
         target = self._read_target(y, table.n_rows)
         progress = Progress(monitor, self.verbose)
-        fitting = self._fitting(params, table, target, (X_val, y_val), progress, earlier)
-        return self._finish(self._boost(fitting, earlier, earlier), params)
+        session = self._fitting(params, table, target, (X_val, y_val), progress, earlier)
+        return self._finish(self._boost(session, earlier, earlier), params)
 
     def _check_params(self) -> dict[str, Any]:
         params = super()._check_params()
@@ -110,7 +110,7 @@ class BaseAdaBoost(BaseBoosting):
         tree_params(params)
         return params
 
-    def _earlier(self, params: dict[str, Any]) -> Fitted | None:
+    def _earlier(self, params: dict[str, Any]) -> FitResult | None:
         """Give the fit that a warm start continues."""
         if not (self.warm_start and self.__sklearn_is_fitted__() and any(self._model.alphas)):
             return None
@@ -122,19 +122,23 @@ class BaseAdaBoost(BaseBoosting):
         same_learner = isinstance(self._ensemble, Predictor) == (tree_params(params) is not None)
         if self.algorithm.lower() != self._fitted_params["algorithm"].lower() or not same_learner:
             raise ValueError("warm_start=True cannot change the algorithm or the kind of learner.")
-        return None if self._model.algorithm == "robust" else Fitted(self._model, self._ensemble)
+        return None if self._model.algorithm == "robust" else FitResult(self._model, self._ensemble)
 
     def _fit_shard(
-        self, params: dict[str, Any], shard: Shard, monitor: Monitor | None, earlier: Fitted | None
-    ) -> Fitted:
+        self,
+        params: dict[str, Any],
+        shard: Shard,
+        monitor: Monitor | None,
+        earlier: FitResult | None,
+    ) -> FitResult:
         """Fit one shard, while the rest of its team fit theirs. All give the same model."""
         resumed = shard.resumed or earlier
         before, by_now = (len(each.model.alphas) if each else 0 for each in (earlier, resumed))
         progress = Progress(monitor, self.verbose, shard.offer, by_now - before)
         table = ShardTable(params, shard)
         validation = shard.validation or (None, None)
-        fitting = self._fitting(params, table, shard.target, validation, progress, earlier)
-        return self._boost(fitting, earlier, resumed)
+        session = self._fitting(params, table, shard.target, validation, progress, earlier)
+        return self._boost(session, earlier, resumed)
 
     def _fitting(
         self,
@@ -143,24 +147,26 @@ class BaseAdaBoost(BaseBoosting):
         target: Target,
         validation: tuple[Any, Any],
         progress: Progress,
-        earlier: Fitted | None,
-    ) -> Fitting:
+        earlier: FitResult | None,
+    ) -> FitSession:
         if earlier and (labels := earlier.model.classes):
             same = np.array_equal(target.classes, labels.to_array())
             if target.task != earlier.model.task or not same:
                 raise ValueError("warm_start=True needs a y with the same classes as before.")
         algorithm = "samme" if len(target.classes) == 1 else self.algorithm.lower()
-        return Fitting(params, algorithm, table, target, validation, progress)
+        return FitSession(params, algorithm, table, target, validation, progress)
 
     def _read_target(self, y: Any, n_rows: int) -> Target:
         """Check and encode y."""
         raise NotImplementedError
 
-    def _boost(self, fitting: Fitting, earlier: Fitted | None, resumed: Fitted | None) -> Fitted:
+    def _boost(
+        self, session: FitSession, earlier: FitResult | None, resumed: FitResult | None
+    ) -> FitResult:
         """Make the model. It goes on from `resumed`, which may have more rounds than `earlier`."""
         raise NotImplementedError
 
-    def _finish(self, fitted: Fitted, params: dict[str, Any]) -> Self:
+    def _finish(self, fitted: FitResult, params: dict[str, Any]) -> Self:
         self._adopt(*fitted)
         self._fitted_params = params | {"estimator": clone(params["estimator"], safe=False)}
         self.notes_: dict[str, Any] = {}

@@ -18,7 +18,7 @@ from reweigh.training import targets
 from reweigh.training.calibrate import with_probabilities
 from reweigh.training.history import with_history
 from reweigh.training.progress import warn
-from reweigh.training.session import Fitted, Fitting, Start
+from reweigh.training.session import FitResult, FitSession, Start
 
 
 class AdaBoostClassifier(BaseClassifier, BaseAdaBoost):
@@ -179,22 +179,24 @@ class AdaBoostClassifier(BaseClassifier, BaseAdaBoost):
     def _read_target(self, y: Any, n_rows: int) -> targets.Target:
         return targets.classes(y, n_rows, multilabel=self.algorithm.lower() == "mh")
 
-    def _boost(self, fitting: Fitting, earlier: Fitted | None, resumed: Fitted | None) -> Fitted:
-        make_rule, base, goals = self._start(fitting)
-        fitted = fitting.run(make_rule, base, None if goals else resumed)
+    def _boost(
+        self, session: FitSession, earlier: FitResult | None, resumed: FitResult | None
+    ) -> FitResult:
+        make_rule, base, goals = self._start(session)
+        fitted = session.run(make_rule, base, None if goals else resumed)
         if goals:
             self._warn_of_missed_goal(fitted.model)
-        model = replace(with_probabilities(fitting, fitted, make_rule), error_goals=goals)
-        return with_history(fitting, Fitted(model, fitted.ensemble), earlier)
+        model = replace(with_probabilities(session, fitted, make_rule), error_goals=goals)
+        return with_history(session, FitResult(model, fitted.ensemble), earlier)
 
-    def _start(self, fitting: Fitting) -> Start:
-        goals = self._error_goals(fitting) if fitting.algorithm == "robust" else []
+    def _start(self, session: FitSession) -> Start:
+        goals = self._error_goals(session) if session.algorithm == "robust" else []
 
         def robust(problem: Problem) -> Rule:
             return side_by_side(list(map(Robust, binary_problems(problem), goals)))
 
-        make_rule = ALGORITHMS[fitting.algorithm].rule or robust
-        return Start(make_rule, [0.0] * fitting.problem.n_outputs, goals)
+        make_rule = ALGORITHMS[session.algorithm].rule or robust
+        return Start(make_rule, [0.0] * session.problem.n_outputs, goals)
 
     def _warn_of_missed_goal(self, model: Model) -> None:
         # Where held-out rows chose fewer rounds, more rounds are no remedy.
@@ -207,9 +209,9 @@ class AdaBoostClassifier(BaseClassifier, BaseAdaBoost):
                 "rounds. Raise the goal or the number of rounds, or use error_goal='auto'."
             )
 
-    def _error_goals(self, fitting: Fitting) -> list[float]:
-        problems = binary_problems(fitting.problem)
+    def _error_goals(self, session: FitSession) -> list[float]:
+        problems = binary_problems(session.problem)
         if self.error_goal != "auto":
             return [float(self.error_goal)] * len(problems)
-        seed = fitting.seed()
+        seed = session.seed()
         return [find_error_goal(problem, self.n_estimators, seed) for problem in problems]

@@ -14,7 +14,7 @@ from reweigh.boosting.algorithms import ALGORITHMS
 from reweigh.boosting.rule import Problem
 from reweigh.boosting.rules.regression import R2
 from reweigh.boosting.sampling import DistinctRows
-from reweigh.learners.protocol import Fit, Learner, Weights
+from reweigh.learners.protocol import Learner, WeakFit, Weights
 from reweigh.learners.weights import RowWeights
 from reweigh.model.model import Model
 from reweigh.training.targets import Target
@@ -46,7 +46,7 @@ def final_weights(
     n_rounds = sum(map(bool, model.alphas)) - (model.stop_reason == "perfect_learner")
     for steps in islice(rounds, max(n_rounds, 0)):
         rule.replay(round_step(steps, len(weight), len(model.base)))
-    rule.play(np.random.RandomState(0))
+    rule.next_round(np.random.RandomState(0))
     if not listener.heard:
         raise ValueError("Boosting would have stopped on these rows. Give all the training rows.")
     return np.mean([heard / heard.sum() for heard in listener.heard], axis=0)
@@ -61,13 +61,13 @@ class _Listener:
         self.heard: list[np.ndarray] = []
         self._rows, self._n_classes = np.arange(n_rows), n_classes
 
-    def classify(self, labels: np.ndarray, weight: np.ndarray, random: Any) -> Fit:
+    def classify(self, labels: np.ndarray, weight: np.ndarray, random: Any) -> WeakFit:
         return self._hear(weight, np.eye(self._n_classes)[labels])
 
-    def regress(self, target: np.ndarray, weight: np.ndarray, random: Any) -> Fit:
+    def regress(self, target: np.ndarray, weight: np.ndarray, random: Any) -> WeakFit:
         return self._hear(weight, target[:, None])
 
-    def separate(self, signed: np.ndarray, random: Any) -> Fit:
+    def separate(self, signed: np.ndarray, random: Any) -> WeakFit:
         return self._hear(np.abs(signed).sum(axis=0), np.sign(signed).T.copy())
 
     def weigh(self, labels: np.ndarray, weight: np.ndarray) -> Weights:
@@ -76,9 +76,9 @@ class _Listener:
     def groups(self) -> np.ndarray:
         return self._rows
 
-    def _hear(self, weight: np.ndarray, belief: np.ndarray) -> Fit:
+    def _hear(self, weight: np.ndarray, estimate: np.ndarray) -> WeakFit:
         self.heard.append(weight)
-        return Fit(None, belief, belief.argmax(axis=1))
+        return WeakFit(None, estimate, estimate.argmax(axis=1))
 
 
 class Verdicts(NamedTuple):

@@ -14,7 +14,7 @@ from reweigh.model.checks import check_forest, check_model
 from reweigh.model.forest import LEAF, Forest
 from reweigh.model.model import Labels, Model, StopReason
 from reweigh.model.schema import Schema
-from reweigh.training.session import Fitted
+from reweigh.training.session import FitResult
 from reweigh.training.tree_options import tree_params
 
 _VOTING_TREES = (tree.DecisionTreeClassifier, tree.ExtraTreeClassifier)
@@ -60,7 +60,7 @@ def from_sklearn(fitted: Any) -> AdaBoostClassifier | AdaBoostRegressor:
     check_model(model)
     check_forest(forest, model)
     booster = _unfitted(fitted, classifies)
-    return booster._finish(Fitted(model, predictor_of(model, forest)), booster._check_params())
+    return booster._finish(FitResult(model, predictor_of(model, forest)), booster._check_params())
 
 
 def _unfitted(fitted: Any, classifies: bool) -> AdaBoostClassifier | AdaBoostRegressor:

@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from reweigh.boosting.algorithms import ALGORITHMS
-from reweigh.engine.workspace import TIE
+from reweigh.engine.constants import TIE
 from reweigh.estimators.persistence import HoldsModel, predictor_of
 from reweigh.explain.importances import split_importances
 from reweigh.explain.wording import describe_tree

@@ -16,20 +16,20 @@ from typing import Any
 import numpy as np
 
 from reweigh.engine.data.matrix import Matrix
-from reweigh.engine.predict.packed_forest import Program
+from reweigh.engine.predict.packed_forest import PackedForest
 from reweigh.engine.predict.predictor import Predictor
 from reweigh.engine.predict.traversal import any_goes_right, goes_right, load_block
 from reweigh.model.forest import Forest
 from reweigh.runtime.jit import inner, kernel
-from reweigh.runtime.kernel_struct import Bundle
-from reweigh.runtime.simd import LANES, add_to, aligned_empty, load, repeat, store, where
+from reweigh.runtime.kernel_struct import KernelStruct
+from reweigh.runtime.simd import WIDTH, add_to, aligned_empty, broadcast, load, store, where
 from reweigh.runtime.threads import blocks, count_threads, thread_map
 
 _STEPS_PER_TASK = 1 << 21
 
 
 @dataclass(frozen=True, eq=False)
-class Paths(Bundle):
+class Paths(KernelStruct):
     """What lies between each node and its root. A node also stands for the branch into it."""
 
     parent: np.ndarray  # (nodes,) a root is its own
@@ -42,7 +42,7 @@ class Paths(Bundle):
 
 
 @dataclass(frozen=True, eq=False)
-class Room(Bundle):
+class Room(KernelStruct):
     """One thread's working arrays, for a block of rows."""
 
     tile: np.ndarray  # (slots, LANES)
@@ -57,13 +57,13 @@ class Shapley:
     """Divides rows' scores among the columns."""
 
     def __init__(self, predictor: Predictor) -> None:
-        forest, self._program = predictor.forest, predictor.program
+        forest, self._program = predictor.forest, predictor.packed
         self._paths, self._mean = _paths(forest, self._program), _mean_scores(forest, self._program)
         self._steps = int(forest.depth.sum()) + self._paths.stump_mean.size
 
     def values(self, X: Any, n_jobs: int | None = 1) -> np.ndarray:
         """Give shape (n_rows, n_columns + 1, n_outputs), with the mean scores last."""
-        program, paths, matrix = self._program, self._paths, Matrix.of(X)
+        packed, paths, matrix = self._program, self._paths, Matrix.of(X)
         n_slots, n_outputs = paths.stump_mean.shape
         out = np.zeros((X.shape[0], X.shape[1] + 1, n_outputs))
         out[:, -1] = self._mean
@@ -78,39 +78,39 @@ class Shapley:
                 on_path=np.zeros(n_slots, np.bool_),
             )
             room.passes[0] = 1  # a root
-            _explain_rows(program, paths, matrix, rows.start, rows.stop, room, out)
+            _explain_rows(packed, paths, matrix, rows.start, rows.stop, room, out)
 
-        tasks = blocks(X.shape[0], LANES * (1 + _STEPS_PER_TASK // (LANES * self._steps)))
+        tasks = blocks(X.shape[0], WIDTH * (1 + _STEPS_PER_TASK // (WIDTH * self._steps)))
         thread_map(run, tasks, count_threads(n_jobs))
         return out
 
 
-def _mean_scores(forest: Forest, program: Program) -> np.ndarray:
+def _mean_scores(forest: Forest, packed: PackedForest) -> np.ndarray:
     (leaves,) = (forest.left == 0).nonzero()
     share = forest.cover[leaves] / forest.cover[forest.root[forest.tree[leaves]]]
-    parts = share[:, None] * program.value[leaves]
-    return np.bincount(forest.outputs(leaves).ravel(), parts.ravel(), len(program.constant))
+    parts = share[:, None] * packed.value[leaves]
+    return np.bincount(forest.outputs(leaves).ravel(), parts.ravel(), len(packed.constant))
 
 
-def _paths(forest: Forest, program: Program) -> Paths:
+def _paths(forest: Forest, packed: PackedForest) -> Paths:
     splits, root = forest.splits, forest.root[forest.tree]
     parent = root.copy()
     parent[forest.child[splits]] = parent[forest.child[splits] + 1] = splits
     earlier, share = root.copy(), forest.cover / forest.cover[parent]
     _link_branches(forest.column[parent], parent, earlier, share)
-    most_points = (min(forest.depth.max(), len(program.used)) + 1) // 2
+    most_points = (min(forest.depth.max(), len(packed.used)) + 1) // 2
     points, weights = _gauss_rules(int(most_points))
-    return Paths(parent, earlier, share, forest.size, _stump_mean(forest, program), points, weights)
+    return Paths(parent, earlier, share, forest.size, _stump_mean(forest, packed), points, weights)
 
 
-def _stump_mean(forest: Forest, program: Program) -> np.ndarray:
+def _stump_mean(forest: Forest, packed: PackedForest) -> np.ndarray:
     """Give the mean of what the steps add, which is 0 for a row in every stump's origin."""
-    roots = np.delete(program.root, program.unfolded)
-    slots = program.splits["slot"][roots, None]
-    mean = np.zeros((len(program.used), len(program.constant)))
+    roots = np.delete(packed.root, packed.unfolded)
+    slots = packed.splits["slot"][roots, None]
+    mean = np.zeros((len(packed.used), len(packed.constant)))
     for leaves in (roots + 1, roots + 2):
-        share = forest.cover[leaves] / forest.cover[roots] - (leaves == program.origin)
-        np.add.at(mean, (slots, forest.outputs(leaves)), share[:, None] * program.value[leaves])
+        share = forest.cover[leaves] / forest.cover[roots] - (leaves == packed.origin)
+        np.add.at(mean, (slots, forest.outputs(leaves)), share[:, None] * packed.value[leaves])
     return mean
 
 
@@ -137,7 +137,7 @@ def _link_branches(
 
 @kernel
 def _explain_rows(
-    program: Program,
+    packed: PackedForest,
     paths: Paths,
     matrix: Matrix,
     start: int,
@@ -146,42 +146,42 @@ def _explain_rows(
     out: np.ndarray,
 ) -> None:
     """Fill the used columns of `out[start:stop]`."""
-    for first in range(start, stop, LANES):
-        load_block(program, matrix, first, room.tile)
-        _explain_stumps(program, paths, room)
-        for tree in program.unfolded:
-            root = program.root[tree]
+    for first in range(start, stop, WIDTH):
+        load_block(packed, matrix, first, room.tile)
+        _explain_stumps(packed, paths, room)
+        for tree in packed.unfolded:
+            root = packed.root[tree]
             for node in range(root, root + paths.size[tree]):
-                if program.splits[node].left == node:
-                    _explain_leaf(program, paths, room, root, node)
+                if packed.splits[node].left == node:
+                    _explain_leaf(packed, paths, room, root, node)
                 else:
-                    _pass_split(program, paths, room, root, node)
-        for r in range(min(LANES, stop - first)):
-            for slot in range(len(program.used)):
-                for k in range(len(program.constant)):
-                    out[first + r, program.used[slot], k] = room.totals[slot, k, r]
+                    _pass_split(packed, paths, room, root, node)
+        for r in range(min(WIDTH, stop - first)):
+            for slot in range(len(packed.used)):
+                for k in range(len(packed.constant)):
+                    out[first + r, packed.used[slot], k] = room.totals[slot, k, r]
 
 
 @inner
-def _explain_stumps(program: Program, paths: Paths, room: Room) -> None:
+def _explain_stumps(packed: PackedForest, paths: Paths, room: Room) -> None:
     """Start the totals: a column's stumps give it their sum, less their mean."""
-    for slot in range(len(program.used)):
-        for k in range(len(program.constant)):
+    for slot in range(len(packed.used)):
+        for k in range(len(packed.constant)):
             store(room.totals[slot, k], -paths.stump_mean[slot, k])
-    for i in range(len(program.steps)):
-        step = program.steps[i]
+    for i in range(len(packed.steps)):
+        step = packed.steps[i]
         right = goes_right(load(room.tile[step.slot]), step)
         add_to(room.totals[step.slot, step.output], where(right, step.gain, 0.0))
 
 
 @inner
-def _pass_split(program: Program, paths: Paths, room: Room, root: int, node: int) -> None:
-    split = program.splits[node]
+def _pass_split(packed: PackedForest, paths: Paths, room: Room, root: int, node: int) -> None:
+    split = packed.splits[node]
     keys, before = room.tile[split.slot], load(room.passes[paths.earlier[split.left] - root])
     left, right = room.passes[split.left - root], room.passes[split.left + 1 - root]
     if split.n_codes:
-        for r in range(LANES):
-            right[r] = any_goes_right(program, keys[r], split)
+        for r in range(WIDTH):
+            right[r] = any_goes_right(packed, keys[r], split)
         turns = load(right) != 0
     else:
         turns = goes_right(load(keys), split)
@@ -190,36 +190,40 @@ def _pass_split(program: Program, paths: Paths, room: Room, root: int, node: int
 
 
 @inner
-def _list_branches(program: Program, paths: Paths, room: Room, root: int, node: int) -> int:
+def _list_branches(packed: PackedForest, paths: Paths, room: Room, root: int, node: int) -> int:
     """List the last branch on each column of a leaf's path, and count them."""
     n_branches = 0
     while node != root:
-        slot = program.splits[paths.parent[node]].slot
+        slot = packed.splits[paths.parent[node]].slot
         if not room.on_path[slot]:
             room.on_path[slot], room.branches[n_branches] = True, node
             n_branches += 1
         node = paths.parent[node]
     for branch in room.branches[:n_branches]:
-        room.on_path[program.splits[paths.parent[branch]].slot] = False
+        room.on_path[packed.splits[paths.parent[branch]].slot] = False
     return n_branches
 
 
 @inner
-def _explain_leaf(program: Program, paths: Paths, room: Room, root: int, leaf: int) -> None:
-    branches = room.branches[: _list_branches(program, paths, room, root, leaf)]
+def _explain_leaf(packed: PackedForest, paths: Paths, room: Room, root: int, leaf: int) -> None:
+    branches = room.branches[: _list_branches(packed, paths, room, root, leaf)]
     n_points = (len(branches) + 1) // 2
     for q in range(n_points):
-        t, product = paths.points[n_points, q], repeat(paths.weights[n_points, q])
+        t, product = paths.points[n_points, q], broadcast(paths.weights[n_points, q])
         for branch in branches:
             passes, absent = load(room.passes[branch - root]) != 0, paths.share[branch] * (1 - t)
             product = product * where(passes, absent + t, absent)
         store(room.product[q], product)
     for branch in branches:
-        passes, z, credit = load(room.passes[branch - root]) != 0, paths.share[branch], repeat(0.0)
+        passes, z, credit = (
+            load(room.passes[branch - root]) != 0,
+            paths.share[branch],
+            broadcast(0.0),
+        )
         for q in range(n_points):  # (o - z), over the column's own factor
             t = paths.points[n_points, q]
             passed, failed = (1 - z) / (z * (1 - t) + t), -1 / (1 - t)
             credit = credit + load(room.product[q]) * where(passes, passed, failed)
-        totals = room.totals[program.splits[paths.parent[branch]].slot]
-        for k in range(program.value.shape[1]):
-            add_to(totals[program.output[leaf] + k], credit * program.value[leaf, k])
+        totals = room.totals[packed.splits[paths.parent[branch]].slot]
+        for k in range(packed.value.shape[1]):
+            add_to(totals[packed.output[leaf] + k], credit * packed.value[leaf, k])

@@ -79,13 +79,13 @@ def _text(text: str) -> str:
 
 def _tables(plan: Plan) -> dict[str, Any]:
     """Lay out the splits and the leaves. A reference to a leaf is negative."""
-    forest, program = plan.forest, plan.program
+    forest, packed = plan.forest, plan.packed
     is_leaf = forest.column == LEAF
     reference = np.where(is_leaf, -is_leaf.cumsum(), (~is_leaf).cumsum() - 1).tolist()
     splits = [
         (
             _C.number(forest.threshold[node]),
-            program.splits[node]["slot"],
+            packed.splits[node]["slot"],
             reference[forest.child[node]],
             reference[forest.child[node] + 1],
             int(forest.missing_left[node]),
@@ -95,8 +95,8 @@ def _tables(plan: Plan) -> dict[str, Any]:
         for node in forest.splits
     ]
     return {
-        "roots": [reference[root] for root in program.root],
+        "roots": [reference[root] for root in packed.root],
         "splits": splits,
-        "leaves": list(zip(forest.output[is_leaf], program.value[is_leaf].tolist(), strict=True)),
-        "width": program.value.shape[1],
+        "leaves": list(zip(forest.output[is_leaf], packed.value[is_leaf].tolist(), strict=True)),
+        "width": packed.value.shape[1],
     }

@@ -119,7 +119,7 @@ def _trees(do: _Graph, plan: Plan, X: str, feature: np.ndarray) -> str:
 
     A leaf here holds one number, so the forest is repeated for each number that ours hold.
     """
-    forest, value = plan.forest, plan.program.value
+    forest, value = plan.forest, plan.packed.value
     is_leaf, width = forest.column == LEAF, value.shape[1]
     is_split = ~is_leaf | (forest.depth == 0)  # a lone leaf becomes a split that leads to it
     (splits,) = is_split.nonzero()

@@ -7,9 +7,9 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from reweigh.engine.predict.packed_forest import Program
+from reweigh.engine.constants import TIE
+from reweigh.engine.predict.packed_forest import PackedForest
 from reweigh.engine.predict.predictor import Predictor
-from reweigh.engine.workspace import TIE
 from reweigh.model.forest import Forest
 from reweigh.model.model import Model
 from reweigh.model.schema import Column
@@ -52,7 +52,7 @@ class Plan:
 
     model: Model
     forest: Forest
-    program: Program
+    packed: PackedForest
 
     @classmethod
     def of(cls, booster: Any) -> Self:
@@ -76,8 +76,8 @@ class Plan:
         if not model.summed:  # later rounds have no say in the median
             predictor = Predictor(predictor.forest[: booster.best_iteration_], 1, summed=False)
         # Targets look categories up by their text, so steps between codes are of no use to them.
-        forest, value = predictor.forest, predictor.program.value
-        return cls(model, forest, Program.of(forest, value, len(model.base), most_levels=0))
+        forest, value = predictor.forest, predictor.packed.value
+        return cls(model, forest, PackedForest.of(forest, value, len(model.base), most_levels=0))
 
     @cached_property
     def inputs(self) -> list[Input]:
@@ -85,7 +85,7 @@ class Plan:
         schema, split = self.model.schema, len(self.forest.splits) > 0
         return [
             _input(at, schema.name(at), schema.column(at) if split else Column())
-            for at in self.program.used.tolist()
+            for at in self.packed.used.tolist()
         ]
 
     @cached_property

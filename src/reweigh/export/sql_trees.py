@@ -32,19 +32,19 @@ class Trees:
 
     def sums(self) -> list[Value]:
         """Add up the trees for each score. Stumps are merged, as they are for prediction."""
-        program = self._plan.program
-        terms = [[number(constant)] for constant in program.constant.tolist()]
-        for step in program.steps:
+        packed = self._plan.packed
+        terms = [[number(constant)] for constant in packed.constant.tolist()]
+        for step in packed.steps:
             x, missing_left = self._columns[step["slot"]], not step["missing_right"]
             _, right = _by_threshold(x, step["threshold"], missing_left)
             terms[step["output"]].append(_only_if(right, step["gain"]))
         ballots = []
-        for tree in program.unfolded:
-            outputs = set(program.output[self._leaves(tree)].tolist())
+        for tree in packed.unfolded:
+            outputs = set(packed.output[self._leaves(tree)].tolist())
             if len(outputs) > 1:
                 ballots.append(tree)
                 continue
-            for k, values in enumerate(program.value.T):
+            for k, values in enumerate(packed.value.T):
                 terms[min(outputs) + k].append(self._case(tree, values))
         for part in blocks(len(ballots), _BALLOTS_AT_ONCE):
             terms = [[total] for total in self._do.keep([self._do("Sum", *t) for t in terms])]
@@ -54,7 +54,7 @@ class Trees:
     def median(self) -> str:
         """Write the trees' weighted median as a subquery."""
         weights, half = self._plan.median_weights
-        values = [self._case(tree, self._plan.program.value[:, 0]) for tree in range(len(weights))]
+        values = [self._case(tree, self._plan.packed.value[:, 0]) for tree in range(len(weights))]
         rounds = ", ".join(f"({tree}, {number(weight)})" for tree, weight in enumerate(weights))
         return (
             f"(WITH rounds (tree, weight) AS (VALUES {rounds})\n"
@@ -66,11 +66,11 @@ class Trees:
 
     def _count_votes(self, trees: list[int], terms: list[list[str]]) -> None:
         """Write each tree once, to give its vote, rather than once for each class."""
-        program = self._plan.program
-        outcomes, choices = np.zeros(len(program.output)), []
+        packed = self._plan.packed
+        outcomes, choices = np.zeros(len(packed.output)), []
         for tree in trees:
             leaves = self._leaves(tree)
-            pairs = np.column_stack([program.output[leaves], program.value[leaves, 0]])
+            pairs = np.column_stack([packed.output[leaves], packed.value[leaves, 0]])
             distinct, which = np.unique(pairs, axis=0, return_inverse=True)
             outcomes[leaves] = which.ravel()
             choices.append(distinct)
@@ -98,7 +98,7 @@ class Trees:
 
     def _conditions(self, node: int) -> tuple[str, str]:
         forest = self._plan.forest
-        x = self._columns[self._plan.program.splits[node]["slot"]]
+        x = self._columns[self._plan.packed.splits[node]["slot"]]
         missing_left = forest.missing_left[node]
         if not forest.n_levels[node]:
             return _by_threshold(x, forest.threshold[node], missing_left)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from reweigh.hmm.passes import FLOOR, LANES, forward_backward
+from reweigh.hmm.passes import FLOOR, WIDTH, forward_backward
 from reweigh.hmm.sequences import Sequences
 from reweigh.runtime.simd import aligned_empty
 from reweigh.runtime.threads import blocks, thread_map
@@ -79,17 +79,17 @@ def expect(
     symbols, longest = sequences.symbols, int(sequences.lengths.max(initial=1))
     if symbols.size and not 0 <= symbols.min() <= symbols.max() < n_rows - n_states - 1:
         raise ValueError("A sequence has a symbol that the models lack.")
-    n_batches, states, bounds = -(-len(models) // LANES), (0,) * n_states, sequences.bounds
-    padded = np.full((n_batches * LANES, n_rows, n_states), 1 / n_states)
+    n_batches, states, bounds = -(-len(models) // WIDTH), (0,) * n_states, sequences.bounds
+    padded = np.full((n_batches * WIDTH, n_rows, n_states), 1 / n_states)
     np.maximum(models.table, FLOOR, out=padded[: len(models)])
-    tables, counts = aligned_empty(np.float64, 2, n_batches, n_rows, n_states, lanes=LANES)
-    tables[...] = np.moveaxis(padded.reshape(n_batches, LANES, n_rows, n_states), 1, -1)
-    counts[...], logs = 0.0, np.empty((len(sequences), n_batches, LANES))
+    tables, counts = aligned_empty(np.float64, 2, n_batches, n_rows, n_states, lanes=WIDTH)
+    tables[...] = np.moveaxis(padded.reshape(n_batches, WIDTH, n_rows, n_states), 1, -1)
+    counts[...], logs = 0.0, np.empty((len(sequences), n_batches, WIDTH))
 
     def run(part: slice) -> None:
         sizes = min(longest, _SPAN) + 1, longest // _SPAN + 1, 2
-        alpha, marks, beta = (aligned_empty(np.float64, n, n_states, lanes=LANES) for n in sizes)
-        found = np.zeros((part.stop - part.start, len(sequences), 2, LANES))
+        alpha, marks, beta = (aligned_empty(np.float64, n, n_states, lanes=WIDTH) for n in sizes)
+        found = np.zeros((part.stop - part.start, len(sequences), 2, WIDTH))
         found[:, :, 0] = 1.0
         for table, sums, out in zip(tables[part], counts[part], found, strict=True):
             forward_backward(states, table, symbols, bounds, weight, alpha, marks, beta, sums, out)

@@ -1,6 +1,6 @@
 """The forward and backward passes, with one model in each vector lane.
 
-Every array ends in an axis of `LANES` models. `Lanes` is that axis as one value, which LLVM
+Every array ends in an axis of `WIDTH` models. `Lanes` is that axis as one value, which LLVM
 spreads over whatever vector registers the processor has. Unlike those of `engine.lanes`, these
 vectors are 32 wide, divide, and fuse a product with a sum.
 
@@ -24,14 +24,14 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 
 from reweigh.runtime.jit import inline, kernel
 
-LANES = 32
+WIDTH = 32
 FLOOR = 1e-40
 
-_FLOATS, _INTEGERS = (ir.VectorType(kind, LANES) for kind in (ir.DoubleType(), ir.IntType(64)))
+_FLOATS, _INTEGERS = (ir.VectorType(kind, WIDTH) for kind in (ir.DoubleType(), ir.IntType(64)))
 
 
 class Lanes(types.Type):
-    """`LANES` floats, which can be added and multiplied."""
+    """`WIDTH` floats, which can be added and multiplied."""
 
 
 _LANES = Lanes("Lanes")
@@ -57,7 +57,7 @@ def _pointer(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
 
 @intrinsic
 def _load(_: Any, array: Any, index: Any) -> Any:
-    """Read `array.reshape(-1, LANES)[index]`."""
+    """Read `array.reshape(-1, WIDTH)[index]`."""
     return _LANES(array, types.intp), lambda *call: call[1].load(_pointer(*call), align=8)
 
 
@@ -73,7 +73,7 @@ def _store(_: Any, array: Any, index: Any, value: Any) -> Any:
 def _spread(_: Any, number: Any) -> Any:
     def generate(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
         first = builder.insert_element(_FLOATS(None), arguments[0], cgutils.int32_t(0))
-        return builder.shuffle_vector(first, first, ir.VectorType(cgutils.int32_t, LANES)(None))
+        return builder.shuffle_vector(first, first, ir.VectorType(cgutils.int32_t, WIDTH)(None))
 
     return _LANES(types.float64), generate
 
@@ -84,7 +84,7 @@ def _rescale(_: Any, total: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         def each(number: int) -> Any:
-            return _INTEGERS([number] * LANES)
+            return _INTEGERS([number] * WIDTH)
 
         biased = builder.lshr(builder.bitcast(arguments[0], _INTEGERS), each(52))
         exponent = builder.sitofp(builder.sub(each(1023), biased), _FLOATS)
@@ -178,13 +178,13 @@ def forward_backward(
     """Find each sequence's likelihood, and add to the expected counts of those with weight.
 
     states : tuple of N zeros, so that N is known when the loops are compiled
-    table, counts : (N + 1 + n_symbols, N, LANES)
+    table, counts : (N + 1 + n_symbols, N, WIDTH)
     symbols, bounds, weight : sequence s is `symbols[bounds[s]:bounds[s + 1]]`
-    alpha : (span + 1, N, LANES)
+    alpha : (span + 1, N, WIDTH)
         A longer sequence is taken a span at a time, and its spans are run again on the way back.
-    marks : (the most spans in a sequence, N, LANES), for the alpha before each span
-    beta : (2, N, LANES)
-    likelihood : (n_sequences, 2, LANES)
+    marks : (the most spans in a sequence, N, WIDTH), for the alpha before each span
+    beta : (2, N, WIDTH)
+    likelihood : (n_sequences, 2, WIDTH)
         Receives m and e, for a likelihood of `m / 2**e`. Empty sequences are passed over.
     """
     n, span = len(states), len(alpha) - 1

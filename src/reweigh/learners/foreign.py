@@ -11,7 +11,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import has_fit_parameter
 
-from reweigh.learners.protocol import Fit, Member, Say, Step, Weights, draw_seed
+from reweigh.learners.protocol import Member, Step, StepFunction, WeakFit, Weights, draw_seed
 from reweigh.learners.weights import RowWeights, Sampler, draw_by_weight
 
 Answer = Literal["votes", "shares", "numbers"]
@@ -39,11 +39,13 @@ class ForeignLearner:
 
     def classify(
         self, labels: np.ndarray, weight: np.ndarray, random: np.random.RandomState
-    ) -> Fit:
+    ) -> WeakFit:
         """Fit class numbers."""
         return self._fit(labels, self._classes[labels], weight, random)
 
-    def regress(self, target: np.ndarray, weight: np.ndarray, random: np.random.RandomState) -> Fit:
+    def regress(
+        self, target: np.ndarray, weight: np.ndarray, random: np.random.RandomState
+    ) -> WeakFit:
         """Fit numbers."""
         return self._fit(target, target, weight, random)
 
@@ -59,7 +61,7 @@ class ForeignLearner:
         """Apply a member to any rows."""
         return member.say(_ask(member.hypothesis, X, self._classes, self._answer))
 
-    def keep(self, member: Member) -> tuple[Any, Say, float]:
+    def keep(self, member: Member) -> tuple[Any, StepFunction, float]:
         """Give what `assemble` will need of a member, which is nothing of the training rows."""
         return member.hypothesis, member.say, np.abs(member.step.value).max()
 
@@ -81,7 +83,7 @@ class ForeignLearner:
         estimator.set_params(**{name: draw_seed(random) for name in sorted(names)})
         return estimator
 
-    def _fit(self, target: np.ndarray, y: np.ndarray, weight: Any, random: Any) -> Fit:
+    def _fit(self, target: np.ndarray, y: np.ndarray, weight: Any, random: Any) -> WeakFit:
         estimator, X = self._seeded(random), self._X
         keyword = weight_keyword(estimator)
         by_class = self._answer != "numbers"
@@ -121,7 +123,7 @@ class Committee:
 
     def __init__(
         self,
-        members: list[tuple[Any, Say, float]],
+        members: list[tuple[Any, StepFunction, float]],
         classes: np.ndarray,
         answer: Answer,
         n_outputs: int,
@@ -142,18 +144,20 @@ class Committee:
             yield say(_ask(estimator, X, self._classes, self._answer))
 
 
-def _ask(estimator: Any, X: Any, classes: np.ndarray, answer: Answer) -> Fit:
+def _ask(estimator: Any, X: Any, classes: np.ndarray, answer: Answer) -> WeakFit:
     n_rows = X.shape[0]
     if answer == "numbers":
         numbers = np.asarray(estimator.predict(X), np.float64).reshape(n_rows, 1)
         if not np.isfinite(numbers).all():
             raise ValueError(f"{type(estimator).__name__} predicted NaN or infinity.")
-        return Fit(estimator, numbers, np.zeros(n_rows, np.intp))
-    belief = np.zeros((n_rows, len(classes)))
+        return WeakFit(estimator, numbers, np.zeros(n_rows, np.intp))
+    estimate = np.zeros((n_rows, len(classes)))
     if answer == "shares":
-        belief[:, _numbered(estimator.classes_, classes, estimator)] = estimator.predict_proba(X)
-        return Fit(estimator, belief, belief.argmax(axis=1))
-    return Fit(estimator, belief, _numbered(np.ravel(estimator.predict(X)), classes, estimator))
+        estimate[:, _numbered(estimator.classes_, classes, estimator)] = estimator.predict_proba(X)
+        return WeakFit(estimator, estimate, estimate.argmax(axis=1))
+    return WeakFit(
+        estimator, estimate, _numbered(np.ravel(estimator.predict(X)), classes, estimator)
+    )
 
 
 def _numbered(labels: np.ndarray, classes: np.ndarray, estimator: Any) -> np.ndarray:

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 
-class Fit(NamedTuple):
+class WeakFit(NamedTuple):
     """A fitted learner, and what it makes of each group."""
 
     hypothesis: Any
-    belief: np.ndarray  # (groups, classes) weights or shares; (groups, targets) for numbers
+    estimate: np.ndarray  # (groups, classes) weights or shares; (groups, targets) for numbers
     votes: np.ndarray  # (groups,) the class that it predicts
 
 
@@ -37,7 +37,7 @@ class Step(NamedTuple):
         return scores
 
 
-Say = Callable[[Fit], Step]
+StepFunction = Callable[[WeakFit], Step]
 """A rule's way of turning a fit into steps. It is pickled with models over other estimators."""
 
 
@@ -45,11 +45,11 @@ class Member(NamedTuple):
     """A hypothesis with its say in the model."""
 
     hypothesis: Any
-    say: Say
+    say: StepFunction
     step: Step  # of the groups of the training rows
 
     @classmethod
-    def of(cls, fit: Fit, say: Say) -> "Member":
+    def of(cls, fit: WeakFit, say: StepFunction) -> "Member":
         """Give a fit its say."""
         return cls(fit.hypothesis, say, say(fit))
 
@@ -69,7 +69,7 @@ class Ensemble(Protocol):
 class Weights(Protocol):
     """Labelled rows whose weights change by a factor for each group and class."""
 
-    def fit(self, random: np.random.RandomState) -> tuple[Fit, np.ndarray]:
+    def fit(self, random: np.random.RandomState) -> tuple[WeakFit, np.ndarray]:
         """Fit the learner; also give the weight of each group's rows of each class."""
 
     def scale(self, factor: np.ndarray) -> None:
@@ -89,10 +89,12 @@ class Learner(Protocol):
 
     def classify(
         self, labels: np.ndarray, weight: np.ndarray, random: np.random.RandomState
-    ) -> Fit:
+    ) -> WeakFit:
         """Fit class numbers."""
 
-    def regress(self, target: np.ndarray, weight: np.ndarray, random: np.random.RandomState) -> Fit:
+    def regress(
+        self, target: np.ndarray, weight: np.ndarray, random: np.random.RandomState
+    ) -> WeakFit:
         """Fit numbers."""
 
     def weigh(self, labels: np.ndarray, weight: np.ndarray) -> Weights:

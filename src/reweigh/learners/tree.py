@@ -6,15 +6,16 @@ from typing import Any
 
 import numpy as np
 
+from reweigh.engine.constants import NONE, TIE
 from reweigh.engine.data.matrix import Matrix
 from reweigh.engine.grower import Grower, GrownTree
 from reweigh.engine.predict.predictor import Predictor
 from reweigh.engine.tree.leaves import route_unmarked
-from reweigh.engine.workspace import NODE, NONE, TIE, Options
-from reweigh.learners.protocol import Fit, Member, Step, Weights, draw_seed
+from reweigh.engine.workspace import NODE, Options
+from reweigh.learners.protocol import Member, Step, WeakFit, Weights, draw_seed
 from reweigh.learners.to_forest import Tree, listed_levels, to_forest
 from reweigh.learners.weights import RowWeights, Sampler
-from reweigh.runtime.collective import Team
+from reweigh.runtime.collective import Communicator
 
 
 class TreeLearner:
@@ -30,7 +31,7 @@ class TreeLearner:
     options : Options
     sampler : callable or None
     n_rounds, n_threads : int
-    team : Team
+    comm : Communicator
     """
 
     def __init__(
@@ -43,40 +44,42 @@ class TreeLearner:
         sampler: Sampler | None,
         n_rounds: int,
         n_threads: int,
-        team: Team,
+        comm: Communicator,
     ) -> None:
-        self.grower = Grower(X, categorical, width, cover, options, n_rounds, n_threads, team)
-        self.resamples, self._team = sampler is not None, team
+        self.grower = Grower(X, categorical, width, cover, options, n_rounds, n_threads, comm)
+        self.resamples, self._comm = sampler is not None, comm
         self._matrix, self._sampler, self._cover = self.grower.matrix, sampler, cover
-        self._n_covered = team.sum(X.shape[0] if cover is None else np.count_nonzero(cover))
+        self._n_covered = comm.sum(X.shape[0] if cover is None else np.count_nonzero(cover))
         self.holder: Callable[[], _EngineWeights | None] = lambda: None  # of the grower's weights
         self._groups: np.ndarray | None = None
         self._watched: tuple[Any, Matrix] = X, self._matrix
 
     def classify(
         self, labels: np.ndarray, weight: np.ndarray, random: np.random.RandomState
-    ) -> Fit:
+    ) -> WeakFit:
         """Fit class numbers."""
         seed = draw_seed(random)
         self.grower.set_classes(labels, self._sample(labels, weight, random))
         return self._covered(self.grow_classes(seed))
 
-    def grow_classes(self, seed: int) -> Fit:
+    def grow_classes(self, seed: int) -> WeakFit:
         """Fit the classes and weights that the grower holds."""
         grown = self.grower.grow(seed)
         tree = self._record(grown, grown.class_weight)
-        return Fit(tree, grown.class_weight, tree.nodes["vote"])
+        return WeakFit(tree, grown.class_weight, tree.nodes["vote"])
 
-    def regress(self, target: np.ndarray, weight: np.ndarray, random: np.random.RandomState) -> Fit:
+    def regress(
+        self, target: np.ndarray, weight: np.ndarray, random: np.random.RandomState
+    ) -> WeakFit:
         """Fit numbers by least squares."""
         seed = draw_seed(random)
         self.grower.set_targets(target, self._sample(target, weight, random))
         nodes, unit = self._record_numbers(self.grower.grow(seed)).nodes, self.grower.target_unit
         nodes["gain"] *= unit**2
         nodes["impurity"] *= unit**2
-        return self._covered(Fit(self._last, nodes["mean"][:, None] * unit, nodes["vote"]))
+        return self._covered(WeakFit(self._last, nodes["mean"][:, None] * unit, nodes["vote"]))
 
-    def separate(self, signed: np.ndarray, random: np.random.RandomState) -> Fit:
+    def separate(self, signed: np.ndarray, random: np.random.RandomState) -> WeakFit:
         """Fit a Hamming tree to weights by label and row. Sibling leaves vote in opposite ways."""
         seed = draw_seed(random)
         if self.resamples:
@@ -89,12 +92,12 @@ class TreeLearner:
         signs = np.where(sums >= -tie, 1.0, -1.0)
         signs[1::2] = np.where(sums[1::2] - sums[2::2] >= -tie[1::2] - tie[2::2], 1.0, -1.0)
         signs[2::2] = -signs[1::2]
-        return self._covered(Fit(self._record_numbers(grown), signs, grown.nodes["vote"]))
+        return self._covered(WeakFit(self._record_numbers(grown), signs, grown.nodes["vote"]))
 
     def weigh(self, labels: np.ndarray, weight: np.ndarray) -> Weights:
         """Keep weights for a series of fits."""
         kind = _DrawnWeights if self.resamples else _EngineWeights
-        return kind(self, labels, weight, self._team)
+        return kind(self, labels, weight, self._comm)
 
     def groups(self) -> np.ndarray:
         """Give each training row's leaf in the last tree."""
@@ -137,12 +140,12 @@ class TreeLearner:
         rows, drawn_weight = self._sampler(target, weight, random.random_sample(len(weight)))
         return np.bincount(rows, drawn_weight, len(weight)).astype(float)
 
-    def _covered(self, fit: Fit) -> Fit:
+    def _covered(self, fit: WeakFit) -> WeakFit:
         """Make the cover count every training row, also those that this tree was not grown on."""
         nodes = fit.hypothesis.nodes
         if nodes["n_rows"][0] < self._n_covered:
             cover, left = nodes["cover"], nodes["left"]
-            cover[:] = self._team.sum(np.bincount(self.groups(), self._cover, len(nodes)))
+            cover[:] = self._comm.sum(np.bincount(self.groups(), self._cover, len(nodes)))
             for depth in reversed(range(nodes["depth"].max())):
                 splits = (nodes["depth"] == depth) & (left > 0)
                 cover[splits] = cover[left[splits]] + cover[left[splits] + 1]
@@ -168,9 +171,9 @@ class TreeLearner:
 class _DrawnWeights(RowWeights):
     """A draw shapes the tree, but all rows weigh its leaves, which a draw makes seem too pure."""
 
-    def fit(self, random: np.random.RandomState) -> tuple[Fit, np.ndarray]:
+    def fit(self, random: np.random.RandomState) -> tuple[WeakFit, np.ndarray]:
         fit, class_weight = super().fit(random)
-        return fit._replace(belief=class_weight), class_weight
+        return fit._replace(estimate=class_weight), class_weight
 
 
 class _EngineWeights(RowWeights):
@@ -182,11 +185,11 @@ class _EngineWeights(RowWeights):
     _learner: TreeLearner
     _aside: list[np.ndarray] | None = None
 
-    def fit(self, random: np.random.RandomState) -> tuple[Fit, np.ndarray]:
+    def fit(self, random: np.random.RandomState) -> tuple[WeakFit, np.ndarray]:
         if (holder := self._learner.holder()) is not self:
             self._take_over(holder)
         fit = self._learner.grow_classes(draw_seed(random))
-        return fit, fit.belief
+        return fit, fit.estimate
 
     def scale(self, factor: np.ndarray) -> None:
         self._learner.grower.scale_weights(factor)

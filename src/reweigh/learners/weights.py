@@ -4,17 +4,17 @@ from collections.abc import Callable
 
 import numpy as np
 
-from reweigh.engine.tree.weights import FLOOR
-from reweigh.learners.protocol import Fit, Learner
-from reweigh.runtime.collective import ALONE, Team
+from reweigh.engine.constants import FLOOR
+from reweigh.learners.protocol import Learner, WeakFit
+from reweigh.runtime.collective import LOCAL, Communicator
 
 Sampler = Callable[[np.ndarray, np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray | None]]
 """Takes targets, weights and a uniform number for each row; gives rows, and weights if any."""
 
 
-def normalised(weight: np.ndarray, active: np.ndarray, team: Team = ALONE) -> np.ndarray:
+def normalised(weight: np.ndarray, active: np.ndarray, comm: Communicator = LOCAL) -> np.ndarray:
     """Scale to sum 1, and raise the active rows to the floor."""
-    shares = weight / team.sum(weight.sum())
+    shares = weight / comm.sum(weight.sum())
     np.maximum(shares, FLOOR, out=shares)
     return shares if active.all() else shares * active
 
@@ -50,23 +50,23 @@ class RowWeights:
     """Weights in a plain array, handed to the learner at each fit."""
 
     def __init__(
-        self, learner: Learner, labels: np.ndarray, weight: np.ndarray, team: Team = ALONE
+        self, learner: Learner, labels: np.ndarray, weight: np.ndarray, comm: Communicator = LOCAL
     ) -> None:
-        self._learner, self._labels, self._active, self._team = learner, labels, weight > 0, team
-        self._weight = normalised(weight, self._active, team)
+        self._learner, self._labels, self._active, self._comm = learner, labels, weight > 0, comm
+        self._weight = normalised(weight, self._active, comm)
 
-    def fit(self, random: np.random.RandomState) -> tuple[Fit, np.ndarray]:
+    def fit(self, random: np.random.RandomState) -> tuple[WeakFit, np.ndarray]:
         """Fit the learner; also give the weight of each group's rows of each class."""
         fit = self._learner.classify(self._labels, self._weight, random)
-        self._cells = self._learner.groups() * fit.belief.shape[1] + self._labels
-        class_weight = np.bincount(self._cells, self._weight, fit.belief.size)
-        return fit, self._team.sum(class_weight).reshape(fit.belief.shape)
+        self._cells = self._learner.groups() * fit.estimate.shape[1] + self._labels
+        class_weight = np.bincount(self._cells, self._weight, fit.estimate.size)
+        return fit, self._comm.sum(class_weight).reshape(fit.estimate.shape)
 
     def scale(self, factor: np.ndarray) -> None:
         """Multiply weights by `factor[group, class]` of the last fit, and renormalise."""
-        self._weight = normalised(self._weight * factor.take(self._cells), self._active, self._team)
+        self._weight = normalised(self._weight * factor.take(self._cells), self._active, self._comm)
 
     def scale_rows(self, factor: np.ndarray) -> None:
         """Multiply weights by `factor[row, class]`, and renormalise."""
         own = factor[np.arange(len(factor)), self._labels]
-        self._weight = normalised(self._weight * own, self._active, self._team)
+        self._weight = normalised(self._weight * own, self._active, self._comm)

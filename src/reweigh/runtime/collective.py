@@ -12,12 +12,12 @@ import numpy as np
 T = TypeVar("T")
 
 
-class Team:
-    """A shard that has all the rows. A cluster's team overrides `size` and `merge`."""
+class Communicator:
+    """A shard that has all the rows. A cluster's team overrides `size` and `allreduce`."""
 
     size = 1
 
-    def merge(self, part: T, combine: Callable[[T, T], T]) -> T:
+    def allreduce(self, part: T, combine: Callable[[T, T], T]) -> T:
         """Combine every shard's part, in a fixed order, and give all of them the same result.
 
         All the shards must make the same calls in the same order. `combine` changes neither of
@@ -27,32 +27,32 @@ class Team:
 
     def sum(self, part: Any) -> Any:
         """Add up numbers, or arrays cell by cell."""
-        return self.merge(part, np.add)
+        return self.allreduce(part, np.add)
 
     def max(self, part: Any) -> Any:
         """Take the greatest of numbers, or of arrays cell by cell."""
-        return self.merge(part, np.maximum)
+        return self.allreduce(part, np.maximum)
 
     def min(self, part: Any) -> Any:
         """Take the least of numbers, or of arrays cell by cell."""
-        return self.merge(part, np.minimum)
+        return self.allreduce(part, np.minimum)
 
-    def join(self, *parts: np.ndarray) -> list[np.ndarray]:
+    def allgather(self, *parts: np.ndarray) -> list[np.ndarray]:
         """Lay each of some arrays end to end with the other shards'."""
-        return self.merge(
+        return self.allreduce(
             list(parts), lambda *both: list(map(np.concatenate, zip(*both, strict=True)))
         )
 
     def ratio(self, numerator: Any, denominator: float) -> Any:
         """Divide one sum over the shards by another."""
-        both = self.merge((numerator, denominator), lambda a, b: (a[0] + b[0], a[1] + b[1]))
+        both = self.allreduce((numerator, denominator), lambda a, b: (a[0] + b[0], a[1] + b[1]))
         return both[0] / both[1]
 
 
-ALONE = Team()
+LOCAL = Communicator()
 
 
-class agreed_property(Generic[T]):
+class collective_property(Generic[T]):
     """A cached property that calls on the team.
 
     Python 3.11's own has one lock for all instances, at which shards in one process would deadlock.

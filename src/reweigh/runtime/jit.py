@@ -18,7 +18,7 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import intrinsic
 
 from reweigh.runtime.compiler import lazy as deferring
-from reweigh.runtime.compiler.cache import Storage
+from reweigh.runtime.compiler.cache import KernelCache
 from reweigh.runtime.compiler.pipeline import Pipeline
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -42,7 +42,7 @@ unsigned = cast(Callable[[Any], int], np.uint64)
 def kernel(function: F, **options: Any) -> F:
     """Compile a function that Python calls. It releases the GIL and is cached on disk."""
     compiled = njit(nogil=True, pipeline_class=Pipeline, **_OPTIONS, **options)(function)
-    compiled._cache = Storage(function)
+    compiled._cache = KernelCache(function)
     return cast(F, compiled)
 
 

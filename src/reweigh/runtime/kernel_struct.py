@@ -37,7 +37,7 @@ def strided() -> Any:
 
 
 @dataclass(frozen=True, eq=False)
-class Bundle:
+class KernelStruct:
     """Base class. Fields are arrays, ints, floats or other bundles."""
 
     def __post_init__(self) -> None:
@@ -51,7 +51,7 @@ class Bundle:
                 assert declared == "A" or value.flags.c_contiguous, name
                 words += _data_pointer(id(value) + _HEADER).value, *value.shape, *value.strides
                 kinds.append((value.dtype, value.ndim))
-            elif isinstance(value, Bundle):
+            elif isinstance(value, KernelStruct):
                 words.append(vars(value)["_address"])
                 kinds.append(vars(value)["_numba_type_"])
             elif declared is float:

@@ -1,4 +1,4 @@
-"""Vectors of `LANES` numbers, which kernels keep in registers and treat as they would one number.
+"""Vectors of `WIDTH` numbers, which kernels keep in registers and treat as they would one number.
 
 LLVM cuts them to fit the processor. They run faster than the loops that it vectorises by itself,
 and compile far sooner. A scalar operand takes the type of the vector that it meets.
@@ -16,7 +16,7 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 
 from reweigh.runtime.jit import inline
 
-LANES = 64
+WIDTH = 64
 _CACHE_LINE = 64  # bytes
 
 # The builder's instruction for floats, and for integers and booleans.
@@ -31,7 +31,7 @@ _ARITHMETIC = {
 _COMPARISONS = {operator.gt: ">", operator.lt: "<", operator.eq: "==", operator.ne: "!="}
 
 
-def aligned_empty(dtype: type, *shape: int, lanes: int = LANES) -> np.ndarray:
+def aligned_empty(dtype: type, *shape: int, lanes: int = WIDTH) -> np.ndarray:
     """Make an array of shape (*shape, lanes) that starts on a cache line, to load fastest."""
     buffer = np.empty(np.dtype(dtype).itemsize * lanes * math.prod(shape) + _CACHE_LINE, np.uint8)
     return np.ndarray((*shape, lanes), dtype, buffer, -buffer.ctypes.data % _CACHE_LINE)
@@ -39,7 +39,7 @@ def aligned_empty(dtype: type, *shape: int, lanes: int = LANES) -> np.ndarray:
 
 def count_blocks(n_rows: int) -> int:
     """Say how many vectors it takes to hold a number for each row."""
-    return -(-n_rows // LANES)
+    return -(-n_rows // WIDTH)
 
 
 class _Lanes(types.Type):
@@ -52,7 +52,7 @@ class _Lanes(types.Type):
 class _LanesModel(models.PrimitiveModel):
     def __init__(self, manager: Any, lanes: Any) -> None:
         item = manager.lookup(lanes.dtype).get_value_type()
-        super().__init__(manager, lanes, ir.VectorType(item, LANES))
+        super().__init__(manager, lanes, ir.VectorType(item, WIDTH))
 
 
 def _common(*kinds: Any) -> Any:
@@ -65,7 +65,7 @@ def _spread(context: Any, builder: Any, values: Any, kinds: Any) -> list[Any]:
     """Make vectors of one type of all the operands."""
     lanes = _common(*kinds)
     blank = ir.Constant(context.get_value_type(lanes), ir.Undefined)
-    firsts = ir.Constant(ir.VectorType(cgutils.int32_t, LANES), None)
+    firsts = ir.Constant(ir.VectorType(cgutils.int32_t, WIDTH), None)
 
     def spread(value: Any, kind: Any) -> Any:
         if kind == lanes:
@@ -113,7 +113,7 @@ def _pointer(context: Any, builder: Any, kind: Any, array: Any) -> Any:
 
 @intrinsic
 def load(_: Any, array: Any) -> Any:
-    """Read the first `LANES` items of an array."""
+    """Read the first `WIDTH` items of an array."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.load(_pointer(context, builder, array, arguments[0]), align=1)
@@ -123,7 +123,7 @@ def load(_: Any, array: Any) -> Any:
 
 @intrinsic
 def store(_: Any, array: Any, value: Any) -> Any:
-    """Write a vector or a scalar to the first `LANES` items of an array."""
+    """Write a vector or a scalar to the first `WIDTH` items of an array."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         kinds = value, _Lanes(array.dtype)
@@ -135,12 +135,12 @@ def store(_: Any, array: Any, value: Any) -> Any:
 
 @inline
 def add_to(array: np.ndarray, value: Any) -> None:
-    """Add a vector to the first `LANES` items of an array."""
+    """Add a vector to the first `WIDTH` items of an array."""
     store(array, load(array) + value)
 
 
 @intrinsic
-def repeat(_: Any, value: Any) -> Any:
+def broadcast(_: Any, value: Any) -> Any:
     """Put a scalar in every lane."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -167,10 +167,10 @@ def running_sum(_: Any, integers: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         (sums,) = arguments
         zeros = ir.Constant(sums.type, None)
-        for power in range(LANES.bit_length() - 1):
+        for power in range(WIDTH.bit_length() - 1):
             # In each run of lanes, the second half gains the last lane of the first.
-            places = [(i >> power << power) - 1 if i >> power & 1 else LANES for i in range(LANES)]
-            mask = ir.Constant(ir.VectorType(cgutils.int32_t, LANES), places)
+            places = [(i >> power << power) - 1 if i >> power & 1 else WIDTH for i in range(WIDTH)]
+            mask = ir.Constant(ir.VectorType(cgutils.int32_t, WIDTH), places)
             sums = builder.add(sums, builder.shuffle_vector(sums, zeros, mask))
         return sums
 
@@ -182,7 +182,7 @@ def total(_: Any, floats: Any) -> Any:
     """Add up the lanes, in whatever order suits the processor."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        double, name = ir.DoubleType(), f"llvm.vector.reduce.fadd.v{LANES}f64"
+        double, name = ir.DoubleType(), f"llvm.vector.reduce.fadd.v{WIDTH}f64"
         kind = ir.FunctionType(double, [double, arguments[0].type])
         function = cgutils.get_or_insert_function(builder.module, kind, name)
         return builder.call(function, [double(0), arguments[0]], fastmath=("reassoc",))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from reweigh.model.schema import MAX_LEVELS, Level
-from reweigh.runtime.collective import ALONE, Team
+from reweigh.runtime.collective import LOCAL, Communicator
 from reweigh.tables.cells import Cells
 from reweigh.tables.numeric import to_floats
 
@@ -15,7 +15,9 @@ FEWEST_ROWS, ENOUGH_ROWS = 2, 10
 MOST_REPEATS = 5
 
 
-def count_repeats(sample_weight: np.ndarray | None, team: Team = ALONE) -> np.ndarray | None:
+def count_repeats(
+    sample_weight: np.ndarray | None, comm: Communicator = LOCAL
+) -> np.ndarray | None:
     """Say how many rows each row stands for.
 
     Whole-number weights are repeats, up to a cap, so that weight alone never makes an id common.
@@ -23,7 +25,7 @@ def count_repeats(sample_weight: np.ndarray | None, team: Team = ALONE) -> np.nd
     """
     if sample_weight is None:
         return None
-    are_repeats = team.min(np.array_equal(sample_weight, np.rint(sample_weight)))
+    are_repeats = comm.min(np.array_equal(sample_weight, np.rint(sample_weight)))
     return np.minimum(sample_weight, MOST_REPEATS) if are_repeats else np.sign(sample_weight)
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from reweigh.model.schema import Column, Kind, Level
-from reweigh.runtime.collective import ALONE, Team
+from reweigh.runtime.collective import LOCAL, Communicator
 from reweigh.tables.categories import learn_levels, to_codes
 from reweigh.tables.cells import TIME_KINDS, Cells
 from reweigh.tables.numeric import choose_offset, is_exact, parse_numbers, spells_number, to_floats
@@ -50,9 +50,9 @@ def present_quantities(cells: Cells, row_counts: np.ndarray | None) -> np.ndarra
     return values if row_counts is None else values[cells.totals(row_counts) > 0]
 
 
-def learn_quantity(values: np.ndarray, team: Team = ALONE) -> tuple[Column, str | None]:
+def learn_quantity(values: np.ndarray, comm: Communicator = LOCAL) -> tuple[Column, str | None]:
     """Describe a column of numbers or times, which has the same dtype on every shard."""
-    offset, merged = (0, False) if team.min(is_exact(values)) else choose_offset(values, team)
+    offset, merged = (0, False) if comm.min(is_exact(values)) else choose_offset(values, comm)
     return Column(_kind(values), offset=offset), MERGED if merged else None
 
 

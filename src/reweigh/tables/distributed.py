@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from reweigh.model.schema import Column, Schema
-from reweigh.runtime.collective import Team
+from reweigh.runtime.collective import Communicator
 from reweigh.tables.categories import count_repeats, distinct
 from reweigh.tables.cells import TIME_KINDS, Cells, factorize
 from reweigh.tables.checks import select_categorical
@@ -48,14 +48,17 @@ class _Tally(NamedTuple):
 
 
 def learn_shared_schema(
-    parts: Sequence[Any], categorical_features: Any, sample_weight: np.ndarray | None, team: Team
+    parts: Sequence[Any],
+    categorical_features: Any,
+    sample_weight: np.ndarray | None,
+    comm: Communicator,
 ) -> tuple[Schema, list[str]]:
     """Give the schema that `learn_schema` would learn from all the parts, and its warnings.
 
     `sample_weight` covers this shard's parts, end to end.
     """
     tables: list[Any] = list(map(open_table, parts))
-    layouts = _union(team, ((t.shape[1], t.names, isinstance(t, SparseTable)) for t in tables))
+    layouts = _union(comm, ((t.shape[1], t.names, isinstance(t, SparseTable)) for t in tables))
     if len(layouts) > 1:
         raise ValueError(
             "The partitions of X must have the same columns in the same order, and be all dense "
@@ -66,18 +69,18 @@ def learn_shared_schema(
     selected = select_categorical(categorical_features, plain)
     if is_sparse:
         refuse_categories(selected)
-        merged = _merged_columns([table.rows for table in tables], team)
+        merged = _merged_columns([table.rows for table in tables], comm)
         return plain, as_warnings(plain, dict.fromkeys(merged, MERGED))
-    if not selected and team.min(all(table.matrix() is not None for table in tables)):
+    if not selected and comm.min(all(table.matrix() is not None for table in tables)):
         return plain, []
-    counts, ends = count_repeats(sample_weight, team), np.cumsum([t.shape[0] for t in tables])
+    counts, ends = count_repeats(sample_weight, comm), np.cumsum([t.shape[0] for t in tables])
     row_counts = [None] * len(tables) if counts is None else np.split(counts, ends[:-1])
-    in_frame = team.max(any(table.is_frame for table in tables))
+    in_frame = comm.max(any(table.is_frame for table in tables))
 
     def learn(position: int) -> tuple[Column, str | None]:
         cells = [table.cells(position) for table in tables]
         chosen = None if selected is None else position in selected
-        return _learn_column(list(zip(cells, row_counts, strict=True)), chosen, in_frame, team)
+        return _learn_column(list(zip(cells, row_counts, strict=True)), chosen, in_frame, comm)
 
     learned = {at: on_column(plain, at, learn) for at in range(n_columns)}
     special = {at: column for at, (column, _) in learned.items() if column != Column()}
@@ -86,10 +89,13 @@ def learn_shared_schema(
 
 
 def _learn_column(
-    parts: list[tuple[Cells, np.ndarray | None]], chosen: bool | None, in_frame: bool, team: Team
+    parts: list[tuple[Cells, np.ndarray | None]],
+    chosen: bool | None,
+    in_frame: bool,
+    comm: Communicator,
 ) -> tuple[Column, str | None]:
     own = [_Form(frozenset(c.types()), c.values.dtype, c.categorical) for c, _ in parts]
-    forms = _union(team, own)
+    forms = _union(comm, own)
     # A part in which every row is missing has whatever dtype its reader fell back on.
     filled = {form for form in forms if form.types}
     marked = all(f.categorical for f in filled) if filled else any(f.categorical for f in forms)
@@ -102,17 +108,17 @@ def _learn_column(
     ] or [(Cells(np.empty(0, dtype), np.empty(0, int), marked), None)]
     if chosen is None:
         only_text = all(form.types == {"text"} for form in filled)
-        chosen = team.max(any(looks_categorical(c, in_frame and only_text) for c, _ in parts))
+        chosen = comm.max(any(looks_categorical(c, in_frame and only_text) for c, _ in parts))
     if chosen:
-        tally = team.merge(reduce(_add, (_tally(*part) for part in parts)), _add)
+        tally = comm.allreduce(reduce(_add, (_tally(*part) for part in parts)), _add)
         return learn_category(Cells(tally.values, None, marked), tally.row_counts, tally.rows)
     values = [present_quantities(*part) for part in parts]
-    dtype = _common_dtype(_union(team, (each.dtype for each in values)))
-    return learn_quantity(np.concatenate(values, dtype=dtype), team)
+    dtype = _common_dtype(_union(comm, (each.dtype for each in values)))
+    return learn_quantity(np.concatenate(values, dtype=dtype), comm)
 
 
-def _union(team: Team, items: Iterable) -> set:
-    return team.merge(set(items), or_)
+def _union(comm: Communicator, items: Iterable) -> set:
+    return comm.allreduce(set(items), or_)
 
 
 def _common_dtype(dtypes: Iterable[np.dtype]) -> np.dtype:
@@ -141,13 +147,13 @@ def _add(first: _Tally, second: _Tally) -> _Tally:
     return _tally(cells, row_counts)._replace(rows=cells.totals(rows))
 
 
-def _merged_columns(parts: list[Any], team: Team) -> list[int]:
+def _merged_columns(parts: list[Any], comm: Communicator) -> list[int]:
     """List the columns of a sparse table in which distinct entries round to the same float."""
-    dtype = _common_dtype(_union(team, (rows.dtype for rows in parts)))
-    if team.min(all(exact_floats(rows.data) is not None for rows in parts)):
+    dtype = _common_dtype(_union(comm, (rows.dtype for rows in parts)))
+    if comm.min(all(exact_floats(rows.data) is not None for rows in parts)):
         return []
     data = np.concatenate([rows.data for rows in parts], dtype=dtype)
     columns = np.concatenate([rows.indices for rows in parts])
     rounded = (np.abs(data) >= EXACT_INTEGERS) | (data != data.astype(np.float64))
-    suspects = sorted(_union(team, np.unique(columns[rounded]).tolist()))
-    return [at for at in suspects if count_merges(np.sort(data[columns == at]), 0, team)]
+    suspects = sorted(_union(comm, np.unique(columns[rounded]).tolist()))
+    return [at for at in suspects if count_merges(np.sort(data[columns == at]), 0, comm)]

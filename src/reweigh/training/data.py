@@ -16,7 +16,7 @@ from reweigh.learners.protocol import Ensemble, Learner
 from reweigh.learners.tree import TreeLearner
 from reweigh.learners.weights import Sampler, draw_balanced, draw_by_weight
 from reweigh.model.schema import Schema
-from reweigh.runtime.collective import ALONE
+from reweigh.runtime.collective import LOCAL
 from reweigh.runtime.threads import count_threads
 from reweigh.tables import column_names, encode, learn_schema
 from reweigh.tables.checks import check_names
@@ -38,7 +38,7 @@ class TrainingTable:
     """
 
     advice = ""  # for a model that has learned too little, where deeper trees are no remedy
-    team = ALONE
+    comm = LOCAL
 
     def __init__(
         self, params: dict[str, Any], X: Any, sample_weight: Any, schema: Schema | None = None
@@ -76,7 +76,7 @@ class TrainingTable:
         tree = self._tree
         if len(classes) == 1 and algorithm == "samme":  # which stands in for any other
             tree = tree | {"criterion": "gini"}
-        options = engine_options(tree, self.team.sum(self.n_rows), self.schema.n_columns)
+        options = engine_options(tree, self.comm.sum(self.n_rows), self.schema.n_columns)
         n_rounds = int(self._params["n_estimators"])
         return TreeLearner(
             self.X,
@@ -87,7 +87,7 @@ class TrainingTable:
             sampler,
             n_rounds,
             self._n_threads,
-            self.team,
+            self.comm,
         )
 
     def part(self, rows: np.ndarray) -> "TrainingTable":
@@ -123,7 +123,7 @@ class TrainingTable:
             np.unique(forest.column[stumps] + 1j * forest.threshold[stumps].clip(-1e308, 1e308))
         )
         # Factors measured on held-out rows: a split chosen from very many columns fits more noise.
-        width = self.team.ratio(self.X.size, self.n_rows)  # of a sparse matrix, the stored values
+        width = self.comm.ratio(self.X.size, self.n_rows)  # of a sparse matrix, the stored values
         choice = math.log(max(width, 50), 50) ** 1.5
         return 5 + choice * (n_distinct + 0.7 * (len(forest.splits) - len(stumps)))
 

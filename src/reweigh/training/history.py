@@ -11,14 +11,16 @@ from reweigh.engine.predict.predictor import Predictor
 from reweigh.engine.predict.staged_loss import staged_errors
 from reweigh.model.forest import Forest
 from reweigh.model.model import Model
-from reweigh.training.session import Fitted, Fitting
+from reweigh.training.session import FitResult, FitSession
 
 
-def with_history(fitting: Fitting, fitted: Fitted, earlier: Fitted | None = None) -> Fitted:
+def with_history(
+    session: FitSession, fitted: FitResult, earlier: FitResult | None = None
+) -> FitResult:
     """Give the model its training error after each round and, where it holds, the bound."""
     model, ensemble = fitted
-    errors = model.training_errors or _training_errors(fitting, fitted)
-    weighed = None if fitting.params["resample"] else getattr(ensemble, "forest", None)
+    errors = model.training_errors or _training_errors(session, fitted)
+    weighed = None if session.params["resample"] else getattr(ensemble, "forest", None)
     bounds = training_error_bound(model, weighed)
     # The rounds' errors bound nothing once a warm start has moved on to other rows.
     before = earlier.model if earlier else None
@@ -26,20 +28,20 @@ def with_history(fitting: Fitting, fitted: Fitted, earlier: Fitted | None = None
         before.error_bounds and np.allclose(before.training_errors, errors[: len(before.alphas)])
     )
     kept = bounds.tolist() if holds and bounds is not None else []
-    return Fitted(replace(model, training_errors=errors, error_bounds=kept), ensemble)
+    return FitResult(replace(model, training_errors=errors, error_bounds=kept), ensemble)
 
 
-def _training_errors(fitting: Fitting, fitted: Fitted) -> list[float]:
+def _training_errors(session: FitSession, fitted: FitResult) -> list[float]:
     model, ensemble = fitted
-    if fitting.team.sum(fitting.table.n_rows) > SAMPLE_SIZE:
-        X, target, weight = fitting.part(fitting.sample)
+    if session.comm.sum(session.table.n_rows) > SAMPLE_SIZE:
+        X, target, weight = session.part(session.sample)
     else:
-        X, target, weight = fitting.table.X, fitting.target, fitting.problem.weight
+        X, target, weight = session.table.X, session.target, session.problem.weight
     if isinstance(ensemble, Predictor) and model.summed:
         errors = partial(staged_errors, model, ensemble, X, target.values)
-        return target.pooled(errors, weight, fitting.team).tolist()
+        return target.pooled(errors, weight, session.comm).tolist()
     scores = staged_scores(model, ensemble, X, 1)
-    return list(map(partial(target.loss, weight=weight, team=fitting.team), scores))
+    return list(map(partial(target.loss, weight=weight, comm=session.comm), scores))
 
 
 def training_error_bound(model: Model, weighed: Forest | None) -> np.ndarray | None:

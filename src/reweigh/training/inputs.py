@@ -9,7 +9,7 @@ from sklearn.utils import check_array
 from sklearn.utils.validation import _check_sample_weight
 
 from reweigh.model.schema import Schema
-from reweigh.runtime.collective import ALONE, Team
+from reweigh.runtime.collective import LOCAL, Communicator
 from reweigh.tables import column_names
 from reweigh.tables.checks import check_width
 
@@ -26,17 +26,17 @@ def check_weights(sample_weight: Any, X: Any) -> np.ndarray | None:
     )
 
 
-def usable(weight: np.ndarray, team: Team = ALONE) -> np.ndarray:
+def usable(weight: np.ndarray, comm: Communicator = LOCAL) -> np.ndarray:
     """Copy sample weights into a unit in which they can be summed, and refuse all zeros."""
-    if not (largest := team.max(weight.max())):
+    if not (largest := comm.max(weight.max())):
         raise ValueError("Sample weights must contain at least one non-zero number.")
     return _summable(weight, largest)
 
 
-def count_rows(weight: np.ndarray, team: Team = ALONE) -> float:
+def count_rows(weight: np.ndarray, comm: Communicator = LOCAL) -> float:
     """Say how many rows some weights stand for. Only small whole numbers are taken for repeats."""
     counts = np.count_nonzero(weight), weight.sum(), np.count_nonzero(weight != np.rint(weight))
-    n_rows, total, n_fractions = team.sum(np.array(counts))
+    n_rows, total, n_fractions = comm.sum(np.array(counts))
     return float(total if total <= _MOST_REPEATS * n_rows and not n_fractions else n_rows)
 
 
@@ -51,10 +51,10 @@ def weigh_classes(
     classes: np.ndarray,
     labels: np.ndarray,
     weight: np.ndarray,
-    team: Team = ALONE,
+    comm: Communicator = LOCAL,
 ) -> np.ndarray:
     """Give the factor by which each class's weights are multiplied."""
-    totals = team.sum(np.bincount(labels, weight, len(classes)))
+    totals = comm.sum(np.bincount(labels, weight, len(classes)))
     if class_weight == "balanced":
         factor = totals.sum() / np.count_nonzero(totals) / np.where(totals, totals, 1)
     else:

@@ -12,13 +12,13 @@ from sklearn.utils import check_random_state
 from reweigh.boosting.aggregate import by_round, new_tally, round_step
 from reweigh.boosting.algorithms import ALGORITHMS
 from reweigh.boosting.calibration import SAMPLE_SIZE
-from reweigh.boosting.early_stopping import Watch
+from reweigh.boosting.early_stopping import EarlyStopping
 from reweigh.boosting.loop import Rounds, boost
 from reweigh.boosting.rule import Problem, Round, Rule
 from reweigh.boosting.sampling import DistinctRows, Sample
 from reweigh.learners.protocol import Ensemble
 from reweigh.model.model import Labels, Model
-from reweigh.runtime.collective import agreed_property
+from reweigh.runtime.collective import collective_property
 from reweigh.tables.checks import check_paired
 from reweigh.training.data import TrainingTable
 from reweigh.training.inputs import class_weight_of, count_rows, weigh_classes
@@ -30,7 +30,7 @@ _LARGEST_RATE = 1e30  # long past the point where every weight but one is at the
 RuleMaker = Callable[[Problem], Rule]
 
 
-class Fitted(NamedTuple):
+class FitResult(NamedTuple):
     """A model and its weak learners."""
 
     model: Model
@@ -45,7 +45,7 @@ class Start(NamedTuple):
     error_goals: list[float]
 
 
-class Fitting:
+class FitSession:
     """The rows, weights and learner of one fit.
 
     Parameters
@@ -78,7 +78,7 @@ class Fitting:
     ) -> None:
         self.params, self.algorithm, self.table, self.target = params, algorithm, table, target
         self.progress, self.random = progress, check_random_state(params["random_state"])
-        self.team = table.team
+        self.comm = table.comm
         given = np.ones(table.n_rows) if table.sample_weight is None else table.sample_weight
         self._class_factor = self._weigh_classes(given)
         weight = given if self._class_factor is None else given * self._class_factor[target.values]
@@ -86,7 +86,7 @@ class Fitting:
         if held is not None:
             given, weight = given * ~held, weight * ~held
         cover = None if table.sample_weight is None and weight is given else weight
-        self.n_rows = count_rows(given, self.team)
+        self.n_rows = count_rows(given, self.comm)
         classes = target.classes
         if len(classes) > 2 and ALGORITHMS[algorithm].binary:
             classes = np.array([False, True])
@@ -99,7 +99,7 @@ class Fitting:
             len(target.classes),
             min(float(params["learning_rate"]), _LARGEST_RATE),
             self._smoothing_rows(weight),
-            self.team,
+            self.comm,
         )
 
     @cached_property
@@ -108,13 +108,13 @@ class Fitting:
         seed = self.params["random_state"]
         return self.table.hashes(int(seed) if isinstance(seed, Integral) else 0)
 
-    @agreed_property
+    @collective_property
     def distinct(self) -> DistinctRows:
         """The training rows, with weights that sum to `n_rows`."""
         weight = self.problem.weight
-        return DistinctRows(self.hashes, self.target.labels, weight, self.n_rows, self.team)
+        return DistinctRows(self.hashes, self.target.labels, weight, self.n_rows, self.comm)
 
-    @agreed_property
+    @collective_property
     def sample(self) -> Sample:
         """Training rows that stand for all of them."""
         return self.distinct.sample(SAMPLE_SIZE)
@@ -125,9 +125,9 @@ class Fitting:
 
     def seed(self, rows: np.ndarray | bool = True) -> int:
         """Make a seed from the content of the rows that are marked."""
-        return int(self.team.min(self.hashes.min(initial=1, where=rows)) * 2**32)
+        return int(self.comm.min(self.hashes.min(initial=1, where=rows)) * 2**32)
 
-    def run(self, make_rule: RuleMaker, base: list[float], earlier: Fitted | None) -> Fitted:
+    def run(self, make_rule: RuleMaker, base: list[float], earlier: FitResult | None) -> FitResult:
         """Boost, from the start or after an earlier fit."""
         problem, n_rounds = self.problem, int(self.params["n_estimators"])
         if self.params["learning_rate"] >= 2 and self.algorithm != "r2":
@@ -135,30 +135,32 @@ class Fitting:
                 f"learning_rate={self.params['learning_rate']} overshoots: at 2 and above a round "
                 "can no longer lower the loss, and boosting diverges. Use 1 or less."
             )
-        rule, watch = make_rule(problem), self._watch(base)
-        played = Rounds() if earlier is None else self._replay(rule, watch, earlier)
+        rule, stopping = make_rule(problem), self._early_stopping(base)
+        played = Rounds() if earlier is None else self._replay(rule, stopping, earlier)
         self.progress.expect(n_rounds - len(played.alphas))
 
-        def checkpoint(n_played: int) -> Fitted:
+        def checkpoint(n_played: int) -> FitResult:
             so_far = replace(played.first(n_played), stop_reason="n_estimators")
-            return self._fitted(so_far, watch.losses[:n_played] if watch else [], base, earlier)
+            return self._fitted(
+                so_far, stopping.losses[:n_played] if stopping else [], base, earlier
+            )
 
         def on_round(latest: Round) -> None:
             self.progress(latest)
             if played.kept:  # the rounds before the latest, after which the loop went on
                 self.progress.offer(partial(checkpoint, len(played.alphas)))
 
-        rounds = boost(rule, problem.learner, n_rounds, self.random, on_round, watch, played)
+        rounds = boost(rule, problem.learner, n_rounds, self.random, on_round, stopping, played)
         if rounds.stop_reason == "weight_overflow":
             warn(
                 f"Sample weights have reached infinite values, at round {len(rounds.alphas)}. "
                 "Boosting stopped there. Try lowering learning_rate."
             )
-        return self._fitted(rounds, watch.losses if watch else [], base, earlier)
+        return self._fitted(rounds, stopping.losses if stopping else [], base, earlier)
 
     def _fitted(
-        self, rounds: Rounds, losses: list[float], base: list[float], earlier: Fitted | None
-    ) -> Fitted:
+        self, rounds: Rounds, losses: list[float], base: list[float], earlier: FitResult | None
+    ) -> FitResult:
         model = Model(
             task=self.target.task,
             algorithm=self.algorithm,
@@ -173,7 +175,7 @@ class Fitting:
             base=base,
         )
         before = earlier.ensemble if earlier else None
-        return Fitted(
+        return FitResult(
             model, self.problem.learner.assemble(rounds.kept, len(base), model.summed, before)
         )
 
@@ -191,15 +193,15 @@ class Fitting:
         if self.target.task == "multilabel":
             raise ValueError("class_weight needs one class for each row, but y has several labels.")
         return weigh_classes(
-            class_weight, self.target.classes, self.target.values, weight, self.team
+            class_weight, self.target.classes, self.target.values, weight, self.comm
         )
 
     def _smoothing_rows(self, weight: np.ndarray) -> float:
         """Weights have no unit: take the larger of their sum and the number of distinct rows."""
-        total = float(self.team.sum(weight.sum()))
-        if total >= self.team.sum(np.count_nonzero(weight)):
+        total = float(self.comm.sum(weight.sum()))
+        if total >= self.comm.sum(np.count_nonzero(weight)):
             return total
-        return max(total, len(DistinctRows(self.hashes, None, weight, team=self.team)))
+        return max(total, len(DistinctRows(self.hashes, None, weight, comm=self.comm)))
 
     def _hold_out(
         self, X_val: Any, y_val: Any, weight: np.ndarray
@@ -211,7 +213,7 @@ class Fitting:
             target = self.target.like(y_val, X_val.shape[0])
             factor = self._class_factor
             weight = np.ones(X_val.shape[0]) if factor is None else factor[target.values]
-            if not self.team.max(weight.any()):
+            if not self.comm.max(weight.any()):
                 raise ValueError("class_weight gives no weight to any of the classes in y_val.")
             return (X_val, target, weight) if len(weight) else self.part(Sample.empty()), None
         fraction = self.params["validation_fraction"]
@@ -219,25 +221,25 @@ class Fitting:
             return None, None
         if fraction is None:
             return (self.table.X, self.target, weight), None
-        distinct = DistinctRows(self.hashes, self.target.labels, weight, team=self.team)
+        distinct = DistinctRows(self.hashes, self.target.labels, weight, comm=self.comm)
         held = distinct.held_out(0, fraction)
-        if not self.team.max(held.any()):
+        if not self.comm.max(held.any()):
             raise ValueError(
-                f"With {self.team.sum(len(held))} sample(s), validation_fraction={fraction} holds "
+                f"With {self.comm.sum(len(held))} sample(s), validation_fraction={fraction} holds "
                 "out no rows. Raise it, or set it to None to stop on the training error."
             )
         (rows,) = held.nonzero()
         return self.part(Sample(rows, weight[rows]) if len(rows) else Sample.empty()), held
 
-    def _watch(self, base: list[float]) -> Watch | None:
+    def _early_stopping(self, base: list[float]) -> EarlyStopping | None:
         if self._validation is None:
             return None
         X, target, weight = self._validation
         tally = new_tally(self.algorithm, len(weight), base)
-        loss = partial(target.loss, weight=weight, team=self.team)
-        return Watch(X, tally, loss, self.params["n_iter_no_change"])
+        loss = partial(target.loss, weight=weight, comm=self.comm)
+        return EarlyStopping(X, tally, loss, self.params["n_iter_no_change"])
 
-    def _replay(self, rule: Rule, watch: Watch | None, earlier: Fitted) -> Rounds:
+    def _replay(self, rule: Rule, stopping: EarlyStopping | None, earlier: FitResult) -> Rounds:
         """Bring the rule, the watch and the random numbers to where an earlier fit left off."""
         model, n_rows = earlier.model, self.table.n_rows
         rounds = Rounds([], list(model.errors), list(model.round_sizes))
@@ -245,15 +247,15 @@ class Fitting:
         for steps, alpha in zip(each_round(self.table.X), model.alphas, strict=True):
             step = round_step(steps, n_rows, len(model.base))
             rounds.alphas.append(rule.replay(step) or alpha)
-        if watch:
-            for steps, alpha in zip(each_round(watch.X), rounds.alphas, strict=True):
-                watch.add(steps, alpha)
+        if stopping:
+            for steps, alpha in zip(each_round(stopping.X), rounds.alphas, strict=True):
+                stopping.add(steps, alpha)
         if isinstance(self.params["random_state"], Integral):
             for _ in range(sum(model.round_sizes)):
                 self.problem.learner.skip(self.random)
         still_perfect = model.stop_reason == "perfect_learner" and (
             model.algorithm == "residual"
-            or not self.target.loss(step, self.problem.weight, self.team)
+            or not self.target.loss(step, self.problem.weight, self.comm)
         )
         if still_perfect or model.stop_reason == "weight_overflow":
             rounds.stop_reason = model.stop_reason

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from reweigh.model.schema import Schema
-from reweigh.runtime.collective import Team
+from reweigh.runtime.collective import Communicator
 from reweigh.runtime.threads import count_threads
 from reweigh.tables import Matrix
 from reweigh.training.data import TrainingTable
 from reweigh.training.inputs import usable
-from reweigh.training.session import Fitted
+from reweigh.training.session import FitResult
 from reweigh.training.targets import Target
 from reweigh.training.tree_options import tree_params
 
@@ -23,7 +23,7 @@ class Shard:
 
     Attributes
     ----------
-    team : Team
+    comm : Communicator
     schema : Schema
         The same on every shard.
     X : ndarray or csr_array
@@ -33,20 +33,20 @@ class Shard:
     sample_weight : ndarray or None
     validation : tuple or None
         The X and target of the rows to watch, which may be none on this shard.
-    resumed : Fitted or None
+    resumed : FitResult or None
         The rounds of an attempt that was interrupted.
     offer : callable
         Each round, it is handed a function that builds what a later attempt could resume.
     """
 
-    team: Team
+    comm: Communicator
     schema: Schema
     X: Matrix
     target: Target
     sample_weight: np.ndarray | None
     validation: tuple[Matrix, Target] | None
-    resumed: Fitted | None
-    offer: Callable[[Callable[[], Fitted]], None]
+    resumed: FitResult | None
+    offer: Callable[[Callable[[], FitResult]], None]
 
 
 class ShardTable(TrainingTable):
@@ -54,10 +54,10 @@ class ShardTable(TrainingTable):
 
     def __init__(self, params: dict[str, Any], shard: Shard) -> None:
         self._params, self._tree = params, tree_params(params)
-        self._n_threads, self.team = count_threads(params["n_jobs"]), shard.team
+        self._n_threads, self.comm = count_threads(params["n_jobs"]), shard.comm
         self.schema, self.X, self.n_rows = shard.schema, shard.X, shard.X.shape[0]
         weight = shard.sample_weight
-        self.sample_weight = None if weight is None else usable(weight, shard.team)
+        self.sample_weight = None if weight is None else usable(weight, shard.comm)
 
     def convert(self, X: Any, name: str) -> Any:
         """Pass on rows, which are encoded already."""

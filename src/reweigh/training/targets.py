@@ -10,7 +10,7 @@ from scipy.sparse import issparse
 from sklearn.utils import check_array, column_or_1d
 
 from reweigh.model.model import Task
-from reweigh.runtime.collective import ALONE, Team
+from reweigh.runtime.collective import LOCAL, Communicator
 from reweigh.tables import encode_labels
 from reweigh.tables.checks import check_given, check_length
 from reweigh.tables.labels import find_classes, refuse_hidden_gaps
@@ -58,16 +58,18 @@ class Target:
             raise ValueError(f"{name} has labels that {own} lacks: {unseen[:10]}.")
         return replace(self, values=renumbered[other.values])
 
-    def loss(self, scores: np.ndarray, weight: np.ndarray, team: Team = ALONE) -> float:
+    def loss(self, scores: np.ndarray, weight: np.ndarray, comm: Communicator = LOCAL) -> float:
         """Give the weighted share of wrong labels or, for numbers, the root mean squared error."""
-        return float(self.pooled(partial(self._loss, scores), weight, team))
+        return float(self.pooled(partial(self._loss, scores), weight, comm))
 
-    def pooled(self, loss: Callable[[np.ndarray], Any], weight: np.ndarray, team: Team) -> Any:
+    def pooled(
+        self, loss: Callable[[np.ndarray], Any], weight: np.ndarray, comm: Communicator
+    ) -> Any:
         """Turn a function from this shard's weights to losses into the losses over all shards."""
-        if team.size == 1:
+        if comm.size == 1:
             return loss(weight)
         total = weight.sum()
-        losses, totals = team.join(np.array([loss(weight + (total == 0))]), np.array([total]))
+        losses, totals = comm.allgather(np.array([loss(weight + (total == 0))]), np.array([total]))
         shares = totals / totals.sum()
         if self.task == "regression":
             return np.hypot.reduce(losses.T * np.sqrt(shares), axis=-1)

@@ -81,14 +81,18 @@ def test_residuals(rate):
 @pytest.mark.parametrize(("depth", "spread", "goal"), [(1, 0, 0.25), (2, 1, 0.15)])
 def test_robust_boosts_equations_hold_in_every_round(monkeypatch, depth, spread, goal):
     X, y = blobs(300)
-    s, clocks, play = np.random.default_rng(0).lognormal(0, spread, 300), [0.0], Robust.play
+    s, clocks, next_round = (
+        np.random.default_rng(0).lognormal(0, spread, 300),
+        [0.0],
+        Robust.next_round,
+    )
 
     def timed(rule, random):
-        played = play(rule, random)
+        played = next_round(rule, random)
         clocks.append(rule.clock)
         return played
 
-    monkeypatch.setattr(Robust, "play", timed)
+    monkeypatch.setattr(Robust, "next_round", timed)
     model = booster("robust", max_depth=depth, n_estimators=500, calibration="train")
     model.set_params(error_goal=goal).fit(X, y, s)
     assert (model.stop_reason_, len(clocks)) == ("goal_reached", len(model) + 1)

@@ -11,10 +11,10 @@ import numpy as np
 
 from reweigh.boosting.rule import NEGLIGIBLE, Problem, Round, vote
 from reweigh.learners.pool.votes import ABSTAIN
-from reweigh.learners.protocol import Fit, Member, Step
+from reweigh.learners.protocol import Member, Step, WeakFit
 
 
-def vote_or_abstain(fit: Fit, alpha: float) -> Step:
+def vote_or_abstain(fit: WeakFit, alpha: float) -> Step:
     """Give alpha to the class that is voted for, if any."""
     output, value = vote(fit, alpha)
     return Step(output.clip(0), np.where((fit.votes == ABSTAIN)[:, None], 0.0, value))
@@ -27,7 +27,7 @@ class Abstaining:
         self._problem, self._total_alpha = problem, 0.0
         self._weights = problem.learner.weigh(problem.target, problem.weight)
 
-    def play(self, random: np.random.RandomState) -> Round:
+    def next_round(self, random: np.random.RandomState) -> Round:
         fit, weight = self._weights.fit(random)
         n_classes, votes = self._problem.n_classes, fit.votes[:, None]
         is_right = votes == np.arange(n_classes)
@@ -51,5 +51,5 @@ class Abstaining:
         raise TypeError("A pool is always boosted from the start.")
 
 
-def _round(fit: Fit, alpha: float, error: float) -> Round:
+def _round(fit: WeakFit, alpha: float, error: float) -> Round:
     return Round([Member.of(fit, partial(vote_or_abstain, alpha=alpha))], alpha, error)

@@ -13,12 +13,12 @@ from reweigh.boosting.rule import (
     plain,
     voting_error,
 )
-from reweigh.learners.protocol import Fit, Member, Say, Step
+from reweigh.learners.protocol import Member, Step, StepFunction, WeakFit
 
 
-def log_shares(fit: Fit, rate: float, smoothing: float, bonus: float = 0.0) -> Step:
+def log_shares(fit: WeakFit, rate: float, smoothing: float, bonus: float = 0.0) -> Step:
     """(K - 1) times the centred logs of the classes' weights; for two, half their log odds."""
-    logs = np.log(fit.belief + smoothing) * rate
+    logs = np.log(fit.estimate + smoothing) * rate
     logs[np.arange(len(logs)), fit.votes] += bonus
     n_classes = logs.shape[1]
     if n_classes <= 2:
@@ -26,9 +26,9 @@ def log_shares(fit: Fit, rate: float, smoothing: float, bonus: float = 0.0) -> S
     return plain((n_classes - 1) * (logs - logs.mean(axis=1, keepdims=True)))
 
 
-def mean_sign(fit: Fit, rate: float) -> Step:
+def mean_sign(fit: WeakFit, rate: float) -> Step:
     """The weighted mean of labels that are -1 or +1."""
-    negative, positive = fit.belief[:, :1], fit.belief[:, 1:]
+    negative, positive = fit.estimate[:, :1], fit.estimate[:, 1:]
     total = positive + negative
     return plain(rate * (positive - negative) / np.where(total > 0, total, 1.0))
 
@@ -36,21 +36,21 @@ def mean_sign(fit: Fit, rate: float) -> Step:
 class Confident:
     """Steps down the exponential loss: a row's weight is multiplied by exp(-its class's step)."""
 
-    def __init__(self, problem: Problem, say: Say) -> None:
+    def __init__(self, problem: Problem, say: StepFunction) -> None:
         self._problem, self._say = problem, say
         self._weights = problem.learner.weigh(problem.target, problem.weight)
         self._rate = 1 / (problem.n_classes - 1)
         self._total_reach = 0.0
 
-    def play(self, random: np.random.RandomState) -> Round:
+    def next_round(self, random: np.random.RandomState) -> Round:
         fit, class_weight = self._weights.fit(random)
         return self._decide(fit, voting_error(fit.votes, class_weight))
 
     def replay(self, step: np.ndarray) -> None:
         self._total_reach += self._problem.reach(step)
-        self._weights.scale_rows(exponential_factors(step, self._rate, self._problem.team))
+        self._weights.scale_rows(exponential_factors(step, self._rate, self._problem.comm))
 
-    def _decide(self, fit: Fit, error: float) -> Round:
+    def _decide(self, fit: WeakFit, error: float) -> Round:
         member, rate = Member.of(fit, self._say), self._problem.learning_rate
         reach = np.abs(member.step.value).max()
         if reach < NEGLIGIBLE * rate:
@@ -78,7 +78,7 @@ class Real(Confident):
 class SammeR(Real):
     """Real AdaBoost for any number of classes, which stops at a perfect learner."""
 
-    def _decide(self, fit: Fit, error: float) -> Round:
+    def _decide(self, fit: WeakFit, error: float) -> Round:
         if error:
             return super()._decide(fit, error)
         say = partial(self._say, bonus=2 * self._total_reach)  # type: ignore[call-arg]

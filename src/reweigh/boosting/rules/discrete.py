@@ -16,7 +16,7 @@ from reweigh.boosting.rule import (
     vote,
     voting_error,
 )
-from reweigh.learners.protocol import Fit, Member
+from reweigh.learners.protocol import Member, WeakFit
 from reweigh.runtime.jit import kernel
 
 _LARGEST_EXPONENT = math.log(sys.float_info.max)
@@ -46,7 +46,7 @@ class Discrete:
         return _round(fit, alpha, error)
 
 
-def _round(fit: Fit, alpha: float, error: float) -> Round:
+def _round(fit: WeakFit, alpha: float, error: float) -> Round:
     return Round([Member.of(fit, partial(vote, alpha=alpha))], alpha, error)
 
 
@@ -57,7 +57,7 @@ class Samme(Discrete):
         super().__init__(problem, problem.learning_rate)
         self._weights = problem.learner.weigh(problem.target, problem.weight)
 
-    def play(self, random: np.random.RandomState) -> Round:
+    def next_round(self, random: np.random.RandomState) -> Round:
         played = self._judge(self._attempt, random)
         if played.stop:
             return played
@@ -69,9 +69,9 @@ class Samme(Discrete):
     def replay(self, step: np.ndarray) -> None:
         self._total_alpha += self._problem.reach(step)
         rate = 0.5 if step.shape[1] == 1 else 1.0
-        self._weights.scale_rows(exponential_factors(step, rate, self._problem.team))
+        self._weights.scale_rows(exponential_factors(step, rate, self._problem.comm))
 
-    def _attempt(self, random: np.random.RandomState) -> tuple[Fit, float]:
+    def _attempt(self, random: np.random.RandomState) -> tuple[WeakFit, float]:
         fit, class_weight = self._weights.fit(random)
         self._votes = fit.votes
         return fit, voting_error(fit.votes, class_weight)
@@ -98,7 +98,7 @@ class Mada(Discrete):
         self._margin = np.zeros(len(problem.target))
         self._left_out, self._perfect = np.where(problem.weight > 0, 0, np.inf), False
 
-    def play(self, random: np.random.RandomState) -> Round:
+    def next_round(self, random: np.random.RandomState) -> Round:
         if self._perfect:
             return Round([], 0.0, 0.0, "perfect_learner")
         played = self._judge(self._attempt, random)
@@ -111,9 +111,9 @@ class Mada(Discrete):
         self._total_alpha += self._problem.reach(step)
         self._perfect |= not self._problem.share(self._problem.weight, gained <= 0)
 
-    def _attempt(self, random: np.random.RandomState) -> tuple[Fit, float]:
+    def _attempt(self, random: np.random.RandomState) -> tuple[WeakFit, float]:
         problem = self._problem
-        least = problem.team.min((self._margin + self._left_out).min())
+        least = problem.comm.min((self._margin + self._left_out).min())
         weight = np.subtract(max(least, 0), self._margin).clip(-400, 0)
         np.multiply(np.exp(weight, out=weight), problem.weight, out=weight)
         fit = problem.learner.classify(problem.target, weight, random)

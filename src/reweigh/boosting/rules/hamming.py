@@ -7,8 +7,8 @@ from typing import cast
 import numpy as np
 
 from reweigh.boosting.rule import NEGLIGIBLE, Problem, Round, beat_chance, scaled
-from reweigh.engine.tree.weights import FLOOR
-from reweigh.learners.protocol import Fit, Member
+from reweigh.engine.constants import FLOOR
+from reweigh.learners.protocol import Member, WeakFit
 from reweigh.learners.tree import TreeLearner
 from reweigh.learners.weights import normalised
 from reweigh.model.model import StopReason
@@ -27,11 +27,11 @@ class Hamming:
         # Half of a row's weight goes to the labels that it has, and half to the others.
         share = 1 / np.where(has, n_has, has.shape[1] - n_has)
         weight = share * (problem.weight[:, None] / share.sum(axis=1, keepdims=True))
-        weight = normalised(weight, problem.weight[:, None] > 0, problem.team)
+        weight = normalised(weight, problem.weight[:, None] > 0, problem.comm)
         self._cells = np.ascontiguousarray(np.where(has, weight, -weight).T)  # by label and row
         self._total_alpha = 0.0
 
-    def play(self, random: np.random.RandomState) -> Round:
+    def next_round(self, random: np.random.RandomState) -> Round:
         fit, error = beat_chance(self._attempt, 0.5, self._learner, random)
         smoothing = 0.01 / self._problem.n_rows
         odds = (1 - error + smoothing) / (error + smoothing)
@@ -48,15 +48,15 @@ class Hamming:
         self._judge(step, np.arange(len(step)))
         self._update(self._problem.reach(step))
 
-    def _attempt(self, random: np.random.RandomState) -> tuple[Fit, float]:
+    def _attempt(self, random: np.random.RandomState) -> tuple[WeakFit, float]:
         fit = self._learner.separate(self._cells, random)
-        return fit, self._judge(fit.belief, self._learner.groups())
+        return fit, self._judge(fit.estimate, self._learner.groups())
 
     def _judge(self, votes: np.ndarray, groups: np.ndarray) -> float:
         """Note each group's votes on the labels, and give their weighted error."""
         self._votes, self._groups = np.ascontiguousarray(votes.T), groups
         sums = _weigh_votes(self._cells, self._votes, groups)
-        self._wrong, self._right = self._problem.team.sum(sums)
+        self._wrong, self._right = self._problem.comm.sum(sums)
         return float(self._wrong / (self._wrong + self._right))
 
     def _update(self, alpha: float) -> None:

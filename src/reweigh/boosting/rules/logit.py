@@ -25,10 +25,10 @@ class Logit:
         classes = np.arange(n_classes)[-problem.n_outputs :]
         self._is_class = problem.target == classes[:, None]
         self._scores = np.zeros(self._is_class.shape)
-        self._total_weight = problem.team.sum(problem.weight.sum())
+        self._total_weight = problem.comm.sum(problem.weight.sum())
         self._factor = problem.learning_rate * (n_classes - 1) / n_classes
 
-    def play(self, random: np.random.RandomState) -> Round:
+    def next_round(self, random: np.random.RandomState) -> Round:
         problem, scores = self._problem, self._scores
         odds, others = self._odds()
         members, errors, heaviest = [], [], 0.0
@@ -40,7 +40,7 @@ class Logit:
             steps, groups = members[-1].step.value.ravel(), problem.learner.groups()
             rises = steps > NEGLIGIBLE * self._factor  # a step of 0 may have either sign
             sums = _advance(scores[k], steps, rises, groups, is_class, weight)
-            wrong, total = problem.team.sum(sums)
+            wrong, total = problem.comm.sum(sums)
             errors.append(wrong / total)
             heaviest = max(heaviest, total)
         if heaviest < self._total_weight * math.exp(-2 * _SAFE_LEAD):
@@ -66,7 +66,7 @@ class Logit:
         else:
             direction = is_class
             leads = scores.sum(0, where=is_class) - scores.max(0, initial=-np.inf, where=~is_class)
-        least = problem.team.min(leads.min(initial=np.inf, where=problem.weight > 0))
+        least = problem.comm.min(leads.min(initial=np.inf, where=problem.weight > 0))
         scores -= direction * max(0.0, least - _SAFE_LEAD)
 
     def _odds(self) -> tuple[np.ndarray, np.ndarray]:

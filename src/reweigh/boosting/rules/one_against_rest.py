@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from reweigh.boosting.rule import Problem, Round, Rule
-from reweigh.learners.protocol import Fit, Member, Say, Step
+from reweigh.learners.protocol import Member, Step, StepFunction, WeakFit
 from reweigh.model.model import StopReason
 
 _WORST_FIRST = ("stalled", "chance_learner", "goal_reached", "perfect_learner")
@@ -33,7 +33,7 @@ def side_by_side(rules: list[Rule]) -> Rule:
     return rules[0] if len(rules) == 1 else _OneAgainstRest(rules)
 
 
-def for_class(fit: Fit, say: Say, k: int) -> Step:
+def for_class(fit: WeakFit, say: StepFunction, k: int) -> Step:
     """Send a two-class step to one class's score."""
     step = say(fit)
     return Step(step.output + k, step.value)
@@ -45,8 +45,8 @@ class _OneAgainstRest:
     def __init__(self, rules: list[Rule]) -> None:
         self._rules, self._stops = dict(enumerate(rules)), set[StopReason]()
 
-    def play(self, random: np.random.RandomState) -> Round:
-        rounds = {k: rule.play(random) for k, rule in self._rules.items()}
+    def next_round(self, random: np.random.RandomState) -> Round:
+        rounds = {k: rule.next_round(random) for k, rule in self._rules.items()}
         self._rules = {k: self._rules[k] for k in rounds if not rounds[k].stop}
         useful = {k: played for k, played in rounds.items() if played.alpha} or rounds
         members = [

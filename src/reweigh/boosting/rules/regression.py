@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from reweigh.boosting.rule import NEGLIGIBLE, Problem, Round, scaled
-from reweigh.engine.tree.weights import FLOOR
+from reweigh.engine.constants import FLOOR
 from reweigh.learners.protocol import Member
 from reweigh.learners.weights import normalised
 from reweigh.runtime.jit import kernel, relaxed_kernel
@@ -25,13 +25,13 @@ class R2:
 
     def __init__(self, problem: Problem, loss: str) -> None:
         self._problem, self._loss, self._total_alpha = problem, LOSSES[loss], 0.0
-        self._weight = normalised(problem.weight, problem.weight > 0, problem.team)
+        self._weight = normalised(problem.weight, problem.weight > 0, problem.comm)
 
-    def play(self, random: np.random.RandomState) -> Round:
+    def next_round(self, random: np.random.RandomState) -> Round:
         learner = self._problem.learner
         fit = learner.regress(self._problem.target, self._weight, random)
         members = [Member.of(fit, partial(scaled, factor=1.0))]
-        alpha, error = self._update(fit.belief.ravel(), learner.groups())
+        alpha, error = self._update(fit.estimate.ravel(), learner.groups())
         if error == 0:
             return Round(members, alpha, error, "perfect_learner")
         return Round(members, alpha, error) if alpha else Round(members, 0.0, 1.0, "loss_too_high")
@@ -41,10 +41,10 @@ class R2:
 
     def _update(self, values: np.ndarray, groups: np.ndarray) -> tuple[float, float]:
         """Reweight the rows by each group's prediction, and give the round's alpha and error."""
-        team, miss = self._problem.team, np.empty(len(groups))
+        comm, miss = self._problem.comm, np.empty(len(groups))
         _find_misses(values, groups, self._problem.target, self._weight, miss)
-        loss = self._loss(np.divide(miss, team.max(miss.max()) or 1.0, out=miss))
-        error = float(team.sum(_dot(self._weight, loss)))
+        loss = self._loss(np.divide(miss, comm.max(miss.max()) or 1.0, out=miss))
+        error = float(comm.sum(_dot(self._weight, loss)))
         if error == 0:  # it must outweigh all the earlier rounds together
             alpha = self._total_alpha + 1
         elif error >= 0.5 - NEGLIGIBLE:
@@ -53,7 +53,7 @@ class R2:
             alpha = self._problem.learning_rate * math.log((1 - error) / error)
             loss -= self._loss(np.array(1.0))
             factor = np.exp(np.multiply(loss, alpha, out=loss), out=loss)
-            _reweigh(self._weight, factor, team.sum(_dot(self._weight, factor)))
+            _reweigh(self._weight, factor, comm.sum(_dot(self._weight, factor)))
         self._total_alpha += alpha
         return alpha, error
 
@@ -80,15 +80,15 @@ class Residual:
 
     def __init__(self, problem: Problem, base: float) -> None:
         self._problem, self._residual = problem, problem.target - base
-        self._share = problem.weight / problem.team.sum(problem.weight.sum())
+        self._share = problem.weight / problem.comm.sum(problem.weight.sum())
         self._start = self._size = self._measure()
 
-    def play(self, random: np.random.RandomState) -> Round:
+    def next_round(self, random: np.random.RandomState) -> Round:
         problem, rate, before = self._problem, self._problem.learning_rate, self._size
         fit = problem.learner.regress(self._residual, problem.weight, random)
         unit = max(before, _LEAST_UNIT)
-        given = fit.belief.ravel(), problem.learner.groups(), rate, self._share, unit
-        squares = problem.team.sum(_subtract(self._residual, *given))
+        given = fit.estimate.ravel(), problem.learner.groups(), rate, self._share, unit
+        squares = problem.comm.sum(_subtract(self._residual, *given))
         step, left, self._size = (unit * math.sqrt(square) for square in squares)
         error = min(1.0, (left / (before or 1.0)) ** 2)
         played = Round([Member.of(fit, partial(scaled, factor=rate))], rate, error)
@@ -104,9 +104,9 @@ class Residual:
 
     def _measure(self) -> float:
         """Give the residuals' root mean square, safely for the tiniest units."""
-        team, sizes = self._problem.team, np.abs(self._residual) * (self._share > 0)
-        largest = float(team.max(sizes.max())) or 1.0
-        return largest * math.sqrt(team.sum(_dot(self._share, (sizes / largest) ** 2)))
+        comm, sizes = self._problem.comm, np.abs(self._residual) * (self._share > 0)
+        largest = float(comm.max(sizes.max())) or 1.0
+        return largest * math.sqrt(comm.sum(_dot(self._share, (sizes / largest) ** 2)))
 
 
 @relaxed_kernel

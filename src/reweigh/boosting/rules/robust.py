@@ -9,7 +9,7 @@ from scipy.optimize import brentq
 from scipy.special import erfc, erfinv
 
 from reweigh.boosting.rule import NEGLIGIBLE, Problem, Round, beat_chance, vote
-from reweigh.learners.protocol import Fit, Member
+from reweigh.learners.protocol import Member, WeakFit
 
 _FINAL_WIDTH = 0.1
 _NEARLY_DONE = 1e-3  # of the clock
@@ -32,13 +32,13 @@ class Robust:
 
     def __init__(self, problem: Problem, error_goal: float) -> None:
         self._problem, self.clock = problem, 0.0
-        self._share = problem.weight / problem.team.sum(problem.weight.sum())
+        self._share = problem.weight / problem.comm.sum(problem.weight.sum())
         self._margin = np.zeros(len(self._share))
-        self._is_few = problem.team.sum(np.count_nonzero(problem.weight)) <= _MOST_SINGLE_ROWS
+        self._is_few = problem.comm.sum(np.count_nonzero(problem.weight)) <= _MOST_SINGLE_ROWS
         self._widest = 0.0  # the margin of a row that every learner gets right
         self._drift = _width(0) * erfinv(1 - error_goal) / (math.e - 1)
 
-    def play(self, random: np.random.RandomState) -> Round:
+    def next_round(self, random: np.random.RandomState) -> Round:
         fit, error = beat_chance(self._attempt, 0.5, self._problem.learner, random)
         if error > 0.5 - NEGLIGIBLE:
             return Round([Member.of(fit, partial(vote, alpha=0.0))], 0.0, error, "chance_learner")
@@ -55,7 +55,7 @@ class Robust:
     def replay(self, step: np.ndarray) -> None:
         raise TypeError("The clock cannot be read from a model, so RobustBoost starts afresh.")
 
-    def _attempt(self, random: np.random.RandomState) -> tuple[Fit, float]:
+    def _attempt(self, random: np.random.RandomState) -> tuple[WeakFit, float]:
         problem = self._problem
         weight = self._share * _weight(self._height(self._margin, self.clock))
         fit = problem.learner.classify(problem.target, weight, random)
@@ -68,13 +68,13 @@ class Robust:
 
         A step is solved for in some dozens of passes, so many rows are first pooled into bands.
         """
-        team, margin, share = self._problem.team, self._margin, self._share
+        comm, margin, share = self._problem.comm, self._margin, self._share
         if self._is_few:
-            return team.join(margin[share > 0], self._right[share > 0], share[share > 0])
+            return comm.allgather(margin[share > 0], self._right[share > 0], share[share > 0])
         place = (margin * (_N_BANDS / 2 / (self._widest or 1.0)) + (_N_BANDS + 1) / 2).astype(int)
         place = 2 * place + self._wrong
         sums = [np.bincount(place, each, 2 * _N_BANDS + 2) for each in (share, share * margin)]
-        share, moment = team.sum(np.array(sums))
+        share, moment = comm.sum(np.array(sums))
         (place,) = share.nonzero()
         return [moment[place] / share[place], 1.0 - 2 * (place % 2), share[place]]
 
@@ -139,7 +139,7 @@ def find_error_goal(problem: Problem, n_rounds: int, seed: int) -> float:
         rule, random = Robust(problem, goal), np.random.RandomState(seed)
         stop = None
         for _ in range(n_rounds):
-            if stop := rule.play(random).stop:
+            if stop := rule.next_round(random).stop:
                 break
         low, high = (low, goal) if stop == "goal_reached" else (goal, high)
     return min(high, 0.99)

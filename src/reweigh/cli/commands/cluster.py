@@ -73,7 +73,7 @@ def run(
             split = [delayed(parts.split_rows)(rows, *how) for rows in whole]
             train, held = [pair[0] for pair in split], [pair[1] for pair in split]
         fit = partial(_fit, client, like, settings, pattern, output)
-        model = fit(train, "Fitting")
+        model = fit(train, "FitSession")
         shipped = delayed(model, traverse=False)
         score = partial(delayed(parts.quietly), parts.score_part, shipped)
         score_test = partial(delayed(parts.quietly), parts.score_test_file, shipped)

@@ -74,7 +74,7 @@ def run(
         check_settings(settings, data.task)
         with explain_compiling():
             train, held = _split(data, share, settings["random_state"])
-            fitted = _fit(train, learner, settings, "Fitting")
+            fitted = _fit(train, learner, settings, "FitSession")
             model: Any = getattr(fitted, "best_estimator_", fitted)
             scores = {"train": score_rows(model, train.X, train.y)}
             tested = [(held.X, held.y)] if held else []

@@ -77,7 +77,7 @@ def fit(
             return model
 
         held = _held(X, y, share, settings["random_state"], folder)
-        model = fitted(trained := np.flatnonzero(~held), "Fitting")
+        model = fitted(trained := np.flatnonzero(~held), "FitSession")
         parts = {"train": _score(model, [records[row] for row in trained], separator, folder)}
         if unseen := tested or [records[row] for row in np.flatnonzero(held)]:
             parts["test"] = _score(model, unseen, separator, test or folder)

@@ -12,7 +12,7 @@ from reweigh.engine.data.matrix import Matrix, lower_bound, prefetch_cell, store
 from reweigh.engine.data.sorting import sort_lines, sort_values
 from reweigh.runtime.intrinsics import AHEAD
 from reweigh.runtime.jit import inner, kernel
-from reweigh.runtime.kernel_struct import Bundle
+from reweigh.runtime.kernel_struct import KernelStruct
 from reweigh.runtime.threads import blocks, thread_map
 
 _MOST_BINS = 20_000  # keeps a bin's number within its column in 16 bits
@@ -21,7 +21,7 @@ _CELLS_PER_TASK = 1 << 16
 
 
 @dataclass(frozen=True, eq=False)
-class Columns(Bundle):
+class BinnedData(KernelStruct):
     """The training matrix, binned. Bins are numbered across all columns.
 
     A column's bins ascend by value; if it has missing values they fill one last bin. A sparse
@@ -57,12 +57,12 @@ class Sorted(NamedTuple):
     """A matrix whose columns are sorted and cut, but whose cells do not yet know their bins."""
 
     matrix: Matrix
-    order: np.ndarray  # as in `Columns`
+    order: np.ndarray  # as in `BinnedData`
     entries: np.ndarray  # of a sparse matrix, in that order
     cuts: Cuts
 
 
-def bin_columns(X: Any, categorical: np.ndarray, n_threads: int, coarseness: float) -> Columns:
+def bin_columns(X: Any, categorical: np.ndarray, n_threads: int, coarseness: float) -> BinnedData:
     """Sort and bin a 2-D float array or a canonical CSR matrix.
 
     A bin that is r rows from the nearer end of its column holds about `coarseness * sqrt(r)`
@@ -87,7 +87,7 @@ def sort_columns(X: Any, categorical: np.ndarray, coarseness: float, n_threads: 
     return _sort_sparse(X, categorical, coarseness)
 
 
-def code_cells(table: Sorted, categorical: np.ndarray, n_threads: int) -> Columns:
+def code_cells(table: Sorted, categorical: np.ndarray, n_threads: int) -> BinnedData:
     """Give each cell the number of its bin."""
     matrix, order, entries, cuts = table
     columns = outline(cuts, categorical)
@@ -112,12 +112,12 @@ def code_cells(table: Sorted, categorical: np.ndarray, n_threads: int) -> Column
     return replace(columns, matrix=matrix, order=order, column_codes=codes, row_codes=row_codes)
 
 
-def outline(cuts: Cuts, categorical: np.ndarray) -> Columns:
+def outline(cuts: Cuts, categorical: np.ndarray) -> BinnedData:
     """Describe bins without their rows."""
     first_bin = np.concatenate([[0], cuts.n_bins.cumsum()])
     opens = np.zeros(len(cuts.top), np.uint8)
     opens[first_bin[:-1]] = 1
-    return Columns(
+    return BinnedData(
         matrix=_no_rows(len(categorical)),
         categorical=categorical,
         first_bin=first_bin,

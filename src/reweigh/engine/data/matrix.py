@@ -7,14 +7,14 @@ import numpy as np
 
 from reweigh.runtime.intrinsics import prefetch
 from reweigh.runtime.jit import inline, inner
-from reweigh.runtime.kernel_struct import Bundle, strided
+from reweigh.runtime.kernel_struct import KernelStruct, strided
 
 _NO_STARTS, _NO_COLUMNS = np.empty(0, np.int64), np.empty(0, np.int32)
 _NO_NARROW, _NO_WIDE = np.empty((0, 0), np.float32), np.empty((0, 0), np.float64)
 
 
 @dataclass(frozen=True, eq=False)
-class Matrix(Bundle):
+class Matrix(KernelStruct):
     """One type for every storage, so that each kernel is compiled once.
 
     Either `narrow` or `wide` holds the numbers, and the other is empty. For a sparse matrix

@@ -4,7 +4,7 @@ import numpy as np
 
 from reweigh.runtime.intrinsics import AHEAD, bits_of, from_bits, prefetch
 from reweigh.runtime.jit import inline, inner, kernel, lazy, signed
-from reweigh.runtime.simd import LANES, load, repeat, store, where
+from reweigh.runtime.simd import WIDTH, broadcast, load, store, where
 
 _INT64_MAX = 2**63 - 1
 _NAN = 0x7FF8 << 48  # the bits of a NaN that sorts last
@@ -87,8 +87,8 @@ def sort_by_key(keys: np.ndarray, items: np.ndarray, count: int, room: np.ndarra
         return
     # Comparing every pair in vectors is quicker than guessing at branches.
     ranks, n_equal, old_keys, old_items = room[0], room[1], room[2], room[3]
-    for start in range(0, count, LANES):
-        own, below = load(keys[start:]), repeat(0.0)
+    for start in range(0, count, WIDTH):
+        own, below = load(keys[start:]), broadcast(0.0)
         for j in range(count):
             below = where(own > keys[j], below + 1.0, below)
         store(ranks[start:], below)

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from reweigh.engine.data.binning import Columns, Cuts, code_cells, sort_columns
+from reweigh.engine.data.binning import BinnedData, Cuts, code_cells, sort_columns
 from reweigh.engine.data.matrix import Matrix, value_at
-from reweigh.runtime.collective import Team
+from reweigh.runtime.collective import Communicator
 from reweigh.runtime.jit import inner, kernel
 
 # However many rows there are, a histogram holds about this many sums.
@@ -16,21 +16,21 @@ _SUMS, _FEWEST_BINS, _MOST_BINS = 1 << 16, 32, 1024
 
 
 def bin_together(
-    X: Any, categorical: np.ndarray, n_channels: int, n_threads: int, team: Team
-) -> tuple[Columns, Cuts]:
+    X: Any, categorical: np.ndarray, n_channels: int, n_threads: int, comm: Communicator
+) -> tuple[BinnedData, Cuts]:
     """Bin this shard's columns. Also describe the bins as they are over all the shards."""
     wanted = min(max(_SUMS // (X.shape[1] * n_channels), _FEWEST_BINS), _MOST_BINS)
     table = sort_columns(X, categorical, math.pi * math.sqrt(X.shape[0]) / (2 * wanted), n_threads)
     own = table.cuts
     column = np.repeat(np.arange(X.shape[1]), own.n_bins)
     thin: Any = partial(_thin, categorical=categorical, wanted=wanted)
-    column, top, _ = team.merge((column, own.top, own.sizes), thin)
+    column, top, _ = comm.allreduce((column, own.top, own.sizes), thin)
     starts = np.concatenate([[0], own.sizes.cumsum()])[np.concatenate([[0], own.n_bins.cumsum()])]
     sizes, low = np.empty(len(top), np.int64), np.empty(len(top))
     _count_rows(table.matrix, table.order, starts, column, np.array(top), sizes, low)
-    cuts = Cuts(np.bincount(column), sizes, np.minimum(team.min(low), top), np.array(top))
+    cuts = Cuts(np.bincount(column), sizes, np.minimum(comm.min(low), top), np.array(top))
     columns = code_cells(table._replace(cuts=cuts), categorical, n_threads)
-    return columns, cuts._replace(sizes=team.sum(sizes))
+    return columns, cuts._replace(sizes=comm.sum(sizes))
 
 
 def _thin(

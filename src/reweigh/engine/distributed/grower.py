@@ -9,35 +9,36 @@ from typing import Any
 
 import numpy as np
 
+from reweigh.engine.constants import NONE
 from reweigh.engine.distributed import sub_bins
 from reweigh.engine.distributed.global_bins import bin_together
-from reweigh.engine.distributed.refine import Surveyor
+from reweigh.engine.distributed.refine import BinRefiner
 from reweigh.engine.distributed.sub_bins import HOME, PLACE, SIZE, SUMS, WHOLE, Bins
 from reweigh.engine.split.criteria import SQUARED
 from reweigh.engine.tree import growth
 from reweigh.engine.tree.node_stats import HIGHEST
-from reweigh.engine.workspace import ADD_LEAVES, ADD_TALLIES, FIND_SPLITS, NONE, Work
-from reweigh.runtime.collective import Team
+from reweigh.engine.workspace import ADD_LEAVES, ADD_TALLIES, FIND_SPLITS, Workspace
+from reweigh.runtime.collective import Communicator
 
 _Callback = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64)
 
 
-class Meetings:
+class DistributedGrower:
     """One shard's columns, binned as the others' are, and its side of their meetings."""
 
     def __init__(
-        self, X: Any, categorical: np.ndarray, n_channels: int, n_threads: int, team: Team
+        self, X: Any, categorical: np.ndarray, n_channels: int, n_threads: int, comm: Communicator
     ) -> None:
-        self.columns, cuts = bin_together(X, categorical, n_channels, n_threads, team)
-        self._team, self._n_threads = team, n_threads
-        self._surveyor: Surveyor | None = None
+        self.columns, cuts = bin_together(X, categorical, n_channels, n_threads, comm)
+        self._comm, self._n_threads = comm, n_threads
+        self._surveyor: BinRefiner | None = None
         self._histograms: dict[int, np.ndarray] = {}  # of nodes whose children may be searched
         self._ends = np.array([cuts.low, cuts.top])
         self._whole = np.empty((2, SUMS + n_channels, len(cuts.top)), np.int64)  # for two nodes
         self._whole[:, HOME], self._whole[:, PLACE] = np.arange(len(cuts.top)), WHOLE
         self._whole[:, SIZE] = cuts.sizes
 
-    def grow(self, work: Work, seed: int) -> int:
+    def grow(self, work: Workspace, seed: int) -> int:
         """Do as `growth.grow` does, together with the other shards."""
         failures: list[BaseException] = []
         agenda = {
@@ -63,17 +64,17 @@ class Meetings:
             raise failures.pop()
         return n_nodes
 
-    def _add_tallies(self, work: Work, count: int) -> None:
+    def _add_tallies(self, work: Workspace, count: int) -> None:
         # Only the root comes alone, and only its sums are not known from a split.
         tally, root_sums = work.rows.tally[:count], work.tree.sums[: 1 if count == 1 else 0]
-        tally[:], root_sums[:] = self._team.merge((tally, root_sums), _combine_tallies)
+        tally[:], root_sums[:] = self._comm.allreduce((tally, root_sums), _combine_tallies)
 
-    def _add_leaves(self, work: Work, n_nodes: int) -> None:
-        work.tree.class_weight[:n_nodes] = self._team.sum(work.tree.class_weight[:n_nodes])
+    def _add_leaves(self, work: Workspace, n_nodes: int) -> None:
+        work.tree.class_weight[:n_nodes] = self._comm.sum(work.tree.class_weight[:n_nodes])
 
-    def _find_splits(self, work: Work, _: int) -> None:
+    def _find_splits(self, work: Workspace, _: int) -> None:
         if self._surveyor is None or self._surveyor.work is not work:
-            self._surveyor = Surveyor(work)
+            self._surveyor = BinRefiner(work)
         surveyor, nodes = self._surveyor, _searched(work).tolist()
         unsettled = dict(zip(nodes, self._add_histograms(work, nodes), strict=True))
         while True:
@@ -81,13 +82,13 @@ class Meetings:
             if not (split := {node: both for node, both in found.items() if both}):
                 return
             own = [surveyor.cut(node, go, self._n_threads) for node, (_, go) in split.items()]
-            whole = self._team.merge(own, lambda *both: list(map(sub_bins.add, *both)))
+            whole = self._comm.allreduce(own, lambda *both: list(map(sub_bins.add, *both)))
             unsettled = {
                 node: sub_bins.add(split[node][0], cut)
                 for node, cut in zip(split, whole, strict=True)
             }
 
-    def _add_histograms(self, work: Work, nodes: list[int]) -> list[Bins]:
+    def _add_histograms(self, work: Workspace, nodes: list[int]) -> list[Bins]:
         """Give the nodes' bins over all the shards. Of two siblings, only one need be sent."""
         if nodes == [0]:
             self._histograms.clear()
@@ -98,7 +99,7 @@ class Meetings:
         slots, channels = kept.nonzero()
         own = work.search.histograms[work.tree.nodes["histogram"][sent][slots], channels]
         sums = self._whole[: len(nodes), SUMS:]
-        sums[slots, channels], sums[: len(sent)][~kept] = self._team.sum(own), 0
+        sums[slots, channels], sums[: len(sent)][~kept] = self._comm.sum(own), 0
         if parent is not None and len(nodes) == 2:
             np.subtract(parent, sums[0], out=sums[1])
         for node, histogram in zip(nodes, sums, strict=True):
@@ -110,7 +111,7 @@ class Meetings:
         return [Bins(integers, self._ends) for integers in self._whole[: len(nodes)]]
 
 
-def _searched(work: Work) -> np.ndarray:
+def _searched(work: Workspace) -> np.ndarray:
     return work.search.node[work.search.node != NONE]
 
 

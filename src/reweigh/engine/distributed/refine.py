@@ -7,13 +7,14 @@ The ordinary search then needs no rows.
 
 import numpy as np
 
+from reweigh.engine.constants import NONE
 from reweigh.engine.data.binning import Cuts, outline
 from reweigh.engine.distributed import sub_bins
 from reweigh.engine.distributed.sub_bins import HOME, LOW, SUMS, TOP, Bins
 from reweigh.engine.split.prune import has_rows
 from reweigh.engine.split.splitter import bound_share, choose, prepare, sweep_share
 from reweigh.engine.tree.allocate import new_search
-from reweigh.engine.workspace import NONE, Work
+from reweigh.engine.workspace import Workspace
 from reweigh.runtime.jit import hot, inner, kernel
 
 # A step cuts its bins into about as many parts as take half the bytes of a histogram.
@@ -21,10 +22,10 @@ _BINS_PER_PART, _FEWEST_PARTS, _MOST_PARTS = 8, 16, 256
 _MOST_BINS_AT_ONCE = 4096
 
 
-class Surveyor:
+class BinRefiner:
     """Searches bins that have no rows behind them, for the nodes of a shard's tree."""
 
-    def __init__(self, work: Work) -> None:
+    def __init__(self, work: Workspace) -> None:
         self.work = work
         self._make_room(len(work.columns.bin_top))
 
@@ -61,13 +62,15 @@ class Surveyor:
         cuts = Cuts(counts, np.zeros(n_bins, np.int64), np.zeros(n_bins), np.zeros(n_bins))
         columns = outline(cuts, work.columns.categorical)
         search = new_search(columns, np.empty((1, n_channels, n_bins), np.int64), 1)
-        self._outline = Work(work.options, columns, work.rows, work.tree, search, work.progress)
+        self._outline = Workspace(
+            work.options, columns, work.rows, work.tree, search, work.progress
+        )
         self._out = Bins.empty(n_channels, n_bins)
 
 
 @kernel
 def _survey(
-    work: Work,
+    work: Workspace,
     node: int,
     home_column: np.ndarray,
     integers: np.ndarray,
@@ -97,7 +100,9 @@ def _survey(
 
 
 @hot
-def _lay_out(work: Work, home_column: np.ndarray, integers: np.ndarray, ends: np.ndarray) -> None:
+def _lay_out(
+    work: Workspace, home_column: np.ndarray, integers: np.ndarray, ends: np.ndarray
+) -> None:
     columns, n_bins = work.columns, ends.shape[1]
     for k in range(len(integers) - SUMS):
         for b in range(n_bins):
@@ -114,7 +119,7 @@ def _lay_out(work: Work, home_column: np.ndarray, integers: np.ndarray, ends: np
 
 @inner
 def _condense(
-    work: Work, integers: np.ndarray, ends: np.ndarray, out: np.ndarray, out_ends: np.ndarray
+    work: Workspace, integers: np.ndarray, ends: np.ndarray, out: np.ndarray, out_ends: np.ndarray
 ) -> int:
     """Drop the empty bins, and merge each run that is ruled out. Bounds move with their bins.
 

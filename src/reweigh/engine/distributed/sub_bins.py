@@ -6,7 +6,7 @@ import numpy as np
 
 from reweigh.engine.data.matrix import prefetch_cell, value_at
 from reweigh.engine.distributed.global_bins import first_above
-from reweigh.engine.workspace import Work, amount, holds
+from reweigh.engine.workspace import Workspace, amount, holds
 from reweigh.runtime.intrinsics import AHEAD, bits_of, prefetch
 from reweigh.runtime.jit import inline, kernel, signed, unsigned
 from reweigh.runtime.threads import blocks, thread_map
@@ -39,7 +39,7 @@ class Bins(NamedTuple):
         return Bins(self.integers[:, :count].copy(), self.ends[:, :count].copy())
 
 
-def cut(work: Work, node: int, bins: Bins, n_parts: int, n_threads: int) -> Bins:
+def cut(work: Workspace, node: int, bins: Bins, n_parts: int, n_threads: int) -> Bins:
     """Sum this shard's rows of a node in up to `n_parts` parts of each bin.
 
     A bin with no more rows than that is cut into its values. Parts without rows are left out.
@@ -62,7 +62,7 @@ def add(first: Bins, second: Bins) -> Bins:
 
 @kernel
 def _cut(
-    work: Work,
+    work: Workspace,
     node: int,
     integers: np.ndarray,
     ends: np.ndarray,
@@ -108,7 +108,7 @@ def _cut(
 
 
 @inline
-def _prefetch_ahead(work: Work, node: int, column: int, at: int, stop: int) -> None:
+def _prefetch_ahead(work: Workspace, node: int, column: int, at: int, stop: int) -> None:
     rows, order = work.rows, work.columns.order
     prefetch(rows.tag, order[min(at + 2 * AHEAD, stop - 1)])
     soon = order[min(at + AHEAD, stop - 1)]

@@ -5,10 +5,10 @@ Weights are summed as integers, so the last stage and the whole forest give the 
 
 import numpy as np
 
-from reweigh.engine.workspace import TIE
+from reweigh.engine.constants import TIE
 from reweigh.model.forest import LEAF, Forest
 from reweigh.runtime.jit import kernel, unsigned
-from reweigh.runtime.simd import aligned_empty, load, repeat, store, where
+from reweigh.runtime.simd import aligned_empty, broadcast, load, store, where
 
 _LINK = np.dtype([("weight", "i8"), ("before", "u4"), ("after", "u4"), ("rank", "u8")])
 
@@ -68,9 +68,9 @@ def _bisect(
 ) -> None:
     """Find, bit by bit, the highest rank that has less than half of the weight below it."""
     for block in range(len(ranks)):
-        found = repeat(np.uint32(0))
+        found = broadcast(np.uint32(0))
         for bit in range(n_bits - 1, -1, -1):
-            trial, below = found | (1 << bit), repeat(0)
+            trial, below = found | (1 << bit), broadcast(0)
             for t in range(unsigned(len(weights))):
                 below = where(load(ranks[block, t]) < trial, below + weights[t], below)
             found = where(below < half, trial, found)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from reweigh.model.forest import LEAF, Forest
-from reweigh.runtime.kernel_struct import Bundle
+from reweigh.runtime.kernel_struct import KernelStruct
 
 _WIDEST_LEVEL = 12  # splits: trying more on every row costs more than a step for each row
 
@@ -31,7 +31,7 @@ def to_keys(values: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True, eq=False)
-class Program(Bundle):
+class PackedForest(KernelStruct):
     """The nodes of all the trees, and the stumps once more, merged."""
 
     used: np.ndarray  # (slots,) the column in each slot, ascending
@@ -49,7 +49,7 @@ class Program(Bundle):
     @classmethod
     def of(
         cls, forest: Forest, value: np.ndarray, n_outputs: int, most_levels: int = 16
-    ) -> "Program":
+    ) -> "PackedForest":
         """Lay out a forest with these values. Stumps that list more levels are not merged."""
         is_leaf, by_category = forest.column == LEAF, forest.n_levels > 0
         used = forest.used_columns if len(forest.splits) else np.zeros(1, np.int32)
@@ -84,7 +84,7 @@ class Program(Bundle):
 
 
 @dataclass(frozen=True, eq=False)
-class Descent(Bundle):
+class TraversalPlan(KernelStruct):
     """How rows get down each tree: together through its narrow top, and from there one by one."""
 
     turns: np.ndarray  # TURN: the splits of every tree's top, parents first
@@ -97,7 +97,7 @@ class Descent(Bundle):
     by_category: np.ndarray  # (trees,) whether any split is
 
     @classmethod
-    def of(cls, forest: Forest, program: Program) -> "Descent":
+    def of(cls, forest: Forest, packed: PackedForest) -> "TraversalPlan":
         """Plan the way down a forest's trees."""
         splits, depth = forest.splits, forest.per_tree(np.maximum, forest.depth)
         storey = forest.root[forest.tree] + forest.depth  # a number for each tree and depth
@@ -115,14 +115,14 @@ class Descent(Bundle):
             leftmost[top] = leftmost[leftmost[top]]
         turns = np.zeros(len(top), TURN)
         for name, _ in _TEST:
-            turns[name] = program.splits[name][top]
+            turns[name] = packed.splits[name][top]
         turns["source"], turns["target"] = leftmost[top], leftmost[forest.child[top] + 1]
         return cls(
             turns=turns,
             turn_start=top.searchsorted(forest.root),
             levels=to_keys(forest.levels.astype(np.float64)),
             level_span=forest.level_start[top[:, None] + [0, 1]],
-            entry=leftmost[program.root].astype(np.uint32),
+            entry=leftmost[packed.root].astype(np.uint32),
             depth=depth,
             below=depth - top_depth,
             by_category=by_category,

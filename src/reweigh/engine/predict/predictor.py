@@ -8,10 +8,10 @@ import numpy as np
 
 from reweigh.engine.data.matrix import Matrix
 from reweigh.engine.predict.median import Ranking
-from reweigh.engine.predict.packed_forest import Descent, Program
+from reweigh.engine.predict.packed_forest import PackedForest, TraversalPlan
 from reweigh.engine.predict.traversal import find_leaves, score_rows
 from reweigh.model.forest import Forest
-from reweigh.runtime.simd import LANES, aligned_empty, count_blocks
+from reweigh.runtime.simd import WIDTH, aligned_empty, count_blocks
 from reweigh.runtime.threads import blocks, count_threads, thread_map
 
 _STEPS_PER_TASK = 1 << 21
@@ -36,7 +36,7 @@ class Predictor:
     Attributes
     ----------
     forest : Forest
-    program : Program
+    packed : PackedForest
     reach : ndarray of shape (n_trees,)
         The largest step that each tree can make.
     """
@@ -47,24 +47,24 @@ class Predictor:
         grid = 2.0 ** max(np.frexp(reach.sum())[1] - 51, -1000)
         self.reach = np.rint(reach / grid) * grid
         value = np.rint(forest.value / grid) * grid if summed else forest.value
-        self.program = Program.of(forest, value, n_outputs)
+        self.packed = PackedForest.of(forest, value, n_outputs)
 
     @cached_property
-    def descent(self) -> Descent:
+    def plan(self) -> TraversalPlan:
         """How rows get down the trees."""
-        return Descent.of(self.forest, self.program)
+        return TraversalPlan.of(self.forest, self.packed)
 
     def scores(self, X: Any, n_jobs: int | None = 1) -> np.ndarray:
         """Sum all the trees, to shape (n_rows, n_outputs)."""
-        program, matrix = self.program, Matrix.of(X)
-        descent = self.descent if len(program.unfolded) else None
-        out = np.empty((X.shape[0], len(program.constant)))
+        packed, matrix = self.packed, Matrix.of(X)
+        plan = self.plan if len(packed.unfolded) else None
+        out = np.empty((X.shape[0], len(packed.constant)))
 
         def run(rows: slice) -> None:
-            tiles, spare = self._tiles(rows), np.empty(LANES)
-            score_rows(program, descent, matrix, rows.start, tiles, spare, out[rows])
+            tiles, spare = self._tiles(rows), np.empty(WIDTH)
+            score_rows(packed, plan, matrix, rows.start, tiles, spare, out[rows])
 
-        self._share(run, len(out), len(program.steps) // 8 + 4 * len(program.unfolded), n_jobs)
+        self._share(run, len(out), len(packed.steps) // 8 + 4 * len(packed.unfolded), n_jobs)
         return out
 
     def medians(self, X: Any, alphas: np.ndarray, n_jobs: int | None = 1) -> np.ndarray:
@@ -95,7 +95,7 @@ class Predictor:
     def leaves(self, X: Any, n_jobs: int | None = 1) -> Iterator[np.ndarray]:
         """Yield, tree by tree, the node of the forest that each row reaches."""
         matrix = Matrix.of(X)
-        for part in blocks(len(self.reach), 1 + _LEAVES_AT_ONCE // max(LANES, matrix.n_rows)):
+        for part in blocks(len(self.reach), 1 + _LEAVES_AT_ONCE // max(WIDTH, matrix.n_rows)):
             trees = np.arange(part.start, part.stop)
             run = partial(self._find_leaves, matrix, trees=trees)
             parts = self._share(run, matrix.n_rows, 4 * len(trees), n_jobs)
@@ -105,7 +105,7 @@ class Predictor:
     def steps(self, X: Any, n_jobs: int | None = 1) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Yield, tree by tree, the first score that each row's leaf adds to, and what it adds."""
         for leaves in self.leaves(X, n_jobs):
-            yield self.program.output.take(leaves), self.program.value.take(leaves, axis=0)
+            yield self.packed.output.take(leaves), self.packed.value.take(leaves, axis=0)
 
     @cached_property
     def _ranking(self) -> Ranking:
@@ -114,21 +114,21 @@ class Predictor:
     def _find_leaves(self, matrix: Matrix, rows: slice, trees: np.ndarray) -> np.ndarray:
         """Give the leaves, of shape (n_blocks, n_trees, LANES)."""
         out = aligned_empty(np.uint32, count_blocks(rows.stop - rows.start), len(trees))
-        find_leaves(self.program, self.descent, matrix, rows.start, self._tiles(rows), trees, out)
+        find_leaves(self.packed, self.plan, matrix, rows.start, self._tiles(rows), trees, out)
         return out
 
     @cached_property
     def _blocks_together(self) -> int:
         """Once the trees outgrow the cache: rows enough to be worth fetching a tree for."""
-        if self.program.splits.nbytes < _CACHE:
+        if self.packed.splits.nbytes < _CACHE:
             return 1
-        fitting = _CACHE // (8 * LANES * len(self.program.used))
-        return max(1, min(int(self.forest.size.mean()) // LANES, fitting, _MOST_BLOCKS))
+        fitting = _CACHE // (8 * WIDTH * len(self.packed.used))
+        return max(1, min(int(self.forest.size.mean()) // WIDTH, fitting, _MOST_BLOCKS))
 
     def _tiles(self, rows: slice) -> np.ndarray:
-        n_rows, n_slots = rows.stop - rows.start, len(self.program.used)
+        n_rows, n_slots = rows.stop - rows.start, len(self.packed.used)
         if n_rows == 1:
-            return np.empty((1, n_slots + LANES, 1), np.uint64)
+            return np.empty((1, n_slots + WIDTH, 1), np.uint64)
         n_blocks = min(self._blocks_together, count_blocks(n_rows) or 1)
         return aligned_empty(np.uint64, n_blocks, n_slots)
 
@@ -136,8 +136,8 @@ class Predictor:
         self, run: Callable[[slice], Any], n_rows: int, steps: int, n_jobs: int | None
     ) -> list[Any]:
         """Share out the rows, each of which takes about `steps`, in whole blocks."""
-        unit = LANES * self._blocks_together
-        size = unit * (1 + _STEPS_PER_TASK // (unit * (steps + len(self.program.used))))
+        unit = WIDTH * self._blocks_together
+        size = unit * (1 + _STEPS_PER_TASK // (unit * (steps + len(self.packed.used))))
         if n_rows <= size:
             return [run(slice(0, n_rows))]
         return thread_map(run, blocks(n_rows, size), count_threads(n_jobs))

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from reweigh.engine.workspace import TIE
+from reweigh.engine.constants import TIE
 from reweigh.runtime.jit import inline, kernel
 
 _ENTRY = np.dtype([("key", "f8"), ("weight", "f8")])

@@ -9,19 +9,19 @@ from typing import Any
 import numpy as np
 
 from reweigh.engine.data.matrix import Matrix
-from reweigh.engine.predict.packed_forest import Descent, Program
+from reweigh.engine.predict.packed_forest import PackedForest, TraversalPlan
 from reweigh.engine.predict.predictor import Predictor
 from reweigh.engine.predict.traversal import add_leaves, descend, goes_right, load_block
 from reweigh.model.model import Model
 from reweigh.runtime.jit import inline, kernel
-from reweigh.runtime.kernel_struct import Bundle, strided
+from reweigh.runtime.kernel_struct import KernelStruct, strided
 from reweigh.runtime.simd import (
-    LANES,
+    WIDTH,
     add_to,
     aligned_empty,
+    broadcast,
     count_blocks,
     load,
-    repeat,
     store,
     total,
     where,
@@ -31,7 +31,7 @@ _SIGNS, _CLASSES, _NUMBERS = range(3)
 
 
 @dataclass(frozen=True, eq=False)
-class _Job(Bundle):
+class _Job(KernelStruct):
     kind: int
     scale: float  # of numbers, so that their squares neither overflow nor vanish
     base: np.ndarray  # (outputs,)
@@ -52,7 +52,7 @@ def staged_errors(
 
     `truth` holds class numbers, a table of whether each row has each label, or numbers.
     """
-    forest, program = predictor.forest, predictor.program
+    forest, packed = predictor.forest, predictor.packed
     truth = np.array(truth.reshape(len(weight), -1).T, np.float64, order="C")
     numeric = model.task == "regression"
     kind = _NUMBERS if numeric else _CLASSES if len(model.base) > len(truth) else _SIGNS
@@ -60,48 +60,48 @@ def staged_errors(
     round_of = np.full(len(forest), -1)
     round_of[np.cumsum(model.round_sizes) - 1] = np.arange(len(model.alphas))
     scores = aligned_empty(np.float64, len(model.base))
-    spare = 0, LANES * count_blocks(len(weight)) - len(weight)
+    spare = 0, WIDTH * count_blocks(len(weight)) - len(weight)
     job = _Job(
         kind,
         1 / max(float(unit), 1e-300),
         np.array(model.base),
         round_of,
-        np.pad(truth, ((0, 0), spare), "edge").reshape(len(truth), -1, LANES),
-        np.pad(weight / (weight.sum() * len(truth)), spare).reshape(-1, LANES),
+        np.pad(truth, ((0, 0), spare), "edge").reshape(len(truth), -1, WIDTH),
+        np.pad(weight / (weight.sum() * len(truth)), spare).reshape(-1, WIDTH),
         np.zeros(len(model.alphas)),
-        aligned_empty(np.uint64, len(program.used)),
+        aligned_empty(np.uint64, len(packed.used)),
         aligned_empty(np.uint32),
         scores,
         scores.T,
     )
-    all_by_threshold = not len(program.unfolded) and not len(forest.levels)
-    _follow(program, None if all_by_threshold else predictor.descent, Matrix.of(X), job)
+    all_by_threshold = not len(packed.unfolded) and not len(forest.levels)
+    _follow(packed, None if all_by_threshold else predictor.plan, Matrix.of(X), job)
     return np.sqrt(job.losses) / job.scale if numeric else job.losses.clip(max=1)
 
 
 @kernel
-def _follow(program: Program, descent: Descent | None, matrix: Matrix, job: _Job) -> None:
+def _follow(packed: PackedForest, plan: TraversalPlan | None, matrix: Matrix, job: _Job) -> None:
     for block in range(len(job.weight)):
-        load_block(program, matrix, block * LANES, job.tile)
+        load_block(packed, matrix, block * WIDTH, job.tile)
         for k in range(len(job.base)):
             store(job.scores[k], 0.0)
         for tree in range(len(job.round_of)):
-            if descent is None:
-                _add_stump(program, program.root[tree], job)
+            if plan is None:
+                _add_stump(packed, packed.root[tree], job)
             else:
-                descend(program, descent, tree, job.tile, job.at)
-                add_leaves(program, job.at, job.scores_by_row)
+                descend(packed, plan, tree, job.tile, job.at)
+                add_leaves(packed, job.at, job.scores_by_row)
             if job.round_of[tree] >= 0:
                 job.losses[job.round_of[tree]] += _loss(job, block)
 
 
 @inline
-def _add_stump(program: Program, root: int, job: _Job) -> None:
-    split = program.splits[root]
+def _add_stump(packed: PackedForest, root: int, job: _Job) -> None:
+    split = packed.splits[root]
     right = goes_right(load(job.tile[split.slot]), split)
-    left_output, right_output = program.output[root + 1], program.output[root + 2]
-    for t in range(program.value.shape[1]):
-        if_left, if_right = program.value[root + 1, t], program.value[root + 2, t]
+    left_output, right_output = packed.output[root + 1], packed.output[root + 2]
+    for t in range(packed.value.shape[1]):
+        if_left, if_right = packed.value[root + 1, t], packed.value[root + 2, t]
         if left_output != right_output:
             add_to(job.scores[right_output + t], where(right, if_right, 0.0))
             if_right = 0.0
@@ -111,7 +111,7 @@ def _add_stump(program: Program, root: int, job: _Job) -> None:
 @inline
 def _loss(job: _Job, block: int) -> float:
     """Sum the block's weighted losses. A tie goes to the first class, as in `predict`."""
-    losses, truth = repeat(0.0), load(job.truth[0, block])
+    losses, truth = broadcast(0.0), load(job.truth[0, block])
     if job.kind == _NUMBERS:
         miss = (load(job.scores[0]) + job.base[0] - truth) * job.scale
         losses = miss * miss
@@ -120,7 +120,7 @@ def _loss(job: _Job, block: int) -> float:
             wrong = (load(job.scores[k]) > -job.base[k]) ^ (load(job.truth[k, block]) > 0.0)
             losses = where(wrong, losses + 1.0, losses)
     else:
-        highest, winner = repeat(-np.inf), repeat(0.0)
+        highest, winner = broadcast(-np.inf), broadcast(0.0)
         for k in range(len(job.base)):
             score = load(job.scores[k]) + job.base[k]
             higher = score > highest

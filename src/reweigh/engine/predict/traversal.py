@@ -1,11 +1,11 @@
 """Kernels that send rows through trees.
 
-Rows come in blocks of `LANES`. A block's *tile* has a line for each slot, with the keys of the
+Rows come in blocks of `WIDTH`. A block's *tile* has a line for each slot, with the keys of the
 rows' values. The lanes past the last row hold anything, and are routed as harmlessly as any.
-A lone row's lines are one item long, so a vector spans many, and `LANES` more follow the slots'.
+A lone row's lines are one item long, so a vector spans many, and `WIDTH` more follow the slots'.
 
 Kernels take `tiles` for several blocks, which go through a tree together, so that a large tree is
-fetched once for them all. A forest of stumps has None for `descent`, and compiles no tree code.
+fetched once for them all. A forest of stumps has None for `plan`, and compiles no tree code.
 """
 
 from typing import Any
@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 
 from reweigh.engine.data.matrix import Matrix, stored
-from reweigh.engine.predict.packed_forest import SIGN, Descent, Program
+from reweigh.engine.predict.packed_forest import SIGN, PackedForest, TraversalPlan
 from reweigh.runtime.intrinsics import bits_of, from_bits, prefetch
 from reweigh.runtime.jit import inline, inner, kernel, lazy, signed, unsigned
-from reweigh.runtime.simd import LANES, load, repeat, store, where
+from reweigh.runtime.simd import WIDTH, broadcast, load, store, where
 
 _FEW_ROWS = 12  # are quicker one by one than as a block
 _STRIP = 8  # rows that are read together: no more than the prefetcher can follow
@@ -24,39 +24,39 @@ _STRIP = 8  # rows that are read together: no more than the prefetcher can follo
 
 @kernel
 def score_rows(
-    program: Program,
-    descent: Descent | None,
+    packed: PackedForest,
+    plan: TraversalPlan | None,
     matrix: Matrix,
     start: int,
     tiles: np.ndarray,
     spare: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """Fill `out` with the scores of the rows from `start` on. `spare` has `LANES` floats."""
-    for first in range(0, len(out), len(tiles) * LANES):
-        n_blocks = min(len(tiles), (len(out) - first + LANES - 1) // LANES)
+    """Fill `out` with the scores of the rows from `start` on. `spare` has `WIDTH` floats."""
+    for first in range(0, len(out), len(tiles) * WIDTH):
+        n_blocks = min(len(tiles), (len(out) - first + WIDTH - 1) // WIDTH)
         for block in range(n_blocks):
-            row = first + block * LANES
-            load_block(program, matrix, start + row, tiles[block])
-            _score_stumps(program, tiles[block], spare, out[row : row + LANES])
-        if descent is not None:
+            row = first + block * WIDTH
+            load_block(packed, matrix, start + row, tiles[block])
+            _score_stumps(packed, tiles[block], spare, out[row : row + WIDTH])
+        if plan is not None:
             at = spare.view(np.uint32)
             if len(out) <= _FEW_ROWS:
-                _add_singly(program, descent, tiles[0], at, out)
+                _add_singly(packed, plan, tiles[0], at, out)
                 return
-            for tree in program.unfolded:
+            for tree in packed.unfolded:
                 for block in range(n_blocks):
-                    row = first + block * LANES
+                    row = first + block * WIDTH
                     if n_blocks > 1:
-                        _fetch_part(program, tree + 1, block, n_blocks)
-                    descend(program, descent, tree, tiles[block], at)
-                    add_leaves(program, at, out[row : row + LANES])
+                        _fetch_part(packed, tree + 1, block, n_blocks)
+                    descend(packed, plan, tree, tiles[block], at)
+                    add_leaves(packed, at, out[row : row + WIDTH])
 
 
 @kernel
 def find_leaves(
-    program: Program,
-    descent: Descent,
+    packed: PackedForest,
+    plan: TraversalPlan,
     matrix: Matrix,
     start: int,
     tiles: np.ndarray,
@@ -67,33 +67,33 @@ def find_leaves(
     for first in range(0, len(out), len(tiles)):
         n_blocks = min(len(tiles), len(out) - first)
         for block in range(n_blocks):
-            load_block(program, matrix, start + (first + block) * LANES, tiles[block])
+            load_block(packed, matrix, start + (first + block) * WIDTH, tiles[block])
         if matrix.n_rows - start <= _FEW_ROWS:
             for t in range(len(trees)):
                 store(out[0, t], 0)
             for row in range(matrix.n_rows - start):
-                _walk_row(program, descent, trees, tiles[0], row, out[0, :, row])
+                _walk_row(packed, plan, trees, tiles[0], row, out[0, :, row])
             return
         for t in range(len(trees)):
             for block in range(n_blocks):
                 if n_blocks > 1:
-                    _fetch_part(program, trees[t] + 1, block, n_blocks)
-                descend(program, descent, trees[t], tiles[block], out[first + block, t])
+                    _fetch_part(packed, trees[t] + 1, block, n_blocks)
+                descend(packed, plan, trees[t], tiles[block], out[first + block, t])
 
 
 @inner
-def load_block(program: Program, matrix: Matrix, first: int, tile: np.ndarray) -> None:
+def load_block(packed: PackedForest, matrix: Matrix, first: int, tile: np.ndarray) -> None:
     """Fill the tile for the block that begins at row `first`."""
-    count, values = min(LANES, matrix.n_rows - first), tile.view(np.float64)
+    count, values = min(WIDTH, matrix.n_rows - first), tile.view(np.float64)
     if matrix.sparse:
-        _load_sparse(program, matrix, first, count, values)
+        _load_sparse(packed, matrix, first, count, values)
     else:
         for strip in range(0, count, _STRIP):
-            for slot in range(unsigned(len(program.used))):
-                column = program.used[slot]
+            for slot in range(unsigned(len(packed.used))):
+                column = packed.used[slot]
                 for r in range(unsigned(strip), unsigned(min(strip + _STRIP, count))):
                     values[slot, r] = stored(matrix, unsigned(first) + r, column)
-    for slot in range(0, len(program.used), LANES // tile.shape[1]):  # as `to_keys` does
+    for slot in range(0, len(packed.used), WIDTH // tile.shape[1]):  # as `to_keys` does
         value, bits = load(values[slot]), load(tile[slot])
         keys = where(value < 0, bits ^ -1, bits | SIGN)
         store(tile[slot], where(value == value, keys, 0))
@@ -102,25 +102,27 @@ def load_block(program: Program, matrix: Matrix, first: int, tile: np.ndarray) -
 @lazy
 @inner
 def _load_sparse(
-    program: Program, matrix: Matrix, first: int, count: int, values: np.ndarray
+    packed: PackedForest, matrix: Matrix, first: int, count: int, values: np.ndarray
 ) -> None:
-    for slot in range(0, len(program.used), LANES // values.shape[1]):
+    for slot in range(0, len(packed.used), WIDTH // values.shape[1]):
         store(values[slot], 0.0)
     for r in range(count):
         for entry in range(matrix.row_start[first + r], matrix.row_start[first + r + 1]):
             column = matrix.entry_column[entry]
-            if 0 <= column < len(program.slot_of) and program.slot_of[column] >= 0:
-                values[program.slot_of[column], r] = stored(matrix, 0, entry)
+            if 0 <= column < len(packed.slot_of) and packed.slot_of[column] >= 0:
+                values[packed.slot_of[column], r] = stored(matrix, 0, entry)
 
 
 @inline
-def _score_stumps(program: Program, tile: np.ndarray, spare: np.ndarray, out: np.ndarray) -> None:
+def _score_stumps(
+    packed: PackedForest, tile: np.ndarray, spare: np.ndarray, out: np.ndarray
+) -> None:
     """Start the scores. The steps are in the order of their outputs."""
     i = 0
-    for k in range(unsigned(len(program.constant))):
-        score = repeat(program.constant[k])
-        while i < len(program.steps) and program.steps[unsigned(i)].output == k:
-            step = program.steps[unsigned(i)]
+    for k in range(unsigned(len(packed.constant))):
+        score = broadcast(packed.constant[k])
+        while i < len(packed.steps) and packed.steps[unsigned(i)].output == k:
+            step = packed.steps[unsigned(i)]
             score = where(goes_right(load(tile[step.slot]), step), score + step.gain, score)
             i += 1
         store(spare, score)
@@ -131,104 +133,104 @@ def _score_stumps(program: Program, tile: np.ndarray, spare: np.ndarray, out: np
 @lazy
 @inner
 def _add_singly(
-    program: Program, descent: Descent, tile: np.ndarray, at: np.ndarray, scores: np.ndarray
+    packed: PackedForest, plan: TraversalPlan, tile: np.ndarray, at: np.ndarray, scores: np.ndarray
 ) -> None:
     for row in range(len(scores)):
-        for first in range(0, len(program.unfolded), LANES):
-            trees = program.unfolded[first : first + LANES]
-            _walk_row(program, descent, trees, tile, row, at)
+        for first in range(0, len(packed.unfolded), WIDTH):
+            trees = packed.unfolded[first : first + WIDTH]
+            _walk_row(packed, plan, trees, tile, row, at)
             for leaf in at[: len(trees)]:
-                for k in range(unsigned(program.value.shape[1])):
-                    scores[row, unsigned(program.output[leaf]) + k] += program.value[leaf, k]
+                for k in range(unsigned(packed.value.shape[1])):
+                    scores[row, unsigned(packed.output[leaf]) + k] += packed.value[leaf, k]
 
 
 @inner
 def _walk_row(
-    program: Program,
-    descent: Descent,
+    packed: PackedForest,
+    plan: TraversalPlan,
     trees: np.ndarray,
     tile: np.ndarray,
     row: int,
     at: np.ndarray,
 ) -> None:
     """Find one row's leaves, a level of each tree in turn, so that no step waits for the last."""
-    depth, by_category = 0, len(descent.levels) > 0
+    depth, by_category = 0, len(plan.levels) > 0
     for t in range(unsigned(len(trees))):
-        at[t], depth = program.root[trees[t]], max(depth, descent.depth[trees[t]])
+        at[t], depth = packed.root[trees[t]], max(depth, plan.depth[trees[t]])
     for _ in range(depth):
         for t in range(unsigned(len(trees))):
-            at[t] = _step(program, at[t], tile, unsigned(row), by_category)
+            at[t] = _step(packed, at[t], tile, unsigned(row), by_category)
 
 
 @inner
-def _fetch_part(program: Program, tree: int, part: int, n_parts: int) -> None:
+def _fetch_part(packed: PackedForest, tree: int, part: int, n_parts: int) -> None:
     """Start loading a share of the next tree, so that it arrives while this one is at work."""
-    if tree + 1 < len(program.root):
-        root, size = program.root[tree], program.root[tree + 1] - program.root[tree]
+    if tree + 1 < len(packed.root):
+        root, size = packed.root[tree], packed.root[tree + 1] - packed.root[tree]
         for node in range(root + size * part // n_parts, root + size * (part + 1) // n_parts, 2):
-            prefetch(program.splits, node)
-            prefetch(program.value[node], 0)
+            prefetch(packed.splits, node)
+            prefetch(packed.value[node], 0)
 
 
 @inline
 def descend(
-    program: Program, descent: Descent, tree: int, tile: np.ndarray, at: np.ndarray
+    packed: PackedForest, plan: TraversalPlan, tree: int, tile: np.ndarray, at: np.ndarray
 ) -> None:
     """Put the leaves of a block's rows in `at`."""
-    if descent.by_category[tree]:  # compiled apart, or all trees would pay for the chance of it
-        _descend_block(program, descent, tree, tile, at, True)
+    if plan.by_category[tree]:  # compiled apart, or all trees would pay for the chance of it
+        _descend_block(packed, plan, tree, tile, at, True)
     else:
-        _descend_block(program, descent, tree, tile, at, False)
+        _descend_block(packed, plan, tree, tile, at, False)
 
 
 @inline
 def _descend_block(
-    program: Program,
-    descent: Descent,
+    packed: PackedForest,
+    plan: TraversalPlan,
     tree: int,
     tile: np.ndarray,
     at: np.ndarray,
     by_category: bool,
 ) -> None:
     """Try every split of the top on every row. Below it, take each row down a level in turn."""
-    nodes = repeat(descent.entry[tree])
-    for i in range(unsigned(descent.turn_start[tree]), unsigned(descent.turn_start[tree + 1])):
-        turn = descent.turns[i]
+    nodes = broadcast(plan.entry[tree])
+    for i in range(unsigned(plan.turn_start[tree]), unsigned(plan.turn_start[tree + 1])):
+        turn = plan.turns[i]
         keys = load(tile[turn.slot])
         right = goes_right(keys, turn)
         if by_category:
-            for j in range(descent.level_span[i, 0], descent.level_span[i, 1]):
-                right = right ^ (keys == descent.levels[unsigned(j)])
+            for j in range(plan.level_span[i, 0], plan.level_span[i, 1]):
+                right = right ^ (keys == plan.levels[unsigned(j)])
         nodes = where(right & (nodes == turn.source), turn.target, nodes)
     store(at, nodes)
-    for _ in range(descent.below[tree]):
-        for r in range(unsigned(LANES)):
-            at[r] = _step(program, at[r], tile, r, by_category)
+    for _ in range(plan.below[tree]):
+        for r in range(unsigned(WIDTH)):
+            at[r] = _step(packed, at[r], tile, r, by_category)
 
 
 @inline
-def _step(program: Program, node: Any, tile: np.ndarray, row: Any, by_category: bool) -> int:
-    split = program.splits[node]
+def _step(packed: PackedForest, node: Any, tile: np.ndarray, row: Any, by_category: bool) -> int:
+    split = packed.splits[node]
     key = tile[split.slot, row]
-    right = any_goes_right(program, key, split) if by_category else goes_right(key, split)
+    right = any_goes_right(packed, key, split) if by_category else goes_right(key, split)
     return unsigned(split.left) + unsigned(right)
 
 
 @inline
-def add_leaves(program: Program, at: np.ndarray, scores: np.ndarray) -> None:
+def add_leaves(packed: PackedForest, at: np.ndarray, scores: np.ndarray) -> None:
     """Add each row's leaf to its scores, of shape (rows, outputs)."""
     rows = range(unsigned(len(scores)))
     if scores.shape[1] == 1:
         for r in rows:
-            scores[r, 0] += program.value[at[r], 0]
-    elif program.value.shape[1] == 1:
+            scores[r, 0] += packed.value[at[r], 0]
+    elif packed.value.shape[1] == 1:
         for r in rows:
-            scores[r, unsigned(program.output[at[r]])] += program.value[at[r], 0]
+            scores[r, unsigned(packed.output[at[r]])] += packed.value[at[r], 0]
     else:
         for r in rows:
             leaf = at[r]
             for k in range(unsigned(scores.shape[1])):
-                scores[r, k] += program.value[leaf, k]
+                scores[r, k] += packed.value[leaf, k]
 
 
 @inline
@@ -238,8 +240,8 @@ def goes_right(key: Any, test: Any) -> Any:
 
 
 @inline
-def any_goes_right(program: Program, key: Any, split: Any) -> bool:
+def any_goes_right(packed: PackedForest, key: Any, split: Any) -> bool:
     """Say which way a split of either kind sends a key, without a branch."""
     bits = min(key ^ SIGN, unsigned(bits_of(float(split.n_codes))))  # NaN's come above any code's
     code = int(from_bits(signed(bits)))
-    return goes_right(key, split) ^ program.listed[unsigned(split.table + code)]
+    return goes_right(key, split) ^ packed.listed[unsigned(split.table + code)]

@@ -7,6 +7,7 @@ first split that costs no more, and records that split in the node.
 
 import numpy as np
 
+from reweigh.engine.constants import NONE, TIE
 from reweigh.engine.data.matrix import value_at
 from reweigh.engine.data.sorting import sort_by_key
 from reweigh.engine.split.criteria import UNREACHABLE, is_weight, leaders, level_key, split_cost
@@ -24,10 +25,8 @@ from reweigh.engine.split.screen import price_rows
 from reweigh.engine.split.sorted_rows import extreme_value, list_all, list_candidates
 from reweigh.engine.workspace import (
     LEFT,
-    NONE,
     RIGHT,
-    TIE,
-    Work,
+    Workspace,
     amount,
     has_channel,
     members_of,
@@ -40,7 +39,7 @@ NO_TARGET = -1.0
 
 @lazy
 @inner
-def sweep(work: Work, share: int, slot: int, column: int, target: float) -> float:
+def sweep(work: Workspace, share: int, slot: int, column: int, target: float) -> float:
     """Search one column; splits that cost more than the ceiling may be passed over."""
     node = work.search.node[slot]
     binned = work.tree.nodes[node].binned
@@ -54,7 +53,7 @@ def sweep(work: Work, share: int, slot: int, column: int, target: float) -> floa
 
 
 @inline
-def _sweep_bins(work: Work, share: int, slot: int, column: int, target: float) -> float:
+def _sweep_bins(work: Workspace, share: int, slot: int, column: int, target: float) -> float:
     columns, search, node = work.columns, work.search, work.search.node[slot]
     first, stop = value_bins(work, column)
     bins = search.candidates[share, : _find_candidates(work, share, slot, first, stop)]
@@ -88,7 +87,7 @@ def _sweep_bins(work: Work, share: int, slot: int, column: int, target: float) -
 
 
 @hot
-def _find_candidates(work: Work, share: int, slot: int, b: int, stop: int) -> int:
+def _find_candidates(work: Workspace, share: int, slot: int, b: int, stop: int) -> int:
     """List the bins from `b` on that have rows and are not ruled out, and count them."""
     search, count = work.search, 0
     bound, ceiling = search.bound[slot], search.ceiling[slot]
@@ -102,7 +101,7 @@ def _find_candidates(work: Work, share: int, slot: int, b: int, stop: int) -> in
 
 
 @inline
-def _record_edge(work: Work, share: int, slot: int, column: int, b: int, missing: int) -> None:
+def _record_edge(work: Workspace, share: int, slot: int, column: int, b: int, missing: int) -> None:
     node, above = work.search.node[slot], b + 1
     while not has_rows(work, slot, above):
         above += 1
@@ -113,7 +112,7 @@ def _record_edge(work: Work, share: int, slot: int, column: int, b: int, missing
 
 @lazy
 @inner
-def _sweep_small_node(work: Work, share: int, slot: int, column: int, target: float) -> float:
+def _sweep_small_node(work: Workspace, share: int, slot: int, column: int, target: float) -> float:
     node = work.search.node[slot]
     n_values, n_rows = list_all(work, share, node, column), len(members_of(work, node))
     has_missing = n_values < n_rows
@@ -133,7 +132,14 @@ def _sweep_small_node(work: Work, share: int, slot: int, column: int, target: fl
 
 @inner
 def _sweep_rows(
-    work: Work, share: int, slot: int, column: int, at: int, end: int, missing: int, target: float
+    work: Workspace,
+    share: int,
+    slot: int,
+    column: int,
+    at: int,
+    end: int,
+    missing: int,
+    target: float,
 ) -> float:
     """Move listed rows `at:end` to the left one by one, trying the splits between them."""
     search, matrix, node = work.search, work.columns.matrix, work.search.node[slot]
@@ -166,7 +172,9 @@ def _sweep_rows(
 
 
 @inline
-def _try_cheapest(work: Work, slot: int, column: int, rows: np.ndarray, rough: np.ndarray) -> None:
+def _try_cheapest(
+    work: Workspace, slot: int, column: int, rows: np.ndarray, rough: np.ndarray
+) -> None:
     """Lower the ceiling to the cheapest split if it is allowed, to spare the way down to it."""
     least, matrix = least_of(rough), work.columns.matrix
     if 0 < least < work.search.ceiling[slot] and not limits_sides(work):
@@ -177,7 +185,7 @@ def _try_cheapest(work: Work, slot: int, column: int, rows: np.ndarray, rough: n
 
 @lazy
 @inner
-def _sweep_levels(work: Work, share: int, slot: int, column: int, target: float) -> float:
+def _sweep_levels(work: Workspace, share: int, slot: int, column: int, target: float) -> float:
     """Order the levels and try each cut, which is exact for two classes and least squares."""
     columns, node, unit = work.columns, work.search.node[slot], work.rows.unit
     histogram = work.search.histograms[work.tree.nodes[node].histogram]
@@ -221,7 +229,9 @@ def _threshold(low: float, high: float) -> float:
 
 
 @inner
-def _record(work: Work, share: int, node: int, column: int, threshold: float, missing: int) -> None:
+def _record(
+    work: Workspace, share: int, node: int, column: int, threshold: float, missing: int
+) -> None:
     record = work.tree.nodes[node]
     record.column, record.threshold, record.missing = column, threshold, missing
     for k in range(work.tree.sums.shape[1]):
@@ -229,7 +239,7 @@ def _record(work: Work, share: int, node: int, column: int, threshold: float, mi
 
 
 @inner
-def _cost(work: Work, share: int, slot: int) -> float:
+def _cost(work: Workspace, share: int, slot: int) -> float:
     """Cost of the split that the sweep has reached, if both its sides are large enough."""
     node = work.search.node[slot]
     left, total = work.search.left[share], work.tree.sums[node]
@@ -249,13 +259,13 @@ def _cost(work: Work, share: int, slot: int) -> float:
 
 
 @inline
-def _clear(work: Work, share: int) -> None:
+def _clear(work: Workspace, share: int) -> None:
     for k in range(work.tree.sums.shape[1]):
         work.search.left[share, k] = 0
 
 
 @hot
-def _add_bins(work: Work, share: int, slot: int, first: int, stop: int) -> None:
+def _add_bins(work: Workspace, share: int, slot: int, first: int, stop: int) -> None:
     node = work.search.node[slot]
     histogram = work.search.histograms[work.tree.nodes[node].histogram]
     for k in range(len(histogram)):
@@ -267,7 +277,7 @@ def _add_bins(work: Work, share: int, slot: int, first: int, stop: int) -> None:
 
 
 @inline
-def _add_row(work: Work, share: int, row: int) -> None:
+def _add_row(work: Workspace, share: int, row: int) -> None:
     left = work.search.left[share]
     left[work.rows.label[row]] += amount(work.rows.weight[row])
     for e in range(work.rows.extra.shape[1]):

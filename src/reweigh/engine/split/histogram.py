@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from reweigh.engine.constants import NONE
 from reweigh.engine.data.matrix import lower_bound
-from reweigh.engine.workspace import NONE, Work, amount, has_channel, members_of
+from reweigh.engine.workspace import Workspace, amount, has_channel, members_of
 from reweigh.runtime.intrinsics import AHEAD, add_four, prefetch
 from reweigh.runtime.jit import hot, inline, inner, lazy, signed
 
@@ -17,7 +18,7 @@ SUMS_IN_CACHE = 100_000  # so a strip has fewer than 2**16 bins
 @lazy
 @inner
 def add_rows(
-    work: Work, share: int, rows: np.ndarray, sign: int, node: int, start: int, stop: int
+    work: Workspace, share: int, rows: np.ndarray, sign: int, node: int, start: int, stop: int
 ) -> None:
     """Add `sign` times the rows' weights to a node's histogram or, for 0, their pending changes."""
     if not len(rows):  # the node may then have no histogram
@@ -43,7 +44,7 @@ def add_rows(
 
 @hot
 def _add_dense(
-    work: Work, rows: np.ndarray, sign: int, histogram: np.ndarray, start: int, stop: int
+    work: Workspace, rows: np.ndarray, sign: int, histogram: np.ndarray, start: int, stop: int
 ) -> None:
     first = work.columns.first_bin[start]
     for part in range(_count_parts(work, sign)):
@@ -58,7 +59,7 @@ def _add_dense(
 @lazy
 @hot
 def _add_by_fours(
-    work: Work,
+    work: Workspace,
     share: int,
     rows: np.ndarray,
     sign: int,
@@ -81,7 +82,7 @@ def _add_by_fours(
 
 
 @hot
-def _look_up_fours(work: Work, rows: np.ndarray, k: int, block: np.ndarray) -> None:
+def _look_up_fours(work: Workspace, rows: np.ndarray, k: int, block: np.ndarray) -> None:
     """Fill a block with what each of its rows adds to the four channels from `k` on."""
     own = work.rows
     for i in range(4 * len(rows)):
@@ -95,7 +96,7 @@ def _look_up_fours(work: Work, rows: np.ndarray, k: int, block: np.ndarray) -> N
 
 @hot
 def _add_block(
-    work: Work, rows: np.ndarray, block: np.ndarray, fours: np.ndarray, start: int, stop: int
+    work: Workspace, rows: np.ndarray, block: np.ndarray, fours: np.ndarray, start: int, stop: int
 ) -> None:
     first = work.columns.first_bin[start]
     for i in range(min(len(rows), BLOCK)):
@@ -114,7 +115,7 @@ def _bins_after(first: int, code: Any) -> int:
 
 @inline
 def _prefetch_row(
-    work: Work, rows: np.ndarray, i: int, with_weight: bool, start: int, stop: int
+    work: Workspace, rows: np.ndarray, i: int, with_weight: bool, start: int, stop: int
 ) -> None:
     row = rows[min(i + BLOCK, len(rows) - 1)]
     if with_weight:
@@ -130,7 +131,7 @@ def _prefetch_row(
 @lazy
 @hot
 def _add_sparse(
-    work: Work,
+    work: Workspace,
     share: int,
     rows: np.ndarray,
     sign: int,
@@ -163,12 +164,12 @@ def _add_sparse(
 
 
 @inline
-def _count_parts(work: Work, sign: int) -> int:
+def _count_parts(work: Workspace, sign: int) -> int:
     return 1 + work.rows.extra.shape[1] if sign else 1
 
 
 @inline
-def _part(work: Work, rows: np.ndarray, i: int, sign: int, part: int) -> tuple[int, int]:
+def _part(work: Workspace, rows: np.ndarray, i: int, sign: int, part: int) -> tuple[int, int]:
     """Give one of the channels that the i-th row adds to, and what it adds."""
     if part:
         return work.rows.n_classes + part - 1, sign * work.rows.extra[rows[i], part - 1]
@@ -177,7 +178,7 @@ def _part(work: Work, rows: np.ndarray, i: int, sign: int, part: int) -> tuple[i
 
 
 @inline
-def update_histograms(work: Work, share: int, start: int, stop: int) -> None:
+def update_histograms(work: Workspace, share: int, start: int, stop: int) -> None:
     """Bring columns `start:stop` up to date for the nodes about to be searched."""
     progress = work.progress[0]
     if progress.parent == NONE and progress.n_changed == NONE:
@@ -190,7 +191,7 @@ def update_histograms(work: Work, share: int, start: int, stop: int) -> None:
 
 @lazy
 @hot
-def _update_children(work: Work, share: int, start: int, stop: int) -> None:
+def _update_children(work: Workspace, share: int, start: int, stop: int) -> None:
     progress, nodes, pool = work.progress[0], work.tree.nodes, work.search.histograms
     larger, smaller = progress.larger, progress.smaller
     if nodes[smaller].binned:
@@ -218,7 +219,7 @@ def _update_children(work: Work, share: int, start: int, stop: int) -> None:
 
 @lazy
 @hot
-def build(work: Work, share: int, node: int, start: int, stop: int) -> None:
+def build(work: Workspace, share: int, node: int, start: int, stop: int) -> None:
     """Sum a node's rows afresh."""
     histogram = work.search.histograms[work.tree.nodes[node].histogram]
     for k in range(len(histogram)):

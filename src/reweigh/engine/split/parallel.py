@@ -5,9 +5,10 @@ tree grows, and briefly after it. Every share goes to whichever thread claims it
 leader included: a helper that is absent or asleep delays nothing.
 """
 
+from reweigh.engine.constants import NONE
 from reweigh.engine.split.histogram import update_histograms
 from reweigh.engine.split.splitter import bound_share, sweep_contender, sweep_share
-from reweigh.engine.workspace import NONE, Work, members_of
+from reweigh.engine.workspace import Workspace, members_of
 from reweigh.runtime.intrinsics import atomic_add, atomic_load, atomic_max, yield_core
 from reweigh.runtime.jit import inline, inner, kernel, lazy
 
@@ -25,7 +26,7 @@ _FEWEST_ROWS_TO_BALANCE = 2000
 
 
 @inner
-def search_together(work: Work) -> None:
+def search_together(work: Workspace) -> None:
     """Search all the columns, with whatever help there is."""
     search, n_shares, n_rows = work.search, len(work.search.share_start) - 1, 0
     for node in search.node:
@@ -44,7 +45,7 @@ def search_together(work: Work) -> None:
 
 
 @inner
-def _post(work: Work, task: int) -> None:
+def _post(work: Workspace, task: int) -> None:
     signals, n_shares = work.search.signals, len(work.search.share_start) - 1
     signals[_TASK] = task
     job = atomic_add(signals, _POSTED, 1) + 1
@@ -55,7 +56,7 @@ def _post(work: Work, task: int) -> None:
 
 
 @kernel
-def assist(work: Work, own_share: int) -> None:
+def assist(work: Workspace, own_share: int) -> None:
     """Take shares of each search that is posted, until none has come for a while."""
     signals = work.search.signals
     seen = spins = 0
@@ -70,7 +71,7 @@ def assist(work: Work, own_share: int) -> None:
 
 
 @inner
-def _take_shares(work: Work, own_share: int, job: int) -> None:
+def _take_shares(work: Workspace, own_share: int, job: int) -> None:
     """Begin with the thread's own share, whose histograms are in its cache."""
     signals, starts = work.search.signals, work.search.share_start
     for step in range(len(starts) - 1):
@@ -82,7 +83,7 @@ def _take_shares(work: Work, own_share: int, job: int) -> None:
 
 @lazy
 @inner
-def _carry_out(work: Work, share: int, task: int) -> None:
+def _carry_out(work: Workspace, share: int, task: int) -> None:
     starts = work.search.share_start
     if task == _SWEEP_ANY:
         _sweep_any(work, share)
@@ -96,7 +97,7 @@ def _carry_out(work: Work, share: int, task: int) -> None:
 
 @lazy
 @inner
-def _sweep_any(work: Work, share: int) -> None:
+def _sweep_any(work: Workspace, share: int) -> None:
     """Take a ticket for each of the listed columns, in turn with the other threads."""
     search, passed = work.search, 0
     ticket = atomic_add(search.signals, _TICKETS, 1)

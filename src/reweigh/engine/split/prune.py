@@ -2,24 +2,25 @@
 
 import numpy as np
 
+from reweigh.engine.constants import TIE
 from reweigh.engine.split.box_bounds import BOUND, BOUND_ERROR, EDGE, HIGH, LOW, bound_costs
 from reweigh.engine.split.criteria import UNREACHABLE, is_weight
-from reweigh.engine.workspace import TIE, Work
+from reweigh.engine.workspace import Workspace
 from reweigh.runtime.intrinsics import bits_of, from_bits
 from reweigh.runtime.jit import hot, inline, inner, lazy
-from reweigh.runtime.simd import LANES, load, running_sum, store, where
+from reweigh.runtime.simd import WIDTH, load, running_sum, store, where
 
 CHUNK = 512  # whole columns are taken about this many bins at a time, to stay in the cache
 
 
 @inline
-def channels_of(work: Work, slot: int) -> np.ndarray:
+def channels_of(work: Workspace, slot: int) -> np.ndarray:
     """List the channels that the criterion reads, in one of the two nodes being searched."""
     return work.search.channels[slot, : work.search.n_channels[slot]]
 
 
 @inline
-def has_rows(work: Work, slot: int, b: int) -> bool:
+def has_rows(work: Workspace, slot: int, b: int) -> bool:
     """Say whether one of the two nodes being searched has rows in a bin."""
     histogram = work.search.histograms[work.tree.nodes[work.search.node[slot]].histogram]
     found = False
@@ -29,13 +30,13 @@ def has_rows(work: Work, slot: int, b: int) -> bool:
 
 
 @inline
-def limits_sides(work: Work) -> bool:
+def limits_sides(work: Workspace) -> bool:
     """Say whether a split may be forbidden for leaving one side too small."""
     return work.options.min_samples_leaf > 1 or work.options.min_weight_fraction_leaf > 0
 
 
 @inner
-def lower_ceiling(work: Work, slot: int, cost: float) -> None:
+def lower_ceiling(work: Workspace, slot: int, cost: float) -> None:
     """Rule out all that costs more than some split does.
 
     Threads may race here: whichever value stays is a true ceiling, so only speed can suffer.
@@ -46,7 +47,7 @@ def lower_ceiling(work: Work, slot: int, cost: float) -> None:
 
 
 @inner
-def price_lanes(work: Work, share: int, slot: int, count: int, mixed: bool) -> None:
+def price_lanes(work: Workspace, share: int, slot: int, count: int, mixed: bool) -> None:
     """Fill a share's EDGE and BOUND lanes from the sums in its others."""
     node = work.search.node[slot]
     bound_costs(
@@ -62,7 +63,7 @@ def price_lanes(work: Work, share: int, slot: int, count: int, mixed: bool) -> N
 
 
 @hot
-def bound_bins(work: Work, share: int, slot: int, start: int, stop: int) -> float:
+def bound_bins(work: Workspace, share: int, slot: int, start: int, stop: int) -> float:
     """Fill `search.bound` for columns `start:stop`; return the least cost at a bin's edge."""
     columns, search = work.columns, work.search
     lanes, least, n_columns = search.lanes[share], UNREACHABLE, columns.matrix.n_columns
@@ -96,7 +97,7 @@ def bound_bins(work: Work, share: int, slot: int, start: int, stop: int) -> floa
 
 @inner
 def _accumulate(
-    work: Work, share: int, slot: int, channel: int, start: int, stop: int, missing_left: int
+    work: Workspace, share: int, slot: int, channel: int, start: int, stop: int, missing_left: int
 ) -> None:
     """Fill `search.running` with one channel's sum from each column's first bin to every bin."""
     columns, node = work.columns, work.search.node[slot]
@@ -104,11 +105,11 @@ def _accumulate(
     sums = work.search.histograms[work.tree.nodes[node].histogram, channel, first:last]
     opens, running = columns.bin_opens[first:last], work.search.running[share]
     total = so_far = work.tree.sums[node, channel]  # every column sums to this
-    in_vectors = len(sums) // LANES * LANES
-    for b in range(0, in_vectors, LANES):
+    in_vectors = len(sums) // WIDTH * WIDTH
+    for b in range(0, in_vectors, WIDTH):
         steps = where(load(opens[b:]) > 0, load(sums[b:]) - total, load(sums[b:]))
         store(running[b:], running_sum(steps) + so_far)
-        so_far = running[b + LANES - 1]
+        so_far = running[b + WIDTH - 1]
     for b in range(in_vectors, len(sums)):
         so_far += sums[b] - total * opens[b]
         running[b] = so_far
@@ -118,7 +119,9 @@ def _accumulate(
 
 @lazy
 @hot
-def _add_missing(work: Work, sums: np.ndarray, running: np.ndarray, start: int, stop: int) -> None:
+def _add_missing(
+    work: Workspace, sums: np.ndarray, running: np.ndarray, start: int, stop: int
+) -> None:
     columns, first = work.columns, work.columns.first_bin[start]
     for j in range(start, stop):
         if columns.has_missing[j]:
@@ -129,7 +132,7 @@ def _add_missing(work: Work, sums: np.ndarray, running: np.ndarray, start: int, 
 
 @hot
 def _fill_lanes(
-    work: Work, share: int, slot: int, start: int, stop: int, missing_left: int
+    work: Workspace, share: int, slot: int, start: int, stop: int, missing_left: int
 ) -> None:
     first, last = work.columns.first_bin[start], work.columns.first_bin[stop]
     histogram = work.search.histograms[work.tree.nodes[work.search.node[slot]].histogram]
@@ -149,7 +152,7 @@ def _fill_lanes(
 
 @lazy
 @inner
-def _pass_categories(work: Work, lanes: np.ndarray, start: int, stop: int) -> None:
+def _pass_categories(work: Workspace, lanes: np.ndarray, start: int, stop: int) -> None:
     """Levels have no order, so bounds rule out nothing among them."""
     columns = work.columns
     first = columns.first_bin[start]
@@ -169,7 +172,7 @@ def _rule_out(costs: np.ndarray) -> None:
 @lazy
 @inner
 def _drop_small_sides(
-    work: Work, share: int, slot: int, start: int, stop: int, missing_left: int
+    work: Workspace, share: int, slot: int, start: int, stop: int, missing_left: int
 ) -> None:
     """Disregard the edges that would leave a side too few rows or too little weight."""
     options, lanes, node = work.options, work.search.lanes[share], work.search.node[slot]

@@ -5,12 +5,12 @@ import numpy as np
 from reweigh.engine.split.box_bounds import EDGE, HIGH, LOW, gain_fraction
 from reweigh.engine.split.criteria import GINI, SQUARED, TINY, UNREACHABLE, WEIGHT
 from reweigh.engine.split.prune import channels_of, price_lanes
-from reweigh.engine.workspace import Work, amount
+from reweigh.engine.workspace import Workspace, amount
 from reweigh.runtime.jit import hot, inline, lazy, relaxed
 
 
 @inline
-def price_rows(work: Work, share: int, slot: int, start: int, count: int) -> np.ndarray:
+def price_rows(work: Workspace, share: int, slot: int, start: int, count: int) -> np.ndarray:
     """Give the cost after each of some listed rows, to within BOUND_ERROR.
 
     This also sets `search.after` to the sums left of the last.
@@ -33,7 +33,7 @@ def price_rows(work: Work, share: int, slot: int, start: int, count: int) -> np.
 
 @lazy
 @hot
-def _fill_lanes(work: Work, share: int, slot: int, listed: np.ndarray) -> None:
+def _fill_lanes(work: Workspace, share: int, slot: int, listed: np.ndarray) -> None:
     """Take each row as a bin of one value."""
     lanes, after, rows = work.search.lanes[share], work.search.after[share], work.rows
     channels = channels_of(work, slot)
@@ -50,7 +50,7 @@ def _fill_lanes(work: Work, share: int, slot: int, listed: np.ndarray) -> None:
 
 
 @relaxed
-def _price_by_moments(work: Work, share: int, slot: int, listed: np.ndarray) -> None:
+def _price_by_moments(work: Workspace, share: int, slot: int, listed: np.ndarray) -> None:
     """Gini with two classes is least squares, and both need only a weight and a weighted sum."""
     search, rows, record = work.search, work.rows, work.tree.nodes[work.search.node[slot]]
     after, lanes, unit = search.after[share], search.lanes[share], rows.unit
@@ -79,7 +79,7 @@ def _price_by_moments(work: Work, share: int, slot: int, listed: np.ndarray) -> 
 
 @lazy
 @relaxed
-def _price_by_squares(work: Work, share: int, slot: int, listed: np.ndarray) -> None:
+def _price_by_squares(work: Workspace, share: int, slot: int, listed: np.ndarray) -> None:
     """Gini needs only each side's weight and sum of squares, however many classes there are.
 
     Each side grows from its own end, so that nothing is subtracted.
@@ -99,7 +99,7 @@ def _price_by_squares(work: Work, share: int, slot: int, listed: np.ndarray) -> 
 
 
 @inline
-def _weigh_side(work: Work, slot: int, sums: np.ndarray) -> tuple[float, float]:
+def _weigh_side(work: Workspace, slot: int, sums: np.ndarray) -> tuple[float, float]:
     weight = squares = 0.0
     for k in channels_of(work, slot):
         own = sums[k] * work.rows.unit[k]
@@ -109,7 +109,7 @@ def _weigh_side(work: Work, slot: int, sums: np.ndarray) -> tuple[float, float]:
 
 @inline
 def _join(
-    work: Work, sums: np.ndarray, row: int, weight: float, squares: float
+    work: Workspace, sums: np.ndarray, row: int, weight: float, squares: float
 ) -> tuple[float, float]:
     k, added = work.rows.label[row], amount(work.rows.weight[row])
     own, more = sums[k] * work.rows.unit[k], added * work.rows.unit[k]

@@ -4,7 +4,7 @@ import numpy as np
 
 from reweigh.engine.data.matrix import stored, value_at
 from reweigh.engine.data.sorting import sort_by_key
-from reweigh.engine.workspace import Work, holds, members_of
+from reweigh.engine.workspace import Workspace, holds, members_of
 from reweigh.runtime.intrinsics import prefetch
 from reweigh.runtime.jit import hot, inline, inner, lazy
 
@@ -12,7 +12,7 @@ _WALK_STEPS_PER_SORTED_ROW = 12
 
 
 @inline
-def list_all(work: Work, share: int, node: int, column: int) -> int:
+def list_all(work: Workspace, share: int, node: int, column: int) -> int:
     """List a node's rows by value, missing values last, and count those that have a value."""
     listed, keys = work.search.listed[share], work.search.listed_key[share]
     members = members_of(work, node)
@@ -30,7 +30,7 @@ def list_all(work: Work, share: int, node: int, column: int) -> int:
 
 
 @hot
-def list_candidates(work: Work, share: int, node: int, column: int, bins: np.ndarray) -> None:
+def list_candidates(work: Workspace, share: int, node: int, column: int, bins: np.ndarray) -> None:
     """List by value a node's rows in those of some bins that have several values."""
     columns, order = work.columns, work.columns.order
     listed, stops = work.search.listed[share], work.search.candidate_stop[share]
@@ -55,7 +55,9 @@ def list_candidates(work: Work, share: int, node: int, column: int, bins: np.nda
 
 @lazy
 @inner
-def _list_from_members(work: Work, share: int, node: int, column: int, bins: np.ndarray) -> None:
+def _list_from_members(
+    work: Workspace, share: int, node: int, column: int, bins: np.ndarray
+) -> None:
     columns, search, first = work.columns, work.search, work.columns.first_bin[column]
     listed, keys, wanted = search.listed[share], search.listed_key[share], search.wanted[share]
     codes, count, at = columns.column_codes[column], 0, 0
@@ -74,7 +76,7 @@ def _list_from_members(work: Work, share: int, node: int, column: int, bins: np.
 
 
 @inner
-def extreme_value(work: Work, node: int, column: int, b: int, step: int) -> float:
+def extreme_value(work: Workspace, node: int, column: int, b: int, step: int) -> float:
     """Find the node's least (`step` 1) or greatest (-1) value in a bin where it has rows."""
     columns = work.columns
     if not columns.bin_mixed[b]:

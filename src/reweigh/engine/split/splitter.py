@@ -2,18 +2,19 @@
 
 import numpy as np
 
+from reweigh.engine.constants import NONE, TIE
 from reweigh.engine.data.hashing import uniform
 from reweigh.engine.split.criteria import ERROR, HAMMING, UNREACHABLE
 from reweigh.engine.split.exact_scan import NO_TARGET, sweep
 from reweigh.engine.split.prune import bound_bins, first_at_most, least_of, lower_ceiling
-from reweigh.engine.workspace import NONE, TIE, Work, has_channel
+from reweigh.engine.workspace import Workspace, has_channel
 from reweigh.runtime.jit import inline, inner, lazy, signed
 
 _LEAST_ERROR_GAIN = 1e-9  # relative; least error has long plateaus, where no split is worth making
 
 
 @inner
-def prepare(work: Work, slot: int, node: int) -> None:
+def prepare(work: Workspace, slot: int, node: int) -> None:
     """Put a node, or NONE, in one of the search's two slots."""
     search = work.search
     search.node[slot] = node
@@ -33,7 +34,7 @@ def prepare(work: Work, slot: int, node: int) -> None:
 
 @lazy
 @inner
-def bound_share(work: Work, share: int) -> None:
+def bound_share(work: Workspace, share: int) -> None:
     """Bound the costs in a share's columns, and list the columns that may have the best split."""
     search, columns = work.search, work.columns
     start, stop = search.share_start[share], search.share_start[share + 1]
@@ -55,7 +56,7 @@ def bound_share(work: Work, share: int) -> None:
 
 
 @inner
-def sweep_share(work: Work, share: int) -> None:
+def sweep_share(work: Workspace, share: int) -> None:
     """Find the least cost in each column that a share has listed."""
     for slot in range(2):
         for at in range(work.search.share_start[share], work.search.list_stop[share, slot]):
@@ -63,7 +64,7 @@ def sweep_share(work: Work, share: int) -> None:
 
 
 @inline
-def sweep_contender(work: Work, share: int, slot: int, at: int) -> None:
+def sweep_contender(work: Workspace, share: int, slot: int, at: int) -> None:
     """Find the least cost in one of the listed columns, using a share's room."""
     search = work.search
     search.cost[slot, at] = sweep(work, share, slot, search.contenders[slot, at], NO_TARGET)
@@ -71,7 +72,7 @@ def sweep_contender(work: Work, share: int, slot: int, at: int) -> None:
 
 
 @inner
-def choose(work: Work, slot: int) -> None:
+def choose(work: Workspace, slot: int) -> None:
     """Record in the node its best split, if it has one: the first among those that tie."""
     search, node = work.search, work.search.node[slot]
     record, cost, starts = work.tree.nodes[node], search.cost[slot], search.share_start
@@ -91,7 +92,7 @@ def choose(work: Work, slot: int) -> None:
 
 
 @inline
-def _worst_acceptable(work: Work, node: int) -> float:
+def _worst_acceptable(work: Workspace, node: int) -> float:
     if work.options.criterion == ERROR or work.options.criterion == HAMMING:
         return work.tree.nodes[node].unsplit * (1 - _LEAST_ERROR_GAIN)
     return UNREACHABLE / 4
@@ -99,7 +100,7 @@ def _worst_acceptable(work: Work, node: int) -> float:
 
 @lazy
 @inner
-def _draw_columns(work: Work, node: int, allowed: np.ndarray) -> None:
+def _draw_columns(work: Workspace, node: int, allowed: np.ndarray) -> None:
     """Choose `max_features` columns uniformly, by selection sampling."""
     record = work.tree.nodes[node]
     wanted = len(allowed) if record.every_column else work.options.max_features

@@ -2,20 +2,20 @@
 
 import numpy as np
 
-from reweigh.engine.data.binning import Columns
+from reweigh.engine.data.binning import BinnedData
 from reweigh.engine.split import parallel
 from reweigh.engine.split.box_bounds import LOW
 from reweigh.engine.split.histogram import BLOCK, SUMS_IN_CACHE
 from reweigh.engine.split.prune import CHUNK
-from reweigh.engine.workspace import NODE, Options, Rows, Sapling, Search
-from reweigh.runtime.simd import LANES, aligned_empty
+from reweigh.engine.workspace import NODE, Options, Rows, Search, TreeBuffers
+from reweigh.runtime.simd import WIDTH, aligned_empty
 
 _CELLS_PER_THREAD = 20_000  # a thread with less to do only gets in the way
 _POOL_BYTES = 1 << 27
 
 
 def new_rows(
-    columns: Columns, n_classes: int, n_weighed: int, n_channels: int, cover: np.ndarray | None
+    columns: BinnedData, n_classes: int, n_weighed: int, n_channels: int, cover: np.ndarray | None
 ) -> Rows:
     """Make room for the rows' weights."""
     n_rows = columns.matrix.n_rows
@@ -42,9 +42,9 @@ def new_rows(
     )
 
 
-def new_sapling(room: int, n_classes: int, n_channels: int, n_levels: int) -> Sapling:
+def new_sapling(room: int, n_classes: int, n_channels: int, n_levels: int) -> TreeBuffers:
     """Make room for a tree of `room` nodes."""
-    return Sapling(
+    return TreeBuffers(
         nodes=np.zeros(room, NODE),
         sums=np.empty((room, n_channels), np.int64),
         left_sums=np.empty((room, n_channels), np.int64),
@@ -54,7 +54,7 @@ def new_sapling(room: int, n_classes: int, n_channels: int, n_levels: int) -> Sa
     )
 
 
-def new_pool(columns: Columns, options: Options, n_channels: int) -> np.ndarray:
+def new_pool(columns: BinnedData, options: Options, n_channels: int) -> np.ndarray:
     """Make room for as many histograms as a tree can use, within reason."""
     wanted = options.max_leaf_nodes if options.best_first else options.max_depth
     affordable = max(2, _POOL_BYTES // (8 * n_channels * len(columns.bin_top)))
@@ -63,7 +63,7 @@ def new_pool(columns: Columns, options: Options, n_channels: int) -> np.ndarray:
 
 
 def new_search(
-    columns: Columns, histograms: np.ndarray, n_threads: int, by_fours: bool = False
+    columns: BinnedData, histograms: np.ndarray, n_threads: int, by_fours: bool = False
 ) -> Search:
     """Make room for searching a pool of histograms, and share the columns among threads.
 
@@ -79,8 +79,8 @@ def new_search(
         (load[:-1] + load[1:]) / 2, np.linspace(0, load[-1], n_shares + 1)
     )
     chunk = (CHUNK + most_bins + 8) // 8 * 8
-    longest_list = max(n_rows, most_bins) + LANES
-    strip_blocks = 1 + 4 * min(n_bins, SUMS_IN_CACHE // 4 + most_bins) // LANES
+    longest_list = max(n_rows, most_bins) + WIDTH
+    strip_blocks = 1 + 4 * min(n_bins, SUMS_IN_CACHE // 4 + most_bins) // WIDTH
     fours = aligned_empty(np.int64, n_shares, strip_blocks * by_fours).reshape(n_shares, -1)
     fours.fill(0)
     return Search(
@@ -104,7 +104,7 @@ def new_search(
         candidate_stop=np.empty((n_shares, most_bins + 64), np.int64),
         candidate_cost=np.empty((n_shares, most_bins + 64)),
         wanted=np.zeros((n_shares, most_bins + 64), bool),
-        block=aligned_empty(np.int64, n_shares, 4 * BLOCK // LANES).reshape(n_shares, -1),
+        block=aligned_empty(np.int64, n_shares, 4 * BLOCK // WIDTH).reshape(n_shares, -1),
         fours=fours,
         running=np.empty((n_shares, chunk + n_channels), np.int64),
         lanes=np.empty((n_shares, LOW + 2 * n_channels, chunk)),

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from reweigh.engine.constants import NONE, TIE
 from reweigh.engine.data.hashing import scramble
 from reweigh.engine.split.criteria import SQUARED
 from reweigh.engine.split.parallel import GROWING, search_together
@@ -9,7 +10,7 @@ from reweigh.engine.split.prune import channels_of
 from reweigh.engine.split.splitter import choose, prepare
 from reweigh.engine.tree.node_stats import EPS, summarise, weigh_leaves
 from reweigh.engine.tree.partition import divide, retag
-from reweigh.engine.workspace import FIND_SPLITS, LEFT, NONE, RIGHT, TIE, Work, meet, members_of
+from reweigh.engine.workspace import FIND_SPLITS, LEFT, RIGHT, Workspace, meet, members_of
 from reweigh.runtime.intrinsics import atomic_add
 from reweigh.runtime.jit import inline, inner, kernel, lazy
 
@@ -18,7 +19,7 @@ _BINS_PER_SORTED_CELL = 6  # what searching a node by sorting costs, against a h
 
 
 @kernel
-def grow(work: Work, seed: int) -> int:
+def grow(work: Workspace, seed: int) -> int:
     """Start or continue a tree. Return its number of nodes, or 0 for a pause.
 
     It pauses after a while, and when the tree's arrays are full.
@@ -45,7 +46,7 @@ def grow(work: Work, seed: int) -> int:
 
 
 @inner
-def _plant(work: Work, seed: int) -> None:
+def _plant(work: Workspace, seed: int) -> None:
     progress, root = work.progress[0], work.tree.nodes[0]
     progress.root_tag += progress.n_nodes
     if progress.root_tag > 2**30:  # tags have 32 bits
@@ -66,7 +67,7 @@ def _plant(work: Work, seed: int) -> None:
 
 
 @inner
-def _may_split(work: Work, node: int) -> bool:
+def _may_split(work: Workspace, node: int) -> bool:
     options, record = work.options, work.tree.nodes[node]
     record.left, record.every_column = 0, False
     return (
@@ -78,12 +79,12 @@ def _may_split(work: Work, node: int) -> bool:
 
 
 @inline
-def _may_add_leaf(work: Work) -> bool:
+def _may_add_leaf(work: Workspace) -> bool:
     return (work.progress[0].n_nodes + 1) // 2 < work.options.max_leaf_nodes
 
 
 @inner
-def _search(work: Work) -> None:
+def _search(work: Workspace) -> None:
     """Search the prepared nodes, and queue those that have a split worth making."""
     progress, search, options = work.progress[0], work.search, work.options
     again = False
@@ -114,7 +115,7 @@ def _search(work: Work) -> None:
 
 
 @inner
-def _next_node(work: Work) -> int:
+def _next_node(work: Workspace) -> int:
     """Take from the queue the newest node or, for best-first growth, the oldest that gains most."""
     progress, queue, nodes = work.progress[0], work.tree.open, work.tree.nodes
     progress.n_open -= 1
@@ -133,7 +134,7 @@ def _next_node(work: Work) -> int:
 
 
 @inner
-def _split(work: Work, node: int) -> None:
+def _split(work: Workspace, node: int) -> None:
     """Make a node's split, and prepare the search of its children."""
     progress, tree, parent = work.progress[0], work.tree, work.tree.nodes[node]
     left = parent.left = progress.n_nodes
@@ -160,7 +161,9 @@ def _split(work: Work, node: int) -> None:
 
 @lazy
 @inner
-def _prepare_children(work: Work, node: int, inherited: int, splittable: tuple[bool, bool]) -> None:
+def _prepare_children(
+    work: Workspace, node: int, inherited: int, splittable: tuple[bool, bool]
+) -> None:
     """Tag the smaller child's rows, and find room for histograms. `inherited` was the parent's."""
     progress, tree, left = work.progress[0], work.tree, work.tree.nodes[node].left
     larger = left + (len(members_of(work, left)) < len(members_of(work, left + 1)))
@@ -180,7 +183,7 @@ def _prepare_children(work: Work, node: int, inherited: int, splittable: tuple[b
 
 
 @inline
-def _is_worth_binning(work: Work, slot: int) -> bool:
+def _is_worth_binning(work: Workspace, slot: int) -> bool:
     columns = work.columns
     cells = len(members_of(work, work.search.node[slot])) * columns.matrix.n_columns
     sums = len(channels_of(work, slot)) * len(columns.bin_top)
@@ -192,7 +195,7 @@ def _is_worth_binning(work: Work, slot: int) -> bool:
 
 
 @inner
-def _lend_histogram(work: Work, node: int, preferred: int) -> None:
+def _lend_histogram(work: Workspace, node: int, preferred: int) -> None:
     """Give a node a place in the pool: a free one, or else that of the smallest node waiting."""
     holder, progress = work.search.holder, work.progress[0]
     place, fewest = preferred, np.inf
@@ -206,7 +209,7 @@ def _lend_histogram(work: Work, node: int, preferred: int) -> None:
 
 
 @inline
-def _release(work: Work, node: int) -> None:
+def _release(work: Workspace, node: int) -> None:
     record = work.tree.nodes[node]
     if record.histogram != NONE:
         work.search.holder[record.histogram] = NONE

@@ -2,13 +2,14 @@
 
 import numpy as np
 
+from reweigh.engine.constants import NONE
 from reweigh.engine.data.matrix import Matrix, lower_bound, value_at
-from reweigh.engine.workspace import LEFT, NONE, Work, members_of
+from reweigh.engine.workspace import LEFT, Workspace, members_of
 from reweigh.runtime.jit import kernel
 
 
 @kernel
-def mark_leaves(work: Work, out: np.ndarray) -> None:
+def mark_leaves(work: Workspace, out: np.ndarray) -> None:
     """Write the leaf of each row that the newest tree was grown on."""
     for node in range(work.progress[0].n_nodes):
         if work.tree.nodes[node].left == 0:

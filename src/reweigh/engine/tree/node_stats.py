@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from reweigh.engine.constants import NONE, TIE
 from reweigh.engine.split.criteria import ABOVE, BELOW, HAMMING, SQUARED, WEIGHT, Z, split_cost
-from reweigh.engine.workspace import ADD_LEAVES, ADD_TALLIES, NONE, TIE, Work, meet, members_of
+from reweigh.engine.workspace import ADD_LEAVES, ADD_TALLIES, Workspace, meet, members_of
 from reweigh.runtime.jit import inline, inner, lazy, relaxed, signed
 
 EPS = 2.0**-52
@@ -15,7 +16,7 @@ COUNT, COVER, MOMENT, SQUARE, HIGHEST, NEGATED_LOWEST = range(6)
 
 
 @inner
-def summarise(work: Work, parent: int) -> None:
+def summarise(work: Workspace, parent: int) -> None:
     """Fill in the size, cover, weight and impurity of a node's children, or for NONE the root's."""
     nodes, sums = work.tree.nodes, work.tree.sums
     first, count = (0, 1) if parent == NONE else (nodes[parent].left, 2)
@@ -34,7 +35,7 @@ def summarise(work: Work, parent: int) -> None:
 
 
 @inline
-def _tally(work: Work, node: int, tally: np.ndarray, with_targets: bool) -> None:
+def _tally(work: Workspace, node: int, tally: np.ndarray, with_targets: bool) -> None:
     tally[COUNT] = tally[COVER] = len(members_of(work, node))
     tally[MOMENT] = tally[SQUARE] = 0.0
     tally[HIGHEST] = tally[NEGATED_LOWEST] = -np.inf
@@ -46,7 +47,7 @@ def _tally(work: Work, node: int, tally: np.ndarray, with_targets: bool) -> None
 
 @lazy
 @relaxed
-def _cover(work: Work, node: int) -> float:
+def _cover(work: Workspace, node: int) -> float:
     cover = 0.0
     for row in members_of(work, node):
         cover += work.rows.cover[row]
@@ -55,7 +56,7 @@ def _cover(work: Work, node: int) -> float:
 
 @lazy
 @relaxed
-def _tally_targets(work: Work, node: int, tally: np.ndarray) -> None:
+def _tally_targets(work: Workspace, node: int, tally: np.ndarray) -> None:
     rows, anchor, members = work.rows, _rough_mean(work, node), members_of(work, node)
     moment, square, highest, lowest = 0.0, 0.0, -np.inf, np.inf
     is_everyone = len(members) == len(rows.target)  # then the loop need gather nothing
@@ -71,14 +72,14 @@ def _tally_targets(work: Work, node: int, tally: np.ndarray) -> None:
 
 
 @inline
-def _rough_mean(work: Work, node: int) -> float:
+def _rough_mean(work: Workspace, node: int) -> float:
     sums, unit = work.tree.sums[node], work.rows.unit
     lead = (sums[ABOVE] - sums[BELOW]) * unit[ABOVE] / (sums[WEIGHT] * unit[WEIGHT])
     return work.progress[0].centre + (lead if node else 0.0)
 
 
 @inline
-def _describe(work: Work, node: int, tally: np.ndarray) -> None:
+def _describe(work: Workspace, node: int, tally: np.ndarray) -> None:
     record, sums, rows = work.tree.nodes[node], work.tree.sums[node], work.rows
     criterion = work.options.criterion
     record.n_rows, record.cover = tally[COUNT], tally[COVER]
@@ -97,7 +98,7 @@ def _describe(work: Work, node: int, tally: np.ndarray) -> None:
 
 @lazy
 @inner
-def _describe_targets(work: Work, node: int, tally: np.ndarray) -> None:
+def _describe_targets(work: Workspace, node: int, tally: np.ndarray) -> None:
     record, weight, unit = (
         work.tree.nodes[node],
         work.tree.sums[node, WEIGHT],
@@ -113,7 +114,7 @@ def _describe_targets(work: Work, node: int, tally: np.ndarray) -> None:
 
 @lazy
 @inner
-def _subtract(work: Work, parent: int, lighter: int, heavier: int) -> bool:
+def _subtract(work: Workspace, parent: int, lighter: int, heavier: int) -> bool:
     """Describe a child's targets from its parent's and its sibling's, and say if it is precise."""
     nodes = work.tree.nodes
     whole, part, rest = nodes[parent], nodes[lighter], nodes[heavier]
@@ -123,7 +124,7 @@ def _subtract(work: Work, parent: int, lighter: int, heavier: int) -> bool:
 
 
 @inline
-def _set_spread(work: Work, node: int, impurity: float, reach: float) -> None:
+def _set_spread(work: Workspace, node: int, impurity: float, reach: float) -> None:
     record = work.tree.nodes[node]
     record.impurity, record.reach = max(0.0, impurity), reach
     record.unsplit = 2 * record.impurity  # twice, so that a perfect split's ties have a scale
@@ -131,7 +132,7 @@ def _set_spread(work: Work, node: int, impurity: float, reach: float) -> None:
 
 
 @inner
-def weigh_leaves(work: Work) -> None:
+def weigh_leaves(work: Workspace) -> None:
     """Weigh the classes in each leaf. Its vote is the heaviest, or the first that ties with it."""
     tree, unit, n_nodes = work.tree, work.rows.unit, work.progress[0].n_nodes
     any_rough = False
@@ -157,7 +158,7 @@ def weigh_leaves(work: Work) -> None:
 
 
 @inner
-def _is_rough(work: Work, node: int) -> bool:
+def _is_rough(work: Workspace, node: int) -> bool:
     rough = False
     for k in range(work.rows.n_classes):
         rough |= 0 < work.tree.sums[node, k] < _LEAST_PRECISE_SUM

@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from reweigh.engine.constants import NONE
 from reweigh.engine.data.matrix import lower_bound, prefetch_cell, value_at
-from reweigh.engine.workspace import LEFT, NONE, RIGHT, Work, members_of, value_bins
+from reweigh.engine.workspace import LEFT, RIGHT, Workspace, members_of, value_bins
 from reweigh.runtime.intrinsics import AHEAD, pick_sixteen, prefetch
 from reweigh.runtime.jit import hot, inline, inner, lazy
 
@@ -11,7 +12,7 @@ _LOOK = 2  # a route: this bin's rows go both ways
 
 
 @inner
-def divide(work: Work, node: int) -> int:
+def divide(work: Workspace, node: int) -> int:
     """Put the rows that go left at a node's split before the others, and count them."""
     record = work.tree.nodes[node]
     route, codes = _routes(work, node), _codes(work, record.column)
@@ -40,7 +41,7 @@ def _copy(rows: np.ndarray, out: np.ndarray) -> None:
 
 @hot
 def _find_ways(
-    work: Work, node: int, rows: np.ndarray, route: np.ndarray, codes: np.ndarray
+    work: Workspace, node: int, rows: np.ndarray, route: np.ndarray, codes: np.ndarray
 ) -> None:
     record, ways, n_looks = work.tree.nodes[node], work.rows.ways, 0
     for i in range(len(rows)):
@@ -53,7 +54,7 @@ def _find_ways(
 
 
 @inner
-def _routes(work: Work, node: int) -> np.ndarray:
+def _routes(work: Workspace, node: int) -> np.ndarray:
     columns, record, route = work.columns, work.tree.nodes[node], work.rows.route
     first, stop = value_bins(work, record.column)
     if columns.categorical[record.column]:
@@ -76,14 +77,14 @@ def _routes(work: Work, node: int) -> np.ndarray:
 
 @lazy
 @inner
-def _route_levels(work: Work, node: int, first: int, stop: int) -> None:
+def _route_levels(work: Workspace, node: int, first: int, stop: int) -> None:
     for b in range(first, stop):
         side = work.tree.level_side[node, int(work.columns.bin_top[b])]
         work.rows.route[b - first] = RIGHT if side == NONE else side
 
 
 @inline
-def _codes(work: Work, column: int) -> np.ndarray:
+def _codes(work: Workspace, column: int) -> np.ndarray:
     """Give every row's bin within a column."""
     if not work.columns.matrix.sparse:
         return work.columns.column_codes[column]
@@ -93,7 +94,7 @@ def _codes(work: Work, column: int) -> np.ndarray:
 
 @lazy
 @hot
-def _spread_codes(work: Work, column: int) -> None:
+def _spread_codes(work: Workspace, column: int) -> None:
     columns, codes = work.columns, work.rows.codes
     first = columns.first_bin[column]
     zero = columns.zero_bin[column] - first
@@ -105,7 +106,7 @@ def _spread_codes(work: Work, column: int) -> None:
 
 
 @inner
-def retag(work: Work, node: int) -> None:
+def retag(work: Workspace, node: int) -> None:
     """Mark a node's rows as its own."""
     tags, members, tag = work.rows.tag, members_of(work, node), work.tree.nodes[node].tag
     for i in range(len(members)):

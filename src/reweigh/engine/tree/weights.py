@@ -2,17 +2,17 @@
 
 import numpy as np
 
+from reweigh.engine.constants import FLOOR, NONE
 from reweigh.engine.split.criteria import ABOVE, BELOW, WEIGHT
-from reweigh.engine.workspace import LEFT_OUT, NONE, Rows, Work, amount, members_of
+from reweigh.engine.workspace import LEFT_OUT, Rows, Workspace, amount, members_of
 from reweigh.runtime.intrinsics import AHEAD, bits_of, from_bits, prefetch
 from reweigh.runtime.jit import inline, kernel, relaxed_kernel
 
-FLOOR = 2.0**-52  # as in scikit-learn, no weight falls below this unless it began at 0
 _FRESH_UNIT, _COARSEST_UNIT, _LARGEST_SUM = 2.0**-60, 2.0**-57, 2.0**62
 
 
 @kernel
-def set_classes(work: Work, labels: np.ndarray, weight: np.ndarray, total: float) -> None:
+def set_classes(work: Workspace, labels: np.ndarray, weight: np.ndarray, total: float) -> None:
     """Start from the weights `weight / total`; rows of weight 0 are left out."""
     rows = _restart(work, weight)
     for row in range(len(weight)):
@@ -59,7 +59,7 @@ def deviations(
 
 @kernel
 def set_targets(
-    work: Work,
+    work: Workspace,
     target: np.ndarray,
     weight: np.ndarray,
     total: float,
@@ -89,7 +89,7 @@ def set_targets(
 
 
 @kernel
-def set_cells(work: Work, cells: np.ndarray, total: float) -> None:
+def set_cells(work: Workspace, cells: np.ndarray, total: float) -> None:
     """Start from a weight for each label and row, negative where the row lacks the label."""
     rows = _restart(work, cells[0])
     for row in range(cells.shape[1]):
@@ -115,7 +115,7 @@ def _units(weight: float, total: float) -> float:
 
 
 @inline
-def _restart(work: Work, weight: np.ndarray) -> Rows:
+def _restart(work: Workspace, weight: np.ndarray) -> Rows:
     """Forget all the weights, and note which rows will have one."""
     rows, progress, n_active = work.rows, work.progress[0], 0
     for row in range(len(weight)):
@@ -134,7 +134,7 @@ def _restart(work: Work, weight: np.ndarray) -> Rows:
 
 
 @kernel
-def scale_weights(work: Work, factor: np.ndarray) -> None:
+def scale_weights(work: Workspace, factor: np.ndarray) -> None:
     """Multiply each row's weight by `factor[leaf, class]` of the last tree, and renormalise.
 
     Each class's commonest factor goes into its unit. Only rows with another factor are touched,
@@ -178,7 +178,7 @@ def scale_weights(work: Work, factor: np.ndarray) -> None:
 
 
 @inline
-def _fold_into_unit(work: Work, factor: np.ndarray, k: int, total: float) -> bool:
+def _fold_into_unit(work: Workspace, factor: np.ndarray, k: int, total: float) -> bool:
     """Change class k's unit and factors to match; say whether untouched rows may hit the floor."""
     rows, tree = work.rows, work.tree
     # A weighted majority vote over the leaves, by the class's estimated rows in each.

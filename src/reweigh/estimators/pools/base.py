@@ -26,7 +26,7 @@ from reweigh.training.calibrate import with_probabilities
 from reweigh.training.history import with_history
 from reweigh.training.inputs import check_weights, weigh_classes
 from reweigh.training.progress import Monitor, Progress
-from reweigh.training.session import Fitted, Fitting
+from reweigh.training.session import FitResult, FitSession
 
 _FEWEST_REUSED_ROUNDS = 50
 _SHARED = (
@@ -119,7 +119,7 @@ class BasePool(BaseClassifier):
         target: targets.Target,
         validation: tuple[Any, Any],
         monitor: Monitor | None,
-    ) -> Fitting:
+    ) -> FitSession:
         """Choose the team, and become it."""
         n_columns, asked = table.schema.n_columns, params["n_estimators"]
         if params["reuse"]:
@@ -128,20 +128,20 @@ class BasePool(BaseClassifier):
             n_rounds = min(asked or n_columns, n_columns)
         options = params | {"n_estimators": n_rounds, "resample": False}
         progress = Progress(monitor, params["verbose"])
-        fitting = Fitting(options, "samme", table, target, validation, progress)
-        fitted = fitting.run(Abstaining, [0.0] * fitting.problem.n_outputs, None)
-        model = with_probabilities(fitting, fitted, Abstaining)
+        session = FitSession(options, "samme", table, target, validation, progress)
+        fitted = session.run(Abstaining, [0.0] * session.problem.n_outputs, None)
+        model = with_probabilities(session, fitted, Abstaining)
         if model.stop_reason == "n_estimators" and not params["reuse"] and n_rounds != asked:
             model = replace(model, stop_reason="pool_exhausted")
         forest = cast(Predictor, fitted.ensemble).forest
         table.columns = forest.used_columns
-        model, _ = with_history(fitting, Fitted(model, fitted.ensemble))
+        model, _ = with_history(session, FitResult(model, fitted.ensemble))
         if silences(forest).any():
             model = replace(model, error_bounds=[])  # the rounds' errors leave silent rows out
         self._fitted_params = params
         self.notes_: dict[str, Any] = {}
         self._adopt(replace(model, planned_rounds=int(asked or n_rounds)), fitted.ensemble)
-        return fitting
+        return session
 
     def _adopt(self, model: Model, ensemble: Ensemble) -> None:
         super()._adopt(model, ensemble)

@@ -183,10 +183,10 @@ class HMMBoostClassifier(BasePool):
         schema = restart_votes.pool_schema(target.classes, params["n_restarts"])
         votes, content = restart_votes.pool_votes(trained.scores), sequences.hashes()[:, None]
         table = PoolTable(params, schema, votes, given, read, content)
-        fitting = self._boost(
+        session = self._boost(
             params, table, target, (X_val, y_val), lambda done, n: tell(n_steps + done, n_steps + n)
         )
-        best, cuts = best_restart(trained.scores, labels, fitting.problem.weight)
+        best, cuts = best_restart(trained.scores, labels, session.problem.weight)
         self._restarts = replace(restarts, best=best, cuts=cuts)
         return self
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from operator import attrgetter, methodcaller
 from typing import Any
 
-from reweigh.estimators.tuning.scoring import Judge, Point
+from reweigh.estimators.tuning.scoring import FoldScorer, Point
 from reweigh.estimators.tuning.trial import Trial
 from reweigh.runtime.threads import thread_map
 
@@ -60,7 +60,7 @@ def checkpoints(max_rounds: int) -> list[int]:
 
 def race(
     candidates: list[Candidate],
-    judge: Judge,
+    judge: FoldScorer,
     rounds: list[int],
     n_threads: int,
     on_checkpoint: Callable[[int], None],

@@ -52,7 +52,7 @@ class Point(NamedTuple):
     stopped: bool
 
 
-class Judge:
+class FoldScorer:
     """Scores by accuracy or R², but ranks by the loss, which is far less noisy.
 
     Parameters
@@ -113,7 +113,7 @@ class Judge:
         return [1 - error for error in errors]
 
 
-class ScorerJudge(Judge):
+class SklearnFoldScorer(FoldScorer):
     """Scores and ranks by a scikit-learn scorer; the loss only breaks ties."""
 
     def __init__(

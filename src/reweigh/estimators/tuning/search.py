@@ -8,7 +8,7 @@ from sklearn.base import clone, is_regressor
 from reweigh.estimators.tuning.candidates import Options, complete, given_options
 from reweigh.estimators.tuning.folds import split_rows
 from reweigh.estimators.tuning.race import Candidate, checkpoints, race
-from reweigh.estimators.tuning.scoring import Judge, Point, ScorerJudge
+from reweigh.estimators.tuning.scoring import FoldScorer, Point, SklearnFoldScorer
 from reweigh.estimators.tuning.trial import Fold, Trial
 from reweigh.runtime.threads import count_threads
 from reweigh.training import targets
@@ -71,9 +71,9 @@ class Search:
         ]
         if self._folds:
             self._judge = (
-                Judge(self._folds, target, weight)
+                FoldScorer(self._folds, target, weight)
                 if params["scoring"] is None
-                else ScorerJudge(self._folds, target, weight, params["scoring"], X, table)
+                else SklearnFoldScorer(self._folds, target, weight, params["scoring"], X, table)
             )
         self._candidates: list[Candidate] = []
         self._choices: list[Choice] = []

@@ -7,7 +7,7 @@ import numpy as np
 from reweigh.boosting.aggregate import new_tally
 from reweigh.training.data import TrainingTable
 from reweigh.training.progress import Progress
-from reweigh.training.session import Fitting
+from reweigh.training.session import FitSession
 from reweigh.training.targets import Target
 
 
@@ -36,10 +36,10 @@ class Trial:
     def __init__(self, booster: Any, fold: Fold) -> None:
         params = booster._check_params()
         table, algorithm = fold.table.under(params), params["algorithm"].lower()
-        fitting = Fitting(params, algorithm, table, fold.target, (None, None), Progress(None, 0))
-        make_rule, base, _ = booster._start(fitting)
-        self._rule, self._learner = make_rule(fitting.problem), fitting.problem.learner
-        self.algorithm, self._random, self._X = algorithm, fitting.random, fold.held_X
+        session = FitSession(params, algorithm, table, fold.target, (None, None), Progress(None, 0))
+        make_rule, base, _ = booster._start(session)
+        self._rule, self._learner = make_rule(session.problem), session.problem.learner
+        self.algorithm, self._random, self._X = algorithm, session.random, fold.held_X
         self._tally = new_tally(algorithm, len(fold.held_rows), base)
         self.scores = np.tile(base, (len(fold.held_rows), 1))
         self.n_rounds, self.total_alpha, self.stopped = 0, 0.0, False
@@ -47,7 +47,7 @@ class Trial:
     def advance(self, n_rounds: int) -> None:
         """Play until there are `n_rounds` rounds."""
         while self.n_rounds < n_rounds and not self.stopped:
-            played = self._rule.play(self._random)
+            played = self._rule.next_round(self._random)
             self.stopped = played.stop is not None
             if played.alpha or not self.n_rounds:
                 steps = [self._learner.step(member, self._X) for member in played.members]

@@ -10,7 +10,7 @@ from reweigh.learners.pool.thresholds import Cuts
 from reweigh.learners.pool.trees import Chosen, to_forest
 from reweigh.learners.pool.vote_sums import Marks, Tally
 from reweigh.learners.pool.votes import ABSTAIN, Voter, Votes
-from reweigh.learners.protocol import Fit, Member, Step
+from reweigh.learners.protocol import Member, Step, WeakFit
 from reweigh.learners.weights import normalised
 
 _TIE, _ROUNDING = 1e-9, 1e-15  # of the best gain, and of the whole weight
@@ -66,13 +66,13 @@ class PoolWeights:
         self._tally = Tally(Marks(votes, labels, pool.n_threads), normalised(weight, active))
         self._cuts = Cuts(votes.scores, labels, pool.n_classes, active, pool.n_threads)
 
-    def fit(self, random: np.random.RandomState) -> tuple[Fit, np.ndarray]:
+    def fit(self, random: np.random.RandomState) -> tuple[WeakFit, np.ndarray]:
         """Choose a column; also give the weight of each group's rows of each class."""
         pool, voter = self._pool, self._choose()
         self._free[voter.column] = pool.reuse
         groups, shape = pool.votes.groups(voter), (len(voter.votes), pool.n_classes)
         weight, cover = self._tally.count(groups, self._labels, pool.cover, shape)
-        return Fit(Chosen(voter, weight, cover), weight, voter.votes), weight
+        return WeakFit(Chosen(voter, weight, cover), weight, voter.votes), weight
 
     def scale(self, factor: np.ndarray) -> None:
         """Multiply weights by `factor[group, class]` of the last fit, and renormalise."""

@@ -13,7 +13,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from reweigh.engine.tree.weights import FLOOR
+from reweigh.engine.constants import FLOOR
 from reweigh.learners.pool.votes import Votes
 from reweigh.runtime.intrinsics import AHEAD, prefetch
 from reweigh.runtime.jit import kernel, unsigned

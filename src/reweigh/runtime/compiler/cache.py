@@ -30,7 +30,7 @@ _SOURCE = hashlib.sha256(b"".join(map(Path.read_bytes, _FILES)))
 _read = cache(Path.read_bytes)
 
 
-class Storage(NullCache):
+class KernelCache(NullCache):
     """One kernel's files. Where they cannot be read or written, it is compiled afresh."""
 
     def __init__(self, function: Callable[..., Any]) -> None:

@@ -11,15 +11,15 @@ from llvmlite import ir
 from numba.core import cgutils
 from numba.core.compiler_lock import global_compiler_lock
 
-from reweigh.runtime.compiler.cache import Storage
-from reweigh.runtime.compiler.linking import Whole
+from reweigh.runtime.compiler.cache import KernelCache
+from reweigh.runtime.compiler.linking import LinkedLibrary
 
-_callees: dict[str, tuple[Any, Storage]] = {}
+_callees: dict[str, tuple[Any, KernelCache]] = {}
 
 
 def register(callee: Any) -> str:
     """Give a callee the name by which compiled code, in any process, asks for it."""
-    storage = Storage(callee.py_func)
+    storage = KernelCache(callee.py_func)
     _callees[storage.name] = callee, storage
     return storage.name
 
@@ -88,7 +88,7 @@ def _address(name: str, signature: Any) -> int:
         compiled = callee.overloads[signature.args]
         symbol, library = (
             compiled.fndesc.mangled_name,
-            Whole.of(compiled.library, context.codegen()),
+            LinkedLibrary.of(compiled.library, context.codegen()),
         )
         storage.write(signature, context, (symbol, library.serialize_using_object_code()))
     return library.get_pointer_to_function(symbol)

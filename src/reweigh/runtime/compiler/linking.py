@@ -10,7 +10,7 @@ import llvmlite.binding as llvm
 from numba.core.codegen import JITCodeLibrary
 
 
-class Part(JITCodeLibrary):
+class IRLibrary(JITCodeLibrary):
     """A function that becomes machine code only within the kernels that call it."""
 
     def __init__(self, codegen: Any, name: str, attributes: tuple[str, ...]) -> None:
@@ -31,7 +31,7 @@ class Part(JITCodeLibrary):
         return 0
 
 
-class Whole(JITCodeLibrary):
+class LinkedLibrary(JITCodeLibrary):
     """The machine code of a function, with one private copy of each part that it calls."""
 
     _linking_libraries: list[Any]
@@ -41,7 +41,7 @@ class Whole(JITCodeLibrary):
         self.enable_object_caching()
 
     @classmethod
-    def of(cls, part: Part, codegen: Any) -> "Whole":
+    def of(cls, part: IRLibrary, codegen: Any) -> "LinkedLibrary":
         """Make machine code of a part."""
         whole = cls(codegen, part.name)
         whole._final_module.link_in(part._final_module, preserve=True)
@@ -56,12 +56,14 @@ class Whole(JITCodeLibrary):
         self.public = {symbol.name for symbol in self._definitions()}
         needed = list(dict.fromkeys(self._linking_libraries))
         for library in needed:  # which grows as parts name theirs
-            if isinstance(library, Part):
+            if isinstance(library, IRLibrary):
                 self._final_module.link_in(library._final_module, preserve=True)
                 needed += [
                     own for own in dict.fromkeys(library._linking_libraries) if own not in needed
                 ]
-        self._linking_libraries = [library for library in needed if not isinstance(library, Part)]
+        self._linking_libraries = [
+            library for library in needed if not isinstance(library, IRLibrary)
+        ]
         super().finalize()
         assert not self.has_dynamic_globals, "an address or a large array cannot be cached"
 

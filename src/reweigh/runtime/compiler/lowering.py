@@ -17,11 +17,11 @@ from numba.core.cpu import CPUContext
 from numba.core.ir import Assign
 from numba.core.lowering import Lower
 
-from reweigh.runtime.compiler.linking import Part
+from reweigh.runtime.compiler.linking import IRLibrary
 
 _FIELDS = types.Array, types.Number, types.Boolean, types.UniTuple
 
-_steps: dict[tuple[Any, ...], Part] = {}
+_steps: dict[tuple[Any, ...], IRLibrary] = {}
 
 
 class TargetContext(CPUContext):
@@ -181,7 +181,7 @@ class Lowering(Lower):
         kind = ir.FunctionType(returned, [value.type for value in values])
         key = name, result, *map(self.typeof, names), *map(names.index, names)
         if key not in _steps:
-            part = Part(self.context.codegen(), f"step{len(_steps)}", ("alwaysinline",))
+            part = IRLibrary(self.context.codegen(), f"step{len(_steps)}", ("alwaysinline",))
             function = ir.Function(part.create_ir_module(part.name), kind, part.name)
             outer = self.builder, self._blk_local_varmap
             self.builder = ir.IRBuilder(function.append_basic_block())

@@ -24,7 +24,7 @@ from numba.core.typed_passes import (
 )
 
 from reweigh.runtime.compiler.inference import TypingContext
-from reweigh.runtime.compiler.linking import Part, Whole
+from reweigh.runtime.compiler.linking import IRLibrary, LinkedLibrary
 from reweigh.runtime.compiler.lowering import Lowering, TargetContext
 
 
@@ -42,7 +42,9 @@ class Pipeline(CompilerBase):
         state.targetctx = _recast(state.targetctx, TargetContext)
         state.targetctx.typing_context = state.typingctx
         state.library = (
-            Whole(codegen, "kernel") if attributes is None else Part(codegen, "callee", attributes)
+            LinkedLibrary(codegen, "kernel")
+            if attributes is None
+            else IRLibrary(codegen, "callee", attributes)
         )
 
     def _compile_core(self) -> Any:
