@@ -15,7 +15,7 @@ from reweigh.engine.split.criteria import HAMMING, SQUARED
 from reweigh.engine.tree import growth, weights
 from reweigh.engine.tree.allocate import new_pool, new_rows, new_sapling, new_search
 from reweigh.engine.tree.leaves import mark_leaves
-from reweigh.engine.workspace import PROGRESS, Options, TreeBuffers, Workspace
+from reweigh.engine.workspace import PROGRESS, TreeBuffers, TreeOptions, Workspace
 from reweigh.runtime.collective import Communicator
 from reweigh.runtime.threads import pool
 
@@ -45,7 +45,7 @@ class Grower:
         The number of classes, or of labels for the Hamming criterion. Unused by least squares.
     cover : ndarray of shape (n_rows,) or None
         Sample weights, summed for each node's cover. None counts rows.
-    options : Options
+    options : TreeOptions
     n_rounds : int
         About how many trees are to come. It bears only on speed.
     n_threads : int
@@ -59,7 +59,7 @@ class Grower:
         categorical: np.ndarray,
         width: int,
         cover: np.ndarray | None,
-        options: Options,
+        options: TreeOptions,
         n_rounds: int,
         n_threads: int,
         comm: Communicator,
@@ -186,7 +186,7 @@ class Grower:
                 self._helpers[share] = pool().submit(parallel.assist, self._work, share)
 
 
-def _coarseness(options: Options, X: Any, n_rounds: int) -> float:
+def _coarseness(options: TreeOptions, X: Any, n_rounds: int) -> float:
     """Balance the bins that each node scans against the rows that it visits in a few of them."""
     # Late rounds gain little, so that more bins come close to the best.
     for_rounds = min(max((200 / n_rounds) ** 0.2, 0.45), 1)

@@ -70,7 +70,7 @@ PROGRESS = _record(
 
 
 @dataclass(frozen=True, eq=False)
-class Options(KernelStruct):
+class TreeOptions(KernelStruct):
     """How trees are grown. Every limit is a number; a huge one is no limit."""
 
     criterion: int
@@ -156,7 +156,7 @@ class Search(KernelStruct):
 class Workspace(KernelStruct):
     """All of it."""
 
-    options: Options
+    options: TreeOptions
     columns: BinnedData
     rows: Rows
     tree: TreeBuffers

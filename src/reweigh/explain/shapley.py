@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from reweigh.engine.data.matrix import Matrix
+from reweigh.engine.data.matrix import InputMatrix
 from reweigh.engine.predict.packed_forest import PackedForest
 from reweigh.engine.predict.predictor import Predictor
 from reweigh.engine.predict.traversal import any_goes_right, goes_right, load_block
@@ -63,7 +63,7 @@ class Shapley:
 
     def values(self, X: Any, n_jobs: int | None = 1) -> np.ndarray:
         """Give shape (n_rows, n_columns + 1, n_outputs), with the mean scores last."""
-        packed, paths, matrix = self._program, self._paths, Matrix.of(X)
+        packed, paths, matrix = self._program, self._paths, InputMatrix.of(X)
         n_slots, n_outputs = paths.stump_mean.shape
         out = np.zeros((X.shape[0], X.shape[1] + 1, n_outputs))
         out[:, -1] = self._mean
@@ -139,7 +139,7 @@ def _link_branches(
 def _explain_rows(
     packed: PackedForest,
     paths: Paths,
-    matrix: Matrix,
+    matrix: InputMatrix,
     start: int,
     stop: int,
     room: Room,
@@ -168,8 +168,8 @@ def _explain_stumps(packed: PackedForest, paths: Paths, room: Room) -> None:
     for slot in range(len(packed.used)):
         for k in range(len(packed.constant)):
             store(room.totals[slot, k], -paths.stump_mean[slot, k])
-    for i in range(len(packed.steps)):
-        step = packed.steps[i]
+    for i in range(len(packed.stumps)):
+        step = packed.stumps[i]
         right = goes_right(load(room.tile[step.slot]), step)
         add_to(room.totals[step.slot, step.output], where(right, step.gain, 0.0))
 

@@ -34,7 +34,7 @@ class Trees:
         """Add up the trees for each score. Stumps are merged, as they are for prediction."""
         packed = self._plan.packed
         terms = [[number(constant)] for constant in packed.constant.tolist()]
-        for step in packed.steps:
+        for step in packed.stumps:
             x, missing_left = self._columns[step["slot"]], not step["missing_right"]
             _, right = _by_threshold(x, step["threshold"], missing_left)
             terms[step["output"]].append(_only_if(right, step["gain"]))

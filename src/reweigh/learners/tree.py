@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from reweigh.engine.constants import NONE, TIE
-from reweigh.engine.data.matrix import Matrix
+from reweigh.engine.data.matrix import InputMatrix
 from reweigh.engine.grower import Grower, GrownTree
 from reweigh.engine.predict.predictor import Predictor
 from reweigh.engine.tree.leaves import route_unmarked
-from reweigh.engine.workspace import NODE, Options
+from reweigh.engine.workspace import NODE, TreeOptions
 from reweigh.learners.protocol import Member, Step, WeakFit, Weights, draw_seed
 from reweigh.learners.to_forest import Tree, listed_levels, to_forest
 from reweigh.learners.weights import RowWeights, Sampler
@@ -28,7 +28,7 @@ class TreeLearner:
     width : int
         The number of classes or labels.
     cover : ndarray of sample weights, or None
-    options : Options
+    options : TreeOptions
     sampler : callable or None
     n_rounds, n_threads : int
     comm : Communicator
@@ -40,7 +40,7 @@ class TreeLearner:
         categorical: np.ndarray,
         width: int,
         cover: np.ndarray | None,
-        options: Options,
+        options: TreeOptions,
         sampler: Sampler | None,
         n_rounds: int,
         n_threads: int,
@@ -52,7 +52,7 @@ class TreeLearner:
         self._n_covered = comm.sum(X.shape[0] if cover is None else np.count_nonzero(cover))
         self.holder: Callable[[], _EngineWeights | None] = lambda: None  # of the grower's weights
         self._groups: np.ndarray | None = None
-        self._watched: tuple[Any, Matrix] = X, self._matrix
+        self._watched: tuple[Any, InputMatrix] = X, self._matrix
 
     def classify(
         self, labels: np.ndarray, weight: np.ndarray, random: np.random.RandomState
@@ -110,7 +110,7 @@ class TreeLearner:
     def step(self, member: Member, X: Any) -> Step:
         """Apply a member to any rows."""
         if X is not self._watched[0]:  # the same rows come every round, and wrapping them is slow
-            self._watched = X, Matrix.of(X)
+            self._watched = X, InputMatrix.of(X)
         unmarked = np.full(X.shape[0], NONE)
         return member.step.take(self._route(member.hypothesis, self._watched[1], unmarked))
 
@@ -163,7 +163,7 @@ class TreeLearner:
     def _record_numbers(self, grown: GrownTree) -> Tree:
         return self._record(grown, (grown.nodes["weight"] * (grown.nodes["left"] == 0))[:, None])
 
-    def _route(self, tree: Tree, matrix: Matrix, leaves: np.ndarray) -> np.ndarray:
+    def _route(self, tree: Tree, matrix: InputMatrix, leaves: np.ndarray) -> np.ndarray:
         route_unmarked(tree.nodes, tree.listed_levels, self.grower.n_levels, matrix, leaves)
         return leaves
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from reweigh.boosting.algorithms import ALGORITHMS
 from reweigh.engine.split.criteria import CRITERIA
-from reweigh.engine.workspace import Options
+from reweigh.engine.workspace import TreeOptions
 
 _NO_LIMIT = 2**40
 _OWN_DEFAULTS = {
@@ -73,7 +73,7 @@ def _differs(value: Any, default: Any) -> bool:
     return value is not None if default is None else value != default
 
 
-def engine_options(params: dict[str, Any], n_rows: int, n_columns: int) -> Options:
+def engine_options(params: dict[str, Any], n_rows: int, n_columns: int) -> TreeOptions:
     """Turn fractions and names into numbers, as scikit-learn's trees do."""
 
     def rows(value: float) -> int:
@@ -86,7 +86,7 @@ def engine_options(params: dict[str, Any], n_rows: int, n_columns: int) -> Optio
         features = int(math.sqrt(n_columns) if features == "sqrt" else math.log2(n_columns))
     elif not isinstance(features, Integral):
         features = int((features or 1.0) * n_columns)
-    return Options(
+    return TreeOptions(
         criterion=CRITERIA[params["criterion"].replace("log_loss", "entropy")],
         max_depth=min(params["max_depth"] or _NO_LIMIT, _NO_LIMIT),
         max_leaf_nodes=min(int(params["max_leaf_nodes"] or _NO_LIMIT), _NO_LIMIT),

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from reweigh.engine.data.matrix import Matrix, lower_bound, prefetch_cell, stored
+from reweigh.engine.data.matrix import InputMatrix, lower_bound, prefetch_cell, stored
 from reweigh.engine.data.sorting import sort_lines, sort_values
 from reweigh.runtime.intrinsics import AHEAD
 from reweigh.runtime.jit import inner, kernel
@@ -28,7 +28,7 @@ class BinnedData(KernelStruct):
     column has one bin for all its zeros, whose rows are not listed.
     """
 
-    matrix: Matrix
+    matrix: InputMatrix
     categorical: np.ndarray  # (columns,) bool; such a column has a bin for each level
     first_bin: np.ndarray  # (columns + 1,)
     zero_bin: np.ndarray  # (columns,) sparse only
@@ -56,7 +56,7 @@ class Cuts(NamedTuple):
 class Sorted(NamedTuple):
     """A matrix whose columns are sorted and cut, but whose cells do not yet know their bins."""
 
-    matrix: Matrix
+    matrix: InputMatrix
     order: np.ndarray  # as in `BinnedData`
     entries: np.ndarray  # of a sparse matrix, in that order
     cuts: Cuts
@@ -136,8 +136,8 @@ def outline(cuts: Cuts, categorical: np.ndarray) -> BinnedData:
 
 
 @lru_cache(1)
-def _no_rows(n_columns: int) -> Matrix:
-    return Matrix.of(np.empty((0, n_columns)))
+def _no_rows(n_columns: int) -> InputMatrix:
+    return InputMatrix.of(np.empty((0, n_columns)))
 
 
 def _sort_dense(
@@ -145,7 +145,7 @@ def _sort_dense(
 ) -> Sorted:
     n_rows, n_columns = X.shape
     order = np.empty((n_columns, n_rows), np.uint32)
-    matrix, group_size = Matrix.of(X), min(n_columns, 1 + _CELLS_PER_TASK // n_rows)
+    matrix, group_size = InputMatrix.of(X), min(n_columns, 1 + _CELLS_PER_TASK // n_rows)
 
     @cache  # fresh memory for each group would cost as much as sorting it
     def room(thread: int) -> np.ndarray:
@@ -174,7 +174,7 @@ def _sort_sparse(X: Any, categorical: np.ndarray, coarseness: float) -> Sorted:
     entries, starts = by_column.data, by_column.indptr.astype(np.int64)
     cuts = _cut(X.data[entries].astype(np.float64), starts, n_rows, True, categorical, coarseness)
     entry_row = np.repeat(np.arange(n_rows, dtype=np.uint32), np.diff(X.indptr))
-    return Sorted(Matrix.of(X), entry_row[entries], entries, cuts)
+    return Sorted(InputMatrix.of(X), entry_row[entries], entries, cuts)
 
 
 def _cut(
@@ -193,7 +193,7 @@ def _cut(
 
 
 @kernel
-def _copy_columns(matrix: Matrix, first: int, out: np.ndarray) -> None:
+def _copy_columns(matrix: InputMatrix, first: int, out: np.ndarray) -> None:
     for line in range(len(out)):
         for row in range(matrix.n_rows):
             prefetch_cell(matrix, row + 2 * AHEAD, first + line)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from reweigh.engine.data.matrix import Matrix, stored
+from reweigh.engine.data.matrix import InputMatrix, stored
 from reweigh.runtime.intrinsics import bits_of
 from reweigh.runtime.jit import inline, kernel, signed, unsigned
 from reweigh.runtime.threads import blocks, thread_map
@@ -27,7 +27,7 @@ def uniform(seed: int, step: int) -> float:
 
 def hash_rows(X: Any, salt: int, n_threads: int) -> np.ndarray:
     """Give each row a number in [0, 1), whether it is stored dense or sparse."""
-    matrix, out = Matrix.of(X), np.empty(X.shape[0])
+    matrix, out = InputMatrix.of(X), np.empty(X.shape[0])
     thread_map(
         lambda rows: _hash_rows(matrix, salt, rows.start, rows.stop, out),
         blocks(len(out), 1 << 15),
@@ -37,7 +37,7 @@ def hash_rows(X: Any, salt: int, n_threads: int) -> np.ndarray:
 
 
 @kernel
-def _hash_rows(matrix: Matrix, salt: int, start: int, stop: int, out: np.ndarray) -> None:
+def _hash_rows(matrix: InputMatrix, salt: int, start: int, stop: int, out: np.ndarray) -> None:
     for row in range(start, stop):
         digest = 0
         if matrix.sparse:

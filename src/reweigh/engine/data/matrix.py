@@ -14,7 +14,7 @@ _NO_NARROW, _NO_WIDE = np.empty((0, 0), np.float32), np.empty((0, 0), np.float64
 
 
 @dataclass(frozen=True, eq=False)
-class Matrix(KernelStruct):
+class InputMatrix(KernelStruct):
     """One type for every storage, so that each kernel is compiled once.
 
     Either `narrow` or `wide` holds the numbers, and the other is empty. For a sparse matrix
@@ -30,7 +30,7 @@ class Matrix(KernelStruct):
     wide: np.ndarray = strided()
 
     @classmethod
-    def of(cls, X: Any) -> "Matrix":
+    def of(cls, X: Any) -> "InputMatrix":
         """Wrap a 2-D float array or a canonical CSR matrix."""
         sparse = not isinstance(X, np.ndarray)
         numbers, starts, columns = X, _NO_STARTS, _NO_COLUMNS
@@ -45,13 +45,13 @@ class Matrix(KernelStruct):
 
 
 @inline
-def stored(matrix: Matrix, i: int, j: int) -> float:
+def stored(matrix: InputMatrix, i: int, j: int) -> float:
     """Read cell (i, j) of a dense matrix, or entry (0, j) of a sparse one."""
     return matrix.wide[i, j] if matrix.wide.shape[0] else np.float64(matrix.narrow[i, j])
 
 
 @inline
-def prefetch_cell(matrix: Matrix, row: int, column: int) -> None:
+def prefetch_cell(matrix: InputMatrix, row: int, column: int) -> None:
     """Start loading a cell of a dense matrix. The row may be out of range."""
     if matrix.wide.shape[0]:
         prefetch(matrix.wide, (row, column))
@@ -60,7 +60,7 @@ def prefetch_cell(matrix: Matrix, row: int, column: int) -> None:
 
 
 @inner
-def value_at(matrix: Matrix, row: int, column: int) -> float:
+def value_at(matrix: InputMatrix, row: int, column: int) -> float:
     """Read one cell, whatever the storage."""
     if not matrix.sparse:
         return stored(matrix, row, column)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from reweigh.engine.data.binning import BinnedData, Cuts, code_cells, sort_columns
-from reweigh.engine.data.matrix import Matrix, value_at
+from reweigh.engine.data.matrix import InputMatrix, value_at
 from reweigh.runtime.collective import Communicator
 from reweigh.runtime.jit import inner, kernel
 
@@ -56,7 +56,7 @@ def _thin(
 
 @kernel
 def _count_rows(
-    matrix: Matrix,
+    matrix: InputMatrix,
     order: np.ndarray,
     starts: np.ndarray,
     column: np.ndarray,
@@ -77,7 +77,7 @@ def _count_rows(
 
 @inner
 def first_above(
-    matrix: Matrix, order: np.ndarray, start: int, stop: int, column: int, value: float
+    matrix: InputMatrix, order: np.ndarray, start: int, stop: int, column: int, value: float
 ) -> int:
     """Find the first of the sorted rows `order[start:stop]` that is above a value, or missing."""
     while start < stop:

@@ -42,7 +42,7 @@ class PackedForest(KernelStruct):
     output: np.ndarray  # (nodes,)
     value: np.ndarray  # (nodes, width)
     constant: np.ndarray  # (outputs,) the scores of a row that takes no step
-    steps: np.ndarray  # STEP: the stumps, with repeats merged
+    stumps: np.ndarray  # STEP: the stumps, with repeats merged
     origin: np.ndarray  # (merged stumps,) the leaf of each that `constant` counts
     unfolded: np.ndarray  # all the other trees
 
@@ -77,7 +77,7 @@ class PackedForest(KernelStruct):
             output=np.ascontiguousarray(forest.output),
             value=value,
             constant=constant,
-            steps=_merge_steps(forest, stumps, origin, slot_of, value),
+            stumps=_merge_steps(forest, stumps, origin, slot_of, value),
             origin=origin,
             unfolded=np.flatnonzero(~folded),
         )

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from reweigh.engine.data.matrix import Matrix
+from reweigh.engine.data.matrix import InputMatrix
 from reweigh.engine.predict.median import Ranking
 from reweigh.engine.predict.packed_forest import PackedForest, TraversalPlan
 from reweigh.engine.predict.traversal import find_leaves, score_rows
@@ -56,7 +56,7 @@ class Predictor:
 
     def scores(self, X: Any, n_jobs: int | None = 1) -> np.ndarray:
         """Sum all the trees, to shape (n_rows, n_outputs)."""
-        packed, matrix = self.packed, Matrix.of(X)
+        packed, matrix = self.packed, InputMatrix.of(X)
         plan = self.plan if len(packed.unfolded) else None
         out = np.empty((X.shape[0], len(packed.constant)))
 
@@ -64,12 +64,12 @@ class Predictor:
             tiles, spare = self._tiles(rows), np.empty(WIDTH)
             score_rows(packed, plan, matrix, rows.start, tiles, spare, out[rows])
 
-        self._share(run, len(out), len(packed.steps) // 8 + 4 * len(packed.unfolded), n_jobs)
+        self._share(run, len(out), len(packed.stumps) // 8 + 4 * len(packed.unfolded), n_jobs)
         return out
 
     def medians(self, X: Any, alphas: np.ndarray, n_jobs: int | None = 1) -> np.ndarray:
         """Give each row's lower weighted median of the first `len(alphas)` trees."""
-        ranking, matrix, out = self._ranking, Matrix.of(X), np.empty(X.shape[0])
+        ranking, matrix, out = self._ranking, InputMatrix.of(X), np.empty(X.shape[0])
 
         def run(rows: slice) -> None:
             leaves = self._find_leaves(matrix, rows, np.arange(len(alphas)))
@@ -82,7 +82,7 @@ class Predictor:
         self, X: Any, alphas: np.ndarray, n_jobs: int | None = 1
     ) -> Iterator[np.ndarray]:
         """Yield `medians` after each tree."""
-        ranking, matrix = self._ranking, Matrix.of(X)
+        ranking, matrix = self._ranking, InputMatrix.of(X)
         ranks = np.empty((len(alphas), X.shape[0]), np.uint32)
 
         def run(rows: slice) -> None:
@@ -94,7 +94,7 @@ class Predictor:
 
     def leaves(self, X: Any, n_jobs: int | None = 1) -> Iterator[np.ndarray]:
         """Yield, tree by tree, the node of the forest that each row reaches."""
-        matrix = Matrix.of(X)
+        matrix = InputMatrix.of(X)
         for part in blocks(len(self.reach), 1 + _LEAVES_AT_ONCE // max(WIDTH, matrix.n_rows)):
             trees = np.arange(part.start, part.stop)
             run = partial(self._find_leaves, matrix, trees=trees)
@@ -111,7 +111,7 @@ class Predictor:
     def _ranking(self) -> Ranking:
         return Ranking(self.forest)
 
-    def _find_leaves(self, matrix: Matrix, rows: slice, trees: np.ndarray) -> np.ndarray:
+    def _find_leaves(self, matrix: InputMatrix, rows: slice, trees: np.ndarray) -> np.ndarray:
         """Give the leaves, of shape (n_blocks, n_trees, LANES)."""
         out = aligned_empty(np.uint32, count_blocks(rows.stop - rows.start), len(trees))
         find_leaves(self.packed, self.plan, matrix, rows.start, self._tiles(rows), trees, out)

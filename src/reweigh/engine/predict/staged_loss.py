@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from reweigh.engine.data.matrix import Matrix
+from reweigh.engine.data.matrix import InputMatrix
 from reweigh.engine.predict.packed_forest import PackedForest, TraversalPlan
 from reweigh.engine.predict.predictor import Predictor
 from reweigh.engine.predict.traversal import add_leaves, descend, goes_right, load_block
@@ -75,12 +75,14 @@ def staged_errors(
         scores.T,
     )
     all_by_threshold = not len(packed.unfolded) and not len(forest.levels)
-    _follow(packed, None if all_by_threshold else predictor.plan, Matrix.of(X), job)
+    _follow(packed, None if all_by_threshold else predictor.plan, InputMatrix.of(X), job)
     return np.sqrt(job.losses) / job.scale if numeric else job.losses.clip(max=1)
 
 
 @kernel
-def _follow(packed: PackedForest, plan: TraversalPlan | None, matrix: Matrix, job: _Job) -> None:
+def _follow(
+    packed: PackedForest, plan: TraversalPlan | None, matrix: InputMatrix, job: _Job
+) -> None:
     for block in range(len(job.weight)):
         load_block(packed, matrix, block * WIDTH, job.tile)
         for k in range(len(job.base)):

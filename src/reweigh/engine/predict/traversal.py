@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from reweigh.engine.data.matrix import Matrix, stored
+from reweigh.engine.data.matrix import InputMatrix, stored
 from reweigh.engine.predict.packed_forest import SIGN, PackedForest, TraversalPlan
 from reweigh.runtime.intrinsics import bits_of, from_bits, prefetch
 from reweigh.runtime.jit import inline, inner, kernel, lazy, signed, unsigned
@@ -26,7 +26,7 @@ _STRIP = 8  # rows that are read together: no more than the prefetcher can follo
 def score_rows(
     packed: PackedForest,
     plan: TraversalPlan | None,
-    matrix: Matrix,
+    matrix: InputMatrix,
     start: int,
     tiles: np.ndarray,
     spare: np.ndarray,
@@ -57,7 +57,7 @@ def score_rows(
 def find_leaves(
     packed: PackedForest,
     plan: TraversalPlan,
-    matrix: Matrix,
+    matrix: InputMatrix,
     start: int,
     tiles: np.ndarray,
     trees: np.ndarray,
@@ -82,7 +82,7 @@ def find_leaves(
 
 
 @inner
-def load_block(packed: PackedForest, matrix: Matrix, first: int, tile: np.ndarray) -> None:
+def load_block(packed: PackedForest, matrix: InputMatrix, first: int, tile: np.ndarray) -> None:
     """Fill the tile for the block that begins at row `first`."""
     count, values = min(WIDTH, matrix.n_rows - first), tile.view(np.float64)
     if matrix.sparse:
@@ -102,7 +102,7 @@ def load_block(packed: PackedForest, matrix: Matrix, first: int, tile: np.ndarra
 @lazy
 @inner
 def _load_sparse(
-    packed: PackedForest, matrix: Matrix, first: int, count: int, values: np.ndarray
+    packed: PackedForest, matrix: InputMatrix, first: int, count: int, values: np.ndarray
 ) -> None:
     for slot in range(0, len(packed.used), WIDTH // values.shape[1]):
         store(values[slot], 0.0)
@@ -121,8 +121,8 @@ def _score_stumps(
     i = 0
     for k in range(unsigned(len(packed.constant))):
         score = broadcast(packed.constant[k])
-        while i < len(packed.steps) and packed.steps[unsigned(i)].output == k:
-            step = packed.steps[unsigned(i)]
+        while i < len(packed.stumps) and packed.stumps[unsigned(i)].output == k:
+            step = packed.stumps[unsigned(i)]
             score = where(goes_right(load(tile[step.slot]), step), score + step.gain, score)
             i += 1
         store(spare, score)

@@ -7,7 +7,7 @@ from reweigh.engine.split import parallel
 from reweigh.engine.split.box_bounds import LOW
 from reweigh.engine.split.histogram import BLOCK, SUMS_IN_CACHE
 from reweigh.engine.split.prune import CHUNK
-from reweigh.engine.workspace import NODE, Options, Rows, Search, TreeBuffers
+from reweigh.engine.workspace import NODE, Rows, Search, TreeBuffers, TreeOptions
 from reweigh.runtime.simd import WIDTH, aligned_empty
 
 _CELLS_PER_THREAD = 20_000  # a thread with less to do only gets in the way
@@ -54,7 +54,7 @@ def new_sapling(room: int, n_classes: int, n_channels: int, n_levels: int) -> Tr
     )
 
 
-def new_pool(columns: BinnedData, options: Options, n_channels: int) -> np.ndarray:
+def new_pool(columns: BinnedData, options: TreeOptions, n_channels: int) -> np.ndarray:
     """Make room for as many histograms as a tree can use, within reason."""
     wanted = options.max_leaf_nodes if options.best_first else options.max_depth
     affordable = max(2, _POOL_BYTES // (8 * n_channels * len(columns.bin_top)))

@@ -3,7 +3,7 @@
 import numpy as np
 
 from reweigh.engine.constants import NONE
-from reweigh.engine.data.matrix import Matrix, lower_bound, value_at
+from reweigh.engine.data.matrix import InputMatrix, lower_bound, value_at
 from reweigh.engine.workspace import LEFT, Workspace, members_of
 from reweigh.runtime.jit import kernel
 
@@ -19,7 +19,7 @@ def mark_leaves(work: Workspace, out: np.ndarray) -> None:
 
 @kernel
 def route_unmarked(
-    nodes: np.ndarray, listed: np.ndarray, n_levels: int, matrix: Matrix, out: np.ndarray
+    nodes: np.ndarray, listed: np.ndarray, n_levels: int, matrix: InputMatrix, out: np.ndarray
 ) -> None:
     """Find the leaf of each row where `out` is NONE.
 
