@@ -16,8 +16,8 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from reweigh.cli.reading.options import ReadOptions
-from reweigh.cli.training import ColumnChoice, read_training_set
+from reweigh.cli.dataset.training_set import ColumnChoice, read_training_set
+from reweigh.cli.read_options import ReadOptions
 
 REPEATS = 5
 

@@ -8,7 +8,7 @@ import pytest
 from python_calamine import CalamineWorkbook
 
 from reweigh import AdaBoostClassifier, load
-from reweigh.cli.reading import source
+from reweigh.cli.reading import decoding
 
 
 @pytest.fixture
@@ -74,7 +74,7 @@ def test_dates_that_could_be_either_are_read_as_in_training(reweigh, people, mon
     reweigh("fit old --rounds 200 -o m.json")
     Path("new").write_text("joined\n01/12/2023\n12/01/2023\n")
     assert reweigh("predict m.json new").rows[1:] == [["false"], ["true"]]
-    monkeypatch.setattr("reweigh.cli.reading.source.BLOCK_BYTES", 100)
+    monkeypatch.setattr("reweigh.cli.reading.decoding.BLOCK_BYTES", 100)
     Path("new").write_text("joined\n" + "01/12/2023\n" * 50 + "31/12/2023\n")
     assert "--dates" in reweigh("predict m.json new").error
 
@@ -101,7 +101,7 @@ def test_an_id_is_not_taken_for_a_feature(reweigh, people):
 
 
 def test_rows_keep_their_order_and_ids_across_batches(reweigh, people, expected, monkeypatch):
-    monkeypatch.setattr(source, "BLOCK_BYTES", 500)
+    monkeypatch.setattr(decoding, "BLOCK_BYTES", 500)
     ids = [f"{number:05}" for number in range(120)]
     people.with_columns(id=pl.Series(ids)).write_csv("new")
     header, *rows = reweigh("predict m.json new --id id --proba").rows
@@ -114,7 +114,7 @@ def test_rows_keep_their_order_and_ids_across_batches(reweigh, people, expected,
 
 @pytest.mark.parametrize("block", [100, 10_000])
 def test_a_record_of_empty_cells_keeps_its_place(reweigh, people, expected, monkeypatch, block):
-    monkeypatch.setattr(source, "BLOCK_BYTES", block)
+    monkeypatch.setattr(decoding, "BLOCK_BYTES", block)
     empty = people.clear(1)
     table = pl.concat([empty, people[:9], empty, empty, people[9:]])
     Path("new").write_text(table.write_csv().replace("no\n", "no\n\n") + ",,,,\n" * 3, "utf-8")
@@ -146,7 +146,7 @@ def test_text_that_looks_like_a_formula_stays_text(reweigh, people, expected):
 
 
 def test_a_late_fault_leaves_the_old_output(reweigh, people, expected, monkeypatch):
-    monkeypatch.setattr(source, "BLOCK_BYTES", 5000)
+    monkeypatch.setattr(decoding, "BLOCK_BYTES", 5000)
     Path("new").write_text(pl.concat([people] * 10).write_csv() + "oops,1,x,,no\n", "utf-8")
     for output in "out.csv", "out.xlsx":
         Path(output).write_text("old")
@@ -257,7 +257,7 @@ def test_a_wide_table_comes_whole_and_in_order_from_short_blocks(reweigh, monkey
     model = AdaBoostClassifier().fit(X, X["column_0"] + X["column_59"] > 0)
     model.save("m.json")
     X.rename(str.upper).with_row_index("id").write_csv("new")
-    monkeypatch.setattr(source, "BLOCK_BYTES", 1500)
+    monkeypatch.setattr(decoding, "BLOCK_BYTES", 1500)
     ids, labels, _, chances = zip(
         *reweigh("predict m.json new --proba --id id").rows[1:], strict=True
     )

@@ -11,12 +11,11 @@ import pytest
 import xlsxwriter
 from polars.testing import assert_frame_equal
 
-from reweigh.cli.limits import MAX_CLASSES, MAX_COLUMNS, MAX_LINE_BYTES
-from reweigh.cli.messages import InputError
-from reweigh.cli.reading import lines, source
+from reweigh.cli.dataset.training_set import ColumnChoice, read_training_set
+from reweigh.cli.messages import MAX_COLUMNS, MAX_LINE_BYTES, MAX_TARGET_CLASSES, InputError
+from reweigh.cli.read_options import ReadOptions
+from reweigh.cli.reading import decoding, lines
 from reweigh.cli.reading.opening import open_table
-from reweigh.cli.reading.options import ReadOptions
-from reweigh.cli.training import ColumnChoice, read_training_set
 
 ROWS = "1.5,2,yes\n2.5,3,no\n" * 15
 
@@ -77,7 +76,7 @@ FORMS = {
 
 @pytest.fixture
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(source, "BLOCK_BYTES", 701)
+    monkeypatch.setattr(decoding, "BLOCK_BYTES", 701)
     monkeypatch.setattr(lines, "_SMALL_BLOCK", 200)
 
 
@@ -265,7 +264,7 @@ def test_the_header_is_told_from_data(text, names, rows):
         ("a,y\n" + "".join(f"1,id{n}\n" for n in range(50)), "like an id"),
         ("a,y\n" + "".join(f"1,{n + 500}\n" for n in range(50)), "like an id"),
         ("a,user_id\n" + "".join(f"1,{n**3 % 977}\n" for n in range(50)), "like an id"),
-        ("".join(f"1,{n}\n" for n in range(MAX_CLASSES + 1)) * 3, "limit of 1,000 classes"),
+        ("".join(f"1,{n}\n" for n in range(MAX_TARGET_CLASSES + 1)) * 3, "limit of 1,000 classes"),
         ("".join(f'"Hi" no. {n}, you\t{n % 2}\n' for n in range(50)), "'column 1' \\(free text"),
         (("1," * MAX_COLUMNS + "1\n") * 2, "limit of 100,000 columns"),
         (gzip.compress(ROWS.encode())[:-12], "damaged"),
@@ -321,7 +320,7 @@ def test_rows_without_a_label_are_left_out_and_counted(capsys):
 
 
 def test_batches_come_before_the_file_is_read_to_its_end(monkeypatch):
-    monkeypatch.setattr(source, "BLOCK_BYTES", 20_000)
+    monkeypatch.setattr(decoding, "BLOCK_BYTES", 20_000)
     Path("table").write_bytes(gzip.compress(ROWS.encode() * 5000)[:-12])
     with open_table("table", ReadOptions()) as table:
         assert 0 < next(table.batches([])).cells.height < 5000

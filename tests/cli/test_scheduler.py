@@ -12,7 +12,7 @@ import pytest
 from distributed import LocalCluster
 
 from reweigh import load
-from reweigh.cli.commands import cluster as command
+from reweigh.cli.fitting import cluster as command
 from reweigh.dask import ClusterError
 from reweigh.dask.driver import Run
 
@@ -132,6 +132,6 @@ def test_the_extra_is_missing(reweigh, people, monkeypatch):
     for name in [name for name in sys.modules if name.startswith("reweigh.dask")]:
         monkeypatch.delitem(sys.modules, name)
     monkeypatch.delitem(sys.modules, command.__name__)
-    monkeypatch.delattr("reweigh.cli.commands.cluster")
+    monkeypatch.delattr("reweigh.cli.fitting.cluster")
     monkeypatch.setitem(sys.modules, "distributed", None)
     assert "install reweigh[dask]" in reweigh("fit people.csv --rounds 2 --scheduler x").error

@@ -8,8 +8,8 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from reweigh.cli.reading.options import ReadOptions
-from reweigh.cli.settings import Algorithm, Learner, Task, check_cluster, check_learner
+from reweigh.cli.read_options import ReadOptions
+from reweigh.cli.settings import AlgorithmName, LearnerName, Task, check_cluster, check_learner
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 
@@ -39,7 +39,7 @@ def _output(text: str) -> Any:
     return typer.Option("--output", "-o", metavar="FILE", help=text)
 
 
-BinnedData = Annotated[list[str] | None, _columns("Use only these, such as a,b or 2-5.")]
+UsedColumns = Annotated[list[str] | None, _columns("Use only these, such as a,b or 2-5.")]
 Drop = Annotated[list[str] | None, _columns("Leave these columns out.")]
 Categorical = Annotated[list[str] | None, _columns("Read these as categories.")]
 Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, help="Seeds the random draws.")]
@@ -100,7 +100,7 @@ def fit(
     data: Data,
     target: Annotated[str | None, _columns("What to predict; by default the last column.")] = None,
     task: Annotated[Task | None, typer.Option(help="By default, as the target suggests.")] = None,
-    columns: BinnedData = None,
+    columns: UsedColumns = None,
     drop: Drop = None,
     categorical: Categorical = None,
     test: Annotated[str | None, typer.Option(metavar="FILE", help="Score on this file.")] = None,
@@ -109,7 +109,7 @@ def fit(
         typer.Option(callback=_share, show_default="0.25", help="Or on this share of the rows."),
     ] = None,
     learner: Annotated[
-        Learner,
+        LearnerName,
         _boosting("pool: columns are classifiers' votes. hmm: DATA is a folder of sequences."),
     ] = "tree",
     rounds: Annotated[
@@ -119,7 +119,7 @@ def fit(
         ),
     ] = None,
     algorithm: Annotated[
-        Algorithm | None, _boosting("The last two are for regression.", case_sensitive=False)
+        AlgorithmName | None, _boosting("The last two are for regression.", case_sensitive=False)
     ] = None,
     depth: Annotated[int | None, _boosting("The depth of each tree.", min=1)] = None,
     learning_rate: Annotated[
@@ -160,7 +160,7 @@ def fit(
 ) -> None:
     """Fit a model to a table, and score it on rows that it has not seen."""
     from reweigh.cli.commands.fit import run
-    from reweigh.cli.training import ColumnChoice
+    from reweigh.cli.dataset.training_set import ColumnChoice
 
     given = {
         "n_estimators": rounds,
@@ -280,7 +280,7 @@ def trace(
     reading: ReadOptions,
     data: Data,
     target: Annotated[str | None, _columns("The classes; by default the last column.")] = None,
-    columns: BinnedData = None,
+    columns: UsedColumns = None,
     drop: Drop = None,
     categorical: Categorical = None,
     rounds: Annotated[int, _boosting("The most rounds to show.", min=1)] = 3,
@@ -293,7 +293,7 @@ def trace(
 ) -> None:
     """Show every step of AdaBoost on a small table, to check by hand."""
     from reweigh.cli.commands.trace import run
-    from reweigh.cli.training import ColumnChoice
+    from reweigh.cli.dataset.training_set import ColumnChoice
 
     choice = ColumnChoice(target, columns or [], drop or [], categorical or [], "classification")
     run(data, reading, choice, rounds=rounds, criterion=criterion, seed=seed if resample else None)

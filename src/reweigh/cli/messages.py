@@ -6,9 +6,14 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
+# The largest input that the command line takes.
+MAX_COLUMNS = 100_000
+MAX_TARGET_CLASSES = 1_000
+MAX_LINE_BYTES = 16 * 2**20
+
 # Control characters, and those that reverse the direction of the text after them.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
-_OVERHEARD: ContextVar[list[str]] = ContextVar("overheard")
+_CAPTURED: ContextVar[list[str]] = ContextVar("captured")
 
 
 class InputError(Exception):
@@ -22,20 +27,20 @@ def printable(text: object) -> str:
 
 def say(message: object) -> None:
     """Write one line to standard error."""
-    if (lines := _OVERHEARD.get(None)) is None:
+    if (lines := _CAPTURED.get(None)) is None:
         print(printable(message), file=sys.stderr)
     else:
         lines.append(str(message))
 
 
 @contextmanager
-def overheard() -> Iterator[list[str]]:
+def capture_messages() -> Iterator[list[str]]:
     """Collect, instead of writing, what this thread says within the block."""
-    token = _OVERHEARD.set([])
+    token = _CAPTURED.set([])
     try:
-        yield _OVERHEARD.get()
+        yield _CAPTURED.get()
     finally:
-        _OVERHEARD.reset(token)
+        _CAPTURED.reset(token)
 
 
 def quoted(value: object, longest: int = 60) -> str:

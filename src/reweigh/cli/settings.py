@@ -7,11 +7,11 @@ from reweigh.cli.messages import InputError
 Task = Literal["classification", "regression"]
 ForClasses = Literal["samme", "samme.r", "real", "gentle", "logit", "mh", "mada", "robust"]
 ForNumbers = Literal["r2", "residual"]
-Algorithm = Literal[ForClasses, ForNumbers]
-Learner = Literal["tree", "pool", "hmm"]
+AlgorithmName = Literal[ForClasses, ForNumbers]
+LearnerName = Literal["tree", "pool", "hmm"]
 
 
-def check_learner(learner: Learner, **options: dict[str, Any]) -> None:
+def check_learner(learner: LearnerName, **options: dict[str, Any]) -> None:
     """Refuse an option that was given; each keyword names the learners that its options suit."""
     for suited, given in options.items():
         if learner not in suited.split("_") and any(given.values()):

@@ -7,9 +7,9 @@ import polars as pl
 from sklearn.datasets import load_breast_cancer
 
 from reweigh.cli.commands import fit
+from reweigh.cli.dataset.training_set import ColumnChoice
 from reweigh.cli.messages import say
-from reweigh.cli.reading.options import ReadOptions
-from reweigh.cli.training import ColumnChoice
+from reweigh.cli.read_options import ReadOptions
 
 _FILE = "breast-cancer.csv"
 

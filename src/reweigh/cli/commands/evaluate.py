@@ -1,11 +1,11 @@
 """`reweigh evaluate`."""
 
-from reweigh.cli.evaluating import score_file
+from reweigh.cli.dataset.saved_model import load_model, takes_sequences
 from reweigh.cli.messages import InputError
-from reweigh.cli.models import load_model, takes_sequences
-from reweigh.cli.reading.options import ReadOptions
-from reweigh.cli.scores import print_json, print_scores
-from reweigh.cli.waiting import explain_compiling, stop_at_once
+from reweigh.cli.read_options import ReadOptions
+from reweigh.cli.results.evaluating import score_file
+from reweigh.cli.results.scores import print_json, print_scores
+from reweigh.cli.terminal import explain_compiling, stop_at_once
 
 
 def run(
@@ -14,7 +14,7 @@ def run(
     """Score a saved model, and print the result."""
     with stop_at_once(), explain_compiling():
         if takes_sequences(model := load_model(model_path)):
-            from reweigh.cli.commands.sequences import evaluate
+            from reweigh.cli.fitting.sequence_folder import evaluate
 
             if target is not None:
                 raise InputError("--target is not for sequences, whose folder names their classes")

@@ -5,17 +5,22 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
-from reweigh.cli.display import cell_text, show, show_table
-from reweigh.cli.matching import open_for_model
+from reweigh.cli.dataset.matching import open_for_model
+from reweigh.cli.dataset.saved_model import (
+    classes_of,
+    load_model,
+    predictions_of,
+    takes_sequences,
+    with_chances,
+)
 from reweigh.cli.messages import InputError, counted
-from reweigh.cli.models import classes_of, load_model, predictions_of, takes_sequences, with_chances
-from reweigh.cli.reading.options import ReadOptions
-from reweigh.cli.teams import show_team
-from reweigh.cli.waiting import explain_compiling, stop_at_once
+from reweigh.cli.read_options import ReadOptions
+from reweigh.cli.results.pool_members import show_team
+from reweigh.cli.terminal import cell_text, explain_compiling, show, show_table, stop_at_once
 from reweigh.explain.scorecard import signed
 
 if TYPE_CHECKING:
-    from reweigh.cli.models import Booster
+    from reweigh.cli.dataset.saved_model import Booster
 
 _ROWS_AT_ONCE = 1000  # contributions take rows x columns x classes numbers
 _ROUNDING = 1e-15  # of a row's largest contribution

@@ -4,9 +4,9 @@ import sys
 from contextlib import nullcontext
 from typing import Any
 
+from reweigh.cli.dataset.saved_model import load_model
 from reweigh.cli.messages import InputError, printable, say
-from reweigh.cli.models import load_model
-from reweigh.cli.output import check_output
+from reweigh.cli.results.writing import check_output
 from reweigh.export import ExportError, to_c, to_onnx, to_sql
 from reweigh.files import atomic_write
 

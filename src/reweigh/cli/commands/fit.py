@@ -8,21 +8,21 @@ import msgspec
 import numpy as np
 
 import reweigh
-from reweigh.cli.evaluating import score_file, score_rows
-from reweigh.cli.holdout import held_rows
+from reweigh.cli.dataset.holdout import held_rows
+from reweigh.cli.dataset.training_set import ColumnChoice, TrainingSet, read_training_set
 from reweigh.cli.messages import InputError, counted, say
-from reweigh.cli.output import check_output
-from reweigh.cli.reading.options import ReadOptions
-from reweigh.cli.results import as_fields, print_result, save_model, with_titles
-from reweigh.cli.scores import print_json
-from reweigh.cli.settings import Learner, check_settings, implied_task
-from reweigh.cli.teams import team_as_json
-from reweigh.cli.training import ColumnChoice, TrainingSet, read_training_set
-from reweigh.cli.waiting import explain_compiling, fit_with_progress, stop_at_once
+from reweigh.cli.read_options import ReadOptions
+from reweigh.cli.results.evaluating import score_file, score_rows
+from reweigh.cli.results.pool_members import team_as_json
+from reweigh.cli.results.scores import print_json
+from reweigh.cli.results.summary import as_fields, print_result, save_model, with_titles
+from reweigh.cli.results.writing import check_output
+from reweigh.cli.settings import LearnerName, check_settings, implied_task
+from reweigh.cli.terminal import explain_compiling, fit_with_progress, stop_at_once
 from reweigh.files import atomic_write
 
 if TYPE_CHECKING:
-    from reweigh.cli.models import Booster
+    from reweigh.cli.dataset.saved_model import Booster
 
 HOLDOUT = 0.25
 
@@ -33,7 +33,7 @@ def run(
     choice: ColumnChoice,
     settings: dict[str, Any],
     *,
-    learner: Learner = "tree",
+    learner: LearnerName = "tree",
     test: str | None = None,
     holdout: float | None = None,
     output: str | None = None,
@@ -50,7 +50,7 @@ def run(
         raise InputError("give -o the name of a file for the model")
     share = 0 if test is not None else HOLDOUT if holdout is None else holdout
     if scheduler is not None:
-        from reweigh.cli.commands import cluster
+        from reweigh.cli.fitting import cluster
 
         given = scheduler, path, reading, choice, settings
         return cluster.run(*given, test=test, share=share, output=output, as_json=as_json)
@@ -63,7 +63,7 @@ def run(
     if test not in (None, "-"):
         os.stat(test)  # a mistyped name should not cost a fit
     if learner == "hmm":
-        from reweigh.cli.commands.sequences import fit
+        from reweigh.cli.fitting.sequence_folder import fit
 
         return fit(path, reading, settings, test=test, share=share, output=output, as_json=as_json)
     if os.path.isdir(path):
@@ -74,7 +74,7 @@ def run(
         check_settings(settings, data.task)
         with explain_compiling():
             train, held = _split(data, share, settings["random_state"])
-            fitted = _fit(train, learner, settings, "FitSession")
+            fitted = _fit(train, learner, settings, "Fitting")
             model: Any = getattr(fitted, "best_estimator_", fitted)
             scores = {"train": score_rows(model, train.X, train.y)}
             tested = [(held.X, held.y)] if held else []
@@ -88,7 +88,7 @@ def run(
             if not as_json:
                 print_result(model, titled)
             if report is not None:
-                from reweigh.cli.report.page import render
+                from reweigh.cli.results.report import render
 
                 page = render(fitted, data, train, tested[0] if tested else None, titled)
             saved = (
@@ -117,7 +117,9 @@ def _split(data: TrainingSet, share: float, seed: int) -> tuple[TrainingSet, Tra
     return train, test
 
 
-def _fit(data: TrainingSet, learner: Learner, settings: dict[str, Any], title: str) -> "Booster":
+def _fit(
+    data: TrainingSet, learner: LearnerName, settings: dict[str, Any], title: str
+) -> "Booster":
     """Fit a booster. Without a number of rounds, choose that and whatever else is left open."""
     tunes = learner == "tree" and "n_estimators" not in settings
     kind = "Regressor" if data.task == "regression" else "Classifier"

@@ -5,16 +5,22 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
-from reweigh.cli.matching import MatchedTable, open_for_model
+from reweigh.cli.dataset.matching import MatchedReader, open_for_model
+from reweigh.cli.dataset.saved_model import (
+    classes_of,
+    load_model,
+    predictions_of,
+    takes_sequences,
+    with_chances,
+)
 from reweigh.cli.messages import InputError, counted, say
-from reweigh.cli.models import classes_of, load_model, predictions_of, takes_sequences, with_chances
-from reweigh.cli.output import check_output, write_table
-from reweigh.cli.reading.options import ReadOptions
-from reweigh.cli.reading.table import distinct_names
-from reweigh.cli.waiting import explain_compiling
+from reweigh.cli.read_options import ReadOptions
+from reweigh.cli.reading.reader import distinct_names
+from reweigh.cli.results.writing import check_output, write_table
+from reweigh.cli.terminal import explain_compiling
 
 if TYPE_CHECKING:
-    from reweigh.cli.models import Booster
+    from reweigh.cli.dataset.saved_model import Booster
 
 
 def run(
@@ -36,7 +42,7 @@ def run(
         raise InputError(f"{model_path}: predicts numbers, so it has no --proba")
     with explain_compiling():
         if takes_sequences(model):
-            from reweigh.cli.commands.sequences import predict
+            from reweigh.cli.fitting.sequence_folder import predict
 
             if ids:
                 raise InputError("--id is not for sequences; a folder's are named by file and line")
@@ -49,7 +55,7 @@ def run(
         say(f"Wrote {counted(n_rows, 'prediction')} to {output}")
 
 
-def _predictions(model: "Booster", table: MatchedTable, proba: bool) -> Iterator[pl.DataFrame]:
+def _predictions(model: "Booster", table: MatchedReader, proba: bool) -> Iterator[pl.DataFrame]:
     classes = classes_of(model)
     labels = pl.Series([] if classes is None else classes.tolist())
     chances = [f"p({label})" for label in labels.cast(pl.String)] if proba else []

@@ -6,14 +6,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from reweigh.cli.display import cell_text, show, show_table
+from reweigh.cli.dataset.training_set import ColumnChoice, TrainingSet, read_training_set
 from reweigh.cli.messages import InputError, counted
-from reweigh.cli.reading.options import ReadOptions
-from reweigh.cli.training import ColumnChoice, TrainingSet, read_training_set
-from reweigh.cli.waiting import explain_compiling, stop_at_once
+from reweigh.cli.read_options import ReadOptions
+from reweigh.cli.terminal import cell_text, explain_compiling, show, show_table, stop_at_once
 
 if TYPE_CHECKING:
-    from reweigh.cli.tracing import Draw, Stump, TracedRound
+    from reweigh.cli.commands.trace_rounds import Draw, Stump, TracedRound
 
 _MOST_ROWS, _MOST_COLUMNS = 200, 30
 _IMPURITIES = {"gini": "Gini", "entropy": "entropy", "error": "error"}
@@ -36,7 +35,7 @@ def run(
                 f"{data.source}: too large to follow by hand; trace takes up to {_MOST_ROWS} rows "
                 f"and {_MOST_COLUMNS} features, so shorten the file or choose --columns"
             )
-        from reweigh.cli.tracing import trace
+        from reweigh.cli.commands.trace_rounds import trace
 
         random = None if seed is None else np.random.RandomState(seed)
         _show_rows("The table", data, np.arange(len(data.y)))

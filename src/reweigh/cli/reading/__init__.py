@@ -1,1 +1,1 @@
-"""The one reader behind every command: from a file as people have it to typed columns."""
+"""From a file as people have it to named columns of cells, a batch of rows at a time."""

@@ -13,15 +13,14 @@ from typing import IO
 import clevercsv
 import polars as pl
 
-from reweigh.cli.limits import MAX_LINE_BYTES
-from reweigh.cli.messages import InputError
-from reweigh.cli.reading.batch import Batch
-from reweigh.cli.reading.grid import GridTable
-from reweigh.cli.reading.layout import Expected, Row
+from reweigh.cli.messages import MAX_LINE_BYTES, InputError
+from reweigh.cli.parsing.batch import Batch
+from reweigh.cli.read_options import SPREADSHEET_ERRORS, ReadOptions
+from reweigh.cli.reading.decoding import line_blocks
+from reweigh.cli.reading.grid import GridReader
+from reweigh.cli.reading.header import Expected, Row
 from reweigh.cli.reading.lines import Lines
-from reweigh.cli.reading.options import SPREADSHEET_ERRORS, ReadOptions
 from reweigh.cli.reading.plain import PlainParser
-from reweigh.cli.reading.source import line_blocks
 
 _SEPARATORS = [",", ";", "\t", "|"]
 _SPACED_DECIMAL = re.compile(r"(?<![^ ])(-?\d+),(\d+)(?![^ ])")
@@ -30,7 +29,7 @@ _SNIFFED_BYTES = 2**12
 _COMMENT = re.compile(f"(?!{'|'.join(map(re.escape, SPREADSHEET_ERRORS))})#(?![,;|])".encode())
 
 
-class DelimitedTable(GridTable):
+class DelimitedReader(GridReader):
     """A table in a text file."""
 
     unit = "line"

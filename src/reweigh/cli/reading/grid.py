@@ -8,14 +8,14 @@ from dataclasses import replace
 import polars as pl
 
 from reweigh.cli.messages import InputError, counted, quoted, say
-from reweigh.cli.reading.batch import LARGEST_EXACT, Batch, is_absent, tidy
-from reweigh.cli.reading.layout import Expected, Row, find_layout, sample
-from reweigh.cli.reading.numbers import decimal_of, to_numbers
-from reweigh.cli.reading.options import ReadOptions
-from reweigh.cli.reading.table import Table
+from reweigh.cli.parsing.batch import LARGEST_EXACT, Batch, is_absent, tidy
+from reweigh.cli.parsing.numbers import decimal_of, to_numbers
+from reweigh.cli.read_options import ReadOptions
+from reweigh.cli.reading.header import Expected, Row, find_top, sample
+from reweigh.cli.reading.reader import Reader
 
 
-class GridTable(Table):
+class GridReader(Reader):
     """A table of untyped cells, which may have titles, a header, comments and blank rows."""
 
     def __init__(self, source: str, options: ReadOptions) -> None:
@@ -29,7 +29,7 @@ class GridTable(Table):
         """Learn the layout, the decimal mark and the columns of numbers from the first rows."""
         seen = sample(row for row in rows if row.cells)
         first = list(self._used(seen))
-        layout = find_layout(first, self.place, self.options, expected) if first else None
+        layout = find_top(first, self.place, self.options, expected) if first else None
         if layout is None or not layout.body:
             hint = "; --no-comments reads those with #" if self._passed["comment"] else ""
             raise InputError(f"{self.source}: no rows of data{hint}")

@@ -6,17 +6,16 @@ from typing import IO
 import polars as pl
 import polars.selectors as cs
 
-from reweigh.cli.limits import MAX_COLUMNS
-from reweigh.cli.messages import InputError
-from reweigh.cli.reading.batch import Batch, tidy
-from reweigh.cli.reading.numbers import decimal_of
-from reweigh.cli.reading.options import ReadOptions
-from reweigh.cli.reading.table import Table
+from reweigh.cli.messages import MAX_COLUMNS, InputError
+from reweigh.cli.parsing.batch import Batch, tidy
+from reweigh.cli.parsing.numbers import decimal_of
+from reweigh.cli.read_options import ReadOptions
+from reweigh.cli.reading.reader import Reader
 
 _UNNAMED_INDEX = r"^__(index_level_\d+|null_dask_index)__$"  # as pandas and Dask store one
 
 
-class ParquetTable(Table):
+class ParquetReader(Reader):
     """A table whose file gives the names and types of its columns."""
 
     def __init__(self, stream: IO[bytes], source: str, options: ReadOptions) -> None:

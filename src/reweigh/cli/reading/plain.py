@@ -10,7 +10,7 @@ from itertools import islice
 import numpy as np
 import polars as pl
 
-from reweigh.cli.reading.table import Table
+from reweigh.cli.reading.reader import Reader
 
 _PLAIN_NUMBER = re.compile(r" *[-+]?\d*[.,]?\d*([eE][-+]?\d+)?")
 _AHEAD = 3
@@ -19,7 +19,7 @@ _AHEAD = 3
 class PlainParser:
     """Parses the blocks of one table, with its `numeric` columns as float64 where it can."""
 
-    def __init__(self, table: Table, separator: str, numeric: set[str]) -> None:
+    def __init__(self, table: Reader, separator: str, numeric: set[str]) -> None:
         self._separator = separator
         self._job: tuple[bytes, Future[pl.DataFrame | None]] | None = None
         self._mark = table.decimal.mark

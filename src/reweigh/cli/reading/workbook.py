@@ -9,16 +9,16 @@ from typing import IO
 from python_calamine import CalamineSheet, CalamineWorkbook, SheetVisibleEnum
 
 from reweigh.cli.messages import InputError, listed, quoted, say
-from reweigh.cli.reading.batch import Batch
-from reweigh.cli.reading.grid import GridTable
-from reweigh.cli.reading.layout import Expected, Row
-from reweigh.cli.reading.options import ReadOptions
+from reweigh.cli.parsing.batch import Batch
+from reweigh.cli.read_options import ReadOptions
+from reweigh.cli.reading.grid import GridReader
+from reweigh.cli.reading.header import Expected, Row
 
 _BATCH_CELLS = 2**20
 _LIKE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 
 
-class WorkbookTable(GridTable):
+class WorkbookReader(GridReader):
     """A table on one sheet of a workbook."""
 
     def __init__(

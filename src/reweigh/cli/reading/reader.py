@@ -6,13 +6,13 @@ from functools import cached_property
 
 import polars as pl
 
-from reweigh.cli.reading.batch import Batch, tidy
-from reweigh.cli.reading.layout import folded
-from reweigh.cli.reading.numbers import Decimal
-from reweigh.cli.reading.options import ReadOptions
+from reweigh.cli.parsing.batch import Batch, tidy
+from reweigh.cli.parsing.numbers import Decimal
+from reweigh.cli.read_options import ReadOptions
+from reweigh.cli.reading.header import folded
 
 
-class Table(ABC):
+class Reader(ABC):
     """A table whose first rows have been seen.
 
     Attributes

@@ -14,8 +14,7 @@ from typing import IO, cast
 import chardet
 import numpy as np
 
-from reweigh.cli.limits import MAX_LINE_BYTES
-from reweigh.cli.messages import InputError, say
+from reweigh.cli.messages import MAX_LINE_BYTES, InputError, say
 
 BLOCK_BYTES = 8 * 2**20
 

@@ -1,18 +1,48 @@
-"""Loading a model, and asking it for what the commands print."""
+"""Loading a model, what it remembers of its training file, and asking it to predict."""
 
 from typing import TYPE_CHECKING, Any
 
 import msgspec
 import numpy as np
 import polars as pl
+from msgspec import Struct
 
 from reweigh.cli.messages import InputError
-from reweigh.cli.notes import Notes
+from reweigh.cli.read_options import DateOrder
 
 if TYPE_CHECKING:
     from reweigh import AdaBoostClassifier, AdaBoostRegressor
 
     Booster = AdaBoostClassifier | AdaBoostRegressor
+
+
+class TableNotes(Struct, frozen=True):
+    """The content of a model's ``notes_["table"]``; a model saved from Python has none.
+
+    Attributes
+    ----------
+    columns : list of str
+        All the columns of the training file, in order, whether used or not.
+    target : str or None
+    target_range : (float, float) or None
+        Its least and greatest value, for regression.
+    header : bool or None
+        Whether the file had one.
+    decimal_comma : bool
+    date_orders : dict of str to str
+        For the date columns in which the order of day and month matters.
+    missing, not_missing : list of str
+        The words given to the options of these names.
+    """
+
+    columns: list[str] = []
+    target: str | None = None
+    target_range: tuple[float, float] | None = None
+    header: bool | None = None
+    decimal_comma: bool = False
+    date_orders: dict[str, DateOrder] = {}
+    missing: list[str] = []
+    not_missing: list[str] = []
 
 
 def load_model(path: str) -> "Booster":
@@ -29,9 +59,9 @@ def load_model(path: str) -> "Booster":
     return model
 
 
-def notes_of(model: "Booster") -> Notes:
+def notes_of(model: "Booster") -> TableNotes:
     """Give what a model remembers of its training file."""
-    return msgspec.convert(model.notes_.get("table", {}), Notes)
+    return msgspec.convert(model.notes_.get("table", {}), TableNotes)
 
 
 def classes_of(model: "Booster") -> np.ndarray | None:

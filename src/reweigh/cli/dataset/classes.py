@@ -1,4 +1,4 @@
-"""Reading a target column as classes."""
+"""Reading a target column, or a pool's votes, as classes."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -7,13 +7,13 @@ from unicodedata import normalize
 import numpy as np
 import polars as pl
 
-from reweigh.cli.limits import MAX_CLASSES
-from reweigh.cli.messages import InputError, counted, listed, quoted, say
-from reweigh.cli.reading.batch import LARGEST_EXACT, Batch, spellings
-from reweigh.cli.reading.layout import folded
-from reweigh.cli.reading.numbers import to_numbers
+from reweigh.cli.messages import MAX_TARGET_CLASSES, InputError, counted, listed, quoted, say
+from reweigh.cli.parsing.batch import LARGEST_EXACT, Batch, spellings
+from reweigh.cli.parsing.numbers import to_numbers
+from reweigh.cli.reading.header import folded
 
 FEW_CLASSES = 20
+_MOST_SPELLINGS = 20  # of one class
 
 
 def labelled_rows(
@@ -42,7 +42,7 @@ def rows_with(target: pl.Series, batch: Batch, source: str, hint: str = "") -> B
 def as_classes(text: pl.Series, source: str) -> tuple[np.ndarray, np.ndarray]:
     """Give the classes of training labels, as integers, booleans or strings, and each row's."""
     values = text.unique().sort()
-    numbers = to_numbers(values.head(MAX_CLASSES), ".")
+    numbers = to_numbers(values.head(MAX_TARGET_CLASSES), ".")
     are_whole = ((numbers % 1 == 0) & (numbers.abs() < LARGEST_EXACT)).fill_null(False).all()
     where = f"{source}: the target {quoted(text.name)} has {counted(len(values), 'distinct value')}"
     if len(values) > FEW_CLASSES and 2 * len(values) > len(text):
@@ -50,8 +50,10 @@ def as_classes(text: pl.Series, source: str) -> tuple[np.ndarray, np.ndarray]:
             f"{where} in {len(text):,} rows, like an id, a measurement or free text; "
             "name the column of classes with --target"
         )
-    if len(values) > MAX_CLASSES:
-        raise InputError(f"{where}, over the limit of {MAX_CLASSES:,} classes; check the --target")
+    if len(values) > MAX_TARGET_CLASSES:
+        raise InputError(
+            f"{where}, over the limit of {MAX_TARGET_CLASSES:,} classes; check the --target"
+        )
     # Codes such as 007 and amounts such as $5 keep their spelling.
     if are_whole and values.str.contains(r"^[-+]?(0|[1-9]\d*)([.,]0*|\.\d+[eE][-+]\d+)?$").all():
         classes = numbers.cast(pl.Int64)
@@ -98,9 +100,27 @@ def class_numbers(text: pl.Series, classes: np.ndarray) -> pl.Series:
     return text.replace_strict(found, default=None, return_dtype=pl.UInt32)
 
 
+def holds_votes(batch: Batch, name: str, classes: np.ndarray) -> bool:
+    """Tell whether a column's filled cells, of which there are some, all spell classes."""
+    if len(batch.distinct(name)) > _MOST_SPELLINGS * len(classes):
+        return False
+    text = batch.text(name, spellings(classes.tolist())).unique().drop_nulls()
+    return len(text) > 0 and not class_numbers(text, classes).has_nulls()
+
+
+def read_votes(batch: Batch, name: str, classes: np.ndarray) -> pl.Series:
+    """Give a column as classes, or name the first cell that is none."""
+    text = batch.text(name, spellings(classes.tolist()))
+    numbers = class_numbers(text, classes)
+    if len(strays := (numbers.is_null() & text.is_not_null()).arg_true()):
+        cause = f"is not one of the classes {listed(classes)}; mend it, or give it to --missing"
+        raise batch.error(name, strays[0], cause)
+    return pl.Series(name, classes.tolist())[numbers]
+
+
 def warn_of_look_alikes(values: pl.Series, what: str) -> None:
     """Name the distinct values that differ only in how they are typed."""
-    groups = _by_likeness(values.head(MAX_CLASSES)).values()
+    groups = _by_likeness(values.head(MAX_TARGET_CLASSES)).values()
     for alike in [group for group in groups if len(group) > 1 and len(group[0]) > 1][:3]:
         say(f"Warning: {listed(alike)} look alike, but count as different {what}")
 

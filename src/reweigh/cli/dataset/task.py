@@ -5,18 +5,18 @@ import re
 import numpy as np
 import polars as pl
 
-from reweigh.cli.labels import FEW_CLASSES, rows_with
+from reweigh.cli.dataset.classes import FEW_CLASSES, rows_with
 from reweigh.cli.messages import InputError, quoted
-from reweigh.cli.reading.batch import Batch, is_absent
-from reweigh.cli.reading.kinds import content_of
-from reweigh.cli.reading.numbers import to_numbers
-from reweigh.cli.reading.table import Table
+from reweigh.cli.parsing.batch import Batch, is_absent
+from reweigh.cli.parsing.kinds import content_of
+from reweigh.cli.parsing.numbers import to_numbers
+from reweigh.cli.reading.reader import Reader
 from reweigh.cli.settings import Task
 
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|index|key))$|[a-z](Id|ID)$")
 
 
-def plain_task(table: Table, target: str) -> Task | None:
+def plain_task(table: Reader, target: str) -> Task | None:
     """Give "regression" if the first rows settle it, so that the target is parsed the quick way."""
     column = table.head[target]
     if column.dtype != pl.String and not column.dtype.is_float():

@@ -9,14 +9,12 @@ import numpy as np
 import polars as pl
 
 from reweigh import HMMBoostClassifier
-from reweigh.cli.display import show_table
-from reweigh.cli.holdout import held_rows
-from reweigh.cli.labels import as_classes
+from reweigh.cli.dataset.classes import as_classes
+from reweigh.cli.dataset.holdout import held_rows
 from reweigh.cli.messages import InputError, counted, listed, say
-from reweigh.cli.output import check_output, write_table
-from reweigh.cli.reading.batch import spelled
-from reweigh.cli.reading.options import ReadOptions
-from reweigh.cli.reading.sequences import (
+from reweigh.cli.parsing.batch import spelled
+from reweigh.cli.read_options import ReadOptions
+from reweigh.cli.reading.sequence_files import (
     Record,
     SequenceNotes,
     describe_tokens,
@@ -25,15 +23,16 @@ from reweigh.cli.reading.sequences import (
     read_file,
     read_folder,
 )
-from reweigh.cli.results import save_model, with_titles
-from reweigh.cli.scores import ClassScores, print_json, print_scores, score_classes
-from reweigh.cli.teams import team_as_json
-from reweigh.cli.waiting import explain_compiling, fit_with_progress, stop_at_once
+from reweigh.cli.results.pool_members import team_as_json
+from reweigh.cli.results.scores import ClassScores, print_json, print_scores, score_classes
+from reweigh.cli.results.summary import save_model, with_titles
+from reweigh.cli.results.writing import check_output, write_table
+from reweigh.cli.terminal import explain_compiling, fit_with_progress, show_table, stop_at_once
 
 _ROWS = {"average": "average restart", "best": "best restart", "boosted": "boosted"}
 
 
-class Scored(NamedTuple):
+class SequenceScores(NamedTuple):
     """The boosted model's scores, and those of its restarts beside it."""
 
     scores: ClassScores
@@ -77,7 +76,7 @@ def fit(
             return model
 
         held = _held(X, y, share, settings["random_state"], folder)
-        model = fitted(trained := np.flatnonzero(~held), "FitSession")
+        model = fitted(trained := np.flatnonzero(~held), "Fitting")
         parts = {"train": _score(model, [records[row] for row in trained], separator, folder)}
         if unseen := tested or [records[row] for row in np.flatnonzero(held)]:
             parts["test"] = _score(model, unseen, separator, test or folder)
@@ -173,13 +172,15 @@ def _text(name: str) -> str:
     return name.encode(errors="backslashreplace").decode()
 
 
-def _score(model: HMMBoostClassifier, records: list[Record], separator: str, source: str) -> Scored:
+def _score(
+    model: HMMBoostClassifier, records: list[Record], separator: str, source: str
+) -> SequenceScores:
     X, classes = _tokens(model, records, separator, source), model.classes_
     scores = score_classes(classes, _labels(records), model.predict(X), source)
-    return Scored(scores, model._compare(model.score_sequences(X), scores.truth))
+    return SequenceScores(scores, model._compare(model.score_sequences(X), scores.truth))
 
 
-def _print(parts: dict[str, Scored]) -> None:
+def _print(parts: dict[str, SequenceScores]) -> None:
     print_scores({title: part.scores for title, part in parts.items()})
     *_, (title, last) = parts.items()
     show_table(

@@ -8,12 +8,11 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from reweigh.cli.limits import MAX_COLUMNS
-from reweigh.cli.messages import InputError, counted, quoted
-from reweigh.cli.reading.batch import is_absent, tidy
-from reweigh.cli.reading.dates import look_like_dates
-from reweigh.cli.reading.numbers import to_numbers
-from reweigh.cli.reading.options import ReadOptions
+from reweigh.cli.messages import MAX_COLUMNS, InputError, counted, quoted
+from reweigh.cli.parsing.batch import is_absent, tidy
+from reweigh.cli.parsing.dates import look_like_dates
+from reweigh.cli.parsing.numbers import to_numbers
+from reweigh.cli.read_options import ReadOptions
 
 _SAMPLE_ROWS = range(50, 1000)
 _SAMPLE_CELLS = 20_000
@@ -37,7 +36,7 @@ class Expected:
 
 
 @dataclass(frozen=True)
-class Layout:
+class TableTop:
     """The top of a table.
 
     Attributes
@@ -70,7 +69,7 @@ def sample(rows: Iterable[Row]) -> list[Row]:
     return taken
 
 
-def find_layout(rows: list[Row], place: str, options: ReadOptions, expected: Expected) -> Layout:
+def find_top(rows: list[Row], place: str, options: ReadOptions, expected: Expected) -> TableTop:
     """Divide the first rows, none of them blank, into titles, a header and data."""
     if len(rows[-1].cells) > MAX_COLUMNS:
         raise InputError(f"{place} {rows[-1].line}: over the limit of {MAX_COLUMNS:,} columns")
@@ -86,7 +85,7 @@ def find_layout(rows: list[Row], place: str, options: ReadOptions, expected: Exp
             "give --header or --no-header"
         )
     if not has_header:
-        return Layout(None, grid.width, rows[:top], rows[top:])
+        return TableTop(None, grid.width, rows[:top], rows[top:])
     body = rows[top + 1 :]
     if len(body) > 2 and grid.is_units(top + 1, options.missing_words):
         raise InputError(
@@ -94,7 +93,7 @@ def find_layout(rows: list[Row], place: str, options: ReadOptions, expected: Exp
             f"--skip {body[0].line}, or the one above it with --skip {rows[top].line}"
         )
     header = _fitted_header(rows[top], body, grid.width, place)
-    return Layout(header, len(header), rows[:top], body)
+    return TableTop(header, len(header), rows[:top], body)
 
 
 def folded(name: str) -> str:

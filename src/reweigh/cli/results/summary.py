@@ -2,14 +2,14 @@
 
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from reweigh.cli.dataset.saved_model import classes_of
+from reweigh.cli.dataset.training_set import TrainingSet
 from reweigh.cli.messages import counted, say
-from reweigh.cli.models import classes_of
-from reweigh.cli.scores import Scores, print_scores
-from reweigh.cli.teams import show_team
-from reweigh.cli.training import TrainingSet
+from reweigh.cli.results.pool_members import show_team
+from reweigh.cli.results.scores import Scores, print_scores
 
 if TYPE_CHECKING:
-    from reweigh.cli.models import Booster
+    from reweigh.cli.dataset.saved_model import Booster
 
 
 T = TypeVar("T")

@@ -6,16 +6,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
-from reweigh.cli.labels import labelled_rows
-from reweigh.cli.matching import open_for_model
-from reweigh.cli.models import classes_of, predictions_of
-from reweigh.cli.reading.batch import join, spellings
-from reweigh.cli.reading.options import ReadOptions
-from reweigh.cli.scores import Scores, score_classes, score_numbers
-from reweigh.cli.targets import measured_rows
+from reweigh.cli.dataset.classes import labelled_rows
+from reweigh.cli.dataset.matching import open_for_model
+from reweigh.cli.dataset.saved_model import classes_of, predictions_of
+from reweigh.cli.dataset.task import measured_rows
+from reweigh.cli.parsing.batch import join, spellings
+from reweigh.cli.read_options import ReadOptions
+from reweigh.cli.results.scores import Scores, score_classes, score_numbers
 
 if TYPE_CHECKING:
-    from reweigh.cli.models import Booster
+    from reweigh.cli.dataset.saved_model import Booster
 
 
 def score_rows(model: "Booster", X: pl.DataFrame, y: np.ndarray) -> Scores:

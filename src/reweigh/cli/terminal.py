@@ -1,15 +1,48 @@
-"""While the engine works: a progress bar, a word on compiling, and a prompt Ctrl-C."""
+"""The terminal: tables for people to read, a progress bar, and a prompt Ctrl-C."""
 
 import signal
+import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
+from rich import box
 from rich.console import Console
 from rich.progress import Progress
+from rich.table import Column, Table
+from rich.text import Text
 
-from reweigh.cli.messages import InputError, say
+from reweigh.cli.messages import InputError, printable, say
+
+
+def show(line: str = "") -> None:
+    """Print a line that holds the user's text."""
+    print(showable(line))
+
+
+def show_table(heads: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Print a table that holds the user's text."""
+    columns = (Column(Text(showable(head)), overflow="fold") for head in heads)
+    table = Table(*columns, box=box.SIMPLE_HEAD, collapse_padding=True, show_edge=False)
+    for row in rows:
+        table.add_row(*(Text(showable(cell)) for cell in row))
+    print()
+    Console(highlight=False, width=None if sys.stdout.isatty() else 10_000).print(table)
+    print()
+
+
+def cell_text(value: object) -> str:
+    """Write a value of a table about as its file does."""
+    if value is None or value != value:
+        return "missing"
+    return f"{value:.15g}" if isinstance(value, float) else str(value).removesuffix(" 00:00:00")
+
+
+def showable(text: object) -> str:
+    """Spell out what standard output would obey, or could not encode."""
+    encoding = sys.stdout.encoding or "utf-8"
+    return printable(text).encode(encoding, "backslashreplace").decode(encoding)
 
 
 def fit_with_progress(model: Any, X: Any, y: Any, title: str, source: str) -> Any:

@@ -7,18 +7,23 @@ from dataclasses import dataclass, field
 import numpy as np
 import polars as pl
 
-from reweigh.cli.columns import choose_column, choose_columns
-from reweigh.cli.labels import as_classes, labelled_rows, warn_of_look_alikes
+from reweigh.cli.dataset.classes import (
+    as_classes,
+    holds_votes,
+    labelled_rows,
+    read_votes,
+    warn_of_look_alikes,
+)
+from reweigh.cli.dataset.column_choice import choose_column, choose_columns
+from reweigh.cli.dataset.saved_model import TableNotes
+from reweigh.cli.dataset.task import measured_rows, plain_task, task_of
 from reweigh.cli.messages import InputError, counted, listed, quoted, say
-from reweigh.cli.notes import Notes
-from reweigh.cli.reading.batch import Batch, join
-from reweigh.cli.reading.kinds import Content, content_of
+from reweigh.cli.parsing.batch import Batch, join
+from reweigh.cli.parsing.kinds import Content, content_of
+from reweigh.cli.read_options import ReadOptions
 from reweigh.cli.reading.opening import open_table
-from reweigh.cli.reading.options import ReadOptions
-from reweigh.cli.reading.table import Table
+from reweigh.cli.reading.reader import Reader
 from reweigh.cli.settings import Task
-from reweigh.cli.targets import measured_rows, plain_task, task_of
-from reweigh.cli.teams import holds_votes, read_votes
 
 _FEW_ROWS = 20
 
@@ -45,7 +50,7 @@ class TrainingSet:
         Numbers, date-times and strings.
     y : ndarray
     task : {"classification", "regression"}
-    notes : Notes
+    notes : TableNotes
     lines : ndarray
         Where each row starts in the file.
     place : str
@@ -56,7 +61,7 @@ class TrainingSet:
     X: pl.DataFrame
     y: np.ndarray
     task: Task
-    notes: Notes
+    notes: TableNotes
     lines: np.ndarray
     place: str
 
@@ -69,12 +74,12 @@ def read_training_set(
         return training_set_of(table, choice, is_pool)
 
 
-def choose_target(table: Table, choice: ColumnChoice) -> str:
+def choose_target(table: Reader, choice: ColumnChoice) -> str:
     """Find the column to predict."""
     return _choose(table, _used_columns(table), choice)[0]
 
 
-def training_set_of(table: Table, choice: ColumnChoice, is_pool: bool = False) -> TrainingSet:
+def training_set_of(table: Reader, choice: ColumnChoice, is_pool: bool = False) -> TrainingSet:
     """Do the work of `read_training_set` on a table that is open."""
     columns = _used_columns(table)
     target, features = _choose(table, columns, choice)
@@ -114,7 +119,7 @@ def training_set_of(table: Table, choice: ColumnChoice, is_pool: bool = False) -
     say(f"Target: {quoted(target)}, {values}")
     say(f"Task: {task}{'' if given else ', judged from the target; --task overrides'}")
     _describe_features(batch, contents)
-    notes = Notes(
+    notes = TableNotes(
         columns=columns,
         target=target,
         target_range=(float(y.min()), float(y.max())) if task == "regression" else None,
@@ -154,11 +159,11 @@ def _describe_features(batch: Batch, contents: dict[str, Content]) -> None:
         warn_of_look_alikes(levels, f"levels of {quoted(name)}")
 
 
-def _used_columns(table: Table) -> list[str]:
+def _used_columns(table: Reader) -> list[str]:
     return table.names[: len(table.names) - table.unused_ends()]
 
 
-def _choose(table: Table, columns: list[str], choice: ColumnChoice) -> tuple[str, list[str]]:
+def _choose(table: Reader, columns: list[str], choice: ColumnChoice) -> tuple[str, list[str]]:
     """Find the target and the candidates for features."""
     if len(columns) < 2:
         raise InputError(f"{table.source}: only one column; is there another --separator?")
@@ -172,7 +177,7 @@ def _choose(table: Table, columns: list[str], choice: ColumnChoice) -> tuple[str
     return target, [name for name in wanted if name != target and name not in dropped]
 
 
-def index_columns(table: Table) -> list[str]:
+def index_columns(table: Reader) -> list[str]:
     """Find the columns of row numbers that pandas and R save without a name."""
     unnamed = [
         table.head[name]
@@ -186,7 +191,7 @@ def index_columns(table: Table) -> list[str]:
     ]
 
 
-def _usable(contents: dict[str, Content], table: Table) -> dict[str, Content]:
+def _usable(contents: dict[str, Content], table: Reader) -> dict[str, Content]:
     """Leave out, and report, the columns that nothing can be learned from."""
     left_out = {
         "free text or ids": [name for name in contents if contents[name] == "free text"],

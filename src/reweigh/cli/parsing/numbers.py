@@ -4,7 +4,7 @@ from typing import Literal, NamedTuple
 
 import polars as pl
 
-from reweigh.cli.reading.options import DecimalMark
+from reweigh.cli.read_options import DecimalMark
 
 # These mean "no value" among numbers, but can be real categories or labels.
 NO_NUMBER = ["-", "--", "\N{EN DASH}", "\N{EM DASH}", ".", "none", "na", "n/a", "n.a.", "null"]

@@ -11,23 +11,29 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from reweigh.cli.evaluating import score_file, score_rows
-from reweigh.cli.holdout import held_rows
-from reweigh.cli.labels import class_numbers, labelled_rows
-from reweigh.cli.limits import MAX_CLASSES
-from reweigh.cli.messages import InputError, listed, overheard, quoted, say
-from reweigh.cli.reading.batch import Batch, join
-from reweigh.cli.reading.layout import Expected
+from reweigh.cli.dataset.classes import class_numbers, labelled_rows
+from reweigh.cli.dataset.holdout import held_rows
+from reweigh.cli.dataset.task import measured_rows
+from reweigh.cli.dataset.training_set import TrainingSet, index_columns
+from reweigh.cli.messages import (
+    MAX_TARGET_CLASSES,
+    InputError,
+    capture_messages,
+    listed,
+    quoted,
+    say,
+)
+from reweigh.cli.parsing.batch import Batch, join
+from reweigh.cli.read_options import ReadOptions
+from reweigh.cli.reading.header import Expected
 from reweigh.cli.reading.opening import open_table
-from reweigh.cli.reading.options import ReadOptions
-from reweigh.cli.reading.table import Table
-from reweigh.cli.scores import Scores
-from reweigh.cli.targets import measured_rows
-from reweigh.cli.training import TrainingSet, index_columns
+from reweigh.cli.reading.reader import Reader
+from reweigh.cli.results.evaluating import score_file, score_rows
+from reweigh.cli.results.scores import Scores
 
 
 @dataclass(frozen=True)
-class Layout:
+class FileFormat:
     """How to open each file, and the columns that all must have: those of the file `source`."""
 
     options: ReadOptions
@@ -36,7 +42,7 @@ class Layout:
     indexes: list[str]  # which pandas saves with some parts of a table and not with others
 
     @contextmanager
-    def open(self, path: str) -> Iterator[Table]:
+    def open(self, path: str) -> Iterator[Reader]:
         """Open a file, and refuse it unless it has the same columns."""
         with open_table(path, self.options, self.expected) as table:
             odd = set(table.names) ^ set(self.expected.names)
@@ -49,7 +55,7 @@ class Layout:
             yield table
 
 
-class Sample(NamedTuple):
+class FileSample(NamedTuple):
     """Some rows of a file, with their places spelled out, and how many rows the file has."""
 
     path: str
@@ -58,10 +64,10 @@ class Sample(NamedTuple):
     n_rows: int
 
 
-class SampleTable(Table):
+class SampleReader(Reader):
     """Rows from many files, with the header of one."""
 
-    def __init__(self, first: Table, samples: list[Sample], source: str) -> None:
+    def __init__(self, first: Reader, samples: list[FileSample], source: str) -> None:
         super().__init__(source, first.options)
         self.header, self.names, self.head = first.header, first.names, first.head
         self.decimal, self.place, self._samples = first.decimal, "in", samples
@@ -78,14 +84,14 @@ class SampleTable(Table):
         yield Batch(cells, lines, self.place, self.options, self.decimal)
 
 
-class Rows(NamedTuple):
+class FileRows(NamedTuple):
     """Some rows that have a target."""
 
     X: pl.DataFrame
     y: np.ndarray
 
 
-class Scored(NamedTuple):
+class FileScores(NamedTuple):
     """A model's scores on some rows and, for numbers, what it takes to pool them with others."""
 
     scores: Scores
@@ -95,9 +101,9 @@ class Scored(NamedTuple):
     variance: float = 0.0
 
 
-def quietly(work: Callable[..., Any], *arguments: Any) -> tuple[Any, list[str]]:
+def with_messages(work: Callable[..., Any], *arguments: Any) -> tuple[Any, list[str]]:
     """Give a function's result, or its refusal, and what it said: only the client has a user."""
-    with overheard() as lines:
+    with capture_messages() as lines:
         try:
             return work(*arguments), lines
         except InputError as refusal:
@@ -105,13 +111,13 @@ def quietly(work: Callable[..., Any], *arguments: Any) -> tuple[Any, list[str]]:
 
 
 def unless_refused(heard: tuple[Any, list[str]]) -> Any:
-    """Give the result that `quietly` gave, or raise its refusal."""
+    """Give the result that `with_messages` gave, or raise its refusal."""
     if isinstance(heard[0], InputError):
         raise heard[0]
     return heard[0]
 
 
-def sample_file(path: str, layout: Layout, target: str, size: int) -> Sample | None:
+def sample_file(path: str, layout: FileFormat, target: str, size: int) -> FileSample | None:
     """Draw `size` rows, and a row for each label and each column that those might miss."""
     try:
         with layout.open(path) as table:
@@ -124,16 +130,18 @@ def sample_file(path: str, layout: Layout, target: str, size: int) -> Sample | N
     n_rows, labels = batch.cells.height, batch.raw(target).arg_unique()
     keep = np.zeros(n_rows, bool)
     keep[np.random.default_rng(0).choice(n_rows, min(size, n_rows), replace=False)] = True
-    keep[labels if len(labels) <= 2 * MAX_CLASSES else []] = True  # some are spellings of others
+    keep[labels if len(labels) <= 2 * MAX_TARGET_CLASSES else []] = (
+        True  # some are spellings of others
+    )
     for column in batch.cells:
         filled = batch.text(column.name) if column.dtype == pl.String else column
         keep[filled.is_not_null().arg_true()[:1]] = True
     batch = batch.filter(pl.Series(keep))
     lines = f"{batch.place} " + batch.lines.cast(pl.String)
-    return Sample(path, batch.cells, lines, n_rows)
+    return FileSample(path, batch.cells, lines, n_rows)
 
 
-def read_file(path: str, layout: Layout, like: TrainingSet) -> Rows:
+def read_file(path: str, layout: FileFormat, like: TrainingSet) -> FileRows:
     """Read a file as a sample was read. Of that, `like` keeps the columns, and y's classes."""
     target, orders = like.notes.target or "", like.notes.date_orders
     kinds = {pl.String: "category", pl.Datetime: "date"}
@@ -141,40 +149,44 @@ def read_file(path: str, layout: Layout, like: TrainingSet) -> Rows:
     with layout.open(path) as table:
         batch = join(list(table.batches([at for at in contents if contents[at] == "number"])))
     if batch.text(target).null_count() == batch.cells.height:
-        return Rows(like.X, like.y[:0])
+        return FileRows(like.X, like.y[:0])
     if like.task == "regression":
         batch, y = measured_rows(batch, target, path)
     else:
         batch, labels = labelled_rows(batch, target, path)
         codes = class_numbers(labels, like.y)
         if codes.has_nulls():
-            raise InputError(f"{path}: {quoted(target)} has over {MAX_CLASSES:,} classes")
+            raise InputError(f"{path}: {quoted(target)} has over {MAX_TARGET_CLASSES:,} classes")
         y = like.y[codes.to_numpy()]
-    return Rows(
+    return FileRows(
         pl.DataFrame([batch.read_as(k, at, orders.get(at)) for at, k in contents.items()]), y
     )
 
 
-def split_rows(rows: Rows, by_class: bool, share: float, seed: int) -> tuple[Rows, Rows]:
+def split_rows(
+    rows: FileRows, by_class: bool, share: float, seed: int
+) -> tuple[FileRows, FileRows]:
     """Hold out a share of a file's rows, or of each class. A tiny file is kept for training."""
     held = np.zeros(len(rows.y), bool)
     with suppress(InputError):
         held = held_rows(rows.y if by_class else np.zeros(len(held)), share, seed, "")
-    return Rows(rows.X.filter(~held), rows.y[~held]), Rows(rows.X.filter(held), rows.y[held])
+    return FileRows(rows.X.filter(~held), rows.y[~held]), FileRows(
+        rows.X.filter(held), rows.y[held]
+    )
 
 
-def score_part(model: Any, rows: Rows) -> Scored | None:
+def score_part(model: Any, rows: FileRows) -> FileScores | None:
     """Score a model on some of the rows that it could have been fitted to."""
     return _scored(score_rows(model, rows.X, rows.y), rows.y) if len(rows.y) else None
 
 
-def score_test_file(model: Any, path: str, options: ReadOptions) -> Scored:
+def score_test_file(model: Any, path: str, options: ReadOptions) -> FileScores:
     """Score a model on a file, as `evaluate` does."""
     read: list[tuple[Any, np.ndarray]] = []
     return _scored(score_file(model, path, options, into=read), read[0][1])
 
 
-def _scored(scores: Any, y: np.ndarray) -> Scored:
+def _scored(scores: Any, y: np.ndarray) -> FileScores:
     if hasattr(scores, "truth"):
-        return Scored(replace(scores, truth=scores.truth[:0].copy()))
-    return Scored(scores, y.min(), y.max(), y.mean(), y.var())
+        return FileScores(replace(scores, truth=scores.truth[:0].copy()))
+    return FileScores(scores, y.min(), y.max(), y.mean(), y.var())

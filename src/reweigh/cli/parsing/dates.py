@@ -4,7 +4,7 @@ from itertools import product
 
 import polars as pl
 
-from reweigh.cli.reading.options import DateOrder
+from reweigh.cli.read_options import DateOrder
 
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _SHAPE = (

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from reweigh.cli.display import cell_text
+from reweigh.cli.dataset.training_set import TrainingSet
 from reweigh.cli.messages import counted, printable
-from reweigh.cli.report import pictures
-from reweigh.cli.scores import Scores
-from reweigh.cli.teams import team_table
-from reweigh.cli.training import TrainingSet
+from reweigh.cli.results import pictures
+from reweigh.cli.results.pool_members import team_table
+from reweigh.cli.results.scores import Scores
+from reweigh.cli.terminal import cell_text
 from reweigh.estimators.diagnostics import held_out_verdicts, verdicts
 
 _MOST_SUSPECTS, _N_FOLDS = 20, 3
@@ -46,7 +46,7 @@ def render(
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    template = environment.get_template("page.html")
+    template = environment.get_template("report.html")
     page = template.render(
         data=data,
         source=PurePath(data.source).name,  # a page is passed on, and a folder may be private

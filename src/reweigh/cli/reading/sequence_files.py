@@ -9,8 +9,8 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from reweigh.cli.messages import InputError, counted, listed, say
-from reweigh.cli.reading.options import ReadOptions
-from reweigh.cli.reading.source import line_blocks, open_bytes
+from reweigh.cli.read_options import ReadOptions
+from reweigh.cli.reading.decoding import line_blocks, open_bytes
 
 _ABOUT_THE_DATA = {"readme", "license", "licence"}
 _SIDE_FILES = {".csv", ".tsv", ".json", ".md", ".html", ".xlsx"}  # unless most files are such

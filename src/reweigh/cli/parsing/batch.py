@@ -6,9 +6,9 @@ from dataclasses import dataclass, field, replace
 import polars as pl
 
 from reweigh.cli.messages import InputError, quoted
-from reweigh.cli.reading.dates import date_orders, iso_dates, to_dates
-from reweigh.cli.reading.numbers import NO_NUMBER, Decimal, decimal_of, readings, to_numbers
-from reweigh.cli.reading.options import DateOrder, ReadOptions
+from reweigh.cli.parsing.dates import date_orders, iso_dates, to_dates
+from reweigh.cli.parsing.numbers import NO_NUMBER, Decimal, decimal_of, readings, to_numbers
+from reweigh.cli.read_options import DateOrder, ReadOptions
 
 # Whole numbers from here on have no exact float64.
 LARGEST_EXACT = 2**53

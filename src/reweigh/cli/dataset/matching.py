@@ -10,20 +10,19 @@ from typing import TYPE_CHECKING
 import numpy as np
 import polars as pl
 
-from reweigh.cli.columns import choose_column, choose_columns, find_name
-from reweigh.cli.labels import respelled_words
+from reweigh.cli.dataset.classes import read_votes, respelled_words
+from reweigh.cli.dataset.column_choice import choose_column, choose_columns, find_name
+from reweigh.cli.dataset.saved_model import classes_of, notes_of
 from reweigh.cli.messages import InputError, counted, listed, quoted, say
-from reweigh.cli.models import classes_of, notes_of
-from reweigh.cli.reading.batch import Batch, lengthened, spelled, spellings
-from reweigh.cli.reading.layout import Expected
-from reweigh.cli.reading.numbers import to_numbers
+from reweigh.cli.parsing.batch import Batch, lengthened, spelled, spellings
+from reweigh.cli.parsing.numbers import to_numbers
+from reweigh.cli.read_options import ReadOptions
+from reweigh.cli.reading.header import Expected
 from reweigh.cli.reading.opening import open_table
-from reweigh.cli.reading.options import ReadOptions
-from reweigh.cli.reading.table import Table
-from reweigh.cli.teams import read_votes
+from reweigh.cli.reading.reader import Reader
 
 if TYPE_CHECKING:
-    from reweigh.cli.models import Booster
+    from reweigh.cli.dataset.saved_model import Booster
 
 _FEW_ROWS = 20
 _WIDE_BATCH_ROWS = 1000
@@ -38,7 +37,7 @@ def open_for_model(
     labelled: bool,
     target: str | None = None,
     ids: Sequence[str] = (),
-) -> Iterator["MatchedTable"]:
+) -> Iterator["MatchedReader"]:
     """Open a table and find the model's columns in it, and its labels if it is `labelled`."""
     notes = notes_of(model)
     options = replace(
@@ -49,10 +48,10 @@ def open_for_model(
     names = model.schema_.names
     expected = Expected(names or (), notes.header if names else False, notes.decimal_comma)
     with open_table(path, options, expected) as table:
-        yield MatchedTable(model, table, labelled, target, ids)
+        yield MatchedReader(model, table, labelled, target, ids)
 
 
-class MatchedTable:
+class MatchedReader:
     """A table, and which of its columns is which of a model's.
 
     Attributes
@@ -69,7 +68,7 @@ class MatchedTable:
     def __init__(
         self,
         model: "Booster",
-        table: Table,
+        table: Reader,
         labelled: bool,
         target: str | None,
         ids: Sequence[str],

@@ -6,18 +6,18 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 
 from reweigh.cli.messages import InputError, listed, quoted
-from reweigh.cli.reading.layout import folded
-from reweigh.cli.reading.table import Table
+from reweigh.cli.reading.header import folded
+from reweigh.cli.reading.reader import Reader
 
 
-def find_name(table: Table, name: str) -> str | None:
+def find_name(table: Reader, name: str) -> str | None:
     """Find a column by its name, or else the only one that differs in letter case or spacing."""
     name = unicodedata.normalize("NFC", name)
     alike = table.names_by_folding.get(folded(name), [])
     return name if name in alike else alike[0] if len(alike) == 1 else None
 
 
-def choose_column(table: Table, given: str, option: str) -> str:
+def choose_column(table: Reader, given: str, option: str) -> str:
     """Find one column by name, or else by number: 1 is the first, and -1 the last."""
     if found := find_name(table, given):
         return found
@@ -35,7 +35,7 @@ def choose_column(table: Table, given: str, option: str) -> str:
     raise InputError(f"{table.source}: no column {quoted(given)} for {option}; {hint}")
 
 
-def choose_columns(table: Table, given: Iterable[str], option: str) -> list[str]:
+def choose_columns(table: Reader, given: Iterable[str], option: str) -> list[str]:
     """Find columns from lists of names, numbers and ranges, such as "age,3,5-8"."""
     chosen = []
     for text in given:

@@ -4,9 +4,9 @@ from typing import Literal
 
 import polars as pl
 
-from reweigh.cli.reading.batch import Batch, is_absent, spelled
-from reweigh.cli.reading.dates import look_like_dates
-from reweigh.cli.reading.numbers import to_numbers
+from reweigh.cli.parsing.batch import Batch, is_absent, spelled
+from reweigh.cli.parsing.dates import look_like_dates
+from reweigh.cli.parsing.numbers import to_numbers
 
 Content = Literal["number", "date", "category", "vote", "free text", "empty"]
 

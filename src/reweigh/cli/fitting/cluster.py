@@ -11,24 +11,24 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from reweigh.cli import parts
-from reweigh.cli.messages import InputError, counted, say
-from reweigh.cli.output import check_output
-from reweigh.cli.parts import Layout, SampleTable, Scored
-from reweigh.cli.reading.layout import Expected
-from reweigh.cli.reading.opening import open_table
-from reweigh.cli.reading.options import ReadOptions
-from reweigh.cli.results import as_fields, print_result, save_model, with_titles
-from reweigh.cli.scores import ClassScores, NumberScores, Scores, print_json
-from reweigh.cli.settings import check_settings, implied_task
-from reweigh.cli.training import (
+from reweigh.cli.dataset.training_set import (
     ColumnChoice,
     TrainingSet,
     choose_target,
     index_columns,
     training_set_of,
 )
-from reweigh.cli.waiting import fit_with_progress
+from reweigh.cli.fitting import cluster_tasks
+from reweigh.cli.fitting.cluster_tasks import FileFormat, FileScores, SampleReader
+from reweigh.cli.messages import InputError, counted, say
+from reweigh.cli.read_options import ReadOptions
+from reweigh.cli.reading.header import Expected
+from reweigh.cli.reading.opening import open_table
+from reweigh.cli.results.scores import ClassScores, NumberScores, Scores, print_json
+from reweigh.cli.results.summary import as_fields, print_result, save_model, with_titles
+from reweigh.cli.results.writing import check_output
+from reweigh.cli.settings import check_settings, implied_task
+from reweigh.cli.terminal import fit_with_progress
 
 try:
     import reweigh.dask as boosters
@@ -66,17 +66,22 @@ def run(
         paths, layout, like = _survey(client, pattern, paths, reading, choice)
         check_settings(settings, like.task)
         shared = [delayed(each, traverse=False) for each in (layout, like)]
-        heard = [delayed(parts.quietly)(parts.read_file, path, *shared) for path in paths]
-        train = whole = [delayed(parts.unless_refused)(each) for each in heard]
+        heard = [
+            delayed(cluster_tasks.with_messages)(cluster_tasks.read_file, path, *shared)
+            for path in paths
+        ]
+        train = whole = [delayed(cluster_tasks.unless_refused)(each) for each in heard]
         if share:
             how = like.task == "classification", share, settings["random_state"]
-            split = [delayed(parts.split_rows)(rows, *how) for rows in whole]
+            split = [delayed(cluster_tasks.split_rows)(rows, *how) for rows in whole]
             train, held = [pair[0] for pair in split], [pair[1] for pair in split]
         fit = partial(_fit, client, like, settings, pattern, output)
-        model = fit(train, "FitSession")
+        model = fit(train, "Fitting")
         shipped = delayed(model, traverse=False)
-        score = partial(delayed(parts.quietly), parts.score_part, shipped)
-        score_test = partial(delayed(parts.quietly), parts.score_test_file, shipped)
+        score = partial(delayed(cluster_tasks.with_messages), cluster_tasks.score_part, shipped)
+        score_test = partial(
+            delayed(cluster_tasks.with_messages), cluster_tasks.score_test_file, shipped
+        )
         tasks = {
             "train": list(map(score, train)),
             "test": list(map(score, held)) if share else [score_test(t, reading) for t in tests],
@@ -130,23 +135,23 @@ def _connect(address: str) -> Iterator[Client]:
 
 def _survey(
     client: Client, pattern: str, paths: list[str], reading: ReadOptions, choice: ColumnChoice
-) -> tuple[list[str], Layout, TrainingSet]:
+) -> tuple[list[str], FileFormat, TrainingSet]:
     """Judge the columns. Give the files that have rows, and a training set that is all form."""
     sizes = list(map(os.path.getsize, paths))
     with open_table(paths[np.argmax(sizes)], reading) as first:
         target = choose_target(first, choice)
     expected = Expected(first.names, bool(first.header), first.decimal.mark == ",")
-    layout = Layout(reading, expected, first.source, index_columns(first))
+    layout = FileFormat(reading, expected, first.source, index_columns(first))
     budget = min(_SAMPLE_ROWS, _SAMPLE_CELLS // len(first.names))
     shares = np.diff(np.ceil(budget * np.cumsum([0, *sizes]) / sum(sizes)))
-    draw = partial(delayed(parts.quietly), parts.sample_file)
+    draw = partial(delayed(cluster_tasks.with_messages), cluster_tasks.sample_file)
     shared = delayed(layout, traverse=False)
     tasks = [draw(path, shared, target, int(n)) for path, n in zip(paths, shares, strict=True)]
     samples = _heard(*compute(client, tasks))
     n_rows = sum(sample.n_rows for sample in samples)
     say(f"{pattern}: {counted(len(paths), 'file')}, {counted(n_rows, 'row')}")
     is_whole = n_rows == sum(sample.cells.height for sample in samples)
-    table = SampleTable(first, samples, pattern if is_whole else f"a sample of {pattern}")
+    table = SampleReader(first, samples, pattern if is_whole else f"a sample of {pattern}")
     data = training_set_of(table, choice)
     classes = np.unique(data.y) if data.task == "classification" else data.y[:0]
     like = replace(data, X=data.X.clear(), y=classes, lines=data.lines[:0])
@@ -182,9 +187,9 @@ def _fit(
 
 
 def _heard(results: list[tuple[Any, list[str]]]) -> list[Any]:
-    """Undo `quietly`, and leave out the results that are None."""
+    """Undo `with_messages`, and leave out the results that are None."""
     _repeat([lines for _, lines in results])
-    return [found for found in map(parts.unless_refused, results) if found is not None]
+    return [found for found in map(cluster_tasks.unless_refused, results) if found is not None]
 
 
 def _repeat(said: list[list[str]]) -> None:
@@ -195,7 +200,7 @@ def _repeat(said: list[list[str]]) -> None:
         say(f"and {counted(len(lines) - _MOST_LINES, 'more such line')}")
 
 
-def _pool(found: list[Scored]) -> Scores:
+def _pool(found: list[FileScores]) -> Scores:
     """Give the scores of all the parts' rows together."""
     scores: list[Any] = [part.scores for part in found]
     if isinstance(scores[0], ClassScores):

@@ -1,34 +1,10 @@
-"""Reading a pool's votes as its classes, and showing the team that was chosen."""
+"""Showing the members that boosting chose from a pool."""
 
 from typing import Any
 
 import numpy as np
-import polars as pl
 
-from reweigh.cli.display import show, show_table
-from reweigh.cli.labels import class_numbers
-from reweigh.cli.messages import listed
-from reweigh.cli.reading.batch import Batch, spellings
-
-_MOST_SPELLINGS = 20  # of one class
-
-
-def holds_votes(batch: Batch, name: str, classes: np.ndarray) -> bool:
-    """Tell whether a column's filled cells, of which there are some, all spell classes."""
-    if len(batch.distinct(name)) > _MOST_SPELLINGS * len(classes):
-        return False
-    text = batch.text(name, spellings(classes.tolist())).unique().drop_nulls()
-    return len(text) > 0 and not class_numbers(text, classes).has_nulls()
-
-
-def read_votes(batch: Batch, name: str, classes: np.ndarray) -> pl.Series:
-    """Give a column as classes, or name the first cell that is none."""
-    text = batch.text(name, spellings(classes.tolist()))
-    numbers = class_numbers(text, classes)
-    if len(strays := (numbers.is_null() & text.is_not_null()).arg_true()):
-        cause = f"is not one of the classes {listed(classes)}; mend it, or give it to --missing"
-        raise batch.error(name, strays[0], cause)
-    return pl.Series(name, classes.tolist())[numbers]
+from reweigh.cli.terminal import show, show_table
 
 
 def show_team(model: Any, most: int = 10) -> None:

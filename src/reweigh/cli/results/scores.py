@@ -13,10 +13,10 @@ from rich.table import Column, Table
 from rich.text import Text
 from scipy.linalg import norm
 
-from reweigh.cli.display import showable
-from reweigh.cli.labels import match_labels
+from reweigh.cli.dataset.classes import match_labels
 from reweigh.cli.messages import counted
-from reweigh.cli.reading.batch import spellings
+from reweigh.cli.parsing.batch import spellings
+from reweigh.cli.terminal import showable
 
 _LABEL_WIDTH = 24
 

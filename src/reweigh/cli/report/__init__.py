@@ -1,1 +1,0 @@
-"""`reweigh fit --report`: one page that needs nothing but a browser."""
