@@ -15,7 +15,7 @@ from reweigh.model.model import Model
 from reweigh.model.schema import Column
 from reweigh.tables.categories import to_codes
 from reweigh.tables.cells import Cells
-from reweigh.tables.table import EXACT_INTEGERS
+from reweigh.tables.numeric import EXACT_INTEGERS
 
 
 class ExportError(ValueError):

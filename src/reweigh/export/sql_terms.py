@@ -6,8 +6,7 @@ from fractions import Fraction
 from typing import Any, Literal
 
 from reweigh.export.plan import ExportError, Input
-from reweigh.tables.numeric import OFFSET_STEP
-from reweigh.tables.table import EXACT_INTEGERS
+from reweigh.tables.numeric import EXACT_INTEGERS, OFFSET_STEP
 
 Dialect = Literal["sqlite", "duckdb"]
 

@@ -3,6 +3,6 @@
 from reweigh.tables.containers import column_names
 from reweigh.tables.encoding import encode, learn_schema
 from reweigh.tables.labels import encode_labels
-from reweigh.tables.table import Matrix
+from reweigh.tables.numeric import Matrix
 
 __all__ = ["Matrix", "column_names", "encode", "encode_labels", "learn_schema"]

@@ -18,10 +18,10 @@ MOST_REPEATS = 5
 def count_repeats(
     sample_weight: np.ndarray | None, comm: Communicator = LOCAL
 ) -> np.ndarray | None:
-    """Say how many rows each row stands for.
+    """Give the number of rows that each row counts as, when rare levels are looked for.
 
     Whole-number weights are repeats, up to a cap, so that weight alone never makes an id common.
-    Other weights have no unit, and only say whether a row is there.
+    Other weights have no unit, so a row counts once unless its weight is 0.
     """
     if sample_weight is None:
         return None

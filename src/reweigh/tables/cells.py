@@ -1,8 +1,8 @@
-"""One column's values, in a form that no longer depends on the container they came in."""
+"""Tables and their columns, in a form that does not depend on the container they came in."""
 
 import sys
 from collections import defaultdict
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from itertools import count
@@ -10,6 +10,7 @@ from numbers import Real
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from reweigh.model.schema import ValueType
 
@@ -55,6 +56,35 @@ class Cells(NamedTuple):
         if self.positions is None:
             return np.ones(self.values.size) if per_row is None else per_row
         return np.bincount(self.positions + 1, per_row, self.values.size + 1)[1:]
+
+
+class DenseTable(NamedTuple):
+    """A dense table whose columns are read on demand.
+
+    Attributes
+    ----------
+    shape : tuple of int
+    names : tuple of str or None
+    cells : callable
+        Reads the column at a position.
+    matrix : callable
+        Converts the whole table at once if it holds only plain numbers; else returns None.
+    is_frame : bool
+    """
+
+    shape: tuple[int, int]
+    names: tuple[str, ...] | None
+    cells: Callable[[int], Cells]
+    matrix: Callable[[], np.ndarray | None]
+    is_frame: bool = False
+
+
+class SparseTable(NamedTuple):
+    """A sparse table, as canonical CSR in the dtype that it came in."""
+
+    shape: tuple[int, int]
+    names: tuple[str, ...] | None
+    rows: csr_array
 
 
 def from_array(array: np.ndarray) -> Cells:

@@ -8,7 +8,10 @@ from reweigh.tables.categories import learn_levels, to_codes
 from reweigh.tables.cells import TIME_KINDS, Cells
 from reweigh.tables.numeric import choose_offset, is_exact, parse_numbers, spells_number, to_floats
 
-MERGED = "has distinct values too close together for float64; no split can separate those"
+Learned = tuple[Column, str | None]
+"""A training column, and what the user should be warned of, if anything."""
+
+COLLISIONS = "has distinct values too close together for float64; no split can separate those"
 NUMBERS_AS_TEXT = (
     "seems to hold numbers, but is read as categories, most of them too rare to learn from. "
     "If it is a quantity, convert it to numbers"
@@ -16,7 +19,7 @@ NUMBERS_AS_TEXT = (
 
 
 def looks_categorical(cells: Cells, in_frame: bool) -> bool:
-    """Apply "from_dtype". Outside frames text is no choice of dtype, so it may spell numbers."""
+    """Apply "from_dtype". Text means categories in a frame; in an array it may spell numbers."""
     if cells.categorical or cells.values.dtype != object:
         return cells.categorical
     types = cells.types()
@@ -25,10 +28,8 @@ def looks_categorical(cells: Cells, in_frame: bool) -> bool:
     return "text" in types and not all(map(spells_number, cells.values))
 
 
-def learn_column(
-    cells: Cells, categorical: bool, row_counts: np.ndarray | None
-) -> tuple[Column, str | None]:
-    """Describe a training column, and say what the user should be warned of, if anything."""
+def learn_column(cells: Cells, categorical: bool, row_counts: np.ndarray | None) -> Learned:
+    """Describe a training column."""
     if categorical:
         return learn_category(cells, row_counts)
     return learn_quantity(present_quantities(cells, row_counts))
@@ -36,7 +37,7 @@ def learn_column(
 
 def learn_category(
     cells: Cells, row_counts: np.ndarray | None, repeats: np.ndarray | None = None
-) -> tuple[Column, str | None]:
+) -> Learned:
     """Describe a category column. `repeats` says how often each cell occurs, if not once."""
     levels, types = learn_levels(cells, row_counts), cells.types()
     wasted = "text" in types and not cells.categorical and _wastes_numbers(cells, levels, repeats)
@@ -45,15 +46,15 @@ def learn_category(
 
 
 def present_quantities(cells: Cells, row_counts: np.ndarray | None) -> np.ndarray:
-    """Give the numbers or times of the rows that count."""
+    """Give the numbers or times of the rows whose weight is above 0."""
     values = _quantities(cells)
     return values if row_counts is None else values[cells.totals(row_counts) > 0]
 
 
-def learn_quantity(values: np.ndarray, comm: Communicator = LOCAL) -> tuple[Column, str | None]:
+def learn_quantity(values: np.ndarray, comm: Communicator = LOCAL) -> Learned:
     """Describe a column of numbers or times, which has the same dtype on every shard."""
-    offset, merged = (0, False) if comm.min(is_exact(values)) else choose_offset(values, comm)
-    return Column(_kind(values), offset=offset), MERGED if merged else None
+    offset, collides = (0, False) if comm.min(is_exact(values)) else choose_offset(values, comm)
+    return Column(_kind(values), offset=offset), COLLISIONS if collides else None
 
 
 def encode_column(cells: Cells, column: Column) -> np.ndarray:

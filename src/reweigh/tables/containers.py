@@ -1,4 +1,4 @@
-"""Recognise a container and open it as a `Table`."""
+"""Recognise a container and open it as a dense or a sparse table."""
 
 from typing import Any
 
@@ -6,13 +6,13 @@ import numpy as np
 from narwhals.dependencies import is_pandas_dataframe
 from scipy.sparse import issparse
 
-from reweigh.tables.cells import from_array
+from reweigh.tables.cells import DenseTable, SparseTable, from_array
 from reweigh.tables.frames import as_frame, open_frame, open_pandas, text_names
+from reweigh.tables.numeric import exact_floats, may_be_rounded
 from reweigh.tables.sparse import canonical_rows, from_sparse_frame
-from reweigh.tables.table import SparseTable, Table, exact_floats, may_be_rounded
 
 
-def open_table(X: Any) -> Table | SparseTable:
+def open_table(X: Any) -> DenseTable | SparseTable:
     """Open any supported container, refusing those that are not a table with cells in it."""
     if isinstance(X, np.ndarray):
         return _open_array(X)
@@ -50,12 +50,12 @@ def _stack_rows(rows: list | tuple) -> np.ndarray:
     return np.array(rows, dtype=object)
 
 
-def _open_array(array: np.ndarray) -> Table:
+def _open_array(array: np.ndarray) -> DenseTable:
     masked = np.ma.is_masked(array)
     plain = np.asarray(array)
     _check_shape(plain)
     source = np.ma.array(plain, mask=np.ma.getmask(array)) if masked else plain
-    return Table(
+    return DenseTable(
         plain.shape,
         None,
         cells=lambda position: from_array(source[:, position]),

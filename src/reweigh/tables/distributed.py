@@ -10,37 +10,35 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from reweigh.model.schema import Column, Schema
+from reweigh.model.schema import Schema
 from reweigh.runtime.collective import Communicator
 from reweigh.tables.categories import count_repeats, distinct
-from reweigh.tables.cells import TIME_KINDS, Cells, factorize
+from reweigh.tables.cells import TIME_KINDS, Cells, SparseTable, factorize
 from reweigh.tables.checks import select_categorical
 from reweigh.tables.columns import (
-    MERGED,
+    Learned,
     learn_category,
     learn_quantity,
     looks_categorical,
     present_quantities,
 )
 from reweigh.tables.containers import open_table
-from reweigh.tables.encoding import as_warnings, on_column
-from reweigh.tables.numeric import count_merges
-from reweigh.tables.sparse import refuse_categories
-from reweigh.tables.table import EXACT_INTEGERS, SparseTable, exact_floats
+from reweigh.tables.encoding import assemble_schema, on_column
+from reweigh.tables.sparse import learn_sparse
 
 MAX_DISTINCT = 1_000_000
 
 
-class _Form(NamedTuple):
-    """What one part of a column is like."""
+class _PartType(NamedTuple):
+    """The types that one part of a column holds."""
 
     types: frozenset[str]
     dtype: np.dtype
     categorical: bool
 
 
-class _Tally(NamedTuple):
-    """Distinct values, with the number of rows that hold each, and that those stand for."""
+class _ValueCounts(NamedTuple):
+    """Distinct values, with the rows that hold each: counted once, and as `count_repeats` does."""
 
     values: np.ndarray
     rows: np.ndarray
@@ -68,24 +66,19 @@ def learn_shared_schema(
     plain = Schema(n_columns, names)
     selected = select_categorical(categorical_features, plain)
     if is_sparse:
-        refuse_categories(selected)
-        merged = _merged_columns([table.rows for table in tables], comm)
-        return plain, as_warnings(plain, dict.fromkeys(merged, MERGED))
+        return assemble_schema(plain, learn_sparse([t.rows for t in tables], selected, comm))
     if not selected and comm.min(all(table.matrix() is not None for table in tables)):
         return plain, []
     counts, ends = count_repeats(sample_weight, comm), np.cumsum([t.shape[0] for t in tables])
     row_counts = [None] * len(tables) if counts is None else np.split(counts, ends[:-1])
     in_frame = comm.max(any(table.is_frame for table in tables))
 
-    def learn(position: int) -> tuple[Column, str | None]:
+    def learn(position: int) -> Learned:
         cells = [table.cells(position) for table in tables]
         chosen = None if selected is None else position in selected
         return _learn_column(list(zip(cells, row_counts, strict=True)), chosen, in_frame, comm)
 
-    learned = {at: on_column(plain, at, learn) for at in range(n_columns)}
-    special = {at: column for at, (column, _) in learned.items() if column != Column()}
-    concerns = {at: concern for at, (_, concern) in learned.items() if concern}
-    return Schema(n_columns, names, special), as_warnings(plain, concerns)
+    return assemble_schema(plain, {at: on_column(plain, at, learn) for at in range(n_columns)})
 
 
 def _learn_column(
@@ -93,8 +86,8 @@ def _learn_column(
     chosen: bool | None,
     in_frame: bool,
     comm: Communicator,
-) -> tuple[Column, str | None]:
-    own = [_Form(frozenset(c.types()), c.values.dtype, c.categorical) for c, _ in parts]
+) -> Learned:
+    own = [_PartType(frozenset(c.types()), c.values.dtype, c.categorical) for c, _ in parts]
     forms = _union(comm, own)
     # A part in which every row is missing has whatever dtype its reader fell back on.
     filled = {form for form in forms if form.types}
@@ -110,8 +103,9 @@ def _learn_column(
         only_text = all(form.types == {"text"} for form in filled)
         chosen = comm.max(any(looks_categorical(c, in_frame and only_text) for c, _ in parts))
     if chosen:
-        tally = comm.allreduce(reduce(_add, (_tally(*part) for part in parts)), _add)
-        return learn_category(Cells(tally.values, None, marked), tally.row_counts, tally.rows)
+        own_counts = reduce(_add_counts, (_count_values(*part) for part in parts))
+        distinct_values, rows, row_counts = comm.allreduce(own_counts, _add_counts)
+        return learn_category(Cells(distinct_values, None, marked), row_counts, rows)
     values = [present_quantities(*part) for part in parts]
     dtype = _common_dtype(_union(comm, (each.dtype for each in values)))
     return learn_quantity(np.concatenate(values, dtype=dtype), comm)
@@ -128,32 +122,20 @@ def _common_dtype(dtypes: Iterable[np.dtype]) -> np.dtype:
     return np.result_type(*ordered)
 
 
-def _tally(cells: Cells, row_counts: np.ndarray | None) -> _Tally:
+def _count_values(cells: Cells, row_counts: np.ndarray | None) -> _ValueCounts:
     cells = distinct(cells)
     if cells.values.size > MAX_DISTINCT:
         raise ValueError(
             f"it has over {MAX_DISTINCT:,} distinct values, which is the limit for categories on "
             "a cluster. If it is an id or free text, leave it out."
         )
-    return _Tally(cells.values, cells.totals(None), cells.totals(row_counts))
+    return _ValueCounts(cells.values, cells.totals(None), cells.totals(row_counts))
 
 
-def _add(first: _Tally, second: _Tally) -> _Tally:
+def _add_counts(first: _ValueCounts, second: _ValueCounts) -> _ValueCounts:
     values, rows, row_counts = map(np.concatenate, zip(first, second, strict=True))
     cells = distinct(Cells(values))
     if values.dtype == object:
         found, positions = factorize(values.tolist())
         cells = Cells(np.array(found, dtype=object), positions)
-    return _tally(cells, row_counts)._replace(rows=cells.totals(rows))
-
-
-def _merged_columns(parts: list[Any], comm: Communicator) -> list[int]:
-    """List the columns of a sparse table in which distinct entries round to the same float."""
-    dtype = _common_dtype(_union(comm, (rows.dtype for rows in parts)))
-    if comm.min(all(exact_floats(rows.data) is not None for rows in parts)):
-        return []
-    data = np.concatenate([rows.data for rows in parts], dtype=dtype)
-    columns = np.concatenate([rows.indices for rows in parts])
-    rounded = (np.abs(data) >= EXACT_INTEGERS) | (data != data.astype(np.float64))
-    suspects = sorted(_union(comm, np.unique(columns[rounded]).tolist()))
-    return [at for at in suspects if count_merges(np.sort(data[columns == at]), 0, comm)]
+    return _count_values(cells, row_counts)._replace(rows=cells.totals(rows))

@@ -8,11 +8,12 @@ import numpy as np
 from reweigh.caller import warn_caller
 from reweigh.model.schema import Column, Schema
 from reweigh.tables.categories import count_repeats
+from reweigh.tables.cells import DenseTable, SparseTable
 from reweigh.tables.checks import check_width, select_categorical
-from reweigh.tables.columns import MERGED, encode_column, learn_column, looks_categorical
+from reweigh.tables.columns import Learned, encode_column, learn_column, looks_categorical
 from reweigh.tables.containers import open_table
-from reweigh.tables.sparse import merged_columns, refuse_categories, with_float_data
-from reweigh.tables.table import FLOATS, Matrix, SparseTable, Table
+from reweigh.tables.numeric import FLOATS, Matrix
+from reweigh.tables.sparse import learn_sparse, with_float_data
 
 T = TypeVar("T")
 
@@ -44,11 +45,25 @@ def learn_schema(
         raise ValueError(f"X has {n_rows} rows, but sample_weight has {len(sample_weight)}.")
     plain = Schema(n_columns, table.names)
     selected = select_categorical(categorical_features, plain)
+    learned: dict[int, Learned] = {}
     if isinstance(table, SparseTable):
-        return plain, _learn_sparse(table, plain, selected)
-    if not selected and (matrix := table.matrix()) is not None:
-        return plain, matrix
-    return _learn_columns(table, plain, selected, count_repeats(sample_weight))
+        learned, matrix = learn_sparse([table.rows], selected), with_float_data(table.rows)
+    elif selected or (matrix := table.matrix()) is None:
+        row_counts = count_repeats(sample_weight)
+
+        def learn(at: int) -> np.ndarray:
+            cells = table.cells(at)
+            is_category = (
+                looks_categorical(cells, table.is_frame) if selected is None else at in selected
+            )
+            learned[at] = learn_column(cells, is_category, row_counts)
+            return encode_column(cells, learned[at][0])
+
+        matrix = _fill(table, plain, learn)
+    schema, warnings = assemble_schema(plain, learned)
+    for message in warnings:
+        warn_caller(message)
+    return schema, matrix
 
 
 def encode(X: Any, schema: Schema, estimator_name: str = "the model") -> Matrix:
@@ -94,47 +109,14 @@ def on_column(schema: Schema, position: int, read: Callable[[int], T]) -> T:
         raise refusal(f"Cannot read column {schema.name(position)!r}: {error}") from None
 
 
-def as_warnings(schema: Schema, concerns: dict[int, str]) -> list[str]:
-    """Put each column's name before what is amiss with it."""
-    return [f"Column {schema.name(at)!r} {concern}." for at, concern in concerns.items()]
+def assemble_schema(plain: Schema, learned: dict[int, Learned]) -> tuple[Schema, list[str]]:
+    """Add the columns that were learned to a schema. Also give their warnings, with their names."""
+    special = {at: column for at, (column, _) in learned.items() if column != Column()}
+    warnings = [f"Column {plain.name(at)!r} {text}." for at, (_, text) in learned.items() if text]
+    return Schema(plain.n_columns, plain.names, special), warnings
 
 
-def _learn_sparse(table: SparseTable, plain: Schema, selected: set[int] | None) -> Matrix:
-    refuse_categories(selected)
-    matrix = with_float_data(table.rows)
-    _warn(plain, dict.fromkeys(merged_columns(table.rows, matrix), MERGED))
-    return matrix
-
-
-def _learn_columns(
-    table: Table, plain: Schema, selected: set[int] | None, row_counts: np.ndarray | None
-) -> tuple[Schema, np.ndarray]:
-    special: dict[int, Column] = {}
-    concerns: dict[int, str] = {}
-
-    def learn(position: int) -> np.ndarray:
-        cells = table.cells(position)
-        categorical = (
-            looks_categorical(cells, table.is_frame) if selected is None else position in selected
-        )
-        column, concern = learn_column(cells, categorical, row_counts)
-        if concern:
-            concerns[position] = concern
-        if column != Column():
-            special[position] = column
-        return encode_column(cells, column)
-
-    matrix = _fill(table, plain, learn)
-    _warn(plain, concerns)
-    return Schema(plain.n_columns, plain.names, special), matrix
-
-
-def _warn(schema: Schema, concerns: dict[int, str]) -> None:
-    for message in as_warnings(schema, concerns):
-        warn_caller(message)
-
-
-def _fill(table: Table, schema: Schema, convert: Callable[[int], np.ndarray]) -> np.ndarray:
+def _fill(table: DenseTable, schema: Schema, convert: Callable[[int], np.ndarray]) -> np.ndarray:
     """Gather converted columns, in float32 until one needs more, and name any that fails."""
     matrix = np.empty(table.shape, dtype=np.float32, order="F")
     for position in range(schema.n_columns):

@@ -14,13 +14,14 @@ from scipy.sparse import issparse
 
 from reweigh.tables.cells import (
     Cells,
+    DenseTable,
     factorize,
     from_array,
     from_distinct,
     from_objects,
     from_present,
 )
-from reweigh.tables.table import Table, exact_floats, may_be_rounded
+from reweigh.tables.numeric import exact_floats, may_be_rounded
 
 # Below this many rows, hashing Python strings is quicker than starting a query.
 FEW_ROWS = 2000
@@ -44,7 +45,7 @@ def as_frame(X: Any) -> nw.DataFrame | None:
     return frame if isinstance(frame, nw.DataFrame) else None
 
 
-def open_frame(frame: nw.DataFrame) -> Table:
+def open_frame(frame: nw.DataFrame) -> DenseTable:
     """Open a Narwhals frame."""
     names = frame.columns
 
@@ -55,16 +56,16 @@ def open_frame(frame: nw.DataFrame) -> Table:
             return None
         few = len(frame) <= _SINGLE_ROWS
         array = np.array(frame.rows(), np.float64) if few else frame.to_numpy()
-        return _whole(array, has_integers=not types <= FLOATING)
+        return _unless_rounded(array, has_integers=not types <= FLOATING)
 
     def cells(position: int) -> Cells:
         # Polars would take a name like "*" for a pattern.
         return _read_series(frame.get_column(names[position]).alias("cells"))
 
-    return Table(frame.shape, text_names(names), cells, matrix, is_frame=True)
+    return DenseTable(frame.shape, text_names(names), cells, matrix, is_frame=True)
 
 
-def open_pandas(frame: Any, dtypes: list) -> Table:
+def open_pandas(frame: Any, dtypes: list) -> DenseTable:
     """Open a pandas frame."""
     columns: list = []
 
@@ -73,14 +74,14 @@ def open_pandas(frame: Any, dtypes: list) -> Table:
         if not all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in distinct):
             return None
         has_integers = any(dtype.kind in "iu" for dtype in distinct)
-        return _whole(frame.to_numpy(np.result_type(*distinct)), has_integers)
+        return _unless_rounded(frame.to_numpy(np.result_type(*distinct)), has_integers)
 
     def cells(position: int) -> Cells:
         if not columns:
             columns.extend(series for _, series in frame.items())
         return _read_pandas(columns[position])
 
-    return Table(frame.shape, text_names(frame.columns), cells, matrix, is_frame=True)
+    return DenseTable(frame.shape, text_names(frame.columns), cells, matrix, is_frame=True)
 
 
 def text_names(names: Iterable) -> tuple[str, ...] | None:
@@ -92,7 +93,7 @@ def text_names(names: Iterable) -> tuple[str, ...] | None:
     return names if types == {str} else tuple(map(str, names))
 
 
-def _whole(array: np.ndarray, has_integers: bool) -> np.ndarray | None:
+def _unless_rounded(array: np.ndarray, has_integers: bool) -> np.ndarray | None:
     """Accept a frame's own conversion to an array, unless it may have rounded an integer."""
     if has_integers and array.dtype.kind == "f" and may_be_rounded(array):
         return None
@@ -139,7 +140,7 @@ def _read_text(series: nw.Series) -> Cells:
 
 
 def _as_text(cells: Cells, categorical: bool) -> Cells:
-    """A column of a text dtype is one of categories even if it is empty: text may come later."""
+    """Mark an empty column of a text dtype as categories, so that it takes text at `predict`."""
     return cells._replace(categorical=categorical or not cells.types())
 
 

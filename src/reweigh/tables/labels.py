@@ -6,7 +6,7 @@ import numpy as np
 
 from reweigh.tables.cells import factorize, is_missing
 from reweigh.tables.checks import check_given, check_length
-from reweigh.tables.table import may_be_rounded
+from reweigh.tables.numeric import may_be_rounded
 
 MAX_CLASSES = 10_000
 

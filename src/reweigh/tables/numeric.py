@@ -1,19 +1,46 @@
-"""Turn numbers, dates and durations into floats without merging distinct values."""
+"""Turn numbers, dates and durations into floats, and keep distinct values distinct."""
 
 import math
 from itertools import pairwise
+from typing import TypeAlias
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from reweigh.runtime.collective import LOCAL, Communicator
 from reweigh.tables.cells import TIME_KINDS
-from reweigh.tables.table import EXACT_INTEGERS, exact_floats
 
+Matrix: TypeAlias = np.ndarray | csr_array
+"""An aligned, native float32 or float64 array in any layout, or a canonical CSR array of such."""
+
+FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
+EXACT_INTEGERS = 2**53
 # A 64-bit integer that is a multiple of this is exact in float64. Offsets are such multiples.
 OFFSET_STEP = 2**11
 TICKS_PER_SECOND = {
     unit: 1000**i for i, unit in enumerate(["s", "ms", "us", "ns", "ps", "fs", "as"])
 }
+_VALUES_AT_ONCE = 2**20
+_INFINITY_BITS = int(np.float64("inf").view(np.int64))
+
+
+def exact_floats(array: np.ndarray) -> np.ndarray | None:
+    """Convert numbers to floats that hold them exactly, or return None if there are none such."""
+    kind, size = array.dtype.kind, array.dtype.itemsize
+    if kind not in "biuf" or size > 8:
+        return None
+    if kind == "f" or size <= 2:
+        return np.require(array, np.float64 if size == 8 else np.float32, "A")
+    largest = max(-int(array.min(initial=0)), int(array.max(initial=0)))
+    if largest > EXACT_INTEGERS:
+        return None
+    return array.astype(np.float32 if largest <= 2**24 else np.float64)
+
+
+def may_be_rounded(floats: np.ndarray) -> bool:
+    """Tell whether integers may have lost digits on their way into `floats`."""
+    low, high = (extreme.reduce(floats, axis=None, initial=0) for extreme in (np.fmin, np.fmax))
+    return max(-float(low), float(high)) >= EXACT_INTEGERS
 
 
 def parse_numbers(values: np.ndarray) -> np.ndarray:
@@ -75,54 +102,50 @@ def is_exact(values: np.ndarray) -> bool:
     return exact_floats(values) is not None
 
 
-_VALUES_AT_ONCE = 2**20
-_INFINITY_BITS = int(np.float64("inf").view(np.int64))
-
-
 def choose_offset(values: np.ndarray, comm: Communicator = LOCAL) -> tuple[int, bool]:
-    """Find the offset that keeps the most values apart, and tell whether some still merge."""
+    """Find the offset that keeps the most values apart, and tell whether some still collide."""
     ordered = np.sort(values[values == values])
     rough = to_floats(ordered).astype(np.float64)
     rough = rough[np.isfinite(rough)]
     if not (size := comm.sum(rough.size)):
         return 0, False
     low, high = comm.min(rough.min(initial=np.inf)), comm.max(rough.max(initial=-np.inf))
-    middle, median = map(_as_offset, (low / 2 + high / 2, _ranked(rough, size // 2, comm)))
+    middle, median = map(_as_offset, (low / 2 + high / 2, _nth_least(rough, size // 2, comm)))
     # Small decimals read best as they are; integers and times gain digits from being centred.
     small = values.dtype.kind in "Of" and max(-low, high) < EXACT_INTEGERS
-    merges = {}
+    collisions = {}
     for offset in (0, middle, median) if small else (middle, median, 0):
-        merges[offset] = count_merges(ordered, offset, comm)
-        if not merges[offset]:
+        collisions[offset] = count_collisions(ordered, offset, comm)
+        if not collisions[offset]:
             return offset, False
-    return min(merges, key=merges.__getitem__), True
+    return min(collisions, key=collisions.__getitem__), True
 
 
-def count_merges(ordered: np.ndarray, offset: int, comm: Communicator = LOCAL) -> int:
+def count_collisions(ordered: np.ndarray, offset: int, comm: Communicator = LOCAL) -> int:
     """Count the distinct values that round to the same float as the one before them."""
     floats = to_floats(ordered, offset).astype(np.float64, copy=False)
     if comm.size == 1:
         return int(np.count_nonzero((ordered[1:] != ordered[:-1]) & (floats[1:] == floats[:-1])))
     if _tick(ordered.dtype) > 2 * np.spacing(comm.max(np.abs(floats).max(initial=1))):
         return 0
-    # Neighbours may lie on different shards, so they have to meet: one range at a time.
+    # Neighbours may lie on different shards, so gather the values, one range at a time.
     ranks = range(_VALUES_AT_ONCE, comm.sum(floats.size), _VALUES_AT_ONCE)
-    cuts = np.searchsorted(floats, [_ranked(floats, rank, comm) for rank in ranks])
+    cuts = np.searchsorted(floats, [_nth_least(floats, rank, comm) for rank in ranks])
     return sum(
-        count_merges(np.sort(comm.allgather(np.unique(ordered[start:stop]))[0]), offset)
+        count_collisions(np.sort(comm.allgather(np.unique(ordered[start:stop]))[0]), offset)
         for start, stop in pairwise([0, *cuts, floats.size])
     )
 
 
 def _tick(dtype: np.dtype) -> float:
-    """Give the least gap between two values of a dtype, or 0 if there is none to speak of."""
+    """Give the least gap between two values of a dtype, or 0 if it has no fixed gap."""
     if dtype.kind in TIME_KINDS:
         return 1 / TICKS_PER_SECOND.get(np.datetime_data(dtype)[0], 1)
     return float(dtype.kind in "iu")
 
 
-def _ranked(floats: np.ndarray, rank: int, comm: Communicator) -> float:
-    """Find the value of a rank among all the shards' sorted floats, by bisecting its bits."""
+def _nth_least(floats: np.ndarray, rank: int, comm: Communicator) -> float:
+    """Find the `rank`-th least of all the shards' sorted floats, by bisection on its bits."""
 
     def value(bits: int) -> float:
         return math.copysign(np.int64(abs(bits)).view(np.float64), bits)

@@ -6,7 +6,10 @@ import numpy as np
 from narwhals.dependencies import get_pandas
 from scipy.sparse import csc_array, csr_array
 
-from reweigh.tables.table import exact_floats, may_be_rounded
+from reweigh.model.schema import Column
+from reweigh.runtime.collective import LOCAL, Communicator
+from reweigh.tables.columns import COLLISIONS, Learned
+from reweigh.tables.numeric import EXACT_INTEGERS, count_collisions, exact_floats, may_be_rounded
 
 
 def canonical_rows(X: Any) -> csr_array:
@@ -26,15 +29,6 @@ def _check_indices(X: Any) -> None:
         raise ValueError(f"The indices of the sparse X do not fit its shape, {X.shape}.")
 
 
-def refuse_categories(selected: set[int] | None) -> None:
-    """Refuse any category column, since the table is sparse."""
-    if selected:
-        raise ValueError(
-            "Sparse input cannot have categorical_features. One-hot encode those columns, "
-            "or pass a dense table."
-        )
-
-
 def with_float_data(rows: csr_array) -> csr_array:
     """Convert the stored entries to floats. An offset would fill the gaps, so none is used."""
     data = exact_floats(rows.data)
@@ -43,16 +37,28 @@ def with_float_data(rows: csr_array) -> csr_array:
     return rows if data is rows.data else csr_array((data, rows.indices, rows.indptr), rows.shape)
 
 
-def merged_columns(rows: csr_array, floats: csr_array) -> list[int]:
-    """List the columns in which distinct entries of `rows` are equal in `floats`."""
-    if exact_floats(rows.data) is not None:
-        return []
-    order = np.lexsort((rows.data, rows.indices))
-    columns, exact, rounded = rows.indices[order], rows.data[order], floats.data[order]
-    merged = (
-        (columns[1:] == columns[:-1]) & (exact[1:] != exact[:-1]) & (rounded[1:] == rounded[:-1])
-    )
-    return np.unique(columns[1:][merged]).tolist()
+def learn_sparse(
+    parts: list[csr_array], selected: set[int] | None, comm: Communicator = LOCAL
+) -> dict[int, Learned]:
+    """Refuse categories, and find the columns in which distinct entries round to one float."""
+    if selected:
+        raise ValueError(
+            "Sparse input cannot have categorical_features. One-hot encode those columns, "
+            "or pass a dense table."
+        )
+    if comm.min(all(exact_floats(rows.data) is not None for rows in parts)):
+        return {}
+    dtype = comm.allreduce(np.result_type(*(rows.dtype for rows in parts)), np.promote_types)
+    data = np.concatenate([rows.data for rows in parts], dtype=dtype)
+    columns = np.concatenate([rows.indices for rows in parts])
+    rounded = (np.abs(data) >= EXACT_INTEGERS) | (data != data.astype(np.float64))
+    order = np.lexsort((data, columns))
+    starts = np.searchsorted(columns[order], np.arange(parts[0].shape[1] + 1))
+    return {
+        at: (Column(), COLLISIONS)
+        for at in comm.allreduce(np.unique(columns[rounded]), np.union1d).tolist()
+        if count_collisions(data[order[starts[at] : starts[at + 1]]], 0, comm)
+    }
 
 
 def from_sparse_frame(frame: Any, dtypes: list) -> csc_array | None:

@@ -11,8 +11,8 @@ from reweigh.estimators.pools.table import PoolTable
 from reweigh.estimators.pools.votes import encode_votes, learn_votes, named, open_pool
 from reweigh.model.schema import Schema
 from reweigh.runtime.threads import count_threads
+from reweigh.tables.cells import DenseTable
 from reweigh.tables.checks import check_names, check_width
-from reweigh.tables.table import Table
 from reweigh.training.inputs import check_weights
 from reweigh.training.progress import Monitor
 
@@ -169,6 +169,6 @@ validation_fraction, n_jobs, verbose
         said = open_pool(X, self._fitted_params["estimators"])
         return self._read(said, self.schema_, self._forest.used_columns)
 
-    def _read(self, said: Table, schema: Schema, columns: np.ndarray) -> np.ndarray:
+    def _read(self, said: DenseTable, schema: Schema, columns: np.ndarray) -> np.ndarray:
         check_width(said.shape[1], schema.n_columns, type(self).__name__)
         return encode_votes(said, schema, columns, count_threads(self.n_jobs))

@@ -13,11 +13,10 @@ from reweigh.learners.pool.votes import Votes, blank_codes, blank_matrix, class_
 from reweigh.model.schema import Column, Level, Schema
 from reweigh.runtime.threads import blocks, thread_map
 from reweigh.tables.categories import ENOUGH_ROWS, learn_levels, to_codes
-from reweigh.tables.cells import Cells, from_array
+from reweigh.tables.cells import Cells, DenseTable, SparseTable, from_array
 from reweigh.tables.columns import encode_column, learn_column
 from reweigh.tables.containers import open_table
-from reweigh.tables.numeric import spells_number
-from reweigh.tables.table import FLOATS, SparseTable, Table
+from reweigh.tables.numeric import FLOATS, spells_number
 
 _CELLS_AT_ONCE = 1 << 17
 
@@ -36,7 +35,7 @@ def named(estimators: Any) -> tuple[tuple[str, ...] | None, list[Any]]:
     return names, items
 
 
-def open_pool(X: Any, estimators: Any = None) -> Table:
+def open_pool(X: Any, estimators: Any = None) -> DenseTable:
     """Open a table of votes, or one whose classifiers are each called when first read."""
     if estimators is not None:
         return _open_classifiers(X, *named(estimators))
@@ -58,7 +57,7 @@ def vote_column(classes: np.ndarray) -> Column:
     return Column("category", levels, holds=tuple(cells.types()))
 
 
-def learn_votes(table: Table, classes: np.ndarray, n_threads: int) -> tuple[Schema, Votes]:
+def learn_votes(table: DenseTable, classes: np.ndarray, n_threads: int) -> tuple[Schema, Votes]:
     """Tell the columns of votes from those of scores, and read both."""
     plain, voting = Schema(table.shape[1], table.names), vote_column(classes)
     levels = voting.categories
@@ -80,7 +79,9 @@ def learn_votes(table: Table, classes: np.ndarray, n_threads: int) -> tuple[Sche
     return Schema(plain.n_columns, plain.names, special), Votes(codes, is_score, scores)
 
 
-def encode_votes(table: Table, schema: Schema, columns: np.ndarray, n_threads: int) -> np.ndarray:
+def encode_votes(
+    table: DenseTable, schema: Schema, columns: np.ndarray, n_threads: int
+) -> np.ndarray:
     """Give class numbers and scores, as a forest takes them. Only `columns` are read."""
     is_vote = np.array([schema.column(j).kind == "category" for j in columns.tolist()], bool)
     matrix = blank_matrix(*table.shape, has_scores=not is_vote.all())
@@ -102,7 +103,7 @@ def encode_votes(table: Table, schema: Schema, columns: np.ndarray, n_threads: i
     return matrix
 
 
-def _open_classifiers(X: Any, names: tuple[str, ...] | None, members: list[Any]) -> Table:
+def _open_classifiers(X: Any, names: tuple[str, ...] | None, members: list[Any]) -> DenseTable:
     if not (n_rows := _num_samples(X)):
         raise ValueError("X has no samples.")
 
@@ -119,17 +120,21 @@ def _open_classifiers(X: Any, names: tuple[str, ...] | None, members: list[Any])
             )
         return from_array(answer.reshape(n_rows))
 
-    return Table((n_rows, len(members)), names, ask, matrix=lambda: None)
+    return DenseTable((n_rows, len(members)), names, ask, matrix=lambda: None)
 
 
-def _floats(table: Table) -> np.ndarray | None:
+def _floats(table: DenseTable) -> np.ndarray | None:
     """Give the whole table, if its scores need no conversion."""
     numbers = table.matrix()
     return numbers if numbers is not None and numbers.dtype in FLOATS else None
 
 
 def _read_codes(
-    table: Table, schema: Schema, columns: np.ndarray, levels: tuple[Level, ...], n_threads: int
+    table: DenseTable,
+    schema: Schema,
+    columns: np.ndarray,
+    levels: tuple[Level, ...],
+    n_threads: int,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Give `Votes.codes` for some columns, and whether each holds a value that is no class."""
     n_rows, width = table.shape[0], len(columns)
