@@ -4,29 +4,21 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from reweigh.estimators.classifier import AdaBoostClassifier
-    from reweigh.estimators.cv import AdaBoostClassifierCV, AdaBoostRegressorCV
-    from reweigh.estimators.from_sklearn import from_sklearn
-    from reweigh.estimators.persistence import load
-    from reweigh.estimators.pools.classifier import PoolBoostClassifier
-    from reweigh.estimators.pools.hmm import HMMBoostClassifier
-    from reweigh.estimators.regressor import AdaBoostRegressor
-    from reweigh.model.document import ModelFileError
+    from reweigh import dask as dask
+    from reweigh import export as export
+    from reweigh import plot as plot
+    from reweigh.estimators.classifier import AdaBoostClassifier as AdaBoostClassifier
+    from reweigh.estimators.cv import AdaBoostClassifierCV as AdaBoostClassifierCV
+    from reweigh.estimators.cv import AdaBoostRegressorCV as AdaBoostRegressorCV
+    from reweigh.estimators.from_sklearn import from_sklearn as from_sklearn
+    from reweigh.estimators.persistence import load as load
+    from reweigh.estimators.pools.classifier import PoolBoostClassifier as PoolBoostClassifier
+    from reweigh.estimators.pools.hmm import HMMBoostClassifier as HMMBoostClassifier
+    from reweigh.estimators.regressor import AdaBoostRegressor as AdaBoostRegressor
+    from reweigh.model.document import ModelFileError as ModelFileError
 
-__all__ = [
-    "AdaBoostClassifier",
-    "AdaBoostClassifierCV",
-    "AdaBoostRegressor",
-    "AdaBoostRegressorCV",
-    "HMMBoostClassifier",
-    "ModelFileError",
-    "PoolBoostClassifier",
-    "from_sklearn",
-    "load",
-]
-
-# Imported on first use, so that `reweigh --help` loads neither Numba nor scikit-learn.
-_HOMES = {
+# Names are imported on first use, so that `reweigh --help` loads neither Numba nor scikit-learn.
+_MODULE_OF = {
     "AdaBoostClassifier": "reweigh.estimators.classifier",
     "AdaBoostClassifierCV": "reweigh.estimators.cv",
     "AdaBoostRegressor": "reweigh.estimators.regressor",
@@ -37,13 +29,16 @@ _HOMES = {
     "from_sklearn": "reweigh.estimators.from_sklearn",
     "load": "reweigh.estimators.persistence",
 }
+__all__ = list(_MODULE_OF)
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name in ("dask", "export", "plot"):
+        return import_module(f"reweigh.{name}")
+    if name not in _MODULE_OF:
         raise AttributeError(f"module 'reweigh' has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+    return getattr(import_module(_MODULE_OF[name]), name)
 
 
 def __dir__() -> list[str]:
-    return sorted([*globals(), *__all__])
+    return sorted({*globals(), *__all__})

@@ -134,4 +134,4 @@ def test_the_extra_is_missing(reweigh, people, monkeypatch):
     monkeypatch.delitem(sys.modules, command.__name__)
     monkeypatch.delattr("reweigh.cli.fitting.cluster")
     monkeypatch.setitem(sys.modules, "distributed", None)
-    assert "install reweigh[dask]" in reweigh("fit people.csv --rounds 2 --scheduler x").error
+    assert 'pip install "dask[' in reweigh("fit people.csv --rounds 2 --scheduler x").error

@@ -6,6 +6,8 @@ try:
 except ModuleNotFoundError as error:
     if str(error.name).partition(".")[0] not in ("dask", "distributed", "cloudpickle"):
         raise
-    raise ModuleNotFoundError("Fitting on a cluster needs Dask: install reweigh[dask].") from None
+    raise ModuleNotFoundError(
+        'Fitting on a cluster needs Dask: python -m pip install "dask[array,dataframe,distributed]"'
+    ) from None
 
 __all__ = ["AdaBoostClassifier", "AdaBoostRegressor", "ClusterError"]

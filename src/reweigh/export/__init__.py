@@ -13,7 +13,7 @@ __all__ = ["ExportError", "to_c", "to_onnx", "to_sql"]
 
 
 def to_onnx(model: Any) -> "ModelProto":
-    """Turn a model into an ONNX graph in float64. It needs ``pip install 'reweigh[onnx]'``.
+    """Turn a model into an ONNX graph in float64. It needs the package ``onnx``.
 
     Parameters
     ----------
@@ -35,5 +35,5 @@ def to_onnx(model: Any) -> "ModelProto":
     try:
         from reweigh.export.graph import build_graph
     except ImportError as error:
-        raise ImportError(f"{error}. For ONNX, run: pip install 'reweigh[onnx]'") from error
+        raise ImportError(f"{error}. For ONNX, run: python -m pip install onnx") from error
     return build_graph(Plan.of(model))
