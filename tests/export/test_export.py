@@ -358,6 +358,6 @@ def test_what_one_target_cannot_take():
 
 def test_without_onnx_the_error_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "onnx", None)
-    monkeypatch.delitem(sys.modules, "reweigh.export.graph", raising=False)
+    monkeypatch.delitem(sys.modules, "reweigh.export.onnx_graph", raising=False)
     with pytest.raises(ImportError, match="pip install onnx"):
         to_onnx(fit_on([1, 2, 3, 4]))

@@ -1,1 +1,1 @@
-"""Readers of a fitted model that say what it learned."""
+"""What a fitted model has learned: importances, scorecards, margins and Shapley values."""

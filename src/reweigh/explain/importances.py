@@ -13,13 +13,13 @@ def split_importances(forest: Forest, tree_weight: np.ndarray, n_columns: int) -
 
 
 def gain_importances(forest: Forest, tree_weight: np.ndarray, n_columns: int) -> np.ndarray:
-    """Share out the trees' weighted gain, so that a split that gains little counts for little."""
+    """Give each column's share of the total gain, with each tree's gain times its weight."""
     weight = normalised(tree_weight)[forest.tree]
     return _by_column(forest, forest.gain * weight, n_columns)
 
 
 def order_of_use(forest: Forest, tree_weight: np.ndarray) -> np.ndarray:
-    """List the columns that trees with a say split on, in the order of their first split."""
+    """List the columns that trees of weight above 0 split on, in the order of their first split."""
     splits = forest.splits[tree_weight[forest.tree[forest.splits]] > 0]
     columns, first = np.unique(forest.column[splits], return_index=True)
     return columns[first.argsort()].astype(np.intp)

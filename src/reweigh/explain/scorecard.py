@@ -1,4 +1,4 @@
-"""Boosted stumps as what they are: a base score, plus one step curve for each column."""
+"""Boosted stumps as a base score, plus one step curve for each column."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -109,13 +109,13 @@ class Scorecard:
     def in_words(self, points: np.ndarray) -> str:
         """Write points; of many classes' points, only the largest."""
         if not self.classes:
-            return signed(points)
+            return format_points(points)
         largest = np.sort(np.argsort(-np.abs(points), kind="stable")[:_MOST_CLASSES])
-        words = [f"{self.classes[k]} {signed(points[k])}" for k in largest]
+        words = [f"{self.classes[k]} {format_points(points[k])}" for k in largest]
         return ", ".join(words + ["..."] * (len(points) > _MOST_CLASSES))
 
 
-def signed(points: float | np.ndarray) -> str:
+def format_points(points: float | np.ndarray) -> str:
     """Write one number with its sign, and four digits or all of its whole part."""
     number = float(points) + 0.0  # never -0
     return f"{number:+,.0f}" if 1e3 <= abs(number) < 1e15 else f"{number:+#.4g}"
@@ -129,20 +129,22 @@ def scorecard(
     np.put_along_axis(value, forest.outputs(np.arange(len(value))), forest.value, axis=1)
     stumps = forest.splits
     left, rise = value[stumps + 1], value[stumps + 2] - value[stumps + 1]
-    share = forest.cover[stumps + 2] / forest.cover[stumps]
-    base = model.base + value[forest.root[:-1]].sum(axis=0) + left.sum(axis=0) + share @ rise
+    right_fraction = forest.cover[stumps + 2] / forest.cover[stumps]
+    base = (
+        model.base + value[forest.root[:-1]].sum(axis=0) + left.sum(axis=0) + right_fraction @ rise
+    )
     curves = []
     for position in order:
         own = (forest.column[stumps] == position) & rise.any(axis=1)
         if own.any():
             column = model.schema.column(position)
             thresholds, points = _steps(forest, stumps[own], rise[own], column)
-            points = decide(points - share[own] @ rise[own])
+            points = decide(points - right_fraction[own] @ rise[own])
             name = model.schema.name(position)
             curves.append(Curve(position, name, column, thresholds, points[:-1], points[-1]))
     classes = [] if model.classes is None else model.classes.to_array().astype(str).tolist()
     start = decide(base[None])[0]
-    return Scorecard(start, curves, classes if start.ndim else [], _reading(model, classes))
+    return Scorecard(start, curves, classes if start.ndim else [], _how_to_read(model, classes))
 
 
 def _steps(
@@ -165,7 +167,7 @@ def _steps(
     return thresholds[real], points
 
 
-def _reading(model: Model, classes: list[str]) -> str:
+def _how_to_read(model: Model, classes: list[str]) -> str:
     if model.task == "regression":
         return "Add up a row's points: the total is the prediction."
     if model.task == "multilabel":

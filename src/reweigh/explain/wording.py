@@ -10,9 +10,9 @@ from reweigh.model.schema import Column, Schema
 
 def describe_tree(forest: Forest, schema: Schema, outcomes: Sequence[str]) -> str:
     """Write a forest's only tree as indented rules, given what to say of each leaf."""
-    lines, waiting = [], [(0, "always")]
-    while waiting:
-        node, condition = waiting.pop()
+    lines, stack = [], [(0, "always")]
+    while stack:
+        node, condition = stack.pop()
         indent = "    " * (forest.depth[node] - 1)
         if forest.column[node] == LEAF:
             lines.append(f"{indent}{condition}: {outcomes[node]}")
@@ -20,7 +20,7 @@ def describe_tree(forest: Forest, schema: Schema, outcomes: Sequence[str]) -> st
         if node:
             lines.append(f"{indent}{condition}:")
         left, right = describe_split(forest, schema, node)
-        waiting += [(forest.left[node] + 1, right), (forest.left[node], left)]
+        stack += [(forest.left[node] + 1, right), (forest.left[node], left)]
     return "\n".join(lines)
 
 

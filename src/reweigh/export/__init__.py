@@ -33,7 +33,7 @@ def to_onnx(model: Any) -> "ModelProto":
         If the graph could not predict exactly as the model does.
     """
     try:
-        from reweigh.export.graph import build_graph
+        from reweigh.export.onnx_graph import build_graph
     except ImportError as error:
         raise ImportError(f"{error}. For ONNX, run: python -m pip install onnx") from error
     return build_graph(Plan.of(model))

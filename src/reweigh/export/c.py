@@ -37,20 +37,20 @@ def to_c(model: Any, *, name: str = "model") -> str:
 
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name):
         raise ExportError(f"{name!r} cannot begin a name in C: use ASCII letters, digits and _.")
-    plan, do = Plan.of(model), _C()
+    plan, ops = Plan.of(model), _C()
     sums: list[Any] = [f"sums[{k}]" for k in range(len(plan.model.base))]
-    predictions, probabilities = link(do, plan.model, sums)
+    predictions, probabilities = link(ops, plan.model, sums)
     jinja = Environment(
         undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True, keep_trailing_newline=True
     )
-    jinja.filters.update(number=do.number, text=_text, spell=do.spell)
+    jinja.filters.update(number=ops.number, text=_text, spell=ops.spell)
     return jinja.from_string((files(__package__) / "model.c.jinja").read_text("utf-8")).render(
         m=name,
         plan=plan,
         model=plan.model,
         texts=[column for column in plan.inputs if column.is_text],
         shifted=[column for column in plan.inputs if column.column.offset],
-        stages=do.stages,
+        stages=ops.stages,
         predictions=predictions,
         probabilities=probabilities,
         **_tables(plan),

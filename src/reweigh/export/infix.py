@@ -9,12 +9,12 @@ _TERMS = 32  # in one pair of brackets: parsers limit the depth of a + b + c + .
 
 
 class Infix:
-    """A target whose values are expressions.
+    """A backend whose values are expressions.
 
     Attributes
     ----------
     stages : list of dict
-        The names that each call of `keep` gave, with their expressions.
+        The names that each call of `bind` gave, with their expressions.
     """
 
     forms: ClassVar[dict[Operation, str]] = {
@@ -39,7 +39,7 @@ class Infix:
             terms = ["(" + "\n    + ".join(group) + ")" for group in groups]
         return terms[0]
 
-    def keep(self, values: list[Value]) -> list[str]:
+    def bind(self, values: list[Value]) -> list[str]:
         self.stages.append({f"v{next(self._numbers)}": self.spell(value) for value in values})
         return list(self.stages[-1])
 

@@ -1,4 +1,4 @@
-"""From scores to a class and probabilities, in steps that every target can take."""
+"""From scores to a class and probabilities, in operations that ONNX, C and SQL all have."""
 
 from typing import Literal, Protocol
 
@@ -6,76 +6,79 @@ from reweigh.model.model import Model
 
 Operation = Literal["Add", "Sub", "Mul", "Div", "Exp", "Greater", "Where", "Sum"]
 Value = str | float
-"""A number for each row: a name or an expression in the target's own terms, or a constant."""
+"""A number for each row: a name or an expression in the backend's language, or a constant."""
 
 
-class Target(Protocol):
-    """Writes arithmetic."""
+class Backend(Protocol):
+    """Writes arithmetic in one of the export formats."""
 
     def __call__(self, operation: Operation, /, *operands: Value) -> str:
         """Apply the ONNX operator of that name."""
 
-    def keep(self, values: list[Value]) -> list[str]:
+    def bind(self, values: list[Value]) -> list[str]:
         """Name values, so that they are worked out once however often they are used."""
 
 
-def link(do: Target, model: Model, sums: list[Value]) -> tuple[list[Value], list[Value]]:
+def link(ops: Backend, model: Model, sums: list[Value]) -> tuple[list[Value], list[Value]]:
     """Give the prediction and the probabilities, from the trees' sum for each score.
 
     The prediction is a regressor's number, a class's position, or 0 or 1 for each label.
     """
     # Sum, since onnxruntime drops an Add of any constant that is 0 in float32.
     pairs = zip(sums, model.base, strict=True)
-    scores = do.keep([do("Sum", total, base) if base else total for total, base in pairs])
+    scores = ops.bind([ops("Sum", total, base) if base else total for total, base in pairs])
     if model.classes is None:
         return [*scores], []
     if model.task == "multilabel" or len(model.classes.values) == 2:
-        chosen: list[Value] = [do("Where", do("Greater", s, 0.0), 1.0, 0.0) for s in scores]
-        logits = do.keep([_logit(do, model, score) for score in scores])
+        chosen: list[Value] = [ops("Where", ops("Greater", s, 0.0), 1.0, 0.0) for s in scores]
+        logits = ops.bind([_logit(ops, model, score) for score in scores])
         if model.task == "classification":
-            logits = [do("Mul", logits[0], -1.0), *logits]
-        return chosen, [_sigmoid(do, logit) for logit in logits]
-    top, winner = _first_greatest(do, scores)
+            logits = [ops("Mul", logits[0], -1.0), *logits]
+        return chosen, [_sigmoid(ops, logit) for logit in logits]
+    top, winner = _first_greatest(ops, scores)
     if model.link == "softmax":
-        odds = [do("Exp", do("Mul", do("Sub", s, top), model.probability_scale)) for s in scores]
+        odds = [ops("Exp", ops("Mul", ops("Sub", s, top), model.probability_scale)) for s in scores]
     else:
-        *logits, top = do.keep([_logit(do, model, score) for score in [*scores, top]])
-        odds = [_sigmoid(do, logit, _at_most_zero(do, top)) for logit in logits]
-    odds = do.keep([*odds])
-    (total,) = do.keep([do("Sum", *odds)])
-    return [winner], [do("Div", part, total) for part in odds]
+        *logits, top = ops.bind([_logit(ops, model, score) for score in [*scores, top]])
+        odds = [_sigmoid(ops, logit, _at_most_zero(ops, top)) for logit in logits]
+    odds = ops.bind([*odds])
+    (total,) = ops.bind([ops("Sum", *odds)])
+    return [winner], [ops("Div", part, total) for part in odds]
 
 
-def _logit(do: Target, model: Model, score: Value) -> str:
-    logit = do("Mul", score, model.probability_scale)
-    return do("Add", logit, model.probability_shift) if model.probability_shift else logit
+def _logit(ops: Backend, model: Model, score: Value) -> str:
+    logit = ops("Mul", score, model.probability_scale)
+    return ops("Add", logit, model.probability_shift) if model.probability_shift else logit
 
 
-def _at_most_zero(do: Target, value: Value) -> str:
-    return do("Where", do("Greater", value, 0.0), 0.0, value)
+def _at_most_zero(ops: Backend, value: Value) -> str:
+    return ops("Where", ops("Greater", value, 0.0), 0.0, value)
 
 
-def _sigmoid(do: Target, logit: Value, log_unit: Value | None = None) -> str:
-    """Never overflows. In units of exp(log_unit), small sigmoids do not underflow together."""
-    negative = _at_most_zero(do, logit)
-    minus_size = do("Where", do("Greater", logit, 0.0), do("Mul", logit, -1.0), logit)
-    above = negative if log_unit is None else do("Sub", negative, log_unit)
-    return do("Div", do("Exp", above), do("Add", 1.0, do("Exp", minus_size)))
+def _sigmoid(ops: Backend, logit: Value, log_unit: Value | None = None) -> str:
+    """Give sigmoid(logit) / exp(log_unit), in a form that cannot overflow.
+
+    The unit keeps sigmoids that are to be normalised from all underflowing to 0.
+    """
+    negative = _at_most_zero(ops, logit)
+    minus_size = ops("Where", ops("Greater", logit, 0.0), ops("Mul", logit, -1.0), logit)
+    above = negative if log_unit is None else ops("Sub", negative, log_unit)
+    return ops("Div", ops("Exp", above), ops("Add", 1.0, ops("Exp", minus_size)))
 
 
-def _first_greatest(do: Target, scores: list[str]) -> tuple[str, Value]:
-    """Play a knockout, in which the earlier class wins a tie. Give the score and its position."""
+def _first_greatest(ops: Backend, scores: list[str]) -> tuple[str, Value]:
+    """Give the greatest score and its position, by comparing pairs. The earlier wins a tie."""
     places: list[Value] = [float(place) for place in range(len(scores))]
-    while (n_games := len(scores) // 2) > 0:
-        games = range(0, 2 * n_games, 2)
-        upsets = [do("Greater", scores[at + 1], scores[at]) for at in games]
-        winners = do.keep(
+    while (n_pairs := len(scores) // 2) > 0:
+        pairs = range(0, 2 * n_pairs, 2)
+        later_wins = [ops("Greater", scores[at + 1], scores[at]) for at in pairs]
+        better = ops.bind(
             [
-                do("Where", upset, side[at + 1], side[at])
+                ops("Where", wins, side[at + 1], side[at])
                 for side in (scores, places)
-                for at, upset in zip(games, upsets, strict=True)
+                for at, wins in zip(pairs, later_wins, strict=True)
             ]
         )
-        scores = winners[:n_games] + scores[2 * n_games :]
-        places = [*winners[n_games:], *places[2 * n_games :]]
+        scores = better[:n_pairs] + scores[2 * n_pairs :]
+        places = [*better[n_pairs:], *places[2 * n_pairs :]]
     return scores[0], places[0]

@@ -8,11 +8,11 @@ from reweigh.export.infix import Infix
 from reweigh.export.link import Operation, Value, link
 from reweigh.export.plan import ExportError, Plan, unused_name
 from reweigh.export.sql_terms import Dialect, identifier, literal, number, read_column
-from reweigh.export.sql_trees import Trees
+from reweigh.export.sql_trees import TreeWriter
 
 _MOST_COLUMNS = 2000  # SQLite's limit
 # Without an OFFSET, SQLite would paste a stage's expressions in wherever their names are used.
-_FENCE = f"LIMIT {2**62 - 1} OFFSET 0"
+_NO_INLINING = f"LIMIT {2**62 - 1} OFFSET 0"
 
 
 def to_sql(
@@ -44,17 +44,17 @@ def to_sql(
     """
     if dialect not in (None, *get_args(Dialect)):
         raise ExportError(f"dialect must be 'sqlite', 'duckdb' or None, not {dialect!r}.")
-    plan, do, keep = Plan.of(model), _Query(), [keep] if isinstance(keep, str) else list(keep)
+    plan, ops, keep = Plan.of(model), _Query(), [keep] if isinstance(keep, str) else list(keep)
     _check_names(plan)
     # Unless a name is qualified, SQLite takes it for text when the table lacks that column.
     columns = [read_column(each, f"t.{identifier(each.name)}", dialect) for each in plan.inputs]
     copied = [f"t.{identifier(name)}" for name in keep]
-    row_number, *names = do.keep(["row_number() OVER ()", *copied, *columns])
-    trees = Trees(do, plan, names[len(keep) :])
+    row_number, *names = ops.bind(["row_number() OVER ()", *copied, *columns])
+    trees = TreeWriter(ops, plan, names[len(keep) :])
     sums: list[Value] = trees.sums() if plan.model.summed else [trees.median()]
-    results = [*zip(keep, names, strict=False), *_results(do, plan, sums)]
+    results = [*zip(keep, names, strict=False), *_results(ops, plan, sums)]
     # DuckDB turns the median's subquery into a join, which loses the order of the rows.
-    return do.write(table, results, None if plan.model.summed else row_number)
+    return ops.write(table, results, None if plan.model.summed else row_number)
 
 
 class _Query(Infix):
@@ -75,7 +75,7 @@ class _Query(Infix):
             items = [name for stage in self.stages[:at] for name in stage if name in used]
             items += [f"{x} AS {name}" for name, x in self.stages[at].items() if name in used]
         *stages, last = _select(items, f"{identifier(table)} AS t"), *reversed(selects)
-        named = (f"{prefix}{at} AS (\n{select} {_FENCE})" for at, select in enumerate(stages))
+        named = (f"{prefix}{at} AS (\n{select} {_NO_INLINING})" for at, select in enumerate(stages))
         return "WITH " + ",\n".join(named) + f"\n{last}{ending}\n"
 
 
@@ -88,17 +88,24 @@ def _select(items: list[str], source: str) -> str:
     return "SELECT\n  " + ",\n  ".join(items or ["NULL"]) + f"\nFROM {source}"
 
 
-def _results(do: _Query, plan: Plan, sums: list[Value]) -> list[tuple[str, str]]:
-    predictions, probabilities = (list(map(do.spell, part)) for part in link(do, plan.model, sums))
+def _results(ops: _Query, plan: Plan, sums: list[Value]) -> list[tuple[str, str]]:
+    predictions, probabilities = (
+        list(map(ops.spell, part)) for part in link(ops, plan.model, sums)
+    )
     labels = plan.labels.tolist()
-    chances = [(f"p({label})", p) for label, p in zip(labels, probabilities, strict=True)]
+    named_probabilities = [
+        (f"p({label})", p) for label, p in zip(labels, probabilities, strict=True)
+    ]
     if plan.model.task == "regression":
         return [("prediction", predictions[0])]
     if plan.model.task == "multilabel":
         chosen = [f"CAST({each} AS INTEGER)" for each in predictions]
-        return [*zip((f"prediction({label})" for label in labels), chosen, strict=True), *chances]
+        return [
+            *zip((f"prediction({label})" for label in labels), chosen, strict=True),
+            *named_probabilities,
+        ]
     cases = " ".join(f"WHEN {at} THEN {literal(label)}" for at, label in enumerate(labels))
-    return [("prediction", f"CASE {predictions[0]} {cases} END"), *chances]
+    return [("prediction", f"CASE {predictions[0]} {cases} END"), *named_probabilities]
 
 
 def _check_names(plan: Plan) -> None:

@@ -98,6 +98,6 @@ def read_column(column: Input, x: str, dialect: Dialect | None) -> str:
 
 
 def _double(x: str) -> str:
-    """SQLite would cast '' to 0, and DuckDB takes NaN for the greatest number: both are missing."""
+    """Cast to float64, with NULL for '' and NaN: SQLite casts '' to 0; DuckDB sorts NaN last."""
     cast = f"CAST({x} AS DOUBLE)"
     return f"CASE WHEN typeof({x}) <> 'text' OR {x} = {cast} THEN nullif({cast}, 9e999 - 9e999) END"

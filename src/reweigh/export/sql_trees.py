@@ -4,13 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reweigh.export.link import Target, Value
+from reweigh.export.link import Backend, Value
 from reweigh.export.plan import Plan
 from reweigh.export.sql_terms import number, token
 from reweigh.model.forest import LEAF
 from reweigh.runtime.threads import blocks
 
-_BALLOTS_AT_ONCE = 250  # each is a column, and SQLite allows few
+_VOTES_AT_ONCE = 250  # each takes a column, and SQLite allows 2,000
 
 
 class Case(NamedTuple):
@@ -24,11 +24,11 @@ class Case(NamedTuple):
         return f"CASE {self.whens}ELSE {self.otherwise} END" if self.whens else self.otherwise
 
 
-class Trees:
+class TreeWriter:
     """Writes a plan's trees, given the name of the column in each slot."""
 
-    def __init__(self, do: Target, plan: Plan, columns: list[str]) -> None:
-        self._do, self._plan, self._columns = do, plan, columns
+    def __init__(self, ops: Backend, plan: Plan, columns: list[str]) -> None:
+        self._do, self._plan, self._columns = ops, plan, columns
 
     def sums(self) -> list[Value]:
         """Add up the trees for each score. Stumps are merged, as they are for prediction."""
@@ -38,17 +38,17 @@ class Trees:
             x, missing_left = self._columns[step["slot"]], not step["missing_right"]
             _, right = _by_threshold(x, step["threshold"], missing_left)
             terms[step["output"]].append(_only_if(right, step["gain"]))
-        ballots = []
+        voting = []
         for tree in packed.unfolded:
             outputs = set(packed.output[self._leaves(tree)].tolist())
             if len(outputs) > 1:
-                ballots.append(tree)
+                voting.append(tree)
                 continue
             for k, values in enumerate(packed.value.T):
                 terms[min(outputs) + k].append(self._case(tree, values))
-        for part in blocks(len(ballots), _BALLOTS_AT_ONCE):
-            terms = [[total] for total in self._do.keep([self._do("Sum", *t) for t in terms])]
-            self._count_votes(ballots[part], terms)
+        for part in blocks(len(voting), _VOTES_AT_ONCE):
+            terms = [[total] for total in self._do.bind([self._do("Sum", *t) for t in terms])]
+            self._count_votes(voting[part], terms)
         return [self._do("Sum", *each) for each in terms]
 
     def median(self) -> str:
@@ -74,7 +74,7 @@ class Trees:
             distinct, which = np.unique(pairs, axis=0, return_inverse=True)
             outcomes[leaves] = which.ravel()
             choices.append(distinct)
-        votes = self._do.keep([self._case(tree, outcomes) for tree in trees])
+        votes = self._do.bind([self._case(tree, outcomes) for tree in trees])
         for vote, distinct in zip(votes, choices, strict=True):
             for at, (output, value) in enumerate(distinct):
                 terms[int(output)].append(_only_if(f"{vote} = {number(at)}", value))
@@ -133,7 +133,7 @@ def _branch(conditions: tuple[str, str], left: Case, right: Case) -> Case:
 
 
 def _pick(values: list[str], first: int) -> str:
-    """Choose the value of the round `tree`, by a search with a wide fan."""
+    """Write `values[tree - first]` as nested CASEs of up to 32 branches each."""
     if len(values) == 1:
         return values[0]
     size = -(-len(values) // 32)

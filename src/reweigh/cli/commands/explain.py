@@ -17,7 +17,7 @@ from reweigh.cli.messages import InputError, counted
 from reweigh.cli.read_options import ReadOptions
 from reweigh.cli.results.pool_members import show_team
 from reweigh.cli.terminal import cell_text, explain_compiling, show, show_table, stop_at_once
-from reweigh.explain.scorecard import signed
+from reweigh.explain.scorecard import format_points
 
 if TYPE_CHECKING:
     from reweigh.cli.dataset.saved_model import Booster
@@ -114,5 +114,7 @@ def _reasons(model: "Booster", X: Any, top: int) -> list[list[str]]:
         if len(rest := order[top:]):
             terms.append((shares[rest].sum(), counted(len(rest), "other column")))
         terms += [(shares[-1], "base"), (shares.sum(), total)]
-        explained.append([verdict, *(f"{signed(points):>12}  {why}" for points, why in terms)])
+        explained.append(
+            [verdict, *(f"{format_points(points):>12}  {why}" for points, why in terms)]
+        )
     return explained

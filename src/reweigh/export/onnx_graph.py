@@ -17,7 +17,7 @@ _DOUBLE = TensorProto.DOUBLE
 
 
 class _Graph:
-    """A target whose values are the names of tensors, of shape (n_rows, 1) in the link."""
+    """A backend whose values are the names of tensors, of shape (n_rows, 1) in the link."""
 
     def __init__(self, column_names: list[str]) -> None:
         self.proto = helper.make_graph([], "reweigh", [], [])
@@ -27,13 +27,13 @@ class _Graph:
         return self.several(1, operator, *operands, **attributes)[0]
 
     def several(self, count: int, operator: str, *operands: Any, **attributes: Any) -> list[str]:
-        """Apply an operator that has `count` outputs. Operands that are no names are constants."""
+        """Apply an operator that has `count` outputs. An operand is a name or a constant."""
         names = [x if isinstance(x, str) else self._constant(x) for x in operands]
         outputs = [f"{self._prefix}{len(self.proto.node)}_{at}" for at in range(count)]
         self.proto.node.append(helper.make_node(operator, names, outputs, **attributes))
         return outputs
 
-    def keep(self, values: list[Value]) -> list[str]:
+    def bind(self, values: list[Value]) -> list[str]:
         return [str(value) for value in values]
 
     def input(self, name: str, dtype: int, *shape: int) -> str:
@@ -57,19 +57,22 @@ def build_graph(plan: Plan) -> ModelProto:
     names = [column.name for column in plan.inputs] if plan.model.schema.special else []
     if "" in names or len(set(names)) < len(names):
         raise ExportError("ONNX names its inputs, so the columns need distinct, non-empty names.")
-    do, n_scores = _Graph(names), len(plan.model.base)
-    sums = _trees(do, plan, *_features(do, plan))
+    ops, n_scores = _Graph(names), len(plan.model.base)
+    sums = _trees(ops, plan, *_features(ops, plan))
     if not plan.model.summed:
-        sums = _median(do, plan, sums)
-    columns = do.several(n_scores, "Split", sums, axis=1, num_outputs=n_scores)
-    _outputs(do, plan, *link(do, plan.model, [*columns]))
+        sums = _median(ops, plan, sums)
+    columns = ops.several(n_scores, "Split", sums, axis=1, num_outputs=n_scores)
+    _outputs(ops, plan, *link(ops, plan.model, [*columns]))
     opsets = [helper.make_opsetid(*opset) for opset in _OPSETS.items()]
     return helper.make_model_gen_version(
-        do.proto, opset_imports=opsets, producer_name="reweigh", producer_version=version("reweigh")
+        ops.proto,
+        opset_imports=opsets,
+        producer_name="reweigh",
+        producer_version=version("reweigh"),
     )
 
 
-def _features(do: _Graph, plan: Plan) -> tuple[str, np.ndarray]:
+def _features(ops: _Graph, plan: Plan) -> tuple[str, np.ndarray]:
     """Give the matrix that the trees read, and the column of it that each split reads.
 
     A split by category gets a column of 0 and 1, since onnxruntime's own test for membership
@@ -77,36 +80,36 @@ def _features(do: _Graph, plan: Plan) -> tuple[str, np.ndarray]:
     """
     forest, schema = plan.forest, plan.model.schema
     if not schema.special:
-        return do.input("X", _DOUBLE, schema.n_columns), forest.column
+        return ops.input("X", _DOUBLE, schema.n_columns), forest.column
     parts, feature, width = [], np.zeros(len(forest.column), np.int64), 0
     for column in plan.inputs:
         (nodes,) = (forest.column == column.position).nonzero()
         if not column.codes:
-            parts.append(_quantity(do, column))
+            parts.append(_quantity(ops, column))
             feature[nodes], width = width, width + 1
             continue
         goes_right = np.tile(~forest.missing_left[nodes], (len(column.column.categories) + 1, 1))
         for at, node in enumerate(nodes):
             goes_right[forest.listed(node), at] ^= True
         table, which = np.unique(goes_right, axis=1, return_inverse=True)
-        parts.append(do("Cast", do("Gather", table, _code(do, column)), to=_DOUBLE))
+        parts.append(ops("Cast", ops("Gather", table, _code(ops, column)), to=_DOUBLE))
         feature[nodes], width = width + which.ravel(), width + table.shape[1]
-    return do("Concat", *parts, axis=1), feature
+    return ops("Concat", *parts, axis=1), feature
 
 
-def _quantity(do: _Graph, column: Input) -> str:
+def _quantity(ops: _Graph, column: Input) -> str:
     if not column.column.offset:
-        return do("Unsqueeze", do.input(column.name, _DOUBLE), [1])
-    parts = do.input(column.name, _DOUBLE, 2)
-    whole, rest = do.several(2, "Split", parts, axis=1, num_outputs=2)
-    return do("Add", do("Sub", whole, float(column.column.offset)), rest)
+        return ops("Unsqueeze", ops.input(column.name, _DOUBLE), [1])
+    parts = ops.input(column.name, _DOUBLE, 2)
+    whole, rest = ops.several(2, "Split", parts, axis=1, num_outputs=2)
+    return ops("Add", ops("Sub", whole, float(column.column.offset)), rest)
 
 
-def _code(do: _Graph, column: Input) -> str:
+def _code(ops: _Graph, column: Input) -> str:
     """Look a category up. Any other value gets -1, which picks a table's last row."""
-    return do(
+    return ops(
         "LabelEncoder",
-        do.input(column.name, TensorProto.STRING if column.is_text else _DOUBLE),
+        ops.input(column.name, TensorProto.STRING if column.is_text else _DOUBLE),
         domain=_ML,
         keys_tensor=from_array(np.array([*column.codes], object if column.is_text else float)),
         values_tensor=from_array(np.array([*column.codes.values()], np.int64)),
@@ -114,10 +117,10 @@ def _code(do: _Graph, column: Input) -> str:
     )
 
 
-def _trees(do: _Graph, plan: Plan, X: str, feature: np.ndarray) -> str:
+def _trees(ops: _Graph, plan: Plan, X: str, feature: np.ndarray) -> str:
     """Give each score's sum or, for a median, each tree's value.
 
-    A leaf here holds one number, so the forest is repeated for each number that ours hold.
+    An ONNX leaf holds one number, so the forest is repeated for each value of our leaves.
     """
     forest, value = plan.forest, plan.packed.value
     is_leaf, width = forest.column == LEAF, value.shape[1]
@@ -135,7 +138,7 @@ def _trees(do: _Graph, plan: Plan, X: str, feature: np.ndarray) -> str:
         return np.tile(per_node.astype(np.int64), width).tolist()
 
     threshold = np.where(forest.n_levels > 0, 0.5, forest.threshold)
-    return do(
+    return ops(
         "TreeEnsemble",
         X,
         domain=_ML,
@@ -154,23 +157,23 @@ def _trees(do: _Graph, plan: Plan, X: str, feature: np.ndarray) -> str:
     )
 
 
-def _median(do: _Graph, plan: Plan, values: str) -> str:
+def _median(ops: _Graph, plan: Plan, values: str) -> str:
     weights, half = plan.median_weights
-    ordered, order = do.several(2, "TopK", values, [len(weights)], axis=1, largest=0)
-    so_far = do("CumSum", do("Gather", weights, order), 1)
-    reached = do("Cast", do("GreaterOrEqual", so_far, half), to=TensorProto.INT32)
-    return do("GatherElements", ordered, do("ArgMax", reached, axis=1), axis=1)
+    ordered, order = ops.several(2, "TopK", values, [len(weights)], axis=1, largest=0)
+    so_far = ops("CumSum", ops("Gather", weights, order), 1)
+    reached = ops("Cast", ops("GreaterOrEqual", so_far, half), to=TensorProto.INT32)
+    return ops("GatherElements", ordered, ops("ArgMax", reached, axis=1), axis=1)
 
 
-def _outputs(do: _Graph, plan: Plan, predictions: list[Value], probabilities: list[Value]) -> None:
+def _outputs(ops: _Graph, plan: Plan, predictions: list[Value], probabilities: list[Value]) -> None:
     if plan.model.task == "regression":
-        return do.output("prediction", do("Squeeze", *predictions, [1]), _DOUBLE)
+        return ops.output("prediction", ops("Squeeze", *predictions, [1]), _DOUBLE)
     # The prediction of a model with one class is a constant, which has no rows yet.
-    columns = [do("Expand", each, do("Shape", probabilities[0])) for each in predictions]
-    chosen = do("Cast", do("Concat", *columns, axis=1), to=TensorProto.INT64)
+    columns = [ops("Expand", each, ops("Shape", probabilities[0])) for each in predictions]
+    chosen = ops("Cast", ops("Concat", *columns, axis=1), to=TensorProto.INT64)
     if plan.model.task == "multilabel":
-        do.output("label", chosen, TensorProto.INT64, len(predictions))
+        ops.output("label", chosen, TensorProto.INT64, len(predictions))
     else:
-        labels = do("Gather", plan.labels, do("Squeeze", chosen, [1]))
-        do.output("label", labels, helper.np_dtype_to_tensor_dtype(plan.labels.dtype))
-    do.output("probabilities", do("Concat", *probabilities, axis=1), _DOUBLE, len(probabilities))
+        labels = ops("Gather", plan.labels, ops("Squeeze", chosen, [1]))
+        ops.output("label", labels, helper.np_dtype_to_tensor_dtype(plan.labels.dtype))
+    ops.output("probabilities", ops("Concat", *probabilities, axis=1), _DOUBLE, len(probabilities))
