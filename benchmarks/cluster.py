@@ -4,8 +4,8 @@ Run ``python benchmarks/cluster.py [--only PART ...] [--scale FACTOR]``. The par
 
 memory   A table larger than a worker's memory limit, and one a tenth of its size.
 speed    Our time and test accuracy beside those of XGBoost's and LightGBM's Dask interfaces.
-traffic  Merges and bytes in a round, by depth, rows and workers.
-latency  The time of one merge.
+traffic  Allreduces and bytes in a round, by depth, rows and workers.
+latency  The time of one allreduce.
 """
 
 import argparse
@@ -28,7 +28,6 @@ import numpy as np
 from distributed import Client, LocalCluster, get_worker, wait
 
 from reweigh.dask import AdaBoostClassifier
-from reweigh.dask.allocator import reusing_memory
 from reweigh.dask.allreduce import ClusterCommunicator
 from reweigh.dask.worker import prepare
 
@@ -56,9 +55,10 @@ def table(n_rows: int, dtype: Any = np.float32) -> tuple[da.Array, da.Array]:
 
 @contextmanager
 def workers(n_workers: int, memory_limit: int | None = None) -> Iterator[Client]:
-    """Start a cluster, and load the engine on it."""
+    """Start a cluster with the memory setting that the manual advises, and load the engine."""
     options = {"dashboard_address": "127.0.0.1:0", "silence_logs": logging.ERROR}
     with (
+        dask.config.set({"distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None}),
         LocalCluster(None, n_workers, 1, memory_limit=memory_limit, **options) as cluster,
         Client(cluster) as client,
     ):
@@ -163,24 +163,20 @@ def traffic(scale: float) -> None:
                 once = sent["bytes"] - 50 * sent["bytes_per_round"]
                 print(
                     f"{n_workers} workers, {n_rows:,} rows, depth {depth}: "
-                    f"{sent['merges_per_round']:.1f} merges and "
+                    f"{sent['merges_per_round']:.1f} allreduces and "
                     f"{sent['bytes_per_round'] / 1e3:,.0f} kB a round, {once / 1e3:,.0f} kB besides"
                 )
 
 
-def _time_merges(name: str, addresses: list[str], rank: int, size: int) -> float:
-    team, part, times = (
-        ClusterCommunicator(get_worker(), name, addresses, rank),
-        np.ones(size // 8),
-        [],
-    )
-    team.open()
-    with reusing_memory():
-        for _ in range(1000):
-            start = time.perf_counter()
-            team.sum(part)
-            times.append(time.perf_counter() - start)
-    team.close()
+def _time_allreduce(name: str, addresses: list[str], rank: int, size: int) -> float:
+    comm = ClusterCommunicator(get_worker(), name, addresses, rank)
+    part, times = np.ones(size // 8), []
+    comm.open()
+    for _ in range(1000):
+        start = time.perf_counter()
+        comm.sum(part)
+        times.append(time.perf_counter() - start)
+    comm.close()
     return float(np.median(times))
 
 
@@ -190,12 +186,14 @@ def latency(scale: float) -> None:
         client.run(prepare)
         addresses = list(client.nthreads())
         for size in 8, 100_000, 1_000_000:
-            name = f"merges-{uuid.uuid4().hex}"
+            name = f"sums-{uuid.uuid4().hex}"
             tasks = [
-                client.submit(_time_merges, name, addresses, n, size, key=f"{name}-{n}", workers=at)
+                client.submit(
+                    _time_allreduce, name, addresses, n, size, key=f"{name}-{n}", workers=at
+                )
                 for n, at in enumerate(addresses)
             ]
-            print(f"{size:,} bytes: {max(client.gather(tasks)) * 1e3:.2f} ms a merge")
+            print(f"{size:,} bytes: {max(client.gather(tasks)) * 1e3:.2f} ms an allreduce")
 
 
 if __name__ == "__main__":

@@ -11,7 +11,6 @@ from sklearn.base import is_regressor
 
 from reweigh.dask import loading
 from reweigh.dask import progress as news
-from reweigh.dask.allocator import reusing_memory
 from reweigh.dask.allreduce import ClusterCommunicator, Interrupted, join
 from reweigh.dask.loading import Piece
 from reweigh.runtime.threads import count_threads
@@ -118,8 +117,7 @@ def _fit(
     resumed = news.unpack(job.checkpoint) if job.checkpoint else None
     offer = desk.offer if comm.rank == 0 else _ignore
     shard = Shard(comm, schema, X, target, weight, held, resumed, offer)
-    with reusing_memory():
-        return estimator._fit_shard(params, shard, monitor, earlier)
+    return estimator._fit_shard(params, shard, monitor, earlier)
 
 
 def _ignore(_: object) -> None:

@@ -16,7 +16,7 @@ from reweigh.training.shard import Shard
 N_WORKERS = 4
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def cluster():
     """Worker processes with one thread each. A nanny starts a new one for any that is killed."""
     reweigh.AdaBoostClassifier().fit([[0], [1]], [0, 1]).predict([[0]])  # compiles for them all
