@@ -14,7 +14,7 @@ from polars.testing import assert_frame_equal
 from reweigh.cli.dataset.training_set import ColumnChoice, read_training_set
 from reweigh.cli.messages import MAX_COLUMNS, MAX_LINE_BYTES, MAX_TARGET_CLASSES, InputError
 from reweigh.cli.read_options import ReadOptions
-from reweigh.cli.reading import decoding, lines
+from reweigh.cli.reading import decoding
 from reweigh.cli.reading.opening import open_table
 
 ROWS = "1.5,2,yes\n2.5,3,no\n" * 15
@@ -77,7 +77,6 @@ FORMS = {
 @pytest.fixture
 def small_blocks(monkeypatch):
     monkeypatch.setattr(decoding, "BLOCK_BYTES", 701)
-    monkeypatch.setattr(lines, "_SMALL_BLOCK", 200)
 
 
 @pytest.mark.parametrize("blocks", ["one", "many"])

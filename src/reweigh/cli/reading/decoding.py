@@ -18,13 +18,8 @@ from reweigh.cli.messages import MAX_LINE_BYTES, InputError, say
 
 BLOCK_BYTES = 8 * 2**20
 
-_UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
-_WINDOWS = ["cp1252", "cp1250", "cp1251", "cp1253", "cp1254", "cp932", "gb18030", "cp949"]
 _WORD = re.compile(rb"[@-\xff]+")
-_NOT_TEXT = "not text, Parquet or a workbook; if it is text, give its --encoding"
 _EVIDENCE_BYTES = 200_000
-# A lone symbol, such as a pound sign, gets less confidence than this in any code page.
-_CHANCE = 0.03
 
 
 @contextmanager
@@ -72,7 +67,7 @@ def _as_utf8(stream: IO[bytes], source: str, encoding: str | None) -> Iterator[b
     decoder = None
     for chunk in iter(partial(stream.read, BLOCK_BYTES), b""):
         # Plain ASCII tells nothing of the encoding: the first accent may come at any depth.
-        if encoding is None and (not chunk.isascii() or _is_wide(chunk)):
+        if encoding is None and (not chunk.isascii() or b"\0" in chunk[:1000]):
             chunk += stream.read(1024)  # in case the chunk ends with it
             encoding = _encoding_of(chunk, source)
         if encoding is None or encoding.startswith("utf-8"):
@@ -82,27 +77,19 @@ def _as_utf8(stream: IO[bytes], source: str, encoding: str | None) -> Iterator[b
         try:
             yield decoder.decode(chunk).encode()
         except UnicodeError:
-            raise InputError(f"{source}: {_NOT_TEXT} (tried {encoding})") from None
-
-
-def _is_wide(chunk: bytes) -> bool:
-    """Tell UTF-16, UTF-32 and binary data by their many zero bytes."""
-    start = chunk[:1000]
-    return start.count(0) > len(start) // 20
+            raise InputError(f"{source}: not {encoding} text; give its --encoding") from None
 
 
 def _encoding_of(chunk: bytes, source: str) -> str:
-    evidence = chunk
-    if not _is_wide(chunk):
-        # The detector judges language, so it is shown the words in doubt, without the numbers.
-        first = int((np.frombuffer(chunk, np.uint8) > 127).argmax())
-        words = _WORD.findall(chunk[max(0, first - 100) : first + _EVIDENCE_BYTES])
-        evidence = b" ".join(word for word in dict.fromkeys(words) if not word.isascii())
-    guess = chardet.detect(evidence, include_encodings=_UNICODE + _WINDOWS, compat_names=False)
-    encoding = guess["encoding"]
-    if encoding is None:
-        raise InputError(f"{source}: {_NOT_TEXT}")
-    if encoding not in _UNICODE:
-        encoding = encoding if guess["confidence"] > _CHANCE else _WINDOWS[0]
+    if b"\0" not in chunk[:1000]:  # as UTF-16 and UTF-32 have
+        # The detector judges language, and a table's numbers would drown its few words.
+        first = max(0, int((np.frombuffer(chunk, np.uint8) > 127).argmax()) - 100)
+        words = dict.fromkeys(_WORD.findall(chunk, first, first + _EVIDENCE_BYTES))
+        chunk = b" ".join(word for word in words if not word.isascii())
+    web = chardet.EncodingEra.MODERN_WEB
+    guess = chardet.detect(chunk, encoding_era=web, prefer_superset=True, compat_names=False)
+    if (encoding := guess["encoding"]) is None:
+        raise InputError(f"{source}: not text, Parquet or a workbook; for text, give --encoding")
+    if not encoding.startswith("utf"):
         say(f"{source}: read as {encoding} text; --encoding names another")
     return encoding

@@ -1,16 +1,19 @@
 """CSV and its kin.
 
-Polars parses each block that is plain CSV. It pads short rows, and knows nothing of line numbers
-or runs of spaces, so any other block goes row by row through the `csv` module.
+Python's `csv` module reads any block of lines. Polars is some twenty times as fast, but it pads
+short rows and gives no line numbers, so it gets the blocks in which each line is one whole row.
 """
 
 import csv
 import re
+from collections import deque
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import chain, islice
 from typing import IO
 
 import clevercsv
+import numpy as np
 import polars as pl
 
 from reweigh.cli.messages import MAX_LINE_BYTES, InputError
@@ -19,12 +22,9 @@ from reweigh.cli.read_options import SPREADSHEET_ERRORS, ReadOptions
 from reweigh.cli.reading.decoding import line_blocks
 from reweigh.cli.reading.grid import GridReader
 from reweigh.cli.reading.header import Expected, Row
-from reweigh.cli.reading.lines import Lines
-from reweigh.cli.reading.plain import PlainParser
 
-_SEPARATORS = [",", ";", "\t", "|"]
-_SPACED_DECIMAL = re.compile(r"(?<![^ ])(-?\d+),(\d+)(?![^ ])")
-_SNIFFED_BYTES = 2**12
+_SNIFFED_LINES, _SNIFFED_BYTES = 20, 2**11
+_PLAIN_NUMBER = re.compile(r" *[-+]?\d*[.,]?\d*([eE][-+]?\d+)?")
 # A first cell that is a lone # or a spreadsheet's error starts no comment.
 _COMMENT = re.compile(f"(?!{'|'.join(map(re.escape, SPREADSHEET_ERRORS))})#(?![,;|])".encode())
 
@@ -40,103 +40,136 @@ class DelimitedReader(GridReader):
         super().__init__(source, options)
         csv.field_size_limit(MAX_LINE_BYTES)
         blocks = line_blocks(stream, source, options.encoding)
-        seen: list[bytes] = []
-        self._blocks = chain(seen, blocks)
-        lines = Lines(_noting(blocks, seen))
-        lines.load()
-        self._separator = options.separator or _sniff(lines.waiting)
+        first = [next(blocks, b"")]
+        self._separator = options.separator or _sniff(first[0].splitlines())
+        # The survey reads the first blocks, and `_pieces` reads them again.
+        self._blocks, self._line = chain(first[:], _copied(blocks, first)), 1
         points_may_group = self._separator == ";" or (
             expected.decimal_comma and self._separator != ","
         )
-        self._survey(self._rows(lines, whole_file=True), expected, points_may_group)
+        self._survey(chain.from_iterable(map(self._rows, self._blocks)), expected, points_may_group)
+        self._blocks, self._line = chain(first, blocks), 1
 
     def _pieces(self, numeric: set[str]) -> Iterator[Batch]:
-        parser = PlainParser(self, self._separator, numeric)
-        lines = Lines(parser.running_ahead(self._blocks))
-        lines.skip_to(self._first_line)
-        while block := lines.take_block():
-            cells = parser.parse(block)
+        missing = set(self.options.missing_words)
+        heads = {name: set(self.head[name]) for name in numeric}
+        plain = [n for n in numeric if all(map(_PLAIN_NUMBER.fullmatch, heads[n] - missing))]
+        nulls = {name: min(words) for name in plain if (words := heads[name] & missing - {""})}
+        for block in self._blocks:
+            if self._line < self._first_line:
+                above = block.splitlines(keepends=True)[: self._first_line - self._line]
+                block, self._line = block[sum(map(len, above)) :], self._line + len(above)
+            cells = self._whole_rows(block, plain, nulls)
             if cells is None:
-                # Halving keeps most of a block quick when only a line or two are odd.
-                if not lines.halve(block):
-                    lines.load(block)
-                    yield self._frame(self._used(self._rows(lines)))
+                yield self._frame(self._used(self._rows(block)))
                 continue
             if self._held:
                 yield self._frame(self._release())
-            numbers = pl.int_range(lines.number, lines.number + cells.height, eager=True)
-            lines.number += cells.height
-            batch = self._batch(cells, numbers)
-            yield batch.filter(~numbers.is_in(self.options.skip)) if self.options.skip else batch
+            lines = pl.int_range(self._line, self._line + cells.height, eager=True)
+            self._line += cells.height
+            yield self._batch(cells, lines)
 
     def _is_record(self, row: Row) -> bool:
         return len(row.cells) == len(self.names) > 0
 
-    def _rows(self, lines: Lines, whole_file: bool = False) -> Iterator[Row]:
-        """Split the waiting lines into cells, reading on where a quoted cell does."""
-        while lines.waiting or (whole_file and lines.load()):
-            number, line = lines.number, lines.pop()
-            if self.options.comments and _COMMENT.match(line):
-                self._passed["comment"] += 1
-                continue
-            try:
-                yield Row(number, self._split(line, lines))
-            except UnicodeError:
-                raise InputError(
-                    f"{self.place} {number}: not UTF-8 text; give the file's --encoding"
-                ) from None
+    def _rows(self, block: bytes) -> Iterator[Row]:
+        """Split a block into rows, reading on into the next where a quoted cell does."""
+        lines = deque(block.splitlines())
 
-    def _split(self, line: bytes, lines: Lines) -> list[str]:
-        if b'"' not in line:
-            text = line.decode().rstrip("\r\n")
-            if self._separator == " " or not text.strip(" "):
-                return text.split()
-            return text.split(self._separator)
-        taken = [line]
-
-        def record() -> Iterator[bytes]:
-            yield line
-            while lines.waiting or lines.load():
-                taken.append(lines.pop())
+        def onwards(taken: list[bytes]) -> Iterator[bytes]:
+            while lines:
+                taken.append(lines.popleft())
                 yield taken[-1]
+                lines.extend([] if lines else next(self._blocks, b"").splitlines())
 
-        try:
-            return self._split_quoted(record(), strict=True)
-        except csv.Error:
-            # A quote that breaks the rules must not swallow the rows after it.
-            lines.put_back(taken[1:])
-            return self._split_quoted([line.rstrip(b"\r\n")], strict=False)
+        while lines:
+            taken: list[bytes] = []
+            if self.options.comments and _COMMENT.match(lines[0]):
+                self._passed["comment"] += 1
+                taken.append(lines.popleft())
+            else:
+                try:
+                    cells = self._split(onwards(taken), strict=True)
+                except csv.Error:  # a stray quote must not swallow the rows after it
+                    lines.extendleft(reversed(taken[1:]))
+                    cells = self._split(taken := taken[:1], strict=False)
+                yield Row(self._line, cells)
+            self._line += len(taken)
 
-    def _split_quoted(self, lines: Iterable[bytes], strict: bool) -> list[str]:
-        text: Iterable[str] = (line.decode() for line in lines)
+    def _split(self, lines: Iterable[bytes], strict: bool) -> list[str]:
         if self._separator == " ":
-            text = (line.replace("\t", " ").strip() + "\n" for line in text)
+            lines = (line.replace(b"\t", b" ") for line in lines)
+        text = (line.decode().strip(" ") + "\n" * strict for line in lines)
         rows = csv.reader(text, delimiter=self._separator, skipinitialspace=True, strict=strict)
-        return [cell.replace("\r\n", "\n") for cell in next(rows)]
+        try:
+            return next(rows)
+        except UnicodeError:
+            raise InputError(
+                f"{self.place} {self._line}: not UTF-8 text; give the file's --encoding"
+            ) from None
+
+    def _whole_rows(
+        self, block: bytes, numbers: list[str], nulls: dict[str, str]
+    ) -> pl.DataFrame | None:
+        """Read a block with Polars; None unless each of its lines is one whole row."""
+        has_comment = b"#" in block and (block.startswith(b"#") or b"\n#" in block)
+        if has_comment or not block.endswith(b"\n") or len(self.names) == 1:
+            return None
+        text = dict.fromkeys(self.names, pl.String)
+        # Polars would take the point in 1.234 for a decimal one, whatever the table's mark.
+        for typed in [[]] if self.decimal.mark != "." and b"." in block else [numbers, []]:
+            with suppress(pl.exceptions.PolarsError, OSError):
+                cells = pl.read_csv(
+                    block,
+                    has_header=False,
+                    separator=self._separator,
+                    schema=text | dict.fromkeys(typed, pl.Float64),
+                    null_values=nulls if typed and nulls else None,
+                    decimal_comma=self.decimal.mark == "," and self._separator != ",",
+                )
+                return cells if _are_whole(cells, block, self._separator) else None
+        return None
+
+
+def _are_whole(cells: pl.DataFrame, block: bytes, separator: str) -> bool:
+    """Tell whether Polars found one full row on each line; it does not say so itself."""
+
+    def count(character: str) -> int:
+        return int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord(character)))
+
+    if separator == " " and (b"\t" in block or any(cells.null_count().row(0))):
+        return False
+    quoted = [column for column in cells if column.dtype == pl.String] if b'"' in block else []
+    padded = any(column.str.starts_with(" ").any() for column in quoted)
+    if b'"' in block and (padded or count('"') % 2 or count("\n") != cells.height):
+        return False
+    # A short row and a blank one both end without a value.
+    if (doubtful := cells.filter(_is_empty(cells.to_series(-1)))).is_empty():
+        return True
+    blank = pl.DataFrame(map(_is_empty, doubtful)).select(pl.all_horizontal(pl.all()).any())
+    inside = sum(column.str.count_matches(separator, literal=True).sum() for column in quoted)
+    return not blank.item() and count(separator) - inside == cells.height * (cells.width - 1)
+
+
+def _is_empty(column: pl.Series) -> pl.Series:
+    if column.dtype != pl.String:
+        return column.is_null()
+    maybe = (column < "!").fill_null(True)  # far quicker than stripping every cell
+    return (column.str.strip_chars() == "").fill_null(True) if maybe.any() else maybe
 
 
 def _sniff(lines: Iterable[bytes]) -> str:
-    """Choose the separator from the first lines."""
-    sample: list[str] = []
-    for line in islice((x for x in lines if x.strip() and not _COMMENT.match(x)), 100):
-        text = line[:_SNIFFED_BYTES].decode(errors="replace").replace("\0", "")
-        text = re.sub(" ?([;|\t]) ?| (?=,)", r"\1", re.sub(" +", " ", text.strip(" \r\n")))
-        sample.append(text)
-        if len(sample) > 10 and sum(map(len, sample)) > _SNIFFED_BYTES:
-            break
-    # Between spaces 1,5 is one number, unless some line has nothing but commas to separate it.
-    if all(" " in line for line in sample if "," in line):
-        sample = [_SPACED_DECIMAL.sub(r"\1.\2", line) for line in sample]
-    # Cells may hold spaces, so those separate only where most lines have nothing else.
-    bare = [re.sub('"[^"]*"', "", line) for line in sample]
-    marked = sum(any(mark in line for mark in _SEPARATORS) for line in bare)
-    marks = _SEPARATORS if 2 * marked > len(sample) else [*_SEPARATORS, " "]
-    dialect = clevercsv.Detector().detect("\n".join(sample), marks)
-    return (dialect and dialect.delimiter) or ","
+    """Choose the separator from the first lines. Spaces separate where nothing else does."""
+    first = list(islice((x for x in lines if x.strip() and not _COMMENT.match(x)), _SNIFFED_LINES))
+    sample = b"\n".join(line[:_SNIFFED_BYTES] for line in first).decode(errors="replace")
+    spaced = 2 * sum(b" " in line.strip() for line in first) > len(first)
+    only_decimals = all(re.fullmatch(r"[^,]*|-?\d+,\d+", word) for word in sample.split())
+    dialect = clevercsv.Detector().detect(sample, ";\t|" if only_decimals else ",;\t|")
+    return (dialect and dialect.delimiter) or (" " if spaced else ",")
 
 
-def _noting(blocks: Iterator[bytes], seen: list[bytes]) -> Iterator[bytes]:
+def _copied(blocks: Iterator[bytes], into: list[bytes]) -> Iterator[bytes]:
     # itertools.tee would do, but it frees what it holds only dozens of blocks at a time.
     for block in blocks:
-        seen.append(block)
+        into.append(block)
         yield block

@@ -110,4 +110,4 @@ class GridReader(Reader):
             lines.append(line)
         columns = {name: cells[at::width] for at, name in enumerate(self.names)}
         frame = pl.DataFrame(columns, schema=dict.fromkeys(self.names, pl.String))
-        return self._batch(frame, pl.Series(lines))
+        return self._batch(frame, pl.Series(lines, dtype=pl.Int64))

@@ -38,5 +38,5 @@ class ParquetReader(Reader):
         first = 1
         for cells in self._scan.collect_batches():
             rows = pl.int_range(first, first + cells.height, eager=True)
-            yield self._batch(cells, rows).filter(~rows.is_in(self.options.skip or []))
+            yield self._batch(cells, rows)
             first += cells.height

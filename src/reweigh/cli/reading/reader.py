@@ -63,7 +63,8 @@ class Reader(ABC):
         self.names = distinct_names(header or [""] * width)
 
     def _batch(self, cells: pl.DataFrame, lines: pl.Series) -> Batch:
-        return Batch(cells, lines.cast(pl.Int64), self.place, self.options, self.decimal)
+        batch = Batch(cells, lines.cast(pl.Int64), self.place, self.options, self.decimal)
+        return batch.filter(~lines.is_in(self.options.skip)) if self.options.skip else batch
 
 
 def distinct_names(names: Iterable[str]) -> list[str]:
