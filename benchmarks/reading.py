@@ -16,7 +16,8 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from reweigh.cli.dataset.training_set import ColumnChoice, read_training_set
+from reweigh.cli.dataset.training_set import read_training_set
+from reweigh.cli.fit_options import ColumnChoice
 from reweigh.cli.read_options import ReadOptions
 
 REPEATS = 5

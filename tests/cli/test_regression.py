@@ -6,7 +6,8 @@ import pytest
 from sklearn.metrics import mean_absolute_error, r2_score, root_mean_squared_error
 
 from reweigh import AdaBoostRegressor, load
-from reweigh.cli.dataset.training_set import ColumnChoice, read_training_set
+from reweigh.cli.dataset.training_set import read_training_set
+from reweigh.cli.fit_options import ColumnChoice
 from reweigh.cli.read_options import ReadOptions
 
 RANDOM = np.random.default_rng(0)

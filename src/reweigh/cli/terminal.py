@@ -21,15 +21,23 @@ def show(line: str = "") -> None:
     print(showable(line))
 
 
-def show_table(heads: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Print a table that holds the user's text."""
-    columns = (Column(Text(showable(head)), overflow="fold") for head in heads)
+def show_table(
+    heads: Sequence[str], rows: Iterable[Sequence[object]], justify: Any = "left"
+) -> None:
+    """Print a table that holds the user's text; `justify` is for the columns after the first."""
+    columns = [Column(Text(showable(head)), overflow="fold", justify=justify) for head in heads]
+    columns[0].justify = "left"
     table = Table(*columns, box=box.SIMPLE_HEAD, collapse_padding=True, show_edge=False)
     for row in rows:
         table.add_row(*(Text(showable(cell)) for cell in row))
     print()
-    Console(highlight=False, width=None if sys.stdout.isatty() else 10_000).print(table)
+    Console(highlight=False, width=output_width(10_000)).print(table)
     print()
+
+
+def output_width(otherwise: int) -> int:
+    """Give the width of standard output if it is a terminal."""
+    return Console().width if sys.stdout.isatty() else otherwise
 
 
 def cell_text(value: object) -> str:

@@ -7,7 +7,7 @@ import polars as pl
 from sklearn.datasets import load_breast_cancer
 
 from reweigh.cli.commands import fit
-from reweigh.cli.dataset.training_set import ColumnChoice
+from reweigh.cli.fit_options import FitOptions
 from reweigh.cli.messages import say
 from reweigh.cli.read_options import ReadOptions
 
@@ -22,5 +22,5 @@ def run() -> None:
     table = pl.DataFrame(tumours.data, schema=tumours.feature_names.tolist(), orient="row")
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         table.with_columns(diagnosis=tumours.target_names[tumours.target]).write_csv(_FILE)
-        fit.run(_FILE, ReadOptions(), ColumnChoice(), {"random_state": 0})
+        fit.run(_FILE, ReadOptions(), FitOptions())
     say("On your own table: reweigh fit DATA -o model.json, then reweigh predict model.json NEW")

@@ -19,8 +19,7 @@ def run(model_path: str, target: str, output: str | None, options: dict[str, Any
         raise InputError(f"--{misplaced[0]} goes only with --to {_TARGET_OF[misplaced[0]]}")
     if output == "-":
         output = None
-    if output is not None:
-        check_output(output, [model_path])
+    check_output(output, [model_path])
     model = load_model(model_path)
     try:
         if target == "onnx":

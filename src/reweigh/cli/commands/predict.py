@@ -1,7 +1,8 @@
 """`reweigh predict`."""
 
+import os
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
@@ -13,9 +14,11 @@ from reweigh.cli.dataset.saved_model import (
     takes_sequences,
     with_chances,
 )
+from reweigh.cli.fitting.sequence_folder import as_text, notes_on_sequences, tokens_for
 from reweigh.cli.messages import InputError, counted, say
 from reweigh.cli.read_options import ReadOptions
 from reweigh.cli.reading.reader import distinct_names
+from reweigh.cli.reading.sequence_files import read_file, read_folder
 from reweigh.cli.results.writing import check_output, write_table
 from reweigh.cli.terminal import explain_compiling
 
@@ -35,18 +38,15 @@ def run(
     """Write a row of predictions for each row of a file."""
     if output == "-":
         output = None
-    if output is not None:
-        check_output(output, [model_path, path])
+    check_output(output, [model_path, path])
     model = load_model(model_path)
     if proba and classes_of(model) is None:
         raise InputError(f"{model_path}: predicts numbers, so it has no --proba")
     with explain_compiling():
         if takes_sequences(model):
-            from reweigh.cli.fitting.sequence_folder import predict
-
             if ids:
                 raise InputError("--id is not for sequences; a folder's are named by file and line")
-            n_rows = predict(model, path, reading, proba, output)
+            n_rows = _write_sequences(model, path, reading, proba, output)
         else:
             with open_for_model(model, path, reading, labelled=False, ids=ids) as table:
                 write_table(_predictions(model, table, proba), output)
@@ -56,16 +56,42 @@ def run(
 
 
 def _predictions(model: "Booster", table: MatchedReader, proba: bool) -> Iterator[pl.DataFrame]:
-    classes = classes_of(model)
-    labels = pl.Series([] if classes is None else classes.tolist())
-    chances = [f"p({label})" for label in labels.cast(pl.String)] if proba else []
-    names = distinct_names([*table.ids, "prediction", *chances])
     for batch, X in table.batches():
-        columns = [batch.raw(name).str.strip_chars().replace("", None) for name in table.ids]
-        predicted, shares = with_chances(model, X) if proba else (predictions_of(model, X), None)
-        columns.append(
-            pl.Series(predicted) if classes is None else labels[classes.searchsorted(predicted)]
-        )
-        if shares is not None:
-            columns += map(pl.Series, shares.T)
-        yield pl.DataFrame(dict(zip(names, columns, strict=True)))
+        ids = [batch.raw(name).str.strip_chars().replace("", None) for name in table.ids]
+        yield _beside(ids, _predicted(model, X, proba))
+
+
+def _write_sequences(
+    model: Any, path: str, reading: ReadOptions, proba: bool, output: str | None
+) -> int:
+    """Write a row for each sequence, and count them. An empty sequence gets an empty row."""
+    is_folder, whole_files = os.path.isdir(path), notes_on_sequences(model).whole_files
+    records = (read_folder if is_folder else read_file)(path, reading, whole_files)
+    if not any(record.text for record in records):
+        raise InputError(f"{path}: holds no sequences")
+    check_output(output, {record.file for record in records})
+    X = tokens_for(model, records, reading, path)
+    empty = [row for row, tokens in enumerate(X) if not tokens]
+    found = [column.scatter(empty, None) for column in _predicted(model, X, proba)]
+    files = pl.Series("file", [as_text(os.path.relpath(record.file, path)) for record in records])
+    ids = [files, pl.Series("line", [record.line for record in records])] if is_folder else []
+    write_table([_beside(ids, found)], output)
+    return len(records)
+
+
+def _predicted(model: "Booster", X: Any, proba: bool) -> list[pl.Series]:
+    """Give the column of predictions, and with `proba` one for each class."""
+    if (classes := classes_of(model)) is None:
+        return [pl.Series("prediction", predictions_of(model, X))]
+    labels = pl.Series("prediction", classes.tolist())
+    predicted, chances = with_chances(model, X) if proba else (predictions_of(model, X), None)
+    names = (f"p({label})" for label in labels.cast(pl.String))
+    return [
+        labels[classes.searchsorted(predicted)],
+        *map(pl.Series, names, [] if chances is None else chances.T),
+    ]
+
+
+def _beside(ids: list[pl.Series], predicted: list[pl.Series]) -> pl.DataFrame:
+    columns = ids + predicted
+    return pl.DataFrame(dict(zip(distinct_names(c.name for c in columns), columns, strict=True)))

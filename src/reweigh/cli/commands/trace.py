@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from reweigh.cli.dataset.training_set import ColumnChoice, TrainingSet, read_training_set
+from reweigh.cli.dataset.training_set import TrainingSet, read_training_set
+from reweigh.cli.fit_options import ColumnChoice
 from reweigh.cli.messages import InputError, counted
 from reweigh.cli.read_options import ReadOptions
 from reweigh.cli.terminal import cell_text, explain_compiling, show, show_table, stop_at_once
@@ -29,7 +30,7 @@ def run(
 ) -> None:
     """Print every step of boosting stumps on a small table; with a `seed`, by resampling."""
     with stop_at_once():
-        data = read_training_set(path, reading, choice)
+        data = read_training_set(path, reading, choice, "classification")
         if data.X.height > _MOST_ROWS or data.X.width > _MOST_COLUMNS:
             raise InputError(
                 f"{data.source}: too large to follow by hand; trace takes up to {_MOST_ROWS} rows "

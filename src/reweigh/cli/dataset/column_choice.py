@@ -35,10 +35,10 @@ def choose_column(table: Reader, given: str, option: str) -> str:
     raise InputError(f"{table.source}: no column {quoted(given)} for {option}; {hint}")
 
 
-def choose_columns(table: Reader, given: Iterable[str], option: str) -> list[str]:
+def choose_columns(table: Reader, given: Iterable[str] | None, option: str) -> list[str]:
     """Find columns from lists of names, numbers and ranges, such as "age,3,5-8"."""
     chosen = []
-    for text in given:
+    for text in given or ():
         for item in [text] if find_name(table, text) else text.split(","):
             span = re.fullmatch(r"\s*([0-9]+)-([0-9]+)\s*", item)
             if span and not find_name(table, item):

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     Booster = AdaBoostClassifier | AdaBoostRegressor
 
 
-class TableNotes(Struct, frozen=True):
+class TableNotes(Struct):
     """The content of a model's ``notes_["table"]``; a model saved from Python has none.
 
     Attributes

@@ -6,12 +6,12 @@ import numpy as np
 import polars as pl
 
 from reweigh.cli.dataset.classes import FEW_CLASSES, rows_with
+from reweigh.cli.fit_options import Task
 from reweigh.cli.messages import InputError, quoted
 from reweigh.cli.parsing.batch import Batch, is_absent
 from reweigh.cli.parsing.kinds import content_of
 from reweigh.cli.parsing.numbers import to_numbers
 from reweigh.cli.reading.reader import Reader
-from reweigh.cli.settings import Task
 
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|index|key))$|[a-z](Id|ID)$")
 

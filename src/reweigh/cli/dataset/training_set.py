@@ -2,7 +2,8 @@
 
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -17,26 +18,15 @@ from reweigh.cli.dataset.classes import (
 from reweigh.cli.dataset.column_choice import choose_column, choose_columns
 from reweigh.cli.dataset.saved_model import TableNotes
 from reweigh.cli.dataset.task import measured_rows, plain_task, task_of
+from reweigh.cli.fit_options import ColumnChoice, Task
 from reweigh.cli.messages import InputError, counted, listed, quoted, say
 from reweigh.cli.parsing.batch import Batch, join
 from reweigh.cli.parsing.kinds import Content, content_of
 from reweigh.cli.read_options import ReadOptions
 from reweigh.cli.reading.opening import open_table
 from reweigh.cli.reading.reader import Reader
-from reweigh.cli.settings import Task
 
 _FEW_ROWS = 20
-
-
-@dataclass(frozen=True)
-class ColumnChoice:
-    """The options that choose columns and say what they hold, as the user typed them."""
-
-    target: str | None = None
-    columns: list[str] = field(default_factory=list)
-    drop: list[str] = field(default_factory=list)
-    categorical: list[str] = field(default_factory=list)
-    task: Task | None = None
 
 
 @dataclass(frozen=True)
@@ -65,13 +55,31 @@ class TrainingSet:
     lines: np.ndarray
     place: str
 
+    @property
+    def fields(self) -> dict[str, Any]:
+        """What --json says of the table."""
+        return {"target": self.notes.target, "features": self.X.columns, "task": self.task}
+
+    @property
+    def strata(self) -> np.ndarray:
+        """The groups of rows of which a holdout takes equal shares."""
+        return self.y if self.task == "classification" else np.zeros(len(self.y))
+
+    def filter(self, keep: np.ndarray) -> "TrainingSet":
+        """Keep the marked rows."""
+        return replace(self, X=self.X.filter(keep), y=self.y[keep], lines=self.lines[keep])
+
 
 def read_training_set(
-    path: str, options: ReadOptions, choice: ColumnChoice, is_pool: bool = False
+    path: str,
+    options: ReadOptions,
+    choice: ColumnChoice,
+    task: Task | None = None,
+    is_pool: bool = False,
 ) -> TrainingSet:
     """Read a table to fit on, and say what was understood. A pool's columns may hold votes."""
     with open_table(path, options) as table:
-        return training_set_of(table, choice, is_pool)
+        return training_set_of(table, choice, task, is_pool)
 
 
 def choose_target(table: Reader, choice: ColumnChoice) -> str:
@@ -79,12 +87,14 @@ def choose_target(table: Reader, choice: ColumnChoice) -> str:
     return _choose(table, _used_columns(table), choice)[0]
 
 
-def training_set_of(table: Reader, choice: ColumnChoice, is_pool: bool = False) -> TrainingSet:
+def training_set_of(
+    table: Reader, choice: ColumnChoice, task: Task | None = None, is_pool: bool = False
+) -> TrainingSet:
     """Do the work of `read_training_set` on a table that is open."""
     columns = _used_columns(table)
     target, features = _choose(table, columns, choice)
     categorical = set(choose_columns(table, choice.categorical, "--categorical"))
-    given = choice.task or ("classification" if target in categorical else None)
+    given = task or ("classification" if target in categorical else None)
     task = given or plain_task(table, target)
     numbers = {*features, target} if task == "regression" else set(features)
     # Votes such as 1.1 and 1.10 need their spelling.

@@ -5,7 +5,7 @@ The columns are judged once, on rows drawn from all the files, and each file is 
 
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,7 +28,7 @@ from reweigh.cli.read_options import ReadOptions
 from reweigh.cli.reading.header import Expected
 from reweigh.cli.reading.opening import open_table
 from reweigh.cli.reading.reader import Reader
-from reweigh.cli.results.evaluating import score_file, score_rows
+from reweigh.cli.results.evaluating import score_rows
 from reweigh.cli.results.scores import Scores
 
 
@@ -91,16 +91,6 @@ class FileRows(NamedTuple):
     y: np.ndarray
 
 
-class FileScores(NamedTuple):
-    """A model's scores on some rows and, for numbers, what it takes to pool them with others."""
-
-    scores: Scores
-    low: float = 0.0
-    high: float = 0.0
-    mean: float = 0.0
-    variance: float = 0.0
-
-
 def with_messages(work: Callable[..., Any], *arguments: Any) -> tuple[Any, list[str]]:
     """Give a function's result, or its refusal, and what it said: only the client has a user."""
     with capture_messages() as lines:
@@ -110,17 +100,17 @@ def with_messages(work: Callable[..., Any], *arguments: Any) -> tuple[Any, list[
             return InputError(str(refusal)), lines
 
 
-def unless_refused(heard: tuple[Any, list[str]]) -> Any:
+def unless_refused(outcome: tuple[Any, list[str]]) -> Any:
     """Give the result that `with_messages` gave, or raise its refusal."""
-    if isinstance(heard[0], InputError):
-        raise heard[0]
-    return heard[0]
+    if isinstance(outcome[0], InputError):
+        raise outcome[0]
+    return outcome[0]
 
 
-def sample_file(path: str, layout: FileFormat, target: str, size: int) -> FileSample | None:
+def sample_file(form: FileFormat, target: str, path: str, size: int) -> FileSample | None:
     """Draw `size` rows, and a row for each label and each column that those might miss."""
     try:
-        with layout.open(path) as table:
+        with form.open(path) as table:
             batch = join(list(table.batches(())))
     except InputError as error:
         if str(error).startswith(f"{path}: no rows of data"):
@@ -141,12 +131,12 @@ def sample_file(path: str, layout: FileFormat, target: str, size: int) -> FileSa
     return FileSample(path, batch.cells, lines, n_rows)
 
 
-def read_file(path: str, layout: FileFormat, like: TrainingSet) -> FileRows:
+def read_file(path: str, form: FileFormat, like: TrainingSet) -> FileRows:
     """Read a file as a sample was read. Of that, `like` keeps the columns, and y's classes."""
     target, orders = like.notes.target or "", like.notes.date_orders
     kinds = {pl.String: "category", pl.Datetime: "date"}
     contents = {column.name: kinds.get(type(column.dtype), "number") for column in like.X}
-    with layout.open(path) as table:
+    with form.open(path) as table:
         batch = join(list(table.batches([at for at in contents if contents[at] == "number"])))
     if batch.text(target).null_count() == batch.cells.height:
         return FileRows(like.X, like.y[:0])
@@ -175,18 +165,6 @@ def split_rows(
     )
 
 
-def score_part(model: Any, rows: FileRows) -> FileScores | None:
+def score_part(model: Any, rows: FileRows) -> Scores | None:
     """Score a model on some of the rows that it could have been fitted to."""
-    return _scored(score_rows(model, rows.X, rows.y), rows.y) if len(rows.y) else None
-
-
-def score_test_file(model: Any, path: str, options: ReadOptions) -> FileScores:
-    """Score a model on a file, as `evaluate` does."""
-    read: list[tuple[Any, np.ndarray]] = []
-    return _scored(score_file(model, path, options, into=read), read[0][1])
-
-
-def _scored(scores: Any, y: np.ndarray) -> FileScores:
-    if hasattr(scores, "truth"):
-        return FileScores(replace(scores, truth=scores.truth[:0].copy()))
-    return FileScores(scores, y.min(), y.max(), y.mean(), y.var())
+    return score_rows(model, rows.X, rows.y) if len(rows.y) else None

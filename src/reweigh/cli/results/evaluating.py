@@ -24,7 +24,7 @@ def score_rows(model: "Booster", X: pl.DataFrame, y: np.ndarray) -> Scores:
         return score_numbers(y, model.predict(X))
     classes, codes = np.unique(y, return_inverse=True)
     labels = pl.Series(spellings(classes.tolist()))[codes]
-    return score_classes(known, labels, model.predict(X), "the training table")
+    return score_classes(known, labels, model.predict(X), "the training table")[0]
 
 
 def score_file(
@@ -52,9 +52,9 @@ def score_file(
     else:
         kept, labels = labelled_rows(rows, table.target, table.source, classes.tolist())
         at = np.searchsorted(rows.lines, kept.lines)
-        scores = counts = score_classes(classes, labels, predicted[at], table.source)
-        known = counts.truth < len(classes)
-        at, y = at[known], classes[counts.truth[known]]
+        scores, truth = score_classes(classes, labels, predicted[at], table.source)
+        known = truth < len(classes)
+        at, y = at[known], classes[truth[known]]
     if into is not None:
         into.append((pl.concat(features, how="vertical_relaxed")[at], y))
     return scores

@@ -6,7 +6,6 @@ from importlib.metadata import version
 from pathlib import PurePath
 from typing import Any
 
-import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from reweigh.cli.dataset.training_set import TrainingSet
@@ -21,17 +20,9 @@ _MOST_SUSPECTS, _N_FOLDS = 20, 3
 _MOST_SCORED_COLUMNS = 30
 
 
-def render(
-    model: Any,
-    data: TrainingSet,
-    train: TrainingSet,
-    test: tuple[Any, np.ndarray] | None,
-    scores: dict[str, Scores],
-) -> bytes:
-    """Write the page for a model fitted to `train`, which is all or part of `data`.
-
-    `test` holds the other rows that were scored, and `scores` has a title for each set of rows.
-    """
+def render(model: Any, table: Any, train: TrainingSet, scores: dict[str, Scores]) -> bytes:
+    """Write the page for a model fitted to `train`, which is all or part of a `LocalTable`."""
+    data, test = table.rows, table.tested[0] if table.tested else None
     card = None
     with suppress(ValueError):  # unless it is a sum of stumps
         card = model.scorecard()

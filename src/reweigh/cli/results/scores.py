@@ -1,24 +1,21 @@
 """How well a model predicts some rows, and how that is shown."""
 
-import json
-import sys
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+import msgspec
 import numpy as np
 import polars as pl
-from rich import box
-from rich.console import Console
-from rich.table import Column, Table
-from rich.text import Text
+from rich.cells import cell_len, set_cell_size
 from scipy.linalg import norm
 
 from reweigh.cli.dataset.classes import match_labels
 from reweigh.cli.messages import counted
 from reweigh.cli.parsing.batch import spellings
-from reweigh.cli.terminal import showable
+from reweigh.cli.terminal import output_width, show_table, showable
 
 _LABEL_WIDTH = 24
+_COMPARED = {"average": "average restart", "best": "best restart", "boosted": "boosted"}
 
 
 @dataclass(frozen=True)
@@ -33,14 +30,23 @@ class ClassScores:
         True labels that the model does not know.
     confusion : ndarray of shape (n_classes + n_unseen, n_classes)
         Counts of rows by true and by predicted label.
-    truth : ndarray of shape (n_rows,)
-        Each row's place among the true labels.
+    comparison : dict
+        For sequences, the accuracy and AUC of the average restart, the best one, and boosting.
     """
 
     classes: list[Any]
     unseen: list[str]
     confusion: np.ndarray
-    truth: np.ndarray
+    comparison: dict[str, dict[str, float]] = field(default_factory=dict)
+
+    def __add__(self, other: "ClassScores") -> "ClassScores":
+        """Give the scores of both sets of rows together."""
+        n_known, unseen = len(self.classes), sorted({*self.unseen, *other.unseen})
+        confusion = np.zeros((n_known + len(unseen), n_known), np.int64)
+        for each in self, other:
+            rows = [*range(n_known), *(n_known + unseen.index(label) for label in each.unseen)]
+            confusion[rows] += each.confusion
+        return replace(self, unseen=unseen, confusion=confusion)
 
     @property
     def rows(self) -> int:
@@ -68,6 +74,7 @@ class ClassScores:
             "unseen_labels": self.unseen,
             "class_accuracy": self.class_accuracy,
             "confusion": self.confusion.tolist(),
+            **msgspec.json.decode(msgspec.json.encode(self.comparison)),  # NaN becomes null
         }
 
     def summary(self) -> str:
@@ -77,16 +84,39 @@ class ClassScores:
 
 @dataclass(frozen=True)
 class NumberScores:
-    """A regressor's errors. `r2` is None where the true values are all the same."""
+    """A regressor's errors, and the mean, standard deviation and range of the true values."""
 
     rows: int
-    r2: float | None
     rmse: float
     mae: float
+    mean: float
+    deviation: float
+    low: float
+    high: float
+
+    def __add__(self, other: "NumberScores") -> "NumberScores":
+        """Give the scores of both sets of rows together."""
+        rows = self.rows + other.rows
+        ours, theirs = self.rows / rows, other.rows / rows
+        apart = ours * theirs * (self.mean - other.mean) ** 2
+        return NumberScores(
+            rows,
+            (ours * self.rmse**2 + theirs * other.rmse**2) ** 0.5,
+            ours * self.mae + theirs * other.mae,
+            ours * self.mean + theirs * other.mean,
+            (ours * self.deviation**2 + theirs * other.deviation**2 + apart) ** 0.5,
+            min(self.low, other.low),
+            max(self.high, other.high),
+        )
+
+    @property
+    def r2(self) -> float | None:
+        """None where the true values are all the same."""
+        return 1 - (self.rmse / self.deviation) ** 2 if self.low < self.high else None
 
     def as_json(self) -> dict[str, Any]:
         """Give the fields that --json prints."""
-        return asdict(self)
+        return {"rows": self.rows, "r2": self.r2, "rmse": self.rmse, "mae": self.mae}
 
     def summary(self) -> str:
         """Give the words that follow "Test" or "Training"."""
@@ -101,16 +131,22 @@ Scores = ClassScores | NumberScores
 def score_numbers(truth: np.ndarray, predicted: np.ndarray) -> NumberScores:
     """Measure predictions against the true numbers."""
     # Unlike a sum of squares, this norm neither overflows nor underflows.
-    error, spread = (float(norm(truth - other)) for other in (predicted, truth.mean()))
-    r2 = 1 - (error / spread) ** 2 if np.ptp(truth) else None
-    mae = float(np.abs(truth - predicted).mean())
-    return NumberScores(len(truth), r2, error / len(truth) ** 0.5, mae)
+    rmse, deviation = (norm(truth - at) / len(truth) ** 0.5 for at in (predicted, truth.mean()))
+    figures = (
+        rmse,
+        np.abs(truth - predicted).mean(),
+        truth.mean(),
+        deviation,
+        truth.min(),
+        truth.max(),
+    )
+    return NumberScores(len(truth), *map(float, figures))
 
 
 def score_classes(
     classes: np.ndarray, labels: pl.Series, predicted: np.ndarray, source: str
-) -> ClassScores:
-    """Count predictions against labels, which are text as a file spells it."""
+) -> tuple[ClassScores, np.ndarray]:
+    """Count predictions against a file's labels. Also give each row's line of the matrix."""
     labels = match_labels(labels, classes, source)
     known = spellings(classes.tolist())
     unseen = sorted(set(labels.unique()) - set(known))
@@ -118,12 +154,7 @@ def score_classes(
     confusion = np.zeros((len(known) + len(unseen), len(known)), dtype=np.int64)
     truth = labels.replace_strict(position, return_dtype=pl.Int64).to_numpy()
     np.add.at(confusion, (truth, np.searchsorted(classes, predicted)), 1)
-    return ClassScores(classes.tolist(), unseen, confusion, truth)
-
-
-def print_json(fields: dict[str, Any]) -> None:
-    """Print one JSON object, on one line."""
-    print(json.dumps(fields))
+    return ClassScores(classes.tolist(), unseen, confusion), truth
 
 
 def print_scores(parts: dict[str, Scores]) -> None:
@@ -132,36 +163,23 @@ def print_scores(parts: dict[str, Scores]) -> None:
         print(f"{title} {scores.summary()}")
     if isinstance(scores, ClassScores):
         _print_confusion(scores)
+        compared = scores.comparison.items()
+        if rows := [[_COMPARED[n], f"{s['accuracy']:.2%}", f"{s['auc']:.4f}"] for n, s in compared]:
+            show_table([title, "accuracy", "AUC"], rows)
 
 
 def _print_confusion(scores: ClassScores) -> None:
     """Print the confusion matrix; if it is too wide, each class's commonest mistake instead."""
-    console = Console(highlight=False, width=None if sys.stdout.isatty() else 200)
-    labels = [_shown(label) for label in spellings(scores.classes) + scores.unseen]
-    predicted = labels[: len(scores.classes)]
-    digits = len(str(scores.confusion.max()))
-    fits = sum(max(digits, label.cell_len) + 2 for label in predicted) + 22 < (
-        console.width - max(16, *(label.cell_len for label in labels))
-    )
-    heads = predicted if fits else [Text("most often taken for")]
-    table = Table(
-        "true \\ predicted" if fits else "class",
-        *(Column(head, justify="right") for head in [*heads, Text("rows"), Text("accuracy")]),
-        box=box.SIMPLE_HEAD,
-        collapse_padding=True,
-    )
-    for at, (counts, accuracy) in enumerate(
-        zip(scores.confusion, scores.class_accuracy, strict=True)
-    ):
+    labels = [showable(label) for label in spellings(scores.classes) + scores.unseen]
+    labels = [set_cell_size(label, min(cell_len(label), _LABEL_WIDTH)) for label in labels]
+    predicted, digits = labels[: len(scores.classes)], len(str(scores.confusion.max()))
+    needed = sum(max(digits, cell_len(label)) + 2 for label in predicted) + 22
+    fits = needed + max(16, *map(cell_len, labels)) < output_width(200)
+    rows = []
+    for at, (counts, share) in enumerate(zip(scores.confusion, scores.class_accuracy, strict=True)):
         wrong = np.where(np.arange(len(counts)) == at, 0, counts)
-        mistake = predicted[wrong.argmax()] + f" ({wrong.max()})" if wrong.any() else Text()
-        cells = [Text(str(count)) for count in counts] if fits else [mistake]
-        share = "" if accuracy is None else f"{accuracy:.2%}"
-        table.add_row(labels[at], *cells, str(counts.sum()), share)
-    console.print(table)
-
-
-def _shown(label: str) -> Text:
-    text = Text(showable(label))
-    text.truncate(_LABEL_WIDTH)
-    return text
+        mistake = f"{predicted[wrong.argmax()]} ({wrong.max()})" if wrong.any() else ""
+        accuracy = "" if share is None else f"{share:.2%}"
+        rows.append([labels[at], *(counts if fits else [mistake]), counts.sum(), accuracy])
+    heads = ["true \\ predicted", *predicted] if fits else ["class", "most often taken for"]
+    show_table([*heads, "rows", "accuracy"], rows, "right")

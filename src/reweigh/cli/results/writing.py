@@ -16,8 +16,10 @@ _SHEET_ROWS, _CELL_LENGTH = 2**20, 2**15 - 1
 _NOT_WRITTEN = {".parquet", ".gz", ".zip", ".json", ".xls", ".ods", ".feather", ".arrow"}
 
 
-def check_output(path: str, inputs: Iterable[str | None], option: str = "-o") -> None:
+def check_output(path: str | None, inputs: Iterable[str | None], option: str = "-o") -> None:
     """Refuse, before any work, a path that cannot be written or that is one of the inputs."""
+    if path is None:
+        return
     target = Path(path).resolve()
     if target.is_dir() or path.endswith(("/", os.sep)):
         raise InputError(f"{path}: is a folder; give {option} the name of a file")

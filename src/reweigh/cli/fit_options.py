@@ -1,0 +1,201 @@
+"""The options of `reweigh fit`, and which of them suit which task and learner."""
+
+import math
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, get_args
+
+import typer
+
+from reweigh.cli.messages import InputError
+
+Task = Literal["classification", "regression"]
+ForClasses = Literal["samme", "samme.r", "real", "gentle", "logit", "mh", "mada", "robust"]
+ForNumbers = Literal["r2", "residual"]
+
+HOLDOUT = 0.25
+
+# The booster's parameter that each option sets.
+_PARAMETERS = {
+    "rounds": "n_estimators",
+    "depth": "max_depth",
+    "seed": "random_state",
+    "states": "n_states",
+    "restarts": "n_restarts",
+    "symbols": "max_symbols",
+    "iterations": "max_iter",
+} | {name: name for name in ["learning_rate", "criterion", "class_weight", "loss", "max_tokens"]}
+_FOR_TREES = ["algorithm", "depth", "criterion", "loss", "resample", "rusboost", "categorical"]
+_FOR_SEQUENCES = ["states", "restarts", "symbols", "iterations", "max_tokens"]
+_NOT_FOR = {
+    "tree": ["reuse", *_FOR_SEQUENCES],
+    "pool": [*_FOR_TREES, *_FOR_SEQUENCES],
+    "hmm": [*_FOR_TREES, "target", "columns", "drop", "report"],
+}
+
+
+def column_option(text: str, *names: str) -> Any:
+    """Describe an option that names columns."""
+    return typer.Option(*names, metavar="COL", help=text)
+
+
+def boosting_option(text: str, *names: str, **settings: Any) -> Any:
+    """Describe an option that help lists under "Boosting"."""
+    return typer.Option(*names, help=text, rich_help_panel="Boosting", **settings)
+
+
+def output_option(text: str) -> Any:
+    """Describe -o."""
+    return typer.Option("--output", "-o", metavar="FILE", help=text)
+
+
+def _hmm(text: str, default: str) -> Any:
+    return typer.Option(help=text, min=1, show_default=default, rich_help_panel="Sequences")
+
+
+def _above_zero(value: float | None) -> float | None:
+    if value is not None and not 0 < value < math.inf:
+        raise typer.BadParameter("must be above 0")
+    return value
+
+
+def _share(value: float | None) -> float | None:
+    if value is not None and not 0 <= value < 1:
+        raise typer.BadParameter("must be at least 0 and below 1, such as 0.25")
+    return value
+
+
+Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, help="Seeds the random draws.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print the scores as one JSON object.")]
+Resample = Annotated[bool, boosting_option("Draw rows by weight each round.", "--resample")]
+
+
+@dataclass(frozen=True)
+class ColumnChoice:
+    """The options that choose columns, as the user typed them. `trace` has them too."""
+
+    target: Annotated[str | None, column_option("What to predict; by default the last.")] = None
+    columns: Annotated[list[str] | None, column_option("Use only these: a,b or 2-5.")] = None
+    drop: Annotated[list[str] | None, column_option("Leave these columns out.")] = None
+    categorical: Annotated[list[str] | None, column_option("Read these as categories.")] = None
+
+
+@dataclass(frozen=True)
+class FitOptions(ColumnChoice):
+    """What to fit, how to score it, and where the results go."""
+
+    task: Annotated[Task | None, typer.Option(help="By default, as the target suggests.")] = None
+    test: Annotated[str | None, typer.Option(metavar="FILE", help="Score on this file.")] = None
+    holdout: Annotated[
+        float | None,
+        typer.Option(callback=_share, show_default="0.25", help="Or on this share of the rows."),
+    ] = None
+    learner: Annotated[
+        Literal["tree", "pool", "hmm"],
+        boosting_option(
+            "pool: columns are classifiers' votes. hmm: DATA is a folder of sequences."
+        ),
+    ] = "tree"
+    rounds: Annotated[
+        int | None,
+        boosting_option("The most rounds. Without it, cross-validation chooses the rest.", min=1),
+    ] = None
+    algorithm: Annotated[
+        Literal[ForClasses, ForNumbers] | None,
+        boosting_option("The last two are for regression.", case_sensitive=False),
+    ] = None
+    depth: Annotated[int | None, boosting_option("The depth of each tree.", min=1)] = None
+    learning_rate: Annotated[
+        float | None, boosting_option("Scales each round's step.", callback=_above_zero)
+    ] = None
+    criterion: Annotated[
+        Literal["auto", "gini", "entropy", "error"] | None,
+        boosting_option("What a classifier's split minimises.", case_sensitive=False),
+    ] = None
+    loss: Annotated[
+        Literal["linear", "square", "exponential"] | None, boosting_option("AdaBoost.R2's loss.")
+    ] = None
+    resample: Resample = False
+    rusboost: Annotated[
+        bool, boosting_option("Draw each class down to the smallest each round.", "--rusboost")
+    ] = False
+    class_weight: Annotated[
+        Literal["balanced"] | None, boosting_option("Give each class the same total weight.")
+    ] = None
+    reuse: Annotated[bool, boosting_option("A pool's member may come again.", "--reuse")] = False
+    states: Annotated[int | None, _hmm("Hidden states in each model.", "2")] = None
+    restarts: Annotated[int | None, _hmm("Random starts for each class.", "100")] = None
+    symbols: Annotated[int | None, _hmm("How many of the commonest tokens to keep.", "30")] = None
+    iterations: Annotated[int | None, _hmm("The most Baum-Welch iterations.", "100")] = None
+    max_tokens: Annotated[int | None, _hmm("Tokens to train each class on.", "all")] = None
+    seed: Seed = 0
+    output: Annotated[str | None, output_option("Save the model here.")] = None
+    report: Annotated[
+        str | None, typer.Option(metavar="PAGE.html", help="Write scores and pictures here.")
+    ] = None
+    as_json: AsJson = False
+    scheduler: Annotated[
+        str | None,
+        typer.Option(
+            metavar="ADDRESS", help="Fit on this Dask cluster; DATA may be 'parts/*.csv'."
+        ),
+    ] = None
+
+    def __post_init__(self) -> None:
+        unfit = self._given(*_NOT_FOR[self.learner])
+        if self.learner != "tree" and self.task == "regression":
+            unfit.append("--task regression")
+        if unfit:
+            raise InputError(f"{unfit[0]} is not for --learner {self.learner}; leave it out")
+        if self.loss and self.algorithm == "residual":
+            raise typer.BadParameter("only --algorithm r2 has a loss", param_hint="--loss")
+        if self.test is not None and self.holdout is not None:
+            raise InputError("give --test or --holdout, not both")
+
+    def check_cluster(self, skips_lines: bool) -> None:
+        """Refuse what needs all the rows on one machine."""
+        unfit = self._given("resample", "rusboost", "report") + ["--skip"] * skips_lines
+        if unfit := unfit + [f"--learner {self.learner}"] * (self.learner != "tree"):
+            raise InputError(f"{unfit[0]} cannot run with --scheduler; leave it out")
+        if self.rounds is None:
+            raise InputError("cross-validation cannot run with --scheduler; give --rounds")
+
+    def check_task(self, task: Task) -> None:
+        """Refuse an option that is for the other task."""
+        other: Task = "regression" if task == "classification" else "classification"
+        if options := self._only_for(other):
+            raise InputError(
+                f"{options[0]} is for {other}, but the task is {task}; "
+                f"leave it out, or give --task {other}"
+            )
+
+    @property
+    def given_task(self) -> Task | None:
+        """The task that the options name or imply; None leaves it to the target."""
+        if self.learner != "tree":
+            return "classification"
+        return self.task or ("regression" if self._only_for("regression") else None)
+
+    @property
+    def held_share(self) -> float:
+        """The share of the rows that is kept back for scoring."""
+        return 0 if self.test is not None else HOLDOUT if self.holdout is None else self.holdout
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        """The booster's parameters that the options set."""
+        given = {parameter: getattr(self, name) for name, parameter in _PARAMETERS.items()} | {
+            "algorithm": self.algorithm or (self.loss and "r2"),
+            "resample": "balanced" if self.rusboost else self.resample or None,
+            "reuse": self.reuse or None,
+        }
+        return {name: value for name, value in given.items() if value is not None}
+
+    def _given(self, *names: str) -> list[str]:
+        return [f"--{name.replace('_', '-')}" for name in names if getattr(self, name)]
+
+    def _only_for(self, task: Task) -> list[str]:
+        regresses = task == "regression"
+        options = self._given("loss") if regresses else self._given("class_weight", "rusboost")
+        if self.algorithm in get_args(ForNumbers if regresses else ForClasses):
+            options.append(f"--algorithm {self.algorithm}")
+        return options + ["--criterion"] * (not regresses and self.criterion not in (None, "auto"))

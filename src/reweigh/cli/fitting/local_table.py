@@ -1,0 +1,62 @@
+"""`reweigh fit` on a table that this machine reads."""
+
+import os
+from dataclasses import replace
+from typing import Any
+
+import msgspec
+import numpy as np
+
+import reweigh
+from reweigh.cli.dataset.holdout import held_rows
+from reweigh.cli.dataset.training_set import TrainingSet, read_training_set
+from reweigh.cli.fit_options import FitOptions
+from reweigh.cli.messages import InputError, say
+from reweigh.cli.read_options import ReadOptions
+from reweigh.cli.results.evaluating import score_file, score_rows
+from reweigh.cli.results.scores import Scores
+from reweigh.cli.terminal import fit_with_progress
+
+
+class LocalTable:
+    """`FitData` in memory. For a report, `tested` gets X and y of the holdout or the test file."""
+
+    unit = "row"
+
+    def __init__(self, path: str, reading: ReadOptions, options: FitOptions) -> None:
+        if os.path.isdir(path):
+            raise InputError(f"{path}: is a folder; give a table, or --learner hmm for sequences")
+        self._reading, self._options = reading, options
+        is_pool = options.learner == "pool"
+        self.rows = read_training_set(path, reading, options, options.given_task, is_pool)
+        options.check_task(self.rows.task)
+        self.n_rows, self.fields = len(self.rows.y), self.rows.fields
+        self.tested: list[tuple[Any, np.ndarray]] = []
+
+    def split(self) -> tuple[TrainingSet, TrainingSet]:
+        data, options = self.rows, self._options
+        held = held_rows(data.strata, options.held_share, options.seed, data.source)
+        return data.filter(~held), data.filter(held)
+
+    def fit(self, rows: TrainingSet, parameters: dict[str, Any], title: str) -> Any:
+        tunes = self._options.learner == "tree" and "n_estimators" not in parameters
+        kind = "Regressor" if rows.task == "regression" else "Classifier"
+        family = "PoolBoost" if self._options.learner == "pool" else "AdaBoost"
+        model = getattr(reweigh, f"{family}{kind}{'CV' if tunes else ''}")(**parameters)
+        if tunes:
+            say("Choosing the settings by cross-validation; --rounds N skips this")
+        fit_with_progress(model, rows.X, rows.y, title, rows.source)
+        if tunes:
+            chosen = (f"{n}={v}" for n, v in model.best_params_.items() if n not in parameters)
+            say(f"Chose {', '.join(chosen)}")
+        model.notes_["table"] = msgspec.to_builtins(rows.notes)
+        return model
+
+    def score(self, model: Any, train: TrainingSet, held: TrainingSet | None) -> list[Scores]:
+        scores = [score_rows(model, rows.X, rows.y) for rows in (train, held) if rows]
+        self.tested += [(held.X, held.y)] if held else []
+        if (test := self._options.test) is not None:
+            reading = replace(self._reading, skip=None, sheet=None)  # which are for the first file
+            into = self.tested if self._options.report else None
+            scores.append(score_file(model, test, reading, into=into))
+        return scores
