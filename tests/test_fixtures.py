@@ -19,6 +19,7 @@ import reweigh.dask
 from reweigh.model.document import VERSION
 
 FIXTURES = Path(__file__).parent / "fixtures"
+VERSIONS = [int(folder.name[1:]) for folder in sorted(FIXTURES.iterdir())]
 ROWS = np.arange(60)
 TABLE = pd.DataFrame(
     {
@@ -98,7 +99,7 @@ def outputs(model, kind):
 
 @pytest.mark.parametrize("form", ["json", "pickle"])
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("version", range(1, VERSION + 1))
+@pytest.mark.parametrize("version", VERSIONS)
 def test_a_saved_model_gives_what_it_gave(version, kind, form):
     path = FIXTURES / f"v{version}" / f"{kind}.{form}"
     model = reweigh.load(path) if form == "json" else pickle.loads(path.read_bytes())
@@ -110,7 +111,7 @@ def test_a_saved_model_gives_what_it_gave(version, kind, form):
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 @pytest.mark.parametrize("kind", PICKLED)
-@pytest.mark.parametrize("version", range(1, VERSION + 1))
+@pytest.mark.parametrize("version", VERSIONS)
 def test_a_pickle_gives_what_it_gave(version, kind):
     path = FIXTURES / f"v{version}" / "pickled" / f"{kind}.pickle"
     model, expected = pickle.loads(path.read_bytes())

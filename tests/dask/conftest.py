@@ -10,8 +10,8 @@ from distributed.utils import get_mp_context
 
 import reweigh
 from reweigh.dask.loading import Piece
+from reweigh.training.data import TreeData
 from reweigh.training.session import FitSession
-from reweigh.training.shard import Shard
 
 N_WORKERS = 4
 
@@ -68,7 +68,7 @@ def assert_clean(cluster):
     """Check that the workers soon hold nothing of a fit. No collection of garbage may be needed."""
 
     def leftovers(dask_worker):
-        held = [each for each in gc.get_objects() if type(each) in (Piece, Shard, FitSession)]
+        held = [each for each in gc.get_objects() if type(each) in (Piece, TreeData, FitSession)]
         alive = [type(each) for each in held if getattr(each, "X", True) is not None]
         calls = [op for op in dask_worker._comms.values() if op == "reweigh_join"]
         return [*alive, *calls, *dask_worker.state.tasks]

@@ -21,7 +21,10 @@ from reweigh.boosting.sampling import DistinctRows
 from reweigh.runtime.collective import Communicator
 from reweigh.tables import encode, learn_schema
 from reweigh.training import targets
-from reweigh.training.shard import Shard
+from reweigh.training.data import TreeData
+from reweigh.training.fit import fit_model
+from reweigh.training.progress import Progress
+from reweigh.training.session import FitSession, LabelledRows
 
 pytestmark = pytest.mark.filterwarnings("ignore:Boosting stopped after")
 
@@ -72,11 +75,12 @@ def fit_shards(model, X, y, weight=None, *, edges, val=None, resumed=None, offer
         if val:  # the first shard has none
             some = np.array_split(np.arange(len(val[1])), comm.size - 1)[comm.rank - 1]
             some = some if comm.rank else some[:0]
-            watched = encode(val[0], schema)[some], target.like(val[1], len(val[1]))[some]
+            truth = target.like(val[1], len(val[1]))[some]
+            watched = LabelledRows(encode(val[0], schema)[some], truth, np.ones(len(some)))
         own = None if weight is None else weight[rows]
         offer = ([] if offers is None or comm.rank else offers).append
-        shard = Shard(comm, schema, matrix[rows], target[rows], own, watched, resumed, offer)
-        return model._fit_shard(params, shard, None, None)
+        data, progress = TreeData(schema, matrix[rows], own, comm), Progress(offer=offer)
+        return fit_model(FitSession(params, data, target[rows], watched, progress), None, resumed)
 
     fits, comm = together(job, len(parts), until)
     assert all(fit.model == fits[0].model for fit in fits)
@@ -85,13 +89,15 @@ def fit_shards(model, X, y, weight=None, *, edges, val=None, resumed=None, offer
 
 
 def assert_same(sharded, alone, X):
-    ours, theirs = sharded._ensemble.forest, alone._ensemble.forest
+    ours, theirs = sharded._fitted.ensemble.forest, alone._fitted.ensemble.forest
     for name in ("size", "seed", "column", "threshold", "missing_left", "levels"):
         assert_array_equal(getattr(ours, name), getattr(theirs, name), name)
     for name in ("cover", "gain", "impurity", "value", "mixed_weight"):
         assert_allclose(getattr(ours, name), getattr(theirs, name), 1e-7, 1e-9, err_msg=name)
     for name in ("errors", "alphas", "training_errors", "validation_losses", "probability_scale"):
-        assert_allclose(getattr(sharded._model, name), getattr(alone._model, name), 1e-9, 1e-12)
+        assert_allclose(
+            getattr(sharded._fitted.model, name), getattr(alone._fitted.model, name), 1e-9, 1e-12
+        )
     assert sharded.stop_reason_ == alone.stop_reason_
     assert_allclose(sharded.predict(X), alone.predict(X), 1e-9)
 

@@ -27,8 +27,8 @@ def mixed_table(n_rows=150, seed=0):
 
 def expected_scores(model, row, known):
     """Follow the row at splits on known columns, and both branches, by cover, at the others."""
-    forest = model._ensemble.forest
-    scores = np.array(model._model.base)
+    forest = model._fitted.ensemble.forest
+    scores = np.array(model._fitted.model.base)
     waiting = [(root, 1.0) for root in forest.root[:-1]]
     while waiting:
         node, share = waiting.pop()
@@ -44,7 +44,7 @@ def expected_scores(model, row, known):
             elif not np.isnan(value):
                 goes_left = value <= forest.threshold[node]
             waiting.append((left + (not goes_left), share))
-    return model._decision(scores[None], model._ensemble.reach.sum())[0]
+    return model._fitted.decision_values(scores[None])[0]
 
 
 def brute_force(model, row):

@@ -1,20 +1,15 @@
 """Combining members round by round: by their sum, or by their weighted median."""
 
-from collections.abc import Iterable, Iterator
-from itertools import islice
-from typing import Any
+from collections.abc import Iterable
 
 import numpy as np
 
-from reweigh.engine.predict.predictor import Predictor
 from reweigh.engine.predict.running_median import RunningMedians
-from reweigh.learners.protocol import Ensemble, Step
-from reweigh.model.model import Model
-from reweigh.runtime.threads import blocks
-
-_VALUES_AT_ONCE = 1 << 19
+from reweigh.learners.protocol import Step
+from reweigh.model.algorithms import Algorithm
 
 Steps = Iterable[tuple[np.ndarray, np.ndarray]]
+"""The `Step` of each of a round's members, for every row."""
 
 
 class Sum:
@@ -45,9 +40,9 @@ class Median:
         return self._medians.medians()[:, None]
 
 
-def new_tally(algorithm: str, n_rows: int, base: list[float]) -> Sum | Median:
+def running_scores(traits: Algorithm, n_rows: int, base: list[float]) -> Sum | Median:
     """Start the scores of some rows, to combine rounds as an algorithm does."""
-    return Median(n_rows) if algorithm == "r2" else Sum(n_rows, base)
+    return Median(n_rows) if traits.decision == "median" else Sum(n_rows, base)
 
 
 def round_step(steps: Steps, n_rows: int, n_outputs: int) -> np.ndarray:
@@ -56,40 +51,3 @@ def round_step(steps: Steps, n_rows: int, n_outputs: int) -> np.ndarray:
     for step in steps:
         Step(*step).add_to(total)
     return total
-
-
-def weighted_median(
-    ensemble: Ensemble, alphas: np.ndarray, X: Any, n_jobs: int | None
-) -> np.ndarray:
-    """Give the median of an ensemble's first members, of shape (n_rows, 1), in bounded memory."""
-    if isinstance(ensemble, Predictor):
-        return ensemble.medians(X, alphas, n_jobs)[:, None]
-
-    def of_block(rows: slice) -> np.ndarray:
-        steps = islice(ensemble.steps(X[rows]), len(alphas))
-        medians = RunningMedians(rows.stop - rows.start, len(alphas))
-        medians.add(np.array([value[:, 0] for _, value in steps]), alphas)
-        return medians.medians()
-
-    parts = blocks(X.shape[0], max(256, _VALUES_AT_ONCE // len(alphas)))
-    return np.concatenate(list(map(of_block, parts)))[:, None]
-
-
-def staged_scores(
-    model: Model, ensemble: Ensemble, X: Any, n_jobs: int | None
-) -> Iterator[np.ndarray]:
-    """Yield the scores after each round, of shape (n_rows, n_outputs)."""
-    if isinstance(ensemble, Predictor) and not model.summed:
-        stages = ensemble.staged_medians(X, np.array(model.alphas), n_jobs)
-        return (medians[:, None] for medians in stages)
-    tally = new_tally(model.algorithm, X.shape[0], model.base)
-    return map(tally.add, by_round(ensemble, model.round_sizes, X, n_jobs), model.alphas)
-
-
-def by_round(
-    ensemble: Ensemble, round_sizes: list[int], X: Any, n_jobs: int | None
-) -> Iterator[Steps]:
-    """Yield the steps of each round's members."""
-    steps = ensemble.steps(X, n_jobs)
-    for size in round_sizes:
-        yield list(islice(steps, size))

@@ -56,11 +56,14 @@ class Calibration:
         self, distinct: DistinctRows, sample: Sample, labels: np.ndarray, n_rows: float
     ) -> None:
         self._distinct, self._sample, self._n_rows = distinct, sample, n_rows
-        self._labels, self._weight = self._pooled(labels[sample.rows]), self._pooled(sample.weight)
+        self._labels, self._weight = (
+            self._gathered(labels[sample.rows]),
+            self._gathered(sample.weight),
+        )
 
     def on_training_rows(self, scores: np.ndarray) -> tuple[float, float]:
         """Return the scale that fits the sample's scores, and their log loss under it."""
-        scored = Scored.of(self._pooled(scores), self._labels, self._weight)
+        scored = Scored.of(self._gathered(scores), self._labels, self._weight)
         scale = fit_scale(scored)
         logits = scale * scored.scores
         own = logits[np.arange(len(logits)), scored.labels]
@@ -81,7 +84,7 @@ class Calibration:
         """Mark the rows to hold out, in as few folds as will do."""
         count = min(_N_FOLDS, -(-_ENOUGH_HELD_OUT * _N_FOLDS // len(self._distinct)))
         folds = [self._distinct.held_out(f / _N_FOLDS, (f + 1) / _N_FOLDS) for f in range(count)]
-        return [held for held in folds if 0 < self._pooled(held[self._sample.rows]).mean() < 1]
+        return [held for held in folds if 0 < self._gathered(held[self._sample.rows]).mean() < 1]
 
     def correction(self, refits: Sequence[tuple[np.ndarray, np.ndarray]]) -> float:
         """Find by what factor models' own training scales miss.
@@ -90,8 +93,8 @@ class Calibration:
         """
         parts = []
         for held, scores in refits:
-            evidence = self._pooled(scores), self._labels, self._weight
-            unseen = self._pooled(held[self._sample.rows])
+            evidence = self._gathered(scores), self._labels, self._weight
+            unseen = self._gathered(held[self._sample.rows])
             own_scale = fit_scale(Scored.of(*(array[~unseen] for array in evidence)))
             scored = Scored.of(*(array[unseen] for array in evidence))
             parts.append(scored._replace(scores=own_scale * scored.scores))
@@ -100,7 +103,7 @@ class Calibration:
         correction = fit_scale(Scored(*map(np.concatenate, zip(*parts, strict=True))))
         return max(correction, 2 / (2 + self._n_rows))  # a few rows cannot show a model useless
 
-    def _pooled(self, of_sample: np.ndarray) -> np.ndarray:
+    def _gathered(self, of_sample: np.ndarray) -> np.ndarray:
         return self._distinct.comm.allgather(of_sample[self._sample.weight > 0])[0]
 
 

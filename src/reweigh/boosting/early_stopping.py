@@ -1,4 +1,4 @@
-"""Watching a loss round by round, to find the best number of rounds."""
+"""Early stopping: watching a loss round by round, to find the best round."""
 
 import math
 from collections.abc import Callable
@@ -31,7 +31,7 @@ class EarlyStopping(Losses):
     ----------
     X
         The rows, as the learner takes them.
-    tally : Sum or Median
+    scores : Sum or Median
     loss : callable
         Of the rows' scores.
     patience : int or None
@@ -39,14 +39,18 @@ class EarlyStopping(Losses):
     """
 
     def __init__(
-        self, X: Any, tally: Sum | Median, loss: Callable[[np.ndarray], float], patience: int | None
+        self,
+        X: Any,
+        scores: Sum | Median,
+        loss: Callable[[np.ndarray], float],
+        patience: int | None,
     ) -> None:
         super().__init__()
-        self.X, self._tally, self._loss, self._patience = X, tally, loss, patience or math.inf
+        self.X, self._scores, self._loss, self._patience = X, scores, loss, patience or math.inf
 
     def add(self, steps: Steps, alpha: float) -> None:
         """Take in one more round."""
-        self.record(self._loss(self._tally.add(steps, alpha)))
+        self.record(self._loss(self._scores.add(steps, alpha)))
 
     @property
     def should_stop(self) -> bool:

@@ -2,13 +2,22 @@
 
 from collections.abc import Callable
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
-from typing import NamedTuple, Protocol
+from typing import Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
-from reweigh.learners.protocol import Learner, Member, Step, StepFunction, WeakFit, draw_seed
+from reweigh.learners.protocol import (
+    GeneralLearner,
+    Member,
+    ReplayableWeights,
+    Step,
+    StepFunction,
+    WeakFit,
+    draw_seed,
+)
+from reweigh.learners.weights import RowWeights
 from reweigh.model.model import StopReason
 from reweigh.runtime.collective import LOCAL, Communicator
 from reweigh.runtime.jit import kernel
@@ -20,30 +29,37 @@ Attempt = Callable[[np.random.RandomState], tuple[WeakFit, float]]
 """Fits the learner to the current weights, and gives its weighted error."""
 
 
-@dataclass(frozen=True)
-class Problem:
-    """Weighted targets, and the learner to boost on them."""
+L = TypeVar("L", covariant=True)
 
-    learner: Learner
+
+@dataclass(frozen=True)
+class Problem(Generic[L]):
+    """Weighted targets, and the learner to boost on them: None if rounds are only replayed."""
+
+    learner: L
     target: np.ndarray  # class numbers, numbers, or a table of whether each row has each label
     weight: np.ndarray  # in any unit
     n_classes: int
     learning_rate: float
     n_rows: float  # that the weights stand for, where a rule smooths
+    base: list[float]  # the scores before the first round
+    loss: str = "linear"  # AdaBoost.R2's
     comm: Communicator = LOCAL  # whose other shards have the rest of the rows
+    error_goals: list[float] = field(default_factory=list)  # RobustBoost's, for each score
+
+    def labelled_weights(self: "Problem[GeneralLearner]") -> ReplayableWeights:
+        """Hand the weights to the learner to keep, or keep them in an array if there is none."""
+        if self.learner is None:
+            return RowWeights(self.learner, self.target, self.weight)
+        return self.learner.weigh(self.target, self.weight)
 
     def reach(self, step: np.ndarray) -> float:
         """Give the most that a step adds to any row's score, or takes from it."""
         return self.comm.max(np.abs(step).max())
 
-    def share(self, weight: np.ndarray, chosen: np.ndarray) -> float:
-        """Give the share of some weights that the chosen rows have."""
+    def fraction(self, weight: np.ndarray, chosen: np.ndarray) -> float:
+        """Give the fraction of some weights that the chosen rows have."""
         return float(self.comm.ratio((weight * chosen).sum(), weight.sum()))
-
-    @property
-    def n_outputs(self) -> int:
-        """The number of scores: two classes need only one, the second's lead on the first."""
-        return self.n_classes if self.n_classes > 2 or self.target.ndim == 2 else 1
 
 
 class Round(NamedTuple):
@@ -59,7 +75,7 @@ class Rule(Protocol):
     """One algorithm's mathematics, bound to a problem."""
 
     def next_round(self, random: np.random.RandomState) -> Round:
-        """Fit the learner, decide its say, and update the weights."""
+        """Fit the learner, decide its steps, and update the weights."""
 
     def replay(self, step: np.ndarray) -> float | None:
         """Update the weights for a round of an earlier fit, given what it adds to each score.
@@ -67,9 +83,12 @@ class Rule(Protocol):
         A rule whose models do not keep every alpha returns the round's.
         """
 
+    def row_weights(self) -> list[np.ndarray]:
+        """Give the rows' weights, in any unit, for each learner of the first round not replayed."""
+
 
 def beat_chance(
-    attempt: Attempt, chance: float, learner: Learner, random: np.random.RandomState
+    attempt: Attempt, chance: float, learner: GeneralLearner, random: np.random.RandomState
 ) -> tuple[WeakFit, float]:
     """Fit the learner; if it resamples, draw again until its error is below `chance`."""
     fit, error = attempt(random)
@@ -84,13 +103,14 @@ def beat_chance(
 def at_chance(members: list[Member], error: float) -> Round:
     """End on members whose steps are only rounding, which must not decide a tie."""
     silent = [
-        Member(hypothesis, partial(_silenced, say=say), Step(step.output, 0 * step.value))
-        for hypothesis, say, step in members
+        Member(hypothesis, partial(_silenced, say=function), Step(step.output, 0 * step.value))
+        for hypothesis, function, step in members
     ]
     return Round(silent, 0.0, error, "chance_learner")
 
 
 def _silenced(fit: WeakFit, say: StepFunction) -> Step:
+    """Give the steps of the function `say`, with every value set to 0."""
     step = say(fit)
     return Step(step.output, 0 * step.value)
 

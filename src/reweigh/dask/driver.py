@@ -39,7 +39,7 @@ class Run:
     Parameters
     ----------
     client : Client
-    estimator : estimator
+    params, earlier
         For the workers. See `Job`.
     training, validation : dict
         The inputs, by name. `validation` may be empty.
@@ -54,12 +54,13 @@ class Run:
     def __init__(
         self,
         client: Client,
-        estimator: Any,
+        params: dict[str, Any],
+        earlier: bytes | None,
         training: dict[str, Any],
         validation: dict[str, Any],
         monitor: Monitor | None,
     ) -> None:
-        self._client, self._estimator, self._monitor = client, estimator, monitor
+        self._client, self._monitor, self._params, self._earlier = client, monitor, params, earlier
         self._training, self._validation = training, validation
         self.checkpoint: bytes | None = None
         self._n_attempts = self._rounds_told = 0
@@ -115,7 +116,8 @@ class Run:
         watch.release(but=pieces)
         watch.ask(partial(client.run, prepare, workers=watch.workers))
         watch.wait(pieces)
-        orders = pickle.dumps(Job(self._estimator, watch.workers, bool(held), self.checkpoint))
+        job = Job(self._params, self._earlier, watch.workers, bool(held), self.checkpoint)
+        orders = pickle.dumps(job)
         (shared,) = watch.hold([client.submit(bytes, orders, pure=False, priority=_PRIORITY)])
         submit = partial(client.submit, fit_shard, name, priority=_PRIORITY)
         return name, watch.hold(

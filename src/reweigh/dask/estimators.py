@@ -1,17 +1,17 @@
 """The boosters for Dask collections."""
 
 from copy import copy, deepcopy
+from numbers import Integral
 from typing import Any, ClassVar, Self
 
-import numpy as np
 from distributed import Client
-from sklearn.base import clone
 from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted
 
 from reweigh.dask import predicting
 from reweigh.dask.driver import Run
 from reweigh.dask.partitions import is_lazy
-from reweigh.dask.progress import unpack
+from reweigh.dask.progress import pack, unpack
 from reweigh.dask.supervisor import ClusterError, connected
 from reweigh.estimators import classifier, regressor
 from reweigh.estimators.adaboost import BaseAdaBoost
@@ -66,8 +66,9 @@ class OnCluster(BaseAdaBoost):
         _check_shardable(params)
         check_given(y)
         check_paired(X_val, y_val)
+        packed = pack(earlier) if (earlier := self._earlier(params)) else None
         with connected(self.client) as client:
-            run = Run(client, self._for_workers(params), training, validation, monitor)
+            run = Run(client, self._for_workers(params), packed, training, validation, monitor)
             try:
                 fitted, traffic = run.finish()
             except ClusterError as error:
@@ -91,7 +92,7 @@ class OnCluster(BaseAdaBoost):
         """Give the accuracy, or a regressor's R². Only sums leave the workers."""
         if not any(map(is_lazy, (X, y, sample_weight))):
             return super().score(X, y, sample_weight)
-        self._check_fitted()
+        check_is_fitted(self)
         with connected(self.client) as client:
             return predicting.score(client, self.to_local(), X, y, sample_weight)
 
@@ -124,17 +125,17 @@ class OnCluster(BaseAdaBoost):
     def _apply(self, method: str, X: Any) -> Any:
         if not is_lazy(X):
             return getattr(self._plain, method)(self, X)
-        self._check_fitted()
+        check_is_fitted(self)
         return predicting.predict_lazily(self.to_local(), method, X)
 
-    def _for_workers(self, params: dict[str, Any]) -> Any:
-        """Give a plain estimator whose copies all draw the same random numbers."""
-        plain = self.to_local() if self._earlier(params) else clone(self.to_local())
-        if self.random_state is None or isinstance(self.random_state, np.random.RandomState):
-            random = check_random_state(self.random_state)
-            plain.random_state = deepcopy(random)
-            random.randint(2**31 - 1, size=self.n_estimators)  # so that the next fit draws others
-        return plain
+    def _for_workers(self, params: dict[str, Any]) -> dict[str, Any]:
+        """Give parameters under which all the workers draw the same random numbers."""
+        if isinstance(self.random_state, Integral):
+            return params
+        random = check_random_state(self.random_state)
+        shared = params | {"random_state": deepcopy(random)}
+        random.randint(2**31 - 1, size=self.n_estimators)  # so that the next fit draws others
+        return shared
 
 
 def _check_shardable(params: dict[str, Any]) -> None:

@@ -1,7 +1,6 @@
 """Prediction and scores, partition by partition."""
 
 import uuid
-from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -10,14 +9,15 @@ import dask.array as da
 import numpy as np
 from dask.delayed import Delayed
 from distributed import Client
-from msgspec.structs import replace
 from sklearn.base import is_regressor
 from sklearn.metrics import accuracy_score
 
 from reweigh.dask.loading import check_some_weights
 from reweigh.dask.partitions import Aligned, count_rows, is_lazy, partitions_of, shuffles_of
 from reweigh.dask.supervisor import single_attempt
+from reweigh.estimators.internal import check_column_names, with_column_names
 from reweigh.tables import column_names
+from reweigh.tables.checks import check_width
 from reweigh.training.inputs import check_weights
 from reweigh.training.targets import numbers
 
@@ -57,28 +57,19 @@ def score(client: Client, model: Any, X: Any, y: Any, sample_weight: Any) -> flo
 def _blank_result(model: Any, method: str) -> np.ndarray:
     """Give a result of no rows, or raise if the model cannot give any."""
     row = np.full((1, model.n_features_in_), np.nan)
-    return getattr(_with_names(model, None), method)(row)[:0]
+    return getattr(with_column_names(model, None), method)(row)[:0]
 
 
 def _ship(model: Any, X: Any) -> Delayed:
     """Check X's columns here, once, and make the model one node of a graph."""
     if is_lazy(X):
-        model._check_names(X._meta)
+        check_column_names(model, X._meta)
         if not np.isnan(width := X.shape[1]):
-            model._encode(np.full((1, width), np.nan))
-        model = _with_names(model, column_names(X._meta))
+            check_width(width, model.n_features_in_, type(model).__name__)
+        model = with_column_names(model, column_names(X._meta))
     if model.n_jobs is None:
         model.n_jobs = 1  # Dask runs a task on each of a worker's threads
     return dask.delayed(model, name=f"reweigh-model-{uuid.uuid4().hex}", traverse=False)
-
-
-def _with_names(model: Any, names: Sequence[str] | None) -> Any:
-    """Copy a model, so that it takes a table with these names without a warning."""
-    other, schema = object.__new__(type(model)), model.schema_
-    vars(other).update(vars(model))  # `copy` would write the model out and read it back
-    if names is None or len(names) == schema.n_columns:
-        other._adopt(replace(model._model, schema=replace(schema, names=names)), model._ensemble)
-    return other
 
 
 def _predict(method: str, blank: np.ndarray, model: Any, X: Any) -> np.ndarray:

@@ -5,10 +5,9 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from reweigh.estimators.persistence import predictor_of
-from reweigh.training.session import FitResult
+from reweigh.training.fitted import FittedModel
 
 _CHECKPOINT_SECONDS = 1.0
 _CHECKPOINT_SHARE = 0.02  # of the time, at most
@@ -47,7 +46,7 @@ class Mailbox:
         finally:
             del _DESKS[name]
 
-    def offer(self, build: Callable[[], FitResult]) -> None:
+    def offer(self, build: Callable[[], FittedModel]) -> None:
         """Take a checkpoint, if one is due."""
         if (start := time.monotonic()) >= self._due:
             self._checkpoints.append(pack(build()))
@@ -65,13 +64,12 @@ def answer(name: str) -> bytes | None:
     return pickle.dumps(_DESKS[name].take()) if name in _DESKS else None
 
 
-def pack(fitted: FitResult) -> bytes:
+def pack(fitted: FittedModel) -> bytes:
     """Put a model and its trees into a form that can travel."""
-    ensemble: Any = fitted.ensemble
-    return pickle.dumps((fitted.model, ensemble.forest), pickle.HIGHEST_PROTOCOL)
+    return pickle.dumps((fitted.model, fitted.ensemble.forest), pickle.HIGHEST_PROTOCOL)
 
 
-def unpack(content: bytes) -> FitResult:
+def unpack(content: bytes) -> FittedModel:
     """Undo `pack`."""
     model, forest = pickle.loads(content)
-    return FitResult(model, predictor_of(model, forest))
+    return FittedModel.of_forest(model, forest)

@@ -6,18 +6,21 @@ from contextlib import ExitStack
 from contextvars import copy_context
 from typing import Any, NamedTuple
 
+import numpy as np
 from distributed import Worker, get_worker, secede
-from sklearn.base import is_regressor
 
 from reweigh.dask import loading
 from reweigh.dask import progress as news
 from reweigh.dask.allreduce import ClusterCommunicator, Interrupted, join
 from reweigh.dask.loading import Piece
+from reweigh.model.algorithms import traits_of
 from reweigh.runtime.threads import count_threads
 from reweigh.tables.distributed import learn_shared_schema
-from reweigh.training.progress import relay, warn
-from reweigh.training.session import FitResult
-from reweigh.training.shard import Shard
+from reweigh.training.data import TreeData
+from reweigh.training.fit import fit_model
+from reweigh.training.fitted import FittedModel
+from reweigh.training.progress import Progress, relay, warn
+from reweigh.training.session import FitSession, LabelledRows
 
 
 class Job(NamedTuple):
@@ -25,8 +28,10 @@ class Job(NamedTuple):
 
     Attributes
     ----------
-    estimator : estimator
-        Plain and unfitted, unless `warm_start` is to continue it.
+    params : dict
+        The estimator's.
+    earlier : bytes or None
+        The packed model that a warm start continues.
     addresses : list of str
         The workers, by rank.
     validates : bool
@@ -34,7 +39,8 @@ class Job(NamedTuple):
     checkpoint : bytes or None
     """
 
-    estimator: Any
+    params: dict[str, Any]
+    earlier: bytes | None
     addresses: list[str]
     validates: bool
     checkpoint: bytes | None
@@ -87,18 +93,19 @@ def _fit(
     desk: news.Mailbox,
     training: list[Piece],
     validation: list[Piece],
-) -> FitResult:
+) -> FittedModel:
     def monitor(done: int, total: int) -> None:
         comm.end_round()
         if comm.rank == 0:
             desk.events.append((done, total))
 
     relay.set(desk.events.append if comm.rank == 0 else _ignore)
-    estimator = job.estimator
-    if estimator.n_jobs is None:
-        estimator.n_jobs = min(get_worker().state.nthreads, count_threads(-1))
-    params = estimator._check_params()
-    earlier = estimator._earlier(params)
+    params, traits = job.params, traits_of(job.params["algorithm"])
+    if params["n_jobs"] is None:
+        params["n_jobs"] = min(get_worker().state.nthreads, count_threads(-1))
+    earlier, resumed = (
+        news.unpack(each) if each else None for each in (job.earlier, job.checkpoint)
+    )
     weight = loading.take_weights(training, comm)
     if earlier:
         schema = earlier.model.schema
@@ -108,16 +115,20 @@ def _fit(
         for concern in concerns:
             warn(concern)
     X = loading.take_matrix(training, schema, "X")
-    multilabel = params["algorithm"].lower() == "mh"
-    outline = loading.learn_target(training, is_regressor(estimator), multilabel, comm)
+    outline = loading.learn_target(training, traits.regression, traits.multilabel, comm)
     target, held = loading.take_target(training, outline), None
     if job.validates:
         X_val = loading.take_matrix(validation, schema, "X_val")
-        held = X_val, loading.take_target(validation, outline)
-    resumed = news.unpack(job.checkpoint) if job.checkpoint else None
+        held = LabelledRows(
+            X_val, loading.take_target(validation, outline), np.ones(X_val.shape[0])
+        )
     offer = desk.offer if comm.rank == 0 else _ignore
-    shard = Shard(comm, schema, X, target, weight, held, resumed, offer)
-    return estimator._fit_shard(params, shard, monitor, earlier)
+    before, by_now = (
+        len(each.model.alphas) if each else 0 for each in (earlier, resumed or earlier)
+    )
+    progress = Progress(monitor, params["verbose"], offer, done=by_now - before)
+    session = FitSession(params, TreeData(schema, X, weight, comm), target, held, progress)
+    return fit_model(session, earlier, resumed)
 
 
 def _ignore(_: object) -> None:

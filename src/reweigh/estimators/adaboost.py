@@ -3,7 +3,6 @@
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
-import numpy as np
 from sklearn.base import clone
 from sklearn.utils._param_validation import (
     HasMethods,
@@ -14,14 +13,14 @@ from sklearn.utils._param_validation import (
 )
 from sklearn.utils.metadata_routing import UNUSED
 
-from reweigh.engine.predict.predictor import Predictor
 from reweigh.estimators.base import BaseBoosting
 from reweigh.model.model import MAX_ROUNDS
-from reweigh.training.data import TrainingTable
+from reweigh.training.data import read_data
+from reweigh.training.fit import fit_model
+from reweigh.training.fitted import FittedModel
 from reweigh.training.progress import Monitor, Progress
-from reweigh.training.session import FitResult, FitSession
-from reweigh.training.shard import Shard, ShardTable
-from reweigh.training.targets import Target
+from reweigh.training.session import FitSession, read_validation
+from reweigh.training.targets import read_target
 from reweigh.training.tree_options import tree_params
 
 COUNT = Interval(Integral, 1, None, closed="left")
@@ -94,11 +93,11 @@ class BaseAdaBoost(BaseBoosting):
         """
         params = self._check_params()
         earlier = self._earlier(params)
-        table = TrainingTable(params, X, sample_weight, earlier and earlier.model.schema)
-        target = self._read_target(y, table.n_rows)
-        progress = Progress(monitor, self.verbose)
-        session = self._fitting(params, table, target, (X_val, y_val), progress, earlier)
-        return self._finish(self._boost(session, earlier, earlier), params)
+        data = read_data(params, X, sample_weight, earlier and earlier.model.schema)
+        target = read_target(y, data.n_rows, self.algorithm)
+        validation = read_validation(data, target, X_val, y_val)
+        session = FitSession(params, data, target, validation, Progress(monitor, self.verbose))
+        return self._finish(fit_model(session, earlier), params)
 
     def _check_params(self) -> dict[str, Any]:
         params = super()._check_params()
@@ -110,64 +109,24 @@ class BaseAdaBoost(BaseBoosting):
         tree_params(params)
         return params
 
-    def _earlier(self, params: dict[str, Any]) -> FitResult | None:
+    def _earlier(self, params: dict[str, Any]) -> FittedModel | None:
         """Give the fit that a warm start continues."""
-        if not (self.warm_start and self.__sklearn_is_fitted__() and any(self._model.alphas)):
+        if not (
+            self.warm_start and self.__sklearn_is_fitted__() and any(self._fitted.model.alphas)
+        ):
             return None
         if self.n_estimators < self.n_estimators_:
             raise ValueError(
                 f"n_estimators={self.n_estimators} must be at least the {self.n_estimators_} "
                 "rounds already fitted when warm_start=True."
             )
-        same_learner = isinstance(self._ensemble, Predictor) == (tree_params(params) is not None)
+        same_learner = (self._fitted.ensemble.forest is None) == (tree_params(params) is None)
         if self.algorithm.lower() != self._fitted_params["algorithm"].lower() or not same_learner:
             raise ValueError("warm_start=True cannot change the algorithm or the kind of learner.")
-        return None if self._model.algorithm == "robust" else FitResult(self._model, self._ensemble)
+        return None if self._fitted.model.traits.has_goal else self._fitted
 
-    def _fit_shard(
-        self,
-        params: dict[str, Any],
-        shard: Shard,
-        monitor: Monitor | None,
-        earlier: FitResult | None,
-    ) -> FitResult:
-        """Fit one shard, while the rest of its team fit theirs. All give the same model."""
-        resumed = shard.resumed or earlier
-        before, by_now = (len(each.model.alphas) if each else 0 for each in (earlier, resumed))
-        progress = Progress(monitor, self.verbose, shard.offer, by_now - before)
-        table = ShardTable(params, shard)
-        validation = shard.validation or (None, None)
-        session = self._fitting(params, table, shard.target, validation, progress, earlier)
-        return self._boost(session, earlier, resumed)
-
-    def _fitting(
-        self,
-        params: dict[str, Any],
-        table: TrainingTable,
-        target: Target,
-        validation: tuple[Any, Any],
-        progress: Progress,
-        earlier: FitResult | None,
-    ) -> FitSession:
-        if earlier and (labels := earlier.model.classes):
-            same = np.array_equal(target.classes, labels.to_array())
-            if target.task != earlier.model.task or not same:
-                raise ValueError("warm_start=True needs a y with the same classes as before.")
-        algorithm = "samme" if len(target.classes) == 1 else self.algorithm.lower()
-        return FitSession(params, algorithm, table, target, validation, progress)
-
-    def _read_target(self, y: Any, n_rows: int) -> Target:
-        """Check and encode y."""
-        raise NotImplementedError
-
-    def _boost(
-        self, session: FitSession, earlier: FitResult | None, resumed: FitResult | None
-    ) -> FitResult:
-        """Make the model. It goes on from `resumed`, which may have more rounds than `earlier`."""
-        raise NotImplementedError
-
-    def _finish(self, fitted: FitResult, params: dict[str, Any]) -> Self:
-        self._adopt(*fitted)
+    def _finish(self, fitted: FittedModel, params: dict[str, Any]) -> Self:
+        self._adopt(fitted)
         self._fitted_params = params | {"estimator": clone(params["estimator"], safe=False)}
         self.notes_: dict[str, Any] = {}
         return self

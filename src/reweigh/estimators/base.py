@@ -4,24 +4,34 @@ import os
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import islice
+from numbers import Integral
 from typing import Any, cast
 
 import numpy as np
 from sklearn.base import BaseEstimator, MetaEstimatorMixin
-from sklearn.utils import get_tags
+from sklearn.utils import check_scalar, get_tags
 
-from reweigh.boosting.aggregate import staged_scores, weighted_median
 from reweigh.engine.predict.predictor import Predictor
-from reweigh.estimators import persistence
-from reweigh.estimators.explaining import Explaining
-from reweigh.explain.importances import normalised, split_importances
+from reweigh.estimators import saving
+from reweigh.estimators.diagnostics import held_out_label_scores, label_scores
+from reweigh.estimators.persistence import HoldsModel
+from reweigh.explain.importances import (
+    gain_importances,
+    normalised,
+    order_of_use,
+    split_importances,
+)
+from reweigh.explain.margins import credibility
+from reweigh.explain.scorecard import Scorecard, scorecard
+from reweigh.learners.foreign import Committee
 from reweigh.model.document import Document
 from reweigh.model.forest import Forest
-from reweigh.training.inputs import for_foreign_learner
+from reweigh.training.inputs import for_sklearn_learner, starting_weights
 from reweigh.training.tree_options import tree_params
+from reweigh.training.warm_start import final_weights
 
 
-class BaseBoosting(Explaining, MetaEstimatorMixin, BaseEstimator):
+class BaseBoosting(HoldsModel, MetaEstimatorMixin, BaseEstimator):
     """A fitted sequence of weak learners, with scikit-learn's ensemble conventions."""
 
     n_jobs: int | None
@@ -36,8 +46,7 @@ class BaseBoosting(Explaining, MetaEstimatorMixin, BaseEstimator):
         ----------
         path : str or path-like
         """
-        self._check_fitted()
-        persistence.save(self, path)
+        saving.save(self, path)
 
     def contributions(self, X: Any) -> np.ndarray:
         """Divide each row's score among the columns, by exact Shapley values.
@@ -60,80 +69,143 @@ class BaseBoosting(Explaining, MetaEstimatorMixin, BaseEstimator):
         ValueError
             For AdaBoost.R2, and for weak learners other than reweigh's own trees.
         """
-        self._check_fitted()
-        if not isinstance(self._ensemble, Predictor):
+        if self._fitted.predictor is None:
             raise ValueError(
                 "Contributions need reweigh's own trees, and this model has other learners. Fit "
                 "with max_depth instead of estimator, or use "
                 "sklearn.inspection.permutation_importance."
             )
-        if not self._model.summed:
+        if not self._fitted.model.summed:
             raise ValueError(
                 "AdaBoost.R2 predicts a weighted median, which is not a sum of contributions. Fit "
                 "with algorithm='residual', or use sklearn.inspection.permutation_importance."
             )
         values = self._shapley.values(self._prepare(X), self.n_jobs)
-        values[:, -1] += self._model.base
-        shown = self._decision(values.reshape(-1, values.shape[2]), self._ensemble.reach.sum())
+        values[:, -1] += self._fitted.model.base
+        shown = self._fitted.decision_values(values.reshape(-1, values.shape[2]))
         return shown.reshape(values.shape[:2] + shown.shape[1:])
+
+    def scorecard(self) -> Scorecard:
+        """Merge a model of stumps into one exact step curve for each column.
+
+        Returns
+        -------
+        Scorecard
+            Print it to read the model. Its base and points add up to `decision_function`, or to a
+            regressor's `predict`.
+        """
+        model, forest = self._fitted.model, self._fitted.ensemble.forest
+        if not model.summed:
+            raise ValueError(
+                "AdaBoost.R2 predicts a weighted median, which is no sum of curves. "
+                "Use algorithm='residual' with max_depth=1."
+            )
+        if forest is None or forest.size.max() > 3:
+            raise ValueError(
+                "Only stumps make a scorecard, as a deeper learner mixes its columns. "
+                "Use max_depth=1, or see gain_importances_ and contributions."
+            )
+
+        used = self.feature_order_
+        order = used[np.argsort(-self.gain_importances_[used], kind="stable")]
+        return scorecard(model, forest, order.tolist(), self._fitted.decision_values)
+
+    def row_weights(self, X: Any, y: Any, sample_weight: Any = None) -> np.ndarray:
+        """Give the boosting weights that the rows have after the last round.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As given to `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            They sum to 1. Where each class has weights of its own, this is their mean.
+        """
+        X, params = self._prepare(X), self._fitted_params | {"n_jobs": self.n_jobs}
+        target = self._fitted.target(y, X.shape[0])
+        weight = starting_weights(params, target, sample_weight)
+        return final_weights(self._fitted, params, X, target, weight)
+
+    def suspects(self, X: Any, y: Any, *, cv: int | None = None) -> np.ndarray:
+        """Rank rows by how likely their y is to be wrong.
+
+        A classifier ranks by the final margin plus its mean over the rounds, since a wrong label
+        stays hard, and so heavy, for longest. A regressor ranks by the size of its miss.
+
+        Parameters
+        ----------
+        X, y
+            The training rows, or any others.
+        cv : int, optional
+            Refit on this many folds, and judge each row by the copy that never saw it.
+            Deep trees need this, as they learn wrong labels at once.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            The rows' positions, the most suspect first.
+        """
+        if cv is not None:
+            n_folds = check_scalar(cv, "cv", Integral, min_val=2)
+            trust = held_out_label_scores(self, X, y, n_folds).trust
+        elif self._fitted.model.task == "regression":
+            trust = label_scores(self, X, y).trust
+        else:
+            truth = self._fitted.target(y, len(self._scores(X))).values
+            trust = credibility(self._staged_scores(X), truth)
+        return trust.reshape(len(trust), -1).min(axis=1).argsort(kind="stable")
 
     @property
     def n_estimators_(self) -> int:
         """The number of rounds that were kept."""
-        self._check_fitted()
-        return len(self._model.alphas)
+        return len(self._fitted.model.alphas)
 
     @property
     def best_iteration_(self) -> int:
         """The number of rounds that prediction uses."""
-        self._check_fitted()
-        alphas = self._model.alphas
-        return next((n for n in range(len(alphas), 1, -1) if alphas[n - 1]), 1)
+        return self._fitted.model.best_round
 
     @property
     def stop_reason_(self) -> str:
         """Why boosting ended."""
-        self._check_fitted()
-        return self._model.stop_reason
+        return self._fitted.model.stop_reason
 
     @cached_property
     def estimator_weights_(self) -> np.ndarray:
         """Each round's alpha, padded with 0 to `n_estimators`."""
-        self._check_fitted()
-        return self._padded(self._model.alphas, 0.0)
+        return self._padded(self._fitted.model.alphas, 0.0)
 
     @cached_property
     def estimator_errors_(self) -> np.ndarray:
         """Each round's weighted error, padded with 1 to `n_estimators`."""
-        self._check_fitted()
-        return self._padded(self._model.errors, 1.0)
+        return self._padded(self._fitted.model.errors, 1.0)
 
     @cached_property
     def estimator_(self) -> Any:
         """The unfitted weak learner."""
-        self._check_fitted()
+        model = self._fitted.model
         if (given := self._fitted_params["estimator"]) is not None:
             return given
         from reweigh.estimators.tree_view import view_type
 
-        return view_type(self._model).unfitted(tree_params(self._fitted_params))
+        return view_type(model).unfitted(tree_params(self._fitted_params))
 
     @cached_property
     def estimators_(self) -> list[Any]:
         """The fitted learner of each round, or a tuple where a round has one for each class."""
-        self._check_fitted()
-        model, members = self._model, iter(self._members())
+        model, members = self._fitted.model, iter(self._members())
         rounds = [tuple(islice(members, size)) for size in model.round_sizes]
         return rounds if model.member_per_class else [member for (member,) in rounds]
 
     @property
     def feature_importances_(self) -> np.ndarray:
         """The weak learners' importances, averaged by alpha. They sum to 1, unless all are 0."""
-        self._check_fitted()
-        alphas = np.repeat(self._model.alphas, self._model.round_sizes)
+        alphas = np.repeat(self._fitted.model.alphas, self._fitted.model.round_sizes)
         weights = alphas if alphas.any() else np.ones(len(alphas))
-        if isinstance(self._ensemble, Predictor):
-            return split_importances(self._ensemble.forest, weights, self.n_features_in_)
+        if (forest := self._fitted.ensemble.forest) is not None:
+            return split_importances(forest, weights, self.n_features_in_)
         try:
             return normalised(weights @ [each.feature_importances_ for each in self._members()])
         except AttributeError as error:
@@ -141,6 +213,38 @@ class BaseBoosting(Explaining, MetaEstimatorMixin, BaseEstimator):
                 "Unable to compute feature importances since estimator does not have a "
                 "feature_importances_ attribute"
             ) from error
+
+    @property
+    def history_(self) -> dict[str, np.ndarray]:
+        """An array for each of these that applies, with an entry for each round that was kept.
+
+        "error" and "alpha" are the round's own. "training_error" and "validation_loss" are those
+        of the model so far: the weighted share of wrong labels, or the root mean squared error.
+        "bound" is the most that the training error can be. Beyond 10,000 rows, the training error
+        is measured on a sample of about that many.
+        """
+        model, n_rounds = self._fitted.model, len(self._fitted.model.alphas)
+        recorded = {
+            "error": model.errors,
+            "alpha": model.alphas,
+            "training_error": model.training_errors,
+            "validation_loss": model.validation_losses,
+            "bound": model.error_bounds,
+        }
+        return {key: np.array(v[:n_rounds]) for key, v in recorded.items() if len(v) >= n_rounds}
+
+    @property
+    def gain_importances_(self) -> np.ndarray:
+        """Each column's share of the fall in impurity, weighted by alpha.
+
+        Unlike `feature_importances_`, it counts a weak split for less than a strong one.
+        """
+        return gain_importances(*self._weighted_trees("gain_importances_"), self.schema_.n_columns)
+
+    @property
+    def feature_order_(self) -> np.ndarray:
+        """The positions of the columns that the model splits on, in the order first chosen."""
+        return order_of_use(*self._weighted_trees("feature_order_"))
 
     def __len__(self) -> int:
         return self.n_estimators_
@@ -166,7 +270,12 @@ class BaseBoosting(Explaining, MetaEstimatorMixin, BaseEstimator):
     def _shapley(self) -> Any:
         from reweigh.explain.shapley import Shapley
 
-        return Shapley(cast(Predictor, self._ensemble))
+        return Shapley(cast(Predictor, self._fitted.predictor))
+
+    @property
+    def _reads_table(self) -> bool:
+        """Whether the weak learners read X's own columns, and not what other models make of X."""
+        return True
 
     def _check_params(self) -> dict[str, Any]:
         """Check the parameters, and return ours. A user's subclass may list more, or fewer."""
@@ -183,40 +292,33 @@ class BaseBoosting(Explaining, MetaEstimatorMixin, BaseEstimator):
     def _restore(self, params: dict[str, Any], read: Document, forest: Forest) -> None:
         """Take those sections from a file. Raise ValueError if it does not suit this estimator."""
 
+    def _weighted_trees(self, name: str) -> tuple[Forest, np.ndarray]:
+        if (forest := self._fitted.ensemble.forest) is None:
+            raise AttributeError(f"{name} needs reweigh's own trees as the weak learner.")
+        return forest, np.repeat(self._fitted.model.alphas, self._fitted.model.round_sizes)
+
     def _members(self) -> list[Any]:
-        ensemble: Any = self._ensemble
-        if not isinstance(ensemble, Predictor):
-            return [estimator for estimator, *_ in ensemble.members]
+        model, ensemble = self._fitted
+        if ensemble.forest is None:
+            return [estimator for estimator, *_ in cast(Committee, ensemble).members]
         from reweigh.estimators.tree_view import view_type
 
-        return view_type(self._model).each(
-            self._model, ensemble.forest, tree_params(self._fitted_params)
-        )
+        return view_type(model).each(model, ensemble.forest, tree_params(self._fitted_params))
 
     def _padded(self, per_round: list[float], filler: float) -> np.ndarray:
-        padding = self._model.planned_rounds - len(per_round)
+        padding = self._fitted.model.planned_rounds - len(per_round)
         return np.pad(per_round, (0, padding), constant_values=filler)
 
     def _prepare(self, X: Any) -> Any:
         """Check a table against the training table, and convert it for the weak learners."""
         self._check_names(X)
-        if isinstance(self._ensemble, Predictor):
+        if self._fitted.ensemble.forest is not None:
             return self._encode(X)
         estimator, name = self._fitted_params["estimator"], type(self).__name__
-        return for_foreign_learner(X, estimator, self.n_features_in_, name)[1]
-
-    def _decision(self, scores: np.ndarray, total_alpha: float) -> np.ndarray:
-        """Turn summed scores into those that users see. It must be linear, for `contributions`."""
-        return scores[:, 0]
+        return for_sklearn_learner(X, estimator, self.n_features_in_, name)[1]
 
     def _scores(self, X: Any) -> np.ndarray:
-        X, model = self._prepare(X), self._model
-        if model.summed:
-            scores = self._ensemble.scores(X, self.n_jobs)
-            return scores + model.base if any(model.base) else scores
-        alphas = np.array(model.alphas[: self.best_iteration_])
-        return weighted_median(self._ensemble, alphas, X, self.n_jobs)
+        return self._fitted.scores(self._prepare(X), self.n_jobs)
 
     def _staged_scores(self, X: Any) -> Iterator[np.ndarray]:
-        X = self._prepare(X)
-        yield from staged_scores(self._model, self._ensemble, X, self.n_jobs)
+        yield from self._fitted.staged_scores(self._prepare(X), self.n_jobs)

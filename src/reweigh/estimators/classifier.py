@@ -4,21 +4,11 @@ from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
-from msgspec.structs import replace
 from sklearn.utils._param_validation import Interval, StrOptions
 
-from reweigh.boosting.algorithms import ALGORITHMS
-from reweigh.boosting.rule import Problem, Rule
-from reweigh.boosting.rules.one_against_rest import binary_problems, side_by_side
-from reweigh.boosting.rules.robust import Robust, find_error_goal
 from reweigh.estimators.adaboost import BaseAdaBoost
 from reweigh.estimators.base_classifier import BaseClassifier
-from reweigh.model.model import Model
-from reweigh.training import targets
-from reweigh.training.calibrate import with_probabilities
-from reweigh.training.history import with_history
-from reweigh.training.progress import warn
-from reweigh.training.session import FitResult, FitSession, Start
+from reweigh.model.algorithms import ALGORITHMS, FOR_CLASSES, traits_of
 
 
 class AdaBoostClassifier(BaseClassifier, BaseAdaBoost):
@@ -79,7 +69,7 @@ class AdaBoostClassifier(BaseClassifier, BaseAdaBoost):
         A fitted learner for each round, or a tuple where a round has one for each class.
     estimator_weights_, estimator_errors_ : ndarray of shape (n_estimators,)
     n_estimators_, best_iteration_ : int
-        The number of rounds kept, and of those that have a say.
+        The number of rounds kept, and of those that have weight.
     stop_reason_ : str
     error_goal_ : float or ndarray
         RobustBoost's; one for each class if there are more than two.
@@ -105,7 +95,7 @@ class AdaBoostClassifier(BaseClassifier, BaseAdaBoost):
         "class_weight": [dict, StrOptions({"balanced"}), None],
         "error_goal": [Interval(Real, 0, 1, closed="neither"), StrOptions({"auto"})],
     }
-    _algorithms = ("samme", "samme.r", "real", "gentle", "logit", "mh", "mada", "robust")
+    _algorithms = FOR_CLASSES
 
     def __init__(
         self,
@@ -157,61 +147,21 @@ class AdaBoostClassifier(BaseClassifier, BaseAdaBoost):
     @property
     def error_goal_(self) -> float | np.ndarray:
         """RobustBoost's error goal; one for each class if there are more than two."""
-        self._check_fitted()
-        if not (goals := self._model.error_goals):
+        if not (goals := self._fitted.model.error_goals):
             raise AttributeError("Only algorithm='robust' has an error goal.")
         return goals[0] if len(goals) == 1 else np.array(goals)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_label = str(self.algorithm).lower() == "mh"
+        traits = ALGORITHMS.get(str(self.algorithm).lower())
+        tags.classifier_tags.multi_label = bool(traits and traits.multilabel)
         return tags
 
     def _check_params(self) -> dict[str, Any]:
         params = super()._check_params()
-        if self.resample == "balanced" and ALGORITHMS[self.algorithm.lower()].answer == "numbers":
+        if self.resample == "balanced" and traits_of(self.algorithm).answer == "numbers":
             raise ValueError(
                 f"algorithm={self.algorithm!r} does not fit its learners to classes, so it cannot "
                 "draw them with resample='balanced'. Use class_weight='balanced'."
             )
         return params
-
-    def _read_target(self, y: Any, n_rows: int) -> targets.Target:
-        return targets.classes(y, n_rows, multilabel=self.algorithm.lower() == "mh")
-
-    def _boost(
-        self, session: FitSession, earlier: FitResult | None, resumed: FitResult | None
-    ) -> FitResult:
-        make_rule, base, goals = self._start(session)
-        fitted = session.run(make_rule, base, None if goals else resumed)
-        if goals:
-            self._warn_of_missed_goal(fitted.model)
-        model = replace(with_probabilities(session, fitted, make_rule), error_goals=goals)
-        return with_history(session, FitResult(model, fitted.ensemble), earlier)
-
-    def _start(self, session: FitSession) -> Start:
-        goals = self._error_goals(session) if session.algorithm == "robust" else []
-
-        def robust(problem: Problem) -> Rule:
-            return side_by_side(list(map(Robust, binary_problems(problem), goals)))
-
-        make_rule = ALGORITHMS[session.algorithm].rule or robust
-        return Start(make_rule, [0.0] * session.problem.n_outputs, goals)
-
-    def _warn_of_missed_goal(self, model: Model) -> None:
-        # Where held-out rows chose fewer rounds, more rounds are no remedy.
-        ran_out = model.stop_reason == "n_estimators" and len(model.alphas) == self.n_estimators
-        if model.stop_reason == "stalled":
-            warn(f"RobustBoost stalled: error_goal={self.error_goal} is too low for this learner.")
-        elif ran_out and self.error_goal != "auto":
-            warn(
-                f"RobustBoost did not reach error_goal={self.error_goal} in {self.n_estimators} "
-                "rounds. Raise the goal or the number of rounds, or use error_goal='auto'."
-            )
-
-    def _error_goals(self, session: FitSession) -> list[float]:
-        problems = binary_problems(session.problem)
-        if self.error_goal != "auto":
-            return [float(self.error_goal)] * len(problems)
-        seed = session.seed()
-        return [find_error_goal(problem, self.n_estimators, seed) for problem in problems]

@@ -7,6 +7,7 @@ from reweigh.estimators.base_regressor import BaseRegressor
 from reweigh.estimators.classifier import AdaBoostClassifier
 from reweigh.estimators.regressor import AdaBoostRegressor
 from reweigh.estimators.tuning.base import BaseCV
+from reweigh.model.algorithms import ALGORITHMS
 
 
 class AdaBoostClassifierCV(BaseClassifier, BaseCV):
@@ -111,9 +112,9 @@ class AdaBoostClassifierCV(BaseClassifier, BaseCV):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_label = self.estimator is None and (
-            str(self.algorithm).lower() in ("auto", "mh")
-        )
+        name = str(self.algorithm).lower()
+        may_take_labels = name == "auto" or (name in ALGORITHMS and ALGORITHMS[name].multilabel)
+        tags.classifier_tags.multi_label = self.estimator is None and may_take_labels
         return tags
 
 

@@ -8,13 +8,12 @@ from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
 from reweigh.estimators.classifier import AdaBoostClassifier
-from reweigh.estimators.persistence import predictor_of
 from reweigh.estimators.regressor import AdaBoostRegressor
 from reweigh.model.checks import check_forest, check_model
 from reweigh.model.forest import LEAF, Forest
 from reweigh.model.model import Labels, Model, StopReason
 from reweigh.model.schema import Schema
-from reweigh.training.session import FitResult
+from reweigh.training.fitted import FittedModel
 from reweigh.training.tree_options import tree_params
 
 _VOTING_TREES = (tree.DecisionTreeClassifier, tree.ExtraTreeClassifier)
@@ -60,7 +59,7 @@ def from_sklearn(fitted: Any) -> AdaBoostClassifier | AdaBoostRegressor:
     check_model(model)
     check_forest(forest, model)
     booster = _unfitted(fitted, classifies)
-    return booster._finish(FitResult(model, predictor_of(model, forest)), booster._check_params())
+    return booster._finish(FittedModel.of_forest(model, forest), booster._check_params())
 
 
 def _unfitted(fitted: Any, classifies: bool) -> AdaBoostClassifier | AdaBoostRegressor:

@@ -1,22 +1,13 @@
 """AdaBoost for regression."""
 
-from functools import partial
 from typing import Any, ClassVar
 
-from msgspec.structs import replace
 from sklearn.utils._param_validation import StrOptions
 
-from reweigh.boosting.aggregate import staged_scores
-from reweigh.boosting.calibration import SAMPLE_SIZE
-from reweigh.boosting.early_stopping import Losses
-from reweigh.boosting.rule import Problem
-from reweigh.boosting.rules.regression import LOSSES, R2, Residual
+from reweigh.boosting.rules.regression import LOSSES
 from reweigh.estimators.adaboost import BaseAdaBoost
 from reweigh.estimators.base_regressor import BaseRegressor
-from reweigh.training import targets
-from reweigh.training.history import with_history
-from reweigh.training.progress import warn
-from reweigh.training.session import FitResult, FitSession, Start
+from reweigh.model.algorithms import FOR_NUMBERS
 
 
 class AdaBoostRegressor(BaseRegressor, BaseAdaBoost):
@@ -58,7 +49,7 @@ class AdaBoostRegressor(BaseRegressor, BaseAdaBoost):
         "criterion": [StrOptions({"auto", "squared_error"})],
         "resample": ["boolean"],
     }
-    _algorithms = ("r2", "residual")
+    _algorithms = FOR_NUMBERS
 
     def __init__(
         self,
@@ -102,48 +93,3 @@ class AdaBoostRegressor(BaseRegressor, BaseAdaBoost):
         self.warm_start = warm_start
         self.n_jobs = n_jobs
         self.verbose = verbose
-
-    def _read_target(self, y: Any, n_rows: int) -> targets.Target:
-        return targets.numbers(y, n_rows)
-
-    def _boost(
-        self, session: FitSession, earlier: FitResult | None, resumed: FitResult | None
-    ) -> FitResult:
-        make_rule, base, _ = self._start(session, resumed)
-        fitted = session.run(make_rule, base, resumed)
-        if session.algorithm == "residual":
-            return with_history(session, fitted)
-        if fitted.model.stop_reason == "loss_too_high":
-            warn(
-                f"Boosting stopped after {len(fitted.model.alphas)} of {self.n_estimators} rounds, "
-                "as a learner's weighted loss reached 0.5. Try a deeper learner, a lower "
-                "learning_rate, or algorithm='residual'."
-            )
-        return with_history(session, _with_best_prefix(session, fitted))
-
-    def _start(self, session: FitSession, earlier: FitResult | None = None) -> Start:
-        if session.algorithm == "r2":
-            return Start(partial(R2, loss=self.loss), [0.0], [])
-        base = earlier.model.base if earlier else [_mean(session.problem)]
-        return Start(partial(Residual, base=base[0]), base, [])
-
-
-def _mean(problem: Problem) -> float:
-    values, weight, comm = problem.target, problem.weight, problem.comm
-    # Measured from the heaviest row, a constant's mean is exactly that constant.
-    _, anchor = comm.allreduce((weight.max(), values[weight.argmax()]), max)
-    return float(anchor + comm.ratio(((values - anchor) * weight).sum(), weight.sum()))
-
-
-def _with_best_prefix(session: FitSession, fitted: FitResult) -> FitResult:
-    """Silence the rounds after the one with the least training loss, unless others chose it."""
-    model, ensemble = fitted
-    if model.validation_losses or model.stop_reason == "perfect_learner":
-        return fitted
-    X, target, weight = session.part(session.distinct.sample(2 * SAMPLE_SIZE))
-    watch = Losses()
-    for scores in staged_scores(model, ensemble, X, session.params["n_jobs"]):
-        watch.record(target.loss(scores, weight, session.comm))
-    alphas = [alpha if at < watch.best_round else 0.0 for at, alpha in enumerate(model.alphas)]
-    errors = [watch.losses[min(at, watch.best_round - 1)] for at in range(len(alphas))]
-    return FitResult(replace(model, alphas=alphas, training_errors=errors), ensemble)

@@ -9,13 +9,13 @@ from msgspec.structs import replace
 from scipy.sparse import csr_array
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
-from reweigh.boosting.algorithms import ALGORITHMS
 from reweigh.engine.constants import TIE
-from reweigh.estimators.persistence import HoldsModel, predictor_of
+from reweigh.estimators.persistence import HoldsModel
 from reweigh.explain.importances import split_importances
 from reweigh.explain.wording import describe_tree
 from reweigh.model.forest import LEAF, Forest
 from reweigh.model.model import Model
+from reweigh.training.fitted import FittedModel
 
 
 class TreeView(HoldsModel):
@@ -33,7 +33,6 @@ class TreeView(HoldsModel):
     """
 
     plain: ClassVar[type]
-    _ensemble: Any
 
     @classmethod
     def each(cls, model: Model, forest: Forest, params: Any) -> list[Any]:
@@ -50,7 +49,7 @@ class TreeView(HoldsModel):
                 error_bounds=[],
             )
             trees.append(cls(**params, random_state=int(forest.seed[t])))  # type: ignore[call-arg]
-            trees[-1]._adopt(alone, predictor_of(alone, forest[t : t + 1]))
+            trees[-1]._adopt(FittedModel.of_forest(alone, forest[t : t + 1]))
         return trees
 
     @classmethod
@@ -71,7 +70,7 @@ class TreeView(HoldsModel):
         """Give the leaf that each row reaches."""
         if type(X) is not np.ndarray:  # scikit-learn's own items take arrays without a warning
             self._check_names(X)
-        return next(self._ensemble.leaves(self._encode(X))).astype(np.intp)
+        return next(self._predictor.leaves(self._encode(X))).astype(np.intp)
 
     def decision_path(self, X: Any, check_input: bool = True) -> csr_array:
         """Mark, in a sparse matrix, the nodes that each row passes."""
@@ -108,8 +107,9 @@ class TreeView(HoldsModel):
     n_outputs_ = property(lambda self: self.tree_.n_outputs)
     column_ = property(lambda self: int(self.tree_.feature[0]))
     threshold_ = property(lambda self: float(self.tree_.threshold[0]))
-    alpha_ = property(lambda self: self._model.alphas[0])
-    _forest = property(lambda self: self._ensemble.forest)
+    alpha_ = property(lambda self: self._fitted.model.alphas[0])
+    _predictor = property(lambda self: self._fitted.predictor)
+    _forest = property(lambda self: self._predictor.forest)
 
     def __str__(self) -> str:
         if not self.__sklearn_is_fitted__():
@@ -130,7 +130,7 @@ class TreeView(HoldsModel):
     def _class_weight(self) -> np.ndarray:
         forest = self._forest
         parts = forest.mixed_weight, forest.mixed_class, forest.mixed_start
-        in_leaves = csr_array(parts, (len(forest.left), self._model.learner_classes))
+        in_leaves = csr_array(parts, (len(forest.left), self._fitted.model.learner_classes))
         return (self._paths.T @ in_leaves).toarray()
 
     def _values(self) -> np.ndarray:
@@ -161,9 +161,9 @@ class TreeClassifier(TreeView, DecisionTreeClassifier):
         """Give the classes' shares of the boosting weight in each row's leaf."""
         return self.tree_.value[self.apply(X), 0]
 
-    def _adopt(self, model: Model, ensemble: Any) -> None:
-        super()._adopt(model, ensemble)
-        if model.member_per_class:
+    def _adopt(self, fitted: FittedModel) -> None:
+        super()._adopt(fitted)
+        if fitted.model.member_per_class:
             self.classes_, self.n_classes_ = np.array([False, True]), 2
 
     @cached_property
@@ -190,7 +190,7 @@ class TreeRegressor(TreeView, DecisionTreeRegressor):
 
     @cached_property
     def _leaf_values(self) -> np.ndarray:
-        return self._forest.value / ((self.alpha_ or 1.0) if self._model.summed else 1.0)
+        return self._forest.value / ((self.alpha_ or 1.0) if self._fitted.model.summed else 1.0)
 
     def _values(self) -> np.ndarray:
         weight = self._class_weight
@@ -202,4 +202,4 @@ class TreeRegressor(TreeView, DecisionTreeRegressor):
 
 def view_type(model: Model) -> type[TreeView]:
     """Choose the class that shows a model's trees."""
-    return TreeRegressor if ALGORITHMS[model.algorithm].answer == "numbers" else TreeClassifier
+    return TreeRegressor if model.traits.answer == "numbers" else TreeClassifier

@@ -18,7 +18,7 @@ def margins(model: Model, reach: np.ndarray, scores: np.ndarray, truth: np.ndarr
     if truth.ndim == 2 or scores.shape[1] == 1:
         widest += np.abs(model.base).max()
     else:  # SAMME only adds to a class. The others may also take as much from its rival.
-        widest = widest * (1 if model.algorithm == "samme" else 2) + np.ptp(model.base)
+        widest = widest * (1 if model.traits.decision == "votes" else 2) + np.ptp(model.base)
     return (_lead(scores, truth) / (widest or 1.0)).clip(-1, 1)
 
 

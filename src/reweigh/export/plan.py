@@ -10,6 +10,8 @@ from sklearn.utils.validation import check_is_fitted
 from reweigh.engine.constants import TIE
 from reweigh.engine.predict.packed_forest import PackedForest
 from reweigh.engine.predict.predictor import Predictor
+from reweigh.estimators.base import BaseBoosting
+from reweigh.estimators.internal import fitted_model, reads_table
 from reweigh.model.forest import Forest
 from reweigh.model.model import Model
 from reweigh.model.schema import Column
@@ -57,18 +59,18 @@ class Plan:
     @classmethod
     def of(cls, booster: Any) -> Self:
         check_is_fitted(booster)
-        if not hasattr(booster, "_ensemble"):
+        if not isinstance(booster, BaseBoosting):
             raise ExportError(
                 f"{type(booster).__name__} is not one of reweigh's boosters. A scikit-learn "
                 "AdaBoost can be converted with reweigh.from_sklearn."
             )
-        if not getattr(booster, "_reads_votes", True):
+        if not reads_table(booster):
             raise ExportError(
                 f"This {type(booster).__name__} cannot be exported, as its members are not trees. "
                 "A PoolBoostClassifier that is fitted to a table of their answers can be."
             )
-        model, predictor = booster._model, booster._ensemble
-        if not isinstance(predictor, Predictor):
+        model, predictor = fitted_model(booster).model, fitted_model(booster).predictor
+        if predictor is None:
             raise ExportError(
                 "Only reweigh's own trees can be exported, and this model has other learners. "
                 "Fit with max_depth instead of estimator."

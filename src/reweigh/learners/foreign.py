@@ -1,7 +1,8 @@
 """Any scikit-learn estimator as the weak learner."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, Literal
+from itertools import islice
+from typing import Any
 
 import numpy as np
 from sklearn import config_context
@@ -11,11 +12,13 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import has_fit_parameter
 
-from reweigh.learners.protocol import Member, Step, StepFunction, WeakFit, Weights, draw_seed
+from reweigh.engine.predict.running_median import RunningMedians
+from reweigh.learners.protocol import Member, Step, StepFunction, WeakFit, draw_seed
 from reweigh.learners.weights import RowWeights, Sampler, draw_by_weight
+from reweigh.model.algorithms import Answer
+from reweigh.runtime.threads import blocks
 
-Answer = Literal["votes", "shares", "numbers"]
-"""What a rule needs of a learner: predicted classes, their probabilities, or a regression."""
+_VALUES_AT_ONCE = 1 << 19
 
 
 def weight_keyword(estimator: Any) -> str | None:
@@ -27,7 +30,7 @@ def weight_keyword(estimator: Any) -> str | None:
     return "sample_weight" if has_fit_parameter(estimator, "sample_weight") else None
 
 
-class ForeignLearner:
+class SklearnLearner:
     """Clones and fits an estimator each round. Each row is a group of its own."""
 
     def __init__(
@@ -49,7 +52,7 @@ class ForeignLearner:
         """Fit numbers."""
         return self._fit(target, target, weight, random)
 
-    def weigh(self, labels: np.ndarray, weight: np.ndarray) -> Weights:
+    def weigh(self, labels: np.ndarray, weight: np.ndarray) -> RowWeights:
         """Keep weights for a series of fits."""
         return RowWeights(self, labels, weight)
 
@@ -59,11 +62,11 @@ class ForeignLearner:
 
     def step(self, member: Member, X: Any) -> Step:
         """Apply a member to any rows."""
-        return member.say(_ask(member.hypothesis, X, self._classes, self._answer))
+        return member.step_function(_ask(member.hypothesis, X, self._classes, self._answer))
 
     def keep(self, member: Member) -> tuple[Any, StepFunction, float]:
         """Give what `assemble` will need of a member, which is nothing of the training rows."""
-        return member.hypothesis, member.say, np.abs(member.step.value).max()
+        return member.hypothesis, member.step_function, np.abs(member.step.value).max()
 
     def assemble(
         self, kept: Sequence[Any], n_outputs: int, summed: bool, earlier: Any = None
@@ -119,7 +122,12 @@ def _with_every_class(rows: np.ndarray, labels: np.ndarray, weight: np.ndarray) 
 
 
 class Committee:
-    """Fitted estimators, each with its say and the largest step that it made in training."""
+    """Fitted estimators, each with its step function and its largest step in training.
+
+    Pickles of format version 1 name this class and its attributes.
+    """
+
+    forest = None
 
     def __init__(
         self,
@@ -131,6 +139,11 @@ class Committee:
         self.members, self.reach = members, np.array([reach for *_, reach in members])
         self._classes, self._answer, self._n_outputs = classes, answer, n_outputs
 
+    @property
+    def classes(self) -> np.ndarray:
+        """The classes that the members tell apart."""
+        return self._classes
+
     def scores(self, X: Any, n_jobs: int | None = 1) -> np.ndarray:
         """Sum all the members, to shape (n_rows, n_outputs)."""
         scores = np.zeros((X.shape[0], self._n_outputs))
@@ -138,10 +151,22 @@ class Committee:
             step.add_to(scores)
         return scores
 
+    def medians(self, X: Any, alphas: np.ndarray, n_jobs: int | None = 1) -> np.ndarray:
+        """Give each row's lower weighted median of the first members, in bounded memory."""
+
+        def of_block(rows: slice) -> np.ndarray:
+            steps = islice(self.steps(X[rows]), len(alphas))
+            medians = RunningMedians(rows.stop - rows.start, len(alphas))
+            medians.add(np.array([value[:, 0] for _, value in steps]), alphas)
+            return medians.medians()
+
+        parts = blocks(X.shape[0], max(256, _VALUES_AT_ONCE // len(alphas)))
+        return np.concatenate(list(map(of_block, parts)))
+
     def steps(self, X: Any, n_jobs: int | None = 1) -> Iterator[Step]:
         """Yield each member's step for every row."""
-        for estimator, say, _ in self.members:
-            yield say(_ask(estimator, X, self._classes, self._answer))
+        for estimator, step_function, _ in self.members:
+            yield step_function(_ask(estimator, X, self._classes, self._answer))
 
 
 def _ask(estimator: Any, X: Any, classes: np.ndarray, answer: Answer) -> WeakFit:
@@ -152,12 +177,11 @@ def _ask(estimator: Any, X: Any, classes: np.ndarray, answer: Answer) -> WeakFit
             raise ValueError(f"{type(estimator).__name__} predicted NaN or infinity.")
         return WeakFit(estimator, numbers, np.zeros(n_rows, np.intp))
     estimate = np.zeros((n_rows, len(classes)))
-    if answer == "shares":
-        estimate[:, _numbered(estimator.classes_, classes, estimator)] = estimator.predict_proba(X)
-        return WeakFit(estimator, estimate, estimate.argmax(axis=1))
-    return WeakFit(
-        estimator, estimate, _numbered(np.ravel(estimator.predict(X)), classes, estimator)
-    )
+    if answer == "votes":
+        votes = _numbered(np.ravel(estimator.predict(X)), classes, estimator)
+        return WeakFit(estimator, estimate, votes)
+    estimate[:, _numbered(estimator.classes_, classes, estimator)] = estimator.predict_proba(X)
+    return WeakFit(estimator, estimate, estimate.argmax(axis=1))
 
 
 def _numbered(labels: np.ndarray, classes: np.ndarray, estimator: Any) -> np.ndarray:

@@ -9,12 +9,16 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from reweigh.model.forest import Forest
+
 
 class WeakFit(NamedTuple):
     """A fitted learner, and what it makes of each group."""
 
     hypothesis: Any
-    estimate: np.ndarray  # (groups, classes) weights or shares; (groups, targets) for numbers
+    estimate: (
+        np.ndarray
+    )  # (groups, classes) weights or probabilities; (groups, targets) for numbers
     votes: np.ndarray  # (groups,) the class that it predicts
 
 
@@ -38,26 +42,33 @@ class Step(NamedTuple):
 
 
 StepFunction = Callable[[WeakFit], Step]
-"""A rule's way of turning a fit into steps. It is pickled with models over other estimators."""
+"""A rule's way of turning a weak fit into steps: a `partial` of one of its functions."""
 
 
 class Member(NamedTuple):
-    """A hypothesis with its say in the model."""
+    """A fitted weak learner, and what it adds to the scores."""
 
     hypothesis: Any
-    say: StepFunction
+    step_function: StepFunction
     step: Step  # of the groups of the training rows
 
     @classmethod
-    def of(cls, fit: WeakFit, say: StepFunction) -> "Member":
-        """Give a fit its say."""
-        return cls(fit.hypothesis, say, say(fit))
+    def of(cls, fit: WeakFit, step_function: StepFunction) -> "Member":
+        """Work out a weak fit's steps."""
+        return cls(fit.hypothesis, step_function, step_function(fit))
 
 
 class Ensemble(Protocol):
     """Members put together for prediction."""
 
     reach: np.ndarray  # (members,) the largest step that each can make
+
+    @property
+    def forest(self) -> Forest | None:
+        """The members, if they are our own trees."""
+
+    def medians(self, X: Any, alphas: np.ndarray, n_jobs: int | None = 1) -> np.ndarray:
+        """Give each row's lower weighted median of the first `len(alphas)` members."""
 
     def scores(self, X: Any, n_jobs: int | None = 1) -> np.ndarray:
         """Sum all the members, to shape (n_rows, n_outputs)."""
@@ -67,7 +78,10 @@ class Ensemble(Protocol):
 
 
 class Weights(Protocol):
-    """Labelled rows whose weights change by a factor for each group and class."""
+    """Labelled rows whose weights change by a factor for each group and class.
+
+    The learner keeps them, so that it can update only what a round changes.
+    """
 
     def fit(self, random: np.random.RandomState) -> tuple[WeakFit, np.ndarray]:
         """Fit the learner; also give the weight of each group's rows of each class."""
@@ -75,8 +89,14 @@ class Weights(Protocol):
     def scale(self, factor: np.ndarray) -> None:
         """Multiply weights by `factor[group, class]` of the last fit, and renormalise."""
 
+
+class ReplayableWeights(Weights, Protocol):
+    """Weights that, before their first fit, can be taken through the rounds of an earlier one."""
+
+    weight: np.ndarray
+
     def scale_rows(self, factor: np.ndarray) -> None:
-        """Before the first fit, multiply weights by `factor[row, class]`, and renormalise."""
+        """Multiply weights by `factor[row, class]`, and renormalise."""
 
 
 class Learner(Protocol):
@@ -85,23 +105,8 @@ class Learner(Protocol):
     Weights may be in any unit. Rows of weight 0 are left out of the fit, but have groups.
     """
 
-    resamples: bool
-
-    def classify(
-        self, labels: np.ndarray, weight: np.ndarray, random: np.random.RandomState
-    ) -> WeakFit:
-        """Fit class numbers."""
-
-    def regress(
-        self, target: np.ndarray, weight: np.ndarray, random: np.random.RandomState
-    ) -> WeakFit:
-        """Fit numbers."""
-
     def weigh(self, labels: np.ndarray, weight: np.ndarray) -> Weights:
         """Keep weights for a series of fits."""
-
-    def groups(self) -> np.ndarray:
-        """Give each training row's group in the last fit."""
 
     def step(self, member: Member, X: Any) -> Step:
         """Apply a member to any rows."""
@@ -116,6 +121,28 @@ class Learner(Protocol):
 
     def skip(self, random: np.random.RandomState) -> None:
         """Draw the random numbers of one fit, without fitting."""
+
+
+class GeneralLearner(Learner, Protocol):
+    """A learner that also fits any targets and weights that a rule hands it."""
+
+    resamples: bool
+
+    def classify(
+        self, labels: np.ndarray, weight: np.ndarray, random: np.random.RandomState
+    ) -> WeakFit:
+        """Fit class numbers."""
+
+    def regress(
+        self, target: np.ndarray, weight: np.ndarray, random: np.random.RandomState
+    ) -> WeakFit:
+        """Fit numbers."""
+
+    def weigh(self, labels: np.ndarray, weight: np.ndarray) -> ReplayableWeights:
+        """Keep weights for a series of fits."""
+
+    def groups(self) -> np.ndarray:
+        """Give each training row's group in the last fit."""
 
 
 def draw_seed(random: np.random.RandomState) -> int:

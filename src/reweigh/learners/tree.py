@@ -11,8 +11,8 @@ from reweigh.engine.data.matrix import InputMatrix
 from reweigh.engine.grower import Grower, GrownTree
 from reweigh.engine.predict.predictor import Predictor
 from reweigh.engine.tree.leaves import route_unmarked
-from reweigh.engine.workspace import NODE, TreeOptions
-from reweigh.learners.protocol import Member, Step, WeakFit, Weights, draw_seed
+from reweigh.engine.workspace import NODE
+from reweigh.learners.protocol import Member, Step, WeakFit, draw_seed
 from reweigh.learners.to_forest import Tree, listed_levels, to_forest
 from reweigh.learners.weights import RowWeights, Sampler
 from reweigh.runtime.collective import Communicator
@@ -23,36 +23,22 @@ class TreeLearner:
 
     Parameters
     ----------
-    X : 2-D float array or CSR matrix
-    categorical : ndarray of bool, one for each column
-    width : int
-        The number of classes or labels.
+    grower : Grower
     cover : ndarray of sample weights, or None
-    options : TreeOptions
     sampler : callable or None
-    n_rounds, n_threads : int
     comm : Communicator
     """
 
     def __init__(
-        self,
-        X: Any,
-        categorical: np.ndarray,
-        width: int,
-        cover: np.ndarray | None,
-        options: TreeOptions,
-        sampler: Sampler | None,
-        n_rounds: int,
-        n_threads: int,
-        comm: Communicator,
+        self, grower: Grower, cover: np.ndarray | None, sampler: Sampler | None, comm: Communicator
     ) -> None:
-        self.grower = Grower(X, categorical, width, cover, options, n_rounds, n_threads, comm)
-        self.resamples, self._comm = sampler is not None, comm
-        self._matrix, self._sampler, self._cover = self.grower.matrix, sampler, cover
-        self._n_covered = comm.sum(X.shape[0] if cover is None else np.count_nonzero(cover))
-        self.holder: Callable[[], _EngineWeights | None] = lambda: None  # of the grower's weights
+        self.grower, self.resamples, self._comm = grower, sampler is not None, comm
+        self._matrix, self._sampler, self._cover = grower.matrix, sampler, cover
+        n_covered = self._matrix.n_rows if cover is None else np.count_nonzero(cover)
+        self._n_covered = comm.sum(n_covered)
+        self.in_engine: Callable[[], _EngineWeights | None] = lambda: None
         self._groups: np.ndarray | None = None
-        self._watched: tuple[Any, InputMatrix] = X, self._matrix
+        self._watched: tuple[Any, InputMatrix] = None, self._matrix
 
     def classify(
         self, labels: np.ndarray, weight: np.ndarray, random: np.random.RandomState
@@ -79,22 +65,22 @@ class TreeLearner:
         nodes["impurity"] *= unit**2
         return self._covered(WeakFit(self._last, nodes["mean"][:, None] * unit, nodes["vote"]))
 
-    def separate(self, signed: np.ndarray, random: np.random.RandomState) -> WeakFit:
+    def separate(self, cells: np.ndarray, random: np.random.RandomState) -> WeakFit:
         """Fit a Hamming tree to weights by label and row. Sibling leaves vote in opposite ways."""
         seed = draw_seed(random)
         if self.resamples:
-            weight = np.abs(signed).sum(axis=0)
-            signed = signed * (self._sample(weight, weight, random) / np.where(weight, weight, 1))
-        self.grower.set_cells(signed)
+            weight = np.abs(cells).sum(axis=0)
+            cells = cells * (self._sample(weight, weight, random) / np.where(weight, weight, 1))
+        self.grower.set_cells(cells)
         grown = self.grower.grow(seed)
-        sums = grown.sums[:, 1 : 1 + len(signed)]
+        sums = grown.sums[:, 1 : 1 + len(cells)]
         tie = grown.sums[:, :1] * TIE
         signs = np.where(sums >= -tie, 1.0, -1.0)
         signs[1::2] = np.where(sums[1::2] - sums[2::2] >= -tie[1::2] - tie[2::2], 1.0, -1.0)
         signs[2::2] = -signs[1::2]
         return self._covered(WeakFit(self._record_numbers(grown), signs, grown.nodes["vote"]))
 
-    def weigh(self, labels: np.ndarray, weight: np.ndarray) -> Weights:
+    def weigh(self, labels: np.ndarray, weight: np.ndarray) -> RowWeights:
         """Keep weights for a series of fits."""
         kind = _DrawnWeights if self.resamples else _EngineWeights
         return kind(self, labels, weight, self._comm)
@@ -179,28 +165,29 @@ class _DrawnWeights(RowWeights):
 class _EngineWeights(RowWeights):
     """Weights that stay in the engine, which then touches only the rows whose weight changes.
 
-    Several may take turns there.
+    With a rule for each class, several take turns there: the one that is displaced copies its
+    weights out. The learner refers to the present one weakly, so that no cycle keeps the rows.
     """
 
     _learner: TreeLearner
     _aside: list[np.ndarray] | None = None
 
     def fit(self, random: np.random.RandomState) -> tuple[WeakFit, np.ndarray]:
-        if (holder := self._learner.holder()) is not self:
-            self._take_over(holder)
+        if (in_engine := self._learner.in_engine()) is not self:
+            self._take_over(in_engine)
         fit = self._learner.grow_classes(draw_seed(random))
         return fit, fit.estimate
 
     def scale(self, factor: np.ndarray) -> None:
         self._learner.grower.scale_weights(factor)
 
-    def _take_over(self, holder: "_EngineWeights | None") -> None:
-        grower, self._learner.holder = self._learner.grower, weakref.ref(self)
-        if holder:
-            holder._aside = grower.set_aside()
+    def _take_over(self, in_engine: "_EngineWeights | None") -> None:
+        grower, self._learner.in_engine = self._learner.grower, weakref.ref(self)
+        if in_engine:
+            in_engine._aside = grower.set_aside()
         if self._aside:
             grower.take_up(self._aside)
             self._aside = None
         else:
-            grower.set_classes(self._labels, self._weight)
-            del self._weight  # the engine has them from now on
+            grower.set_classes(self._labels, self.weight)
+            del self.weight  # the engine has them from now on

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from reweigh.engine.constants import FLOOR
-from reweigh.learners.protocol import Learner, WeakFit
+from reweigh.learners.protocol import GeneralLearner, WeakFit
 from reweigh.runtime.collective import LOCAL, Communicator
 
 Sampler = Callable[[np.ndarray, np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray | None]]
@@ -46,27 +46,38 @@ def draw_balanced(
     )
 
 
+SAMPLERS: dict[bool | str, Sampler | None] = {  # by the option `resample`
+    False: None,
+    True: draw_by_weight,
+    "balanced": draw_balanced,
+}
+
+
 class RowWeights:
     """Weights in a plain array, handed to the learner at each fit."""
 
     def __init__(
-        self, learner: Learner, labels: np.ndarray, weight: np.ndarray, comm: Communicator = LOCAL
+        self,
+        learner: GeneralLearner,
+        labels: np.ndarray,
+        weight: np.ndarray,
+        comm: Communicator = LOCAL,
     ) -> None:
         self._learner, self._labels, self._active, self._comm = learner, labels, weight > 0, comm
-        self._weight = normalised(weight, self._active, comm)
+        self.weight = normalised(weight, self._active, comm)
 
     def fit(self, random: np.random.RandomState) -> tuple[WeakFit, np.ndarray]:
         """Fit the learner; also give the weight of each group's rows of each class."""
-        fit = self._learner.classify(self._labels, self._weight, random)
+        fit = self._learner.classify(self._labels, self.weight, random)
         self._cells = self._learner.groups() * fit.estimate.shape[1] + self._labels
-        class_weight = np.bincount(self._cells, self._weight, fit.estimate.size)
+        class_weight = np.bincount(self._cells, self.weight, fit.estimate.size)
         return fit, self._comm.sum(class_weight).reshape(fit.estimate.shape)
 
     def scale(self, factor: np.ndarray) -> None:
         """Multiply weights by `factor[group, class]` of the last fit, and renormalise."""
-        self._weight = normalised(self._weight * factor.take(self._cells), self._active, self._comm)
+        self.weight = normalised(self.weight * factor.take(self._cells), self._active, self._comm)
 
     def scale_rows(self, factor: np.ndarray) -> None:
         """Multiply weights by `factor[row, class]`, and renormalise."""
         own = factor[np.arange(len(factor)), self._labels]
-        self._weight = normalised(self._weight * own, self._active, self._comm)
+        self.weight = normalised(self.weight * own, self._active, self._comm)

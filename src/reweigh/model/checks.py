@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from reweigh.model.algorithms import ALGORITHMS
 from reweigh.model.forest import LEAF, Forest
 from reweigh.model.model import MAX_ROUNDS, Labels, Model
 
@@ -22,9 +23,9 @@ def _within(values: Any, low: Any, high: Any) -> np.ndarray:
 
 def check_model(model: Model) -> None:
     """Raise ValueError unless the parts of a model agree."""
-    numeric = model.algorithm in ("r2", "residual")
+    _require(model.algorithm in ALGORITHMS, "the algorithm is unknown")
     _require(
-        (model.task == "regression") == numeric == (model.classes is None),
+        (model.task == "regression") == model.traits.regression == (model.classes is None),
         "the task, the algorithm and the classes disagree",
     )
     n_scores = 1

@@ -12,14 +12,14 @@ from reweigh.model.forest import Forest
 from reweigh.model.model import Model
 from reweigh.model.restarts import Restarts
 
-VERSION = 1
+VERSION = 2  # only adds fields with defaults, so one schema reads every version
 
 
 class ModelFileError(ValueError):
     """A saved model is damaged, is no model at all, or needs a newer release."""
 
 
-class Trees(Struct, forbid_unknown_fields=True):
+class ForestLists(Struct, forbid_unknown_fields=True):
     """A `Forest`, as lists."""
 
     size: list[int]
@@ -52,7 +52,7 @@ class Document(_Header, omit_defaults=True, forbid_unknown_fields=True):
     params: dict[str, Any]
     notes: dict[str, Any]
     model: Model
-    trees: Trees | None
+    trees: ForestLists | None
     restarts: Restarts | None = None
 
 
@@ -67,7 +67,9 @@ def write(
     """Encode a model as JSON. Floats are written with all their digits."""
     trees = None
     if forest is not None:
-        trees = Trees(**{f.name: getattr(forest, f.name).ravel().tolist() for f in fields(forest)})
+        trees = ForestLists(
+            **{f.name: getattr(forest, f.name).ravel().tolist() for f in fields(forest)}
+        )
         for node in np.flatnonzero(np.isinf(forest.threshold)):  # JSON has no infinite numbers
             trees.threshold[node] = "inf" if forest.threshold[node] > 0 else "-inf"
     document = Document("reweigh", VERSION, estimator, params, notes, model, trees, restarts)
@@ -78,7 +80,7 @@ def read(content: bytes, source: str) -> tuple[Document, Forest | None]:
     """Decode and check a model; `source` names it in errors."""
     try:
         version = msgspec.json.decode(content, type=_Header).version
-        if version == VERSION:
+        if 1 <= version <= VERSION:
             document = msgspec.json.decode(content, type=Document)
             check_model(document.model)
             forest = _to_forest(document.trees, document.model) if document.trees else None
@@ -87,12 +89,12 @@ def read(content: bytes, source: str) -> tuple[Document, Forest | None]:
         raise ModelFileError(f"{source} is damaged, or is not a reweigh model: {error}") from None
     advice = "upgrade reweigh to open it" if version > VERSION else "it is damaged"
     raise ModelFileError(
-        f"{source} has format version {version}, and this release reads {VERSION}: {advice}"
+        f"{source} has format version {version}, and this release reads up to {VERSION}: {advice}"
         + (", as it is from a newer release." if version > VERSION else ".")
     )
 
 
-def _to_forest(trees: Trees, model: Model) -> Forest:
+def _to_forest(trees: ForestLists, model: Model) -> Forest:
     arrays = msgspec.structs.asdict(trees)
     arrays["value"] = np.reshape(trees.value, (len(trees.column), -1))
     forest = Forest.of(**arrays)

@@ -5,6 +5,7 @@ from typing import Literal
 import numpy as np
 from msgspec import Struct
 
+from reweigh.model.algorithms import ALGORITHMS, Algorithm
 from reweigh.model.schema import Schema
 
 StopReason = Literal[
@@ -17,9 +18,6 @@ StopReason = Literal[
     "goal_reached",
     "stalled",
     "pool_exhausted",
-]
-AlgorithmName = Literal[
-    "samme", "samme.r", "real", "gentle", "logit", "mh", "mada", "robust", "r2", "residual"
 ]
 Task = Literal["classification", "multilabel", "regression"]
 
@@ -77,7 +75,7 @@ class Model(Struct, frozen=True, forbid_unknown_fields=True):
     """
 
     task: Task
-    algorithm: AlgorithmName
+    algorithm: str
     schema: Schema
     classes: Labels | None
     alphas: list[float]
@@ -95,19 +93,33 @@ class Model(Struct, frozen=True, forbid_unknown_fields=True):
     error_bounds: list[float] = []
 
     @property
+    def traits(self) -> Algorithm:
+        """What kind of algorithm made it."""
+        return ALGORITHMS[self.algorithm]
+
+    @property
+    def n_classes(self) -> int:
+        """The number of classes or labels; 0 for regression."""
+        return len(self.classes.values) if self.classes else 0
+
+    @property
     def learner_classes(self) -> int:
         """How many classes each weak learner tells apart; 1 if it fits numbers."""
-        if self.classes is None or self.algorithm in ("logit", "mh"):
+        if self.traits.answer == "numbers":
             return 1
-        n_classes = len(self.classes.values)
-        return n_classes if self.algorithm.startswith("samme") else min(n_classes, 2)
+        return self.n_classes if self.traits.many_classes == "jointly" else min(self.n_classes, 2)
 
     @property
     def member_per_class(self) -> bool:
         """Whether a round has a member for each class."""
-        return len(self.base) > 1 and self.algorithm not in ("samme", "samme.r", "mh")
+        return len(self.base) > 1 and self.traits.many_classes in ("per_class", "against_rest")
 
     @property
     def summed(self) -> bool:
         """Whether members are added up; AdaBoost.R2 takes their weighted median."""
-        return self.algorithm != "r2"
+        return self.traits.decision != "median"
+
+    @property
+    def best_round(self) -> int:
+        """The number of rounds that prediction uses: any later ones have no weight."""
+        return next((n for n in range(len(self.alphas), 1, -1) if self.alphas[n - 1]), 1)

@@ -8,8 +8,9 @@ from matplotlib.colors import to_rgba_array
 from matplotlib.lines import Line2D
 from scipy.sparse import issparse
 
-from reweigh.plot.canvas import axes, check_booster, class_colours, class_legend, drawable, literal
-from reweigh.training.targets import winners
+from reweigh.estimators.internal import encode_rows, fitted_model
+from reweigh.model.outputs import winners
+from reweigh.plot.canvas import axes, class_colours, class_legend, drawable, literal
 
 _PIXELS = 400  # along each side
 _MEAN_AREA, _LARGEST_AREA = 24, 600  # square points
@@ -27,15 +28,15 @@ def decision_boundary(
         As given to `fit`.
     ax : Axes, optional
     """
-    check_booster(model)
+    fitted = fitted_model(model)
     schema = model.schema_
-    if model._model.task != "classification" or schema.n_columns != 2 or schema.special:
+    if fitted.model.task != "classification" or schema.n_columns != 2 or schema.special:
         raise ValueError("decision_boundary needs a classifier fitted to two columns of numbers.")
-    rows = model._prepare(X)
+    rows = encode_rows(model, X)
     rows = np.asarray(rows.toarray() if issparse(rows) else rows, float)
-    truth = model._target(y, len(rows)).values
+    truth = fitted.target(y, len(rows)).values
     even = np.full(len(rows), 1 / len(rows))  # for RobustBoost, whose weights are not kept
-    weight = even if model._model.error_goals else model.row_weights(X, y, sample_weight)
+    weight = even if fitted.model.traits.has_goal else model.row_weights(X, y, sample_weight)
     if not (placed := np.isfinite(rows).all(axis=1)).any():
         raise ValueError("decision_boundary needs a row without a missing value.")
     rows, truth, weight = rows[placed], truth[placed], weight[placed]
@@ -47,7 +48,7 @@ def decision_boundary(
     centres = low + (high - low) * ((np.arange(_PIXELS)[:, None] + 0.5) / _PIXELS)
     with np.errstate(over="ignore"):  # the margin may lie beyond every float
         grid = np.stack(np.meshgrid(*centres.T), axis=2).reshape(-1, 2) * units
-    scores = model._ensemble.scores(grid, model.n_jobs) + model._model.base
+    scores = fitted.scores(grid, model.n_jobs)
     colours = to_rgba_array(class_colours(model.n_classes_))
     regions = colours[winners(scores, model.n_classes_).reshape(_PIXELS, _PIXELS)]
 

@@ -7,22 +7,8 @@ from typing import Any
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
-from sklearn.utils.validation import check_is_fitted
-
-from reweigh.estimators.base import BaseBoosting
 
 GUIDE: dict[str, Any] = {"color": "0.55", "linewidth": 0.8, "linestyle": "--", "zorder": 1}
-
-
-def check_booster(model: Any) -> None:
-    """Refuse anything but one of reweigh's boosters, fitted."""
-    if not isinstance(model, BaseBoosting):
-        raise TypeError(
-            f"This {type(model).__name__} is not one of reweigh's boosters. Of a pipeline or a "
-            "search, pass the last step or best_estimator_. A scikit-learn AdaBoost can be "
-            "converted with reweigh.from_sklearn."
-        )
-    check_is_fitted(model)
 
 
 def axes(ax: Axes | None, size: tuple[float, float] | None = None) -> Axes:

@@ -8,8 +8,9 @@ from matplotlib.axes import Axes
 from matplotlib.dates import ConciseDateFormatter
 from matplotlib.ticker import MaxNLocator
 
+from reweigh.estimators.internal import fitted_model
 from reweigh.explain.scorecard import Curve
-from reweigh.plot.canvas import GUIDE, axes, check_booster, drawable, literal, literals
+from reweigh.plot.canvas import GUIDE, axes, drawable, literal, literals
 
 _MOST_BARS = 12
 _MOST_CLASSES = 5
@@ -26,7 +27,7 @@ def importances(model: Any, *, top: int = 15, ax: Axes | None = None) -> Axes:
         The most columns to show.
     ax : Axes, optional
     """
-    check_booster(model)
+    fitted_model(model)  # refuses anything else
     by_gain = hasattr(model, "gain_importances_")
     shares = model.gain_importances_ if by_gain else model.feature_importances_
     shown = np.argsort(-shares, kind="stable")[: min(top, np.count_nonzero(shares))]
@@ -50,7 +51,7 @@ def feature_curve(model: Any, column: int | str, *, ax: Axes | None = None) -> A
         Its position or name.
     ax : Axes, optional
     """
-    check_booster(model)
+    fitted_model(model)  # refuses anything else
     card = model.scorecard()
     curve, ax = card[column], axes(ax)
     swing = np.ptp([*curve.points, curve.missing], axis=0).reshape(-1)
@@ -86,7 +87,7 @@ def feature_curves(
     -------
     ndarray of Axes
     """
-    check_booster(model)
+    fitted_model(model)  # refuses anything else
     card = model.scorecard()
     if columns is None:
         columns = [curve.position for curve in card.curves[: 6 if ax is None else np.size(ax)]]

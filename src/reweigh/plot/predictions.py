@@ -8,10 +8,10 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from sklearn import calibration, metrics
 from sklearn.base import is_regressor
 
+from reweigh.estimators.internal import fitted_model
 from reweigh.plot.canvas import (
     GUIDE,
     axes,
-    check_booster,
     class_colours,
     class_legend,
     literal,
@@ -132,11 +132,11 @@ def residuals(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
     X, y
     ax : Axes, optional
     """
-    check_booster(model)
+    fitted_model(model)  # refuses anything else
     if not is_regressor(model):
         raise ValueError("residuals needs a regressor.")
     predicted = model.predict(X)
-    truth, ax = model._target(y, len(predicted)).values, axes(ax)
+    truth, ax = fitted_model(model).target(y, len(predicted)).values, axes(ax)
     dots = {"s": 14 if len(truth) < 1000 else 4, "alpha": 0.5, "linewidths": 0, "rasterized": True}
     metrics.PredictionErrorDisplay.from_predictions(
         truth,
@@ -153,7 +153,7 @@ def residuals(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
 
 
 def _need_classifier(model: Any, name: str) -> None:
-    check_booster(model)
+    fitted_model(model)  # refuses anything else
     if is_regressor(model):
         raise ValueError(f"{name} needs a classifier. For a regressor, see residuals.")
 
@@ -162,6 +162,6 @@ def _classified(model: Any, X: Any, y: Any, name: str) -> tuple[np.ndarray, np.n
     """Give the rows' probabilities, and the numbers of their true classes."""
     _need_classifier(model, name)
     probabilities = model.predict_proba(X)
-    if (truth := model._target(y, len(probabilities)).labels) is None:
+    if (truth := fitted_model(model).target(y, len(probabilities)).labels) is None:
         raise ValueError(f"{name} needs one class for each row, but y has several labels.")
     return probabilities, truth

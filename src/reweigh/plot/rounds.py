@@ -9,7 +9,8 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from sklearn.base import is_regressor
 from sklearn.utils.validation import _num_samples
 
-from reweigh.plot.canvas import GUIDE, axes, check_booster, literal
+from reweigh.estimators.internal import encode_rows, fitted_model
+from reweigh.plot.canvas import GUIDE, axes, literal
 
 _MOST_NAMED = 6  # candidates
 
@@ -24,7 +25,7 @@ def error_curve(model: Any, X: Any = None, y: Any = None, *, ax: Axes | None = N
         Test rows, whose error is drawn too.
     ax : Axes, optional
     """
-    check_booster(model)
+    fitted_model(model)  # refuses anything else
     history = model.history_
     curves = {
         "training": history.get("training_error"),
@@ -54,9 +55,12 @@ def error_curve(model: Any, X: Any = None, y: Any = None, *, ax: Axes | None = N
 def _test_errors(model: Any, X: Any, y: Any) -> list[float]:
     if X is None or y is None:
         raise ValueError("X and y must be given together.")
-    target = model._target(y, _num_samples(X))
+    target = fitted_model(model).target(y, _num_samples(X))
     even = np.ones(len(target.values))
-    return [target.loss(scores, even) for scores in model._staged_scores(X)]
+    return [
+        target.loss(scores, even)
+        for scores in fitted_model(model).staged_scores(encode_rows(model, X), model.n_jobs)
+    ]
 
 
 def cv_curve(model: Any, *, ax: Axes | None = None) -> Axes:
@@ -69,7 +73,7 @@ def cv_curve(model: Any, *, ax: Axes | None = None) -> Axes:
     model : fitted AdaBoostClassifierCV or AdaBoostRegressorCV
     ax : Axes, optional
     """
-    check_booster(model)
+    fitted_model(model)  # refuses anything else
     if not hasattr(model, "cv_results_"):
         raise ValueError("cv_curve needs an AdaBoostClassifierCV or an AdaBoostRegressorCV.")
     results, best = model.cv_results_, model.best_index_

@@ -1,43 +1,44 @@
 """Choosing how a fitted classifier's scores become probabilities."""
 
-import math
 from contextlib import suppress
 from functools import cache
 
 import numpy as np
 from msgspec.structs import replace
 
-from reweigh.boosting.algorithms import ALGORITHMS
 from reweigh.boosting.calibration import Calibration
+from reweigh.boosting.loop import Rounds, boost
+from reweigh.learners.protocol import Ensemble
 from reweigh.model.model import Model
+from reweigh.model.outputs import winners
+from reweigh.training.fitted import FittedModel
 from reweigh.training.progress import warn
-from reweigh.training.session import FitResult, FitSession, RuleMaker
-from reweigh.training.targets import winners
+from reweigh.training.session import FitSession
 
 
-def with_probabilities(session: FitSession, fitted: FitResult, make_rule: RuleMaker) -> Model:
+def with_probabilities(session: FitSession, fitted: FittedModel) -> Model:
     """Give the model its link, and warn if it has learned too little."""
     model, n_classes = fitted.model, len(session.target.classes)
     if model.task == "multilabel":
         model = replace(model, link="sigmoid")
     if not any(model.alphas):
         return _prior(session, model)
-    scores = cache(lambda: session.table.scores(fitted.ensemble, session.sample.rows))
+    scores = cache(lambda: session.sample_scores(fitted.ensemble))
     if n_classes > 2 and model.task == "classification":
         _warn_of_unused_classes(session, scores())
-    # RobustBoost's loss has no link, and one class needs none.
-    if n_classes == 1 or (session.params["calibration"] is None and model.algorithm != "robust"):
-        return _own_link(model, n_classes)
-    return replace(model, probability_scale=_calibrate(session, fitted, scores(), make_rule))
+    if model.traits.link and (n_classes == 1 or session.params["calibration"] is None):
+        # Each of several labels is a choice of two classes, for which either function will do.
+        function, scale, shift = model.traits.link(2 if model.task == "multilabel" else n_classes)
+        link = function if n_classes > 2 and model.task == "classification" else model.link
+        return replace(model, link=link, probability_scale=scale, probability_shift=shift)
+    return replace(model, probability_scale=_calibrate(session, fitted, scores()))
 
 
-def _calibrate(
-    session: FitSession, fitted: FitResult, scores: np.ndarray, make_rule: RuleMaker
-) -> float:
-    table, method = session.table, session.params["calibration"]
+def _calibrate(session: FitSession, fitted: FittedModel, scores: np.ndarray) -> float:
+    method = session.params["calibration"]
     evidence = Calibration(session.distinct, session.sample, session.target.values, session.n_rows)
     scale, loss = evidence.on_training_rows(scores)
-    overfits = evidence.overfits(table.n_parameters(fitted.ensemble), loss)
+    overfits = evidence.overfits(session.data.n_parameters(fitted.ensemble), loss)
     if method != "cv" and not (method == "auto" and overfits):
         return scale
     model, folds, refits = fitted.model, evidence.folds(), []
@@ -45,28 +46,24 @@ def _calibrate(
     session.progress.expect(len(folds) * n_rounds)
     for held in folds:
         with suppress(ValueError):  # a learner may fail on part of the rows
-            ensemble = session.refit(make_rule, held, n_rounds)
-            refits.append((held, table.scores(ensemble, session.sample.rows)))
+            refits.append((held, session.sample_scores(_refit(session, held, n_rounds))))
     return scale * evidence.correction(refits)
 
 
-def _own_link(model: Model, n_classes: int) -> Model:
-    algorithm = ALGORITHMS[model.algorithm]
-    model = replace(model, probability_scale=algorithm.link_scale)
-    if n_classes <= 2 or model.task == "multilabel":
-        return model
-    if algorithm.binary or model.algorithm == "mh":
-        shift = -math.log(n_classes - 1) if model.algorithm == "mh" else 0.0
-        return replace(model, link="sigmoid", probability_shift=shift)
-    return replace(
-        model, probability_scale=1 / (n_classes - 1 if model.algorithm == "samme.r" else 1)
-    )
+def _refit(session: FitSession, held: np.ndarray, n_rounds: int) -> Ensemble:
+    """Boost without the `held` rows."""
+    problem, random = session.without(held), np.random.RandomState(session.seed(held))
+    members: list[object] = []
+    for played in boost(session.make_rule(problem), random, Rounds(), n_rounds):
+        session.progress(played)
+        members += map(problem.learner.keep, played.members)
+    return problem.learner.assemble(members, len(problem.base), summed=True)
 
 
 def _prior(session: FitSession, model: Model) -> Model:
     warn(
         "The first weak learner is no better than chance, so the model predicts the class prior. "
-        + (session.table.advice or "Try a deeper learner, such as max_depth=2.")
+        + session.data.advice("Try a deeper learner, such as max_depth=2.")
     )
     values, weight = session.target.values, session.problem.weight
     if model.task == "multilabel":
@@ -85,7 +82,7 @@ def _warn_of_unused_classes(session: FitSession, scores: np.ndarray) -> None:
         for labels in (winners(scores, len(target.classes)), target.values[rows])
     )
     if 2 * n_predicted < n_present:
-        advice = session.table.advice or (
+        advice = session.data.advice(
             "Try larger trees (max_depth or max_leaf_nodes), more rounds, or algorithm='gentle'."
         )
         warn(

@@ -5,22 +5,21 @@ from functools import partial
 import numpy as np
 from msgspec.structs import replace
 
-from reweigh.boosting.aggregate import staged_scores
 from reweigh.boosting.calibration import SAMPLE_SIZE
-from reweigh.engine.predict.predictor import Predictor
 from reweigh.engine.predict.staged_loss import staged_errors
 from reweigh.model.forest import Forest
 from reweigh.model.model import Model
-from reweigh.training.session import FitResult, FitSession
+from reweigh.training.fitted import FittedModel
+from reweigh.training.session import FitSession
 
 
 def with_history(
-    session: FitSession, fitted: FitResult, earlier: FitResult | None = None
-) -> FitResult:
+    session: FitSession, fitted: FittedModel, earlier: FittedModel | None = None
+) -> FittedModel:
     """Give the model its training error after each round and, where it holds, the bound."""
     model, ensemble = fitted
     errors = model.training_errors or _training_errors(session, fitted)
-    weighed = None if session.params["resample"] else getattr(ensemble, "forest", None)
+    weighed = None if session.params["resample"] else ensemble.forest
     bounds = training_error_bound(model, weighed)
     # The rounds' errors bound nothing once a warm start has moved on to other rows.
     before = earlier.model if earlier else None
@@ -28,19 +27,20 @@ def with_history(
         before.error_bounds and np.allclose(before.training_errors, errors[: len(before.alphas)])
     )
     kept = bounds.tolist() if holds and bounds is not None else []
-    return FitResult(replace(model, training_errors=errors, error_bounds=kept), ensemble)
+    return FittedModel(replace(model, training_errors=errors, error_bounds=kept), ensemble)
 
 
-def _training_errors(session: FitSession, fitted: FitResult) -> list[float]:
+def _training_errors(session: FitSession, fitted: FittedModel) -> list[float]:
     model, ensemble = fitted
-    if session.comm.sum(session.table.n_rows) > SAMPLE_SIZE:
-        X, target, weight = session.part(session.sample)
+    if session.comm.sum(session.data.n_rows) > SAMPLE_SIZE:
+        X, target, weight = session.part(session.sample, ensemble)
     else:
-        X, target, weight = session.table.X, session.target, session.problem.weight
-    if isinstance(ensemble, Predictor) and model.summed:
-        errors = partial(staged_errors, model, ensemble, X, target.values)
-        return target.pooled(errors, weight, session.comm).tolist()
-    scores = staged_scores(model, ensemble, X, 1)
+        X = session.data.take(slice(None), ensemble)
+        target, weight = session.target, session.problem.weight
+    if fitted.predictor and model.summed:
+        errors = partial(staged_errors, model, fitted.predictor, X, target.values)
+        return target.over_shards(errors, weight, session.comm).tolist()
+    scores = fitted.staged_scores(X, 1)
     return list(map(partial(target.loss, weight=weight, comm=session.comm), scores))
 
 
@@ -51,12 +51,12 @@ def training_error_bound(model: Model, weighed: Forest | None) -> np.ndarray | N
     """
     alphas, errors, n_scores = np.array(model.alphas), np.array(model.errors), len(model.base)
     start = 0.0
-    if model.algorithm == "samme":
+    if model.traits.bound == "votes":
         # With any number of classes, a wrong row has at most half of the votes for its own.
         log_z = _of_votes(alphas / 2, errors)
-    elif model.algorithm == "mh" and model.task == "classification":
+    elif model.traits.bound == "labels" and model.task == "classification":
         log_z, start = _of_votes(alphas, errors), np.log(max(n_scores - 1, 1)) / 2
-    elif model.algorithm in ("real", "gentle", "samme.r") and n_scores == 1 and weighed:
+    elif model.traits.bound == "leaves" and n_scores == 1 and weighed:
         log_z = _of_leaves(weighed)
     else:
         return None

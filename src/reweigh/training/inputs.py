@@ -12,6 +12,7 @@ from reweigh.model.schema import Schema
 from reweigh.runtime.collective import LOCAL, Communicator
 from reweigh.tables import column_names
 from reweigh.tables.checks import check_width
+from reweigh.training.targets import Target
 
 _MOST_REPEATS = 20
 _WIDEST_RANGE = 1e100
@@ -40,21 +41,18 @@ def count_rows(weight: np.ndarray, comm: Communicator = LOCAL) -> float:
     return float(total if total <= _MOST_REPEATS * n_rows and not n_fractions else n_rows)
 
 
-def class_weight_of(params: dict[str, Any]) -> Any:
-    """Give a booster's class weights, or None. RUSBoost is balanced unless it is given some."""
-    given = params.get("class_weight")
-    return "balanced" if given is None and params.get("resample") == "balanced" else given
-
-
-def weigh_classes(
-    class_weight: Any,
-    classes: np.ndarray,
-    labels: np.ndarray,
-    weight: np.ndarray,
-    comm: Communicator = LOCAL,
-) -> np.ndarray:
-    """Give the factor by which each class's weights are multiplied."""
-    totals = comm.sum(np.bincount(labels, weight, len(classes)))
+def class_factors(
+    params: dict[str, Any], target: Target, weight: np.ndarray, comm: Communicator = LOCAL
+) -> np.ndarray | None:
+    """Give the factor by which a booster multiplies each class's weights, or None."""
+    class_weight, classes = params.get("class_weight"), target.classes
+    if class_weight is None and params.get("resample") == "balanced":  # RUSBoost
+        class_weight = "balanced"
+    if class_weight is None:
+        return None
+    if target.task == "multilabel":
+        raise ValueError("class_weight needs one class for each row, but y has several labels.")
+    totals = comm.sum(np.bincount(target.values, weight, len(classes)))
     if class_weight == "balanced":
         factor = totals.sum() / np.count_nonzero(totals) / np.where(totals, totals, 1)
     else:
@@ -62,6 +60,14 @@ def weigh_classes(
     if not (np.isfinite(factor).all() and factor.min() >= 0 and totals[factor > 0].any()):
         raise ValueError("class_weight must be finite and not negative, and leave some weight.")
     return factor
+
+
+def starting_weights(params: dict[str, Any], target: Target, sample_weight: Any) -> np.ndarray:
+    """Give each row's sample weight times its class's."""
+    weight = check_weights(sample_weight, target.values)
+    weight = np.ones(len(target.values)) if weight is None else weight
+    factor = class_factors(params, target, weight)
+    return weight if factor is None else weight * factor[target.values]
 
 
 def _listed_factors(class_weight: dict[Any, float], classes: np.ndarray) -> np.ndarray:
@@ -83,7 +89,7 @@ def _summable(weight: np.ndarray, largest: float) -> np.ndarray:
     return weight / largest if extreme else np.array(weight)
 
 
-def for_foreign_learner(
+def for_sklearn_learner(
     X: Any, estimator: Any, n_columns: int | None = None, name: str = "the model"
 ) -> tuple[Schema, Any]:
     """Pass X on as scikit-learn does, but leave it to the learner to accept NaN or text.

@@ -22,8 +22,8 @@ class Progress:
 
     def __init__(
         self,
-        monitor: Monitor | None,
-        verbose: int,
+        monitor: Monitor | None = None,
+        verbose: int = 0,
         offer: Callable[[Any], None] = lambda _: None,
         done: int = 0,
     ) -> None:

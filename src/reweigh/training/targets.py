@@ -9,7 +9,9 @@ import numpy as np
 from scipy.sparse import issparse
 from sklearn.utils import check_array, column_or_1d
 
+from reweigh.model.algorithms import traits_of
 from reweigh.model.model import Task
+from reweigh.model.outputs import winners
 from reweigh.runtime.collective import LOCAL, Communicator
 from reweigh.tables import encode_labels
 from reweigh.tables.checks import check_given, check_length
@@ -39,13 +41,16 @@ class Target:
         """Each row's class number, if it has exactly one."""
         return self.values if self.task == "classification" else None
 
+    @property
+    def n_outputs(self) -> int:
+        """The number of scores: two classes need only one, the second's lead on the first."""
+        return len(self.classes) if len(self.classes) > 2 or self.task == "multilabel" else 1
+
     def __getitem__(self, rows: np.ndarray) -> "Target":
         return replace(self, values=self.values[rows])
 
     def like(self, y: Any, n_rows: int, name: str = "y_val", own: str = "y") -> "Target":
         """Encode the y of other rows in the same way. Errors call it `name`, and this `own`."""
-        if isinstance(y, Target):
-            return y
         if self.task == "regression":
             return numbers(y, n_rows)
         other = classes(y, n_rows, multilabel=self.task == "multilabel")
@@ -58,11 +63,17 @@ class Target:
             raise ValueError(f"{name} has labels that {own} lacks: {unseen[:10]}.")
         return replace(self, values=renumbered[other.values])
 
+    def mean(self, weight: np.ndarray, comm: Communicator) -> float:
+        """Give the weighted mean of numbers."""
+        # Measured from the heaviest row, a constant's mean is exactly that constant.
+        _, anchor = comm.allreduce((weight.max(), self.values[weight.argmax()]), max)
+        return float(anchor + comm.ratio(((self.values - anchor) * weight).sum(), weight.sum()))
+
     def loss(self, scores: np.ndarray, weight: np.ndarray, comm: Communicator = LOCAL) -> float:
         """Give the weighted share of wrong labels or, for numbers, the root mean squared error."""
-        return float(self.pooled(partial(self._loss, scores), weight, comm))
+        return float(self.over_shards(partial(self._loss, scores), weight, comm))
 
-    def pooled(
+    def over_shards(
         self, loss: Callable[[np.ndarray], Any], weight: np.ndarray, comm: Communicator
     ) -> Any:
         """Turn a function from this shard's weights to losses into the losses over all shards."""
@@ -85,9 +96,10 @@ class Target:
         return float(largest * np.sqrt(np.average((miss / largest) ** 2, 0, weight)))
 
 
-def winners(scores: np.ndarray, n_classes: int) -> np.ndarray:
-    """Give the class with the highest score, or the first of those that tie."""
-    return (scores[:, 0] > 0).view(np.int8) if n_classes == 2 else scores.argmax(axis=1)
+def read_target(y: Any, n_rows: int, algorithm: str) -> Target:
+    """Read the kind of y that an algorithm takes."""
+    traits = traits_of(algorithm)
+    return numbers(y, n_rows) if traits.regression else classes(y, n_rows, traits.multilabel)
 
 
 def classes(y: Any, n_rows: int, multilabel: bool) -> Target:

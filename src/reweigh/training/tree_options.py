@@ -4,9 +4,9 @@ import math
 from numbers import Integral
 from typing import Any
 
-from reweigh.boosting.algorithms import ALGORITHMS
 from reweigh.engine.split.criteria import CRITERIA
 from reweigh.engine.workspace import TreeOptions
+from reweigh.model.algorithms import Algorithm, traits_of
 
 _NO_LIMIT = 2**40
 _OWN_DEFAULTS = {
@@ -18,12 +18,11 @@ _OWN_DEFAULTS = {
     "criterion": "auto",
 }
 _SUPPORTED = {*_OWN_DEFAULTS, "min_samples_split", "min_impurity_decrease"}
-_REGRESSION = ("r2", "residual")
 
 
 def tree_params(booster: dict[str, Any]) -> dict[str, Any] | None:
     """Give a booster's tree's parameters under scikit-learn's names; None for another learner."""
-    name = booster["algorithm"].lower()
+    name, traits = booster["algorithm"].lower(), traits_of(booster["algorithm"])
     tree = {option: booster[option] for option in _OWN_DEFAULTS}
     if booster["estimator"] is not None:
         if changed := [option for option in tree if tree[option] != _OWN_DEFAULTS[option]]:
@@ -31,15 +30,15 @@ def tree_params(booster: dict[str, Any]) -> dict[str, Any] | None:
                 f"Both estimator and {changed[0]} were given. {changed[0]} shapes the built-in "
                 "tree, so set it on the estimator instead, or leave estimator out."
             )
-        if (plain := _plain_tree(booster["estimator"], name)) is None:
+        if (plain := _plain_tree(booster["estimator"], traits)) is None:
             return None
         tree = plain
     if tree["max_depth"] == "auto":
-        tree["max_depth"] = None if tree["max_leaf_nodes"] else 3 if name in _REGRESSION else 1
-    own = ALGORITHMS[name].criterion
+        tree["max_depth"] = None if tree["max_leaf_nodes"] else 3 if traits.regression else 1
+    own = traits.criterion
     if tree["criterion"] == "auto":
         tree["criterion"] = own
-    if ALGORITHMS[name].answer == "numbers" and tree["criterion"] != own:
+    if traits.answer == "numbers" and tree["criterion"] != own:
         raise ValueError(
             f"algorithm={name!r} does not fit its trees to classes, so it cannot split by "
             f"criterion={tree['criterion']!r}. Leave the criterion out."
@@ -47,14 +46,14 @@ def tree_params(booster: dict[str, Any]) -> dict[str, Any] | None:
     return tree
 
 
-def _plain_tree(estimator: Any, algorithm: str) -> dict[str, Any] | None:
+def _plain_tree(estimator: Any, traits: Algorithm) -> dict[str, Any] | None:
     """Read the parameters of a scikit-learn tree that the engine can stand in for."""
     from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
-    fits_numbers = ALGORITHMS[algorithm].answer == "numbers"
+    fits_numbers = traits.answer == "numbers"
     kinds = {
-        DecisionTreeClassifier: algorithm not in _REGRESSION,
-        DecisionTreeRegressor: fits_numbers or algorithm == "gentle",
+        DecisionTreeClassifier: not traits.regression,
+        DecisionTreeRegressor: fits_numbers or traits.least_squares,
     }
     if not kinds.get(type(estimator)):
         return None

@@ -19,7 +19,7 @@ def amounts(noise):
 
 def spot_checks(model):
     """Hand out a model's stumps as an `Auditor` does, but search exhaustively for only a few."""
-    forest, rounds = model._ensemble.forest, count()
+    forest, rounds = model._fitted.ensemble.forest, count()
 
     def audit(*problem):
         root = forest.root[number := next(rounds)]

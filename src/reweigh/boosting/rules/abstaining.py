@@ -11,7 +11,7 @@ import numpy as np
 
 from reweigh.boosting.rule import NEGLIGIBLE, Problem, Round, vote
 from reweigh.learners.pool.votes import ABSTAIN
-from reweigh.learners.protocol import Member, Step, WeakFit
+from reweigh.learners.protocol import Learner, Member, Step, WeakFit
 
 
 def vote_or_abstain(fit: WeakFit, alpha: float) -> Step:
@@ -23,7 +23,7 @@ def vote_or_abstain(fit: WeakFit, alpha: float) -> Step:
 class Abstaining:
     """Alpha and the error come from the rows on which the voter speaks."""
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: Problem[Learner]) -> None:
         self._problem, self._total_alpha = problem, 0.0
         self._weights = problem.learner.weigh(problem.target, problem.weight)
 
@@ -49,6 +49,9 @@ class Abstaining:
 
     def replay(self, step: np.ndarray) -> None:
         raise TypeError("A pool is always boosted from the start.")
+
+    def row_weights(self) -> list[np.ndarray]:
+        return [self._problem.weight]
 
 
 def _round(fit: WeakFit, alpha: float, error: float) -> Round:

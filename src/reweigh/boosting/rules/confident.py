@@ -13,7 +13,7 @@ from reweigh.boosting.rule import (
     plain,
     voting_error,
 )
-from reweigh.learners.protocol import Member, Step, StepFunction, WeakFit
+from reweigh.learners.protocol import GeneralLearner, Member, Step, StepFunction, WeakFit
 
 
 def log_shares(fit: WeakFit, rate: float, smoothing: float, bonus: float = 0.0) -> Step:
@@ -36,9 +36,9 @@ def mean_sign(fit: WeakFit, rate: float) -> Step:
 class Confident:
     """Steps down the exponential loss: a row's weight is multiplied by exp(-its class's step)."""
 
-    def __init__(self, problem: Problem, say: StepFunction) -> None:
-        self._problem, self._say = problem, say
-        self._weights = problem.learner.weigh(problem.target, problem.weight)
+    def __init__(self, problem: Problem[GeneralLearner], step_function: StepFunction) -> None:
+        self._problem, self._step_function = problem, step_function
+        self._weights = problem.labelled_weights()
         self._rate = 1 / (problem.n_classes - 1)
         self._total_reach = 0.0
 
@@ -50,8 +50,11 @@ class Confident:
         self._total_reach += self._problem.reach(step)
         self._weights.scale_rows(exponential_factors(step, self._rate, self._problem.comm))
 
+    def row_weights(self) -> list[np.ndarray]:
+        return [self._weights.weight]
+
     def _decide(self, fit: WeakFit, error: float) -> Round:
-        member, rate = Member.of(fit, self._say), self._problem.learning_rate
+        member, rate = Member.of(fit, self._step_function), self._problem.learning_rate
         reach = np.abs(member.step.value).max()
         if reach < NEGLIGIBLE * rate:
             return at_chance([member], error)
@@ -63,16 +66,18 @@ class Confident:
 class Gentle(Confident):
     """Gentle AdaBoost: Newton steps."""
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: Problem[GeneralLearner]) -> None:
         super().__init__(problem, partial(mean_sign, rate=problem.learning_rate))
 
 
 class Real(Confident):
     """Real AdaBoost: the step that is best in each leaf, smoothed by half a row."""
 
-    def __init__(self, problem: Problem) -> None:
-        say = partial(log_shares, rate=problem.learning_rate, smoothing=0.5 / problem.n_rows)
-        super().__init__(problem, say)
+    def __init__(self, problem: Problem[GeneralLearner]) -> None:
+        step_function = partial(
+            log_shares, rate=problem.learning_rate, smoothing=0.5 / problem.n_rows
+        )
+        super().__init__(problem, step_function)
 
 
 class SammeR(Real):
@@ -81,5 +86,7 @@ class SammeR(Real):
     def _decide(self, fit: WeakFit, error: float) -> Round:
         if error:
             return super()._decide(fit, error)
-        say = partial(self._say, bonus=2 * self._total_reach)  # type: ignore[call-arg]
-        return Round([Member.of(fit, say)], self._problem.learning_rate, error, "perfect_learner")
+        # The bonus lets a perfect learner outvote all the earlier rounds together.
+        decisive = partial(self._step_function, bonus=2 * self._total_reach)  # type: ignore[call-arg]
+        members = [Member.of(fit, decisive)]
+        return Round(members, self._problem.learning_rate, error, "perfect_learner")

@@ -8,7 +8,6 @@ import numpy as np
 
 from reweigh.boosting.rule import (
     NEGLIGIBLE,
-    Attempt,
     Problem,
     Round,
     beat_chance,
@@ -16,7 +15,7 @@ from reweigh.boosting.rule import (
     vote,
     voting_error,
 )
-from reweigh.learners.protocol import Member, WeakFit
+from reweigh.learners.protocol import GeneralLearner, Member, WeakFit
 from reweigh.runtime.jit import kernel
 
 _LARGEST_EXPONENT = math.log(sys.float_info.max)
@@ -25,13 +24,12 @@ _LARGEST_EXPONENT = math.log(sys.float_info.max)
 class Discrete:
     """What the voting rules share: a vote's weight, and when to stop."""
 
-    def __init__(self, problem: Problem, rate: float) -> None:
+    def __init__(self, problem: Problem[GeneralLearner], rate: float) -> None:
         self._problem, self._rate = problem, rate
         self._chance = 1 - 1 / problem.n_classes
         self._total_alpha = 0.0
 
-    def _judge(self, attempt: Attempt, random: np.random.RandomState) -> Round:
-        fit, error = beat_chance(attempt, self._chance, self._problem.learner, random)
+    def _vote(self, fit: WeakFit, error: float) -> Round:
         if error == 0:  # it must outvote all the earlier rounds together
             return _round(fit, self._total_alpha + 1, error)._replace(stop="perfect_learner")
         if error > self._chance - NEGLIGIBLE:
@@ -53,17 +51,20 @@ def _round(fit: WeakFit, alpha: float, error: float) -> Round:
 class Samme(Discrete):
     """Each learner votes with weight alpha, and the rows that it gets wrong gain exp(alpha)."""
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: Problem[GeneralLearner]) -> None:
         super().__init__(problem, problem.learning_rate)
-        self._weights = problem.learner.weigh(problem.target, problem.weight)
+        self._weights = problem.labelled_weights()
 
     def next_round(self, random: np.random.RandomState) -> Round:
-        played = self._judge(self._attempt, random)
+        fit, error = beat_chance(self._attempt, self._chance, self._problem.learner, random)
+        played = self._vote(fit, error)
         if played.stop:
             return played
         if played.alpha + math.log(played.error) > _LARGEST_EXPONENT:
             return played._replace(stop="weight_overflow")
-        self._weights.scale(self._factors(math.exp(-played.alpha)))
+        factor = np.empty((len(fit.votes), self._problem.n_classes))
+        _fill_factors(fit.votes, math.exp(-played.alpha), factor)
+        self._weights.scale(factor)
         return played
 
     def replay(self, step: np.ndarray) -> None:
@@ -73,13 +74,10 @@ class Samme(Discrete):
 
     def _attempt(self, random: np.random.RandomState) -> tuple[WeakFit, float]:
         fit, class_weight = self._weights.fit(random)
-        self._votes = fit.votes
         return fit, voting_error(fit.votes, class_weight)
 
-    def _factors(self, of_right: float) -> np.ndarray:
-        factor = np.empty((len(self._votes), self._problem.n_classes))
-        _fill_factors(self._votes, of_right, factor)
-        return factor
+    def row_weights(self) -> list[np.ndarray]:
+        return [self._weights.weight]
 
 
 @kernel
@@ -92,7 +90,7 @@ def _fill_factors(votes: np.ndarray, of_right: float, factor: np.ndarray) -> Non
 class Mada(Discrete):
     """Discrete AdaBoost in which no row's weight rises above its starting weight."""
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: Problem[GeneralLearner]) -> None:
         super().__init__(problem, problem.learning_rate / 2)
         self._sign = 2.0 * problem.target - 1
         self._margin = np.zeros(len(problem.target))
@@ -101,7 +99,8 @@ class Mada(Discrete):
     def next_round(self, random: np.random.RandomState) -> Round:
         if self._perfect:
             return Round([], 0.0, 0.0, "perfect_learner")
-        played = self._judge(self._attempt, random)
+        fit, error = beat_chance(self._attempt, self._chance, self._problem.learner, random)
+        played = self._vote(fit, error)
         self._margin += played.alpha - 2 * played.alpha * self._wrong
         return played
 
@@ -109,13 +108,18 @@ class Mada(Discrete):
         gained = self._sign * step[:, 0]
         self._margin += gained
         self._total_alpha += self._problem.reach(step)
-        self._perfect |= not self._problem.share(self._problem.weight, gained <= 0)
+        self._perfect |= not self._problem.fraction(self._problem.weight, gained <= 0)
 
-    def _attempt(self, random: np.random.RandomState) -> tuple[WeakFit, float]:
+    def row_weights(self) -> list[np.ndarray]:
+        if self._perfect:
+            return []
         problem = self._problem
         least = problem.comm.min((self._margin + self._left_out).min())
         weight = np.subtract(max(least, 0), self._margin).clip(-400, 0)
-        np.multiply(np.exp(weight, out=weight), problem.weight, out=weight)
+        return [np.multiply(np.exp(weight, out=weight), problem.weight, out=weight)]
+
+    def _attempt(self, random: np.random.RandomState) -> tuple[WeakFit, float]:
+        problem, (weight,) = self._problem, self.row_weights()
         fit = problem.learner.classify(problem.target, weight, random)
         self._wrong = fit.votes.take(problem.learner.groups()) != problem.target
-        return fit, problem.share(weight, self._wrong)
+        return fit, problem.fraction(weight, self._wrong)

@@ -2,7 +2,6 @@
 
 import math
 from functools import partial
-from typing import cast
 
 import numpy as np
 
@@ -18,11 +17,11 @@ from reweigh.runtime.jit import relaxed_kernel
 class Hamming:
     """Discrete AdaBoost on pairs of a row and a label, with one tree for all the labels."""
 
-    def __init__(self, problem: Problem) -> None:
-        self._problem, self._learner = problem, cast(TreeLearner, problem.learner)
+    def __init__(self, problem: Problem[TreeLearner]) -> None:
+        self._problem, self._learner = problem, problem.learner
         has = problem.target
         if has.ndim == 1:  # two classes mirror each other, so one of them will do
-            has = has[:, None] == np.arange(problem.n_classes)[-problem.n_outputs :]
+            has = has[:, None] == np.arange(problem.n_classes)[-len(problem.base) :]
         n_has = has.sum(axis=1, keepdims=True)
         # Half of a row's weight goes to the labels that it has, and half to the others.
         share = 1 / np.where(has, n_has, has.shape[1] - n_has)
@@ -45,14 +44,17 @@ class Hamming:
         return Round([Member.of(fit, partial(scaled, factor=alpha))], alpha, error, stop)
 
     def replay(self, step: np.ndarray) -> None:
-        self._judge(step, np.arange(len(step)))
+        self._error_of(step, np.arange(len(step)))
         self._update(self._problem.reach(step))
+
+    def row_weights(self) -> list[np.ndarray]:
+        return [np.abs(self._cells).sum(axis=0)]
 
     def _attempt(self, random: np.random.RandomState) -> tuple[WeakFit, float]:
         fit = self._learner.separate(self._cells, random)
-        return fit, self._judge(fit.estimate, self._learner.groups())
+        return fit, self._error_of(fit.estimate, self._learner.groups())
 
-    def _judge(self, votes: np.ndarray, groups: np.ndarray) -> float:
+    def _error_of(self, votes: np.ndarray, groups: np.ndarray) -> float:
         """Note each group's votes on the labels, and give their weighted error."""
         self._votes, self._groups = np.ascontiguousarray(votes.T), groups
         sums = _weigh_votes(self._cells, self._votes, groups)

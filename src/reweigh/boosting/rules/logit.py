@@ -1,12 +1,13 @@
 """LogitBoost."""
 
 import math
+from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
 
 from reweigh.boosting.rule import NEGLIGIBLE, Problem, Round, at_chance, scaled
-from reweigh.learners.protocol import Member
+from reweigh.learners.protocol import GeneralLearner, Member
 from reweigh.runtime.jit import kernel, relaxed_kernel
 
 _LARGEST_RESPONSE = 3.0
@@ -20,9 +21,9 @@ class Logit:
     With many classes the scores are kept uncentred, which changes no probability.
     """
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: Problem[GeneralLearner]) -> None:
         self._problem, n_classes = problem, problem.n_classes
-        classes = np.arange(n_classes)[-problem.n_outputs :]
+        classes = np.arange(n_classes)[-len(problem.base) :]
         self._is_class = problem.target == classes[:, None]
         self._scores = np.zeros(self._is_class.shape)
         self._total_weight = problem.comm.sum(problem.weight.sum())
@@ -30,16 +31,13 @@ class Logit:
 
     def next_round(self, random: np.random.RandomState) -> Round:
         problem, scores = self._problem, self._scores
-        odds, others = self._odds()
         members, errors, heaviest = [], [], 0.0
-        for k, is_class in enumerate(self._is_class):
-            response, weight = np.empty(len(others)), np.empty(len(others))
-            _respond(is_class, odds[k], others, problem.weight, response, weight)
+        for k, (response, weight) in enumerate(self._newton_problems()):
             fit = problem.learner.regress(response, weight, random)
             members.append(Member.of(fit, partial(scaled, factor=self._factor, output=k)))
             steps, groups = members[-1].step.value.ravel(), problem.learner.groups()
             rises = steps > NEGLIGIBLE * self._factor  # a step of 0 may have either sign
-            sums = _advance(scores[k], steps, rises, groups, is_class, weight)
+            sums = _advance(scores[k], steps, rises, groups, self._is_class[k], weight)
             wrong, total = problem.comm.sum(sums)
             errors.append(wrong / total)
             heaviest = max(heaviest, total)
@@ -53,6 +51,17 @@ class Logit:
     def replay(self, step: np.ndarray) -> None:
         self._scores += step.T
         self._shorten_leads()
+
+    def row_weights(self) -> list[np.ndarray]:
+        return [weight for _, weight in self._newton_problems()]
+
+    def _newton_problems(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Yield each score's targets and weights, all from the scores as they stand now."""
+        odds, others = self._odds()
+        for k, is_class in enumerate(self._is_class):
+            response, weight = np.empty(len(others)), np.empty(len(others))
+            _respond(is_class, odds[k], others, self._problem.weight, response, weight)
+            yield response, weight
 
     def _shorten_leads(self) -> None:
         """Once every row is surely right, take the same from all their leads.

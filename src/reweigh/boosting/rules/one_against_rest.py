@@ -1,6 +1,5 @@
 """Many classes for rules that know only two."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -18,28 +17,24 @@ def binary_problems(problem: Problem) -> list[Problem]:
     if problem.n_classes <= 2:
         return [problem]
     return [
-        replace(problem, target=(problem.target == k).view(np.int8), n_classes=2)
+        replace(
+            problem,
+            target=(problem.target == k).view(np.int8),
+            n_classes=2,
+            base=problem.base[k : k + 1],
+            error_goals=problem.error_goals[k : k + 1],
+        )
         for k in range(problem.n_classes)
     ]
 
 
-def against_rest(rule: Callable[[Problem], Rule], problem: Problem) -> Rule:
-    """Apply a two-class rule to any number of classes."""
-    return side_by_side([rule(binary) for binary in binary_problems(problem)])
-
-
-def side_by_side(rules: list[Rule]) -> Rule:
-    """Join the rules for each of `binary_problems`."""
-    return rules[0] if len(rules) == 1 else _OneAgainstRest(rules)
-
-
 def for_class(fit: WeakFit, say: StepFunction, k: int) -> Step:
-    """Send a two-class step to one class's score."""
+    """Send the two-class steps of the function `say` to one class's score."""
     step = say(fit)
     return Step(step.output + k, step.value)
 
 
-class _OneAgainstRest:
+class OneAgainstRest:
     """A round has a member for each class whose rule has not stopped."""
 
     def __init__(self, rules: list[Rule]) -> None:
@@ -50,9 +45,9 @@ class _OneAgainstRest:
         self._rules = {k: self._rules[k] for k in rounds if not rounds[k].stop}
         useful = {k: played for k, played in rounds.items() if played.alpha} or rounds
         members = [
-            Member(hypothesis, partial(for_class, say=say, k=k), Step(step.output + k, step.value))
+            Member(hypothesis, partial(for_class, say=function, k=k), Step(output + k, value))
             for k, played in useful.items()
-            for hypothesis, say, step in played.members
+            for hypothesis, function, (output, value) in played.members
         ]
         alpha, error = np.mean([(r.alpha, r.error) for r in useful.values()], axis=0).tolist()
         self._stops |= {played.stop for played in rounds.values() if played.stop}
@@ -62,3 +57,6 @@ class _OneAgainstRest:
     def replay(self, step: np.ndarray) -> None:
         for k, rule in self._rules.items():
             rule.replay(step[:, k : k + 1])
+
+    def row_weights(self) -> list[np.ndarray]:
+        return [weight for rule in self._rules.values() for weight in rule.row_weights()]

@@ -8,7 +8,7 @@ import numpy as np
 
 from reweigh.boosting.rule import NEGLIGIBLE, Problem, Round, scaled
 from reweigh.engine.constants import FLOOR
-from reweigh.learners.protocol import Member
+from reweigh.learners.protocol import GeneralLearner, Member
 from reweigh.learners.weights import normalised
 from reweigh.runtime.jit import kernel, relaxed_kernel
 
@@ -23,8 +23,8 @@ _LEAST_UNIT, _DIVERGED = 1e-300, 1e110
 class R2:
     """Drucker's rule: rows gain weight by their error, and learners meet in a weighted median."""
 
-    def __init__(self, problem: Problem, loss: str) -> None:
-        self._problem, self._loss, self._total_alpha = problem, LOSSES[loss], 0.0
+    def __init__(self, problem: Problem[GeneralLearner]) -> None:
+        self._problem, self._loss, self._total_alpha = problem, LOSSES[problem.loss], 0.0
         self._weight = normalised(problem.weight, problem.weight > 0, problem.comm)
 
     def next_round(self, random: np.random.RandomState) -> Round:
@@ -38,6 +38,9 @@ class R2:
 
     def replay(self, step: np.ndarray) -> float:
         return self._update(step[:, 0].copy(), np.arange(len(step)))[0]
+
+    def row_weights(self) -> list[np.ndarray]:
+        return [self._weight]
 
     def _update(self, values: np.ndarray, groups: np.ndarray) -> tuple[float, float]:
         """Reweight the rows by each group's prediction, and give the round's alpha and error."""
@@ -78,8 +81,8 @@ class Residual:
     A round's error is the share of the squared residuals that its learner does not explain.
     """
 
-    def __init__(self, problem: Problem, base: float) -> None:
-        self._problem, self._residual = problem, problem.target - base
+    def __init__(self, problem: Problem[GeneralLearner]) -> None:
+        self._problem, self._residual = problem, problem.target - problem.base[0]
         self._share = problem.weight / problem.comm.sum(problem.weight.sum())
         self._start = self._size = self._measure()
 
@@ -101,6 +104,9 @@ class Residual:
     def replay(self, step: np.ndarray) -> None:
         self._residual -= step[:, 0]
         self._size = self._measure()
+
+    def row_weights(self) -> list[np.ndarray]:
+        return [self._problem.weight]  # this rule changes the targets instead
 
     def _measure(self) -> float:
         """Give the residuals' root mean square, safely for the tiniest units."""

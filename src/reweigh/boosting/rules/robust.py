@@ -2,14 +2,16 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache, partial
 
 import numpy as np
 from scipy.optimize import brentq
 from scipy.special import erfc, erfinv
 
+from reweigh.boosting.loop import Rounds, boost
 from reweigh.boosting.rule import NEGLIGIBLE, Problem, Round, beat_chance, vote
-from reweigh.learners.protocol import Member, WeakFit
+from reweigh.learners.protocol import GeneralLearner, Member, WeakFit
 
 _FINAL_WIDTH = 0.1
 _NEARLY_DONE = 1e-3  # of the clock
@@ -30,19 +32,19 @@ class Robust:
     reaches 1, so that a model's first rounds are that model's earlier self, up to a scale.
     """
 
-    def __init__(self, problem: Problem, error_goal: float) -> None:
+    def __init__(self, problem: Problem[GeneralLearner]) -> None:
         self._problem, self.clock = problem, 0.0
         self._share = problem.weight / problem.comm.sum(problem.weight.sum())
         self._margin = np.zeros(len(self._share))
         self._is_few = problem.comm.sum(np.count_nonzero(problem.weight)) <= _MOST_SINGLE_ROWS
         self._widest = 0.0  # the margin of a row that every learner gets right
-        self._drift = _width(0) * erfinv(1 - error_goal) / (math.e - 1)
+        self._drift = _width(0) * erfinv(1 - problem.error_goals[0]) / (math.e - 1)
 
     def next_round(self, random: np.random.RandomState) -> Round:
         fit, error = beat_chance(self._attempt, 0.5, self._problem.learner, random)
         if error > 0.5 - NEGLIGIBLE:
             return Round([Member.of(fit, partial(vote, alpha=0.0))], 0.0, error, "chance_learner")
-        step, time = self._solve(*self._crowd())
+        step, time = self._solve(*self._margin_bands())
         self._margin = self._margin * math.exp(-time) + step * self._right
         self.clock += time
         self._widest = self._widest * math.exp(-time) + step
@@ -55,18 +57,20 @@ class Robust:
     def replay(self, step: np.ndarray) -> None:
         raise TypeError("The clock cannot be read from a model, so RobustBoost starts afresh.")
 
+    def row_weights(self) -> list[np.ndarray]:
+        return [self._share * _weight(self._height(self._margin, self.clock))]
+
     def _attempt(self, random: np.random.RandomState) -> tuple[WeakFit, float]:
-        problem = self._problem
-        weight = self._share * _weight(self._height(self._margin, self.clock))
+        problem, (weight,) = self._problem, self.row_weights()
         fit = problem.learner.classify(problem.target, weight, random)
         self._wrong = fit.votes.take(problem.learner.groups()) != problem.target
         self._right = 1.0 - 2 * self._wrong
-        return fit, problem.share(weight, self._wrong)
+        return fit, problem.fraction(weight, self._wrong)
 
-    def _crowd(self) -> list[np.ndarray]:
+    def _margin_bands(self) -> list[np.ndarray]:
         """List margins, whether the learner is right there, and their shares of the weight.
 
-        A step is solved for in some dozens of passes, so many rows are first pooled into bands.
+        A step is solved for in some dozens of passes, so many rows are first merged into bands.
         """
         comm, margin, share = self._problem.comm, self._margin, self._share
         if self._is_few:
@@ -136,10 +140,8 @@ def find_error_goal(problem: Problem, n_rounds: int, seed: int) -> float:
     low, high = 0.0, 1.0
     for _ in range(_HALVINGS):
         goal = (low + high) / 2
-        rule, random = Robust(problem, goal), np.random.RandomState(seed)
-        stop = None
-        for _ in range(n_rounds):
-            if stop := rule.next_round(random).stop:
-                break
-        low, high = (low, goal) if stop == "goal_reached" else (goal, high)
+        rule, rounds = Robust(replace(problem, error_goals=[goal])), Rounds()
+        for _ in boost(rule, np.random.RandomState(seed), rounds, n_rounds):
+            pass
+        low, high = (low, goal) if rounds.stop_reason == "goal_reached" else (goal, high)
     return min(high, 0.99)

@@ -17,6 +17,7 @@ from reweigh.cli.messages import InputError, counted
 from reweigh.cli.read_options import ReadOptions
 from reweigh.cli.results.pool_members import show_team
 from reweigh.cli.terminal import cell_text, explain_compiling, show, show_table, stop_at_once
+from reweigh.estimators.internal import fitted_model
 from reweigh.explain.scorecard import format_points
 
 if TYPE_CHECKING:
@@ -44,7 +45,7 @@ def run(
             (show_team if hasattr(model, "team_") else _describe)(model, top or 10)
         elif takes_sequences(model):
             raise InputError(f"{model_path}: has no reasons for single sequences; leave out DATA")
-        elif not model._model.summed:
+        elif not fitted_model(model).model.summed:
             raise InputError(
                 f"{model_path}: AdaBoost.R2 takes a median, which has no sum of reasons; "
                 "fit with --algorithm residual, or leave out DATA for the main columns"

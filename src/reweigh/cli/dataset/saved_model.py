@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from reweigh.cli.messages import InputError
 from reweigh.cli.read_options import DateOrder
+from reweigh.estimators.internal import fitted_model
 
 if TYPE_CHECKING:
     from reweigh import AdaBoostClassifier, AdaBoostRegressor
@@ -88,7 +89,7 @@ def with_chances(model: Any, X: pl.DataFrame | np.ndarray) -> tuple[np.ndarray, 
 
 
 def _refuse_multilabel(model: "Booster") -> None:
-    if model._model.task == "multilabel":
+    if fitted_model(model).model.task == "multilabel":
         raise InputError("the model gives each row several labels; use it from Python")
 
 

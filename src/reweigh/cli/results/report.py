@@ -14,7 +14,8 @@ from reweigh.cli.results import pictures
 from reweigh.cli.results.pool_members import team_table
 from reweigh.cli.results.scores import Scores
 from reweigh.cli.terminal import cell_text
-from reweigh.estimators.diagnostics import held_out_verdicts, verdicts
+from reweigh.estimators.diagnostics import held_out_label_scores, label_scores
+from reweigh.estimators.internal import fitted_model
 
 _MOST_SUSPECTS, _N_FOLDS = 20, 3
 _MOST_SCORED_COLUMNS = 30
@@ -42,7 +43,7 @@ def render(model: Any, table: Any, train: TrainingSet, scores: dict[str, Scores]
         data=data,
         source=PurePath(data.source).name,  # a page is passed on, and a folder may be private
         rounds=counted(model.n_estimators_, "round"),
-        algorithm=model._model.algorithm,
+        algorithm=fitted_model(model).model.algorithm,
         learner="stumps" if card else "a pool" if hasattr(model, "team_") else "trees",
         scores=scores,
         scored_on=scored_on.lower(),
@@ -62,10 +63,10 @@ def _suspects(model: Any, data: TrainingSet, refit: bool) -> list[tuple[Any, ...
     """Give the headings, and then a line for each of the most suspect rows."""
     if refit:
         with warnings.catch_warnings(action="ignore"):  # the fit itself has given them
-            judged = held_out_verdicts(model, data.X, data.y, _N_FOLDS)
+            judged = held_out_label_scores(model, data.X, data.y, _N_FOLDS)
         ranked = judged.trust.argsort(kind="stable")
     else:
-        judged, ranked = verdicts(model, data.X, data.y), model.suspects(data.X, data.y)
+        judged, ranked = label_scores(model, data.X, data.y), model.suspects(data.X, data.y)
     rows = ranked[: min(_MOST_SUSPECTS, -(-len(data.y) // 4))]
     y, predicted = data.y[rows], judged.predicted[rows]
     if data.task == "regression":

@@ -8,25 +8,22 @@ from msgspec.structs import replace
 from sklearn.utils.metadata_routing import UNUSED
 
 from reweigh.boosting.rules.abstaining import Abstaining
-from reweigh.engine.predict.predictor import Predictor
 from reweigh.estimators.base_classifier import BaseClassifier
 from reweigh.estimators.classifier import AdaBoostClassifier
-from reweigh.estimators.pools.table import PoolTable
+from reweigh.estimators.pools.data import PoolData
 from reweigh.estimators.pools.team import TeamMember, read_team
 from reweigh.estimators.pools.votes import vote_column
 from reweigh.explain.importances import normalised
 from reweigh.learners.pool.trees import silences
-from reweigh.learners.protocol import Ensemble
 from reweigh.model.document import Document
 from reweigh.model.forest import Forest
-from reweigh.model.model import Model
 from reweigh.tables import encode_labels
 from reweigh.training import targets
-from reweigh.training.calibrate import with_probabilities
-from reweigh.training.history import with_history
-from reweigh.training.inputs import check_weights, weigh_classes
+from reweigh.training.fit import fit_model
+from reweigh.training.fitted import FittedModel
+from reweigh.training.inputs import starting_weights
 from reweigh.training.progress import Monitor, Progress
-from reweigh.training.session import FitResult, FitSession
+from reweigh.training.session import FitSession, read_validation
 
 _FEWEST_REUSED_ROUNDS = 50
 _SHARED = (
@@ -59,7 +56,7 @@ class BasePool(BaseClassifier):
     @cached_property
     def team_(self) -> list[TeamMember]:
         """Each round's choice, with its weight and how it is used."""
-        return read_team(self._forest, self._model, self.classes_.tolist())
+        return read_team(self._forest, self._fitted.model, self.classes_.tolist())
 
     @property
     def estimator_(self) -> Any:
@@ -69,16 +66,15 @@ class BasePool(BaseClassifier):
     @property
     def feature_importances_(self) -> np.ndarray:
         """Each of the pool's columns' share of the alphas."""
-        return normalised(np.bincount(self.members_, self._model.alphas, self.schema_.n_columns))
+        return normalised(
+            np.bincount(self.members_, self._fitted.model.alphas, self.schema_.n_columns)
+        )
 
     def row_weights(self, X: Any, y: Any, sample_weight: Any = None) -> np.ndarray:
         """Give the boosting weights that the rows have after the last round. They sum to 1."""
         scores = self._scores(X)
-        labels = self._target(y, len(scores)).values
-        weight = check_weights(sample_weight, labels)
-        weight = np.ones(len(labels)) if weight is None else weight
-        if by_class := self._fitted_params["class_weight"]:
-            weight *= weigh_classes(by_class, self.classes_, labels, weight)[labels]
+        target = self._fitted.target(y, len(scores))
+        labels, weight = target.values, starting_weights(self._fitted_params, target, sample_weight)
         votes = scores * [-0.5, 0.5] if self.n_classes_ == 2 else scores
         lead = votes[np.arange(len(labels)), labels] - votes.mean(axis=1)
         return normalised(weight * np.exp(-(lead - lead[weight > 0].min()).clip(0)))
@@ -95,11 +91,10 @@ class BasePool(BaseClassifier):
 
     @property
     def _forest(self) -> Forest:
-        self._check_fitted()
-        return cast(Predictor, self._ensemble).forest
+        return cast(Forest, self._fitted.ensemble.forest)
 
     @property
-    def _reads_votes(self) -> bool:
+    def _reads_table(self) -> bool:
         """Whether X itself is the table of votes."""
         return False
 
@@ -115,37 +110,34 @@ class BasePool(BaseClassifier):
     def _boost(
         self,
         params: dict[str, Any],
-        table: PoolTable,
+        data: PoolData,
         target: targets.Target,
         validation: tuple[Any, Any],
         monitor: Monitor | None,
     ) -> FitSession:
         """Choose the team, and become it."""
-        n_columns, asked = table.schema.n_columns, params["n_estimators"]
+        n_columns, asked = data.schema.n_columns, params["n_estimators"]
         if params["reuse"]:
             n_rounds = asked or max(n_columns, _FEWEST_REUSED_ROUNDS)
         else:
             n_rounds = min(asked or n_columns, n_columns)
-        options = params | {"n_estimators": n_rounds, "resample": False}
+        options = params | {"algorithm": "samme", "n_estimators": n_rounds, "resample": False}
+        watched = read_validation(data, target, *validation)
         progress = Progress(monitor, params["verbose"])
-        session = FitSession(options, "samme", table, target, validation, progress)
-        fitted = session.run(Abstaining, [0.0] * session.problem.n_outputs, None)
-        model = with_probabilities(session, fitted, Abstaining)
+        session = FitSession(options, data, target, watched, progress, Abstaining)
+        model, ensemble = fit_model(session)
         if model.stop_reason == "n_estimators" and not params["reuse"] and n_rounds != asked:
             model = replace(model, stop_reason="pool_exhausted")
-        forest = cast(Predictor, fitted.ensemble).forest
-        table.columns = forest.used_columns
-        model, _ = with_history(session, FitResult(model, fitted.ensemble))
-        if silences(forest).any():
+        if silences(cast(Forest, ensemble.forest)).any():
             model = replace(model, error_bounds=[])  # the rounds' errors leave silent rows out
         self._fitted_params = params
         self.notes_: dict[str, Any] = {}
-        self._adopt(replace(model, planned_rounds=int(asked or n_rounds)), fitted.ensemble)
+        self._adopt(FittedModel(replace(model, planned_rounds=int(asked or n_rounds)), ensemble))
         return session
 
-    def _adopt(self, model: Model, ensemble: Ensemble) -> None:
-        super()._adopt(model, ensemble)
-        if not self._reads_votes:  # the schema describes the pool, and not X
+    def _adopt(self, fitted: FittedModel) -> None:
+        super()._adopt(fitted)
+        if not self._reads_table:  # the schema describes the pool, and not X
             del self.n_features_in_
             self.__dict__.pop("feature_names_in_", None)
 

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from reweigh.estimators.pools.base import BasePool
-from reweigh.estimators.pools.table import PoolTable
+from reweigh.estimators.pools.data import PoolData
 from reweigh.estimators.pools.votes import encode_votes, learn_votes, named, open_pool
 from reweigh.model.schema import Schema
 from reweigh.runtime.threads import count_threads
@@ -130,14 +130,13 @@ validation_fraction, n_jobs, verbose
             check_names(other.names, schema, "X_val")
             return self._read(other, schema, np.arange(schema.n_columns))
 
-        table = PoolTable(params, schema, votes, weight, read)
-        self._boost(params, table, target, (X_val, y_val), monitor)
+        data = PoolData(schema, votes, weight, read=read)
+        self._boost(params, data, target, (X_val, y_val), monitor)
         return self
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a model over a table of votes to a JSON file that `reweigh.load` reads."""
-        self._check_fitted()
-        if not self._reads_votes:
+        if self.__sklearn_is_fitted__() and not self._reads_table:
             raise ValueError(
                 "A pool of estimators or callables cannot be saved as JSON, which holds no code. "
                 "Use pickle or joblib.dump."
@@ -153,21 +152,21 @@ validation_fraction, n_jobs, verbose
         return twin
 
     @property
-    def _reads_votes(self) -> bool:
+    def _reads_table(self) -> bool:
         return self._fitted_params["estimators"] is None
 
     def _members(self) -> list[Any]:
-        if self._reads_votes:
+        if self._reads_table:
             return self.team_
         _, pool = named(self._fitted_params["estimators"])
         return [pool[position] for position in self.members_]
 
     def _prepare(self, X: Any) -> np.ndarray:
-        self._check_fitted()
-        if self._reads_votes:
+        columns = self._forest.used_columns
+        if self._reads_table:
             self._check_names(X)
         said = open_pool(X, self._fitted_params["estimators"])
-        return self._read(said, self.schema_, self._forest.used_columns)
+        return self._read(said, self.schema_, columns)
 
     def _read(self, said: DenseTable, schema: Schema, columns: np.ndarray) -> np.ndarray:
         check_width(said.shape[1], schema.n_columns, type(self).__name__)

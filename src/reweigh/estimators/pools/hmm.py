@@ -9,13 +9,14 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from msgspec.structs import replace
 from sklearn.utils._param_validation import Interval
+from sklearn.utils.validation import check_is_fitted
 
 from reweigh.estimators.adaboost import COUNT
 from reweigh.estimators.pools import restart_votes
 from reweigh.estimators.pools.base import BasePool
 from reweigh.estimators.pools.comparing import best_restart, compare
+from reweigh.estimators.pools.data import PoolData
 from reweigh.estimators.pools.restarts import per_symbol, train_restarts
-from reweigh.estimators.pools.table import PoolTable
 from reweigh.hmm.baum_welch import Models
 from reweigh.hmm.sequences import Tokens
 from reweigh.model.document import Document
@@ -182,9 +183,9 @@ class HMMBoostClassifier(BasePool):
 
         schema = restart_votes.pool_schema(target.classes, params["n_restarts"])
         votes, content = restart_votes.pool_votes(trained.scores), sequences.hashes()[:, None]
-        table = PoolTable(params, schema, votes, given, read, content)
+        data = PoolData(schema, votes, given, read=read, content=content)
         session = self._boost(
-            params, table, target, (X_val, y_val), lambda done, n: tell(n_steps + done, n_steps + n)
+            params, data, target, (X_val, y_val), lambda done, n: tell(n_steps + done, n_steps + n)
         )
         best, cuts = best_restart(trained.scores, labels, session.problem.weight)
         self._restarts = replace(restarts, best=best, cuts=cuts)
@@ -202,7 +203,7 @@ class HMMBoostClassifier(BasePool):
         ndarray of shape (n_sequences, n_classes, n_restarts)
             NaN for an empty sequence, and otherwise finite.
         """
-        self._check_fitted()
+        check_is_fitted(self)
         return self._score(X, self._restarts, self._models)
 
     def compare(self, X: Any, y: Any) -> dict[str, dict[str, float]]:
@@ -231,9 +232,7 @@ class HMMBoostClassifier(BasePool):
 
     def _compare(self, scores: np.ndarray, labels: np.ndarray) -> dict[str, dict[str, float]]:
         """Give `compare` from `score_sequences` and class numbers."""
-        team = (
-            self._ensemble.scores(restart_votes.pool_matrix(scores), self.n_jobs) + self._model.base
-        )
+        team = self._fitted.scores(restart_votes.pool_matrix(scores), self.n_jobs)
         return compare(scores, team, self._restarts, labels)
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -248,19 +247,19 @@ class HMMBoostClassifier(BasePool):
     @property
     def symbols_(self) -> list[Any]:
         """The tokens that have a symbol, commonest first."""
-        self._check_fitted()
+        check_is_fitted(self)
         return list(self._restarts.alphabet)
 
     @property
     def best_restart_(self) -> int:
         """The restart with the least error on the training sequences, scored out of fold."""
-        self._check_fitted()
+        check_is_fitted(self)
         return self._restarts.best
 
     @property
     def n_iter_(self) -> np.ndarray:
         """The iterations that each class's restarts took."""
-        self._check_fitted()
+        check_is_fitted(self)
         return self._by_class(np.array(self._restarts.n_iter))
 
     @property
@@ -286,7 +285,7 @@ class HMMBoostClassifier(BasePool):
 
     @cached_property
     def _models(self) -> Models:
-        self._check_fitted()
+        check_is_fitted(self)
         return _models_of(self._restarts)
 
     def _by_class(self, per_model: np.ndarray) -> np.ndarray:

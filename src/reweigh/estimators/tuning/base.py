@@ -17,6 +17,7 @@ from reweigh.estimators.base import BaseBoosting
 from reweigh.estimators.tuning.candidates import SEARCHED
 from reweigh.estimators.tuning.search import Choice, Search
 from reweigh.learners.protocol import draw_seed
+from reweigh.training.fitted import FittedModel
 from reweigh.training.progress import Monitor
 
 _NOT_PASSED_ON = {"max_estimators", "cv", "scoring", "verbose", *SEARCHED}
@@ -70,7 +71,7 @@ class BaseCV(BaseBoosting):
         while choice:
             chosen, booster = choice, self._refit(search, choice, X, y, sample_weight)
             choice = search.reconsider(choice, booster)
-        self._adopt(booster._model, booster._ensemble)
+        self._adopt(booster._fitted)
         self._fitted_params, self.notes_ = booster._fitted_params, dict[str, Any]()
         self.cv_results_, self.best_index_ = search.results(), chosen.index
         self.best_params_ = chosen.params
@@ -92,9 +93,8 @@ class BaseCV(BaseBoosting):
         self._as_booster().save(path)
 
     def _as_booster(self) -> Any:
-        self._check_fitted()
-        booster = self._booster(**self._fitted_params)
-        booster._adopt(self._model, self._ensemble)
+        fitted, booster = self._fitted, self._booster(**self._fitted_params)
+        booster._adopt(fitted)
         booster._fitted_params, booster.notes_ = self._fitted_params, self.notes_
         return booster
 
@@ -112,7 +112,8 @@ class BaseCV(BaseBoosting):
         booster.set_params(calibration="train")
         booster.fit(X, y, sample_weight, monitor=search.final_monitor())
         booster._fitted_params["calibration"] = calibration
-        if total_alpha := sum(booster._model.alphas):
+        model, ensemble = booster._fitted
+        if total_alpha := sum(model.alphas):
             scale = choice.point.sharpness / total_alpha
-            booster._model = replace(booster._model, probability_scale=scale)
+            booster._adopt(FittedModel(replace(model, probability_scale=scale), ensemble))
         return booster

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from reweigh.boosting.algorithms import ALGORITHMS
+from reweigh.model.algorithms import traits_of
 from reweigh.training.targets import Target
 
 SEARCHED = (
@@ -18,24 +18,12 @@ SEARCHED = (
     "min_weight_fraction_leaf",
     "max_features",
 )
-_RATES = {  # a bold one and a careful one
-    "samme": (1.0, 0.3),
-    "samme.r": (0.7, 0.15),
-    "real": (0.7, 0.15),
-    "gentle": (0.7, 0.2),
-    "logit": (0.7, 0.15),
-    "mh": (1.0, 0.3),
-    "mada": (1.0, 0.3),
-    "robust": (1.0, 1.0),
-    "r2": (1.0, 0.3),
-    "residual": (0.2, 0.05),
-}
 _DEEP_ROWS = 10_000  # for each score; past this, deep trees cost far more than the others
 
-Options = dict[str, Any]
+BoosterOptions = dict[str, Any]
 
 
-def given_options(params: dict[str, Any]) -> list[Options]:
+def given_options(params: dict[str, Any]) -> list[BoosterOptions]:
     """List every combination of the values that the user gave."""
     values = {}
     for name in SEARCHED:
@@ -50,7 +38,9 @@ def given_options(params: dict[str, Any]) -> list[Options]:
     return _distinct([{k: v for k, v in each if v != "auto"} for each in combinations])
 
 
-def complete(given: Options, target: Target, n_rows: int, own_tree: bool) -> list[Options]:
+def complete(
+    given: BoosterOptions, target: Target, n_rows: int, own_tree: bool
+) -> list[BoosterOptions]:
     """Fill in what `given` leaves open, in each of the ways that are worth trying.
 
     `n_rows` counts distinct rows, so that weights and repeats lead to the same options.
@@ -62,12 +52,13 @@ def complete(given: Options, target: Target, n_rows: int, own_tree: bool) -> lis
     if not own_tree or "max_depth" in given or given.get("max_leaf_nodes"):
         tree = {"max_depth": None} if own_tree else {}
         recipes = [
-            _recipe(name, rate, **tree) for name in algorithms for rate in _RATES[name.lower()]
+            _recipe(name, rate, **tree) for name in algorithms for rate in traits_of(name).rates
         ]
-    elif "algorithm" in given and given["algorithm"].lower() != "residual":
-        bold, careful = _RATES[name := given["algorithm"].lower()]
-        votes = ALGORITHMS[name].answer == "votes" or name in ("mh", "r2")
-        rate, tree = (bold, _deep_tree(n_rows, target)) if votes else (careful, _leafy_tree(n_rows))
+    elif "algorithm" in given and not traits_of(given["algorithm"]).fits_residuals:
+        traits = traits_of(name := given["algorithm"].lower())
+        bold, careful = traits.rates
+        rate = careful if traits.leaf_steps else bold
+        tree = _leafy_tree(n_rows) if traits.leaf_steps else _deep_tree(n_rows, target)
         recipes = [
             _recipe(name, rate, **tree),
             _recipe(name, rate, max_depth=4),
@@ -76,7 +67,7 @@ def complete(given: Options, target: Target, n_rows: int, own_tree: bool) -> lis
     return _distinct([each | given for each in recipes])
 
 
-def _for_classes(n_rows: int, target: Target) -> list[Options]:
+def _for_classes(n_rows: int, target: Target) -> list[BoosterOptions]:
     leaf = {"min_samples_leaf": _least_leaf(n_rows)}
     recipes = [
         _recipe("gentle", 0.3, **_leafy_tree(n_rows)),
@@ -92,7 +83,7 @@ def _for_classes(n_rows: int, target: Target) -> list[Options]:
     ]
 
 
-def _for_numbers(n_rows: int) -> list[Options]:
+def _for_numbers(n_rows: int) -> list[BoosterOptions]:
     share = float(f"{min(0.02, _least_leaf(n_rows) / n_rows):.2g}")
     return [
         _recipe(
@@ -105,12 +96,12 @@ def _for_numbers(n_rows: int) -> list[Options]:
     ]
 
 
-def _leafy_tree(n_rows: int) -> Options:
+def _leafy_tree(n_rows: int) -> BoosterOptions:
     """A large tree for rules that give each leaf its own step."""
     return {**_leaves(n_rows), "min_samples_leaf": _least_leaf(n_rows), "max_features": "sqrt"}
 
 
-def _deep_tree(n_rows: int, target: Target) -> Options:
+def _deep_tree(n_rows: int, target: Target) -> BoosterOptions:
     """A large tree for rules that vote. Leaves of two rows seldom make a perfect one."""
     n_scores = len(target.classes) if len(target.classes) > 2 else 1
     affordable = n_rows <= _DEEP_ROWS * n_scores
@@ -118,7 +109,7 @@ def _deep_tree(n_rows: int, target: Target) -> Options:
     return {**size, "min_samples_leaf": min(2, _least_leaf(n_rows)), "max_features": "sqrt"}
 
 
-def _leaves(n_rows: int, n_scores: int = 1) -> Options:
+def _leaves(n_rows: int, n_scores: int = 1) -> BoosterOptions:
     n_leaves = min(max(16, math.isqrt(n_rows) // 2), 256)
     return {"max_depth": None, "max_leaf_nodes": n_leaves * n_scores}
 
@@ -127,10 +118,10 @@ def _least_leaf(n_rows: int) -> int:
     return min(max(1, n_rows // 20), 10)
 
 
-def _recipe(algorithm: str, learning_rate: float, **tree: Any) -> Options:
+def _recipe(algorithm: str, learning_rate: float, **tree: Any) -> BoosterOptions:
     return {"algorithm": algorithm, "learning_rate": learning_rate, **tree}
 
 
-def _distinct(options: list[Options]) -> list[Options]:
+def _distinct(options: list[BoosterOptions]) -> list[BoosterOptions]:
     """Drop repeats. They are compared as text, since 1 and 1.0 may be different options."""
     return list({repr(sorted(each.items())): each for each in options}.values())

@@ -8,7 +8,7 @@ from sklearn.model_selection import GroupKFold, check_cv
 
 from reweigh.boosting.calibration import MANY_REPEATS
 from reweigh.boosting.sampling import DistinctRows
-from reweigh.training.data import TrainingTable
+from reweigh.training.data import TrainingData
 from reweigh.training.targets import Target
 
 _N_PARTS = 5
@@ -26,23 +26,24 @@ class Split(NamedTuple):
 def split_rows(
     cv: Any,
     X: Any,
-    table: TrainingTable,
+    data: TrainingData,
     target: Target,
     weight: np.ndarray,
     groups: Any,
     seed: int,
+    n_threads: int,
 ) -> list[Split]:
     """Give the folds that have weight on both sides, without their rows of weight 0."""
-    if groups is not None and len(groups := np.asarray(groups)) != table.n_rows:
-        raise ValueError(f"X has {table.n_rows} rows, but groups has {len(groups)}.")
+    if groups is not None and len(groups := np.asarray(groups)) != data.n_rows:
+        raise ValueError(f"X has {data.n_rows} rows, but groups has {len(groups)}.")
     if is_own := cv is None or isinstance(cv, Integral):
         if groups is None:
-            splits = _by_content(cv, table.hashes(seed), target, weight, seed)
+            splits = _by_content(cv, data.hashes(seed, n_threads), target, weight, seed)
         else:
             splits = _by_group(cv, groups, weight, seed)
     else:
         splits = check_cv(cv).split(X, target.values, groups)
-    rows = np.arange(table.n_rows)
+    rows = np.arange(data.n_rows)
     folds = [Split(*(side[weight[side] > 0] for side in (rows[a], rows[b]))) for a, b in splits]
     folds = [fold for fold in folds if len(fold.train) and len(fold.held)]
     if not (folds or is_own):

@@ -60,7 +60,7 @@ def checkpoints(max_rounds: int) -> list[int]:
 
 def race(
     candidates: list[Candidate],
-    judge: FoldScorer,
+    scorer: FoldScorer,
     rounds: list[int],
     n_threads: int,
     on_checkpoint: Callable[[int], None],
@@ -73,7 +73,7 @@ def race(
         trials = [trial for candidate in playing for trial in candidate.trials]
         thread_map(methodcaller("advance", n_rounds), trials, n_threads)
         for candidate in playing:
-            candidate.curve.append(judge(candidate.trials, n_rounds, candidate.curve))
+            candidate.curve.append(scorer(candidate.trials, n_rounds, candidate.curve))
             if n_rounds == rounds[-1] or candidate.is_done():
                 candidate.trials = []
         if n_rounds in _CUTS and n_rounds < rounds[-1]:

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Sequence
 from statistics import fmean
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from scipy.special import softmax
@@ -14,8 +14,11 @@ from reweigh.boosting.calibration import Scored, fit_scale
 from reweigh.estimators.base_classifier import BaseClassifier
 from reweigh.estimators.base_regressor import BaseRegressor
 from reweigh.estimators.tuning.trial import Fold, Trial
+from reweigh.learners.protocol import Ensemble
 from reweigh.model.model import Labels, Model
-from reweigh.training.data import TrainingTable
+from reweigh.model.outputs import decision_values
+from reweigh.training.data import TrainingData
+from reweigh.training.fitted import FittedModel
 from reweigh.training.inputs import count_rows
 from reweigh.training.targets import Target
 
@@ -80,7 +83,7 @@ class FoldScorer:
         loss, sharpness = self._loss(trials)
         scores = self._fold_scores(trials, sharpness)
         score = fmean([each for each in scores if not np.isnan(each)] or [np.nan])
-        stopped = all(trial.stopped for trial in trials)
+        stopped = all(trial.rounds.stopped for trial in trials)
         recent = [point.loss for point in curve if 3 * point.n_rounds > 2 * n_rounds]
         steady = loss if stopped else max(loss, fmean([*recent, loss]))
         merit = tuple(float(f"{value:.10g}") for value in self._merit(score, steady))
@@ -123,10 +126,10 @@ class SklearnFoldScorer(FoldScorer):
         weight: np.ndarray,
         scoring: Any,
         X: Any,
-        table: TrainingTable,
+        data: TrainingData,
     ) -> None:
         super().__init__(folds, target, weight)
-        self._scorer, self._table = get_scorer(scoring), table
+        self._scorer, self._data = get_scorer(scoring), data
         if scoring == "neg_log_loss" and target.task == "classification":  # folds may lack a class
             self._scorer = make_scorer(
                 log_loss,
@@ -147,7 +150,7 @@ class SklearnFoldScorer(FoldScorer):
         return [-np.inf if np.isnan(score) else score, -loss]
 
     def _fold_scores(self, trials: Sequence[Trial], sharpness: float) -> list[float]:
-        weight, scores = self._table.sample_weight, []
+        weight, scores = self._data.sample_weight, []
         for fold, trial, X in zip(self._folds, trials, self._X, strict=True):
             rows, stage = fold.held_rows, self._stage(trial, X, sharpness)
             weighted = {} if weight is None else {"sample_weight": weight[rows]}
@@ -159,25 +162,26 @@ class SklearnFoldScorer(FoldScorer):
                 self.fault = str(error)
         return scores
 
-    def _stage(self, trial: Trial, X: Any, sharpness: float) -> "_Stage":
+    def _stage(self, trial: Trial, X: Any, sharpness: float) -> Any:
         target = self._target
         stage = _RegressorStage() if target.task == "regression" else _ClassifierStage()
         stage._trial, stage._X = trial, X
         stage.classes_, stage.n_classes_ = target.classes, len(target.classes)
-        stage._model = Model(
+        model = Model(
             task=target.task,
             algorithm=trial.algorithm,
-            schema=self._table.schema,
+            schema=self._data.schema,
             classes=Labels.of(target.classes),
             alphas=[],
             errors=[],
             round_sizes=[],
             validation_losses=[],
-            planned_rounds=trial.n_rounds,
+            planned_rounds=len(trial.rounds),
             stop_reason="n_estimators",
             base=[],
             probability_scale=sharpness / (trial.total_alpha or 1.0),
         )
+        stage._state = FittedModel(model, cast(Ensemble, None))  # only `_scores` would read it
         return stage
 
 
@@ -195,7 +199,7 @@ class _Stage:
 
 class _ClassifierStage(_Stage, BaseClassifier):
     def decision_function(self, X: Any) -> np.ndarray:
-        return self._decision(self._scores(X), self._trial.total_alpha)
+        return decision_values(self._fitted.model, self._scores(X), self._trial.total_alpha)
 
 
 class _RegressorStage(_Stage, BaseRegressor):

@@ -5,15 +5,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import clone, is_regressor
 
-from reweigh.estimators.tuning.candidates import Options, complete, given_options
+from reweigh.estimators.tuning.candidates import BoosterOptions, complete, given_options
 from reweigh.estimators.tuning.folds import split_rows
 from reweigh.estimators.tuning.race import Candidate, checkpoints, race
 from reweigh.estimators.tuning.scoring import FoldScorer, Point, SklearnFoldScorer
 from reweigh.estimators.tuning.trial import Fold, Trial
+from reweigh.model.algorithms import traits_of
 from reweigh.runtime.threads import count_threads
 from reweigh.training import targets
-from reweigh.training.data import TrainingTable
-from reweigh.training.inputs import class_weight_of, weigh_classes
+from reweigh.training.data import read_data
+from reweigh.training.inputs import starting_weights
 from reweigh.training.progress import Monitor
 from reweigh.training.targets import Target
 from reweigh.training.tree_options import tree_params
@@ -25,7 +26,7 @@ class Choice(NamedTuple):
     """A candidate's number, its options with the rounds, and how it stood there, if scored."""
 
     index: int  # type: ignore[assignment]
-    params: Options
+    params: BoosterOptions
     point: Point | None
 
 
@@ -61,25 +62,29 @@ class Search:
         self._on_engine, *others = {tree_params(each) is not None for each in checked}
         if others:
             raise ValueError("The algorithms listed need different kinds of estimator.")
-        table = TrainingTable(checked[0], X, sample_weight)
-        target, weight = self._read_target(y, table)
-        self._target, self._n_rows = target, len(np.unique(table.hashes(0)[weight > 0]))
-        splits = split_rows(params["cv"], X, table, target, weight, groups, template.random_state)
+        data = read_data(checked[0], X, sample_weight)
+        target = self._read_target(y, data.n_rows)
+        weight = starting_weights(params, target, data.sample_weight)
+        self._n_threads = n_threads = count_threads(template.n_jobs)
+        self._target, self._n_rows = target, len(np.unique(data.hashes(0, n_threads)[weight > 0]))
+        splits = split_rows(
+            params["cv"], X, data, target, weight, groups, template.random_state, n_threads
+        )
         self._folds = [
-            Fold(table.part(train), target[train], held, table.take(held))
+            Fold(data.part(train), target[train], held, data.take(held))
             for train, held in (splits if len(target.classes) != 1 else [])
         ]
         if self._folds:
-            self._judge = (
+            self._scorer = (
                 FoldScorer(self._folds, target, weight)
                 if params["scoring"] is None
-                else SklearnFoldScorer(self._folds, target, weight, params["scoring"], X, table)
+                else SklearnFoldScorer(self._folds, target, weight, params["scoring"], X, data)
             )
         self._candidates: list[Candidate] = []
         self._choices: list[Choice] = []
         self._done = 0
 
-    def booster(self, options: Options) -> Any:
+    def booster(self, options: BoosterOptions) -> Any:
         """Make an unfitted booster."""
         return clone(self._template).set_params(**options)
 
@@ -97,7 +102,7 @@ class Search:
             for point in candidate.curve
         ]
         if all(np.isnan(point.score) for each in self._candidates for point in each.curve):
-            raise ValueError(f"scoring is undefined on every fold: {self._judge.fault}")
+            raise ValueError(f"scoring is undefined on every fold: {self._scorer.fault}")
         return self._best()
 
     def reconsider(self, choice: Choice, fitted: Any) -> Choice | None:
@@ -110,7 +115,8 @@ class Search:
             for other in self._choices
             if other.index != choice.index or other.params["n_estimators"] < n_rounds
         ]
-        return self._best() if self._choices and fitted._model.algorithm != "residual" else None
+        outvotes = not fitted._fitted.model.traits.fits_residuals
+        return self._best() if self._choices and outvotes else None
 
     def final_monitor(self) -> Monitor | None:
         """Give a monitor for a final fit, which counts on from the rounds so far."""
@@ -138,31 +144,22 @@ class Search:
             "test_loss": curves("loss"),
         }
 
-    def _read_target(self, y: Any, table: TrainingTable) -> tuple[Target, np.ndarray]:
-        """Encode y, and give the rows' weights times their classes'."""
-        template = self._template
-        weight = np.ones(table.n_rows) if table.sample_weight is None else table.sample_weight
-        if is_regressor(template):
-            return targets.numbers(y, table.n_rows), weight
-        multilabel = all(given.get("algorithm", "mh").lower() == "mh" for given in self._given)
-        target = targets.classes(y, table.n_rows, multilabel)
-        class_weight = class_weight_of(self._params)
-        if not class_weight or target.labels is None:
-            return target, weight
-        factor = weigh_classes(class_weight, target.classes, target.labels, weight)
-        return target, weight * factor[target.labels]
+    def _read_target(self, y: Any, n_rows: int) -> Target:
+        if is_regressor(self._template):
+            return targets.numbers(y, n_rows)
+        named = [traits_of(given["algorithm"]) for given in self._given if "algorithm" in given]
+        return targets.classes(y, n_rows, multilabel=all(traits.multilabel for traits in named))
 
     def _best(self) -> Choice:
         return max(self._choices, key=lambda choice: choice.point.merit if choice.point else ())
 
-    def _complete(self, given: Options) -> list[Options]:
+    def _complete(self, given: BoosterOptions) -> list[BoosterOptions]:
         return complete(given, self._target, self._n_rows, self._template.estimator is None)
 
-    def _race(self, given: Options, n_races_after: int) -> None:
+    def _race(self, given: BoosterOptions, n_races_after: int) -> None:
         # Folds on threads beat threads inside one fit. Other learners may not be thread-safe.
-        n_threads = count_threads(self._template.n_jobs)
-        side_by_side = min(n_threads, len(self._folds)) if self._on_engine else 1
-        candidates = self._enter(given, n_threads // side_by_side)
+        side_by_side = min(self._n_threads, len(self._folds)) if self._on_engine else 1
+        candidates = self._enter(given, self._n_threads // side_by_side)
         before, n_folds = self._done, len(self._folds)
 
         def report(n_rounds: int) -> None:
@@ -172,15 +169,16 @@ class Search:
                 self._monitor(self._done, total)
 
         rounds = checkpoints(self._max_rounds)
-        if given.get("algorithm", "").lower() == "robust" and self._template.error_goal == "auto":
+        has_goal = "algorithm" in given and traits_of(given["algorithm"]).has_goal
+        if has_goal and self._template.error_goal == "auto":
             rounds = rounds[-1:]  # the goal that it finds depends on the rounds that it is allowed
-        race(candidates, self._judge, rounds, side_by_side, report)
+        race(candidates, self._scorer, rounds, side_by_side, report)
         self._candidates += candidates
         for candidate in candidates if self._params["verbose"] else []:
             best = candidate.best()
             print(f"{candidate.options}: score {best.score:.4f} at round {best.n_rounds}")
 
-    def _enter(self, given: Options, n_jobs: int) -> list[Candidate]:
+    def _enter(self, given: BoosterOptions, n_jobs: int) -> list[Candidate]:
         """Start the candidates that suit the user's other options; fail only if none does."""
         candidates, faults = [], []
         for options in self._complete(given):

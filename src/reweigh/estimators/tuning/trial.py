@@ -4,9 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from reweigh.boosting.aggregate import new_tally
-from reweigh.training.data import TrainingTable
-from reweigh.training.progress import Progress
+from reweigh.boosting.aggregate import running_scores
+from reweigh.boosting.loop import Rounds, boost
+from reweigh.training.data import TrainingData
 from reweigh.training.session import FitSession
 from reweigh.training.targets import Target
 
@@ -14,7 +14,7 @@ from reweigh.training.targets import Target
 class Fold(NamedTuple):
     """The rows to train on, apart from those that are held out."""
 
-    table: TrainingTable
+    data: TrainingData
     target: Target
     held_rows: np.ndarray
     held_X: Any
@@ -27,30 +27,22 @@ class Trial:
     ----------
     algorithm : str
     scores : ndarray of shape (n_held_rows, n_outputs)
-    n_rounds : int
+    rounds : Rounds
     total_alpha : float
-    stopped : bool
-        Whether the rule can play no more rounds.
     """
 
     def __init__(self, booster: Any, fold: Fold) -> None:
-        params = booster._check_params()
-        table, algorithm = fold.table.under(params), params["algorithm"].lower()
-        session = FitSession(params, algorithm, table, fold.target, (None, None), Progress(None, 0))
-        make_rule, base, _ = booster._start(session)
-        self._rule, self._learner = make_rule(session.problem), session.problem.learner
-        self.algorithm, self._random, self._X = algorithm, session.random, fold.held_X
-        self._tally = new_tally(algorithm, len(fold.held_rows), base)
-        self.scores = np.tile(base, (len(fold.held_rows), 1))
-        self.n_rounds, self.total_alpha, self.stopped = 0, 0.0, False
+        session = FitSession(booster._check_params(), fold.data, fold.target)
+        problem, n_held = session.problem, len(fold.held_rows)
+        self._rule, self._learner = session.make_rule(problem), problem.learner
+        self.algorithm, self._random, self._X = session.algorithm, session.random, fold.held_X
+        self._running = running_scores(session.traits, n_held, problem.base)
+        self.scores = np.tile(problem.base, (n_held, 1))
+        self.rounds, self.total_alpha = Rounds(), 0.0
 
     def advance(self, n_rounds: int) -> None:
-        """Play until there are `n_rounds` rounds."""
-        while self.n_rounds < n_rounds and not self.stopped:
-            played = self._rule.next_round(self._random)
-            self.stopped = played.stop is not None
-            if played.alpha or not self.n_rounds:
-                steps = [self._learner.step(member, self._X) for member in played.members]
-                self.scores = self._tally.add(steps, played.alpha)
-                self.n_rounds += 1
-                self.total_alpha += played.alpha
+        """Boost until there are `n_rounds` rounds."""
+        for played in boost(self._rule, self._random, self.rounds, n_rounds):
+            steps = [self._learner.step(member, self._X) for member in played.members]
+            self.scores = self._running.add(steps, played.alpha)
+            self.total_alpha += played.alpha

@@ -17,7 +17,7 @@ _TIE, _ROUNDING = 1e-9, 1e-15  # of the best gain, and of the whole weight
 
 
 class PoolLearner:
-    """The part of a `Learner` that rules which keep their `Weights` in it need.
+    """Chooses among the columns of a table of votes and scores.
 
     Parameters
     ----------
@@ -28,8 +28,6 @@ class PoolLearner:
         Whether a column may be chosen again.
     n_threads : int
     """
-
-    resamples = False
 
     def __init__(
         self, votes: Votes, n_classes: int, cover: np.ndarray | None, reuse: bool, n_threads: int
@@ -55,6 +53,9 @@ class PoolLearner:
     ) -> Predictor:
         """Lay the members out as a forest."""
         return Predictor(to_forest(kept), n_outputs, summed)
+
+    def skip(self, random: np.random.RandomState) -> None:
+        """Do nothing, as a choice draws no random numbers."""
 
 
 class PoolWeights:

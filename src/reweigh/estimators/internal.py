@@ -1,0 +1,48 @@
+"""What the layers above (export, plot, dask and the command line) may ask of an estimator.
+
+This is not public. It spares those layers the estimators' private attributes.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+from msgspec.structs import replace
+
+from reweigh.estimators.base import BaseBoosting
+from reweigh.training.fitted import FittedModel
+
+
+def fitted_model(estimator: Any) -> FittedModel:
+    """Give the model and weak learners of one of our estimators, and refuse anything else."""
+    if not isinstance(estimator, BaseBoosting):
+        raise TypeError(
+            f"This {type(estimator).__name__} is not one of reweigh's boosters. Of a pipeline or a "
+            "search, pass the last step or best_estimator_. A scikit-learn AdaBoost can be "
+            "converted with reweigh.from_sklearn."
+        )
+    return estimator._fitted
+
+
+def encode_rows(estimator: BaseBoosting, X: Any) -> Any:
+    """Check a table against the training table, and convert it for the `FittedModel`."""
+    return estimator._prepare(X)
+
+
+def check_column_names(estimator: BaseBoosting, X: Any) -> None:
+    """Refuse other column names than the training table's, or warn if only one table has any."""
+    estimator._check_names(X)
+
+
+def reads_table(estimator: BaseBoosting) -> bool:
+    """Say whether the trees read X's own columns, and not what other models make of X."""
+    return estimator._reads_table
+
+
+def with_column_names(estimator: BaseBoosting, names: Sequence[str] | None) -> Any:
+    """Copy an estimator cheaply, so that it takes a table with these names without a warning."""
+    other, fitted = object.__new__(type(estimator)), estimator._fitted
+    other.__dict__ = dict(vars(estimator))  # `copy` would write the model out and read it back
+    if names is None or len(names) == fitted.model.schema.n_columns:
+        schema = replace(fitted.model.schema, names=names)
+        other._adopt(fitted._replace(model=replace(fitted.model, schema=schema)))
+    return other

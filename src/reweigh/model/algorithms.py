@@ -1,0 +1,158 @@
+"""The traits of each algorithm. All other code asks this table, and never tests a name."""
+
+import math
+from collections.abc import Callable
+from typing import Literal, NamedTuple
+
+Answer = Literal["votes", "probabilities", "numbers"]
+"""What a rule needs of a weak learner: predicted classes, their probabilities, or a regression."""
+
+
+class Link(NamedTuple):
+    """How scores become probabilities: the function of `scale * scores + shift`."""
+
+    function: Literal["softmax", "sigmoid"]
+    scale: float
+    shift: float = 0.0
+
+
+class Algorithm(NamedTuple):
+    """One member of the family.
+
+    Attributes
+    ----------
+    rule : str
+        Its update rule, as "module:Class" within `reweigh.boosting.rules`.
+    answer : {"votes", "probabilities", "numbers"}
+        What the rule needs of a weak learner.
+    criterion : str
+        What its trees split by, unless the user chooses.
+    rates : tuple of float
+        A bold learning rate and a careful one, for the CV estimators.
+    link : callable or None
+        Gives the link of its own loss for a number of classes. None if that loss has no link.
+    many_classes : {"jointly", "per_class", "against_rest", "as_labels"} or None
+        A round has one learner for all the classes, or one for each class, or runs a two-class
+        rule for each class, or takes the classes as labels of which a row may have several.
+        None for regression.
+    decision : {"sum", "centred", "votes", "median"}
+        What users see of the steps: their sum, that less its mean over the classes,
+        scikit-learn's normalised votes, or their weighted median.
+    bound : {"votes", "labels", "leaves"} or None
+        What the bound on its training error is computed from.
+    leaf_steps : bool
+        Whether each leaf has a step of its own size, rather than the round's one alpha.
+    least_squares : bool
+        Whether its steps are a least-squares fit to labels of -1 and +1, which a regression tree
+        makes just as well.
+    has_goal : bool
+        Whether it runs a clock towards an error goal. A model does not keep that clock, so such
+        a fit cannot be continued.
+    """
+
+    rule: str
+    answer: Answer
+    criterion: str = "gini"
+    rates: tuple[float, float] = (1.0, 0.3)
+    link: Callable[[int], Link] | None = None
+    many_classes: Literal["jointly", "per_class", "against_rest", "as_labels"] | None = None
+    decision: Literal["sum", "centred", "votes", "median"] = "sum"
+    bound: Literal["votes", "labels", "leaves"] | None = None
+    leaf_steps: bool = False
+    least_squares: bool = False
+    has_goal: bool = False
+
+    @property
+    def regression(self) -> bool:
+        """Whether it predicts numbers."""
+        return self.many_classes is None
+
+    @property
+    def fits_residuals(self) -> bool:
+        """Whether it starts from the mean, and fits each learner to what the others leave."""
+        return self.regression and self.decision == "sum"
+
+    @property
+    def multilabel(self) -> bool:
+        """Whether it takes several labels for each row."""
+        return self.many_classes == "as_labels"
+
+
+ALGORITHMS = {
+    "samme": Algorithm(
+        "discrete:Samme",
+        "votes",
+        link=lambda _: Link("softmax", 1.0),
+        many_classes="jointly",
+        decision="votes",
+        bound="votes",
+    ),
+    "samme.r": Algorithm(
+        "confident:SammeR",
+        "probabilities",
+        rates=(0.7, 0.15),
+        link=lambda n_classes: Link("softmax", 1 / (n_classes - 1) if n_classes > 2 else 2.0),
+        many_classes="jointly",
+        bound="leaves",
+        leaf_steps=True,
+    ),
+    "real": Algorithm(
+        "confident:Real",
+        "probabilities",
+        criterion="z",
+        rates=(0.7, 0.15),
+        link=lambda _: Link("sigmoid", 2.0),
+        many_classes="against_rest",
+        bound="leaves",
+        leaf_steps=True,
+    ),
+    "gentle": Algorithm(
+        "confident:Gentle",
+        "probabilities",
+        rates=(0.7, 0.2),
+        link=lambda _: Link("sigmoid", 2.0),
+        many_classes="against_rest",
+        bound="leaves",
+        leaf_steps=True,
+        least_squares=True,
+    ),
+    "logit": Algorithm(
+        "logit:Logit",
+        "numbers",
+        criterion="squared_error",
+        rates=(0.7, 0.15),
+        link=lambda n_classes: Link("softmax", 1.0 if n_classes > 2 else 2.0),
+        many_classes="per_class",
+        decision="centred",
+        leaf_steps=True,
+    ),
+    "mh": Algorithm(
+        "hamming:Hamming",
+        "numbers",
+        criterion="hamming",
+        link=lambda n_classes: Link("sigmoid", 2.0, 0.0 - math.log(n_classes - 1)),
+        many_classes="as_labels",
+        bound="labels",
+    ),
+    "mada": Algorithm(
+        "discrete:Mada", "votes", link=lambda _: Link("sigmoid", 1.0), many_classes="against_rest"
+    ),
+    "robust": Algorithm(
+        "robust:Robust", "votes", rates=(1.0, 1.0), many_classes="against_rest", has_goal=True
+    ),
+    "r2": Algorithm("regression:R2", "numbers", criterion="squared_error", decision="median"),
+    "residual": Algorithm(
+        "regression:Residual",
+        "numbers",
+        criterion="squared_error",
+        rates=(0.2, 0.05),
+        leaf_steps=True,
+    ),
+}
+FOR_CLASSES = tuple(name for name, traits in ALGORITHMS.items() if not traits.regression)
+FOR_NUMBERS = tuple(name for name, traits in ALGORITHMS.items() if traits.regression)
+
+
+def traits_of(name: str) -> Algorithm:
+    """Look an algorithm up, in any letter case."""
+    return ALGORITHMS[name.lower()]

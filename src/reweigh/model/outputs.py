@@ -1,0 +1,70 @@
+"""From a classifier's scores to what users see: classes, decision values and probabilities.
+
+Scores have the shape (n_rows, n_outputs). Two classes have one output: the second's lead.
+"""
+
+import numpy as np
+from scipy.special import log_expit, log_softmax
+
+from reweigh.model.model import Model
+
+
+def winners(scores: np.ndarray, n_classes: int) -> np.ndarray:
+    """Give the class with the highest score, or the first of those that tie."""
+    return (scores[:, 0] > 0).view(np.int8) if n_classes == 2 else scores.argmax(axis=1)
+
+
+def decision_values(model: Model, scores: np.ndarray, total_alpha: float) -> np.ndarray:
+    """Give `decision_function`, or a regressor's numbers. It is linear, as contributions need."""
+    decision, n_classes = model.traits.decision, model.n_classes
+    if n_classes == 1:
+        return np.zeros_like(scores)
+    if decision == "votes":
+        scores = scores / (total_alpha or 1.0)
+        if n_classes == 2:
+            return 2 * scores[:, 0]
+        return (n_classes * scores - scores.sum(axis=1, keepdims=True)) / (n_classes - 1)
+    if scores.shape[1] == 1:
+        return scores[:, 0]
+    return scores - scores.mean(axis=1, keepdims=True) if decision == "centred" else scores
+
+
+def log_probabilities(model: Model, scores: np.ndarray) -> np.ndarray:
+    """Give logs that are finite even where a probability rounds to 0."""
+    logits = _logits(model, scores)
+    if model.task == "multilabel":
+        return log_expit(logits)
+    if model.n_classes == 2:
+        return log_expit(logits * [-1, 1])
+    return log_softmax(log_expit(logits) if model.link == "sigmoid" else logits, axis=1)
+
+
+def probabilities(model: Model, scores: np.ndarray) -> np.ndarray:
+    """Give the exponential of `log_probabilities`, by a way that is several times as quick."""
+    logits = _logits(model, scores)
+    if model.task == "multilabel":
+        return _sigmoid(logits)
+    winner = winners(scores, model.n_classes)
+    if model.n_classes == 2:
+        odds = _sigmoid(np.concatenate([-logits, logits], axis=1))
+    else:
+        logits = log_expit(logits) if model.link == "sigmoid" else logits
+        logits -= logits[np.arange(len(logits)), winner, None]
+        odds = np.exp(logits, out=logits)
+        odds /= odds.sum(axis=1, keepdims=True)
+    # The likeliest class must be the one predicted, also where rounding makes a tie.
+    (tied,) = (odds.argmax(axis=1) != winner).nonzero()
+    if len(tied):
+        odds[tied, winner[tied]] = np.nextafter(odds[tied].max(axis=1), 1)
+    return odds
+
+
+def _logits(model: Model, scores: np.ndarray) -> np.ndarray:
+    logits = scores * model.probability_scale
+    logits += model.probability_shift
+    return logits
+
+
+@np.errstate(over="ignore")
+def _sigmoid(logits: np.ndarray) -> np.ndarray:
+    return 1 / (1 + np.exp(-logits))

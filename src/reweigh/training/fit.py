@@ -1,0 +1,120 @@
+"""A whole fit: the rounds, then the probabilities, then the history."""
+
+from functools import partial
+from typing import Any
+
+from msgspec.structs import replace
+
+from reweigh.boosting.calibration import SAMPLE_SIZE
+from reweigh.boosting.early_stopping import Losses
+from reweigh.boosting.loop import Rounds, boost
+from reweigh.model.model import Labels, Model, StopReason
+from reweigh.training.calibrate import with_probabilities
+from reweigh.training.fitted import FittedModel
+from reweigh.training.history import with_history
+from reweigh.training.progress import warn
+from reweigh.training.session import FitSession
+from reweigh.training.warm_start import replay
+
+
+def fit_model(
+    session: FitSession, earlier: FittedModel | None = None, checkpoint: FittedModel | None = None
+) -> FittedModel:
+    """Fit a model. On a cluster every shard runs this, and all get the same one.
+
+    `earlier` is the fit that a warm start continues. `checkpoint` has the rounds of an attempt
+    that was interrupted, after those of `earlier`.
+    """
+    rate = session.params["learning_rate"]
+    if rate >= 2 and session.traits.decision != "median":
+        warn(
+            f"learning_rate={rate} overshoots: at 2 and above a round can no longer lower the "
+            "loss, and boosting diverges. Use 1 or less."
+        )
+    fitted = _run_rounds(session, None if session.traits.has_goal else checkpoint or earlier)
+    _warn_of_bad_ending(fitted.model, session.params)
+    if not session.traits.regression:
+        fitted = fitted._replace(model=with_probabilities(session, fitted))
+    elif not fitted.model.summed:
+        fitted = _with_best_prefix(session, fitted)
+    return with_history(session, fitted, earlier)
+
+
+def _run_rounds(session: FitSession, resumed: FittedModel | None) -> FittedModel:
+    """Boost, from the start or after some rounds, and keep the rounds up to the best."""
+    problem = session.resume_from(resumed.model) if resumed else session.problem
+    rule, stopping = session.make_rule(problem), session.early_stopping()
+    rounds = replay(session, rule, stopping, resumed) if resumed else Rounds()
+    learner, n_resumed, members = problem.learner, len(rounds), list[Any]()
+
+    def model_after(n_kept: int, n_watched: int, stop_reason: StopReason) -> FittedModel:
+        classes = session.target.classes
+        model = Model(
+            task=session.target.task,
+            algorithm=session.algorithm,
+            schema=session.data.schema,
+            classes=Labels.of(classes) if len(classes) else None,
+            alphas=list(map(float, rounds.alphas[:n_kept])),
+            errors=rounds.errors[:n_kept],
+            round_sizes=rounds.sizes[:n_kept],
+            validation_losses=stopping.losses[:n_watched] if stopping else [],
+            planned_rounds=session.n_rounds,
+            stop_reason=stop_reason,
+            base=problem.base,
+            error_goals=problem.error_goals,
+        )
+        kept, before = members[: sum(rounds.sizes[n_resumed:n_kept])], resumed and resumed.ensemble
+        return FittedModel(model, learner.assemble(kept, len(model.base), model.summed, before))
+
+    session.progress.expect(session.n_rounds - n_resumed)
+    for played in boost(rule, session.random, rounds, session.n_rounds):
+        session.progress(played)
+        members += map(learner.keep, played.members)
+        if stopping:
+            stopping.add([learner.step(each, stopping.X) for each in played.members], played.alpha)
+            if stopping.should_stop and not rounds.stopped:
+                rounds.stop_reason = "no_improvement"
+        if not rounds.stopped:
+            session.progress.offer(partial(model_after, len(rounds), len(rounds), "n_estimators"))
+
+    n_kept = max(stopping.best_round, n_resumed) if stopping else len(rounds)
+    ended_well = rounds.stop_reason in ("perfect_learner", "goal_reached")
+    if ended_well and stopping and stopping.best_round < len(rounds):  # in a round now dropped
+        rounds.stop_reason = "no_improvement"
+    return model_after(n_kept, len(rounds), rounds.stop_reason)
+
+
+def _warn_of_bad_ending(model: Model, params: dict[str, Any]) -> None:
+    n_rounds, planned, goal = len(model.alphas), model.planned_rounds, params.get("error_goal")
+    if model.stop_reason == "weight_overflow":
+        warn(
+            f"Sample weights have reached infinite values, at round {n_rounds}. "
+            "Boosting stopped there. Try lowering learning_rate."
+        )
+    elif model.stop_reason == "loss_too_high":
+        warn(
+            f"Boosting stopped after {n_rounds} of {planned} rounds, as a learner's weighted loss "
+            "reached 0.5. Try a deeper learner, a lower learning_rate, or algorithm='residual'."
+        )
+    elif model.stop_reason == "stalled":
+        warn(f"RobustBoost stalled: error_goal={goal} is too low for this learner.")
+    # Where held-out rows chose fewer rounds, more rounds are no remedy.
+    ran_out = model.stop_reason == "n_estimators" and n_rounds == planned
+    if ran_out and model.error_goals and goal != "auto":
+        warn(
+            f"RobustBoost did not reach error_goal={goal} in {planned} rounds. Raise the goal or "
+            "the number of rounds, or use error_goal='auto'."
+        )
+
+
+def _with_best_prefix(session: FitSession, fitted: FittedModel) -> FittedModel:
+    """Give no weight to the rounds after the least training loss, unless held-out rows chose."""
+    model, curve = fitted.model, Losses()
+    if model.validation_losses or model.stop_reason == "perfect_learner":
+        return fitted
+    X, target, weight = session.part(session.distinct.sample(2 * SAMPLE_SIZE))
+    for scores in fitted.staged_scores(X, session.n_threads):
+        curve.record(target.loss(scores, weight, session.comm))
+    alphas = [alpha if at < curve.best_round else 0.0 for at, alpha in enumerate(model.alphas)]
+    errors = [curve.losses[min(at, curve.best_round - 1)] for at in range(len(alphas))]
+    return fitted._replace(model=replace(model, alphas=alphas, training_errors=errors))
