@@ -98,7 +98,7 @@ def test_leaves_and_scores(sizes, by_category, n_outputs, width, n_rows):
 @pytest.mark.parametrize("n_rows", [385, 389, 517])  # the last thread gets one row, few or many
 def test_blocks_taken_together_and_shared_among_threads(monkeypatch, n_rows, store):
     monkeypatch.setattr(predicting, "_CACHE", 8000)
-    monkeypatch.setattr(predicting, "_STEPS_PER_TASK", 1)
+    monkeypatch.setattr(predicting, "_WORK_PER_TASK", 1)
     monkeypatch.setattr(predicting, "_LEAVES_AT_ONCE", 1000)
     forest, X = random_forest([400, 1, 500, 3, 300]), random_rows(n_rows)
     predictor, leaves = Predictor(forest, 1), walk(forest, X)

@@ -1,4 +1,4 @@
-"""The engine's face: weighted rows from which trees are grown, one after another."""
+"""The engine's face for training: weighted rows from which trees are grown, one after another."""
 
 import math
 from concurrent.futures import Future
@@ -7,19 +7,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from reweigh.engine.allocate import allocate, measure, new_scratch, new_workspace
 from reweigh.engine.constants import NONE
 from reweigh.engine.data.binning import bin_columns
-from reweigh.engine.distributed.grower import DistributedGrower
+from reweigh.engine.distributed.global_bins import bin_together
+from reweigh.engine.distributed.sync import DistributedGrower
 from reweigh.engine.split import parallel
-from reweigh.engine.split.criteria import HAMMING, SQUARED
+from reweigh.engine.split.criteria import SQUARED, count_channels
 from reweigh.engine.tree import growth, weights
-from reweigh.engine.tree.allocate import new_pool, new_rows, new_sapling, new_search
 from reweigh.engine.tree.leaves import mark_leaves
-from reweigh.engine.workspace import PROGRESS, TreeBuffers, TreeOptions, Workspace
+from reweigh.engine.workspace import TreeBuffers, TreeOptions
 from reweigh.runtime.collective import Communicator
 from reweigh.runtime.threads import pool
 
-_FIRST_ROOM = 255  # nodes
 _SUMS_WORTH_KEEPING = 1 << 17
 
 
@@ -64,66 +64,57 @@ class Grower:
         n_threads: int,
         comm: Communicator,
     ) -> None:
-        n_classes, n_weighed = {SQUARED: (2, 3), HAMMING: (1, 1 + width)}.get(
-            options.criterion, (width, width)
-        )
-        n_channels = n_weighed + (options.min_samples_leaf > 1)
-        self._comm, self._meetings = comm, None
+        n_classes, n_channels = count_channels(options.criterion, width)
+        n_channels += options.min_samples_leaf > 1
         if comm.size > 1:
-            self._meetings = DistributedGrower(X, categorical, n_channels, n_threads, comm)
-            columns = self._meetings.columns
+            data, ranges = bin_together(X, categorical, n_channels, n_threads, comm)
         else:
-            columns = bin_columns(X, categorical, n_threads, _coarseness(options, X, n_rounds))
-        self.matrix = columns.matrix
-        level_bins = columns.categorical[columns.bin_column] & ~np.isnan(columns.bin_top)
-        self.n_levels = int(columns.bin_top[level_bins].max(initial=-1)) + 1
-        progress, by_fours = np.zeros(1, PROGRESS), n_classes < min(n_channels, 4)
-        self._work = Workspace(
-            options,
-            columns,
-            new_rows(columns, n_classes, n_weighed, n_channels, cover),
-            new_sapling(_FIRST_ROOM, n_classes, n_channels, self.n_levels),
-            new_search(columns, new_pool(columns, options, n_channels), n_threads, by_fours),
-            progress,
-        )
-        self._progress = progress[0]
-        self._other_shares = range(1, len(self._work.search.share_start) - 1)
-        self._helpers: dict[int, Future[None]] = {}
+            data = bin_columns(X, categorical, n_threads, _coarseness(options, X, n_rounds))
+        self._sizes = sizes = measure(options, data, n_classes, n_channels, n_threads)
+        sample_weight = np.empty(0) if cover is None else np.ascontiguousarray(cover)
+        self._work = work = new_workspace(options, data, sample_weight, sizes)
+        self._comm, self._rows, self._partition = comm, work.rows, work.partition
+        self._grow = growth.grow
+        if comm.size > 1:
+            self._grow = DistributedGrower(work, sizes, ranges, n_threads, comm).grow
+        self._scratch = {section: new_scratch(sizes) for section in range(1, sizes["sections"])}
+        self._workers: dict[int, Future[None]] = {}
+        self.matrix, self.n_levels = data.matrix, sizes["levels"]
 
     @property
     def target_unit(self) -> float:
         """What 1 stands for in the nodes' means; their impurities and gains are in its square."""
-        return self._progress["target_unit"]
+        return self._rows.target_unit[0]
 
     def set_classes(self, labels: np.ndarray, weight: np.ndarray) -> None:
         """Start from rows with these class numbers and weights."""
-        total = self._comm.sum(weight.sum())
-        weights.set_classes(self._work, labels.astype(np.int32, copy=False), weight, total)
+        labels, total = labels.astype(np.int32, copy=False), self._comm.sum(weight.sum())
+        weights.set_classes(self._rows, self._partition, labels, weight, total)
 
     def set_targets(self, target: np.ndarray, weight: np.ndarray) -> None:
         """Start from rows with these targets and weights."""
-        comm, target = self._comm, np.ascontiguousarray(target)
+        comm, rows, target = self._comm, self._rows, np.ascontiguousarray(target)
         largest = comm.max(weights.largest_target(target, weight))
         unit = math.ldexp(1, math.frexp(max(largest, 1e-300))[1])  # a power of two rounds nothing
         given = target, weight, comm.sum(weights.total_magnitude(weight)), unit
         centre = comm.sum(weights.deviations(*given, 0.0)[0])
         spread = comm.sum(weights.deviations(*given, centre)[1])
-        weights.set_targets(self._work, *given, centre, max(spread, 1e-100))
+        weights.set_targets(rows, self._partition, *given, centre, max(spread, 1e-100))
 
-    def set_cells(self, signed: np.ndarray) -> None:
+    def set_cells(self, cells: np.ndarray) -> None:
         """Start from a weight for each label and row, negative where the row lacks the label."""
-        total = self._comm.sum(weights.total_magnitude(signed.ravel()))
-        weights.set_cells(self._work, signed, total)
+        total = self._comm.sum(weights.total_magnitude(cells.ravel()))
+        weights.set_cells(self._rows, self._partition, cells, total)
 
     def set_aside(self) -> list[np.ndarray]:
         """Copy the classes and their weights, so that others can be set for a while."""
-        if self._work.search.histograms[0].size > 4 * self.matrix.n_rows + _SUMS_WORTH_KEEPING:
-            self._progress["n_changed"] = NONE  # with many classes, copies would fill the memory
+        if self._work.pool.histograms[0].size > 4 * self.matrix.n_rows + _SUMS_WORTH_KEEPING:
+            self._rows.n_changed[0] = NONE  # with many classes, copies would fill the memory
         return [part.copy() for part in self._weight_state()]
 
     def take_up(self, copies: list[np.ndarray]) -> None:
         """Go on from `set_aside`. The same rows must have had weight in the meantime."""
-        self._progress["n_changed"] = copies[0][0]
+        self._rows.n_changed[:] = copies[0]
         for part, copy in zip(self._weight_state(), copies, strict=True):
             part[...] = copy
 
@@ -131,63 +122,62 @@ class Grower:
         """Give each row's leaf in the newest tree, or NONE if it was left out."""
         n_rows = self.matrix.n_rows
         out = np.full(n_rows, NONE) if self.leaves_out_rows else np.empty(n_rows, np.int64)
-        mark_leaves(self._work, out)
+        mark_leaves(self._partition, self._work.tree, out)
         return out
 
     @property
     def leaves_out_rows(self) -> bool:
         """Whether some rows have no weight."""
-        return self._progress["n_active"] < self.matrix.n_rows
+        return self._partition.n_active[0] < self.matrix.n_rows
 
     def grow(self, seed: int) -> GrownTree:
         """Grow a tree on the current weights."""
-        grow = self._meetings.grow if self._meetings else growth.grow
         try:
-            self._call_helpers()
-            while not (n_nodes := grow(self._work, seed)):
-                if self._progress["n_nodes"] + 2 > len(self._work.tree.nodes):
-                    self._enlarge()
-                self._call_helpers()
+            self._start_workers()
+            n_nodes = self._grow(self._work, seed, True)
+            while not n_nodes:
+                if self._work.tree.n_nodes[0] + 2 > self._sizes["nodes"]:
+                    self._enlarge_tree()
+                self._start_workers()
+                n_nodes = self._grow(self._work, seed, False)
         except BaseException:
-            self._work.search.signals[parallel.GROWING] = 0  # or the helpers would wait for ever
+            self._work.splitter.signals[parallel.GROWING] = 0  # or the workers would wait for ever
             raise
-        tree = self._work.tree
-        used = slice(n_nodes)
+        tree, used = self._work.tree, slice(n_nodes)
         return GrownTree(
             tree.nodes[used], tree.sums[used], tree.class_weight[used], tree.level_side[used]
         )
 
     def scale_weights(self, factor: np.ndarray) -> None:
         """Multiply weights by `factor[leaf, class]` of the newest tree, overwriting `factor`."""
-        weights.scale_weights(self._work, factor)
+        weights.scale_weights(self._rows, self._partition, self._work.tree, factor)
 
     def _weight_state(self) -> list[np.ndarray]:
-        work, rows, n_changed = self._work, self._work.rows, self._progress["n_changed"]
-        state = [work.progress["n_changed"], rows.weight, rows.label]
-        state += rows.unit, rows.lightest, rows.total
+        rows, n_changed = self._rows, self._rows.n_changed[0]
+        state = [rows.n_changed, rows.weight, rows.label, rows.unit, rows.lightest, rows.total]
         if n_changed != NONE:  # the root's histogram lacks only those rows
-            state += work.search.histograms[0], rows.changed[:n_changed], rows.change[:n_changed]
+            root = self._work.pool.histograms[0]
+            state += root, rows.changed[:n_changed], rows.change[:n_changed]
         return state
 
-    def _enlarge(self) -> None:
-        """Double the room for nodes. Helpers hold the old arrays, so they get no more signals."""
-        tree, search = self._work.tree, self._work.search
-        arrays = (getattr(tree, member.name) for member in fields(tree))
-        self._work = replace(
-            self._work,
-            tree=TreeBuffers(*(np.concatenate([array, array]) for array in arrays)),
-            search=replace(search, signals=np.zeros_like(search.signals)),
-        )
-        self._helpers.clear()
+    def _enlarge_tree(self) -> None:
+        self._sizes["nodes"] *= 2
+        tree = allocate(TreeBuffers, self._sizes)
+        for member in fields(tree):
+            old = getattr(self._work.tree, member.name)
+            getattr(tree, member.name)[: len(old)] = old
+        self._work = replace(self._work, tree=tree)
 
-    def _call_helpers(self) -> None:
-        for share in self._other_shares:
-            if share not in self._helpers or self._helpers[share].done():
-                self._helpers[share] = pool().submit(parallel.assist, self._work, share)
+    def _start_workers(self) -> None:
+        """Give each section but the leader's a worker, if it has none or that one has left."""
+        for section, scratch in self._scratch.items():
+            if section not in self._workers or self._workers[section].done():
+                given = self._work.splitter, scratch, section
+                self._workers[section] = pool().submit(parallel.worker_loop, *given)
 
 
 def _coarseness(options: TreeOptions, X: Any, n_rounds: int) -> float:
-    """Balance the bins that each node scans against the rows that it visits in a few of them."""
+    """Balance the bins that each node bounds against the rows that it visits in a few of them."""
     # Late rounds gain little, so that more bins come close to the best.
     for_rounds = min(max((200 / n_rounds) ** 0.2, 0.45), 1)
     if options.criterion == SQUARED:  # whose bounds are looser

@@ -1,14 +1,19 @@
-"""The arrays that tree growth works on.
+"""The arrays that tree growth works on, in one struct for each job.
 
-Sums of weights are integers. They are exact, so they depend on no order of addition, and a
-histogram can be updated or subtracted for ever without drift. An integer of class k stands for
-`unit[k]` of weight, which lets a whole class be reweighted without touching its rows.
+Weights are summed as integers. Such sums are exact, so they depend on no order of addition, and a
+histogram can be updated or subtracted without drift.
 
-A *channel* is one sum. Each row adds its weight to the channel of its class, and its `extra`
-amounts to all the channels after the classes'. When leaves have a least size, the last counts rows.
+A *channel* is one such sum. Each row adds its weight to the channel of its class, and its `extra`
+amounts to the channels after the classes'. If leaves have a least size, the last one counts rows.
+A 1 in channel k stands for `unit[k]` of weight, so a class is reweighted without touching its rows.
+
+A struct's fields cannot be assigned, so a number that changes lives in an array of one item.
 """
+# ruff: noqa: RUF009  (`_array` declares a field, and gives it no default)
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from operator import itemgetter
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -19,54 +24,43 @@ from reweigh.runtime.jit import inline, signed
 from reweigh.runtime.kernel_struct import KernelStruct
 
 RIGHT, LEFT = 0, 1
-LEFT_OUT = 2**31 - 1  # the tag of a row without weight
 
 
 def _record(**fields: type) -> np.dtype:
     return np.dtype(list(fields.items()), align=True)
 
 
+def _array(dtype: Any, *axes: str | int) -> Any:
+    """Declare an array by its type and the names of its axes, from which `allocate` makes it."""
+    return field(metadata={"dtype": dtype, "shape": itemgetter(*axes)})
+
+
 NODE = _record(
-    start=np.int64,  # its rows are `members[start:stop]`
+    start=np.int64,  # where its rows lie in the `RowPartition`
     stop=np.int64,
     n_rows=np.int64,  # on all the shards
     depth=np.int64,
-    tag=np.int64,  # the larger child inherits its parent's, so only the smaller's rows change
-    seed=np.int64,  # for `max_features`
-    histogram=np.int64,  # its place in the pool, or NONE
-    binned=np.bool_,  # whether that histogram is filled; small nodes go without
+    tag=np.int64,  # see `RowPartition`
+    seed=np.int64,  # draws its columns, for `max_features`
+    histogram=np.int64,  # its place in the `HistogramPool`, or NONE
+    parent_histogram=np.int64,  # the place from which its own is found by subtraction, or NONE
+    binned=np.bool_,  # whether it is searched by its histogram; a small node sorts its rows
     every_column=np.bool_,  # whether `max_features` is set aside
     weight=np.float64,
     mean=np.float64,  # of its targets, for least squares
     impurity=np.float64,  # times its weight
     unsplit=np.float64,  # the cost of not splitting it
-    reach=np.float64,  # at least its targets' distance from the centre
-    scale=np.float64,  # of the rounding errors in its bounds
-    cover=np.float64,
+    reach=np.float64,  # no target of its rows is further from the centre
+    scale=np.float64,  # the rounding errors in its bounds are in proportion to this
+    cover=np.float64,  # the sum of its rows' sample weights
     column=np.int64,  # the best split, from here to `gain`; NONE if it has none
-    threshold=np.float64,
-    missing=np.int64,  # LEFT, RIGHT, or NONE until the split is made if the node has none
+    threshold=np.float64,  # NaN at a split by category
+    missing=np.int64,  # LEFT or RIGHT; if it has no missing values, NONE until the split is made
     gain=np.float64,
-    left=np.int64,  # the right child is next to it; 0 for a leaf
-    vote=np.int64,
+    left=np.int64,  # its left child, which the right one follows; 0 for a leaf
+    vote=np.int64,  # a leaf's heaviest class
 )
-
-PROGRESS = _record(
-    n_active=np.int64,  # this shard's rows with weight
-    n_changed=np.int64,  # rows whose change the root's histogram still lacks; NONE for all
-    root_tag=np.int64,  # rises with each tree, so that older tags all mean the root
-    centre=np.float64,  # the mean target
-    target_unit=np.float64,  # what a target of 1 stands for
-    meeting=np.int64,  # the address of the function that meets the other shards, or 0
-    unfinished=np.bool_,
-    n_nodes=np.int64,
-    n_open=np.int64,
-    # The search under way is for the two children of `parent`, or for the root.
-    parent=np.int64,
-    parent_histogram=np.int64,
-    larger=np.int64,
-    smaller=np.int64,
-)
+Node: TypeAlias = Any  # one NODE record
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,123 +79,200 @@ class TreeOptions(KernelStruct):
 
 
 @dataclass(frozen=True, eq=False)
-class Rows(KernelStruct):
-    """The rows' labels and weights."""
+class WeightedRows(KernelStruct):
+    """What each row adds to the channels. Only `tree.weights` changes it."""
 
     n_classes: int
-    weighed: np.ndarray  # the numbers of all the channels but the row count
-    weight: np.ndarray  # (rows,) in its class's units
-    label: np.ndarray  # (rows,) uint16
-    tag: np.ndarray  # (rows,) int32: which node holds it; see `NODE`
-    extra: np.ndarray  # (rows, channels - classes) int64
-    target: np.ndarray  # (rows,) for least squares
-    cover: np.ndarray  # (rows,) sample weights; empty when all are 1
-    unit: np.ndarray  # (channels,)
-    lightest: np.ndarray  # (classes,) at most the least weight in the class
-    total: np.ndarray  # (channels,) int64
-    tally: np.ndarray  # (2, 6) room for what two nodes' rows add up to; see `summary`
-    active: np.ndarray  # (rows,) uint32, ascending
-    members: np.ndarray  # (rows,) uint32, grouped by node and ascending within each
-    changed: np.ndarray  # (rows,) uint32; doubles as room for dividing a node
-    change: np.ndarray  # (rows,) int64, for each of `changed`
-    codes: np.ndarray  # (rows,) uint16: room for one sparse column, made dense
-    ways: np.ndarray  # uint8 room for the ways of a few rows at a split
-    route: np.ndarray  # (most bins in a column,) room for each bin's way at a split
+    channels: np.ndarray  # those that the criterion reads: all but the row count
+    sample_weight: np.ndarray  # empty when all are 1
+    weight: np.ndarray = _array(np.float64, "rows")  # in its class's unit
+    label: np.ndarray = _array(np.uint16, "rows")
+    extra: np.ndarray = _array(np.int64, "rows", "extra_channels")
+    target: np.ndarray = _array(np.float64, "rows")  # for least squares
+    target_unit: np.ndarray = _array(np.float64, 1)  # what a target of 1 stands for
+    centre: np.ndarray = _array(np.float64, 1)  # the mean target
+    unit: np.ndarray = _array(np.float64, "channels")
+    total: np.ndarray = _array(np.int64, "channels")
+    lightest: np.ndarray = _array(np.float64, "classes")  # no row of the class weighs less
+    # The changes of weight that the root's histogram lacks. A count of NONE asks for a new one.
+    n_changed: np.ndarray = _array(np.int64, 1)
+    changed: np.ndarray = _array(np.uint32, "rows")
+    change: np.ndarray = _array(np.int64, "rows")
+
+
+@dataclass(frozen=True, eq=False)
+class RowPartition(KernelStruct):
+    """Which rows are in which node. `indices_of` lists a node's rows, and `holds` tests one row.
+
+    A row is in the node whose tag it has. The larger child inherits its parent's tag, so only the
+    smaller one's rows are tagged anew. Tags rise from tree to tree, and old ones all mean the root.
+    """
+
+    n_active: np.ndarray = _array(np.int64, 1)
+    active: np.ndarray = _array(np.uint32, "rows")  # the root's rows: those that have weight
+    indices: np.ndarray = _array(np.uint32, "rows")  # the other nodes' rows, ascending in each
+    tag: np.ndarray = _array(np.int32, "rows")
+    root_tag: np.ndarray = _array(np.int64, 1)
+    # Scratch for making a split.
+    right_rows: np.ndarray = _array(np.uint32, "rows")
+    codes: np.ndarray = _array(np.uint16, "rows")  # each row's bin in a sparse column
+    bin_side: np.ndarray = _array(np.uint8, "column_bins")
+    row_side: np.ndarray = _array(np.uint8, "batch")
 
 
 @dataclass(frozen=True, eq=False)
 class TreeBuffers(KernelStruct):
     """The tree being grown."""
 
-    nodes: np.ndarray  # (room,) NODE
-    sums: np.ndarray  # (room, channels) int64
-    left_sums: np.ndarray  # (room, channels) at each node's best split
-    level_side: np.ndarray  # (room, levels) at a split by category: LEFT, RIGHT or NONE
-    open: np.ndarray  # (room,) nodes that wait to be split
-    class_weight: np.ndarray  # (room, classes) of the finished leaves; 0 for other nodes
+    n_nodes: np.ndarray = _array(np.int64, 1)
+    nodes: np.ndarray = _array(NODE, "nodes")
+    sums: np.ndarray = _array(np.int64, "nodes", "channels")
+    left_sums: np.ndarray = _array(np.int64, "nodes", "channels")  # at each node's best split
+    level_side: np.ndarray = _array(np.int8, "nodes", "levels")  # LEFT, RIGHT, or NONE if absent
+    n_queued: np.ndarray = _array(np.int64, 1)
+    queue: np.ndarray = _array(np.int64, "nodes")  # the nodes that wait to be split
+    class_weight: np.ndarray = _array(np.float64, "nodes", "classes")  # 0 but for finished leaves
+    stats: np.ndarray = _array(np.float64, 2, "stats")  # of the two newest nodes; see `node_stats`
 
 
 @dataclass(frozen=True, eq=False)
-class Search(KernelStruct):
-    """Room for searching two nodes at once; the first axis is the node or the thread's share."""
+class HistogramPool(KernelStruct):
+    """Histograms to lend to nodes. The first is the root's, and is kept from tree to tree."""
 
-    histograms: np.ndarray  # (pool, channels, bins) int64; the first is the root's, and is kept
-    holder: np.ndarray  # (pool,) the node that has each, or NONE
-    node: np.ndarray  # (2,) or NONE
-    channels: np.ndarray  # (2, channels) those that are weighed, less absent classes
-    n_channels: np.ndarray  # (2,)
-    allowed: np.ndarray  # (2, columns)
-    bound: np.ndarray  # (2, bins) at most the cost of any split in or just after the bin
-    ceiling: np.ndarray  # (2,) at least the cost of the best split, and of all that tie with it
-    contenders: np.ndarray  # (2, columns) each share lists its own from its first place
-    cost: np.ndarray  # (2, columns) the least in each of those
-    list_stop: np.ndarray  # (shares, 2 and padding) where those lists end
-    share_start: np.ndarray  # (shares + 1,) columns
-    left: np.ndarray  # (shares, channels and padding) int64: the sums that a sweep has passed
-    after: np.ndarray  # the same, once it has passed the rows that were last priced
-    listed: np.ndarray  # (shares, rows) uint32
-    listed_key: np.ndarray  # (shares, rows) float64
-    candidates: np.ndarray  # (shares, most bins in a column) the bins that a sweep visits
-    candidate_stop: np.ndarray  # where the rows of each end in `listed`
-    candidate_cost: np.ndarray  # the least in each
-    wanted: np.ndarray  # (shares, most bins in a column) bool; all false between uses
-    block: np.ndarray  # (shares, 4 * rows in a block) int64; see `adding`
-    fours: np.ndarray  # (shares, 4 * bins in a strip) int64; all 0 between uses
-    running: np.ndarray  # (shares, chunk) int64
-    lanes: np.ndarray  # (shares, lanes, chunk) float64; see `corners`
-    signals: np.ndarray  # see `crew`
+    histograms: np.ndarray = _array(np.int64, "histograms", "channels", "bins")
+    owner: np.ndarray = _array(np.int64, "histograms")  # a node, or NONE
+
+
+@dataclass(frozen=True, eq=False)
+class NodeSearch(KernelStruct):
+    """The search for one node's best split. It works on a copy of the node, not on the tree."""
+
+    options: TreeOptions
+    data: BinnedData
+    rows: WeightedRows
+    partition: RowPartition
+    histograms: np.ndarray  # the pool's
+    section_start: np.ndarray  # the first column of each section, and then the number of columns
+    number: np.ndarray = _array(np.int64, 1)  # the node's, or NONE if it is not to be searched
+    node: np.ndarray = _array(NODE, 1)
+    sums: np.ndarray = _array(np.int64, "channels")
+    level_side: np.ndarray = _array(np.int8, "levels")
+    n_channels: np.ndarray = _array(np.int64, 1)
+    channels: np.ndarray = _array(np.int64, "channels")  # see `channels_of`
+    excluded: np.ndarray = _array(np.bool_, "columns")  # by `max_features`
+    bound: np.ndarray = _array(np.float64, "bins")  # no split in or just after the bin costs less
+    ceiling: np.ndarray = _array(np.float64, 1)  # no split that costs more can win or tie
+    # The columns that the bounds leave in the running. A section's list begins at its first column.
+    contenders: np.ndarray = _array(np.int64, "columns")
+    contenders_stop: np.ndarray = _array(np.int64, "sections", "cache_line")
+    cost: np.ndarray = _array(np.float64, "columns")  # the least in each contender
+
+
+@dataclass(frozen=True, eq=False)
+class Splitter(KernelStruct):
+    """What threads share: the searches of two siblings or, in `left` alone, of the root."""
+
+    left: NodeSearch
+    right: NodeSearch
+    signals: np.ndarray = _array(np.int64, "signals")  # see `parallel`
+
+
+@dataclass(frozen=True, eq=False)
+class Boxes(KernelStruct):
+    """The input and the output of `box_bounds`, for a chunk of bins.
+
+    Line c of `low` and of `high` has the sum of the node's c-th channel left of each bin, and left
+    of the next. A bin of one value cannot be split inside, so its `low` is set to its `high`.
+    """
+
+    low: np.ndarray = _array(np.float64, "channels", "chunk")
+    high: np.ndarray = _array(np.float64, "channels", "chunk")
+    edge: np.ndarray = _array(np.float64, "chunk")  # the cost of the split just after the bin
+    bound: np.ndarray = _array(np.float64, "chunk")  # no split inside the bin costs less
+    temporary: np.ndarray = _array(np.float64, 2, "chunk")
+
+
+@dataclass(frozen=True, eq=False)
+class ThreadScratch(KernelStruct):
+    """One thread's own arrays. They carry nothing from one column to the next."""
+
+    boxes: Boxes
+    # For summing histograms.
+    block: np.ndarray  # what each of a block of rows adds to four channels
+    fours: np.ndarray  # a histogram of four channels, interleaved; all 0 between uses
+    added: np.ndarray = _array(np.int64, "padded_channels")  # by a list of sparse rows
+    # For bounding bins.
+    running: np.ndarray = _array(np.int64, "chunk")  # one channel's sum up to each bin
+    # For scanning a column: the sums left of the threshold, and either side of the screened rows.
+    left: np.ndarray = _array(np.int64, "padded_channels")
+    next_left: np.ndarray = _array(np.int64, "padded_channels")
+    next_right: np.ndarray = _array(np.int64, "padded_channels")
+    bins: np.ndarray = _array(np.uint32, "column_bins")  # to visit, in order
+    bin_key: np.ndarray = _array(np.float64, "column_bins")  # gives that order to levels
+    bin_cost: np.ndarray = _array(np.float64, "column_bins")  # the least in each
+    bin_stop: np.ndarray = _array(np.int64, "column_bins")  # where its rows end in `sorted_rows`
+    wanted: np.ndarray = _array(np.bool_, "column_bins")  # by code; all False between uses
+    sorted_rows: np.ndarray = _array(np.uint32, "padded_rows")
+    sorted_values: np.ndarray = _array(np.float64, "padded_rows")
+    sorting: np.ndarray = _array(np.float64, 4, "ranked")  # see `sort_by_key`
 
 
 @dataclass(frozen=True, eq=False)
 class Workspace(KernelStruct):
-    """All of it."""
+    """Everything that the leader, the thread that grows the tree, works with."""
 
     options: TreeOptions
-    columns: BinnedData
-    rows: Rows
+    data: BinnedData
+    rows: WeightedRows
+    partition: RowPartition
     tree: TreeBuffers
-    search: Search
-    progress: np.ndarray  # (1,) PROGRESS
+    pool: HistogramPool
+    splitter: Splitter
+    scratch: ThreadScratch
+    callback: np.ndarray = _array(np.int64, 1)  # the address that `sync` calls; 0 on one machine
 
 
-# What shards meet to do; see `sharding`.
-ADD_TALLIES, FIND_SPLITS, ADD_LEAVES = range(3)
+ADD_STATS, FIND_SPLITS, ADD_LEAVES = range(3)  # the topics of `sync`
 
 
 @inline
-def meet(work: Workspace, topic: int, number: int) -> None:
-    """Make this shard's part of something into the whole. Alone, it already is."""
-    if work.progress[0].meeting:
-        call_back(work.progress[0].meeting, topic, number)
+def sync(work: Workspace, topic: int, number: int) -> None:
+    """Combine this shard's results with the other shards', if any; see `distributed.sync`."""
+    if work.callback[0]:
+        call_back(work.callback[0], topic, number)
 
 
 @inline
 def amount(weight: float) -> int:
-    """Round a row's weight, which is in its class's units, to the integer that is summed."""
+    """Round a row's weight, which is in its class's unit, to the integer that is summed."""
     return signed(weight + 0.5)
 
 
 @inline
-def members_of(work: Workspace, node: int) -> np.ndarray:
+def indices_of(partition: RowPartition, node: Node) -> np.ndarray:
     """List a node's rows."""
-    record = work.tree.nodes[node]
-    return (work.rows.members if node else work.rows.active)[record.start : record.stop]
+    return (partition.indices if node.depth else partition.active)[node.start : node.stop]
 
 
 @inline
-def has_channel(work: Workspace, node: int, channel: int) -> bool:
-    """Say whether a node's histogram keeps a channel. That of an absent class is left as it was."""
-    return work.tree.sums[node, channel] != 0 or work.options.criterion >= SQUARED
+def holds(search: NodeSearch, row: int) -> bool:
+    """Say whether a row is in the node."""
+    return max(search.partition.tag[row], search.partition.root_tag[0]) == search.node[0].tag
 
 
 @inline
-def holds(work: Workspace, node: int, row: int) -> bool:
-    """Say whether a row is in a node that is being searched."""
-    return max(work.rows.tag[row], work.progress[0].root_tag) == work.tree.nodes[node].tag
+def has_channel(options: TreeOptions, sums: np.ndarray, channel: int) -> bool:
+    """Say whether a node with these sums uses a channel. Those of absent classes go stale."""
+    return sums[channel] != 0 or options.criterion >= SQUARED
 
 
 @inline
-def value_bins(work: Workspace, column: int) -> tuple[int, int]:
-    """Give the range of a column's bins, without the one for missing values."""
-    columns = work.columns
-    return columns.first_bin[column], columns.first_bin[column + 1] - columns.has_missing[column]
+def channels_of(search: NodeSearch) -> np.ndarray:
+    """List the channels that the criterion reads, less those of classes that the node lacks."""
+    return search.channels[: search.n_channels[0]]
+
+
+@inline
+def histogram_of(search: NodeSearch) -> np.ndarray:
+    """Give the node's histogram, of shape (channels, bins)."""
+    return search.histograms[search.node[0].histogram]

@@ -25,11 +25,11 @@ from reweigh.runtime.kernel_struct import KernelStruct
 from reweigh.runtime.simd import WIDTH, add_to, aligned_empty, broadcast, load, store, where
 from reweigh.runtime.threads import blocks, count_threads, thread_map
 
-_STEPS_PER_TASK = 1 << 21
+_WORK_PER_TASK = 1 << 21
 
 
 @dataclass(frozen=True, eq=False)
-class Paths(KernelStruct):
+class _Paths(KernelStruct):
     """What lies between each node and its root. A node also stands for the branch into it."""
 
     parent: np.ndarray  # (nodes,) a root is its own
@@ -42,13 +42,13 @@ class Paths(KernelStruct):
 
 
 @dataclass(frozen=True, eq=False)
-class Room(KernelStruct):
+class _Scratch(KernelStruct):
     """One thread's working arrays, for a block of rows."""
 
-    tile: np.ndarray  # (slots, LANES)
-    passes: np.ndarray  # (nodes of a tree, LANES) o, for a branch and the earlier ones
-    product: np.ndarray  # (points, LANES)
-    totals: np.ndarray  # (slots, outputs, LANES)
+    tile: np.ndarray  # (slots, WIDTH)
+    passes: np.ndarray  # (nodes of a tree, WIDTH) o, for a branch and the earlier ones
+    product: np.ndarray  # (points, WIDTH)
+    totals: np.ndarray  # (slots, outputs, WIDTH)
     branches: np.ndarray  # (slots,) the last branch on each column of a path
     on_path: np.ndarray  # (slots,) all False between leaves
 
@@ -57,19 +57,19 @@ class Shapley:
     """Divides rows' scores among the columns."""
 
     def __init__(self, predictor: Predictor) -> None:
-        forest, self._program = predictor.forest, predictor.packed
-        self._paths, self._mean = _paths(forest, self._program), _mean_scores(forest, self._program)
-        self._steps = int(forest.depth.sum()) + self._paths.stump_mean.size
+        forest, self._packed = predictor.forest, predictor.packed
+        self._paths, self._mean = _paths(forest, self._packed), _mean_scores(forest, self._packed)
+        self._work_per_row = int(forest.depth.sum()) + self._paths.stump_mean.size
 
     def values(self, X: Any, n_jobs: int | None = 1) -> np.ndarray:
         """Give shape (n_rows, n_columns + 1, n_outputs), with the mean scores last."""
-        packed, paths, matrix = self._program, self._paths, InputMatrix.of(X)
+        packed, paths, matrix = self._packed, self._paths, InputMatrix.of(X)
         n_slots, n_outputs = paths.stump_mean.shape
         out = np.zeros((X.shape[0], X.shape[1] + 1, n_outputs))
         out[:, -1] = self._mean
 
         def run(rows: slice) -> None:
-            room = Room(
+            scratch = _Scratch(
                 tile=aligned_empty(np.uint64, n_slots),
                 passes=aligned_empty(np.uint8, paths.size.max()),
                 product=aligned_empty(np.float64, len(paths.points)),
@@ -77,10 +77,10 @@ class Shapley:
                 branches=np.empty(n_slots, np.int64),
                 on_path=np.zeros(n_slots, np.bool_),
             )
-            room.passes[0] = 1  # a root
-            _explain_rows(packed, paths, matrix, rows.start, rows.stop, room, out)
+            scratch.passes[0] = 1  # a root
+            _explain_rows(packed, paths, matrix, rows.start, rows.stop, scratch, out)
 
-        tasks = blocks(X.shape[0], WIDTH * (1 + _STEPS_PER_TASK // (WIDTH * self._steps)))
+        tasks = blocks(X.shape[0], WIDTH * (1 + _WORK_PER_TASK // (WIDTH * self._work_per_row)))
         thread_map(run, tasks, count_threads(n_jobs))
         return out
 
@@ -92,7 +92,7 @@ def _mean_scores(forest: Forest, packed: PackedForest) -> np.ndarray:
     return np.bincount(forest.outputs(leaves).ravel(), parts.ravel(), len(packed.constant))
 
 
-def _paths(forest: Forest, packed: PackedForest) -> Paths:
+def _paths(forest: Forest, packed: PackedForest) -> _Paths:
     splits, root = forest.splits, forest.root[forest.tree]
     parent = root.copy()
     parent[forest.child[splits]] = parent[forest.child[splits] + 1] = splits
@@ -100,11 +100,11 @@ def _paths(forest: Forest, packed: PackedForest) -> Paths:
     _link_branches(forest.column[parent], parent, earlier, share)
     most_points = (min(forest.depth.max(), len(packed.used)) + 1) // 2
     points, weights = _gauss_rules(int(most_points))
-    return Paths(parent, earlier, share, forest.size, _stump_mean(forest, packed), points, weights)
+    return _Paths(parent, earlier, share, forest.size, _stump_mean(forest, packed), points, weights)
 
 
 def _stump_mean(forest: Forest, packed: PackedForest) -> np.ndarray:
-    """Give the mean of what the steps add, which is 0 for a row in every stump's origin."""
+    """Give the mean of what the merged stumps add, which is 0 for a row in every stump's origin."""
     roots = np.delete(packed.root, packed.unfolded)
     slots = packed.splits["slot"][roots, None]
     mean = np.zeros((len(packed.used), len(packed.constant)))
@@ -138,47 +138,49 @@ def _link_branches(
 @kernel
 def _explain_rows(
     packed: PackedForest,
-    paths: Paths,
+    paths: _Paths,
     matrix: InputMatrix,
     start: int,
     stop: int,
-    room: Room,
+    scratch: _Scratch,
     out: np.ndarray,
 ) -> None:
     """Fill the used columns of `out[start:stop]`."""
     for first in range(start, stop, WIDTH):
-        load_block(packed, matrix, first, room.tile)
-        _explain_stumps(packed, paths, room)
+        load_block(packed, matrix, first, scratch.tile)
+        _explain_stumps(packed, paths, scratch)
         for tree in packed.unfolded:
             root = packed.root[tree]
             for node in range(root, root + paths.size[tree]):
                 if packed.splits[node].left == node:
-                    _explain_leaf(packed, paths, room, root, node)
+                    _explain_leaf(packed, paths, scratch, root, node)
                 else:
-                    _pass_split(packed, paths, room, root, node)
+                    _pass_split(packed, paths, scratch, root, node)
         for r in range(min(WIDTH, stop - first)):
             for slot in range(len(packed.used)):
                 for k in range(len(packed.constant)):
-                    out[first + r, packed.used[slot], k] = room.totals[slot, k, r]
+                    out[first + r, packed.used[slot], k] = scratch.totals[slot, k, r]
 
 
 @inner
-def _explain_stumps(packed: PackedForest, paths: Paths, room: Room) -> None:
+def _explain_stumps(packed: PackedForest, paths: _Paths, scratch: _Scratch) -> None:
     """Start the totals: a column's stumps give it their sum, less their mean."""
     for slot in range(len(packed.used)):
         for k in range(len(packed.constant)):
-            store(room.totals[slot, k], -paths.stump_mean[slot, k])
+            store(scratch.totals[slot, k], -paths.stump_mean[slot, k])
     for i in range(len(packed.stumps)):
-        step = packed.stumps[i]
-        right = goes_right(load(room.tile[step.slot]), step)
-        add_to(room.totals[step.slot, step.output], where(right, step.gain, 0.0))
+        stump = packed.stumps[i]
+        right = goes_right(load(scratch.tile[stump.slot]), stump)
+        add_to(scratch.totals[stump.slot, stump.output], where(right, stump.gain, 0.0))
 
 
 @inner
-def _pass_split(packed: PackedForest, paths: Paths, room: Room, root: int, node: int) -> None:
+def _pass_split(
+    packed: PackedForest, paths: _Paths, scratch: _Scratch, root: int, node: int
+) -> None:
     split = packed.splits[node]
-    keys, before = room.tile[split.slot], load(room.passes[paths.earlier[split.left] - root])
-    left, right = room.passes[split.left - root], room.passes[split.left + 1 - root]
+    keys, before = scratch.tile[split.slot], load(scratch.passes[paths.earlier[split.left] - root])
+    left, right = scratch.passes[split.left - root], scratch.passes[split.left + 1 - root]
     if split.n_codes:
         for r in range(WIDTH):
             right[r] = any_goes_right(packed, keys[r], split)
@@ -190,40 +192,44 @@ def _pass_split(packed: PackedForest, paths: Paths, room: Room, root: int, node:
 
 
 @inner
-def _list_branches(packed: PackedForest, paths: Paths, room: Room, root: int, node: int) -> int:
+def _list_branches(
+    packed: PackedForest, paths: _Paths, scratch: _Scratch, root: int, node: int
+) -> int:
     """List the last branch on each column of a leaf's path, and count them."""
     n_branches = 0
     while node != root:
         slot = packed.splits[paths.parent[node]].slot
-        if not room.on_path[slot]:
-            room.on_path[slot], room.branches[n_branches] = True, node
+        if not scratch.on_path[slot]:
+            scratch.on_path[slot], scratch.branches[n_branches] = True, node
             n_branches += 1
         node = paths.parent[node]
-    for branch in room.branches[:n_branches]:
-        room.on_path[packed.splits[paths.parent[branch]].slot] = False
+    for branch in scratch.branches[:n_branches]:
+        scratch.on_path[packed.splits[paths.parent[branch]].slot] = False
     return n_branches
 
 
 @inner
-def _explain_leaf(packed: PackedForest, paths: Paths, room: Room, root: int, leaf: int) -> None:
-    branches = room.branches[: _list_branches(packed, paths, room, root, leaf)]
+def _explain_leaf(
+    packed: PackedForest, paths: _Paths, scratch: _Scratch, root: int, leaf: int
+) -> None:
+    branches = scratch.branches[: _list_branches(packed, paths, scratch, root, leaf)]
     n_points = (len(branches) + 1) // 2
     for q in range(n_points):
         t, product = paths.points[n_points, q], broadcast(paths.weights[n_points, q])
         for branch in branches:
-            passes, absent = load(room.passes[branch - root]) != 0, paths.share[branch] * (1 - t)
+            passes, absent = load(scratch.passes[branch - root]) != 0, paths.share[branch] * (1 - t)
             product = product * where(passes, absent + t, absent)
-        store(room.product[q], product)
+        store(scratch.product[q], product)
     for branch in branches:
         passes, z, credit = (
-            load(room.passes[branch - root]) != 0,
+            load(scratch.passes[branch - root]) != 0,
             paths.share[branch],
             broadcast(0.0),
         )
         for q in range(n_points):  # (o - z), over the column's own factor
             t = paths.points[n_points, q]
             passed, failed = (1 - z) / (z * (1 - t) + t), -1 / (1 - t)
-            credit = credit + load(room.product[q]) * where(passes, passed, failed)
-        totals = room.totals[packed.splits[paths.parent[branch]].slot]
+            credit = credit + load(scratch.product[q]) * where(passes, passed, failed)
+        totals = scratch.totals[packed.splits[paths.parent[branch]].slot]
         for k in range(packed.value.shape[1]):
             add_to(totals[packed.output[leaf] + k], credit * packed.value[leaf, k])

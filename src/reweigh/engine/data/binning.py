@@ -1,17 +1,23 @@
-"""Columns sorted once and cut into bins that never divide equal values."""
+"""Binning: each column is sorted once, and cut into bins that never divide equal values.
+
+Bins do not limit the thresholds, as they do in other histogram methods. The sorted order is kept,
+so that the search can still try every threshold inside a bin.
+"""
 
 import math
 from dataclasses import dataclass, replace
-from functools import cache, lru_cache
+from functools import cache
 from threading import get_ident
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from reweigh.engine.data.matrix import InputMatrix, lower_bound, prefetch_cell, stored
+from reweigh.engine.arrays import lower_bound
+from reweigh.engine.constants import NONE
+from reweigh.engine.data.matrix import InputMatrix, prefetch_cell, stored
 from reweigh.engine.data.sorting import sort_lines, sort_values
 from reweigh.runtime.intrinsics import AHEAD
-from reweigh.runtime.jit import inner, kernel
+from reweigh.runtime.jit import inline, inner, kernel
 from reweigh.runtime.kernel_struct import KernelStruct
 from reweigh.runtime.threads import blocks, thread_map
 
@@ -35,7 +41,7 @@ class BinnedData(KernelStruct):
     order: np.ndarray  # uint32 rows, by column and then by value
     bin_start: np.ndarray  # (bins + 1,) where each bin's rows begin in `order`
     bin_top: np.ndarray  # (bins,) greatest value; NaN for missing values
-    bin_mixed: np.ndarray  # (bins,) whether it holds more than one value
+    bin_multivalued: np.ndarray  # (bins,) whether it holds more than one value
     bin_opens: np.ndarray  # (bins,) whether it is its column's first
     bin_column: np.ndarray  # (bins,)
     has_missing: np.ndarray  # (columns,)
@@ -44,22 +50,22 @@ class BinnedData(KernelStruct):
     entry_bin: np.ndarray  # (entries,) uint32; sparse only
 
 
-class Cuts(NamedTuple):
-    """Where sorted columns are cut. All but the first array have an item for each bin."""
+class BinRanges(NamedTuple):
+    """The values that each bin spans. All but the first array have an item for each bin."""
 
     n_bins: np.ndarray  # of each column
     sizes: np.ndarray  # rows listed
-    low: np.ndarray
-    top: np.ndarray
+    low: np.ndarray  # least value
+    top: np.ndarray  # greatest value
 
 
-class Sorted(NamedTuple):
+class SortedColumns(NamedTuple):
     """A matrix whose columns are sorted and cut, but whose cells do not yet know their bins."""
 
     matrix: InputMatrix
     order: np.ndarray  # as in `BinnedData`
     entries: np.ndarray  # of a sparse matrix, in that order
-    cuts: Cuts
+    ranges: BinRanges
 
 
 def bin_columns(X: Any, categorical: np.ndarray, n_threads: int, coarseness: float) -> BinnedData:
@@ -71,7 +77,9 @@ def bin_columns(X: Any, categorical: np.ndarray, n_threads: int, coarseness: flo
     return code_cells(sort_columns(X, categorical, coarseness, n_threads), categorical, n_threads)
 
 
-def sort_columns(X: Any, categorical: np.ndarray, coarseness: float, n_threads: int) -> Sorted:
+def sort_columns(
+    X: Any, categorical: np.ndarray, coarseness: float, n_threads: int
+) -> SortedColumns:
     """Sort each column, and cut it."""
     if max(X.shape[0], getattr(X, "nnz", 0)) > _MOST_POSITIONS:
         raise ValueError(
@@ -87,16 +95,16 @@ def sort_columns(X: Any, categorical: np.ndarray, coarseness: float, n_threads: 
     return _sort_sparse(X, categorical, coarseness)
 
 
-def code_cells(table: Sorted, categorical: np.ndarray, n_threads: int) -> BinnedData:
+def code_cells(columns: SortedColumns, categorical: np.ndarray, n_threads: int) -> BinnedData:
     """Give each cell the number of its bin."""
-    matrix, order, entries, cuts = table
-    columns = outline(cuts, categorical)
-    first_bin, bin_start = columns.first_bin, columns.bin_start
+    matrix, order, entries, ranges = columns
+    data = without_rows(ranges, categorical)
+    first_bin, bin_start = data.first_bin, data.bin_start
     if matrix.sparse:
         entry_bin = np.empty(len(entries), np.uint32)
-        entry_bin[entries] = np.repeat(np.arange(len(cuts.sizes), dtype=np.uint32), cuts.sizes)
-        zero_bin = np.flatnonzero(cuts.top == 0)
-        return replace(columns, matrix=matrix, order=order, zero_bin=zero_bin, entry_bin=entry_bin)
+        entry_bin[entries] = np.repeat(np.arange(len(ranges.sizes), dtype=np.uint32), ranges.sizes)
+        zero_bin = np.flatnonzero(ranges.top == 0)
+        return replace(data, matrix=matrix, order=order, zero_bin=zero_bin, entry_bin=entry_bin)
     codes = np.empty((matrix.n_columns, matrix.n_rows), np.uint16)
     thread_map(
         lambda part: _write_codes(order, first_bin, bin_start, part.start, part.stop, codes),
@@ -109,61 +117,62 @@ def code_cells(table: Sorted, categorical: np.ndarray, n_threads: int) -> Binned
         blocks(matrix.n_rows, 1 + 16 * _CELLS_PER_TASK // matrix.n_columns),
         n_threads,
     )
-    return replace(columns, matrix=matrix, order=order, column_codes=codes, row_codes=row_codes)
+    return replace(data, matrix=matrix, order=order, column_codes=codes, row_codes=row_codes)
 
 
-def outline(cuts: Cuts, categorical: np.ndarray) -> BinnedData:
-    """Describe bins without their rows."""
-    first_bin = np.concatenate([[0], cuts.n_bins.cumsum()])
-    opens = np.zeros(len(cuts.top), np.uint8)
+def without_rows(ranges: BinRanges, categorical: np.ndarray) -> BinnedData:
+    """Describe bins whose rows are not known."""
+    first_bin = np.concatenate([[0], ranges.n_bins.cumsum()])
+    opens = np.zeros(len(ranges.top), np.uint8)
     opens[first_bin[:-1]] = 1
     return BinnedData(
-        matrix=_no_rows(len(categorical)),
+        matrix=InputMatrix.of(np.empty((0, len(categorical)))),
         categorical=categorical,
         first_bin=first_bin,
         zero_bin=np.empty(0, np.int64),
         order=np.empty(0, np.uint32),
-        bin_start=np.concatenate([[0], cuts.sizes.cumsum()]),
-        bin_top=cuts.top,
-        bin_mixed=cuts.low < cuts.top,
+        bin_start=np.concatenate([[0], ranges.sizes.cumsum()]),
+        bin_top=ranges.top,
+        bin_multivalued=ranges.low < ranges.top,
         bin_opens=opens,
-        bin_column=np.repeat(np.arange(len(categorical), dtype=np.int32), cuts.n_bins),
-        has_missing=np.isnan(cuts.top[first_bin[1:] - 1]),
+        bin_column=np.repeat(np.arange(len(categorical), dtype=np.int32), ranges.n_bins),
+        has_missing=np.isnan(ranges.top[first_bin[1:] - 1]),
         column_codes=np.empty((0, 0), np.uint16),
         row_codes=np.empty((0, 0), np.uint16),
         entry_bin=np.empty(0, np.uint32),
     )
 
 
-@lru_cache(1)
-def _no_rows(n_columns: int) -> InputMatrix:
-    return InputMatrix.of(np.empty((0, n_columns)))
+@inline
+def value_bins(data: BinnedData, column: int) -> tuple[int, int]:
+    """Give the range of a column's bins, without the one for missing values."""
+    return data.first_bin[column], data.first_bin[column + 1] - data.has_missing[column]
 
 
 def _sort_dense(
     X: np.ndarray, categorical: np.ndarray, coarseness: float, n_threads: int
-) -> Sorted:
+) -> SortedColumns:
     n_rows, n_columns = X.shape
     order = np.empty((n_columns, n_rows), np.uint32)
     matrix, group_size = InputMatrix.of(X), min(n_columns, 1 + _CELLS_PER_TASK // n_rows)
 
     @cache  # fresh memory for each group would cost as much as sorting it
-    def room(thread: int) -> np.ndarray:
+    def scratch(thread: int) -> np.ndarray:
         return np.empty((2, group_size, n_rows))
 
-    def sort_group(group: slice) -> Cuts:
-        values, ascending = room(get_ident())[:, : group.stop - group.start]
+    def sort_group(group: slice) -> BinRanges:
+        values, ascending = scratch(get_ident())[:, : group.stop - group.start]
         _copy_columns(matrix, group.start, values)
         sort_lines(values, order[group], ascending)
         starts = np.arange(len(ascending) + 1) * n_rows
         return _cut(ascending.ravel(), starts, n_rows, False, categorical[group], coarseness)
 
     groups = thread_map(sort_group, blocks(n_columns, group_size), n_threads)
-    cuts = Cuts(*map(np.concatenate, zip(*groups, strict=True)))
-    return Sorted(matrix, order.ravel(), np.empty(0, np.uint32), cuts)
+    ranges = BinRanges(*map(np.concatenate, zip(*groups, strict=True)))
+    return SortedColumns(matrix, order.ravel(), np.empty(0, np.uint32), ranges)
 
 
-def _sort_sparse(X: Any, categorical: np.ndarray, coarseness: float) -> Sorted:
+def _sort_sparse(X: Any, categorical: np.ndarray, coarseness: float) -> SortedColumns:
     from scipy.sparse import csr_array
 
     n_rows, n_columns = X.shape
@@ -172,9 +181,9 @@ def _sort_sparse(X: Any, categorical: np.ndarray, coarseness: float) -> Sorted:
     one_per_row = np.arange(X.nnz + 1)
     by_column = csr_array((by_value, X.indices[by_value], one_per_row), (X.nnz, n_columns)).tocsc()
     entries, starts = by_column.data, by_column.indptr.astype(np.int64)
-    cuts = _cut(X.data[entries].astype(np.float64), starts, n_rows, True, categorical, coarseness)
+    ranges = _cut(X.data[entries].astype(np.float64), starts, n_rows, True, categorical, coarseness)
     entry_row = np.repeat(np.arange(n_rows, dtype=np.uint32), np.diff(X.indptr))
-    return Sorted(InputMatrix.of(X), entry_row[entries], entries, cuts)
+    return SortedColumns(InputMatrix.of(X), entry_row[entries], entries, ranges)
 
 
 def _cut(
@@ -184,12 +193,12 @@ def _cut(
     sparse: bool,
     categorical: np.ndarray,
     coarseness: float,
-) -> Cuts:
+) -> BinRanges:
     n_bins = np.empty(len(categorical), np.int64)
-    room = np.minimum(np.diff(starts) + 1, 1 << 16).sum()
-    parts = np.empty(room, np.int64), np.empty(room), np.empty(room)
+    capacity = np.minimum(np.diff(starts) + 1, 1 << 16).sum()
+    parts = np.empty(capacity, np.int64), np.empty(capacity), np.empty(capacity)
     _cut_columns(ascending, starts, n_rows, sparse, categorical, coarseness, n_bins, *parts)
-    return Cuts(n_bins, *(part[: n_bins.sum()].copy() for part in parts))
+    return BinRanges(n_bins, *(part[: n_bins.sum()].copy() for part in parts))
 
 
 @kernel
@@ -213,6 +222,7 @@ def _cut_columns(
     low: np.ndarray,
     top: np.ndarray,
 ) -> None:
+    """Cut each of the columns `ascending[starts[j] : starts[j + 1]]`; see `bin_columns`."""
     b = 0
     for column in range(len(n_bins)):
         first, at, stop = b, starts[column], starts[column + 1]
@@ -223,10 +233,10 @@ def _cut_columns(
         for i in range(at + 1, present):
             distinct += ascending[i] != ascending[i - 1]
         few_values = categorical[column] or distinct * coarseness <= math.sqrt(present - at)
-        zero = lower_bound(ascending, at, present, 0.0) if sparse else -1
+        zero = lower_bound(ascending, at, present, 0.0) if sparse else NONE
         while at < stop or at == zero:
             if at == zero:
-                sizes[b], low[b], top[b], zero = 0, 0.0, 0.0, -1
+                sizes[b], low[b], top[b], zero = 0, 0.0, 0.0, NONE
             elif at == present:
                 sizes[b], low[b], top[b], at = stop - at, np.nan, np.nan, stop
             else:

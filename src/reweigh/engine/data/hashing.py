@@ -11,18 +11,18 @@ from reweigh.runtime.threads import blocks, thread_map
 
 
 @inline
-def scramble(seed: int, step: int) -> int:
-    """Give the `step`-th number of the SplitMix64 sequence that starts at `seed`."""
-    z = unsigned(seed) + unsigned(step + 1) * unsigned(0x9E3779B97F4A7C15)
+def scramble(seed: int, index: int) -> int:
+    """Give the `index`-th number of the SplitMix64 sequence that starts at `seed`."""
+    z = unsigned(seed) + unsigned(index + 1) * unsigned(0x9E3779B97F4A7C15)
     z = (z ^ (z >> unsigned(30))) * unsigned(0xBF58476D1CE4E5B9)
     z = (z ^ (z >> unsigned(27))) * unsigned(0x94D049BB133111EB)
     return signed(z ^ (z >> unsigned(31)))
 
 
 @inline
-def uniform(seed: int, step: int) -> float:
+def uniform(seed: int, index: int) -> float:
     """Give the same number as a float in [0, 1)."""
-    return (scramble(seed, step) & (2**53 - 1)) / 2.0**53
+    return (scramble(seed, index) & (2**53 - 1)) / 2.0**53
 
 
 def hash_rows(X: Any, salt: int, n_threads: int) -> np.ndarray:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from reweigh.engine.arrays import lower_bound
 from reweigh.runtime.intrinsics import prefetch
 from reweigh.runtime.jit import inline, inner
 from reweigh.runtime.kernel_struct import KernelStruct, strided
@@ -17,8 +18,8 @@ _NO_NARROW, _NO_WIDE = np.empty((0, 0), np.float32), np.empty((0, 0), np.float64
 class InputMatrix(KernelStruct):
     """One type for every storage, so that each kernel is compiled once.
 
-    Either `narrow` or `wide` holds the numbers, and the other is empty. For a sparse matrix
-    they are its stored entries, as one row, and `row_start` and `entry_column` index them.
+    Either `narrow` (float32) or `wide` holds the numbers, and the other is empty. For a sparse
+    matrix they are its stored entries, as one row, and `row_start` and `entry_column` index them.
     """
 
     n_rows: int
@@ -68,15 +69,3 @@ def value_at(matrix: InputMatrix, row: int, column: int) -> float:
     entry = lower_bound(matrix.entry_column, matrix.row_start[row], stop, column)
     found = entry < stop and matrix.entry_column[entry] == column
     return stored(matrix, 0, entry) if found else 0.0
-
-
-@inline
-def lower_bound(values: np.ndarray, start: int, stop: int, value: Any) -> int:
-    """Find the first place in the sorted `values[start:stop]` that is not below `value`."""
-    while start < stop:
-        middle = (start + stop) >> 1
-        if values[middle] < value:
-            start = middle + 1
-        else:
-            stop = middle
-    return start

@@ -6,9 +6,8 @@ from reweigh.runtime.intrinsics import AHEAD, bits_of, from_bits, prefetch
 from reweigh.runtime.jit import inline, inner, kernel, lazy, signed
 from reweigh.runtime.simd import WIDTH, broadcast, load, store, where
 
-_INT64_MAX = 2**63 - 1
 _NAN = 0x7FF8 << 48  # the bits of a NaN that sorts last
-_FEWEST_RANKED, _MOST_RANKED = 4, 512
+_FEWEST_RANKED, MOST_RANKED = 4, 512
 
 
 def sort_values(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -22,16 +21,23 @@ def sort_lines(values: np.ndarray, order: np.ndarray, ascending: np.ndarray) -> 
     """Sort each line of the 2-D float64 `values` into `ascending`, NaN last, and fill `order`.
 
     Sorting integers that hold a value's leading bits and its position is several times
-    quicker than `argsort`. Float32 values fit whole; others may need a final touch.
+    quicker than `argsort`. Float32 values fit whole; others that share their leading
+    bits are put in order afterwards.
     """
     keys = ascending.view(np.int64)
     position_mask = (1 << values.shape[1].bit_length()) - 1
     lost = _pack(values, position_mask, keys)
     keys.sort()
     if not _unpack(keys, position_mask, lost, values, order, ascending):
-        touch = ascending.argsort(kind="stable")  # linear on nearly sorted input
-        order[:] = np.take_along_axis(order, touch, 1)
-        ascending[:] = np.take_along_axis(ascending, touch, 1)
+        repair = ascending.argsort(kind="stable")  # linear on nearly sorted input
+        order[:] = np.take_along_axis(order, repair, 1)
+        ascending[:] = np.take_along_axis(ascending, repair, 1)
+
+
+@inline
+def in_float_order(bits: int) -> int:
+    """Turn a float64's bits into an integer that sorts as the float does, or back again."""
+    return bits ^ ((bits >> 63) & (2**63 - 1))
 
 
 @kernel
@@ -42,7 +48,7 @@ def _pack(values: np.ndarray, position_mask: int, keys: np.ndarray) -> bool:
         for i in range(values.shape[1]):
             value = values[line, i]
             bits = bits_of(value) if value == value else _NAN
-            keys[line, i] = (bits ^ ((bits >> 63) & _INT64_MAX)) & ~position_mask | i
+            keys[line, i] = in_float_order(bits) & ~position_mask | i
             lost |= bits & position_mask
     return lost != 0
 
@@ -62,7 +68,7 @@ def _unpack(
         for i in range(0 if lost else length):
             key = keys[line, i]
             order[line, i] = key & position_mask
-            out[line, i] = from_bits((key ^ ((key >> 63) & _INT64_MAX)) & ~position_mask)
+            out[line, i] = from_bits(in_float_order(key) & ~position_mask)
         for i in range(length if lost else 0):
             prefetch(values[line], keys[line, min(i + AHEAD, length - 1)] & position_mask)
             position = keys[line, i] & position_mask
@@ -77,16 +83,16 @@ def _unpack(
 
 @lazy
 @inner
-def sort_by_key(keys: np.ndarray, items: np.ndarray, count: int, room: np.ndarray) -> None:
+def sort_by_key(keys: np.ndarray, items: np.ndarray, count: int, scratch: np.ndarray) -> None:
     """Sort the first `count` of `keys` and of the ascending `items` together, and stably.
 
-    `keys` is longer by LANES. `room` has four lines of floats, of at least 512.
+    `keys` has WIDTH items to spare. `scratch` has four lines of MOST_RANKED floats.
     """
-    if not _FEWEST_RANKED <= count <= _MOST_RANKED:
+    if not _FEWEST_RANKED <= count <= MOST_RANKED:
         _shell_sort(keys, items, count)
         return
-    # Comparing every pair in vectors is quicker than guessing at branches.
-    ranks, n_equal, old_keys, old_items = room[0], room[1], room[2], room[3]
+    # An item's rank is the number below it. Counting in SIMD vectors beats mispredicted branches.
+    ranks, n_equal, old_keys, old_items = scratch[0], scratch[1], scratch[2], scratch[3]
     for start in range(0, count, WIDTH):
         own, below = load(keys[start:]), broadcast(0.0)
         for j in range(count):

@@ -1,4 +1,4 @@
-"""Bins that all the shards of a team agree on, so that their histograms can be added up."""
+"""Bins that all the shards agree on, so that their histograms can be added up."""
 
 import math
 from functools import partial
@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from reweigh.engine.data.binning import BinnedData, Cuts, code_cells, sort_columns
+from reweigh.engine.data.binning import BinnedData, BinRanges, code_cells, sort_columns
 from reweigh.engine.data.matrix import InputMatrix, value_at
 from reweigh.runtime.collective import Communicator
 from reweigh.runtime.jit import inner, kernel
@@ -17,26 +17,26 @@ _SUMS, _FEWEST_BINS, _MOST_BINS = 1 << 16, 32, 1024
 
 def bin_together(
     X: Any, categorical: np.ndarray, n_channels: int, n_threads: int, comm: Communicator
-) -> tuple[BinnedData, Cuts]:
+) -> tuple[BinnedData, BinRanges]:
     """Bin this shard's columns. Also describe the bins as they are over all the shards."""
     wanted = min(max(_SUMS // (X.shape[1] * n_channels), _FEWEST_BINS), _MOST_BINS)
-    table = sort_columns(X, categorical, math.pi * math.sqrt(X.shape[0]) / (2 * wanted), n_threads)
-    own = table.cuts
+    local = sort_columns(X, categorical, math.pi * math.sqrt(X.shape[0]) / (2 * wanted), n_threads)
+    own = local.ranges
     column = np.repeat(np.arange(X.shape[1]), own.n_bins)
     thin: Any = partial(_thin, categorical=categorical, wanted=wanted)
     column, top, _ = comm.allreduce((column, own.top, own.sizes), thin)
     starts = np.concatenate([[0], own.sizes.cumsum()])[np.concatenate([[0], own.n_bins.cumsum()])]
     sizes, low = np.empty(len(top), np.int64), np.empty(len(top))
-    _count_rows(table.matrix, table.order, starts, column, np.array(top), sizes, low)
-    cuts = Cuts(np.bincount(column), sizes, np.minimum(comm.min(low), top), np.array(top))
-    columns = code_cells(table._replace(cuts=cuts), categorical, n_threads)
-    return columns, cuts._replace(sizes=comm.sum(sizes))
+    _count_rows(local.matrix, local.order, starts, column, np.array(top), sizes, low)
+    ranges = BinRanges(np.bincount(column), sizes, np.minimum(comm.min(low), top), np.array(top))
+    data = code_cells(local._replace(ranges=ranges), categorical, n_threads)
+    return data, ranges._replace(sizes=comm.sum(sizes))
 
 
 def _thin(
     *both: tuple[np.ndarray, ...], categorical: np.ndarray, wanted: int
 ) -> tuple[np.ndarray, ...]:
-    """Pool two lists of bins, each a column, a top and a size, into about `wanted` a column."""
+    """Merge two lists of bins, each a column, a top and a size, into about `wanted` a column."""
     column, top, size = map(np.concatenate, zip(*both, strict=True))
     order = np.lexsort((top, column))
     column, top, rank = column[order], top[order], size[order].cumsum()
@@ -47,9 +47,9 @@ def _thin(
     before = np.append(0, rank[last])
     share = (rank - before[column]) / np.maximum(np.diff(before), 1)[column]
     # As on one machine, bins shrink towards the ends of a column.
-    step = np.diff(np.floor(np.arcsin(np.sqrt(share)) * (2 * wanted / math.pi)), prepend=0)
-    apart = (step > 1) | (top == 0) | np.isnan(top)  # these have a bin to themselves
-    keep = (step != 0) | last | apart | np.append(apart[1:], True)
+    advance = np.diff(np.floor(np.arcsin(np.sqrt(share)) * (2 * wanted / math.pi)), prepend=0)
+    apart = (advance > 1) | (top == 0) | np.isnan(top)  # these have a bin to themselves
+    keep = (advance != 0) | last | apart | np.append(apart[1:], True)
     keep |= (categorical | (np.bincount(column) <= wanted))[column]
     return column[keep], top[keep], np.diff(rank[keep], prepend=0)
 

@@ -1,69 +1,72 @@
-"""Cutting a node's bins into parts, whose sums the shards can add up."""
+"""Cutting a node's bins into sub-bins, whose sums the shards can add up.
+
+All the shards cut a bin at the same values, so their lists of sub-bins can be merged.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from reweigh.engine.data.matrix import prefetch_cell, value_at
+from reweigh.engine.data.sorting import in_float_order
 from reweigh.engine.distributed.global_bins import first_above
-from reweigh.engine.workspace import Workspace, amount, holds
+from reweigh.engine.workspace import NodeSearch, amount, holds
 from reweigh.runtime.intrinsics import AHEAD, bits_of, prefetch
 from reweigh.runtime.jit import inline, kernel, signed, unsigned
 from reweigh.runtime.threads import blocks, thread_map
 
-# The lines of `Bins.integers`: which of the columns' own bins it lies in, its place there, at
-# least the number of the node's rows in it, and then a line for each channel.
-HOME, PLACE, SIZE, SUMS = range(4)
-WHOLE = -(2**63)  # the place of a bin that fills its home; a part's is its first float's ordinal
-LOW, TOP = range(2)  # the lines of `Bins.ends`
+# The lines of `SubBins.integers`: the bin that it was cut from, its place in that bin, an upper
+# limit on the number of the node's rows in it, and then a line for each channel.
+ORIGIN, PLACE, SIZE, SUMS = range(4)
+WHOLE = -(2**63)  # the place of a bin that is not cut; a part's is the ordinal of its first float
+LOW, TOP = range(2)  # the lines of `SubBins.ends`
 
 
-class Bins(NamedTuple):
+class SubBins(NamedTuple):
     """Ranges of values, by column and ascending, with what a node's rows in each add up to."""
 
     integers: np.ndarray  # (SUMS + channels, bins)
     ends: np.ndarray  # (2, bins) the least and the greatest value
 
     @classmethod
-    def join(cls, *lists: "Bins") -> "Bins":
+    def join(cls, *lists: "SubBins") -> "SubBins":
         """Lay bins end to end."""
         return cls(*(np.concatenate(arrays, axis=1) for arrays in zip(*lists, strict=True)))
 
     @classmethod
-    def empty(cls, n_channels: int, room: int) -> "Bins":
-        """Make room for bins."""
-        return cls(np.empty((SUMS + n_channels, room), np.int64), np.empty((2, room)))
+    def empty(cls, n_channels: int, capacity: int) -> "SubBins":
+        """Allocate bins."""
+        return cls(np.empty((SUMS + n_channels, capacity), np.int64), np.empty((2, capacity)))
 
-    def first(self, count: int) -> "Bins":
+    def first(self, count: int) -> "SubBins":
         """Copy the first bins."""
-        return Bins(self.integers[:, :count].copy(), self.ends[:, :count].copy())
+        return SubBins(self.integers[:, :count].copy(), self.ends[:, :count].copy())
 
 
-def cut(work: Workspace, node: int, bins: Bins, n_parts: int, n_threads: int) -> Bins:
+def cut(search: NodeSearch, bins: SubBins, n_parts: int, n_threads: int) -> SubBins:
     """Sum this shard's rows of a node in up to `n_parts` parts of each bin.
 
     A bin with no more rows than that is cut into its values. Parts without rows are left out.
     """
 
-    def cut_some(some: slice) -> Bins:
-        parts = Bins.empty(len(work.rows.total), (some.stop - some.start) * n_parts)
-        return parts.first(_cut(work, node, *bins, some.start, some.stop, n_parts, *parts))
+    def cut_some(some: slice) -> SubBins:
+        parts = SubBins.empty(len(search.sums), (some.stop - some.start) * n_parts)
+        return parts.first(_cut(search, *bins, some.start, some.stop, n_parts, *parts))
 
     n_bins = bins.ends.shape[1]
-    return Bins.join(*thread_map(cut_some, blocks(n_bins, -(-n_bins // n_threads)), n_threads))
+    return SubBins.join(*thread_map(cut_some, blocks(n_bins, -(-n_bins // n_threads)), n_threads))
 
 
-def add(first: Bins, second: Bins) -> Bins:
-    """Merge two lists in their order. Bins with the same home and place become one."""
-    both = Bins.join(first, second)
-    merged = Bins.empty(len(both.integers) - SUMS, both.ends.shape[1])
+def add(first: SubBins, second: SubBins) -> SubBins:
+    """Merge two lists in their order. SubBins with the same origin and place become one."""
+    both = SubBins.join(first, second)
+    merged = SubBins.empty(len(both.integers) - SUMS, both.ends.shape[1])
     return merged.first(_add(*both, first.ends.shape[1], *merged))
 
 
 @kernel
 def _cut(
-    work: Workspace,
-    node: int,
+    search: NodeSearch,
     integers: np.ndarray,
     ends: np.ndarray,
     first: int,
@@ -72,12 +75,12 @@ def _cut(
     out: np.ndarray,
     out_ends: np.ndarray,
 ) -> int:
-    columns, rows, part = work.columns, work.rows, -1
-    matrix, order = columns.matrix, columns.order
+    data, rows, part = search.data, search.rows, -1
+    matrix, order = data.matrix, data.order
     for b in range(first, last):
-        home, low, top = integers[HOME, b], ends[LOW, b], ends[TOP, b]
-        column = columns.bin_column[home]
-        start, stop = columns.bin_start[home], columns.bin_start[home + 1]
+        origin, low, top = integers[ORIGIN, b], ends[LOW, b], ends[TOP, b]
+        column = data.bin_column[origin]
+        start, stop = data.bin_start[origin], data.bin_start[origin + 1]
         if integers[PLACE, b] != WHOLE:
             below = np.nextafter(low, -np.inf)
             start = first_above(matrix, order, start, stop, column, below) if below < low else start
@@ -87,9 +90,9 @@ def _cut(
             width += _floats_between(low, top) // unsigned(n_parts)
         begins, started = unsigned(0), False
         for at in range(start, stop):
-            _prefetch_ahead(work, node, column, at, stop)
+            _prefetch_ahead(search, column, at, stop)
             row = order[at]
-            if not holds(work, node, row):
+            if not holds(search, row):
                 continue
             value = value_at(matrix, row, column)
             offset = _floats_between(low, value)
@@ -97,7 +100,7 @@ def _cut(
                 part, begins, started = part + 1, offset - offset % width, True
                 for line in range(len(out)):
                     out[line, part] = 0
-                out[HOME, part], out[PLACE, part] = home, _ordinal(low) + signed(begins)
+                out[ORIGIN, part], out[PLACE, part] = origin, _ordinal(low) + signed(begins)
                 out_ends[LOW, part] = value
             out_ends[TOP, part] = value
             out[SIZE, part] += 1
@@ -108,12 +111,12 @@ def _cut(
 
 
 @inline
-def _prefetch_ahead(work: Workspace, node: int, column: int, at: int, stop: int) -> None:
-    rows, order = work.rows, work.columns.order
-    prefetch(rows.tag, order[min(at + 2 * AHEAD, stop - 1)])
+def _prefetch_ahead(search: NodeSearch, column: int, at: int, stop: int) -> None:
+    rows, order = search.rows, search.data.order
+    prefetch(search.partition.tag, order[min(at + 2 * AHEAD, stop - 1)])
     soon = order[min(at + AHEAD, stop - 1)]
-    soon = soon if holds(work, node, soon) else order[at]
-    prefetch_cell(work.columns.matrix, soon, column)
+    soon = soon if holds(search, soon) else order[at]
+    prefetch_cell(search.data.matrix, soon, column)
     prefetch(rows.weight, soon)
     prefetch(rows.label, soon)
 
@@ -143,17 +146,17 @@ def _add(
 
 @inline
 def _precedes(one: np.ndarray, i: int, other: np.ndarray, j: int) -> bool:
-    if one[HOME, i] != other[HOME, j]:
-        return one[HOME, i] < other[HOME, j]
+    if one[ORIGIN, i] != other[ORIGIN, j]:
+        return one[ORIGIN, i] < other[ORIGIN, j]
     return one[PLACE, i] < other[PLACE, j]
 
 
 @inline
 def _floats_between(low: float, high: float) -> int:
-    """Count the steps from one float64 to another. Parts of equal steps reach any value quickly."""
+    """Count the floats in a range. Cutting by this count isolates any value in a few passes."""
     return unsigned(_ordinal(high)) - unsigned(_ordinal(low))
 
 
 @inline
 def _ordinal(value: float) -> int:
-    return bits_of(abs(value)) if value > 0 else -bits_of(abs(value))
+    return in_float_order(bits_of(value + 0.0))  # the sum turns -0.0 into 0.0

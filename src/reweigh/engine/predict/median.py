@@ -16,7 +16,7 @@ _LINK = np.dtype([("weight", "i8"), ("before", "u4"), ("after", "u4"), ("rank", 
 class Ranking:
     """A forest's leaves in the order of their values.
 
-    Its methods take the rows' leaves, of shape (n_blocks, n_trees, LANES), and overwrite them.
+    Its methods take the rows' leaves, of shape (n_blocks, n_trees, WIDTH), and overwrite them.
 
     Attributes
     ----------
@@ -32,7 +32,7 @@ class Ranking:
         self._rank[leaves] = np.arange(len(leaves))
 
     def medians(self, leaves: np.ndarray, alphas: np.ndarray) -> np.ndarray:
-        """Give the median of each lane."""
+        """Give each row's median."""
         weights, halves = _to_integers(alphas)
         ranks = aligned_empty(np.uint32, len(leaves))
         _look_up(self._rank, leaves.ravel())
@@ -52,7 +52,7 @@ class Ranking:
 def _to_integers(alphas: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Give the weights and, after each of them, the cumulative weight at which the median lies."""
     weights = (alphas / (alphas.sum() or 1.0) * 2.0**62).astype(np.int64)
-    weights[0] += 1  # the first tree stands until another has a say
+    weights[0] += 1  # while all weights are 0, the median is the first tree's
     return weights, np.ceil(weights.cumsum() * ((1 - TIE) / 2)).astype(np.int64)
 
 

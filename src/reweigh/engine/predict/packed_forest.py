@@ -1,4 +1,9 @@
-"""A forest, laid out for the kernels that predict."""
+"""A forest, packed for the kernels that predict.
+
+Values become *keys*: unsigned integers in the same order, so that one comparison also deals with
+missing values. The columns that the trees use are numbered from 0, and such a number is a *slot*.
+Stumps that make the same test are merged, so that their cost follows the distinct splits.
+"""
 
 from dataclasses import dataclass
 
@@ -7,21 +12,21 @@ import numpy as np
 from reweigh.model.forest import LEAF, Forest
 from reweigh.runtime.kernel_struct import KernelStruct
 
-_WIDEST_LEVEL = 12  # splits: trying more on every row costs more than a step for each row
+_WIDEST_TIER = 12  # splits: trying more on every row costs more than moving each row down by itself
 
 SIGN = np.uint64(1 << 63)
 
 # A value goes right if its key, less `missing_right`, is above `limit`. NaN's key of 0 then wraps
-# around to the top, so one comparison does for all. Slots number the columns that the trees use.
+# around to the top, so it goes right too.
 _TEST = [("limit", "u8"), ("slot", "u4"), ("missing_right", "u1")]
 # A leaf is a split that leads to itself. At a split by category, the limit sends all codes the way
 # of NaN, but a code below `n_codes` goes the other way if `listed[table + code]`.
 SPLIT = np.dtype([*_TEST, ("n_codes", "u2"), ("left", "u4"), ("table", "u4")], align=True)
 # What a row gains by going right at a stump.
-STEP = np.dtype([*_TEST, ("output", "u4"), ("threshold", "f8"), ("gain", "f8")], align=True)
-# A split in a tree's top. A row there is taken to go left all the way, to `source`, until a split
-# sends it right, and so to `target`.
-TURN = np.dtype([*_TEST, ("source", "u4"), ("target", "u4")], align=True)
+STUMP = np.dtype([*_TEST, ("output", "u4"), ("threshold", "f8"), ("gain", "f8")], align=True)
+# A split in a tree's top. Each row starts at the node that it would reach by always going left.
+# If it goes right here and is at the node `replaces`, it is moved to `node`.
+TURN = np.dtype([*_TEST, ("replaces", "u4"), ("node", "u4")], align=True)
 
 
 def to_keys(values: np.ndarray) -> np.ndarray:
@@ -41,9 +46,9 @@ class PackedForest(KernelStruct):
     root: np.ndarray  # (trees,)
     output: np.ndarray  # (nodes,)
     value: np.ndarray  # (nodes, width)
-    constant: np.ndarray  # (outputs,) the scores of a row that takes no step
-    stumps: np.ndarray  # STEP: the stumps, with repeats merged
-    origin: np.ndarray  # (merged stumps,) the leaf of each that `constant` counts
+    constant: np.ndarray  # (outputs,) the stumps' scores for a row that is in the `origin` of each
+    stumps: np.ndarray  # STUMP: the stumps, with repeats merged
+    origin: np.ndarray  # the leaf of each merged stump to which the lowest values go
     unfolded: np.ndarray  # all the other trees
 
     @classmethod
@@ -77,7 +82,7 @@ class PackedForest(KernelStruct):
             output=np.ascontiguousarray(forest.output),
             value=value,
             constant=constant,
-            stumps=_merge_steps(forest, stumps, origin, slot_of, value),
+            stumps=_merge_stumps(forest, stumps, origin, slot_of, value),
             origin=origin,
             unfolded=np.flatnonzero(~folded),
         )
@@ -100,23 +105,23 @@ class TraversalPlan(KernelStruct):
     def of(cls, forest: Forest, packed: PackedForest) -> "TraversalPlan":
         """Plan the way down a forest's trees."""
         splits, depth = forest.splits, forest.per_tree(np.maximum, forest.depth)
-        storey = forest.root[forest.tree] + forest.depth  # a number for each tree and depth
+        tier = forest.root[forest.tree] + forest.depth  # a number for each tree and depth
         by_category = forest.per_tree(np.maximum, forest.n_levels) > 0
-        # A listed level is half a split's work, and categories make steps twice as slow.
+        # A listed level is half a split's work, and categories double the cost of moving a row.
         cost = (1 + forest.n_levels / 2) / (1 + by_category[forest.tree])
-        width = np.bincount(storey[splits], cost[splits], len(storey))[storey]
+        width = np.bincount(tier[splits], cost[splits], len(tier))[tier]
         top_depth = forest.per_tree(
-            np.minimum, np.where(width > _WIDEST_LEVEL, forest.depth, depth[forest.tree])
+            np.minimum, np.where(width > _WIDEST_TIER, forest.depth, depth[forest.tree])
         )
         top = splits[forest.depth[splits] < top_depth[forest.tree[splits]]]
-        leftmost = np.arange(len(storey))
+        leftmost = np.arange(len(tier))
         leftmost[top] = forest.child[top]
         for _ in range(int(top_depth.max()).bit_length()):  # each pass doubles the distance covered
             leftmost[top] = leftmost[leftmost[top]]
         turns = np.zeros(len(top), TURN)
         for name, _ in _TEST:
             turns[name] = packed.splits[name][top]
-        turns["source"], turns["target"] = leftmost[top], leftmost[forest.child[top] + 1]
+        turns["replaces"], turns["node"] = leftmost[top], leftmost[forest.child[top] + 1]
         return cls(
             turns=turns,
             turn_start=top.searchsorted(forest.root),
@@ -142,12 +147,12 @@ def _list_levels(forest: Forest, splits: np.ndarray) -> np.ndarray:
     return listed
 
 
-def _merge_steps(
+def _merge_stumps(
     forest: Forest, stumps: np.ndarray, origin: np.ndarray, slot_of: np.ndarray, value: np.ndarray
 ) -> np.ndarray:
-    """Give the steps that lead from each stump's origin to its other leaf, with repeats merged.
+    """Give the gain from each stump's origin to its other leaf, with equal tests merged.
 
-    A listed level is a step up just below its code, and a step down just above.
+    A listed level is a gain just below its code, and the opposite gain just above.
     """
     (plain,) = (forest.n_levels[stumps] == 0).nonzero()
     listing = np.repeat(np.arange(len(stumps)), forest.n_levels[stumps])
@@ -168,8 +173,8 @@ def _merge_steps(
     keys = keys[:, order]
     is_new = np.ones(len(order), bool)
     is_new[1:] = (keys[:, 1:] != keys[:, :-1]).any(axis=0)
-    steps = np.zeros(is_new.sum(), STEP)
-    steps["missing_right"], steps["threshold"], steps["slot"], steps["output"] = keys[:, is_new]
-    steps["limit"] = to_keys(steps["threshold"]) - steps["missing_right"]
-    steps["gain"] = np.bincount(is_new.cumsum() - 1, gains[order])
-    return steps[steps["gain"] != 0]
+    merged = np.zeros(is_new.sum(), STUMP)
+    merged["missing_right"], merged["threshold"], merged["slot"], merged["output"] = keys[:, is_new]
+    merged["limit"] = to_keys(merged["threshold"]) - merged["missing_right"]
+    merged["gain"] = np.bincount(is_new.cumsum() - 1, gains[order])
+    return merged[merged["gain"] != 0]

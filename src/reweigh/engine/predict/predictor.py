@@ -1,4 +1,4 @@
-"""Prediction from a forest."""
+"""The engine's face for prediction: a forest's scores, leaves or medians, on threads."""
 
 from collections.abc import Callable, Iterator
 from functools import cached_property, partial
@@ -14,7 +14,7 @@ from reweigh.model.forest import Forest
 from reweigh.runtime.simd import WIDTH, aligned_empty, count_blocks
 from reweigh.runtime.threads import blocks, count_threads, thread_map
 
-_STEPS_PER_TASK = 1 << 21
+_WORK_PER_TASK = 1 << 21
 _LEAVES_AT_ONCE = 1 << 22
 _CACHE = 1 << 19  # bytes that stay close to a core
 _MOST_BLOCKS = 48
@@ -64,7 +64,7 @@ class Predictor:
             tiles, spare = self._tiles(rows), np.empty(WIDTH)
             score_rows(packed, plan, matrix, rows.start, tiles, spare, out[rows])
 
-        self._share(run, len(out), len(packed.stumps) // 8 + 4 * len(packed.unfolded), n_jobs)
+        self._map_rows(run, len(out), len(packed.stumps) // 8 + 4 * len(packed.unfolded), n_jobs)
         return out
 
     def medians(self, X: Any, alphas: np.ndarray, n_jobs: int | None = 1) -> np.ndarray:
@@ -75,7 +75,7 @@ class Predictor:
             leaves = self._find_leaves(matrix, rows, np.arange(len(alphas)))
             out[rows] = ranking.medians(leaves, alphas)[: rows.stop - rows.start]
 
-        self._share(run, len(out), 8 * len(alphas), n_jobs)
+        self._map_rows(run, len(out), 8 * len(alphas), n_jobs)
         return out
 
     def staged_medians(
@@ -89,7 +89,7 @@ class Predictor:
             leaves = self._find_leaves(matrix, rows, np.arange(len(alphas)))
             ranks[:, rows] = ranking.staged_ranks(leaves, alphas, rows.stop - rows.start)
 
-        self._share(run, X.shape[0], 32 * len(alphas), n_jobs)
+        self._map_rows(run, X.shape[0], 32 * len(alphas), n_jobs)
         return map(ranking.values.take, ranks)
 
     def leaves(self, X: Any, n_jobs: int | None = 1) -> Iterator[np.ndarray]:
@@ -98,7 +98,7 @@ class Predictor:
         for part in blocks(len(self.reach), 1 + _LEAVES_AT_ONCE // max(WIDTH, matrix.n_rows)):
             trees = np.arange(part.start, part.stop)
             run = partial(self._find_leaves, matrix, trees=trees)
-            parts = self._share(run, matrix.n_rows, 4 * len(trees), n_jobs)
+            parts = self._map_rows(run, matrix.n_rows, 4 * len(trees), n_jobs)
             for leaves in np.concatenate(parts).swapaxes(0, 1):
                 yield leaves.astype(np.intp).ravel()[: matrix.n_rows]
 
@@ -112,14 +112,14 @@ class Predictor:
         return Ranking(self.forest)
 
     def _find_leaves(self, matrix: InputMatrix, rows: slice, trees: np.ndarray) -> np.ndarray:
-        """Give the leaves, of shape (n_blocks, n_trees, LANES)."""
+        """Give the leaves, of shape (n_blocks, n_trees, WIDTH)."""
         out = aligned_empty(np.uint32, count_blocks(rows.stop - rows.start), len(trees))
         find_leaves(self.packed, self.plan, matrix, rows.start, self._tiles(rows), trees, out)
         return out
 
     @cached_property
     def _blocks_together(self) -> int:
-        """Once the trees outgrow the cache: rows enough to be worth fetching a tree for."""
+        """How many blocks go through a tree together: several, if the trees outgrow the cache."""
         if self.packed.splits.nbytes < _CACHE:
             return 1
         fitting = _CACHE // (8 * WIDTH * len(self.packed.used))
@@ -132,12 +132,12 @@ class Predictor:
         n_blocks = min(self._blocks_together, count_blocks(n_rows) or 1)
         return aligned_empty(np.uint64, n_blocks, n_slots)
 
-    def _share(
-        self, run: Callable[[slice], Any], n_rows: int, steps: int, n_jobs: int | None
+    def _map_rows(
+        self, run: Callable[[slice], Any], n_rows: int, work: int, n_jobs: int | None
     ) -> list[Any]:
-        """Share out the rows, each of which takes about `steps`, in whole blocks."""
+        """Run a function on slices of whole blocks, on threads. Each row takes about `work`."""
         unit = WIDTH * self._blocks_together
-        size = unit * (1 + _STEPS_PER_TASK // (unit * (steps + len(self.packed.used))))
+        size = unit * (1 + _WORK_PER_TASK // (unit * (work + len(self.packed.used))))
         if n_rows <= size:
             return [run(slice(0, n_rows))]
         return thread_map(run, blocks(n_rows, size), count_threads(n_jobs))

@@ -1,4 +1,7 @@
-"""Each row's lower weighted median, kept up to date as values arrive."""
+"""Each row's lower weighted median, kept up to date as values arrive.
+
+This is for learners that are added one by one, or are not trees. `median` is quicker for a forest.
+"""
 
 from typing import Any
 
@@ -14,9 +17,9 @@ _ROW = np.dtype([("n_lower", "i8"), ("surplus", "f8")])
 class RunningMedians:
     """Two heaps for each row: the values up to its median, and those above."""
 
-    def __init__(self, n_rows: int, room: int = 16) -> None:
-        # Rows come last, so that the heaps' tops lie together and their spare room is untouched.
-        self._heaps = np.empty((room, 2, n_rows), _ENTRY)
+    def __init__(self, n_rows: int, capacity: int = 16) -> None:
+        # Rows come last, so that the heaps' tops lie together and their spare items are untouched.
+        self._heaps = np.empty((capacity, 2, n_rows), _ENTRY)
         self._rows = np.zeros(n_rows, _ROW)
         self._count, self._total = 0, 0.0
 
@@ -86,10 +89,10 @@ def _push(heap: np.ndarray, size: int, key: float, weight: float) -> None:
 
 
 @inline
-def _move(source: np.ndarray, size: int, target: np.ndarray, target_size: int) -> float:
+def _move(source: np.ndarray, size: int, other: np.ndarray, other_size: int) -> float:
     """Move one heap's top to the other heap, and return its weight."""
     weight = source[0].weight
-    _push(target, target_size, -source[0].key, weight)
+    _push(other, other_size, -source[0].key, weight)
     at, last = 0, size - 1
     while 2 * at + 1 < last:
         child = 2 * at + 1

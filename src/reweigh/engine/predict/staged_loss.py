@@ -31,17 +31,17 @@ _SIGNS, _CLASSES, _NUMBERS = range(3)
 
 
 @dataclass(frozen=True, eq=False)
-class _Job(KernelStruct):
+class _LossPass(KernelStruct):
     kind: int
     scale: float  # of numbers, so that their squares neither overflow nor vanish
     base: np.ndarray  # (outputs,)
     round_of: np.ndarray  # (trees,) the round that each tree ends, or -1
-    truth: np.ndarray  # (1 or labels, blocks, LANES)
-    weight: np.ndarray  # (blocks, LANES)
+    truth: np.ndarray  # (1 or labels, blocks, WIDTH)
+    weight: np.ndarray  # (blocks, WIDTH)
     losses: np.ndarray  # (rounds,)
-    tile: np.ndarray  # (slots, LANES)
-    at: np.ndarray  # (LANES,) each row's node
-    scores: np.ndarray  # (outputs, LANES)
+    tile: np.ndarray  # (slots, WIDTH)
+    at: np.ndarray  # (WIDTH,) each row's node
+    scores: np.ndarray  # (outputs, WIDTH)
     scores_by_row: np.ndarray = strided()
 
 
@@ -61,7 +61,7 @@ def staged_errors(
     round_of[np.cumsum(model.round_sizes) - 1] = np.arange(len(model.alphas))
     scores = aligned_empty(np.float64, len(model.base))
     spare = 0, WIDTH * count_blocks(len(weight)) - len(weight)
-    job = _Job(
+    state = _LossPass(
         kind,
         1 / max(float(unit), 1e-300),
         np.array(model.base),
@@ -75,57 +75,57 @@ def staged_errors(
         scores.T,
     )
     all_by_threshold = not len(packed.unfolded) and not len(forest.levels)
-    _follow(packed, None if all_by_threshold else predictor.plan, InputMatrix.of(X), job)
-    return np.sqrt(job.losses) / job.scale if numeric else job.losses.clip(max=1)
+    _sum_losses(packed, None if all_by_threshold else predictor.plan, InputMatrix.of(X), state)
+    return np.sqrt(state.losses) / state.scale if numeric else state.losses.clip(max=1)
 
 
 @kernel
-def _follow(
-    packed: PackedForest, plan: TraversalPlan | None, matrix: InputMatrix, job: _Job
+def _sum_losses(
+    packed: PackedForest, plan: TraversalPlan | None, matrix: InputMatrix, state: _LossPass
 ) -> None:
-    for block in range(len(job.weight)):
-        load_block(packed, matrix, block * WIDTH, job.tile)
-        for k in range(len(job.base)):
-            store(job.scores[k], 0.0)
-        for tree in range(len(job.round_of)):
+    for block in range(len(state.weight)):
+        load_block(packed, matrix, block * WIDTH, state.tile)
+        for k in range(len(state.base)):
+            store(state.scores[k], 0.0)
+        for tree in range(len(state.round_of)):
             if plan is None:
-                _add_stump(packed, packed.root[tree], job)
+                _add_stump(packed, packed.root[tree], state)
             else:
-                descend(packed, plan, tree, job.tile, job.at)
-                add_leaves(packed, job.at, job.scores_by_row)
-            if job.round_of[tree] >= 0:
-                job.losses[job.round_of[tree]] += _loss(job, block)
+                descend(packed, plan, tree, state.tile, state.at)
+                add_leaves(packed, state.at, state.scores_by_row)
+            if state.round_of[tree] >= 0:
+                state.losses[state.round_of[tree]] += _loss(state, block)
 
 
 @inline
-def _add_stump(packed: PackedForest, root: int, job: _Job) -> None:
+def _add_stump(packed: PackedForest, root: int, state: _LossPass) -> None:
     split = packed.splits[root]
-    right = goes_right(load(job.tile[split.slot]), split)
+    right = goes_right(load(state.tile[split.slot]), split)
     left_output, right_output = packed.output[root + 1], packed.output[root + 2]
     for t in range(packed.value.shape[1]):
         if_left, if_right = packed.value[root + 1, t], packed.value[root + 2, t]
         if left_output != right_output:
-            add_to(job.scores[right_output + t], where(right, if_right, 0.0))
+            add_to(state.scores[right_output + t], where(right, if_right, 0.0))
             if_right = 0.0
-        add_to(job.scores[left_output + t], where(right, if_right, if_left))
+        add_to(state.scores[left_output + t], where(right, if_right, if_left))
 
 
 @inline
-def _loss(job: _Job, block: int) -> float:
+def _loss(state: _LossPass, block: int) -> float:
     """Sum the block's weighted losses. A tie goes to the first class, as in `predict`."""
-    losses, truth = broadcast(0.0), load(job.truth[0, block])
-    if job.kind == _NUMBERS:
-        miss = (load(job.scores[0]) + job.base[0] - truth) * job.scale
+    losses, truth = broadcast(0.0), load(state.truth[0, block])
+    if state.kind == _NUMBERS:
+        miss = (load(state.scores[0]) + state.base[0] - truth) * state.scale
         losses = miss * miss
-    elif job.kind == _SIGNS:
-        for k in range(len(job.base)):
-            wrong = (load(job.scores[k]) > -job.base[k]) ^ (load(job.truth[k, block]) > 0.0)
+    elif state.kind == _SIGNS:
+        for k in range(len(state.base)):
+            wrong = (load(state.scores[k]) > -state.base[k]) ^ (load(state.truth[k, block]) > 0.0)
             losses = where(wrong, losses + 1.0, losses)
     else:
         highest, winner = broadcast(-np.inf), broadcast(0.0)
-        for k in range(len(job.base)):
-            score = load(job.scores[k]) + job.base[k]
+        for k in range(len(state.base)):
+            score = load(state.scores[k]) + state.base[k]
             higher = score > highest
             highest, winner = where(higher, score, highest), where(higher, k, winner)
         losses = where(winner == truth, 0.0, 1.0)
-    return total(losses * load(job.weight[block]))
+    return total(losses * load(state.weight[block]))

@@ -1,8 +1,9 @@
 """Kernels that send rows through trees.
 
-Rows come in blocks of `WIDTH`. A block's *tile* has a line for each slot, with the keys of the
-rows' values. The lanes past the last row hold anything, and are routed as harmlessly as any.
-A lone row's lines are one item long, so a vector spans many, and `WIDTH` more follow the slots'.
+Rows come in blocks of `WIDTH`, one in each lane of a SIMD vector. A block's *tile* has a line for
+each slot, with the keys of the rows' values. Lanes past the last row hold leftovers, which reach
+some leaf and are ignored. For a single row, lines are one item long, so that one vector converts
+many slots; `WIDTH` spare lines then follow.
 
 Kernels take `tiles` for several blocks, which go through a tree together, so that a large tree is
 fetched once for them all. A forest of stumps has None for `plan`, and compiles no tree code.
@@ -18,7 +19,7 @@ from reweigh.runtime.intrinsics import bits_of, from_bits, prefetch
 from reweigh.runtime.jit import inline, inner, kernel, lazy, signed, unsigned
 from reweigh.runtime.simd import WIDTH, broadcast, load, store, where
 
-_FEW_ROWS = 12  # are quicker one by one than as a block
+_FEW_ROWS = 12  # so few are quicker one by one than as a block
 _STRIP = 8  # rows that are read together: no more than the prefetcher can follow
 
 
@@ -63,7 +64,7 @@ def find_leaves(
     trees: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """Fill `out`, of shape (blocks, trees, LANES), with the leaves of the rows from `start` on."""
+    """Fill `out`, of shape (blocks, trees, WIDTH), with the leaves of the rows from `start` on."""
     for first in range(0, len(out), len(tiles)):
         n_blocks = min(len(tiles), len(out) - first)
         for block in range(n_blocks):
@@ -117,13 +118,13 @@ def _load_sparse(
 def _score_stumps(
     packed: PackedForest, tile: np.ndarray, spare: np.ndarray, out: np.ndarray
 ) -> None:
-    """Start the scores. The steps are in the order of their outputs."""
+    """Start the scores. The stumps are in the order of their outputs."""
     i = 0
     for k in range(unsigned(len(packed.constant))):
         score = broadcast(packed.constant[k])
         while i < len(packed.stumps) and packed.stumps[unsigned(i)].output == k:
-            step = packed.stumps[unsigned(i)]
-            score = where(goes_right(load(tile[step.slot]), step), score + step.gain, score)
+            stump = packed.stumps[unsigned(i)]
+            score = where(goes_right(load(tile[stump.slot]), stump), score + stump.gain, score)
             i += 1
         store(spare, score)
         for r in range(unsigned(len(out))):
@@ -153,18 +154,18 @@ def _walk_row(
     row: int,
     at: np.ndarray,
 ) -> None:
-    """Find one row's leaves, a level of each tree in turn, so that no step waits for the last."""
+    """Find one row's leaves, a level of each tree in turn, so that the loads overlap."""
     depth, by_category = 0, len(plan.levels) > 0
     for t in range(unsigned(len(trees))):
         at[t], depth = packed.root[trees[t]], max(depth, plan.depth[trees[t]])
     for _ in range(depth):
         for t in range(unsigned(len(trees))):
-            at[t] = _step(packed, at[t], tile, unsigned(row), by_category)
+            at[t] = _child(packed, at[t], tile, unsigned(row), by_category)
 
 
 @inner
 def _fetch_part(packed: PackedForest, tree: int, part: int, n_parts: int) -> None:
-    """Start loading a share of the next tree, so that it arrives while this one is at work."""
+    """Start loading a part of the next tree, so that it arrives while this one is in use."""
     if tree + 1 < len(packed.root):
         root, size = packed.root[tree], packed.root[tree + 1] - packed.root[tree]
         for node in range(root + size * part // n_parts, root + size * (part + 1) // n_parts, 2):
@@ -177,7 +178,7 @@ def descend(
     packed: PackedForest, plan: TraversalPlan, tree: int, tile: np.ndarray, at: np.ndarray
 ) -> None:
     """Put the leaves of a block's rows in `at`."""
-    if plan.by_category[tree]:  # compiled apart, or all trees would pay for the chance of it
+    if plan.by_category[tree]:  # a constant flag gives other trees a loop without the test
         _descend_block(packed, plan, tree, tile, at, True)
     else:
         _descend_block(packed, plan, tree, tile, at, False)
@@ -201,15 +202,15 @@ def _descend_block(
         if by_category:
             for j in range(plan.level_span[i, 0], plan.level_span[i, 1]):
                 right = right ^ (keys == plan.levels[unsigned(j)])
-        nodes = where(right & (nodes == turn.source), turn.target, nodes)
+        nodes = where(right & (nodes == turn.replaces), turn.node, nodes)
     store(at, nodes)
     for _ in range(plan.below[tree]):
         for r in range(unsigned(WIDTH)):
-            at[r] = _step(packed, at[r], tile, r, by_category)
+            at[r] = _child(packed, at[r], tile, r, by_category)
 
 
 @inline
-def _step(packed: PackedForest, node: Any, tile: np.ndarray, row: Any, by_category: bool) -> int:
+def _child(packed: PackedForest, node: Any, tile: np.ndarray, row: Any, by_category: bool) -> int:
     split = packed.splits[node]
     key = tile[split.slot, row]
     right = any_goes_right(packed, key, split) if by_category else goes_right(key, split)

@@ -1,1 +1,1 @@
-"""The search for one node's best split."""
+"""The search for a node's best split. `splitter` gives the steps, and the file for each."""

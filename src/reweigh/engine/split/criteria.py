@@ -1,8 +1,9 @@
 """The exact cost of a split: each side's impurity times its weight.
 
-The class criteria read one channel for each class. SQUARED (least squares) reads the weighted
-sums of the targets below and above their mean, and then the weight. HAMMING (AdaBoost.MH) reads
-the weight, and then for each label the weight of its positive cells less its negative ones.
+The class criteria (GINI, ENTROPY, ERROR, and Real AdaBoost's Z) come first, and read one channel
+for each class. SQUARED (least squares) reads the weighted distances of the targets below and above
+their mean, and then the weight. HAMMING (AdaBoost.MH) reads the weight, and then for each label the
+weight of its positive cells less its negative ones.
 """
 
 import math
@@ -22,9 +23,14 @@ CRITERIA = {
 }
 BELOW, ABOVE, WEIGHT = range(3)  # the channels of SQUARED
 
-UNREACHABLE = 1e30  # a cost; relaxed arithmetic is safer without infinities
-TINY = 1e-150
+UNREACHABLE = 1e30  # the cost of a forbidden split; finite, for the sake of relaxed arithmetic
+TINY = 1e-150  # keeps an empty side from dividing by 0
 BITS_PER_NAT = 1 / math.log(2)
+
+
+def count_channels(criterion: int, width: int) -> tuple[int, int]:
+    """Count the channels that rows choose by their label, and all that the criterion reads."""
+    return {SQUARED: (2, 3), HAMMING: (1, 1 + width)}.get(criterion, (width, width))
 
 
 @inline
@@ -36,7 +42,7 @@ def split_cost(
     channels: np.ndarray,
     unsplit: float,
 ) -> float:
-    """Cost of dividing the integer sums `total` into `left` and the rest.
+    """Give the cost of dividing the integer sums `total` into `left` and the rest.
 
     Least squares knows only its gain, which it takes from the cost `unsplit`.
     """
@@ -49,7 +55,7 @@ def split_cost(
         spread = left_weight * right_weight * (left_weight + right_weight)
         return max(0.0, unsplit - gap * gap / (spread + TINY))
     if criterion == HAMMING:
-        cost = 2.0 * total[0]  # twice, so that ties are judged against the node's weight
+        cost = 2.0 * total[0]  # twice, or a perfect split would cost 0, and ties are relative
         for k in range(1, len(channels)):
             cost -= abs(2 * left[k] - total[k])
         return cost * unit[0]
@@ -72,7 +78,10 @@ def _sides(left: int, total: int, unit: float) -> tuple[float, float]:
 
 @inline
 def _join(criterion: int, weight: float, mix: float, added: float) -> tuple[float, float]:
-    """Add a class to a side. Nothing is subtracted, so nearly pure sides keep their precision."""
+    """Add a class to a side, whose `mix` gathers a term for it against the classes so far.
+
+    Nothing is subtracted, so nearly pure sides keep their precision.
+    """
     if criterion == ERROR:  # here `weight` is the heaviest class's
         return max(weight, added), mix + min(weight, added)
     if criterion != ENTROPY:
@@ -90,8 +99,8 @@ def is_weight(criterion: int, channel: int) -> bool:
 
 
 @inline
-def leaders(criterion: int, n_channels: int) -> tuple[int, int]:
-    """Give the range of a node's channels by which, in turn, levels are ordered."""
+def orderings(criterion: int, n_channels: int) -> tuple[int, int]:
+    """Give the range of a node's channels by each of which a column's levels are put in order."""
     if criterion == HAMMING:
         return 1, n_channels
     return 0, 1 if criterion == SQUARED or n_channels == 2 else n_channels
@@ -99,12 +108,12 @@ def leaders(criterion: int, n_channels: int) -> tuple[int, int]:
 
 @inline
 def level_key(
-    criterion: int, sums: np.ndarray, b: int, unit: np.ndarray, channels: np.ndarray, leader: int
+    criterion: int, sums: np.ndarray, b: int, unit: np.ndarray, channels: np.ndarray, by: int
 ) -> float:
-    """Place a level, which is bin `b` of a histogram, by its mean target or the leader's share."""
+    """Place a level, which is bin `b` of a histogram, by its mean target or a channel's share."""
     if criterion == SQUARED:
         return (sums[ABOVE, b] - sums[BELOW, b]) / sums[WEIGHT, b]
     weight = 0.0
     for k in channels:
         weight += sums[k, b] * unit[k] * is_weight(criterion, k)
-    return sums[leader, b] * unit[leader] / weight
+    return sums[by, b] * unit[by] / weight

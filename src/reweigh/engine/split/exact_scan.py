@@ -1,222 +1,202 @@
 """The exact search of one column of one node.
 
-A sweep visits the column's splits in a fixed order: missing values right and then left, each
-by rising threshold. It returns the least cost that it meets. Given a `target`, it stops at the
-first split that costs no more, and records that split in the node.
+A scan visits the column's splits in a fixed order: missing values right and then left, each by
+rising threshold. It returns the least cost that it meets. The winning column is scanned again,
+and stops at the first split that costs at most `stop_at`. That split is then in `search.node`,
+and the sums left of it are in `scratch.left`.
 """
 
 import numpy as np
 
+from reweigh.engine.arrays import copy, fill
 from reweigh.engine.constants import NONE, TIE
+from reweigh.engine.data.binning import value_bins
 from reweigh.engine.data.matrix import value_at
 from reweigh.engine.data.sorting import sort_by_key
-from reweigh.engine.split.criteria import UNREACHABLE, is_weight, leaders, level_key, split_cost
-from reweigh.engine.split.histogram import build
+from reweigh.engine.split.criteria import UNREACHABLE, is_weight, level_key, orderings, split_cost
+from reweigh.engine.split.histogram import build_histogram
 from reweigh.engine.split.prune import (
     CHUNK,
-    channels_of,
     first_at_most,
     has_rows,
     least_of,
     limits_sides,
     lower_ceiling,
 )
-from reweigh.engine.split.screen import price_rows
-from reweigh.engine.split.sorted_rows import extreme_value, list_all, list_candidates
+from reweigh.engine.split.screen import screen_rows
+from reweigh.engine.split.sorted_rows import extreme_value, list_all, list_bins
 from reweigh.engine.workspace import (
     LEFT,
     RIGHT,
-    Workspace,
+    NodeSearch,
+    ThreadScratch,
+    WeightedRows,
     amount,
+    channels_of,
     has_channel,
-    members_of,
-    value_bins,
+    histogram_of,
 )
 from reweigh.runtime.jit import hot, inline, inner, lazy
 
-NO_TARGET = -1.0
+NEVER = -1.0  # as `stop_at`: no cost is this low
 
 
 @lazy
 @inner
-def sweep(work: Workspace, share: int, slot: int, column: int, target: float) -> float:
+def scan_column(search: NodeSearch, scratch: ThreadScratch, column: int, stop_at: float) -> float:
     """Search one column; splits that cost more than the ceiling may be passed over."""
-    node = work.search.node[slot]
-    binned = work.tree.nodes[node].binned
-    if work.columns.categorical[column]:
-        if not binned:
-            build(work, share, node, column, column + 1)
-        return _sweep_levels(work, share, slot, column, target)
-    if binned:
-        return _sweep_bins(work, share, slot, column, target)
-    return _sweep_small_node(work, share, slot, column, target)
+    if search.data.categorical[column]:
+        return _scan_levels(search, scratch, column, stop_at)
+    if search.node[0].binned:
+        return _scan_bins(search, scratch, column, stop_at)
+    return _scan_small_node(search, scratch, column, stop_at)
 
 
 @inline
-def _sweep_bins(work: Workspace, share: int, slot: int, column: int, target: float) -> float:
-    columns, search, node = work.columns, work.search, work.search.node[slot]
-    first, stop = value_bins(work, column)
-    bins = search.candidates[share, : _find_candidates(work, share, slot, first, stop)]
-    list_candidates(work, share, node, column, bins)
-    stops, least = search.candidate_stop[share], search.candidate_cost[share]
-    has_missing = columns.has_missing[column] and has_rows(work, slot, stop)
-    best = UNREACHABLE
-    for way in range(1 + has_missing):
-        missing = way if has_missing else NONE
-        _clear(work, share)
-        _add_bins(work, share, slot, stop, stop + way)
-        summed = first
+def _scan_bins(search: NodeSearch, scratch: ThreadScratch, column: int, stop_at: float) -> float:
+    data, left, least = search.data, scratch.left, scratch.bin_cost
+    first, stop = value_bins(data, column)
+    bins = scratch.bins[: _find_candidates(search, scratch, first, stop)]
+    list_bins(search, scratch, column, bins)
+    has_missing, best = data.has_missing[column] and has_rows(search, stop), UNREACHABLE
+    for side in range(1 + has_missing):
+        missing, summed = side if has_missing else NONE, first
+        fill(left[: len(search.sums)], 0)
+        _add_bins(search, left, stop, stop + (side == LEFT))
         for c in range(len(bins)):
-            b, at, cost = bins[c], stops[c - 1] if c else 0, UNREACHABLE
-            if search.bound[slot, b] > search.ceiling[slot]:
+            b, at, cost = bins[c], scratch.bin_stop[c - 1] if c else 0, UNREACHABLE
+            if search.bound[b] > search.ceiling[0]:
                 continue
-            _add_bins(work, share, slot, summed, b + 1 - columns.bin_mixed[b])
+            _add_bins(search, left, summed, b + 1 - data.bin_multivalued[b])
             summed = b + 1
-            if columns.bin_mixed[b]:
-                cost = _sweep_rows(work, share, slot, column, at, stops[c], missing, target)
-                if cost <= target:
-                    return cost
-            cost = min(cost, _cost(work, share, slot))
-            if cost <= target:
-                _record_edge(work, share, slot, column, b, missing)
+            if data.bin_multivalued[b]:
+                cost = _scan_rows(search, scratch, column, at, scratch.bin_stop[c], stop_at)
+            if cost > stop_at:
+                cost = min(cost, _cost(search, left))
+                if cost <= stop_at:
+                    search.node[0].threshold = _threshold_after(search, column, b)
+            if cost <= stop_at:
+                search.node[0].missing = missing
                 return cost
             least[c], best = min(least[c], cost), min(best, cost)
-    for c in range(len(bins)):  # so that a second sweep goes straight to the best bin
-        search.bound[slot, bins[c]] = least[c]
+    for c in range(len(bins)):  # so that a second scan goes straight to the best bin
+        search.bound[bins[c]] = least[c]
     return best
 
 
 @hot
-def _find_candidates(work: Workspace, share: int, slot: int, b: int, stop: int) -> int:
+def _find_candidates(search: NodeSearch, scratch: ThreadScratch, b: int, stop: int) -> int:
     """List the bins from `b` on that have rows and are not ruled out, and count them."""
-    search, count = work.search, 0
-    bound, ceiling = search.bound[slot], search.ceiling[slot]
+    bound, ceiling, count = search.bound, search.ceiling[0], 0
     while b < stop:
         if bound[b] > ceiling:
             b += first_at_most(bound[b:stop], ceiling)
         else:
-            search.candidates[share, count], search.candidate_cost[share, count] = b, UNREACHABLE
-            b, count = b + 1, count + has_rows(work, slot, b)
+            scratch.bins[count], scratch.bin_cost[count] = b, UNREACHABLE
+            b, count = b + 1, count + has_rows(search, b)
     return count
-
-
-@inline
-def _record_edge(work: Workspace, share: int, slot: int, column: int, b: int, missing: int) -> None:
-    node, above = work.search.node[slot], b + 1
-    while not has_rows(work, slot, above):
-        above += 1
-    low = extreme_value(work, node, column, b, -1)
-    high = extreme_value(work, node, column, above, 1)
-    _record(work, share, node, column, _threshold(low, high), missing)
 
 
 @lazy
 @inner
-def _sweep_small_node(work: Workspace, share: int, slot: int, column: int, target: float) -> float:
-    node = work.search.node[slot]
-    n_values, n_rows = list_all(work, share, node, column), len(members_of(work, node))
-    has_missing = n_values < n_rows
-    best = UNREACHABLE
-    for way in range(1 + has_missing):
-        _clear(work, share)
-        for row in work.search.listed[share, n_values : n_rows if way else n_values]:
-            _add_row(work, share, row)
-        # Going on to the first missing value tries "missing or not".
-        end = n_values + (has_missing and not way)
-        missing = way if has_missing else NONE
-        best = min(best, _sweep_rows(work, share, slot, column, 0, end, missing, target))
-        if best <= target:
+def _scan_small_node(
+    search: NodeSearch, scratch: ThreadScratch, column: int, stop_at: float
+) -> float:
+    n_values, n_rows = list_all(search, scratch, column), search.node[0].stop - search.node[0].start
+    has_missing, best = n_values < n_rows, UNREACHABLE
+    for side in range(1 + has_missing):
+        fill(scratch.left[: len(search.sums)], 0)
+        for row in scratch.sorted_rows[n_values : n_rows if side == LEFT else n_values]:
+            _add_row(search.rows, scratch.left, row)
+        # Going on to the first missing value tries the split of the missing from all the others.
+        end = n_values + (has_missing and side == RIGHT)
+        best = min(best, _scan_rows(search, scratch, column, 0, end, stop_at))
+        if best <= stop_at:
+            search.node[0].missing = side if has_missing else NONE
             break
     return best
 
 
 @inner
-def _sweep_rows(
-    work: Workspace,
-    share: int,
-    slot: int,
-    column: int,
-    at: int,
-    end: int,
-    missing: int,
-    target: float,
+def _scan_rows(
+    search: NodeSearch, scratch: ThreadScratch, column: int, at: int, end: int, stop_at: float
 ) -> float:
-    """Move listed rows `at:end` to the left one by one, trying the splits between them."""
-    search, matrix, node = work.search, work.columns.matrix, work.search.node[slot]
-    best = UNREACHABLE
+    """Move the sorted rows `at:end` to the left one by one, trying the splits between them."""
+    matrix, best = search.data.matrix, UNREACHABLE
     for start in range(at, end, CHUNK):
-        count, listed = min(CHUNK, end - start), search.listed[share, start:]
-        rough = price_rows(work, share, slot, start, count)[: end - start - 1]
-        if target == NO_TARGET:
-            _try_cheapest(work, slot, column, listed, rough)
-        added = 0
-        i = first_at_most(rough, search.ceiling[slot])
+        listed, added = scratch.sorted_rows[start:], 0
+        rough = screen_rows(search, scratch, start, min(CHUNK, end - start))[: end - start - 1]
+        if stop_at == NEVER:
+            _try_cheapest(search, column, listed, rough)
+        i = first_at_most(rough, search.ceiling[0])
         while i < len(rough):
             for row in listed[added : i + 1]:
-                _add_row(work, share, row)
-            added, cost = i + 1, _cost(work, share, slot)
+                _add_row(search.rows, scratch.left, row)
+            added, cost = i + 1, _cost(search, scratch.left)
             if cost < best:
                 # Values are fetched only now, as they are rarely in the cache.
                 low = value_at(matrix, listed[i], column)
                 high = value_at(matrix, listed[i + 1], column)
                 if low != high:
-                    if cost <= target:
-                        _record(work, share, node, column, _threshold(low, high), missing)
+                    if cost <= stop_at:
+                        search.node[0].threshold = _threshold(low, high)
                         return cost
                     best = cost
-                    lower_ceiling(work, slot, cost)
-            i = added + first_at_most(rough[added:], search.ceiling[slot])
-        for k in range(work.tree.sums.shape[1]):
-            search.left[share, k] = search.after[share, k]
+                    lower_ceiling(search, cost)
+            i = added + first_at_most(rough[added:], search.ceiling[0])
+        copy(scratch.next_left, scratch.left[: len(search.sums)])
     return best
 
 
 @inline
-def _try_cheapest(
-    work: Workspace, slot: int, column: int, rows: np.ndarray, rough: np.ndarray
-) -> None:
-    """Lower the ceiling to the cheapest split if it is allowed, to spare the way down to it."""
-    least, matrix = least_of(rough), work.columns.matrix
-    if 0 < least < work.search.ceiling[slot] and not limits_sides(work):
+def _try_cheapest(search: NodeSearch, column: int, listed: np.ndarray, rough: np.ndarray) -> None:
+    """Lower the ceiling to the least rough cost at once, so that dearer splits are not costed."""
+    least, matrix = least_of(rough), search.data.matrix
+    if 0 < least < search.ceiling[0] and not limits_sides(search.options):
         i = first_at_most(rough, least)
-        if value_at(matrix, rows[i], column) != value_at(matrix, rows[i + 1], column):
-            lower_ceiling(work, slot, least)
+        if value_at(matrix, listed[i], column) != value_at(matrix, listed[i + 1], column):
+            lower_ceiling(search, least)
 
 
 @lazy
 @inner
-def _sweep_levels(work: Workspace, share: int, slot: int, column: int, target: float) -> float:
+def _scan_levels(search: NodeSearch, scratch: ThreadScratch, column: int, stop_at: float) -> float:
     """Order the levels and try each cut, which is exact for two classes and least squares."""
-    columns, node, unit = work.columns, work.search.node[slot], work.rows.unit
-    histogram = work.search.histograms[work.tree.nodes[node].histogram]
-    bins, keys = work.search.listed[share], work.search.listed_key[share]
-    criterion, channels = work.options.criterion, channels_of(work, slot)
-    best = UNREACHABLE
-    for c in range(*leaders(criterion, len(channels))):
+    if not search.node[0].binned:
+        build_histogram(search, scratch, column, column + 1)
+    data, histogram, bins, keys = search.data, histogram_of(search), scratch.bins, scratch.bin_key
+    criterion, channels, best = search.options.criterion, channels_of(search), UNREACHABLE
+    for c in range(*orderings(criterion, len(channels))):
         count = 0
-        for b in range(columns.first_bin[column], columns.first_bin[column + 1]):
-            if has_rows(work, slot, b):
-                key = level_key(criterion, histogram, b, unit, channels, channels[c])
+        for b in range(data.first_bin[column], data.first_bin[column + 1]):
+            if has_rows(search, b):
+                key = level_key(criterion, histogram, b, search.rows.unit, channels, channels[c])
                 bins[count], keys[count] = b, np.rint(key * 2.0**40)  # so that near ties are ties
                 count += 1
-        sort_by_key(keys, bins, count, work.search.lanes[share])
-        _clear(work, share)
+        sort_by_key(keys, bins, count, scratch.sorting)
+        fill(scratch.left, 0)
         for cut in range(count):
-            _add_bins(work, share, slot, bins[cut], bins[cut] + 1)
-            best = min(best, _cost(work, share, slot))
-            if best <= target:
-                sides, missing = work.tree.level_side[node], NONE
-                for level in range(len(sides)):
-                    sides[level] = NONE
+            _add_bins(search, scratch.left, bins[cut], bins[cut] + 1)
+            best = min(best, _cost(search, scratch.left))
+            if best <= stop_at:
+                search.node[0].threshold, search.node[0].missing = np.nan, NONE
+                fill(search.level_side, NONE)
                 for i in range(count):
-                    side = LEFT if i <= cut else RIGHT
-                    if np.isnan(columns.bin_top[bins[i]]):
-                        missing = side
+                    side, level = LEFT if i <= cut else RIGHT, data.bin_top[bins[i]]
+                    if np.isnan(level):
+                        search.node[0].missing = side
                     else:
-                        sides[int(columns.bin_top[bins[i]])] = side
-                _record(work, share, node, column, np.nan, missing)
+                        search.level_side[int(level)] = side
                 return best
     return best
+
+
+@inline
+def _threshold_after(search: NodeSearch, column: int, b: int) -> float:
+    above = b + 1
+    while not has_rows(search, above):
+        above += 1
+    return _threshold(extreme_value(search, column, b, -1), extreme_value(search, column, above, 1))
 
 
 @inline
@@ -229,56 +209,35 @@ def _threshold(low: float, high: float) -> float:
 
 
 @inner
-def _record(
-    work: Workspace, share: int, node: int, column: int, threshold: float, missing: int
-) -> None:
-    record = work.tree.nodes[node]
-    record.column, record.threshold, record.missing = column, threshold, missing
-    for k in range(work.tree.sums.shape[1]):
-        work.tree.left_sums[node, k] = work.search.left[share, k]
-
-
-@inner
-def _cost(work: Workspace, share: int, slot: int) -> float:
-    """Cost of the split that the sweep has reached, if both its sides are large enough."""
-    node = work.search.node[slot]
-    left, total = work.search.left[share], work.tree.sums[node]
-    options, channels, unit = work.options, channels_of(work, slot), work.rows.unit
-    on_left = on_right = 0.0
+def _cost(search: NodeSearch, left: np.ndarray) -> float:
+    """Give the exact cost of the split with these sums on its left, if neither side is small."""
+    options, total, unit = search.options, search.sums, search.rows.unit
+    channels, on_left, on_right = channels_of(search), 0.0, 0.0
     for k in channels:
         if is_weight(options.criterion, k):
             on_left += left[k] * unit[k]
             on_right += (total[k] - left[k]) * unit[k]
-    lighter, count = min(on_left, on_right), len(total) - 1
+    lighter, row_count = min(on_left, on_right), len(total) - 1
     if lighter == 0 or lighter < options.min_weight_fraction_leaf * (1 - TIE):
         return UNREACHABLE
-    if 1 < options.min_samples_leaf > min(left[count], total[count] - left[count]):
+    if 1 < options.min_samples_leaf > min(left[row_count], total[row_count] - left[row_count]):
         return UNREACHABLE
-    unsplit = work.tree.nodes[node].unsplit
-    return split_cost(options.criterion, left, total, unit, channels, unsplit)
-
-
-@inline
-def _clear(work: Workspace, share: int) -> None:
-    for k in range(work.tree.sums.shape[1]):
-        work.search.left[share, k] = 0
+    return split_cost(options.criterion, left, total, unit, channels, search.node[0].unsplit)
 
 
 @hot
-def _add_bins(work: Workspace, share: int, slot: int, first: int, stop: int) -> None:
-    node = work.search.node[slot]
-    histogram = work.search.histograms[work.tree.nodes[node].histogram]
+def _add_bins(search: NodeSearch, left: np.ndarray, first: int, stop: int) -> None:
+    histogram = histogram_of(search)
     for k in range(len(histogram)):
-        if has_channel(work, node, k):
+        if has_channel(search.options, search.sums, k):
             added = 0
             for b in range(first, stop):
                 added += histogram[k, b]
-            work.search.left[share, k] += added
+            left[k] += added
 
 
 @inline
-def _add_row(work: Workspace, share: int, row: int) -> None:
-    left = work.search.left[share]
-    left[work.rows.label[row]] += amount(work.rows.weight[row])
-    for e in range(work.rows.extra.shape[1]):
-        left[work.rows.n_classes + e] += work.rows.extra[row, e]
+def _add_row(rows: WeightedRows, left: np.ndarray, row: int) -> None:
+    left[rows.label[row]] += amount(rows.weight[row])
+    for e in range(rows.extra.shape[1]):
+        left[rows.n_classes + e] += rows.extra[row, e]

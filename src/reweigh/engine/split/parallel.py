@@ -1,113 +1,114 @@
-"""Handing shares of a search to helper threads without leaving compiled code.
+"""Sharing a search among threads, without leaving compiled code.
 
-A search can take microseconds, less than waking a thread does. So helpers wait awake while a
-tree grows, and briefly after it. Every share goes to whichever thread claims it first, the
-leader included: a helper that is absent or asleep delays nothing.
+A search can take microseconds, which is less than waking a thread does. So while the *leader*
+grows a tree, *workers* spin and wait for it to post a job. Each section of a job goes to whichever
+thread claims it first, the leader included, so a worker that is absent or asleep delays nothing.
 """
 
 from reweigh.engine.constants import NONE
 from reweigh.engine.split.histogram import update_histograms
-from reweigh.engine.split.splitter import bound_share, sweep_contender, sweep_share
-from reweigh.engine.workspace import Workspace, members_of
+from reweigh.engine.split.splitter import bound_section, scan_contender, scan_section
+from reweigh.engine.workspace import Splitter, ThreadScratch
 from reweigh.runtime.intrinsics import atomic_add, atomic_load, atomic_max, yield_core
 from reweigh.runtime.jit import inline, inner, kernel, lazy
 
-# Places in `search.signals`, a cache line apart. There is one _CLAIMED for each share.
-SPACING, N_SHARED_SIGNALS = 16, 4
-_POSTED, _FINISHED, GROWING, _TICKETS, _CLAIMED = range(0, 5 * SPACING, SPACING)
-_TASK = _POSTED + 1
+# Places in `Splitter.signals`, a cache line apart: the number of the newest job, the sections done
+# in all jobs, whether a tree is growing, the contenders taken, and each section's last job claimed.
+CACHE_LINE, N_SHARED_SIGNALS = 16, 4
+_POSTED, _FINISHED, GROWING, _TICKETS, _CLAIMED = range(0, 5 * CACHE_LINE, CACHE_LINE)
+_FIRST_STEP, _LAST_STEP = _POSTED + 1, _POSTED + 2
 _SPINS_BEFORE_YIELDING = 4000
 _YIELDS_BEFORE_LEAVING = 3000
 
-# A share's task: go as far as one of the first three steps, or sweep any share's columns.
-_SUM, _BOUND, _SWEEP, _SWEEP_ANY = range(4)
-_FEWEST_CELLS_TO_SHARE = 200
+# A job is a range of these steps. The last scans the contenders of any section.
+SUM, BOUND, SCAN, _SCAN_ANY = range(4)
+_FEWEST_CELLS_FOR_THREADS = 200
 _FEWEST_ROWS_TO_BALANCE = 2000
 
 
 @inner
-def search_together(work: Workspace) -> None:
-    """Search all the columns, with whatever help there is."""
-    search, n_shares, n_rows = work.search, len(work.search.share_start) - 1, 0
-    for node in search.node:
-        n_rows += 0 if node == NONE else len(members_of(work, node))
-    if work.progress[0].meeting:  # shards must first add up their histograms
-        _post(work, _SUM)
-    elif n_shares == 1 or n_rows * work.columns.matrix.n_columns < _FEWEST_CELLS_TO_SHARE:
-        for share in range(n_shares):
-            _carry_out(work, share, _SWEEP)
-    elif n_rows < _FEWEST_ROWS_TO_BALANCE:
-        _post(work, _SWEEP)
-    else:  # the few columns that are in the running may all be in one share
-        _post(work, _BOUND)
-        search.signals[_TICKETS] = 0
-        _post(work, _SWEEP_ANY)
+def run_steps(splitter: Splitter, scratch: ThreadScratch, first: int, last: int) -> None:
+    """As the leader, take all the columns through the steps from `first` to `last`."""
+    n_sections, n_rows = len(splitter.left.section_start) - 1, 0
+    for search in (splitter.left, splitter.right):
+        n_rows += 0 if search.number[0] == NONE else search.node[0].stop - search.node[0].start
+    if n_sections == 1 or n_rows * splitter.left.data.matrix.n_columns < _FEWEST_CELLS_FOR_THREADS:
+        for section in range(n_sections):
+            _run_section(splitter, scratch, section, first, last)
+    elif last != SCAN or n_rows < _FEWEST_ROWS_TO_BALANCE:
+        _post(splitter, scratch, first, last)
+    else:  # the few contenders may all be in one section, so they are handed out afresh
+        _post(splitter, scratch, first, BOUND)
+        splitter.signals[_TICKETS] = 0
+        _post(splitter, scratch, _SCAN_ANY, _SCAN_ANY)
 
 
 @inner
-def _post(work: Workspace, task: int) -> None:
-    signals, n_shares = work.search.signals, len(work.search.share_start) - 1
-    signals[_TASK] = task
+def _post(splitter: Splitter, scratch: ThreadScratch, first: int, last: int) -> None:
+    """Offer a job to the workers, take part in it, and wait until it is done."""
+    signals, n_sections = splitter.signals, len(splitter.left.section_start) - 1
+    signals[_FIRST_STEP], signals[_LAST_STEP] = first, last
     job = atomic_add(signals, _POSTED, 1) + 1
-    _take_shares(work, 0, job)
+    _claim_sections(splitter, scratch, 0, job)
     spins = 0
-    while atomic_load(signals, _FINISHED) < job * n_shares:
+    while atomic_load(signals, _FINISHED) < job * n_sections:
         spins = _wait(spins)
 
 
 @kernel
-def assist(work: Workspace, own_share: int) -> None:
-    """Take shares of each search that is posted, until none has come for a while."""
-    signals = work.search.signals
+def worker_loop(splitter: Splitter, scratch: ThreadScratch, own_section: int) -> None:
+    """Take part in each job that is posted, until no tree has been growing for a while."""
     seen = spins = 0
     while spins < _SPINS_BEFORE_YIELDING + _YIELDS_BEFORE_LEAVING:
-        job = atomic_load(signals, _POSTED)
+        job = atomic_load(splitter.signals, _POSTED)
         if job > seen:
-            _take_shares(work, own_share, job)
+            _claim_sections(splitter, scratch, own_section, job)
             seen, spins = job, 0
         spins = _wait(spins)
-        if atomic_load(signals, GROWING):
+        if atomic_load(splitter.signals, GROWING):
             spins = min(spins, _SPINS_BEFORE_YIELDING)
 
 
 @inner
-def _take_shares(work: Workspace, own_share: int, job: int) -> None:
-    """Begin with the thread's own share, whose histograms are in its cache."""
-    signals, starts = work.search.signals, work.search.share_start
-    for step in range(len(starts) - 1):
-        share = (own_share + step) % (len(starts) - 1)
-        if atomic_max(signals, _CLAIMED + share * SPACING, job) < job:
-            _carry_out(work, share, signals[_TASK])
+def _claim_sections(splitter: Splitter, scratch: ThreadScratch, own_section: int, job: int) -> None:
+    """Begin with the thread's own section, whose histograms are in its cache."""
+    signals, n_sections = splitter.signals, len(splitter.left.section_start) - 1
+    for offset in range(n_sections):
+        section = (own_section + offset) % n_sections
+        if atomic_max(signals, _CLAIMED + section * CACHE_LINE, job) < job:
+            _run_section(splitter, scratch, section, signals[_FIRST_STEP], signals[_LAST_STEP])
             atomic_add(signals, _FINISHED, 1)
 
 
 @lazy
 @inner
-def _carry_out(work: Workspace, share: int, task: int) -> None:
-    starts = work.search.share_start
-    if task == _SWEEP_ANY:
-        _sweep_any(work, share)
-        return
-    update_histograms(work, share, starts[share], starts[share + 1])
-    if task >= _BOUND:
-        bound_share(work, share)
-    if task == _SWEEP:
-        sweep_share(work, share)
+def _run_section(
+    splitter: Splitter, scratch: ThreadScratch, section: int, first: int, last: int
+) -> None:
+    starts = splitter.left.section_start
+    if first == SUM:
+        update_histograms(splitter, scratch, starts[section], starts[section + 1])
+    for search in (splitter.left, splitter.right):
+        if first <= BOUND <= last:
+            bound_section(search, scratch, section)
+        if last == SCAN:
+            scan_section(search, scratch, section)
+    if last == _SCAN_ANY:
+        _scan_any(splitter, scratch)
 
 
 @lazy
 @inner
-def _sweep_any(work: Workspace, share: int) -> None:
-    """Take a ticket for each of the listed columns, in turn with the other threads."""
-    search, passed = work.search, 0
-    ticket = atomic_add(search.signals, _TICKETS, 1)
-    for owner in range(len(search.share_start) - 1):
-        for slot in range(2):
-            start = search.share_start[owner]
-            length = search.list_stop[owner, slot] - start
+def _scan_any(splitter: Splitter, scratch: ThreadScratch) -> None:
+    """Scan contenders until none is left. Ticket n stands for the n-th in all the lists."""
+    ticket, passed = atomic_add(splitter.signals, _TICKETS, 1), 0
+    for section in range(len(splitter.left.section_start) - 1):
+        for search in (splitter.left, splitter.right):
+            start = search.section_start[section]
+            length = search.contenders_stop[section, 0] - start
             while ticket < passed + length:
-                sweep_contender(work, share, slot, start + ticket - passed)
-                ticket = atomic_add(search.signals, _TICKETS, 1)
+                scan_contender(search, scratch, start + ticket - passed)
+                ticket = atomic_add(splitter.signals, _TICKETS, 1)
             passed += length
 
 

@@ -1,118 +1,115 @@
-"""Rough costs of the splits between listed rows, which leave few to be worked out exactly."""
+"""Rough costs of the splits between sorted rows, which leave few to be worked out exactly.
+
+Any criterion can be screened by taking each row as a bin for `box_bounds`. Gini and least squares,
+the usual ones, have quicker ways that need only one pass over the rows.
+"""
 
 import numpy as np
 
-from reweigh.engine.split.box_bounds import EDGE, HIGH, LOW, gain_fraction
+from reweigh.engine.split.box_bounds import bound_boxes, gain_fraction
 from reweigh.engine.split.criteria import GINI, SQUARED, TINY, UNREACHABLE, WEIGHT
-from reweigh.engine.split.prune import channels_of, price_lanes
-from reweigh.engine.workspace import Workspace, amount
+from reweigh.engine.workspace import NodeSearch, ThreadScratch, WeightedRows, amount, channels_of
 from reweigh.runtime.jit import hot, inline, lazy, relaxed
 
 
 @inline
-def price_rows(work: Workspace, share: int, slot: int, start: int, count: int) -> np.ndarray:
-    """Give the cost after each of some listed rows, to within BOUND_ERROR.
+def screen_rows(search: NodeSearch, scratch: ThreadScratch, start: int, count: int) -> np.ndarray:
+    """Give the cost of a split after each of `count` sorted rows, to within BOUND_ERROR.
 
-    This also sets `search.after` to the sums left of the last.
+    It starts from the sums `scratch.left`, and leaves those after the last row in `next_left`.
     """
-    search, rows = work.search, work.search.listed[share, start : start + count]
-    left, after, rough = search.left[share], search.after[share], search.lanes[share, EDGE, :count]
-    for k in range(len(work.rows.total)):
-        after[k] = left[k] + (0 if k < len(work.rows.weighed) else count)
-    if work.options.criterion == GINI and len(channels_of(work, slot)) > 2:
-        _price_by_squares(work, share, slot, rows)
-    elif work.options.criterion == GINI or work.options.criterion == SQUARED:
-        _price_by_moments(work, share, slot, rows)
+    indices, rough = scratch.sorted_rows[start : start + count], scratch.boxes.edge[:count]
+    for k in range(len(search.sums)):
+        scratch.next_left[k] = scratch.left[k] + (0 if k < len(search.rows.channels) else count)
+    if search.options.criterion == GINI and len(channels_of(search)) > 2:
+        _screen_by_squares(search, scratch, indices)
+    elif search.options.criterion == GINI or search.options.criterion == SQUARED:
+        _screen_by_moments(search, scratch, indices)
     else:
-        _fill_lanes(work, share, slot, rows)
-        price_lanes(work, share, slot, count, False)
-    if not work.tree.nodes[search.node[slot]].binned:  # then the values are at hand
-        _rule_out_ties(rough, search.listed_key[share, start:])
+        _screen_as_bins(search, scratch, indices)
+    if not search.node[0].binned:  # then the values are at hand
+        _rule_out_ties(rough, scratch.sorted_values[start:])
     return rough
 
 
 @lazy
 @hot
-def _fill_lanes(work: Workspace, share: int, slot: int, listed: np.ndarray) -> None:
-    """Take each row as a bin of one value."""
-    lanes, after, rows = work.search.lanes[share], work.search.after[share], work.rows
-    channels = channels_of(work, slot)
-    for c in range(len(channels)):
-        k, low, high = channels[c], lanes[LOW + 2 * c], lanes[HIGH + 2 * c]
-        so_far, unit = after[k], rows.unit[k]
-        for i in range(len(listed) if k < rows.n_classes else 0):
-            so_far += amount(rows.weight[listed[i]]) * (rows.label[listed[i]] == k)
+def _screen_as_bins(search: NodeSearch, scratch: ThreadScratch, indices: np.ndarray) -> None:
+    rows = search.rows
+    for c, k in enumerate(channels_of(search)):
+        low, high = scratch.boxes.low[c], scratch.boxes.high[c]
+        so_far, unit = scratch.next_left[k], rows.unit[k]
+        for i in range(len(indices) if k < rows.n_classes else 0):
+            so_far += amount(rows.weight[indices[i]]) * (rows.label[indices[i]] == k)
             low[i] = high[i] = so_far * unit
-        for i in range(len(listed) if k >= rows.n_classes else 0):
-            so_far += rows.extra[listed[i], k - rows.n_classes]
+        for i in range(len(indices) if k >= rows.n_classes else 0):
+            so_far += rows.extra[indices[i], k - rows.n_classes]
             low[i] = high[i] = so_far * unit
-        after[k] = so_far
+        scratch.next_left[k] = so_far
+    bound_boxes(search, scratch.boxes, len(indices), False)
 
 
 @relaxed
-def _price_by_moments(work: Workspace, share: int, slot: int, listed: np.ndarray) -> None:
+def _screen_by_moments(search: NodeSearch, scratch: ThreadScratch, indices: np.ndarray) -> None:
     """Gini with two classes is least squares, and both need only a weight and a weighted sum."""
-    search, rows, record = work.search, work.rows, work.tree.nodes[work.search.node[slot]]
-    after, lanes, unit = search.after[share], search.lanes[share], rows.unit
-    one, other = channels_of(work, slot)[0], channels_of(work, slot)[1]
-    is_squared, total = work.options.criterion == SQUARED, work.tree.sums[search.node[slot]]
+    rows, node, unit, after = search.rows, search.node[0], search.rows.unit, scratch.next_left
+    moments, weights = scratch.boxes.temporary[0], scratch.boxes.temporary[1]
+    one, other = search.channels[0], search.channels[1]
+    is_squared = search.options.criterion == SQUARED
     first, second, weight = after[one], after[other], after[WEIGHT] if is_squared else 0
-    for i in range(len(listed)):
-        added = amount(rows.weight[listed[i]])
-        own = added * (rows.label[listed[i]] == one)
+    for i in range(len(indices)):
+        added = amount(rows.weight[indices[i]])
+        own = added * (rows.label[indices[i]] == one)
         first, second = first + own, second + added - own
-        weight += rows.extra[listed[i], 0] if is_squared else 0
-        lanes[LOW, i] = second - first if is_squared else second
-        lanes[HIGH, i] = weight if is_squared else first
+        weight += rows.extra[indices[i], 0] if is_squared else 0
+        moments[i] = second - first if is_squared else second
+        weights[i] = weight if is_squared else first  # for Gini, the other class is added below
     after[one], after[other] = first, second
     if is_squared:
         after[WEIGHT] = weight
-    moment = (total[other] - total[one] * is_squared) * unit[other]
-    for i in range(len(listed)):
-        left_sum = lanes[LOW, i] * unit[other]
-        left = (
-            lanes[HIGH, i] * unit[WEIGHT] if is_squared else lanes[HIGH, i] * unit[one] + left_sum
-        )
-        over, under = gain_fraction(left_sum, left, moment, record.weight)
-        lanes[EDGE, i] = record.unsplit - (1 if is_squared else 2) * over / under
+    moment = (search.sums[other] - search.sums[one] * is_squared) * unit[other]
+    for i in range(len(indices)):
+        left_sum = moments[i] * unit[other]
+        left = weights[i] * unit[WEIGHT] if is_squared else weights[i] * unit[one] + left_sum
+        over, under = gain_fraction(left_sum, left, moment, node.weight)
+        scratch.boxes.edge[i] = node.unsplit - (1 if is_squared else 2) * over / under
 
 
 @lazy
 @relaxed
-def _price_by_squares(work: Workspace, share: int, slot: int, listed: np.ndarray) -> None:
+def _screen_by_squares(search: NodeSearch, scratch: ThreadScratch, indices: np.ndarray) -> None:
     """Gini needs only each side's weight and sum of squares, however many classes there are.
 
     Each side grows from its own end, so that nothing is subtracted.
     """
-    search, node = work.search, work.search.node[slot]
-    after, side, rough = search.after[share], search.running[share], search.lanes[share, EDGE]
-    weight, squares = _weigh_side(work, slot, after)
-    for i in range(len(listed)):
-        weight, squares = _join(work, after, listed[i], weight, squares)
+    left, right, rough = scratch.next_left, scratch.next_right, scratch.boxes.edge
+    weight, squares = _weigh_side(search, left)
+    for i in range(len(indices)):
+        weight, squares = _add_to_side(search.rows, left, indices[i], weight, squares)
         rough[i] = weight - squares / weight
-    for k in channels_of(work, slot):
-        side[k] = work.tree.sums[node, k] - after[k]
-    weight, squares = _weigh_side(work, slot, side)
-    for i in range(len(listed) - 1, -1, -1):
+    for k in channels_of(search):
+        right[k] = search.sums[k] - left[k]
+    weight, squares = _weigh_side(search, right)
+    for i in range(len(indices) - 1, -1, -1):
         rough[i] += weight - squares / (weight + TINY)
-        weight, squares = _join(work, side, listed[i], weight, squares)
+        weight, squares = _add_to_side(search.rows, right, indices[i], weight, squares)
 
 
 @inline
-def _weigh_side(work: Workspace, slot: int, sums: np.ndarray) -> tuple[float, float]:
+def _weigh_side(search: NodeSearch, sums: np.ndarray) -> tuple[float, float]:
     weight = squares = 0.0
-    for k in channels_of(work, slot):
-        own = sums[k] * work.rows.unit[k]
+    for k in channels_of(search):
+        own = sums[k] * search.rows.unit[k]
         weight, squares = weight + own, squares + own * own
     return weight, squares
 
 
 @inline
-def _join(
-    work: Workspace, sums: np.ndarray, row: int, weight: float, squares: float
+def _add_to_side(
+    rows: WeightedRows, sums: np.ndarray, row: int, weight: float, squares: float
 ) -> tuple[float, float]:
-    k, added = work.rows.label[row], amount(work.rows.weight[row])
-    own, more = sums[k] * work.rows.unit[k], added * work.rows.unit[k]
+    k, added = rows.label[row], amount(rows.weight[row])
+    own, more = sums[k] * rows.unit[k], added * rows.unit[k]
     sums[k] += added
     return weight + more, squares + more * (2 * own + more)
 

@@ -1,87 +1,86 @@
-"""Listing a node's rows in the order of a column."""
+"""Listing a node's rows in the order of a column, into `scratch.sorted_rows`.
+
+A large node picks its rows out of the order that binning found for all rows. For a small node most
+of those would be another's, so it sorts its own.
+"""
 
 import numpy as np
 
 from reweigh.engine.data.matrix import stored, value_at
 from reweigh.engine.data.sorting import sort_by_key
-from reweigh.engine.workspace import Workspace, holds, members_of
+from reweigh.engine.workspace import NodeSearch, ThreadScratch, holds, indices_of
 from reweigh.runtime.intrinsics import prefetch
 from reweigh.runtime.jit import hot, inline, inner, lazy
 
-_WALK_STEPS_PER_SORTED_ROW = 12
+_PICKS_PER_SORTED_ROW = 12  # what sorting a row costs, against testing one
 
 
 @inline
-def list_all(work: Workspace, share: int, node: int, column: int) -> int:
-    """List a node's rows by value, missing values last, and count those that have a value."""
-    listed, keys = work.search.listed[share], work.search.listed_key[share]
-    members = members_of(work, node)
-    count, back = 0, len(members)
-    for row in members:
-        value = stored(work.columns.matrix, row, column)
+def list_all(search: NodeSearch, scratch: ThreadScratch, column: int) -> int:
+    """List all the node's rows, missing values last, and count those that have a value."""
+    listed, values = scratch.sorted_rows, scratch.sorted_values
+    indices = indices_of(search.partition, search.node[0])
+    count, back = 0, len(indices)
+    for row in indices:
+        value = stored(search.data.matrix, row, column)
         if np.isnan(value):
             back -= 1
-            listed[back], keys[back] = row, value
+            listed[back], values[back] = row, value
         else:
-            listed[count], keys[count] = row, value
+            listed[count], values[count] = row, value
             count += 1
-    sort_by_key(keys, listed, count, work.search.lanes[share])
+    sort_by_key(values, listed, count, scratch.sorting)
     return count
 
 
 @hot
-def list_candidates(work: Workspace, share: int, node: int, column: int, bins: np.ndarray) -> None:
-    """List by value a node's rows in those of some bins that have several values."""
-    columns, order = work.columns, work.columns.order
-    listed, stops = work.search.listed[share], work.search.candidate_stop[share]
-    n_members, steps = len(members_of(work, node)), 0
+def list_bins(search: NodeSearch, scratch: ThreadScratch, column: int, bins: np.ndarray) -> None:
+    """List the node's rows in those of some bins that have several values, and fill `bin_stop`."""
+    data, node, tags = search.data, search.node[0], search.partition.tag
+    n_rows, n_picks, count = node.stop - node.start, 0, 0
     for b in bins:
-        steps += columns.bin_mixed[b] * (columns.bin_start[b + 1] - columns.bin_start[b])
-    expected = steps * n_members / len(work.rows.tag)
-    if steps > n_members + expected * _WALK_STEPS_PER_SORTED_ROW and not columns.matrix.sparse:
-        _list_from_members(work, share, node, column, bins)
+        n_picks += data.bin_multivalued[b] * (data.bin_start[b + 1] - data.bin_start[b])
+    expected = n_picks * n_rows / len(tags)
+    if n_picks > n_rows + expected * _PICKS_PER_SORTED_ROW and not data.matrix.sparse:
+        _sort_bins(search, scratch, column, bins)
         return
-    tags, count = work.rows.tag, 0
-    tag, root_tag = work.tree.nodes[node].tag, work.progress[0].root_tag
+    tag, root_tag = node.tag, search.partition.root_tag[0]
     for c in range(len(bins)):
-        start, stop = columns.bin_start[bins[c]], columns.bin_start[bins[c] + 1]
+        start, stop = data.bin_start[bins[c]], data.bin_start[bins[c] + 1]
         if c + 1 < len(bins):
-            prefetch(order, columns.bin_start[bins[c + 1]])
-        for at in range(start, stop if columns.bin_mixed[bins[c]] else start):
-            listed[count] = row = order[at]
-            count += max(tags[row], root_tag) == tag
-        stops[c] = count
+            prefetch(data.order, data.bin_start[bins[c + 1]])
+        for at in range(start, stop if data.bin_multivalued[bins[c]] else start):
+            scratch.sorted_rows[count] = row = data.order[at]
+            count += max(tags[row], root_tag) == tag  # as `holds` does
+        scratch.bin_stop[c] = count
 
 
 @lazy
 @inner
-def _list_from_members(
-    work: Workspace, share: int, node: int, column: int, bins: np.ndarray
-) -> None:
-    columns, search, first = work.columns, work.search, work.columns.first_bin[column]
-    listed, keys, wanted = search.listed[share], search.listed_key[share], search.wanted[share]
-    codes, count, at = columns.column_codes[column], 0, 0
+def _sort_bins(search: NodeSearch, scratch: ThreadScratch, column: int, bins: np.ndarray) -> None:
+    data, listed, wanted = search.data, scratch.sorted_rows, scratch.wanted
+    codes, first, count, at = data.column_codes[column], data.first_bin[column], 0, 0
     for b in bins:
-        wanted[b - first] = columns.bin_mixed[b]
-    for row in members_of(work, node):
+        wanted[b - first] = data.bin_multivalued[b]
+    for row in indices_of(search.partition, search.node[0]):
         listed[count] = row
         count += wanted[codes[row]]
     for i in range(count):
-        keys[i] = stored(columns.matrix, listed[i], column)
-    sort_by_key(keys, listed, count, search.lanes[share])
+        scratch.sorted_values[i] = stored(data.matrix, listed[i], column)
+    sort_by_key(scratch.sorted_values, listed, count, scratch.sorting)
     for c in range(len(bins)):
         while at < count and codes[listed[at]] == bins[c] - first:
             at += 1
-        search.candidate_stop[share, c], wanted[bins[c] - first] = at, False
+        scratch.bin_stop[c], wanted[bins[c] - first] = at, False
 
 
 @inner
-def extreme_value(work: Workspace, node: int, column: int, b: int, step: int) -> float:
-    """Find the node's least (`step` 1) or greatest (-1) value in a bin where it has rows."""
-    columns = work.columns
-    if not columns.bin_mixed[b]:
-        return columns.bin_top[b]
-    at = columns.bin_start[b] if step > 0 else columns.bin_start[b + 1] - 1
-    while not holds(work, node, columns.order[at]):
-        at += step
-    return value_at(columns.matrix, columns.order[at], column)
+def extreme_value(search: NodeSearch, column: int, b: int, direction: int) -> float:
+    """Find the node's least (`direction` 1) or greatest (-1) value in a bin where it has rows."""
+    data = search.data
+    if not data.bin_multivalued[b]:
+        return data.bin_top[b]
+    at = data.bin_start[b] if direction > 0 else data.bin_start[b + 1] - 1
+    while not holds(search, data.order[at]):
+        at += direction
+    return value_at(data.matrix, data.order[at], column)

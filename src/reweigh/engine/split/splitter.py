@@ -1,109 +1,115 @@
-"""Finding the best split of two sibling nodes, with the columns shared among threads."""
+"""Finding a node's best split: every threshold is considered, but few are evaluated.
+
+1. `histogram` sums the node's rows by bin.
+2. `prune` gives each bin a *bound*: no split in the bin costs less. It also finds the cost of the
+   split after each bin. The least of those is the *ceiling*: the best split costs no more.
+3. `exact_scan` visits the rows of the few bins whose bound is under the ceiling.
+4. `choose` takes the cheapest split, or the first among those that tie.
+
+The first three steps take one *section* of the columns at a time, so that `parallel` can give each
+thread its own.
+"""
 
 import numpy as np
 
+from reweigh.engine.arrays import copy
 from reweigh.engine.constants import NONE, TIE
 from reweigh.engine.data.hashing import uniform
 from reweigh.engine.split.criteria import ERROR, HAMMING, UNREACHABLE
-from reweigh.engine.split.exact_scan import NO_TARGET, sweep
+from reweigh.engine.split.exact_scan import NEVER, scan_column
 from reweigh.engine.split.prune import bound_bins, first_at_most, least_of, lower_ceiling
-from reweigh.engine.workspace import Workspace, has_channel
+from reweigh.engine.workspace import NodeSearch, ThreadScratch, TreeBuffers, has_channel
 from reweigh.runtime.jit import inline, inner, lazy, signed
 
 _LEAST_ERROR_GAIN = 1e-9  # relative; least error has long plateaus, where no split is worth making
 
 
 @inner
-def prepare(work: Workspace, slot: int, node: int) -> None:
-    """Put a node, or NONE, in one of the search's two slots."""
-    search = work.search
-    search.node[slot] = node
-    if node == NONE:
-        return
+def prepare(search: NodeSearch, tree: TreeBuffers, node: int, wanted: bool) -> None:
+    """Copy a node into a search. If it is not `wanted`, it serves only its sibling's histogram."""
+    search.number[0], search.node[0] = node if wanted else NONE, tree.nodes[node]
+    copy(tree.sums[node], search.sums)
     count = 0
-    for k in work.rows.weighed:
-        if has_channel(work, node, k):
-            search.channels[slot, count] = k
-            count += 1
-    search.n_channels[slot] = count
-    search.ceiling[slot] = UNREACHABLE / 2
-    lower_ceiling(work, slot, _worst_acceptable(work, node))
-    if work.options.max_features < work.columns.matrix.n_columns:
-        _draw_columns(work, node, search.allowed[slot])
+    for k in search.rows.channels:
+        search.channels[count] = k
+        count += has_channel(search.options, search.sums, k)
+    search.n_channels[0], search.ceiling[0] = count, UNREACHABLE / 2
+    lower_ceiling(search, _worst_acceptable(search))
+    if wanted and search.options.max_features < len(search.excluded):
+        _draw_columns(search)
 
 
 @lazy
 @inner
-def bound_share(work: Workspace, share: int) -> None:
-    """Bound the costs in a share's columns, and list the columns that may have the best split."""
-    search, columns = work.search, work.columns
-    start, stop = search.share_start[share], search.share_start[share + 1]
-    for slot in range(2):
-        node, column, at = search.node[slot], start, start
-        binned = node != NONE and work.tree.nodes[node].binned
+def bound_section(search: NodeSearch, scratch: ThreadScratch, section: int) -> None:
+    """Bound the costs in a section, and list its contenders: columns that may have the best."""
+    data, searched, binned = search.data, search.number[0] != NONE, search.node[0].binned
+    column = at = search.section_start[section]
+    stop = search.section_start[section + 1]
+    if searched and binned:
+        lower_ceiling(search, bound_bins(search, scratch, column, stop))
+    while searched and column < stop:
         if binned:
-            lower_ceiling(work, slot, bound_bins(work, share, slot, start, stop))
-        while node != NONE and column < stop:
-            if binned:
-                first, last = columns.first_bin[column], columns.first_bin[stop]
-                b = first + first_at_most(search.bound[slot, first:last], search.ceiling[slot])
-                if b == last:
-                    break
-                column = signed(columns.bin_column[b])
-            search.contenders[slot, at] = column
-            at, column = at + search.allowed[slot, column], column + 1
-        search.list_stop[share, slot] = at
+            first, last = data.first_bin[column], data.first_bin[stop]
+            b = first + first_at_most(search.bound[first:last], search.ceiling[0])
+            if b == last:
+                break
+            column = signed(data.bin_column[b])
+        search.contenders[at] = column
+        at, column = at + (not search.excluded[column]), column + 1
+    search.contenders_stop[section, 0] = at
 
 
 @inner
-def sweep_share(work: Workspace, share: int) -> None:
-    """Find the least cost in each column that a share has listed."""
-    for slot in range(2):
-        for at in range(work.search.share_start[share], work.search.list_stop[share, slot]):
-            sweep_contender(work, share, slot, at)
+def scan_section(search: NodeSearch, scratch: ThreadScratch, section: int) -> None:
+    """Find the least cost in each of a section's contenders."""
+    for at in range(search.section_start[section], search.contenders_stop[section, 0]):
+        scan_contender(search, scratch, at)
 
 
 @inline
-def sweep_contender(work: Workspace, share: int, slot: int, at: int) -> None:
-    """Find the least cost in one of the listed columns, using a share's room."""
-    search = work.search
-    search.cost[slot, at] = sweep(work, share, slot, search.contenders[slot, at], NO_TARGET)
-    lower_ceiling(work, slot, search.cost[slot, at])
+def scan_contender(search: NodeSearch, scratch: ThreadScratch, at: int) -> None:
+    """Find the least cost in one contender."""
+    search.cost[at] = scan_column(search, scratch, search.contenders[at], NEVER)
+    lower_ceiling(search, search.cost[at])
 
 
 @inner
-def choose(work: Workspace, slot: int) -> None:
-    """Record in the node its best split, if it has one: the first among those that tie."""
-    search, node = work.search, work.search.node[slot]
-    record, cost, starts = work.tree.nodes[node], search.cost[slot], search.share_start
-    best, record.column = UNREACHABLE, NONE
-    for share in range(len(starts) - 1):
-        best = min(best, least_of(cost[starts[share] : search.list_stop[share, slot]]))
-    if best > _worst_acceptable(work, node):
+def choose(search: NodeSearch, scratch: ThreadScratch, tree: TreeBuffers) -> None:
+    """Record in the tree the node's best split, if it has one."""
+    number, starts, stops = search.number[0], search.section_start, search.contenders_stop
+    node, found = tree.nodes[number], search.node[0]
+    best, node.column = UNREACHABLE, NONE
+    for section in range(len(stops)):
+        best = min(best, least_of(search.cost[starts[section] : stops[section, 0]]))
+    if best > _worst_acceptable(search):
         return
-    target, share = best * (1 + TIE), 0
-    while least_of(cost[starts[share] : search.list_stop[share, slot]]) > target:
-        share += 1
-    at = starts[share]
-    while cost[at] > target:
-        at += 1
-    gain = record.unsplit - sweep(work, 0, slot, search.contenders[slot, at], target)
-    record.gain = gain if gain > TIE * record.unsplit else 0.0
+    tied, section = best * (1 + TIE), 0
+    while least_of(search.cost[starts[section] : stops[section, 0]]) > tied:
+        section += 1
+    at = starts[section] + first_at_most(search.cost[starts[section] : stops[section, 0]], tied)
+    node.column = search.contenders[at]
+    gain = node.unsplit - scan_column(search, scratch, node.column, tied)
+    node.gain = gain if gain > TIE * node.unsplit else 0.0
+    node.threshold, node.missing = found.threshold, found.missing
+    copy(scratch.left, tree.left_sums[number])
+    for level in range(len(search.level_side) if np.isnan(node.threshold) else 0):
+        tree.level_side[number, level] = search.level_side[level]
 
 
 @inline
-def _worst_acceptable(work: Workspace, node: int) -> float:
-    if work.options.criterion == ERROR or work.options.criterion == HAMMING:
-        return work.tree.nodes[node].unsplit * (1 - _LEAST_ERROR_GAIN)
+def _worst_acceptable(search: NodeSearch) -> float:
+    if search.options.criterion == ERROR or search.options.criterion == HAMMING:
+        return search.node[0].unsplit * (1 - _LEAST_ERROR_GAIN)
     return UNREACHABLE / 4
 
 
 @lazy
 @inner
-def _draw_columns(work: Workspace, node: int, allowed: np.ndarray) -> None:
+def _draw_columns(search: NodeSearch) -> None:
     """Choose `max_features` columns uniformly, by selection sampling."""
-    record = work.tree.nodes[node]
-    wanted = len(allowed) if record.every_column else work.options.max_features
-    for j in range(len(allowed)):
-        allowed[j] = uniform(record.seed, j + 2) * (len(allowed) - j) < wanted
-        wanted -= allowed[j]
+    node, n_columns = search.node[0], len(search.excluded)
+    wanted = n_columns if node.every_column else search.options.max_features
+    for j in range(n_columns):
+        search.excluded[j] = uniform(node.seed, j + 2) * (n_columns - j) >= wanted
+        wanted -= not search.excluded[j]

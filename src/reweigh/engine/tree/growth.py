@@ -1,216 +1,233 @@
-"""Growing one tree: which node is split next, and when a node is a leaf."""
+"""Growing one tree: which node is split next, and when a node is a leaf.
+
+A node is searched as soon as it is made, together with its sibling. If it has a split worth making
+it joins a queue, and waits there with its histogram until its turn comes.
+"""
 
 import numpy as np
 
+from reweigh.engine.arrays import copy, fill
 from reweigh.engine.constants import NONE, TIE
 from reweigh.engine.data.hashing import scramble
 from reweigh.engine.split.criteria import SQUARED
-from reweigh.engine.split.parallel import GROWING, search_together
-from reweigh.engine.split.prune import channels_of
+from reweigh.engine.split.parallel import BOUND, GROWING, SCAN, SUM, run_steps
 from reweigh.engine.split.splitter import choose, prepare
-from reweigh.engine.tree.node_stats import EPS, summarise, weigh_leaves
-from reweigh.engine.tree.partition import divide, retag
-from reweigh.engine.workspace import FIND_SPLITS, LEFT, RIGHT, Workspace, meet, members_of
+from reweigh.engine.tree.node_stats import EPS, describe_nodes, weigh_leaves
+from reweigh.engine.tree.partition import partition_rows, tag_rows
+from reweigh.engine.workspace import (
+    FIND_SPLITS,
+    LEFT,
+    RIGHT,
+    HistogramPool,
+    Node,
+    TreeBuffers,
+    TreeOptions,
+    Workspace,
+    has_channel,
+    sync,
+)
 from reweigh.runtime.intrinsics import atomic_add
 from reweigh.runtime.jit import inline, inner, kernel, lazy
 
-_STEPS_BEFORE_PAUSE = 2e8  # a fraction of a second; Python can then see Ctrl-C
+_CELLS_BEFORE_PAUSE = 2e7  # a fraction of a second; Python can then see Ctrl-C
 _BINS_PER_SORTED_CELL = 6  # what searching a node by sorting costs, against a histogram
 
 
 @kernel
-def grow(work: Workspace, seed: int) -> int:
-    """Start or continue a tree. Return its number of nodes, or 0 for a pause.
+def grow(work: Workspace, seed: int, starts: bool) -> int:
+    """Start a tree, or go on with one. Return its number of nodes, or 0 for a pause.
 
     It pauses after a while, and when the tree's arrays are full.
     """
-    progress, tree = work.progress[0], work.tree
-    atomic_add(work.search.signals, GROWING, 1)
-    steps = 0
-    if not progress.unfinished:
-        _plant(work, seed)
-    while progress.larger != NONE or (progress.n_open and _may_add_leaf(work)):
-        if progress.larger != NONE:
-            _search(work)
-        elif steps > _STEPS_BEFORE_PAUSE or progress.n_nodes + 2 > len(tree.nodes):
-            atomic_add(work.search.signals, GROWING, -1)
+    tree, cells = work.tree, 0
+    atomic_add(work.splitter.signals, GROWING, 1)
+    if starts:
+        _start_tree(work, seed)
+    while tree.n_queued[0] and _may_add_leaf(work.options, tree):
+        if cells > _CELLS_BEFORE_PAUSE or tree.n_nodes[0] + 2 > len(tree.nodes):
+            atomic_add(work.splitter.signals, GROWING, -1)
             return 0
-        else:
-            node = _next_node(work)
-            _split(work, node)
-            steps += 10 * len(members_of(work, node)) * work.columns.matrix.n_columns
+        node = _dequeue(tree, work.options.best_first)
+        _split(work, node)
+        cells += _size(tree.nodes[node]) * work.data.matrix.n_columns
     weigh_leaves(work)
-    progress.unfinished = False
-    atomic_add(work.search.signals, GROWING, -1)
-    return progress.n_nodes
+    atomic_add(work.splitter.signals, GROWING, -1)
+    return tree.n_nodes[0]
 
 
 @inner
-def _plant(work: Workspace, seed: int) -> None:
-    progress, root = work.progress[0], work.tree.nodes[0]
-    progress.root_tag += progress.n_nodes
-    if progress.root_tag > 2**30:  # tags have 32 bits
-        for row in work.rows.active[: progress.n_active]:
-            work.rows.tag[row] = 0
-        progress.root_tag = 0
-    progress.unfinished, progress.n_nodes, progress.n_open = True, 1, 0
-    progress.parent, progress.larger, progress.smaller = NONE, 0, NONE
-    for k in range(len(work.rows.total)):
-        work.tree.sums[0, k] = work.rows.total[k]
-    for place in range(len(work.search.holder)):
-        work.search.holder[place] = NONE
-    root.start, root.stop, root.depth, root.seed = 0, progress.n_active, 0, seed
-    root.tag, root.histogram, root.binned = progress.root_tag, 0, True
-    summarise(work, NONE)
-    prepare(work, 0, 0 if _may_split(work, 0) else NONE)
-    prepare(work, 1, NONE)
+def _start_tree(work: Workspace, seed: int) -> None:
+    """Make the root, and search it."""
+    tree, partition, root = work.tree, work.partition, work.tree.nodes[0]
+    partition.root_tag[0] += tree.n_nodes[0]
+    if partition.root_tag[0] > 2**30:  # tags have 32 bits
+        for row in partition.active[: partition.n_active[0]]:
+            partition.tag[row] = 0
+        partition.root_tag[0] = 0
+    tree.n_nodes[0], tree.n_queued[0] = 1, 0
+    copy(work.rows.total, tree.sums[0])
+    fill(work.pool.owner, NONE)
+    root.start, root.stop, root.depth, root.seed = 0, partition.n_active[0], 0, seed
+    root.tag, root.histogram, root.binned = partition.root_tag[0], 0, True
+    root.left, root.every_column = 0, False
+    describe_nodes(work, NONE)
+    prepare(work.splitter.left, tree, 0, _may_split(work.options, tree, root))
+    prepare(work.splitter.right, tree, 0, False)
+    _search(work, NONE)
+    work.rows.n_changed[0] = 0  # the root's histogram is now up to date
 
 
 @inner
-def _may_split(work: Workspace, node: int) -> bool:
-    options, record = work.options, work.tree.nodes[node]
-    record.left, record.every_column = 0, False
+def _may_split(options: TreeOptions, tree: TreeBuffers, node: Node) -> bool:
     return (
-        record.impurity > (0 if options.criterion == SQUARED else EPS * record.weight)
-        and record.depth < options.max_depth
-        and record.n_rows >= max(options.min_samples_split, 2 * options.min_samples_leaf)
-        and _may_add_leaf(work)
+        node.impurity > (0 if options.criterion == SQUARED else EPS * node.weight)
+        and node.depth < options.max_depth
+        and node.n_rows >= max(options.min_samples_split, 2 * options.min_samples_leaf)
+        and _may_add_leaf(options, tree)
     )
 
 
 @inline
-def _may_add_leaf(work: Workspace) -> bool:
-    return (work.progress[0].n_nodes + 1) // 2 < work.options.max_leaf_nodes
+def _may_add_leaf(options: TreeOptions, tree: TreeBuffers) -> bool:
+    return (tree.n_nodes[0] + 1) // 2 < options.max_leaf_nodes
 
 
 @inner
-def _search(work: Workspace) -> None:
+def _search(work: Workspace, parent: int) -> None:
     """Search the prepared nodes, and queue those that have a split worth making."""
-    progress, search, options = work.progress[0], work.search, work.options
-    again = False
-    search_together(work)
-    meet(work, FIND_SPLITS, 0)
-    progress.n_changed, progress.parent, progress.larger = 0, NONE, NONE
-    for slot in range(2):
-        node = search.node[slot]
-        if node == NONE:
-            continue
-        record = work.tree.nodes[node]
-        if not progress.meeting:
-            choose(work, slot)
-        found = record.column != NONE
-        if not (found or record.every_column) and options.max_features < search.cost.shape[1]:
-            record.every_column = again = True  # the columns drawn could not be split
-            prepare(work, slot, node)
-            continue
-        search.node[slot] = NONE
-        if found and (record.gain + EPS) * progress.target_unit**2 >= options.min_impurity_decrease:
-            work.tree.open[progress.n_open] = node
-            progress.n_open += 1
-            if record.binned:
+    tree, options, searches = work.tree, work.options, (work.splitter.left, work.splitter.right)
+    alone = work.callback[0] == 0  # shards only sum their histograms here; `sync` does the rest
+    for first_step in (SUM, BOUND):  # the second try is for nodes whose drawn columns had no split
+        run_steps(work.splitter, work.scratch, first_step, SCAN if alone else SUM)
+        sync(work, FIND_SPLITS, parent)
+        for search in searches:
+            number = search.number[0]
+            if number == NONE:
                 continue
-        _release(work, node)
-    if again:
-        progress.larger = 0  # the root, with no changes pending: histograms stay as they are
+            if alone:
+                choose(search, work.scratch, tree)
+            node = tree.nodes[number]
+            found = node.column != NONE
+            if not (found or node.every_column) and options.max_features < len(search.cost):
+                node.every_column = True
+                prepare(search, tree, number, True)
+                continue
+            search.number[0], gain = NONE, (node.gain + EPS) * work.rows.target_unit[0] ** 2
+            queued = found and gain >= options.min_impurity_decrease
+            if queued:
+                _enqueue(tree, number)
+            if not (queued and node.binned):
+                _release(work.pool, node)
+        if searches[0].number[0] == searches[1].number[0] == NONE:
+            break
+
+
+@inline
+def _enqueue(tree: TreeBuffers, node: int) -> None:
+    tree.queue[tree.n_queued[0]] = node
+    tree.n_queued[0] += 1
 
 
 @inner
-def _next_node(work: Workspace) -> int:
+def _dequeue(tree: TreeBuffers, best_first: bool) -> int:
     """Take from the queue the newest node or, for best-first growth, the oldest that gains most."""
-    progress, queue, nodes = work.progress[0], work.tree.open, work.tree.nodes
-    progress.n_open -= 1
-    pick = progress.n_open
-    if work.options.best_first:
+    queue, nodes = tree.queue, tree.nodes
+    tree.n_queued[0] -= 1
+    pick = tree.n_queued[0]
+    if best_first:
         most = 0.0
-        for node in queue[: progress.n_open + 1]:
+        for node in queue[: tree.n_queued[0] + 1]:
             most = max(most, nodes[node].gain)
         pick = 0
         while nodes[queue[pick]].gain < most * (1 - TIE):
             pick += 1
     node = queue[pick]
-    for i in range(pick, progress.n_open):
+    for i in range(pick, tree.n_queued[0]):
         queue[i] = queue[i + 1]
     return node
 
 
 @inner
 def _split(work: Workspace, node: int) -> None:
-    """Make a node's split, and prepare the search of its children."""
-    progress, tree, parent = work.progress[0], work.tree, work.tree.nodes[node]
-    left = parent.left = progress.n_nodes
-    progress.n_nodes += 2
-    middle = parent.start + divide(work, node)
+    """Make a node's split, and search its children."""
+    tree, parent = work.tree, work.tree.nodes[node]
+    parent.left = first = tree.n_nodes[0]
+    tree.n_nodes[0] += 2
+    left, right = tree.nodes[first], tree.nodes[first + 1]
+    middle = parent.start + partition_rows(work.partition, work.data, parent, tree.level_side[node])
+    left.start, left.stop, right.start, right.stop = parent.start, middle, middle, parent.stop
     for k in range(tree.sums.shape[1]):
-        tree.sums[left, k] = tree.left_sums[node, k]
-        tree.sums[left + 1, k] = tree.sums[node, k] - tree.left_sums[node, k]
-    for step in range(2):
-        child = tree.nodes[left + step]
-        child.start, child.stop = (middle, parent.stop) if step else (parent.start, middle)
-        child.depth, child.seed = parent.depth + 1, scramble(parent.seed, step)
-        child.tag, child.histogram, child.binned = parent.tag, NONE, False
-    summarise(work, node)
-    splittable = (_may_split(work, left), _may_split(work, left + 1))
+        tree.sums[first, k] = tree.left_sums[node, k]
+        tree.sums[first + 1, k] = tree.sums[node, k] - tree.left_sums[node, k]
+    for i in range(2):
+        child = tree.nodes[first + i]
+        child.depth, child.seed, child.tag = parent.depth + 1, scramble(parent.seed, i), parent.tag
+        child.histogram = child.parent_histogram = NONE
+        child.left, child.binned, child.every_column = 0, False, False
+    describe_nodes(work, node)
     if parent.missing == NONE:
-        heavier_right = tree.nodes[left + 1].cover > tree.nodes[left].cover * (1 + TIE)
-        parent.missing = RIGHT if heavier_right else LEFT
+        parent.missing = RIGHT if right.cover > left.cover * (1 + TIE) else LEFT
     inherited = parent.histogram
-    _release(work, node)
-    if splittable[0] or splittable[1]:
-        _prepare_children(work, node, inherited, splittable)
+    _release(work.pool, parent)
+    wanted = _may_split(work.options, tree, left), _may_split(work.options, tree, right)
+    if wanted[0] or wanted[1]:
+        _prepare_children(work, first, inherited, wanted)
+        _search(work, node)
 
 
 @lazy
 @inner
 def _prepare_children(
-    work: Workspace, node: int, inherited: int, splittable: tuple[bool, bool]
+    work: Workspace, left: int, inherited: int, wanted: tuple[bool, bool]
 ) -> None:
-    """Tag the smaller child's rows, and find room for histograms. `inherited` was the parent's."""
-    progress, tree, left = work.progress[0], work.tree, work.tree.nodes[node].left
-    larger = left + (len(members_of(work, left)) < len(members_of(work, left + 1)))
+    """Tag the smaller child's rows, and lend histograms. `inherited` is the parent's, or NONE."""
+    nodes = work.tree.nodes
+    larger = left + (_size(nodes[left]) < _size(nodes[left + 1]))
     smaller = 2 * left + 1 - larger
-    progress.parent, progress.parent_histogram = node, inherited
-    progress.larger, progress.smaller = larger, smaller
-    tree.nodes[smaller].tag = progress.root_tag + smaller
-    retag(work, smaller)
-    for slot in range(2):
-        prepare(work, slot, left + slot if splittable[slot] else NONE)
+    nodes[smaller].tag = work.partition.root_tag[0] + smaller
+    tag_rows(work.partition, nodes[smaller])
     for child in (larger, smaller):
-        if splittable[child - left]:
-            _lend_histogram(work, child, inherited if child == larger else NONE)
-            tree.nodes[child].binned = _is_worth_binning(work, child - left)
-    if not tree.nodes[larger].binned:
-        progress.parent_histogram = NONE
+        if wanted[child - left]:
+            # The larger child's histogram is written over its parent's, unless that is the root's.
+            reuses = child == larger and inherited > 0
+            place = inherited if reuses else _free_histogram(work.pool, nodes, larger)
+            work.pool.owner[place], nodes[child].histogram = child, place
+            nodes[child].binned = _is_worth_binning(work, child)
+    nodes[larger].parent_histogram = inherited if nodes[larger].binned else NONE
+    prepare(work.splitter.left, work.tree, left, wanted[0])
+    prepare(work.splitter.right, work.tree, left + 1, wanted[1])
 
 
 @inline
-def _is_worth_binning(work: Workspace, slot: int) -> bool:
-    columns = work.columns
-    cells = len(members_of(work, work.search.node[slot])) * columns.matrix.n_columns
-    sums = len(channels_of(work, slot)) * len(columns.bin_top)
-    return (
-        columns.matrix.sparse
-        or work.progress[0].meeting != 0
-        or cells * _BINS_PER_SORTED_CELL > sums
-    )
+def _is_worth_binning(work: Workspace, node: int) -> bool:
+    data, n_sums = work.data, 0
+    for k in work.rows.channels:
+        n_sums += has_channel(work.options, work.tree.sums[node], k) * len(data.bin_top)
+    cells = _size(work.tree.nodes[node]) * data.matrix.n_columns
+    return data.matrix.sparse or work.callback[0] != 0 or cells * _BINS_PER_SORTED_CELL > n_sums
 
 
 @inner
-def _lend_histogram(work: Workspace, node: int, preferred: int) -> None:
-    """Give a node a place in the pool: a free one, or else that of the smallest node waiting."""
-    holder, progress = work.search.holder, work.progress[0]
-    place, fewest = preferred, np.inf
-    for other in range(1, len(holder) if preferred < 1 else 1):
-        n_rows = 0 if holder[other] == NONE else len(members_of(work, holder[other]))
-        if n_rows < fewest and holder[other] != progress.larger:
+def _free_histogram(pool: HistogramPool, nodes: np.ndarray, keep: int) -> int:
+    """Find a free place in the pool, or else take that of the smallest node other than `keep`."""
+    place, fewest = NONE, np.inf
+    for other in range(1, len(pool.owner)):
+        n_rows = 0 if pool.owner[other] == NONE else _size(nodes[pool.owner[other]])
+        if n_rows < fewest and pool.owner[other] != keep:
             place, fewest = other, n_rows
-    if holder[place] != NONE:
-        _release(work, holder[place])
-    holder[place], work.tree.nodes[node].histogram = node, place
+    if pool.owner[place] != NONE:
+        _release(pool, nodes[pool.owner[place]])
+    return place
 
 
 @inline
-def _release(work: Workspace, node: int) -> None:
-    record = work.tree.nodes[node]
-    if record.histogram != NONE:
-        work.search.holder[record.histogram] = NONE
-    record.histogram = NONE
+def _release(pool: HistogramPool, node: Node) -> None:
+    if node.histogram != NONE:
+        pool.owner[node.histogram] = NONE
+    node.histogram = NONE
+
+
+@inline
+def _size(node: Node) -> int:
+    """Count a node's rows on this shard."""
+    return node.stop - node.start

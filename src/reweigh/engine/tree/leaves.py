@@ -1,19 +1,23 @@
-"""Finding rows' leaves in a tree that has just been grown."""
+"""Finding rows' leaves in a tree that has just been grown.
+
+`predict` is quicker for each row, but packing a forest for it would cost more than a small round.
+"""
 
 import numpy as np
 
+from reweigh.engine.arrays import lower_bound
 from reweigh.engine.constants import NONE
-from reweigh.engine.data.matrix import InputMatrix, lower_bound, value_at
-from reweigh.engine.workspace import LEFT, Workspace, members_of
+from reweigh.engine.data.matrix import InputMatrix, value_at
+from reweigh.engine.workspace import LEFT, RowPartition, TreeBuffers, indices_of
 from reweigh.runtime.jit import kernel
 
 
 @kernel
-def mark_leaves(work: Workspace, out: np.ndarray) -> None:
+def mark_leaves(partition: RowPartition, tree: TreeBuffers, out: np.ndarray) -> None:
     """Write the leaf of each row that the newest tree was grown on."""
-    for node in range(work.progress[0].n_nodes):
-        if work.tree.nodes[node].left == 0:
-            for row in members_of(work, node):
+    for node in range(tree.n_nodes[0]):
+        if tree.nodes[node].left == 0:
+            for row in indices_of(partition, tree.nodes[node]):
                 out[row] = node
 
 
@@ -23,8 +27,8 @@ def route_unmarked(
 ) -> None:
     """Find the leaf of each row where `out` is NONE.
 
-    `listed` holds, ascending, `node * n_levels + level` for the levels that part from the
-    missing values.
+    `listed` holds, ascending, `node * n_levels + level` for each level that goes the other
+    way from the missing values.
     """
     for row in range(len(out)):
         if out[row] != NONE:

@@ -1,114 +1,100 @@
-"""Dividing a node's rows between its children."""
+"""Partitioning a node's rows between its children.
+
+A row's bin nearly always tells its side. Only in the bin that the threshold cuts through is its
+value read.
+"""
 
 import numpy as np
 
+from reweigh.engine.arrays import copy, fill, lower_bound
 from reweigh.engine.constants import NONE
-from reweigh.engine.data.matrix import lower_bound, prefetch_cell, value_at
-from reweigh.engine.workspace import LEFT, RIGHT, Workspace, members_of, value_bins
+from reweigh.engine.data.binning import BinnedData, value_bins
+from reweigh.engine.data.matrix import prefetch_cell, value_at
+from reweigh.engine.workspace import LEFT, RIGHT, Node, RowPartition, indices_of
 from reweigh.runtime.intrinsics import AHEAD, pick_sixteen, prefetch
-from reweigh.runtime.jit import hot, inline, inner, lazy
+from reweigh.runtime.jit import hot, inner, lazy
 
-_LOOK = 2  # a route: this bin's rows go both ways
+_BOTH = 2  # the side of the bin that the threshold cuts through
 
 
 @inner
-def divide(work: Workspace, node: int) -> int:
+def partition_rows(
+    partition: RowPartition, data: BinnedData, node: Node, level_side: np.ndarray
+) -> int:
     """Put the rows that go left at a node's split before the others, and count them."""
-    record = work.tree.nodes[node]
-    route, codes = _routes(work, node), _codes(work, record.column)
-    members = members_of(work, node)
-    left, right = work.rows.members[record.start :], work.rows.changed
+    _side_bins(partition, data, node, level_side)
+    if data.matrix.sparse:
+        _spread_codes(data, node.column, partition.codes)
+    indices, sides = indices_of(partition, node), partition.row_side
+    left, right = partition.indices[node.start :], partition.right_rows
     n_left = n_right = 0
-    for start in range(0, len(members), len(work.rows.ways)):
-        rows, ways = members[start : start + len(work.rows.ways)], work.rows.ways
-        _find_ways(work, node, rows, route, codes)
-        in_vectors = len(rows) // 16 * 16
+    for start in range(0, len(indices), len(sides)):
+        batch = indices[start : start + len(sides)]
+        _side_rows(partition, data, node, batch)
+        in_vectors = len(batch) // 16 * 16
         for i in range(0, in_vectors, 16):  # right first, as the left may write over these rows
-            n_right += pick_sixteen(right, n_right, rows[i:], ways[i:], RIGHT)
-            n_left += pick_sixteen(left, n_left, rows[i:], ways[i:], LEFT)
-        for i in range(in_vectors, len(rows)):
-            left[n_left] = right[n_right] = rows[i]
-            n_left, n_right = n_left + ways[i], n_right + 1 - ways[i]
-    _copy(right[:n_right], left[n_left:])
+            n_right += pick_sixteen(right, n_right, batch[i:], sides[i:], RIGHT)
+            n_left += pick_sixteen(left, n_left, batch[i:], sides[i:], LEFT)
+        for i in range(in_vectors, len(batch)):
+            left[n_left] = right[n_right] = batch[i]
+            n_left, n_right = n_left + sides[i], n_right + 1 - sides[i]
+    copy(right, left[n_left : n_left + n_right])
     return n_left
 
 
-@hot
-def _copy(rows: np.ndarray, out: np.ndarray) -> None:
-    for i in range(len(rows)):
-        out[i] = rows[i]
-
-
-@hot
-def _find_ways(
-    work: Workspace, node: int, rows: np.ndarray, route: np.ndarray, codes: np.ndarray
+@inner
+def _side_bins(
+    partition: RowPartition, data: BinnedData, node: Node, level_side: np.ndarray
 ) -> None:
-    record, ways, n_looks = work.tree.nodes[node], work.rows.ways, 0
-    for i in range(len(rows)):
-        ways[i] = route[codes[rows[i]]]
-    for i in range(len(rows)):
-        n_looks += ways[i] == _LOOK
-    for i in range(len(rows) if n_looks else 0):
-        if ways[i] == _LOOK:
-            ways[i] = value_at(work.columns.matrix, rows[i], record.column) <= record.threshold
+    """Fill `bin_side` for the column that is split."""
+    (first, stop), bin_side = value_bins(data, node.column), partition.bin_side
+    bin_side[stop - first] = node.missing == LEFT
+    if data.categorical[node.column]:
+        for b in range(first, stop):
+            side = level_side[int(data.bin_top[b])]
+            bin_side[b - first] = RIGHT if side == NONE else side
+        return
+    cut = lower_bound(data.bin_top, first, stop, node.threshold)
+    for code in range(stop - first):
+        bin_side[code] = code < cut - first
+    if cut < stop and data.bin_top[cut] == node.threshold:
+        bin_side[cut - first] = LEFT
+    elif cut < stop and data.bin_multivalued[cut]:
+        bin_side[cut - first] = _BOTH
+        if 8 * (node.stop - node.start) > len(partition.tag):  # then it has many of the bin's rows
+            for row in data.order[data.bin_start[cut] : data.bin_start[cut + 1]]:
+                prefetch_cell(data.matrix, row, node.column)
 
 
-@inner
-def _routes(work: Workspace, node: int) -> np.ndarray:
-    columns, record, route = work.columns, work.tree.nodes[node], work.rows.route
-    first, stop = value_bins(work, record.column)
-    if columns.categorical[record.column]:
-        _route_levels(work, node, first, stop)
-    else:
-        cut = lower_bound(columns.bin_top, first, stop, record.threshold)
-        for code in range(stop - first):
-            route[code] = code < cut - first
-        if cut < stop and columns.bin_top[cut] == record.threshold:
-            route[cut - first] = LEFT
-        elif cut < stop and columns.bin_mixed[cut]:
-            route[cut - first] = _LOOK
-            rows = columns.order[columns.bin_start[cut] : columns.bin_start[cut + 1]]
-            if 8 * len(members_of(work, node)) > len(work.rows.tag):
-                for row in rows:
-                    prefetch_cell(columns.matrix, row, record.column)
-    route[stop - first] = record.missing == LEFT
-    return route
-
-
-@lazy
-@inner
-def _route_levels(work: Workspace, node: int, first: int, stop: int) -> None:
-    for b in range(first, stop):
-        side = work.tree.level_side[node, int(work.columns.bin_top[b])]
-        work.rows.route[b - first] = RIGHT if side == NONE else side
-
-
-@inline
-def _codes(work: Workspace, column: int) -> np.ndarray:
-    """Give every row's bin within a column."""
-    if not work.columns.matrix.sparse:
-        return work.columns.column_codes[column]
-    _spread_codes(work, column)
-    return work.rows.codes
+@hot
+def _side_rows(partition: RowPartition, data: BinnedData, node: Node, batch: np.ndarray) -> None:
+    """Fill `row_side` for some rows."""
+    codes = partition.codes if data.matrix.sparse else data.column_codes[node.column]
+    sides, n_unknown = partition.row_side, 0
+    for i in range(len(batch)):
+        sides[i] = partition.bin_side[codes[batch[i]]]
+    for i in range(len(batch)):
+        n_unknown += sides[i] == _BOTH
+    for i in range(len(batch) if n_unknown else 0):
+        if sides[i] == _BOTH:
+            sides[i] = value_at(data.matrix, batch[i], node.column) <= node.threshold
 
 
 @lazy
 @hot
-def _spread_codes(work: Workspace, column: int) -> None:
-    columns, codes = work.columns, work.rows.codes
-    first = columns.first_bin[column]
-    zero = columns.zero_bin[column] - first
-    for row in range(len(codes)):
-        codes[row] = zero
-    for b in range(first, columns.first_bin[column + 1]):
-        for row in columns.order[columns.bin_start[b] : columns.bin_start[b + 1]]:
+def _spread_codes(data: BinnedData, column: int, codes: np.ndarray) -> None:
+    """Write every row's bin within a sparse column."""
+    first = data.first_bin[column]
+    fill(codes, data.zero_bin[column] - first)
+    for b in range(first, data.first_bin[column + 1]):
+        for row in data.order[data.bin_start[b] : data.bin_start[b + 1]]:
             codes[row] = b - first
 
 
 @inner
-def retag(work: Workspace, node: int) -> None:
-    """Mark a node's rows as its own."""
-    tags, members, tag = work.rows.tag, members_of(work, node), work.tree.nodes[node].tag
-    for i in range(len(members)):
-        prefetch(tags, members[min(i + AHEAD, len(members) - 1)])
-        tags[members[i]] = tag
+def tag_rows(partition: RowPartition, node: Node) -> None:
+    """Give a node's rows its tag."""
+    tags, indices, tag = partition.tag, indices_of(partition, node), node.tag
+    for i in range(len(indices)):
+        prefetch(tags, indices[min(i + AHEAD, len(indices) - 1)])
+        tags[indices[i]] = tag

@@ -1,25 +1,37 @@
-"""Setting and updating the rows' weights, which always sum to about 1."""
+"""Setting and updating the rows' weights, which always sum to about 1.
+
+There is a `set_` function for each kind of criterion: classes, least squares and Hamming.
+"""
 
 import numpy as np
 
+from reweigh.engine.arrays import fill
 from reweigh.engine.constants import FLOOR, NONE
 from reweigh.engine.split.criteria import ABOVE, BELOW, WEIGHT
-from reweigh.engine.workspace import LEFT_OUT, Rows, Workspace, amount, members_of
+from reweigh.engine.workspace import RowPartition, TreeBuffers, WeightedRows, amount, indices_of
 from reweigh.runtime.intrinsics import AHEAD, bits_of, from_bits, prefetch
 from reweigh.runtime.jit import inline, kernel, relaxed_kernel
 
+# A unit is reset if it gets so coarse that sums lose digits, or so fine that they could overflow.
 _FRESH_UNIT, _COARSEST_UNIT, _LARGEST_SUM = 2.0**-60, 2.0**-57, 2.0**62
+_LEFT_OUT = 2**31 - 1  # the tag of a row without weight
 
 
 @kernel
-def set_classes(work: Workspace, labels: np.ndarray, weight: np.ndarray, total: float) -> None:
+def set_classes(
+    rows: WeightedRows,
+    partition: RowPartition,
+    labels: np.ndarray,
+    weight: np.ndarray,
+    total: float,
+) -> None:
     """Start from the weights `weight / total`; rows of weight 0 are left out."""
-    rows = _restart(work, weight)
+    _restart(rows, partition, weight)
     for row in range(len(weight)):
         rows.weight[row] = _units(weight[row], total)
     for row in range(len(weight)):
         rows.label[row] = labels[row]
-    for row in rows.active[: work.progress[0].n_active]:
+    for row in partition.active[: partition.n_active[0]]:
         own, label = rows.weight[row], rows.label[row]
         rows.total[label] += amount(own)
         if own < rows.lightest[label]:
@@ -30,7 +42,7 @@ def set_classes(work: Workspace, labels: np.ndarray, weight: np.ndarray, total: 
 def largest_target(target: np.ndarray, weight: np.ndarray) -> float:
     """Give the greatest magnitude among the targets that have weight."""
     largest = 0
-    for row in range(len(weight)):  # compared as integers, they are vectorised
+    for row in range(len(weight)):  # the loop compares integers, to be vectorised
         largest = max(largest, bits_of(abs(target[row])) if weight[row] else 0)
     return from_bits(largest)
 
@@ -59,7 +71,8 @@ def deviations(
 
 @kernel
 def set_targets(
-    work: Workspace,
+    rows: WeightedRows,
+    partition: RowPartition,
     target: np.ndarray,
     weight: np.ndarray,
     total: float,
@@ -68,8 +81,8 @@ def set_targets(
     spread: float,
 ) -> None:
     """Start from weighted targets, which in the given unit have this mean and mean deviation."""
-    rows, progress = _restart(work, weight), work.progress[0]
-    progress.target_unit, progress.centre = unit, centre
+    _restart(rows, partition, weight)
+    rows.target_unit[0], rows.centre[0] = unit, centre
     rows.unit[BELOW] = rows.unit[ABOVE] = _FRESH_UNIT * spread
     # Short loops, each over few arrays, are vectorised.
     all_weight = both = above = 0
@@ -89,9 +102,9 @@ def set_targets(
 
 
 @kernel
-def set_cells(work: Workspace, cells: np.ndarray, total: float) -> None:
+def set_cells(rows: WeightedRows, partition: RowPartition, cells: np.ndarray, total: float) -> None:
     """Start from a weight for each label and row, negative where the row lacks the label."""
-    rows = _restart(work, cells[0])
+    _restart(rows, partition, cells[0])
     for row in range(cells.shape[1]):
         rows.weight[row], rows.label[row] = 0.0, 0
     for start in range(0, cells.shape[1], 1024):  # a block of `extra` stays in the cache
@@ -115,32 +128,31 @@ def _units(weight: float, total: float) -> float:
 
 
 @inline
-def _restart(work: Workspace, weight: np.ndarray) -> Rows:
+def _restart(rows: WeightedRows, partition: RowPartition, weight: np.ndarray) -> None:
     """Forget all the weights, and note which rows will have one."""
-    rows, progress, n_active = work.rows, work.progress[0], 0
+    n_active = 0
     for row in range(len(weight)):
         n_active += weight[row] != 0
-    if not n_active == progress.n_active == len(weight):
+    if not n_active == partition.n_active[0] == len(weight):
         at = 0
         for row in range(len(weight)):
-            rows.tag[row], rows.active[at] = 0 if weight[row] else LEFT_OUT, row
+            partition.tag[row], partition.active[at] = 0 if weight[row] else _LEFT_OUT, row
             at += weight[row] != 0
     for k in range(len(rows.total)):
-        rows.unit[k], rows.total[k] = _FRESH_UNIT, 0 if k < len(rows.weighed) else n_active
-    for k in range(rows.n_classes):
-        rows.lightest[k] = np.inf
-    progress.n_active, progress.n_changed, progress.target_unit = n_active, NONE, 1.0
-    return rows
+        rows.unit[k], rows.total[k] = _FRESH_UNIT, 0 if k < len(rows.channels) else n_active
+    fill(rows.lightest, np.inf)
+    partition.n_active[0], rows.n_changed[0], rows.target_unit[0] = n_active, NONE, 1.0
 
 
 @kernel
-def scale_weights(work: Workspace, factor: np.ndarray) -> None:
+def scale_weights(
+    rows: WeightedRows, partition: RowPartition, tree: TreeBuffers, factor: np.ndarray
+) -> None:
     """Multiply each row's weight by `factor[leaf, class]` of the last tree, and renormalise.
 
     Each class's commonest factor goes into its unit. Only rows with another factor are touched,
     and their changes are listed for the root's histogram. `factor` is overwritten.
     """
-    rows, tree, progress = work.rows, work.tree, work.progress[0]
     n_nodes, n_classes = factor.shape
     total = 0.0
     for node in range(n_nodes):
@@ -148,9 +160,9 @@ def scale_weights(work: Workspace, factor: np.ndarray) -> None:
             total += tree.class_weight[node, k] * factor[node, k]
     any_floored = False
     for k in range(n_classes):
-        any_floored |= _fold_into_unit(work, factor, k, total)
-    for k in range(n_classes if any_floored else 0):
-        rows.lightest[k] = np.inf
+        any_floored |= _fold_into_unit(rows, tree, factor, k, total)
+    if any_floored:
+        fill(rows.lightest, np.inf)
     count = 0
     for node in range(n_nodes):
         touched = any_floored
@@ -158,9 +170,9 @@ def scale_weights(work: Workspace, factor: np.ndarray) -> None:
             touched |= tree.sums[node, k] != 0 and factor[node, k] != 1.0
         if tree.nodes[node].left or not touched:
             continue
-        members = members_of(work, node)
-        for i in range(len(members)):
-            later, row = members[min(i + AHEAD, len(members) - 1)], members[i]
+        indices = indices_of(partition, tree.nodes[node])
+        for i in range(len(indices)):
+            later, row = indices[min(i + AHEAD, len(indices) - 1)], indices[i]
             prefetch(rows.weight, later)
             prefetch(rows.label, later)
             k = rows.label[row]
@@ -174,14 +186,15 @@ def scale_weights(work: Workspace, factor: np.ndarray) -> None:
                 rows.lightest[k] = weight
             rows.changed[count], rows.change[count] = row, change
             count += change != 0
-    progress.n_changed = count
+    rows.n_changed[0] = count
 
 
 @inline
-def _fold_into_unit(work: Workspace, factor: np.ndarray, k: int, total: float) -> bool:
+def _fold_into_unit(
+    rows: WeightedRows, tree: TreeBuffers, factor: np.ndarray, k: int, total: float
+) -> bool:
     """Change class k's unit and factors to match; say whether untouched rows may hit the floor."""
-    rows, tree = work.rows, work.tree
-    # A weighted majority vote over the leaves, by the class's estimated rows in each.
+    # The leaves elect the common factor (Boyer-Moore), each with its estimated rows of the class.
     common, lead, mass = 1.0, 0.0, FLOOR * tree.nodes[0].n_rows
     for node in range(len(factor)):
         if tree.class_weight[node, k] > 0:
