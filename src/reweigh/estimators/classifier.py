@@ -1,5 +1,6 @@
 """AdaBoost for classification."""
 
+from dataclasses import KW_ONLY, dataclass
 from numbers import Real
 from typing import Any, ClassVar
 
@@ -11,6 +12,7 @@ from reweigh.estimators.base_classifier import BaseClassifier
 from reweigh.model.algorithms import ALGORITHMS, FOR_CLASSES, traits_of
 
 
+@dataclass(eq=False, repr=False)
 class AdaBoostClassifier(BaseClassifier, BaseAdaBoost):
     """The AdaBoost family, over trees with exact splits or over any classifier.
 
@@ -97,52 +99,28 @@ class AdaBoostClassifier(BaseClassifier, BaseAdaBoost):
     }
     _algorithms = FOR_CLASSES
 
-    def __init__(
-        self,
-        estimator: Any = None,
-        *,
-        n_estimators: int = 50,
-        learning_rate: float = 1.0,
-        random_state: Any = None,
-        algorithm: str = "samme",
-        max_depth: int | str | None = "auto",
-        max_leaf_nodes: int | None = None,
-        min_samples_leaf: float = 1,
-        min_weight_fraction_leaf: float = 0.0,
-        max_features: float | str | None = None,
-        criterion: str = "auto",
-        resample: bool | str = False,
-        calibration: str | None = "auto",
-        class_weight: Any = None,
-        categorical_features: Any = "from_dtype",
-        error_goal: float | str = "auto",
-        n_iter_no_change: int | None = None,
-        validation_fraction: float | None = 0.1,
-        warm_start: bool = False,
-        n_jobs: int | None = None,
-        verbose: int = 0,
-    ) -> None:
-        self.estimator = estimator
-        self.n_estimators = n_estimators
-        self.learning_rate = learning_rate
-        self.random_state = random_state
-        self.algorithm = algorithm
-        self.max_depth = max_depth
-        self.max_leaf_nodes = max_leaf_nodes
-        self.min_samples_leaf = min_samples_leaf
-        self.min_weight_fraction_leaf = min_weight_fraction_leaf
-        self.max_features = max_features
-        self.criterion = criterion
-        self.resample = resample
-        self.calibration = calibration
-        self.class_weight = class_weight
-        self.categorical_features = categorical_features
-        self.error_goal = error_goal
-        self.n_iter_no_change = n_iter_no_change
-        self.validation_fraction = validation_fraction
-        self.warm_start = warm_start
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    estimator: Any = None
+    _: KW_ONLY
+    n_estimators: int = 50
+    learning_rate: float = 1.0
+    random_state: Any = None
+    algorithm: str = "samme"
+    max_depth: int | str | None = "auto"
+    max_leaf_nodes: int | None = None
+    min_samples_leaf: float = 1
+    min_weight_fraction_leaf: float = 0.0
+    max_features: float | str | None = None
+    criterion: str = "auto"
+    resample: bool | str = False
+    calibration: str | None = "auto"
+    class_weight: Any = None
+    categorical_features: Any = "from_dtype"
+    error_goal: float | str = "auto"
+    n_iter_no_change: int | None = None
+    validation_fraction: float | None = 0.1
+    warm_start: bool = False
+    n_jobs: int | None = None
+    verbose: int = 0
 
     @property
     def error_goal_(self) -> float | np.ndarray:

@@ -1,5 +1,6 @@
 """AdaBoost that chooses its own rounds and options, by cross-validation."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 from reweigh.estimators.base_classifier import BaseClassifier
@@ -10,6 +11,7 @@ from reweigh.estimators.tuning.base import BaseCV
 from reweigh.model.algorithms import ALGORITHMS
 
 
+@dataclass(eq=False, repr=False)
 class AdaBoostClassifierCV(BaseClassifier, BaseCV):
     """`AdaBoostClassifier`, with its rounds, algorithm, trees and learning rate chosen for you.
 
@@ -65,50 +67,27 @@ class AdaBoostClassifierCV(BaseClassifier, BaseCV):
 
     _booster = AdaBoostClassifier
 
-    def __init__(
-        self,
-        estimator: Any = None,
-        *,
-        algorithm: Any = "auto",
-        max_depth: Any = "auto",
-        learning_rate: Any = "auto",
-        max_estimators: int = 1000,
-        cv: Any = None,
-        scoring: Any = None,
-        max_leaf_nodes: Any = "auto",
-        min_samples_leaf: Any = "auto",
-        min_weight_fraction_leaf: Any = "auto",
-        max_features: Any = "auto",
-        criterion: str = "auto",
-        resample: bool | str = False,
-        calibration: str | None = "auto",
-        class_weight: Any = None,
-        error_goal: float | str = "auto",
-        categorical_features: Any = "from_dtype",
-        random_state: Any = None,
-        n_jobs: int | None = None,
-        verbose: int = 0,
-    ) -> None:
-        self.estimator = estimator
-        self.algorithm = algorithm
-        self.max_depth = max_depth
-        self.learning_rate = learning_rate
-        self.max_estimators = max_estimators
-        self.cv = cv
-        self.scoring = scoring
-        self.max_leaf_nodes = max_leaf_nodes
-        self.min_samples_leaf = min_samples_leaf
-        self.min_weight_fraction_leaf = min_weight_fraction_leaf
-        self.max_features = max_features
-        self.criterion = criterion
-        self.resample = resample
-        self.calibration = calibration
-        self.class_weight = class_weight
-        self.error_goal = error_goal
-        self.categorical_features = categorical_features
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    estimator: Any = None
+    _: KW_ONLY
+    algorithm: Any = "auto"
+    max_depth: Any = "auto"
+    learning_rate: Any = "auto"
+    max_estimators: int = 1000
+    cv: Any = None
+    scoring: Any = None
+    max_leaf_nodes: Any = "auto"
+    min_samples_leaf: Any = "auto"
+    min_weight_fraction_leaf: Any = "auto"
+    max_features: Any = "auto"
+    criterion: str = "auto"
+    resample: bool | str = False
+    calibration: str | None = "auto"
+    class_weight: Any = None
+    error_goal: float | str = "auto"
+    categorical_features: Any = "from_dtype"
+    random_state: Any = None
+    n_jobs: int | None = None
+    verbose: int = 0
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -118,6 +97,7 @@ class AdaBoostClassifierCV(BaseClassifier, BaseCV):
         return tags
 
 
+@dataclass(eq=False, repr=False)
 class AdaBoostRegressorCV(BaseRegressor, BaseCV):
     """`AdaBoostRegressor`, with its rounds, algorithm, trees and learning rate chosen for you.
 
@@ -135,43 +115,22 @@ class AdaBoostRegressorCV(BaseRegressor, BaseCV):
 
     _booster = AdaBoostRegressor
 
-    def __init__(
-        self,
-        estimator: Any = None,
-        *,
-        algorithm: Any = "auto",
-        max_depth: Any = "auto",
-        learning_rate: Any = "auto",
-        max_estimators: int = 1000,
-        cv: Any = None,
-        scoring: Any = None,
-        max_leaf_nodes: Any = "auto",
-        min_samples_leaf: Any = "auto",
-        min_weight_fraction_leaf: Any = "auto",
-        max_features: Any = "auto",
-        criterion: str = "auto",
-        loss: str = "linear",
-        resample: bool = False,
-        categorical_features: Any = "from_dtype",
-        random_state: Any = None,
-        n_jobs: int | None = None,
-        verbose: int = 0,
-    ) -> None:
-        self.estimator = estimator
-        self.algorithm = algorithm
-        self.max_depth = max_depth
-        self.learning_rate = learning_rate
-        self.max_estimators = max_estimators
-        self.cv = cv
-        self.scoring = scoring
-        self.max_leaf_nodes = max_leaf_nodes
-        self.min_samples_leaf = min_samples_leaf
-        self.min_weight_fraction_leaf = min_weight_fraction_leaf
-        self.max_features = max_features
-        self.criterion = criterion
-        self.loss = loss
-        self.resample = resample
-        self.categorical_features = categorical_features
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    estimator: Any = None
+    _: KW_ONLY
+    algorithm: Any = "auto"
+    max_depth: Any = "auto"
+    learning_rate: Any = "auto"
+    max_estimators: int = 1000
+    cv: Any = None
+    scoring: Any = None
+    max_leaf_nodes: Any = "auto"
+    min_samples_leaf: Any = "auto"
+    min_weight_fraction_leaf: Any = "auto"
+    max_features: Any = "auto"
+    criterion: str = "auto"
+    loss: str = "linear"
+    resample: bool = False
+    categorical_features: Any = "from_dtype"
+    random_state: Any = None
+    n_jobs: int | None = None
+    verbose: int = 0

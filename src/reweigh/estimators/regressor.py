@@ -1,5 +1,6 @@
 """AdaBoost for regression."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar
 
 from sklearn.utils._param_validation import StrOptions
@@ -10,6 +11,7 @@ from reweigh.estimators.base_regressor import BaseRegressor
 from reweigh.model.algorithms import FOR_NUMBERS
 
 
+@dataclass(eq=False, repr=False)
 class AdaBoostRegressor(BaseRegressor, BaseAdaBoost):
     """AdaBoost.R2, or boosting on residuals, over trees with exact splits or over any regressor.
 
@@ -51,45 +53,23 @@ class AdaBoostRegressor(BaseRegressor, BaseAdaBoost):
     }
     _algorithms = FOR_NUMBERS
 
-    def __init__(
-        self,
-        estimator: Any = None,
-        *,
-        n_estimators: int = 50,
-        learning_rate: float = 1.0,
-        loss: str = "linear",
-        random_state: Any = None,
-        algorithm: str = "r2",
-        max_depth: int | str | None = "auto",
-        max_leaf_nodes: int | None = None,
-        min_samples_leaf: float = 1,
-        min_weight_fraction_leaf: float = 0.0,
-        max_features: float | str | None = None,
-        criterion: str = "auto",
-        resample: bool = False,
-        categorical_features: Any = "from_dtype",
-        n_iter_no_change: int | None = None,
-        validation_fraction: float | None = 0.1,
-        warm_start: bool = False,
-        n_jobs: int | None = None,
-        verbose: int = 0,
-    ) -> None:
-        self.estimator = estimator
-        self.n_estimators = n_estimators
-        self.learning_rate = learning_rate
-        self.loss = loss
-        self.random_state = random_state
-        self.algorithm = algorithm
-        self.max_depth = max_depth
-        self.max_leaf_nodes = max_leaf_nodes
-        self.min_samples_leaf = min_samples_leaf
-        self.min_weight_fraction_leaf = min_weight_fraction_leaf
-        self.max_features = max_features
-        self.criterion = criterion
-        self.resample = resample
-        self.categorical_features = categorical_features
-        self.n_iter_no_change = n_iter_no_change
-        self.validation_fraction = validation_fraction
-        self.warm_start = warm_start
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    estimator: Any = None
+    _: KW_ONLY
+    n_estimators: int = 50
+    learning_rate: float = 1.0
+    loss: str = "linear"
+    random_state: Any = None
+    algorithm: str = "r2"
+    max_depth: int | str | None = "auto"
+    max_leaf_nodes: int | None = None
+    min_samples_leaf: float = 1
+    min_weight_fraction_leaf: float = 0.0
+    max_features: float | str | None = None
+    criterion: str = "auto"
+    resample: bool = False
+    categorical_features: Any = "from_dtype"
+    n_iter_no_change: int | None = None
+    validation_fraction: float | None = 0.1
+    warm_start: bool = False
+    n_jobs: int | None = None
+    verbose: int = 0

@@ -2,6 +2,7 @@
 
 import os
 from copy import copy
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -17,6 +18,7 @@ from reweigh.training.inputs import check_weights
 from reweigh.training.progress import Monitor
 
 
+@dataclass(eq=False, repr=False)
 class PoolBoostClassifier(BasePool):
     """The best weighted team from a pool of rules, detectors or fitted models.
 
@@ -67,32 +69,18 @@ validation_fraction, n_jobs, verbose
         "estimators": [list, tuple, dict, None],
     }
 
-    def __init__(
-        self,
-        estimators: Any = None,
-        *,
-        n_estimators: int | None = None,
-        reuse: bool = False,
-        learning_rate: float = 1.0,
-        random_state: Any = None,
-        calibration: str | None = "auto",
-        class_weight: Any = None,
-        n_iter_no_change: int | None = None,
-        validation_fraction: float | None = 0.1,
-        n_jobs: int | None = None,
-        verbose: int = 0,
-    ) -> None:
-        self.estimators = estimators
-        self.n_estimators = n_estimators
-        self.reuse = reuse
-        self.learning_rate = learning_rate
-        self.random_state = random_state
-        self.calibration = calibration
-        self.class_weight = class_weight
-        self.n_iter_no_change = n_iter_no_change
-        self.validation_fraction = validation_fraction
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    estimators: Any = None
+    _: KW_ONLY
+    n_estimators: int | None = None
+    reuse: bool = False
+    learning_rate: float = 1.0
+    random_state: Any = None
+    calibration: str | None = "auto"
+    class_weight: Any = None
+    n_iter_no_change: int | None = None
+    validation_fraction: float | None = 0.1
+    n_jobs: int | None = None
+    verbose: int = 0
 
     def fit(
         self,

@@ -1,6 +1,7 @@
 """Boosting over the random restarts of hidden Markov models."""
 
 import os
+from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
 from itertools import count
 from numbers import Real
@@ -31,6 +32,7 @@ from reweigh.training.progress import Monitor
 _AMOUNT = Interval(Real, 0, 1e100, closed="both")
 
 
+@dataclass(eq=False, repr=False)
 class HMMBoostClassifier(BasePool):
     """Classifies sequences by a weighted team of hidden Markov models.
 
@@ -91,46 +93,25 @@ class HMMBoostClassifier(BasePool):
         "smoothing": [_AMOUNT],
         "max_tokens": [COUNT, None],
     }
-    _restarts: Restarts
 
-    def __init__(
-        self,
-        *,
-        n_states: int = 2,
-        n_restarts: int = 100,
-        max_symbols: int = 30,
-        max_iter: int = 100,
-        tol: float = 1e-6,
-        smoothing: float = 0.1,
-        max_tokens: int | None = None,
-        n_estimators: int | None = 100,
-        reuse: bool = True,
-        learning_rate: float = 1.0,
-        random_state: Any = None,
-        calibration: str | None = "cv",
-        class_weight: Any = None,
-        n_iter_no_change: int | None = None,
-        validation_fraction: float | None = 0.1,
-        n_jobs: int | None = None,
-        verbose: int = 0,
-    ) -> None:
-        self.n_states = n_states
-        self.n_restarts = n_restarts
-        self.max_symbols = max_symbols
-        self.max_iter = max_iter
-        self.tol = tol
-        self.smoothing = smoothing
-        self.max_tokens = max_tokens
-        self.n_estimators = n_estimators
-        self.reuse = reuse
-        self.learning_rate = learning_rate
-        self.random_state = random_state
-        self.calibration = calibration
-        self.class_weight = class_weight
-        self.n_iter_no_change = n_iter_no_change
-        self.validation_fraction = validation_fraction
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    _: KW_ONLY
+    n_states: int = 2
+    n_restarts: int = 100
+    max_symbols: int = 30
+    max_iter: int = 100
+    tol: float = 1e-6
+    smoothing: float = 0.1
+    max_tokens: int | None = None
+    n_estimators: int | None = 100
+    reuse: bool = True
+    learning_rate: float = 1.0
+    random_state: Any = None
+    calibration: str | None = "cv"
+    class_weight: Any = None
+    n_iter_no_change: int | None = None
+    validation_fraction: float | None = 0.1
+    n_jobs: int | None = None
+    verbose: int = 0
 
     def fit(
         self,
