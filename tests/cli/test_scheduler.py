@@ -14,7 +14,7 @@ from distributed import LocalCluster
 from reweigh import load
 from reweigh.cli.fitting import cluster as command
 from reweigh.dask import ClusterError
-from reweigh.dask.driver import Run
+from reweigh.dask.driver import Driver
 
 
 @pytest.fixture(scope="module")
@@ -84,11 +84,11 @@ def test_saved_indexes_are_left_out(reweigh, scheduler, people, has_index):
 
 
 def test_the_rounds_so_far_are_saved(reweigh, scheduler, people, monkeypatch):
-    def fail_at_the_end(run, finish=Run.finish):
+    def fail_at_the_end(run, finish=Driver.finish):
         run.checkpoint, _ = finish(run)
         raise ClusterError("No worker is left.")
 
-    monkeypatch.setattr(Run, "finish", fail_at_the_end)
+    monkeypatch.setattr(Driver, "finish", fail_at_the_end)
     result = reweigh(f"fit people.csv --target label --rounds 2 -o model.json {scheduler}")
     assert "No worker is left" in result.error
     assert load("model.json.partial").n_estimators_ == 2

@@ -70,7 +70,7 @@ def assert_clean(cluster):
     def leftovers(dask_worker):
         held = [each for each in gc.get_objects() if type(each) in (Piece, TreeData, FitSession)]
         alive = [type(each) for each in held if getattr(each, "X", True) is not None]
-        calls = [op for op in dask_worker._comms.values() if op == "reweigh_join"]
+        calls = [op for op in dask_worker._comms.values() if op == "reweigh_connect"]
         return [*alive, *calls, *dask_worker.state.tasks]
 
     def check():

@@ -28,18 +28,18 @@ def kill_after(client, n_rounds, rank, workers=None):
     """Have the worker of a rank die in its next fit, once the client could hear of some rounds."""
 
     def arm():
-        from reweigh.dask import progress as news
+        from reweigh.dask import progress
         from reweigh.dask.allreduce import ClusterCommunicator
 
-        def deadly(team, ordinary=ClusterCommunicator.end_round):
-            ordinary(team)
-            if len(team._by_round) == n_rounds:
-                ClusterCommunicator.end_round, news._CHECKPOINT_SECONDS = ordinary, 1.0
-                if team.rank == rank:
+        def deadly(comm, ordinary=ClusterCommunicator.end_round):
+            ordinary(comm)
+            if len(comm._by_round) == n_rounds:
+                ClusterCommunicator.end_round, progress._CHECKPOINT_SECONDS = ordinary, 1.0
+                if comm.rank == rank:
                     time.sleep(0.6)
                     os.kill(os.getpid(), signal.SIGKILL)
 
-        ClusterCommunicator.end_round, news._CHECKPOINT_SECONDS = deadly, 0
+        ClusterCommunicator.end_round, progress._CHECKPOINT_SECONDS = deadly, 0
 
     client.run(arm, workers=workers)
 
@@ -94,7 +94,7 @@ def test_deaths_while_loading(client, data, assert_same, tmp_path, monkeypatch):
     (tmp_path / "once").touch()
     assert_same(model.fit(source, y), clone(model.to_local()).fit(X, y), X)
     assert not list(tmp_path.iterdir())
-    monkeypatch.setattr(driver, "MOST_SETBACKS", 0)
+    monkeypatch.setattr(driver, "MAX_RETRIES", 0)
     (tmp_path / "again").touch()
     with pytest.raises(ClusterError, match=r"Gave up.*(died|answer).*memory"):
         model.fit(source, y)

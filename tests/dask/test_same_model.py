@@ -16,7 +16,7 @@ from sklearn.linear_model import LogisticRegression
 
 import reweigh
 from reweigh.dask import AdaBoostClassifier, AdaBoostRegressor
-from reweigh.dask.placement import deal
+from reweigh.dask.placement import assign_rows
 from reweigh.export import to_sql
 
 UNEVEN = (1, 0, 700, 1299, 0, 1000)
@@ -249,12 +249,12 @@ def test_refusals_need_no_cluster(data):
         AdaBoostClassifier().fit(lazy(X), y)
 
 
-def test_dealing_evens_out_the_rows_and_moves_the_fewest():
+def test_placement_evens_out_the_rows_and_moves_the_fewest():
     spans, homes = [range(80), range(80, 90), range(90, 100)], [["a"], ["b"], ["gone"]]
-    dealt = deal(spans, homes, ["a", "b", "c"], stay=False)
-    assert sorted(row for own in dealt.values() for span in own for row in span) == [*range(100)]
-    assert dealt["a"] == [range(34)]
-    assert range(80, 90) in dealt["b"]
-    assert max(sum(map(len, own)) for own in dealt.values()) == 34
-    kept = deal(spans, homes, ["a", "b", "c"], stay=True)
+    assigned = assign_rows(spans, homes, ["a", "b", "c"], stay=False)
+    assert sorted(row for own in assigned.values() for span in own for row in span) == [*range(100)]
+    assert assigned["a"] == [range(34)]
+    assert range(80, 90) in assigned["b"]
+    assert max(sum(map(len, own)) for own in assigned.values()) == 34
+    kept = assign_rows(spans, homes, ["a", "b", "c"], stay=True)
     assert kept == {worker: [span] for worker, span in zip("abc", spans, strict=True)}

@@ -1,11 +1,11 @@
-"""The team of a fit on a cluster, whose workers talk over Dask's own connections.
+"""The allreduce between the workers of a fit, over Dask's own connections.
 
 A fit runs in a task's thread, while connections belong to the worker's event loop.
 """
 
 import asyncio
 import pickle
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import reduce
 from queue import Empty, SimpleQueue
@@ -21,7 +21,7 @@ from reweigh.runtime.collective import Communicator
 
 T = TypeVar("T")
 
-_GLANCE = 0.05  # seconds between looks at something that gives no signal
+_POLL_SECONDS = 0.05  # how often a waiting fit checks that it is still wanted
 _LARGE_ARRAY = 2**14  # bytes
 _OPEN: dict[tuple[str, int], "ClusterCommunicator"] = {}  # by name and rank
 
@@ -31,31 +31,28 @@ class Interrupted(Exception):
 
 
 class ClusterCommunicator(Communicator):
-    """Merges by recursive doubling: in step k, workers whose ranks differ in bit k swap parts.
+    """Allreduce by recursive doubling: in step k, workers whose ranks differ in bit k swap parts.
 
-    Ranks beyond the greatest power of two hand their part to a lower rank, and wait for the whole.
+    Ranks beyond the greatest power of two send their part to a lower rank, their *twin*, and
+    wait for the result.
 
     Parameters
     ----------
     worker : Worker
-        This one. All of them have `join` as their handler for "reweigh_join".
+        This worker. Every worker has `accept` as its handler for "reweigh_connect".
     name : str
-        The attempt's. Its tasks have the keys "name-rank".
+        The name of the attempt. Its tasks have the keys "name-rank".
     addresses : sequence of str
-        Of all the workers, by rank.
-
-    Attributes
-    ----------
+        The addresses of all the workers, by rank.
     rank : int
     """
 
     def __init__(self, worker: Worker, name: str, addresses: Sequence[str], rank: int) -> None:
         self.rank, self.size = rank, len(addresses)
-        self._merges = self._bytes_sent = 0
-        self._by_round: list[tuple[int, int]] = []  # those two, at the end of each
+        self._n_allreduces = self._bytes_sent = 0
+        self._by_round: list[tuple[int, int]] = []  # those two counts at the end of each round
         self._worker, self._name, self._addresses = worker, name, addresses
         self._comms: dict[int, Comm] = {}
-        self._errands: set[asyncio.Task] = set()
         self._closed = False
         half = 1 << (self.size.bit_length() - 1)
         self._twin = rank ^ half if rank ^ half < self.size else None
@@ -68,25 +65,25 @@ class ClusterCommunicator(Communicator):
         _OPEN[self._name, self.rank] = self
         for peer in self._inboxes:
             if peer < self.rank:
-                self._later(self._call, peer)
+                self._worker.loop.add_callback(self._connect, peer)
         for peer in self._inboxes:
             self._receive(peer)
 
     def close(self) -> None:
-        """Hang up. Any worker that still waits for this one is interrupted, and so on."""
+        """Disconnect. That interrupts any peer that waits for this worker, and then its peers."""
         _OPEN.pop((self._name, self.rank), None)
-        self._later(self._hang_up)
+        self._worker.loop.add_callback(self._disconnect)
 
     def end_round(self) -> None:
-        """Note the end of a round. A worker that is alone may have had no other chance to stop."""
+        """Record the traffic so far, and stop if cancelled: a lone worker may do no allreduce."""
         self._check()
-        self._by_round.append((self._merges, self._bytes_sent))
+        self._by_round.append((self._n_allreduces, self._bytes_sent))
 
     def traffic(self) -> dict[str, float]:
-        """Count the merges and the bytes sent: in all, and in a mean round after the first."""
+        """Count the allreduces and the bytes sent: in all, and in a mean round after the first."""
         marks = self._by_round or [(0, 0)]
         merges, sent = np.subtract(marks[-1], marks[0]) / max(1, len(marks) - 1)
-        totals = {"merges": self._merges, "bytes": self._bytes_sent}
+        totals = {"merges": self._n_allreduces, "bytes": self._bytes_sent}
         return totals | {"merges_per_round": float(merges), "bytes_per_round": float(sent)}
 
     def _check(self) -> None:
@@ -98,7 +95,7 @@ class ClusterCommunicator(Communicator):
 
     def allreduce(self, part: T, combine: Callable[[T, T], T]) -> T:
         self._check()
-        self._merges += 1
+        self._n_allreduces += 1
         twin = self._twin
         if twin is not None:
             if twin < self.rank:
@@ -116,13 +113,14 @@ class ClusterCommunicator(Communicator):
     def _send(self, peer: int, part: Any) -> None:
         frames = _frames(part)
         self._bytes_sent += sum(map(len, frames))
-        # Dask compresses neither form. The first is quicker to wrap, and the second is not copied.
-        self._later(self._write, peer, frames if len(frames) == 1 else Serialized({}, frames))
+        # Dask compresses neither. A list is quicker to send; `Serialized` frames are not copied.
+        message = frames if len(frames) == 1 else Serialized({}, frames)
+        self._worker.loop.add_callback(self._write, peer, message)
 
     def _receive(self, peer: int) -> Any:
         while True:
             try:
-                message = self._inboxes[peer].get(timeout=_GLANCE)
+                message = self._inboxes[peer].get(timeout=_POLL_SECONDS)
             except Empty:
                 self._check()
                 continue
@@ -130,30 +128,20 @@ class ClusterCommunicator(Communicator):
                 raise Interrupted
             return pickle.loads(message[0], buffers=message[1:])
 
-    def _later(self, errand: Callable[..., Coroutine], *arguments: Any) -> None:
-        """Start a coroutine on the event loop. They start in the order of these calls."""
-
-        def start() -> None:
-            task = asyncio.ensure_future(errand(*arguments))
-            self._errands.add(task)
-            task.add_done_callback(self._errands.discard)
-
-        self._worker.loop.add_callback(start)
-
-    async def _call(self, peer: int) -> None:
-        """Call a worker until its task answers, which may still wait for a thread or for rows."""
-        hello = {"op": "reweigh_join", "key": (self._name, peer), "caller": self.rank}
+    async def _connect(self, peer: int) -> None:
+        """Connect to a peer, and ask until its task has begun: it may be waiting for a thread."""
+        hello = {"op": "reweigh_connect", "key": (self._name, peer), "caller": self.rank}
         try:
             comm = await connect(self._addresses[peer], **self._worker.connection_args)
             while not self._closed and not await send_recv(comm, **hello):
-                await asyncio.sleep(_GLANCE / 5)
+                await asyncio.sleep(_POLL_SECONDS / 5)
         except OSError:
             self._inboxes[peer].put(None)
         else:
             await self._listen(peer, comm)
 
     async def _listen(self, peer: int, comm: Comm) -> None:
-        """Pass a worker's messages to the fit until either side hangs up."""
+        """Pass a worker's messages to the fit until either side disconnects."""
         self._comms[peer], inbox = comm, self._inboxes[peer]
         comm.deserialize = False
         inbox.put(_frames("connected"))
@@ -170,7 +158,7 @@ class ClusterCommunicator(Communicator):
         with suppress(OSError):  # the listener reports it
             await self._comms[peer].write(message)
 
-    async def _hang_up(self) -> None:
+    async def _disconnect(self) -> None:
         self._closed = True
         for comm in list(self._comms.values()):
             await comm.close()  # which first sends what is waiting
@@ -179,7 +167,7 @@ class ClusterCommunicator(Communicator):
 def _frames(part: Any) -> list[bytearray]:
     """Pickle a part, with each large array in a frame that the receiver can use in place.
 
-    They are copies, since the fit may write to its arrays before they have been sent.
+    The frames are copies, since the fit may write to its arrays before they have been sent.
     """
     arrays = []
 
@@ -192,10 +180,10 @@ def _frames(part: Any) -> list[bytearray]:
     return [bytearray(pickle.dumps(part, 5, buffer_callback=stays_inside)), *arrays]
 
 
-async def join(comm: Comm, key: tuple[str, int], caller: int) -> Any:
-    """Handle a worker's call: hand its connection to the team, or say that there is none yet."""
-    if (team := _OPEN.get(key)) is None:
+async def accept(comm: Comm, key: tuple[str, int], caller: int) -> Any:
+    """Hand a peer's connection to this worker's fit, or answer False if it has not begun."""
+    if (communicator := _OPEN.get(key)) is None:
         return False
     await comm.write(True)
-    await team._listen(caller, comm)
+    await communicator._listen(caller, comm)
     return Status.dont_reply

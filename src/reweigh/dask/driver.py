@@ -1,4 +1,4 @@
-"""On the client: attempts at a fit, until one of them ends."""
+"""On the client: start a fit on the workers, and start it again if one of them is lost."""
 
 import pickle
 import time
@@ -12,35 +12,35 @@ from distributed import Client, Future
 from distributed.client import ClosedClientError
 
 from reweigh.dask.loading import Piece
-from reweigh.dask.partitions import Aligned, stored_keys
-from reweigh.dask.placement import deal
-from reweigh.dask.progress import News
+from reweigh.dask.partitions import AlignedInputs, stored_keys
+from reweigh.dask.placement import assign_rows
+from reweigh.dask.progress import Update
 from reweigh.dask.supervisor import (
     CLOSED,
     MEMORY_ADVICE,
     ClusterError,
     NoWorkers,
-    Watch,
+    Supervisor,
     WorkerLost,
     raise_failure,
 )
 from reweigh.dask.worker import Job, Outcome, fit_shard, prepare
 from reweigh.training.progress import Monitor, warn
 
-MOST_SETBACKS = 3  # in a row, with no new round between them
-_NEWS_SECONDS = 0.2
-_GRACE_SECONDS = 10  # for the cause of an interruption to show
-_PRIORITY = 100  # the other workers are waiting
+MAX_RETRIES = 3  # in a row, without a new round
+_UPDATE_SECONDS = 0.2
+_GRACE_SECONDS = 10  # how long to wait for the error that interrupted a fit
+_PRIORITY = 100  # ahead of other tasks, since the other workers wait for this one
 
 
-class Run:
-    """One call of `fit`.
+class Driver:
+    """Runs one call of `fit`, in as many attempts as it takes.
 
     Parameters
     ----------
     client : Client
-    params, earlier
-        For the workers. See `Job`.
+    job : Job
+        Each attempt fills in its workers and its checkpoint.
     training, validation : dict
         The inputs, by name. `validation` may be empty.
     monitor : callable or None
@@ -48,41 +48,40 @@ class Run:
     Attributes
     ----------
     checkpoint : bytes or None
-        The latest that has arrived.
+        The latest checkpoint that has arrived.
     """
 
     def __init__(
         self,
         client: Client,
-        params: dict[str, Any],
-        earlier: bytes | None,
+        job: Job,
         training: dict[str, Any],
         validation: dict[str, Any],
         monitor: Monitor | None,
     ) -> None:
-        self._client, self._monitor, self._params, self._earlier = client, monitor, params, earlier
+        self._client, self._job, self._monitor = client, job, monitor
         self._training, self._validation = training, validation
         self.checkpoint: bytes | None = None
-        self._n_attempts = self._rounds_told = 0
-        self._is_new = True  # whether the latest round, whose line may follow, was news
-        self._told: set[str] = set()
+        self._n_attempts = self._rounds_relayed = 0
+        self._is_new = True  # whether the latest round is one that no earlier attempt reached
+        self._warned: set[str] = set()
         self._stored = {name: stored_keys(data) for name, data in (training | validation).items()}
 
     def finish(self) -> tuple[bytes, dict[str, float]]:
-        """Give the packed model, and what it took."""
-        setbacks, cause = 0, ""
+        """Give the packed model, and the figures for `traffic_`."""
+        n_failures, cause = 0, ""
         while True:
-            self._n_attempts, before = self._n_attempts + 1, self._rounds_told
+            self._n_attempts, before = self._n_attempts + 1, self._rounds_relayed
             try:
-                with Watch(self._client) as watch:
-                    outcomes = self._follow(watch, *self._start(watch))
-            except (WorkerLost, ClosedClientError, CancelledError) as setback:
+                with Supervisor(self._client) as supervisor:
+                    outcomes = self._follow(supervisor, *self._start(supervisor))
+            except (WorkerLost, ClosedClientError, CancelledError) as failure:
                 self._check_data()
-                setbacks = 1 if self._rounds_told > before else setbacks + 1
-                cause = f" In the last attempt, {setback}. {MEMORY_ADVICE}"
-                if setbacks > MOST_SETBACKS:
+                n_failures = 1 if self._rounds_relayed > before else n_failures + 1
+                cause = f" In the last attempt, {failure}. {MEMORY_ADVICE}"
+                if n_failures > MAX_RETRIES:
                     raise ClusterError(
-                        f"Gave up after {setbacks} setbacks in a row.{cause}"
+                        f"Gave up after {n_failures} failed attempts in a row.{cause}"
                     ) from None
             except NoWorkers as error:
                 raise ClusterError(f"{error}{cause}") from None
@@ -102,55 +101,59 @@ class Run:
                     "it, as with scattered data whose worker has died. Load it again."
                 )
 
-    def _start(self, watch: Watch) -> tuple[str, list[Future]]:
+    def _start(self, supervisor: Supervisor) -> tuple[str, list[Future]]:
         """Put the rows on the workers, and start a task on each of those."""
         client, name = self._client, f"reweigh-fit-{uuid.uuid4().hex}"
-        watch.enlist()
-        training = Aligned(watch, self._training)
-        validation = Aligned(watch, self._validation) if self._validation else None
-        watch.enlist()  # with any that have joined meanwhile
-        rows = self._place(watch, training, "X")
-        watch.workers = list(rows)
-        held = self._place(watch, validation, "X_val") if validation else {}
+        supervisor.find_workers()
+        training = AlignedInputs(supervisor, self._training)
+        validation = AlignedInputs(supervisor, self._validation) if self._validation else None
+        supervisor.find_workers()  # with any that have joined meanwhile
+        rows = self._place(training, "X")
+        supervisor.workers = list(rows)
+        held = self._place(validation, "X_val") if validation else {}
         pieces = [piece for own in [*rows.values(), *held.values()] for piece in own]
-        watch.release(but=pieces)
-        watch.ask(partial(client.run, prepare, workers=watch.workers))
-        watch.wait(pieces)
-        job = Job(self._params, self._earlier, watch.workers, bool(held), self.checkpoint)
-        orders = pickle.dumps(job)
-        (shared,) = watch.hold([client.submit(bytes, orders, pure=False, priority=_PRIORITY)])
+        supervisor.release(but=pieces)
+        supervisor.call(partial(client.run, prepare, workers=supervisor.workers))
+        supervisor.wait(pieces)
+        job = self._job._replace(
+            addresses=supervisor.workers, validates=bool(held), checkpoint=self.checkpoint
+        )
+        # The job is one task's result, so that it leaves the client once and not once a worker.
+        shared = client.submit(bytes, pickle.dumps(job), pure=False, priority=_PRIORITY)
+        supervisor.hold([shared])
         submit = partial(client.submit, fit_shard, name, priority=_PRIORITY)
-        return name, watch.hold(
+        return name, supervisor.hold(
             submit(rank, shared, rows[at], held.get(at, []), key=f"{name}-{rank}", workers=[at])
-            for rank, at in enumerate(watch.workers)
+            for rank, at in enumerate(supervisor.workers)
         )
 
-    def _place(self, watch: Watch, inputs: Aligned, name: str) -> dict[str, list[Future]]:
-        placed = {}
-        dealt = deal(inputs.spans, inputs.homes(), watch.workers, stay=bool(self._stored[name]))
-        for worker, spans in dealt.items():
+    def _place(self, inputs: AlignedInputs, name: str) -> dict[str, list[Future]]:
+        """Start to move the rows to their workers, and give each worker's pieces."""
+        placed, workers, stay = {}, inputs.supervisor.workers, bool(self._stored[name])
+        for worker, spans in assign_rows(inputs.spans, inputs.locations(), workers, stay).items():
             columns = [s.start for s in spans], [s.stop for s in spans], *inputs.pieces(spans)
             pieces = self._client.map(Piece, *columns, workers=[worker], pure=False)
-            placed[worker] = watch.hold(pieces)
+            placed[worker] = inputs.supervisor.hold(pieces)
         return placed
 
-    def _follow(self, watch: Watch, name: str, tasks: list[Future]) -> list[Outcome]:
-        """Pass on the news until the tasks end."""
-        question = {"op": "reweigh_news", "name": name}
-        first, has_begun, due = watch.workers[0], False, 0.0
-        ask = partial(self._client.scheduler.broadcast, msg=question, workers=[first])
+    def _follow(self, supervisor: Supervisor, name: str, tasks: list[Future]) -> list[Outcome]:
+        """Relay the first worker's progress until a task ends."""
+        question = {"op": "reweigh_update", "name": name}
+        first, has_begun, due = supervisor.workers[0], False, 0.0
+        broadcast = self._client.scheduler.broadcast
+        poll = partial(broadcast, msg=question, workers=[first], on_error="ignore")
         while not any(task.done() for task in tasks):
-            watch.check(needs_tasks=not has_begun)
+            supervisor.check(needs_tasks=not has_begun)
             if time.monotonic() > due:
-                answer = watch.ask(partial(ask, on_error="ignore"), needs_tasks=False).get(first)
-                has_begun, due = has_begun or bool(answer), time.monotonic() + _NEWS_SECONDS
+                answer = supervisor.call(poll, needs_tasks=False).get(first)
+                has_begun, due = has_begun or bool(answer), time.monotonic() + _UPDATE_SECONDS
                 if answer:
-                    self._tell(pickle.loads(answer))
-            time.sleep(_NEWS_SECONDS / 20)
-        return self._collect(watch, tasks)
+                    self._relay(pickle.loads(answer))
+            time.sleep(_UPDATE_SECONDS / 20)
+        return self._collect(supervisor, tasks)
 
-    def _collect(self, watch: Watch, tasks: list[Future]) -> list[Outcome]:
-        """Once one task has ended the others follow, unless their worker has been lost."""
+    def _collect(self, supervisor: Supervisor, tasks: list[Future]) -> list[Outcome]:
+        """Fetch every task's outcome. Once one has ended the others follow, or are lost."""
         outcomes: dict[int, Outcome] = {}
         deadline = None
         while len(outcomes) < len(tasks):
@@ -158,34 +161,34 @@ class Run:
                 raise_failure(task)
             ready = [at for at, task in enumerate(tasks) if task.done() and at not in outcomes]
             if ready:
-                fetched = watch.gather([tasks[at] for at in ready])
+                fetched = supervisor.gather([tasks[at] for at in ready])
                 outcomes.update(zip(ready, fetched, strict=True))
                 if 0 in ready:
-                    self._tell(outcomes[0].news)
+                    self._relay(outcomes[0].update)
                 continue
-            watch.check(needs_tasks=False)
+            supervisor.check(needs_tasks=False)
             if not all(outcome.is_complete for outcome in outcomes.values()):
                 deadline = deadline or time.monotonic() + _GRACE_SECONDS
                 if time.monotonic() > deadline:
                     break
-            time.sleep(_NEWS_SECONDS / 100)
+            time.sleep(_UPDATE_SECONDS / 100)
         if len(outcomes) < len(tasks) or not outcomes[0].is_complete:
             raise WorkerLost("the workers lost touch with each other")
         return [outcomes[at] for at in range(len(tasks))]
 
-    def _tell(self, news: News) -> None:
-        """Pass on what no earlier attempt has."""
-        self.checkpoint = news.checkpoint or self.checkpoint
-        for event in news.events:
+    def _relay(self, update: Update) -> None:
+        """Pass on rounds, lines and warnings, but for those that an earlier attempt passed on."""
+        self.checkpoint = update.checkpoint or self.checkpoint
+        for event in update.events:
             if isinstance(event, tuple):
-                self._is_new = event[0] > self._rounds_told
+                self._is_new = event[0] > self._rounds_relayed
                 if self._is_new:
-                    self._rounds_told = event[0]
+                    self._rounds_relayed = event[0]
                     if self._monitor:
                         self._monitor(*event)
             elif isinstance(event, str):
                 if self._is_new:
                     print(event)
-            elif str(event) not in self._told:
-                self._told.add(str(event))
+            elif str(event) not in self._warned:
+                self._warned.add(str(event))
                 warn(event)

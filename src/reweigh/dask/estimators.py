@@ -9,10 +9,11 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from reweigh.dask import predicting
-from reweigh.dask.driver import Run
+from reweigh.dask.driver import Driver
 from reweigh.dask.partitions import is_lazy
 from reweigh.dask.progress import pack, unpack
 from reweigh.dask.supervisor import ClusterError, connected
+from reweigh.dask.worker import Job
 from reweigh.estimators import classifier, regressor
 from reweigh.estimators.adaboost import BaseAdaBoost
 from reweigh.tables.checks import check_given, check_paired
@@ -66,15 +67,16 @@ class OnCluster(BaseAdaBoost):
         _check_shardable(params)
         check_given(y)
         check_paired(X_val, y_val)
-        packed = pack(earlier) if (earlier := self._earlier(params)) else None
+        earlier = self._earlier(params)
         with connected(self.client) as client:
-            run = Run(client, self._for_workers(params), packed, training, validation, monitor)
+            job = Job(self._for_workers(params), pack(earlier) if earlier else None)
+            driver = Driver(client, job, training, validation, monitor)
             try:
-                fitted, traffic = run.finish()
+                fitted, traffic = driver.finish()
             except ClusterError as error:
-                if run.checkpoint is None:
+                if driver.checkpoint is None:
                     raise
-                self._finish(unpack(run.checkpoint), params)
+                self._finish(unpack(driver.checkpoint), params)
                 error.add_note(f"The estimator keeps the {self.n_estimators_} round(s) so far.")
                 raise
         self._finish(unpack(fitted), params).traffic_ = traffic

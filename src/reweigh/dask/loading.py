@@ -26,7 +26,7 @@ from reweigh.training.targets import Target
 class Piece:
     """Some rows of each input.
 
-    Dask keeps a task's arguments until it ends. So a fit takes its rows in these, and empties them.
+    Dask keeps a task's arguments until it ends, so a fit frees the rows by emptying its pieces.
     """
 
     start: int
@@ -40,7 +40,7 @@ class Piece:
 
     @contextmanager
     def named(self) -> Iterator[None]:
-        """Say where an error arose, since its row numbers count from here."""
+        """Name this piece in any error, since the error's row numbers count from its start."""
         try:
             yield
         except (TypeError, ValueError) as error:
@@ -71,7 +71,7 @@ def learn_target(
 ) -> Target:
     """Give a target of no rows, with the classes of all the shards."""
 
-    def outline(piece: Piece) -> Target:
+    def classes_of(piece: Piece) -> Target:
         with piece.named():
             target = targets.classes(_as_vector(piece.y), len(piece), multilabel)
         return replace(target, values=target.values[:0].copy())
@@ -83,21 +83,21 @@ def learn_target(
 
     if is_regressor:
         return Target("regression", np.empty(0), np.empty(0))
-    return comm.allreduce(reduce(join, map(outline, pieces)), join)
+    return comm.allreduce(reduce(join, map(classes_of, pieces)), join)
 
 
-def take_target(pieces: list[Piece], outline: Target) -> Target:
+def take_target(pieces: list[Piece], empty: Target) -> Target:
     """Encode the pieces' y."""
-    parts = [outline.values]
+    parts = [empty.values]
     for piece in pieces:
         with piece.named():
-            parts.append(outline.like(_as_vector(piece.y), len(piece)).values)
+            parts.append(empty.like(_as_vector(piece.y), len(piece)).values)
         piece.y = None
-    return replace(outline, values=np.concatenate(parts, dtype=outline.values.dtype))
+    return replace(empty, values=np.concatenate(parts, dtype=empty.values.dtype))
 
 
 def take_matrix(pieces: list[Piece], schema: Schema, name: str) -> Matrix:
-    """Encode the pieces' X into one matrix, which takes up memory as they give theirs back."""
+    """Encode the pieces' X into one matrix, freeing each piece as soon as it is copied."""
 
     def take(piece: Piece) -> Matrix:
         X, piece.X = piece.X, None

@@ -1,4 +1,4 @@
-"""Dask collections as lists of partitions, and those cut into pieces whose rows line up."""
+"""Dask collections as lists of partitions, which are cut so that the inputs' rows line up."""
 
 import uuid
 from bisect import bisect_right
@@ -19,7 +19,7 @@ from distributed.shuffle._shuffle import DataFrameShuffleSpec
 from narwhals.dependencies import get_pandas, is_pandas_dataframe, is_pandas_series
 from scipy.sparse import csr_array, hstack, issparse
 
-from reweigh.dask.supervisor import Watch
+from reweigh.dask.supervisor import Supervisor
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ def partitions_of(data: Any, name: str) -> list[Delayed]:
     if isinstance(data, da.Array):
         blocks = data.to_delayed(optimize_graph=False).reshape(data.numblocks[0], -1)
         return [row[0] if len(row) == 1 else dask.delayed(_side_by_side)(*row) for row in blocks]
-    # dask.dataframe.from_delayed leaves aliases that misname themselves, and fusion trips on them.
+    # dask.dataframe.from_delayed gives aliases the wrong key, which breaks Dask's task fusion.
     nodes = data.__dask_graph__().items()
     graph = {key: Alias(key, node.target) if type(node) is Alias else node for key, node in nodes}
     layer = f"partitions-{uuid.uuid4().hex}"
@@ -75,14 +75,14 @@ def partitions_of(data: Any, name: str) -> list[Delayed]:
     return [Delayed(key, layers, layer=layer) for key in data.__dask_keys__()]
 
 
-class Aligned:
+class AlignedInputs:
     """Several inputs, computed on the cluster, and matched row for row by position.
 
     Parameters
     ----------
-    watch : Watch
+    supervisor : Supervisor
     inputs : dict
-        By name. The first is lazy or not; the others may also be None.
+        By name. Each is lazy or local, and any but the first may be None.
 
     Attributes
     ----------
@@ -90,41 +90,44 @@ class Aligned:
         The rows, cut wherever a partition of any input ends. None is empty.
     """
 
-    def __init__(self, watch: Watch, inputs: dict[str, Any]) -> None:
-        self._watch, client = watch, watch.client
+    def __init__(self, supervisor: Supervisor, inputs: dict[str, Any]) -> None:
+        self.supervisor, client = supervisor, supervisor.client
         lazy = {name: partitions_of(data, name) for name, data in inputs.items() if is_lazy(data)}
         _check_shuffles(inputs)
         # In one graph, so that what they share is computed once.
         tasks = [part for parts in lazy.values() for part in parts]
-        computed = iter(watch.hold(client.compute(tasks, optimize_graph=False)))
+        computed = iter(supervisor.hold(client.compute(tasks, optimize_graph=False)))
         self._parts = {name: [next(computed) for _ in parts] for name, parts in lazy.items()}
         for name, data in inputs.items():
             if name not in lazy and data is not None:
                 if not isinstance(data, Sized):
                     kind = type(data).__name__
                     raise TypeError(f"{name} must have an entry for each row. Got {kind}.")
-                self._parts[name] = watch.hold(
-                    watch.ask(partial(client.scatter, [data], hash=False))
+                self._parts[name] = supervisor.hold(
+                    supervisor.call(partial(client.scatter, [data], hash=False))
                 )
         asked = {
-            name: watch.hold(client.map(_outline, parts, pure=False))
+            name: supervisor.hold(client.map(_fingerprint, parts, pure=False))
             for name, parts in self._parts.items()
         }
-        outlines = {name: watch.gather(each) for name, each in asked.items()}
+        fingerprints = {name: supervisor.gather(each) for name, each in asked.items()}
         self._names = first, *_ = list(inputs)
-        _check_rows({name: reduce(_Outline.then, each) for name, each in outlines.items()}, first)
+        _check_rows(
+            {name: reduce(_Fingerprint.then, each) for name, each in fingerprints.items()}, first
+        )
         self._starts = {
-            name: [0, *accumulate(part.n_rows for part in each)] for name, each in outlines.items()
+            name: [0, *accumulate(part.n_rows for part in each)]
+            for name, each in fingerprints.items()
         }
         cuts = sorted(set().union(*self._starts.values()))
         self.spans = [range(*ends) for ends in pairwise(cuts)]
         if not self.spans:
             raise ValueError(f"Found array with 0 sample(s): {first} has no rows.")
 
-    def homes(self) -> list[tuple[str, ...]]:
+    def locations(self) -> list[tuple[str, ...]]:
         """Give the workers that hold each span of the first input."""
         first = self._names[0]
-        where = self._watch.client.who_has(self._parts[first])
+        where = self.supervisor.client.who_has(self._parts[first])
         return [tuple(where.get(self._find(first, span)[0].key, ())) for span in self.spans]
 
     def pieces(self, spans: Sequence[range]) -> list[list[Future | None]]:
@@ -143,7 +146,9 @@ class Aligned:
         if whole == span:
             return part
         ends = span.start - whole.start, span.stop - whole.start
-        return self._watch.hold([self._watch.client.submit(_slice, part, *ends, pure=False)])[0]
+        return self.supervisor.hold(
+            [self.supervisor.client.submit(_slice, part, *ends, pure=False)]
+        )[0]
 
 
 def count_rows(part: Any) -> int:
@@ -151,24 +156,26 @@ def count_rows(part: Any) -> int:
     return part.shape[0] if issparse(part) else len(part)
 
 
-class _Outline(NamedTuple):
-    """How many rows there are, and sums of the hashes of any index: plain, and times position."""
+class _Fingerprint(NamedTuple):
+    """A count of rows, and two checksums of any index: of its labels, and of their order."""
 
     n_rows: int
     labels: int = 0
     order: int = 0
 
-    def then(self, other: "_Outline") -> "_Outline":
+    def then(self, other: "_Fingerprint") -> "_Fingerprint":
         order = self.order + other.order + self.n_rows * other.labels
         labels = self.labels + other.labels
-        return _Outline(self.n_rows + other.n_rows, labels % 2**64, order % 2**64)
+        return _Fingerprint(self.n_rows + other.n_rows, labels % 2**64, order % 2**64)
 
 
-def _outline(part: Any) -> _Outline:
+def _fingerprint(part: Any) -> _Fingerprint:
     if not is_pandas_dataframe(part) and not is_pandas_series(part):
-        return _Outline(count_rows(part))
+        return _Fingerprint(count_rows(part))
     hashes = get_pandas().util.hash_pandas_object(part.index).to_numpy()
-    return _Outline(len(part), int(hashes.sum()), int(hashes @ np.arange(len(part), dtype="u8")))
+    return _Fingerprint(
+        len(part), int(hashes.sum()), int(hashes @ np.arange(len(part), dtype="u8"))
+    )
 
 
 def _check_shuffles(inputs: dict[str, Any]) -> None:
@@ -182,9 +189,9 @@ def _check_shuffles(inputs: dict[str, Any]) -> None:
             )
 
 
-def _check_rows(outlines: dict[str, _Outline], first: str) -> None:
-    ours = outlines[first]
-    for name, theirs in outlines.items():
+def _check_rows(fingerprints: dict[str, _Fingerprint], first: str) -> None:
+    ours = fingerprints[first]
+    for name, theirs in fingerprints.items():
         if theirs.n_rows != ours.n_rows:
             raise ValueError(
                 "Found input variables with inconsistent numbers of samples: "

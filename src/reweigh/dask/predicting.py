@@ -13,7 +13,7 @@ from sklearn.base import is_regressor
 from sklearn.metrics import accuracy_score
 
 from reweigh.dask.loading import check_some_weights
-from reweigh.dask.partitions import Aligned, count_rows, is_lazy, partitions_of, shuffles_of
+from reweigh.dask.partitions import AlignedInputs, count_rows, is_lazy, partitions_of, shuffles_of
 from reweigh.dask.supervisor import single_attempt
 from reweigh.estimators.internal import check_column_names, with_column_names
 from reweigh.tables import column_names
@@ -25,14 +25,14 @@ from reweigh.training.targets import numbers
 def predict_lazily(model: Any, method: str, X: Any) -> da.Array:
     """Give the Dask array that a plain model's method makes of each partition."""
     if hasattr(X, "optimize") and shuffles_of(X):
-        X = X.optimize()  # which decides the order that X's own rows come in
+        X = X.optimize()  # so that the rows come in the order that X.compute() gives
     parts = partitions_of(X, "X")
     blank = _blank_result(model, method)
-    shipped, task = _ship(model, X), dask.delayed(partial(_predict, method, blank))
+    node, task = _as_graph_node(model, X), dask.delayed(partial(_predict, method, blank))
     lengths = X.chunks[0] if isinstance(X, da.Array) else [np.nan] * len(parts)
     return da.concatenate(
         [
-            da.from_delayed(task(shipped, part), (length, *blank.shape[1:]), meta=blank)
+            da.from_delayed(task(node, part), (length, *blank.shape[1:]), meta=blank)
             for part, length in zip(parts, lengths, strict=True)
         ]
     )
@@ -40,16 +40,16 @@ def predict_lazily(model: Any, method: str, X: Any) -> da.Array:
 
 def score(client: Client, model: Any, X: Any, y: Any, sample_weight: Any) -> float:
     """Give a plain model's accuracy or R²."""
-    with single_attempt(client) as watch:
-        inputs = Aligned(watch, {"X": X, "y": y, "sample_weight": sample_weight})
-        models = watch.hold([client.compute(_ship(model, X))]) * len(inputs.spans)
+    with single_attempt(client) as supervisor:
+        inputs = AlignedInputs(supervisor, {"X": X, "y": y, "sample_weight": sample_weight})
+        models = supervisor.hold([client.compute(_as_graph_node(model, X))]) * len(inputs.spans)
         tasks = client.map(_sums, models, *inputs.pieces(inputs.spans), pure=False)
-        watch.release(but=watch.hold(tasks))
-        weights, misses, means, spreads = np.array(watch.gather(tasks), float).T
+        supervisor.release(but=supervisor.hold(tasks))
+        weights, misses, means, spreads = np.array(supervisor.gather(tasks), float).T
     check_weights(weights, weights)
     if not is_regressor(model):
         return float((weights - misses).sum() / weights.sum())
-    means -= means[weights.argmax()]  # so that a constant has no spread at all
+    means -= means[weights.argmax()]  # so that a constant y has a spread of exactly 0
     spread = spreads.sum() + weights @ (means - np.average(means, weights=weights)) ** 2
     return float(1 - misses.sum() / spread if spread else misses.sum() == 0)
 
@@ -60,7 +60,7 @@ def _blank_result(model: Any, method: str) -> np.ndarray:
     return getattr(with_column_names(model, None), method)(row)[:0]
 
 
-def _ship(model: Any, X: Any) -> Delayed:
+def _as_graph_node(model: Any, X: Any) -> Delayed:
     """Check X's columns here, once, and make the model one node of a graph."""
     if is_lazy(X):
         check_column_names(model, X._meta)

@@ -1,4 +1,4 @@
-"""What the first worker of a fit has to tell the client, which keeps asking."""
+"""A fit's progress and checkpoints, which the client polls the first worker for."""
 
 import pickle
 import time
@@ -10,11 +10,11 @@ from typing import NamedTuple
 from reweigh.training.fitted import FittedModel
 
 _CHECKPOINT_SECONDS = 1.0
-_CHECKPOINT_SHARE = 0.02  # of the time, at most
-_DESKS: dict[str, "Mailbox"] = {}
+_CHECKPOINT_FRACTION = 0.02  # the most of a fit's time that checkpoints may take
+_MAILBOXES: dict[str, "Mailbox"] = {}
 
 
-class News(NamedTuple):
+class Update(NamedTuple):
     """What has happened since the client last asked.
 
     Attributes
@@ -22,7 +22,7 @@ class News(NamedTuple):
     events : list
         The arguments of each call of `monitor`, lines to print, and warnings.
     checkpoint : bytes or None
-        For `unpack`.
+        The model so far, as `pack` gives it.
     """
 
     events: list[tuple[int, int] | str | Warning]
@@ -30,7 +30,7 @@ class News(NamedTuple):
 
 
 class Mailbox:
-    """Takes news from the fit's thread, and hands it out on the event loop."""
+    """Holds events from the fit's thread until the worker's event loop hands them out."""
 
     def __init__(self) -> None:
         self.events: deque[tuple[int, int] | str | Warning] = deque()
@@ -39,29 +39,29 @@ class Mailbox:
 
     @contextmanager
     def open(self, name: str) -> Iterator[None]:
-        """Answer the client within the block."""
-        _DESKS[name] = self
+        """Let `take_update` find this mailbox by its name, within the block."""
+        _MAILBOXES[name] = self
         try:
             yield
         finally:
-            del _DESKS[name]
+            del _MAILBOXES[name]
 
     def offer(self, build: Callable[[], FittedModel]) -> None:
         """Take a checkpoint, if one is due."""
         if (start := time.monotonic()) >= self._due:
             self._checkpoints.append(pack(build()))
             now = time.monotonic()
-            self._due = now + max(_CHECKPOINT_SECONDS, (now - start) / _CHECKPOINT_SHARE)
+            self._due = now + max(_CHECKPOINT_SECONDS, (now - start) / _CHECKPOINT_FRACTION)
 
-    def take(self) -> News:
-        """Hand over the news, once."""
+    def take(self) -> Update:
+        """Remove and give what has gathered."""
         checkpoint = self._checkpoints.pop() if self._checkpoints else None
-        return News([self.events.popleft() for _ in range(len(self.events))], checkpoint)
+        return Update([self.events.popleft() for _ in range(len(self.events))], checkpoint)
 
 
-def answer(name: str) -> bytes | None:
-    """Handle the client's question. None says that the fit has not begun, or is over."""
-    return pickle.dumps(_DESKS[name].take()) if name in _DESKS else None
+def take_update(name: str) -> bytes | None:
+    """Answer the client's poll. None means that the fit has not begun, or is over."""
+    return pickle.dumps(_MAILBOXES[name].take()) if name in _MAILBOXES else None
 
 
 def pack(fitted: FittedModel) -> bytes:

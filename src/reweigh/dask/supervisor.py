@@ -1,4 +1,4 @@
-"""Waiting for a cluster without ever waiting for good."""
+"""On the client: waiting for tasks, while watching for workers that die, leave or pause."""
 
 import asyncio
 import time
@@ -15,7 +15,7 @@ from dask.utils import parse_timedelta
 from distributed import Client, Future, KilledWorker, default_client, worker_client
 from distributed.worker import thread_state
 
-_GLANCE = 0.25  # seconds between looks at the scheduler's list of workers
+_POLL_SECONDS = 0.25  # how often the scheduler's list of workers is read
 CLOSED = "The client is closed, or has lost its scheduler."
 MEMORY_ADVICE = (
     "Most often the workers lack memory: beside its rows of X, each needs about 8 bytes a cell "
@@ -37,7 +37,7 @@ class WorkerLost(Exception):
 
 @contextmanager
 def connected(client: Client | None) -> Iterator[Client]:
-    """Give the named client, or the current one. A task that waits gives up its thread."""
+    """Give the named client, or the current one. Inside a task, free its thread meanwhile."""
     if client is None and hasattr(thread_state, "execution_state"):
         with worker_client() as own:
             yield own
@@ -54,8 +54,8 @@ def connected(client: Client | None) -> Iterator[Client]:
     yield client
 
 
-class Watch:
-    """The tasks and workers of one attempt. Leaving its block lets go of the tasks.
+class Supervisor:
+    """The tasks and workers of one attempt. Leaving its block releases the tasks.
 
     Parameters
     ----------
@@ -66,7 +66,7 @@ class Watch:
     Attributes
     ----------
     workers : list of str
-        Those that take part.
+        The addresses of those that take part.
     """
 
     def __init__(self, client: Client, strict: bool = True) -> None:
@@ -74,10 +74,10 @@ class Watch:
         self.workers: list[str] = []
         self._held: list[Future] = []
         self._patience = parse_timedelta(dask.config.get("reweigh.patience", "60s"))
-        self._next_look = 0.0
-        self._last_hope = time.monotonic()
+        self._next_poll = 0.0
+        self._last_activity = time.monotonic()
 
-    def __enter__(self) -> "Watch":
+    def __enter__(self) -> "Supervisor":
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -97,31 +97,37 @@ class Watch:
                 task.release()
         self._held = list(but)
 
-    def enlist(self) -> None:
-        """Take on the workers that can run tasks, once there are any."""
-        self._next_look, self._last_hope = 0.0, time.monotonic()
+    def find_workers(self) -> None:
+        """Set `workers` to those that can run tasks, and wait if there is none yet."""
+        self._next_poll, self._last_activity = 0.0, time.monotonic()
         self.check(needs_tasks=False)
         while not (
-            running := sorted(at for at, w in self._look().items() if w["status"] == "running")
+            running := sorted(
+                at for at, w in self._list_workers().items() if w["status"] == "running"
+            )
         ):
             if not self._held:  # a cluster that adapts starts no worker until it has work
                 self.hold([self.client.submit(int, pure=False)])
-            if time.monotonic() > self._last_hope + self._patience:
-                why = "All are paused, for want of memory." if self._look() else "None joined."
+            if time.monotonic() > self._last_activity + self._patience:
+                why = (
+                    "All are paused, for want of memory."
+                    if self._list_workers()
+                    else "None joined."
+                )
                 raise NoWorkers(f"Waited {self._patience:g} s for a Dask worker. {why}")
-            time.sleep(_GLANCE)
+            time.sleep(_POLL_SECONDS)
         new, self.workers = [at for at in running if at not in self.workers], running
-        self._last_hope = time.monotonic()
-        # A worker dies of a task that it cannot unpickle. A lambda travels whole.
-        ask = partial(self.client.run, lambda: bool(find_spec("reweigh")), workers=new)
-        if lacking := [at for at, has_it in self.ask(ask).items() if not has_it]:
+        self._last_activity = time.monotonic()
+        # A task that cannot be unpickled kills its worker. A lambda needs no import of reweigh.
+        probe = partial(self.client.run, lambda: bool(find_spec("reweigh")), workers=new)
+        if lacking := [at for at, has_it in self.call(probe).items() if not has_it]:
             raise ClusterError(f"reweigh is not installed on the worker {lacking[0]}.")
 
     def check(self, needs_tasks: bool = True) -> None:
-        """Raise if a worker has left or, while tasks have to start, if a pause holds them up."""
-        if (now := time.monotonic()) < self._next_look:
+        """Raise if a worker has left or, with `needs_tasks`, if no task can start for too long."""
+        if (now := time.monotonic()) < self._next_poll:
             return
-        self._next_look, found = now + _GLANCE, self._look()
+        self._next_poll, found = now + _POLL_SECONDS, self._list_workers()
         if self._strict and (gone := [at for at in self.workers if at not in found]):
             raise WorkerLost(f"the worker {gone[0]} died or left")
         paused = [at for at in found if found[at]["status"] == "paused"]
@@ -129,21 +135,21 @@ class Watch:
             each["metrics"].get("task_counts", {}).get("executing") for each in found.values()
         )
         if busy or not needs_tasks or (found and not paused):
-            self._last_hope = now
-        elif now > self._last_hope + self._patience:
+            self._last_activity = now
+        elif now > self._last_activity + self._patience:
             raise WorkerLost(
                 f"the worker {paused[0]} stayed paused" if paused else "no worker is left"
             )
 
-    def ask(self, question: Callable[[], Coroutine], needs_tasks: bool = True) -> Any:
-        """Run a coroutine on the client's loop. Dask alone may wait long for a dead worker."""
+    def call(self, start: Callable[[], Coroutine], needs_tasks: bool = True) -> Any:
+        """Run a coroutine on the client's loop. Dask's own calls wait long for a dead worker."""
 
         async def answer() -> Any:
-            return await question()
+            return await start()
 
         pending = asyncio.run_coroutine_threadsafe(answer(), self.client.loop.asyncio_loop)
         try:
-            while not futures.wait([pending], _GLANCE).done:
+            while not futures.wait([pending], _POLL_SECONDS).done:
                 self.check(needs_tasks)
             return pending.result()
         except OSError as error:
@@ -156,16 +162,16 @@ class Watch:
         for task in tasks:
             while not task.done():
                 self.check()
-                time.sleep(_GLANCE / 100)
-            self._last_hope = time.monotonic()
+                time.sleep(_POLL_SECONDS / 100)
+            self._last_activity = time.monotonic()
             raise_failure(task)
 
     def gather(self, tasks: list[Future]) -> list[Any]:
         """Wait for tasks, and fetch their results."""
         self.wait(tasks)
-        return self.ask(lambda: self.client.gather(tasks))
+        return self.call(lambda: self.client.gather(tasks))
 
-    def _look(self) -> dict[str, Any]:
+    def _list_workers(self) -> dict[str, Any]:
         if self.client.status == "running":
             with suppress(OSError):
                 return self.client.sync(self.client.scheduler.identity, n_workers=-1)["workers"]
@@ -173,21 +179,21 @@ class Watch:
 
 
 @contextmanager
-def single_attempt(client: Client) -> Iterator[Watch]:
-    """Watch over ordinary tasks, which Dask itself runs again if a worker dies."""
+def single_attempt(client: Client) -> Iterator[Supervisor]:
+    """Supervise ordinary tasks, which Dask itself runs again if a worker dies."""
     try:
-        with Watch(client, strict=False) as watch:
-            watch.enlist()
-            yield watch
-    except (WorkerLost, futures.CancelledError) as setback:
-        raise ClusterError(f"The cluster cannot go on: {setback}.") from None
+        with Supervisor(client, strict=False) as supervisor:
+            supervisor.find_workers()
+            yield supervisor
+    except (WorkerLost, futures.CancelledError) as failure:
+        raise ClusterError(f"The cluster cannot go on: {failure}.") from None
 
 
 def compute(client: Client, *groups: list[Delayed]) -> list[list[Any]]:
     """Compute lists of delayed values, in one graph."""
-    with single_attempt(client) as watch:
-        tasks = watch.hold(client.compute([task for group in groups for task in group]))
-        results = iter(watch.gather(tasks))
+    with single_attempt(client) as supervisor:
+        tasks = supervisor.hold(client.compute([task for group in groups for task in group]))
+        results = iter(supervisor.gather(tasks))
     return [[next(results) for _ in group] for group in groups]
 
 

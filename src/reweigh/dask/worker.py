@@ -2,6 +2,7 @@
 
 import pickle
 import traceback
+from collections.abc import Sequence
 from contextlib import ExitStack
 from contextvars import copy_context
 from typing import Any, NamedTuple
@@ -10,9 +11,9 @@ import numpy as np
 from distributed import Worker, get_worker, secede
 
 from reweigh.dask import loading
-from reweigh.dask import progress as news
-from reweigh.dask.allreduce import ClusterCommunicator, Interrupted, join
+from reweigh.dask.allreduce import ClusterCommunicator, Interrupted, accept
 from reweigh.dask.loading import Piece
+from reweigh.dask.progress import Mailbox, Update, pack, take_update, unpack
 from reweigh.model.algorithms import traits_of
 from reweigh.runtime.threads import count_threads
 from reweigh.tables.distributed import learn_shared_schema
@@ -29,7 +30,7 @@ class Job(NamedTuple):
     Attributes
     ----------
     params : dict
-        The estimator's.
+        The estimator's parameters.
     earlier : bytes or None
         The packed model that a warm start continues.
     addresses : list of str
@@ -37,75 +38,74 @@ class Job(NamedTuple):
     validates : bool
         Whether there is a validation set, of which a worker may have no rows.
     checkpoint : bytes or None
+        The packed model that an earlier attempt reached.
     """
 
     params: dict[str, Any]
     earlier: bytes | None
-    addresses: list[str]
-    validates: bool
-    checkpoint: bytes | None
+    addresses: Sequence[str] = ()
+    validates: bool = False
+    checkpoint: bytes | None = None
 
 
 class Outcome(NamedTuple):
-    """How a worker's task ended. Only the first worker gives its news and its model."""
+    """How a worker's task ended. Only the first worker gives its update and its model."""
 
     is_complete: bool
-    news: news.News
+    update: Update
     fitted: bytes | None
     traffic: dict[str, float]
 
 
 def prepare(dask_worker: Worker) -> None:
-    """Let a worker take calls about fits."""
-    dask_worker.handlers.update(reweigh_join=join, reweigh_news=news.answer)
+    """Register the handlers by which peers and the client reach a fit on this worker."""
+    dask_worker.handlers.update(reweigh_connect=accept, reweigh_update=take_update)
 
 
 def fit_shard(
-    name: str, rank: int, orders: bytes, training: list[Piece], validation: list[Piece]
+    name: str, rank: int, pickled_job: bytes, training: list[Piece], validation: list[Piece]
 ) -> Outcome:
     """Fit on some rows, in step with the other workers."""
     secede()  # or two fits could each hold a thread that the other waits for
-    job, desk, fitted = pickle.loads(orders), news.Mailbox(), None
+    job, mailbox, fitted = pickle.loads(pickled_job), Mailbox(), None
     comm = ClusterCommunicator(get_worker(), name, job.addresses, rank)
     try:
         with ExitStack() as stack:
             stack.callback(comm.close)
             comm.open()
-            comm.sum(0)  # so that the desk opens when every worker has begun
+            comm.sum(0)  # so that the mailbox opens when every worker has begun
             if rank == 0:
-                stack.enter_context(desk.open(name))
-            fitted = copy_context().run(_fit, job, comm, desk, training, validation)
+                stack.enter_context(mailbox.open(name))
+            fitted = copy_context().run(_fit, job, comm, mailbox, training, validation)
     except Interrupted:
         pass
     except Exception as error:
-        # Dask keeps the error, whose frames would keep the rows.
+        # Dask keeps the error, and its traceback would keep the rows in memory.
         traceback.clear_frames(error.__traceback__)
         for piece in training + validation:
             piece.X = piece.y = piece.weight = None
         raise
-    packed = news.pack(fitted) if fitted and rank == 0 else None
-    return Outcome(fitted is not None, desk.take(), packed, comm.traffic())
+    packed = pack(fitted) if fitted and rank == 0 else None
+    return Outcome(fitted is not None, mailbox.take(), packed, comm.traffic())
 
 
 def _fit(
     job: Job,
     comm: ClusterCommunicator,
-    desk: news.Mailbox,
+    mailbox: Mailbox,
     training: list[Piece],
     validation: list[Piece],
 ) -> FittedModel:
     def monitor(done: int, total: int) -> None:
         comm.end_round()
         if comm.rank == 0:
-            desk.events.append((done, total))
+            mailbox.events.append((done, total))
 
-    relay.set(desk.events.append if comm.rank == 0 else _ignore)
+    relay.set(mailbox.events.append if comm.rank == 0 else _ignore)
     params, traits = job.params, traits_of(job.params["algorithm"])
     if params["n_jobs"] is None:
         params["n_jobs"] = min(get_worker().state.nthreads, count_threads(-1))
-    earlier, resumed = (
-        news.unpack(each) if each else None for each in (job.earlier, job.checkpoint)
-    )
+    earlier, resumed = (unpack(each) if each else None for each in (job.earlier, job.checkpoint))
     weight = loading.take_weights(training, comm)
     if earlier:
         schema = earlier.model.schema
@@ -115,17 +115,13 @@ def _fit(
         for concern in concerns:
             warn(concern)
     X = loading.take_matrix(training, schema, "X")
-    outline = loading.learn_target(training, traits.regression, traits.multilabel, comm)
-    target, held = loading.take_target(training, outline), None
+    empty = loading.learn_target(training, traits.regression, traits.multilabel, comm)
+    target, held = loading.take_target(training, empty), None
     if job.validates:
         X_val = loading.take_matrix(validation, schema, "X_val")
-        held = LabelledRows(
-            X_val, loading.take_target(validation, outline), np.ones(X_val.shape[0])
-        )
-    offer = desk.offer if comm.rank == 0 else _ignore
-    before, by_now = (
-        len(each.model.alphas) if each else 0 for each in (earlier, resumed or earlier)
-    )
+        held = LabelledRows(X_val, loading.take_target(validation, empty), np.ones(X_val.shape[0]))
+    offer = mailbox.offer if comm.rank == 0 else _ignore
+    before, by_now = (len(m.model.alphas) if m else 0 for m in (earlier, resumed or earlier))
     progress = Progress(monitor, params["verbose"], offer, done=by_now - before)
     session = FitSession(params, TreeData(schema, X, weight, comm), target, held, progress)
     return fit_model(session, earlier, resumed)

@@ -4,7 +4,7 @@ Each function draws on the Axes given as `ax`, or on a new figure, and returns t
 """
 
 from reweigh.plot.boundary import decision_boundary
-from reweigh.plot.columns import feature_curve, feature_curves, importances
+from reweigh.plot.features import feature_curve, feature_curves, importances
 from reweigh.plot.predictions import (
     calibration_curve,
     confusion_matrix,

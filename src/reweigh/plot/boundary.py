@@ -1,4 +1,4 @@
-"""The classic picture: two columns, the classes' regions, and rows as large as their weights."""
+"""The classes' regions in a plane of two columns, with each row as large as its weight."""
 
 from typing import Any
 
@@ -46,7 +46,7 @@ def decision_boundary(
     margin = [np.ptp(column) / 20 or abs(column[0]) / 2 or 1 for column in rows.T]
     low, high = rows.min(axis=0) - margin, rows.max(axis=0) + margin
     centres = low + (high - low) * ((np.arange(_PIXELS)[:, None] + 0.5) / _PIXELS)
-    with np.errstate(over="ignore"):  # the margin may lie beyond every float
+    with np.errstate(over="ignore"):  # the margin may overflow to infinity
         grid = np.stack(np.meshgrid(*centres.T), axis=2).reshape(-1, 2) * units
     scores = fitted.scores(grid, model.n_jobs)
     colours = to_rgba_array(class_colours(model.n_classes_))

@@ -109,14 +109,14 @@ def calibration_curve(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> 
     """
     probabilities, truth = _classified(model, X, y, "calibration_curve")
     binary = model.n_classes_ == 2
-    claimed = np.ones_like(truth) if binary else probabilities.argmax(axis=1)
-    chance = probabilities[np.arange(len(truth)), claimed]
+    chosen = np.ones_like(truth) if binary else probabilities.argmax(axis=1)
+    chance = probabilities[np.arange(len(truth)), chosen]
     n_bins = min(10, max(1, len(truth) // 15))
-    seen, said = calibration.calibration_curve(
-        truth == claimed, chance, pos_label=True, n_bins=n_bins, strategy="quantile"
+    observed, predicted = calibration.calibration_curve(
+        truth == chosen, chance, pos_label=True, n_bins=n_bins, strategy="quantile"
     )
     ax = axes(ax)
-    ax.plot(said, seen, "o-", markersize=4)
+    ax.plot(predicted, observed, "o-", markersize=4)
     ax.plot([0, 1], [0, 1], **GUIDE)
     name = literal(model.classes_[1], 16) if binary else "the predicted class"
     ax.set(xlabel=f"probability of {name}", ylabel="share of rows in that class")
@@ -124,7 +124,7 @@ def calibration_curve(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> 
 
 
 def residuals(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
-    """Draw a regressor's misses against its predictions, for at most 20,000 of the rows.
+    """Draw a regressor's residuals against its predictions, for at most 20,000 of the rows.
 
     Parameters
     ----------

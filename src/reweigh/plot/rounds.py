@@ -1,4 +1,4 @@
-"""Pictures with the rounds along the bottom."""
+"""Pictures of errors and scores by round."""
 
 from textwrap import fill
 from typing import Any

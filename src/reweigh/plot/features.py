@@ -110,7 +110,7 @@ def feature_curves(
 
 
 def _steps(ax: Axes, curve: Curve, main: np.ndarray) -> list[Any]:
-    # A threshold beyond every number has no place on the axis, and nor has the step below it.
+    # A threshold of minus infinity cannot be drawn, and nor can the step below it.
     hidden = np.count_nonzero(curve.thresholds == -np.inf)
     inner = curve.thresholds[hidden:] + float(curve.column.offset)
     inner = inner if len(inner) else np.zeros(1)
