@@ -110,14 +110,11 @@ class AlignedInputs:
             name: supervisor.hold(client.map(_fingerprint, parts, pure=False))
             for name, parts in self._parts.items()
         }
-        fingerprints = {name: supervisor.gather(each) for name, each in asked.items()}
+        found = {name: supervisor.gather(each) for name, each in asked.items()}
         self._names = first, *_ = list(inputs)
-        _check_rows(
-            {name: reduce(_Fingerprint.then, each) for name, each in fingerprints.items()}, first
-        )
+        _check_rows({name: reduce(_Fingerprint.then, each) for name, each in found.items()}, first)
         self._starts = {
-            name: [0, *accumulate(part.n_rows for part in each)]
-            for name, each in fingerprints.items()
+            name: [0, *accumulate(part.n_rows for part in each)] for name, each in found.items()
         }
         cuts = sorted(set().union(*self._starts.values()))
         self.spans = [range(*ends) for ends in pairwise(cuts)]

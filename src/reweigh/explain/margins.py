@@ -7,14 +7,16 @@ import numpy as np
 from reweigh.model.model import Model
 
 
-def margins(model: Model, reach: np.ndarray, scores: np.ndarray, truth: np.ndarray) -> np.ndarray:
+def margins(
+    model: Model, largest_steps: np.ndarray, scores: np.ndarray, truth: np.ndarray
+) -> np.ndarray:
     """Give the lead of each row's class over its best rival, as a share of the greatest possible.
 
-    `reach` is each member's largest step. `truth` holds class numbers, or a table of labels.
+    `largest_steps` has an entry for each member. `truth` holds class numbers or a table of labels.
     """
     if model.classes is not None and len(model.classes.values) == 1:
         return np.ones(len(truth))
-    widest = np.maximum.reduceat(reach, np.cumsum([0, *model.round_sizes[:-1]])).sum()
+    widest = np.maximum.reduceat(largest_steps, np.cumsum([0, *model.round_sizes[:-1]])).sum()
     if truth.ndim == 2 or scores.shape[1] == 1:
         widest += np.abs(model.base).max()
     else:  # SAMME only adds to a class. The others may also take as much from its rival.
@@ -25,8 +27,8 @@ def margins(model: Model, reach: np.ndarray, scores: np.ndarray, truth: np.ndarr
 def credibility(stages: Iterable[np.ndarray], truth: np.ndarray) -> np.ndarray:
     """Add each row's last lead to its mean over the rounds, all in units of the typical row's.
 
-    The last is the best judge while the model is too small to learn wrong labels. Once it has
-    learned them, only the earlier rounds show how long they resisted.
+    A row's lead is its class's score less the best rival's. The last lead finds wrong labels best
+    while the model is too small to fit them. Once it has, only the earlier rounds tell them apart.
     """
     total, n_stages = np.zeros(truth.shape), 0
     for scores in stages:

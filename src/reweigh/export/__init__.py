@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from reweigh.export.c import to_c
-from reweigh.export.plan import ExportError, Plan
+from reweigh.export.prepared import ExportError, PreparedModel
 from reweigh.export.sql import to_sql
 
 if TYPE_CHECKING:
@@ -36,4 +36,4 @@ def to_onnx(model: Any) -> "ModelProto":
         from reweigh.export.onnx_graph import build_graph
     except ImportError as error:
         raise ImportError(f"{error}. For ONNX, run: python -m pip install onnx") from error
-    return build_graph(Plan.of(model))
+    return build_graph(PreparedModel.of(model))

@@ -9,7 +9,7 @@ import numpy as np
 
 from reweigh.export.infix import Infix
 from reweigh.export.link import Operation, link
-from reweigh.export.plan import ExportError, Plan
+from reweigh.export.prepared import ExportError, PreparedModel
 from reweigh.model.forest import LEAF
 
 
@@ -37,23 +37,23 @@ def to_c(model: Any, *, name: str = "model") -> str:
 
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name):
         raise ExportError(f"{name!r} cannot begin a name in C: use ASCII letters, digits and _.")
-    plan, ops = Plan.of(model), _C()
-    sums: list[Any] = [f"sums[{k}]" for k in range(len(plan.model.base))]
-    predictions, probabilities = link(ops, plan.model, sums)
+    prepared, ops = PreparedModel.of(model), _C()
+    sums: list[Any] = [f"sums[{k}]" for k in range(len(prepared.model.base))]
+    predictions, probabilities = link(ops, prepared.model, sums)
     jinja = Environment(
         undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True, keep_trailing_newline=True
     )
     jinja.filters.update(number=ops.number, text=_text, spell=ops.spell)
     return jinja.from_string((files(__package__) / "model.c.jinja").read_text("utf-8")).render(
         m=name,
-        plan=plan,
-        model=plan.model,
-        texts=[column for column in plan.inputs if column.is_text],
-        shifted=[column for column in plan.inputs if column.column.offset],
+        prepared=prepared,
+        model=prepared.model,
+        texts=[column for column in prepared.inputs if column.is_text],
+        shifted=[column for column in prepared.inputs if column.column.offset],
         stages=ops.stages,
         predictions=predictions,
         probabilities=probabilities,
-        **_tables(plan),
+        **_tables(prepared),
     )
 
 
@@ -77,9 +77,9 @@ def _text(text: str) -> str:
     return f'"{escaped.decode()}"'
 
 
-def _tables(plan: Plan) -> dict[str, Any]:
+def _tables(prepared: PreparedModel) -> dict[str, Any]:
     """Lay out the splits and the leaves. A reference to a leaf is negative."""
-    forest, packed = plan.forest, plan.packed
+    forest, packed = prepared.forest, prepared.packed
     is_leaf = forest.column == LEAF
     reference = np.where(is_leaf, -is_leaf.cumsum(), (~is_leaf).cumsum() - 1).tolist()
     splits = [

@@ -8,7 +8,7 @@ from onnx import ModelProto, TensorProto, helper
 from onnx.numpy_helper import from_array
 
 from reweigh.export.link import Value, link
-from reweigh.export.plan import ExportError, Input, Plan, unused_name
+from reweigh.export.prepared import ExportError, Input, PreparedModel, unused_name
 from reweigh.model.forest import LEAF
 
 _ML = "ai.onnx.ml"
@@ -52,17 +52,17 @@ class _Graph:
         return name
 
 
-def build_graph(plan: Plan) -> ModelProto:
+def build_graph(prepared: PreparedModel) -> ModelProto:
     """Write the whole model."""
-    names = [column.name for column in plan.inputs] if plan.model.schema.special else []
+    names = [column.name for column in prepared.inputs] if prepared.model.schema.special else []
     if "" in names or len(set(names)) < len(names):
         raise ExportError("ONNX names its inputs, so the columns need distinct, non-empty names.")
-    ops, n_scores = _Graph(names), len(plan.model.base)
-    sums = _trees(ops, plan, *_features(ops, plan))
-    if not plan.model.summed:
-        sums = _median(ops, plan, sums)
+    ops, n_scores = _Graph(names), len(prepared.model.base)
+    sums = _trees(ops, prepared, *_features(ops, prepared))
+    if not prepared.model.summed:
+        sums = _median(ops, prepared, sums)
     columns = ops.several(n_scores, "Split", sums, axis=1, num_outputs=n_scores)
-    _outputs(ops, plan, *link(ops, plan.model, [*columns]))
+    _outputs(ops, prepared, *link(ops, prepared.model, [*columns]))
     opsets = [helper.make_opsetid(*opset) for opset in _OPSETS.items()]
     return helper.make_model_gen_version(
         ops.proto,
@@ -72,17 +72,17 @@ def build_graph(plan: Plan) -> ModelProto:
     )
 
 
-def _features(ops: _Graph, plan: Plan) -> tuple[str, np.ndarray]:
+def _features(ops: _Graph, prepared: PreparedModel) -> tuple[str, np.ndarray]:
     """Give the matrix that the trees read, and the column of it that each split reads.
 
     A split by category gets a column of 0 and 1, since onnxruntime's own test for membership
     copies the subtree for every member.
     """
-    forest, schema = plan.forest, plan.model.schema
+    forest, schema = prepared.forest, prepared.model.schema
     if not schema.special:
         return ops.input("X", _DOUBLE, schema.n_columns), forest.column
     parts, feature, width = [], np.zeros(len(forest.column), np.int64), 0
-    for column in plan.inputs:
+    for column in prepared.inputs:
         (nodes,) = (forest.column == column.position).nonzero()
         if not column.codes:
             parts.append(_quantity(ops, column))
@@ -117,12 +117,12 @@ def _code(ops: _Graph, column: Input) -> str:
     )
 
 
-def _trees(ops: _Graph, plan: Plan, X: str, feature: np.ndarray) -> str:
+def _trees(ops: _Graph, prepared: PreparedModel, X: str, feature: np.ndarray) -> str:
     """Give each score's sum or, for a median, each tree's value.
 
     An ONNX leaf holds one number, so the forest is repeated for each value of our leaves.
     """
-    forest, value = plan.forest, plan.packed.value
+    forest, value = prepared.forest, prepared.packed.value
     is_leaf, width = forest.column == LEAF, value.shape[1]
     is_split = ~is_leaf | (forest.depth == 0)  # a lone leaf becomes a split that leads to it
     (splits,) = is_split.nonzero()
@@ -132,7 +132,7 @@ def _trees(ops: _Graph, plan: Plan, X: str, feature: np.ndarray) -> str:
     split_id = is_split.cumsum() - 1 + copy * len(splits)
     leaf_id = is_leaf.cumsum() - 1 + copy * is_leaf.sum()
     node_id = np.where(is_leaf, leaf_id, split_id)
-    target = (forest.output if plan.model.summed else forest.tree) + copy
+    target = (forest.output if prepared.model.summed else forest.tree) + copy
 
     def repeated(per_node: np.ndarray) -> list[int]:
         return np.tile(per_node.astype(np.int64), width).tolist()
@@ -142,7 +142,7 @@ def _trees(ops: _Graph, plan: Plan, X: str, feature: np.ndarray) -> str:
         "TreeEnsemble",
         X,
         domain=_ML,
-        n_targets=len(plan.model.base) if plan.model.summed else len(forest),
+        n_targets=len(prepared.model.base) if prepared.model.summed else len(forest),
         tree_roots=split_id[:, forest.root[:-1]].ravel().tolist(),
         nodes_featureids=repeated(feature[splits].clip(0)),
         nodes_modes=from_array(np.zeros(width * len(splits), np.uint8)),  # all are "<="
@@ -157,23 +157,25 @@ def _trees(ops: _Graph, plan: Plan, X: str, feature: np.ndarray) -> str:
     )
 
 
-def _median(ops: _Graph, plan: Plan, values: str) -> str:
-    weights, half = plan.median_weights
+def _median(ops: _Graph, prepared: PreparedModel, values: str) -> str:
+    weights, half = prepared.median_weights
     ordered, order = ops.several(2, "TopK", values, [len(weights)], axis=1, largest=0)
     so_far = ops("CumSum", ops("Gather", weights, order), 1)
     reached = ops("Cast", ops("GreaterOrEqual", so_far, half), to=TensorProto.INT32)
     return ops("GatherElements", ordered, ops("ArgMax", reached, axis=1), axis=1)
 
 
-def _outputs(ops: _Graph, plan: Plan, predictions: list[Value], probabilities: list[Value]) -> None:
-    if plan.model.task == "regression":
+def _outputs(
+    ops: _Graph, prepared: PreparedModel, predictions: list[Value], probabilities: list[Value]
+) -> None:
+    if prepared.model.task == "regression":
         return ops.output("prediction", ops("Squeeze", *predictions, [1]), _DOUBLE)
     # The prediction of a model with one class is a constant, which has no rows yet.
     columns = [ops("Expand", each, ops("Shape", probabilities[0])) for each in predictions]
     chosen = ops("Cast", ops("Concat", *columns, axis=1), to=TensorProto.INT64)
-    if plan.model.task == "multilabel":
+    if prepared.model.task == "multilabel":
         ops.output("label", chosen, TensorProto.INT64, len(predictions))
     else:
-        labels = ops("Gather", plan.labels, ops("Squeeze", chosen, [1]))
-        ops.output("label", labels, helper.np_dtype_to_tensor_dtype(plan.labels.dtype))
+        labels = ops("Gather", prepared.labels, ops("Squeeze", chosen, [1]))
+        ops.output("label", labels, helper.np_dtype_to_tensor_dtype(prepared.labels.dtype))
     ops.output("probabilities", ops("Concat", *probabilities, axis=1), _DOUBLE, len(probabilities))

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, get_args
 
 from reweigh.export.infix import Infix
 from reweigh.export.link import Operation, Value, link
-from reweigh.export.plan import ExportError, Plan, unused_name
+from reweigh.export.prepared import ExportError, PreparedModel, unused_name
 from reweigh.export.sql_terms import Dialect, identifier, literal, number, read_column
 from reweigh.export.sql_trees import TreeWriter
 
@@ -44,17 +44,18 @@ def to_sql(
     """
     if dialect not in (None, *get_args(Dialect)):
         raise ExportError(f"dialect must be 'sqlite', 'duckdb' or None, not {dialect!r}.")
-    plan, ops, keep = Plan.of(model), _Query(), [keep] if isinstance(keep, str) else list(keep)
-    _check_names(plan)
+    prepared, ops = PreparedModel.of(model), _Query()
+    keep = [keep] if isinstance(keep, str) else list(keep)
+    _check_names(prepared)
     # Unless a name is qualified, SQLite takes it for text when the table lacks that column.
-    columns = [read_column(each, f"t.{identifier(each.name)}", dialect) for each in plan.inputs]
+    columns = [read_column(each, f"t.{identifier(each.name)}", dialect) for each in prepared.inputs]
     copied = [f"t.{identifier(name)}" for name in keep]
     row_number, *names = ops.bind(["row_number() OVER ()", *copied, *columns])
-    trees = TreeWriter(ops, plan, names[len(keep) :])
-    sums: list[Value] = trees.sums() if plan.model.summed else [trees.median()]
-    results = [*zip(keep, names, strict=False), *_results(ops, plan, sums)]
+    trees = TreeWriter(ops, prepared, names[len(keep) :])
+    sums: list[Value] = trees.sums() if prepared.model.summed else [trees.median()]
+    results = [*zip(keep, names, strict=False), *_results(ops, prepared, sums)]
     # DuckDB turns the median's subquery into a join, which loses the order of the rows.
-    return ops.write(table, results, None if plan.model.summed else row_number)
+    return ops.write(table, results, None if prepared.model.summed else row_number)
 
 
 class _Query(Infix):
@@ -88,17 +89,17 @@ def _select(items: list[str], source: str) -> str:
     return "SELECT\n  " + ",\n  ".join(items or ["NULL"]) + f"\nFROM {source}"
 
 
-def _results(ops: _Query, plan: Plan, sums: list[Value]) -> list[tuple[str, str]]:
+def _results(ops: _Query, prepared: PreparedModel, sums: list[Value]) -> list[tuple[str, str]]:
     predictions, probabilities = (
-        list(map(ops.spell, part)) for part in link(ops, plan.model, sums)
+        list(map(ops.spell, part)) for part in link(ops, prepared.model, sums)
     )
-    labels = plan.labels.tolist()
+    labels = prepared.labels.tolist()
     named_probabilities = [
         (f"p({label})", p) for label, p in zip(labels, probabilities, strict=True)
     ]
-    if plan.model.task == "regression":
+    if prepared.model.task == "regression":
         return [("prediction", predictions[0])]
-    if plan.model.task == "multilabel":
+    if prepared.model.task == "multilabel":
         chosen = [f"CAST({each} AS INTEGER)" for each in predictions]
         return [
             *zip((f"prediction({label})" for label in labels), chosen, strict=True),
@@ -108,9 +109,10 @@ def _results(ops: _Query, plan: Plan, sums: list[Value]) -> list[tuple[str, str]
     return [("prediction", f"CASE {predictions[0]} {cases} END"), *named_probabilities]
 
 
-def _check_names(plan: Plan) -> None:
-    names = [name.encode().lower() for name in plan.model.schema.names or ()]  # ASCII only, as SQL
-    for column in plan.inputs:
+def _check_names(prepared: PreparedModel) -> None:
+    # As bytes, since SQL ignores the case of ASCII letters only.
+    names = [name.encode().lower() for name in prepared.model.schema.names or ()]
+    for column in prepared.inputs:
         if names.count(column.name.encode().lower()) > 1:
             raise ExportError(
                 f"SQL ignores letter case, and cannot tell column {column.name!r} from another "

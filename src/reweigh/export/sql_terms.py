@@ -5,7 +5,7 @@ from decimal import Decimal
 from fractions import Fraction
 from typing import Any, Literal
 
-from reweigh.export.plan import ExportError, Input
+from reweigh.export.prepared import ExportError, Input
 from reweigh.tables.numeric import EXACT_INTEGERS, OFFSET_STEP
 
 Dialect = Literal["sqlite", "duckdb"]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from reweigh.export.link import Backend, Value
-from reweigh.export.plan import Plan
+from reweigh.export.prepared import PreparedModel
 from reweigh.export.sql_terms import number, token
 from reweigh.model.forest import LEAF
 from reweigh.runtime.threads import blocks
@@ -25,14 +25,14 @@ class Case(NamedTuple):
 
 
 class TreeWriter:
-    """Writes a plan's trees, given the name of the column in each slot."""
+    """Writes a model's trees, given the name of the column in each slot."""
 
-    def __init__(self, ops: Backend, plan: Plan, columns: list[str]) -> None:
-        self._do, self._plan, self._columns = ops, plan, columns
+    def __init__(self, ops: Backend, prepared: PreparedModel, columns: list[str]) -> None:
+        self._do, self._prepared, self._columns = ops, prepared, columns
 
     def sums(self) -> list[Value]:
         """Add up the trees for each score. Stumps are merged, as they are for prediction."""
-        packed = self._plan.packed
+        packed = self._prepared.packed
         terms = [[number(constant)] for constant in packed.constant.tolist()]
         for step in packed.stumps:
             x, missing_left = self._columns[step["slot"]], not step["missing_right"]
@@ -53,8 +53,9 @@ class TreeWriter:
 
     def median(self) -> str:
         """Write the trees' weighted median as a subquery."""
-        weights, half = self._plan.median_weights
-        values = [self._case(tree, self._plan.packed.value[:, 0]) for tree in range(len(weights))]
+        weights, half = self._prepared.median_weights
+        leaf_values = self._prepared.packed.value[:, 0]
+        values = [self._case(tree, leaf_values) for tree in range(len(weights))]
         rounds = ", ".join(f"({tree}, {number(weight)})" for tree, weight in enumerate(weights))
         return (
             f"(WITH rounds (tree, weight) AS (VALUES {rounds})\n"
@@ -66,7 +67,7 @@ class TreeWriter:
 
     def _count_votes(self, trees: list[int], terms: list[list[str]]) -> None:
         """Write each tree once, to give its vote, rather than once for each class."""
-        packed = self._plan.packed
+        packed = self._prepared.packed
         outcomes, choices = np.zeros(len(packed.output)), []
         for tree in trees:
             leaves = self._leaves(tree)
@@ -80,12 +81,12 @@ class TreeWriter:
                 terms[int(output)].append(_only_if(f"{vote} = {number(at)}", value))
 
     def _leaves(self, tree: int) -> np.ndarray:
-        nodes = np.arange(*self._plan.forest.root[tree : tree + 2])
-        return nodes[self._plan.forest.column[nodes] == LEAF]
+        nodes = np.arange(*self._prepared.forest.root[tree : tree + 2])
+        return nodes[self._prepared.forest.column[nodes] == LEAF]
 
     def _case(self, tree: int, values: np.ndarray) -> str:
         """Write a tree that gives `values[leaf]`."""
-        forest = self._plan.forest
+        forest = self._prepared.forest
         root, end = forest.root[tree : tree + 2]
         cases: dict[int, Case] = {}
         for node in reversed(range(root, end)):
@@ -97,8 +98,8 @@ class TreeWriter:
         return str(cases[root])
 
     def _conditions(self, node: int) -> tuple[str, str]:
-        forest = self._plan.forest
-        x = self._columns[self._plan.packed.splits[node]["slot"]]
+        forest = self._prepared.forest
+        x = self._columns[self._prepared.packed.splits[node]["slot"]]
         missing_left = forest.missing_left[node]
         if not forest.n_levels[node]:
             return _by_threshold(x, forest.threshold[node], missing_left)

@@ -132,11 +132,11 @@ def residuals(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
     X, y
     ax : Axes, optional
     """
-    fitted_model(model)  # refuses anything else
+    fitted = fitted_model(model)
     if not is_regressor(model):
         raise ValueError("residuals needs a regressor.")
     predicted = model.predict(X)
-    truth, ax = fitted_model(model).target(y, len(predicted)).values, axes(ax)
+    truth, ax = fitted.target(y, len(predicted)).values, axes(ax)
     dots = {"s": 14 if len(truth) < 1000 else 4, "alpha": 0.5, "linewidths": 0, "rasterized": True}
     metrics.PredictionErrorDisplay.from_predictions(
         truth,

@@ -55,12 +55,11 @@ def error_curve(model: Any, X: Any = None, y: Any = None, *, ax: Axes | None = N
 def _test_errors(model: Any, X: Any, y: Any) -> list[float]:
     if X is None or y is None:
         raise ValueError("X and y must be given together.")
-    target = fitted_model(model).target(y, _num_samples(X))
+    fitted = fitted_model(model)
+    target = fitted.target(y, _num_samples(X))
     even = np.ones(len(target.values))
-    return [
-        target.loss(scores, even)
-        for scores in fitted_model(model).staged_scores(encode_rows(model, X), model.n_jobs)
-    ]
+    stages = fitted.staged_scores(encode_rows(model, X), model.n_jobs)
+    return [target.loss(scores, even) for scores in stages]
 
 
 def cv_curve(model: Any, *, ax: Axes | None = None) -> Axes:

@@ -1,4 +1,4 @@
-"""What every target needs to know of a model."""
+"""A fitted model, in the form that all the export formats are written from."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -21,7 +21,7 @@ from reweigh.tables.numeric import EXACT_INTEGERS
 
 
 class ExportError(ValueError):
-    """A target cannot express a model exactly."""
+    """A format cannot express a model exactly."""
 
 
 @dataclass(frozen=True)
@@ -45,10 +45,10 @@ class Input:
 
 
 @dataclass(frozen=True)
-class Plan:
+class PreparedModel:
     """A model's trees, with the leaf values that its predictor adds up.
 
-    Those values lie on a grid on which all their sums are exact. So a target may add them in any
+    Those values lie on a grid on which all their sums are exact. So an export may add them in any
     order, and if it adds the base last, it gets the very same scores, and the very same ties.
     """
 
@@ -69,21 +69,22 @@ class Plan:
                 f"This {type(booster).__name__} cannot be exported, as its members are not trees. "
                 "A PoolBoostClassifier that is fitted to a table of their answers can be."
             )
-        model, predictor = fitted_model(booster).model, fitted_model(booster).predictor
+        fitted = fitted_model(booster)
+        model, predictor = fitted.model, fitted.predictor
         if predictor is None:
             raise ExportError(
                 "Only reweigh's own trees can be exported, and this model has other learners. "
                 "Fit with max_depth instead of estimator."
             )
-        if not model.summed:  # later rounds have no say in the median
+        if not model.summed:  # the median leaves later rounds out
             predictor = Predictor(predictor.forest[: booster.best_iteration_], 1, summed=False)
-        # Targets look categories up by their text, so steps between codes are of no use to them.
+        # Exports look categories up by their text, so stumps on categories are left unmerged.
         forest, value = predictor.forest, predictor.packed.value
         return cls(model, forest, PackedForest.of(forest, value, len(model.base), most_levels=0))
 
     @cached_property
     def inputs(self) -> list[Input]:
-        """The column in each of the program's slots."""
+        """The column in each of the packed forest's slots."""
         schema, split = self.model.schema, len(self.forest.splits) > 0
         return [
             _input(at, schema.name(at), schema.column(at) if split else Column())
