@@ -84,7 +84,7 @@ def test_the_readme_links_every_page():
     assert {target for target, _ in links(PAGES[0])} >= set(PAGES[1:])
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CONTRIBUTING.md"], ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for target, anchor in links(page):
         assert target.exists()
