@@ -12,7 +12,7 @@ from reweigh.runtime.simd import aligned_empty
 from reweigh.runtime.threads import blocks, thread_map
 
 _SPAN = 2048  # tokens whose forward probabilities are held at once
-_STEPS_PER_TASK = 100_000  # less work than this is not worth handing over
+_TERMS_PER_TASK = 100_000  # less work than this is not worth handing over
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,20 +82,20 @@ def expect(
     n_batches, states, bounds = -(-len(models) // WIDTH), (0,) * n_states, sequences.bounds
     padded = np.full((n_batches * WIDTH, n_rows, n_states), 1 / n_states)
     np.maximum(models.table, FLOOR, out=padded[: len(models)])
-    tables, counts = aligned_empty(np.float64, 2, n_batches, n_rows, n_states, lanes=WIDTH)
+    tables, counts = aligned_empty(np.float64, 2, n_batches, n_rows, n_states, width=WIDTH)
     tables[...] = np.moveaxis(padded.reshape(n_batches, WIDTH, n_rows, n_states), 1, -1)
     counts[...], logs = 0.0, np.empty((len(sequences), n_batches, WIDTH))
 
     def run(part: slice) -> None:
         sizes = min(longest, _SPAN) + 1, longest // _SPAN + 1, 2
-        alpha, marks, beta = (aligned_empty(np.float64, n, n_states, lanes=WIDTH) for n in sizes)
+        alpha, saved, beta = (aligned_empty(np.float64, n, n_states, width=WIDTH) for n in sizes)
         found = np.zeros((part.stop - part.start, len(sequences), 2, WIDTH))
         found[:, :, 0] = 1.0
         for table, sums, out in zip(tables[part], counts[part], found, strict=True):
-            forward_backward(states, table, symbols, bounds, weight, alpha, marks, beta, sums, out)
+            forward_backward(states, table, symbols, bounds, weight, alpha, saved, beta, sums, out)
         logs[:, part] = (np.log(found[:, :, 0]) - math.log(2) * found[:, :, 1]).swapaxes(0, 1)
 
-    per_task = 1 + _STEPS_PER_TASK // (1 + len(symbols) * n_states**2)
+    per_task = 1 + _TERMS_PER_TASK // (1 + len(symbols) * n_states**2)
     thread_map(run, blocks(n_batches, per_task), n_threads)
     counted = np.moveaxis(counts, -1, 1).reshape(padded.shape)[: len(models)]
     return Models(counted), logs.reshape(len(sequences), len(padded))[:, : len(models)]
@@ -113,8 +113,8 @@ def train(
 ) -> tuple[Models, np.ndarray]:
     """Run Baum-Welch from each model. Give the results, and how many iterations each took.
 
-    A model stops once an iteration changes its log likelihood per token by less than `tol`, and
-    the others close ranks.
+    A model stops once an iteration changes its log likelihood per token by less than `tol`. Later
+    iterations spend no time on it.
     """
     table, n_iter = models.table.copy(), np.zeros(len(models), np.int64)
     active, before = np.arange(len(models)), np.full(len(models), -np.inf)

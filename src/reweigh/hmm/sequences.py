@@ -92,7 +92,7 @@ class Tokens:
         return [self.distinct[t] for t in ranked[:limit]]
 
     def encode(self, alphabet: Sequence[Hashable]) -> Sequences:
-        """Number tokens by their place in the alphabet. All others share the next number."""
+        """Number tokens by their place in the alphabet. All others get the next number."""
         words = [t for t in alphabet if not (isinstance(t, str) and len(t) == 1)]
         if self.has_strings and words:
             raise ValueError(

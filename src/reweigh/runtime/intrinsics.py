@@ -76,8 +76,8 @@ def add_four(_: Any, array: Any, index: Any, amounts: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         vector = ir.Constant(ir.VectorType(ir.IntType(64), 4), ir.Undefined)
-        for lane, item in enumerate(cgutils.unpack_tuple(builder, arguments[2], 4)):
-            vector = builder.insert_element(vector, item, cgutils.int32_t(lane))
+        for place, item in enumerate(cgutils.unpack_tuple(builder, arguments[2], 4)):
+            vector = builder.insert_element(vector, item, cgutils.int32_t(place))
         address = _address(context, builder, signature, arguments)
         address = builder.bitcast(address, vector.type.as_pointer())
         builder.store(builder.add(builder.load(address, align=8), vector), address, align=8)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.stats import rankdata
 
 from reweigh.estimators.pools.restart_votes import verdicts
-from reweigh.learners.pool.thresholds import Cuts
+from reweigh.learners.pool.thresholds import ThresholdSearch
 from reweigh.model.restarts import Cut, Restarts
 from reweigh.training.targets import winners
 
@@ -44,7 +44,7 @@ def _learn_cuts(scores: np.ndarray, labels: np.ndarray, weight: np.ndarray) -> l
     _, n_classes, n_restarts = scores.shape
     if n_classes > 2:
         return []
-    cuts = Cuts(verdicts(scores).T, labels, n_classes, weight > 0, n_threads=1)
+    cuts = ThresholdSearch(verdicts(scores).T, labels, n_classes, weight > 0, n_threads=1)
     cuts.search(weight / weight.sum(), np.ones(n_restarts, bool))
     voters = (cuts.voter(r, r) for r in range(n_restarts))
     return [

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from reweigh.engine.predict.predictor import Predictor
-from reweigh.learners.pool.thresholds import Cuts
+from reweigh.learners.pool.thresholds import ThresholdSearch
 from reweigh.learners.pool.trees import Chosen, to_forest
-from reweigh.learners.pool.vote_sums import Marks, Tally
+from reweigh.learners.pool.vote_sums import Marks, VoteSums
 from reweigh.learners.pool.votes import ABSTAIN, Voter, Votes
 from reweigh.learners.protocol import Member, Step, WeakFit
 from reweigh.learners.weights import normalised
@@ -64,30 +64,34 @@ class PoolWeights:
     def __init__(self, pool: PoolLearner, labels: np.ndarray, weight: np.ndarray) -> None:
         votes, active = pool.votes, weight > 0
         self._pool, self._labels, self._free = pool, labels, np.ones(len(votes.is_score), bool)
-        self._tally = Tally(Marks(votes, labels, pool.n_threads), normalised(weight, active))
-        self._cuts = Cuts(votes.scores, labels, pool.n_classes, active, pool.n_threads)
+        self._sums = VoteSums(Marks(votes, labels, pool.n_threads), normalised(weight, active))
+        self._thresholds = ThresholdSearch(
+            votes.scores, labels, pool.n_classes, active, pool.n_threads
+        )
 
     def fit(self, random: np.random.RandomState) -> tuple[WeakFit, np.ndarray]:
         """Choose a column; also give the weight of each group's rows of each class."""
         pool, voter = self._pool, self._choose()
         self._free[voter.column] = pool.reuse
         groups, shape = pool.votes.groups(voter), (len(voter.votes), pool.n_classes)
-        weight, cover = self._tally.count(groups, self._labels, pool.cover, shape)
+        weight, cover = self._sums.count(groups, self._labels, pool.cover, shape)
         return WeakFit(Chosen(voter, weight, cover), weight, voter.votes), weight
 
     def scale(self, factor: np.ndarray) -> None:
         """Multiply weights by `factor[group, class]` of the last fit, and renormalise."""
-        self._tally.scale(factor)
+        self._sums.scale(factor)
 
     def _choose(self) -> Voter:
         votes, n_classes = self._pool.votes, self._pool.n_classes
         right, wrong = sums = np.empty((2, len(self._free)))
-        sums[:, ~votes.is_score] = self._tally.right_and_wrong()
-        sums[:, votes.is_score] = self._cuts.search(self._tally.weight, self._free[votes.is_score])
+        sums[:, ~votes.is_score] = self._sums.right_and_wrong()
+        sums[:, votes.is_score] = self._thresholds.search(
+            self._sums.weight, self._free[votes.is_score]
+        )
         gain = np.where(self._free, _gain(right, wrong, n_classes), -1.0)
         column = int((gain >= gain.max() * (1 - _TIE) - _ROUNDING).argmax())
         if votes.is_score[column]:
-            return self._cuts.voter(votes.place[column], column)
+            return self._thresholds.voter(votes.place[column], column)
         flipped = n_classes == 2 and wrong[column] > right[column]
         return Voter(column, np.array([ABSTAIN, *((1, 0) if flipped else range(n_classes))]))
 

@@ -7,14 +7,14 @@ column with a single value votes alike everywhere. Ties go to the lowest thresho
 import numpy as np
 
 from reweigh.learners.pool.votes import ABSTAIN, Voter
-from reweigh.runtime.jit import hot, inner, kernel, unsigned
+from reweigh.runtime.jit import hot, inner, kernel
 from reweigh.runtime.threads import blocks, thread_map
 
 _CELLS_PER_TASK = 1 << 17
 _TIE = 1e-13  # of weights that sum to 1
 
 
-class Cuts:
+class ThresholdSearch:
     """Columns of scores, of shape (n_scores, n_rows), sorted once over the rows that count."""
 
     def __init__(
@@ -51,8 +51,8 @@ class Cuts:
 
         def run(part: slice) -> None:
             columns = self._order[part], self._rises[part], self._n_present[part] * wanted[part]
-            room = np.empty((2, self._n_classes))
-            _search(*columns, self._labels, weight, room, sums[part], self._chosen[part])
+            sides = np.empty((2, self._n_classes))
+            _search(*columns, self._labels, weight, sides, sums[part], self._chosen[part])
 
         thread_map(run, self._parts, self._n_threads)
         return sums[:, 0], sums[:, 1]
@@ -74,27 +74,31 @@ def _search(
     n_present: np.ndarray,
     labels: np.ndarray,
     weight: np.ndarray,
-    room: np.ndarray,
+    sides: np.ndarray,
     sums: np.ndarray,
     chosen: np.ndarray,
 ) -> None:
-    """Find each column's last place below the cut, and both classes. Two classes' are signed."""
+    """Fill `chosen` with each column's last place below the threshold, and each side's class.
+
+    With two classes, the weights of class 0 come negated. `sides` is scratch.
+    """
     for j in range(len(order)):
-        if room.shape[1] == 2:
+        if sides.shape[1] == 2:
             found = _cut_two(order, rises, j, n_present[j], weight)
         else:
-            found = _cut_many(order, rises, j, n_present[j], labels, weight, room)
+            found = _cut_many(order, rises, j, n_present[j], labels, weight, sides)
         right, total, chosen[j, 0], chosen[j, 1], chosen[j, 2] = found
         sums[j, 0], sums[j, 1] = right, max(total - right, 0.0)
 
 
 @hot
-def _cut_two(order: np.ndarray, rises: np.ndarray, j: int, n: int, signed: np.ndarray) -> tuple:
+def _cut_two(order: np.ndarray, rises: np.ndarray, j: int, n: int, weights: np.ndarray) -> tuple:
+    """Follow the lead of class 1 over class 0. The best cut is at its lowest or its highest."""
     lead, total, lowest, highest, at_lowest, at_highest = 0.0, 0.0, np.inf, -np.inf, -1, -1
     for i in range(n):
-        weight = signed[order[j, unsigned(i)]]
+        weight = weights[order[j, i]]
         lead, total = lead + weight, total + abs(weight)
-        if rises[j, unsigned(i)]:
+        if rises[j, i]:
             if lead < lowest - _TIE:
                 lowest, at_lowest = lead, i
             if lead > highest + _TIE:

@@ -2,26 +2,21 @@
 
 A round multiplies every weight by at least some least factor. The sums are multiplied by that, and
 only the rows that gained more are visited. Nothing is subtracted, so rounding does not build up.
-Votes are bits, and a row adds its gain to eight columns in one masked vector addition.
+Votes are bits, and a row adds its gain to 64 columns in one masked SIMD addition.
 """
 
-from typing import Any
-
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
 
 from reweigh.engine.constants import FLOOR
 from reweigh.learners.pool.votes import Votes
 from reweigh.runtime.intrinsics import AHEAD, prefetch
-from reweigh.runtime.jit import kernel, unsigned
+from reweigh.runtime.jit import kernel
+from reweigh.runtime.simd import WIDTH, broadcast, load, store, where
 from reweigh.runtime.threads import blocks, thread_map
 
-_STRIPE = 8  # bytes of a row that are summed together
+_BITS = 1 << np.arange(WIDTH, dtype=np.uint64)  # a word holds a row's marks for `WIDTH` columns
 _CELLS_AT_ONCE = 1 << 19
-_WORTH_SHARING = 1 << 16  # rows times stripes
+_WORDS_WORTH_THREADS = 1 << 16
 
 
 class Marks:
@@ -29,24 +24,24 @@ class Marks:
 
     Attributes
     ----------
-    bits : ndarray of uint8, of shape (1 or 2, n_stripes, n_rows, _STRIPE)
+    bits : ndarray of uint64, of shape (1 or 2, n_words, n_rows)
     """
 
     def __init__(self, votes: Votes, labels: np.ndarray, n_threads: int) -> None:
         (self.columns,) = (~votes.is_score).nonzero()
-        n_rows, n_stripes = len(labels), -(-len(self.columns) // (8 * _STRIPE))
-        bits = np.zeros((2, n_stripes, n_rows, _STRIPE), np.uint8)
+        n_rows, n_words = len(labels), -(-len(self.columns) // WIDTH)
+        bits = np.zeros((2, n_words, n_rows), np.uint64)
         chosen = self.columns if votes.is_score.any() else slice(len(self.columns))
         truth = (labels + 1).astype(votes.codes.dtype)[:, None]
 
         def pack(rows: slice) -> bool:
             codes = votes.codes[rows][:, chosen]
-            marked = np.zeros((2, len(codes), n_stripes * _STRIPE * 8), bool)
+            marked = np.zeros((2, len(codes), n_words * WIDTH), bool)
             wrong, right = marked[:, :, : codes.shape[1]]
             np.equal(codes, truth[rows], out=right)
             np.greater(codes != 0, right, out=wrong)
-            packed = np.packbits(marked, bitorder="little")
-            bits[:, :, rows] = packed.reshape(2, len(codes), n_stripes, _STRIPE).swapaxes(1, 2)
+            packed = np.packbits(marked, bitorder="little").view("<u8")
+            bits[:, :, rows] = packed.reshape(2, len(codes), n_words).swapaxes(1, 2)
             return codes.min(initial=1) == 0
 
         parts = blocks(n_rows, 1 + _CELLS_AT_ONCE // votes.codes.shape[1])
@@ -55,19 +50,19 @@ class Marks:
 
     def sums(self, rows: np.ndarray, weight: np.ndarray) -> np.ndarray:
         """Add up some rows' weights by mark and column."""
-        n_marks, n_stripes, n_rows, _ = self.bits.shape
-        stripes = self.bits.reshape(n_marks * n_stripes, n_rows, _STRIPE)
-        out = np.empty((len(stripes), 8 * _STRIPE))
-        n_threads = self._n_threads if len(rows) * len(stripes) >= _WORTH_SHARING else 1
+        n_marks, n_words, n_rows = self.bits.shape
+        words = self.bits.reshape(n_marks * n_words, n_rows)
+        out = np.empty((len(words), WIDTH))
+        n_threads = self._n_threads if len(rows) * len(words) >= _WORDS_WORTH_THREADS else 1
 
         def run(part: slice) -> None:
-            _sum_bits(stripes[part], rows, weight, out[part])
+            _sum_bits(words[part], rows, weight, out[part])
 
         thread_map(run, blocks(len(out), -(-len(out) // n_threads) or 1), n_threads)
-        return out.reshape(n_marks, n_stripes * 8 * _STRIPE)[:, : len(self.columns)]
+        return out.reshape(n_marks, n_words * WIDTH)[:, : len(self.columns)]
 
 
-class Tally:
+class VoteSums:
     """Row weights that sum to 1, and their sums for each column of votes."""
 
     def __init__(self, marks: Marks, weight: np.ndarray) -> None:
@@ -110,9 +105,9 @@ def _scale(
     count = 0
     for row in range(len(weight)):
         old = weight[row]
-        new = max(old * factor[unsigned(cells[row])], FLOOR) if old else 0.0
+        new = max(old * factor[cells[row]], FLOOR) if old else 0.0
         extra = new - old * least
-        weight[row], rows[unsigned(count)], gain[unsigned(count)] = new, row, extra
+        weight[row], rows[count], gain[count] = new, row, extra
         count += extra > 0
     return count
 
@@ -131,38 +126,16 @@ def _count(
         prefetch(groups, row + AHEAD)  # a column of codes has each on a cache line of its own
         group, label = groups[row], labels[row]
         cells[row] = group * n_classes + label
-        sums[unsigned(group), unsigned(label), 0] += weight[row]
-        sums[unsigned(group), unsigned(label), 1] += cover[row]
-
-
-@intrinsic
-def _sum_marked(_: Any, words: Any, rows: Any, weight: Any, out: Any) -> Any:
-    """Set `out[b]` to the weight of the rows whose word has bit b. The sums stay in registers."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        words, rows, weight, out = (
-            context.make_array(kind)(context, builder, array)
-            for kind, array in zip(signature.args, arguments, strict=True)
-        )
-        floats, flags = ir.VectorType(ir.DoubleType(), 8), ir.VectorType(ir.IntType(1), 8)
-        sums = [cgutils.alloca_once_value(builder, floats(None)) for _ in range(_STRIPE)]
-        with cgutils.for_range(builder, rows.nitems) as loop:
-            row, one = (builder.load(builder.gep(a.data, [loop.index])) for a in (rows, weight))
-            first = builder.insert_element(floats(None), one, cgutils.int32_t(0))
-            each = builder.shuffle_vector(first, first, ir.VectorType(cgutils.int32_t, 8)(None))
-            word = builder.gep(words.data, [builder.mul(row, row.type(_STRIPE))])
-            for byte, total in enumerate(sums):
-                marks = builder.bitcast(builder.load(builder.gep(word, [row.type(byte)])), flags)
-                before = builder.load(total)
-                builder.store(builder.select(marks, builder.fadd(before, each), before), total)
-        for byte, total in enumerate(sums):
-            place = builder.gep(builder.bitcast(out.data, floats.as_pointer()), [row.type(byte)])
-            builder.store(builder.load(total), place, align=8)
-
-    return types.void(words, rows, weight, out), generate
+        sums[group, label, 0] += weight[row]
+        sums[group, label, 1] += cover[row]
 
 
 @kernel
-def _sum_bits(stripes: np.ndarray, rows: np.ndarray, weight: np.ndarray, out: np.ndarray) -> None:
-    for stripe in range(len(stripes)):
-        _sum_marked(stripes[stripe], rows, weight, out[stripe])
+def _sum_bits(words: np.ndarray, rows: np.ndarray, weight: np.ndarray, out: np.ndarray) -> None:
+    """Set `out[w, b]` to the weight of those `rows` for which `words[w, row]` has bit b."""
+    for w in range(len(words)):
+        sums = broadcast(0.0)
+        for i in range(len(rows)):
+            is_marked = (load(_BITS) & words[w, rows[i]]) != 0
+            sums = where(is_marked, sums + weight[i], sums)
+        store(out[w], sums)
