@@ -18,7 +18,7 @@ from reweigh.engine.tree import growth, weights
 from reweigh.engine.tree.leaves import mark_leaves
 from reweigh.engine.workspace import TreeBuffers, TreeOptions
 from reweigh.runtime.collective import Communicator
-from reweigh.runtime.threads import pool
+from reweigh.runtime.threads import executor
 
 _SUMS_WORTH_KEEPING = 1 << 17
 
@@ -173,7 +173,7 @@ class Grower:
         for section, scratch in self._scratch.items():
             if section not in self._workers or self._workers[section].done():
                 given = self._work.splitter, scratch, section
-                self._workers[section] = pool().submit(parallel.worker_loop, *given)
+                self._workers[section] = executor().submit(parallel.worker_loop, *given)
 
 
 def _coarseness(options: TreeOptions, X: Any, n_rounds: int) -> float:

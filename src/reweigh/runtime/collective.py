@@ -1,7 +1,7 @@
-"""The shards of one fit, as one of them sees the others.
+"""Collective operations between the shards of one fit, as in MPI.
 
 Every shard runs the same fit on its own rows. Wherever a figure depends on all the rows, each
-hands its part to the team and gets back the whole, so all of them take the same decisions.
+hands its part to the communicator and gets back the whole, so all of them take the same decisions.
 """
 
 from collections.abc import Callable
@@ -13,7 +13,7 @@ T = TypeVar("T")
 
 
 class Communicator:
-    """A shard that has all the rows. A cluster's team overrides `size` and `allreduce`."""
+    """The communicator of a lone shard. That of a cluster overrides `size` and `allreduce`."""
 
     size = 1
 
@@ -53,9 +53,10 @@ LOCAL = Communicator()
 
 
 class collective_property(Generic[T]):
-    """A cached property that calls on the team.
+    """A cached property that makes a collective call.
 
-    Python 3.11's own has one lock for all instances, at which shards in one process would deadlock.
+    `functools.cached_property` has one lock for all instances in Python 3.11, so two shards in one
+    process would deadlock.
     """
 
     def __init__(self, method: Callable[[Any], T]) -> None:

@@ -1,4 +1,4 @@
-"""One pool of threads for kernels, which release the GIL."""
+"""One set of threads for kernels, which release the GIL."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -14,13 +14,13 @@ R = TypeVar("R")
 
 
 @cache
-def pool() -> ThreadPoolExecutor:
-    """Return the process's pool. Its threads start when first needed."""
+def executor() -> ThreadPoolExecutor:
+    """Return the process's executor. Its threads start when first needed."""
     return ThreadPoolExecutor(max(32, os.cpu_count() or 1), thread_name_prefix="reweigh")
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=pool.cache_clear)  # threads do not survive a fork
+    os.register_at_fork(after_in_child=executor.cache_clear)  # threads do not survive a fork
 
 _usable_cores = cache(joblib.cpu_count)  # honours affinity and container quotas
 
@@ -28,7 +28,7 @@ _usable_cores = cache(joblib.cpu_count)  # honours affinity and container quotas
 def count_threads(n_jobs: int | None) -> int:
     """Turn scikit-learn's `n_jobs` into a number of threads."""
     if n_jobs is None:
-        # joblib sets NUMBA_NUM_THREADS in each worker process to that worker's fair share.
+        # joblib sets NUMBA_NUM_THREADS in each worker process to that worker's part of the cores.
         return min(_usable_cores(), numba.config.NUMBA_NUM_THREADS)
     return n_jobs if n_jobs > 0 else max(1, _usable_cores() + 1 + n_jobs)
 
@@ -46,7 +46,7 @@ def thread_map(function: Callable[[T], R], items: Sequence[T], n_threads: int) -
             for _ in waiting:  # after an error or Ctrl-C, leave the others nothing to start
                 pass
 
-    helpers = [pool().submit(work) for _ in range(min(n_threads, len(items)) - 1)]
+    helpers = [executor().submit(work) for _ in range(min(n_threads, len(items)) - 1)]
     work()
     for helper in helpers:
         if not helper.cancel():
