@@ -2,6 +2,7 @@
 
 Run ``python benchmarks/starting.py``. The script imports the library, fits 50 stumps to 569 rows
 and predicts them. Times are for the whole process: the best of a few runs, taken in turns.
+Set ``REWEIGH_PLAIN_NUMBA=1`` to time stock Numba's compiler.
 """
 
 import os

@@ -1,49 +1,52 @@
 """The decorators that make kernels.
 
-Kernels never allocate: callers hand them every array. That lets Numba leave out reference
-counting, which is slow to run and slower to compile. Indices are not checked, and are
-never negative.
+Kernels never allocate: callers hand them every array. Their indices are not checked, and must
+never be negative. Arguments of callees that are annotated `int`, `float` or `bool` are converted
+to 64-bit integers, 64-bit floats and booleans.
 """
 
+import logging
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial
+from importlib import import_module
 from typing import Any, TypeVar, cast
 
+import numba
 import numpy as np
-from numba import njit, types
-from numba.core import cgutils, event
-from numba.core.compiler_lock import global_compiler_lock
-from numba.extending import intrinsic
-
-from reweigh.runtime.compiler import lazy as deferring
-from reweigh.runtime.compiler.cache import KernelCache
-from reweigh.runtime.compiler.pipeline import Pipeline
+from numba import types
+from numba.core import event
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True, "forceinline": False}
+_TESTED_NUMBA = {f"0.{minor}" for minor in range(62, 69)}  # with `compiler`
+_OPTIONS = {"error_model": "numpy", "forceinline": False}
 _RELAXED = {"nnan", "nsz", "reassoc", "contract"}
 _SCALARS: dict[Any, Any] = {int: types.int64, float: types.float64, bool: types.boolean}
-
-if hasattr(os, "register_at_fork"):  # or a child could wait for ever on a thread that it lacks
-    os.register_at_fork(
-        before=global_compiler_lock.acquire,
-        after_in_parent=global_compiler_lock.release,
-        after_in_child=global_compiler_lock.release,
-    )
 
 # Casts for kernels.
 signed = cast(Callable[[Any], int], np.int64)
 unsigned = cast(Callable[[Any], int], np.uint64)
 
 
+def _choose_backend() -> Any:
+    """Give the `compiler` package where it is known to work, and otherwise the module `plain`."""
+    is_tested = ".".join(numba.__version__.split(".")[:2]) in _TESTED_NUMBA
+    if is_tested and os.environ.get("REWEIGH_PLAIN_NUMBA", "") in ("", "0"):
+        try:
+            return import_module("reweigh.runtime.compiler")
+        except Exception as error:
+            message = "reweigh's compiler did not load (%r), so the first fit will take longer."
+            logging.getLogger(__name__).warning(message, error)
+    return import_module("reweigh.runtime.plain")
+
+
+_backend = _choose_backend()
+
+
 def kernel(function: F, **options: Any) -> F:
     """Compile a function that Python calls. It releases the GIL and is cached on disk."""
-    compiled = njit(nogil=True, pipeline_class=Pipeline, **_OPTIONS, **options)(function)
-    compiled._cache = KernelCache(function)
-    return cast(F, compiled)
+    return _backend.kernel(function, nogil=True, **_OPTIONS | options)
 
 
 def relaxed_kernel(function: F) -> F:
@@ -51,25 +54,14 @@ def relaxed_kernel(function: F) -> F:
     return kernel(function, fastmath=_RELAXED)
 
 
-def _settled(function: Callable[..., Any], given: Sequence[Any]) -> tuple[Any, ...]:
-    """Give scalars their annotated types, or each literal and width would be compiled apart."""
-    annotated = zip(function.__annotations__.values(), given, strict=False)
-    return tuple(_SCALARS.get(annotation, kind) for annotation, kind in annotated)
-
-
 def _callee(*attributes: str, **options: Any) -> Callable[[F], F]:
-    pipeline = partial(Pipeline, attributes=attributes)
-    options = _OPTIONS | {"no_cpython_wrapper": True} | options
+    def decorate(function: F) -> F:
+        annotated = function.__annotations__.items()
+        scalars = {name: _SCALARS[kind] for name, kind in annotated if kind in _SCALARS}
+        scalars.pop("return", None)
+        return _backend.callee(function, scalars, attributes, **_OPTIONS | options)
 
-    def compile_later(function: F) -> F:
-        callee = njit(pipeline_class=pipeline, **options)(function)
-        resolve = callee.get_call_template
-        callee.get_call_template = lambda given, keywords: resolve(
-            _settled(function, given), keywords
-        )
-        return cast(F, callee)
-
-    return compile_later
+    return decorate
 
 
 # Functions that only kernels call:
@@ -86,23 +78,8 @@ def lazy(callee: F) -> F:
     takes its arguments by position, and returns None or an int, float or bool. It is never
     inlined, and has its own copy of whatever it calls that is not lazy.
     """
-    name, function = deferring.register(callee), cast(Any, callee).py_func
-    returned = (_SCALARS | {None: types.none})[function.__annotations__["return"]]
-
-    @intrinsic
-    def call(_: Any, *given: Any) -> Any:
-        wanted = returned(*_settled(function, given))
-
-        def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-            values = zip(
-                cgutils.unpack_tuple(builder, arguments[0]), given, wanted.args, strict=True
-            )
-            converted = [context.cast(builder, *value) for value in values]
-            return deferring.call(context, builder, name, wanted, converted)
-
-        return returned(types.StarArgTuple.from_types(given)), generate
-
-    return cast(F, call)
+    returned = callee.__annotations__["return"]
+    return _backend.lazy_callee(callee, types.none if returned is None else _SCALARS[returned])
 
 
 @contextmanager

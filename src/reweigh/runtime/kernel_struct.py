@@ -1,7 +1,7 @@
 """Frozen dataclasses of arrays that kernels receive as one pointer.
 
 A named tuple would be unpacked at every call and copied into every callee; a jitclass cannot
-be cached. A bundle keeps a table of its fields' addresses and shapes, which kernels read.
+be cached. A `KernelStruct` keeps a table of its fields' addresses and shapes, which kernels read.
 """
 
 import ctypes
@@ -9,12 +9,13 @@ import struct
 import zlib
 from array import array
 from dataclasses import dataclass, field, fields
-from functools import cache
+from functools import cache, reduce
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numba import from_dtype, types
+from numba.core import cgutils
 from numba.core.typing.templates import AttributeTemplate
 from numba.extending import (
     NativeValue,
@@ -38,14 +39,14 @@ def strided() -> Any:
 
 @dataclass(frozen=True, eq=False)
 class KernelStruct:
-    """Base class. Fields are arrays, ints, floats or other bundles."""
+    """Base class. Fields are arrays, ints, floats or other structs."""
 
     def __post_init__(self) -> None:
         state = vars(self)
-        bundle: type = type(self)
+        cls: type = type(self)
         words: list[int] = []
         kinds: list[Any] = []  # quick to hash, as Numba's types are not
-        for name, declared in _declarations(bundle):
+        for name, declared in _declarations(cls):
             value = state[name]
             if isinstance(value, np.ndarray):
                 assert declared == "A" or value.flags.c_contiguous, name
@@ -62,44 +63,44 @@ class KernelStruct:
                 kinds.append(int)
         table = state["_table"] = array("q", words)
         state["_address"] = table.buffer_info()[0]
-        state["_numba_type_"] = _bundle_type(bundle, *kinds)
+        state["_numba_type_"] = _struct_type(cls, *kinds)
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Addresses mean nothing in a copy, so the table is built anew.
-        return type(self), tuple(getattr(self, member.name) for member in fields(self))
+        return type(self), tuple(getattr(self, item.name) for item in fields(self))
 
 
-class _BundleType(types.Type):
-    def __init__(self, name: str, members: tuple[tuple[str, int, Any], ...]) -> None:
-        self.members = {member: (position, kind) for member, position, kind in members}
-        super().__init__(f"{name}{zlib.crc32(str(members).encode()):08x}")
-
-
-@cache
-def _declarations(bundle: type) -> list[tuple[str, Any]]:
-    """Give each field's name, and its layout if it has one or else its annotation."""
-    return [(member.name, member.metadata.get("layout", member.type)) for member in fields(bundle)]
+class _StructType(types.Type):
+    def __init__(self, name: str, layout: tuple[tuple[str, int, Any], ...]) -> None:
+        self.layout = {name: (position, kind) for name, position, kind in layout}
+        super().__init__(f"{name}{zlib.crc32(str(layout).encode()):08x}")
 
 
 @cache
-def _bundle_type(bundle: type, *kinds: Any) -> _BundleType:
-    members, position = [], 0
-    for (name, declared), kind in zip(_declarations(bundle), kinds, strict=True):
+def _declarations(cls: type) -> list[tuple[str, Any]]:
+    """Give each field's name, and "A" if it is `strided` or else its annotation."""
+    return [(item.name, item.metadata.get("layout", item.type)) for item in fields(cls)]
+
+
+@cache
+def _struct_type(cls: type, *kinds: Any) -> _StructType:
+    layout, position = [], 0
+    for (name, declared), kind in zip(_declarations(cls), kinds, strict=True):
         if isinstance(kind, tuple):
             kind = types.Array(from_dtype(kind[0]), kind[1], "A" if declared == "A" else "C")
-        members.append((name, position, {int: types.int64, float: types.float64}.get(kind, kind)))
+        layout.append((name, position, {int: types.int64, float: types.float64}.get(kind, kind)))
         position += 1 + 2 * getattr(kind, "ndim", 0)
-    return _BundleType(bundle.__name__, tuple(members))
+    return _StructType(cls.__name__, tuple(layout))
 
 
-@register_model(_BundleType)
-class _BundleModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, bundle: Any) -> None:
-        super().__init__(manager, bundle, _WORD)
+@register_model(_StructType)
+class _StructModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, owner: Any) -> None:
+        super().__init__(manager, owner, _WORD)
 
 
-@unbox(_BundleType)
-def _unbox(bundle: Any, instance: Any, c: Any) -> Any:
+@unbox(_StructType)
+def _unbox(owner: Any, instance: Any, c: Any) -> Any:
     address = c.pyapi.object_getattr_string(instance, "_address")
     native = c.pyapi.long_as_longlong(address)
     c.pyapi.decref(address)
@@ -108,15 +109,15 @@ def _unbox(bundle: Any, instance: Any, c: Any) -> Any:
 
 @infer_getattr
 class _Fields(AttributeTemplate):
-    key = _BundleType
+    key = _StructType
 
-    def generic_resolve(self, bundle: Any, name: str) -> Any:
-        return bundle.members[name][1] if name in bundle.members else None
+    def generic_resolve(self, owner: Any, name: str) -> Any:
+        return owner.layout[name][1] if name in owner.layout else None
 
 
-@lower_getattr_generic(_BundleType)
-def _read_field(context: Any, builder: Any, bundle: Any, address: Any, name: str) -> Any:
-    position, kind = bundle.members[name]
+@lower_getattr_generic(_StructType)
+def _read_field(context: Any, builder: Any, owner: Any, address: Any, name: str) -> Any:
+    position, kind = owner.layout[name]
     table = builder.inttoptr(address, _WORD.as_pointer())
 
     def read(offset: int) -> Any:
@@ -126,14 +127,18 @@ def _read_field(context: Any, builder: Any, bundle: Any, address: Any, name: str
 
     if not isinstance(kind, types.Array):
         return builder.bitcast(read(0), context.get_value_type(kind))
-    made = context.make_array(kind)(context, builder)
+    # Numba's `populate_array` would write several times as many instructions.
     item = context.get_data_type(kind.dtype)
-    context.populate_array(
-        made,
-        data=builder.inttoptr(read(0), item.as_pointer()),
-        shape=[read(1 + axis) for axis in range(kind.ndim)],
-        strides=[read(1 + kind.ndim + axis) for axis in range(kind.ndim)],
-        itemsize=context.get_abi_sizeof(item),
-        meminfo=None,
-    )
-    return made._getvalue()
+    shape = [read(1 + axis) for axis in range(kind.ndim)]
+    strides = [read(1 + kind.ndim + axis) for axis in range(kind.ndim)]
+    parts = {
+        "data": builder.inttoptr(read(0), item.as_pointer()),
+        "shape": cgutils.pack_array(builder, shape),
+        "strides": cgutils.pack_array(builder, strides),
+        "nitems": reduce(builder.mul, shape),
+        "itemsize": _WORD(context.get_abi_sizeof(item)),
+    }
+    made = context.get_constant_null(kind)
+    for part, value in parts.items():
+        made = context.data_model_manager[kind].set(builder, made, value, part)
+    return made

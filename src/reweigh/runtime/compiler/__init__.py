@@ -1,5 +1,75 @@
 """Numba's compiler, cut down to what kernels need, so that the first fit waits far less.
 
-Everything that relies on Numba's internals is here, and is why its version has an upper bound.
-Nothing global is patched: other users of Numba in the process are unaffected.
+This package subclasses Numba's internals, so `jit` loads it only for versions of Numba that were
+tested. `plain` does the same job without it. Other users of Numba in the process compile as they
+always do, with one difference: every `fork` first waits for any compile that is under way.
 """
+
+import inspect
+import os
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+from numba import njit, types
+from numba.core import cgutils
+from numba.core.compiler_lock import global_compiler_lock
+from numba.extending import intrinsic
+
+from reweigh.runtime.compiler import lazy
+from reweigh.runtime.compiler.cache import KernelCache
+from reweigh.runtime.compiler.pipeline import Pipeline
+
+# Kernels never allocate, so they can do without Numba's runtime and its reference counting.
+_OPTIONS = {"_nrt": False, "no_cfunc_wrapper": True}
+
+if hasattr(os, "register_at_fork"):  # or a child could wait for ever on a thread that it lacks
+    os.register_at_fork(
+        before=global_compiler_lock.acquire,
+        after_in_parent=global_compiler_lock.release,
+        after_in_child=global_compiler_lock.release,
+    )
+
+
+def kernel(function: Callable[..., Any], **options: Any) -> Any:
+    """Compile a function that Python calls, and keep it in our own cache."""
+    compiled = njit(pipeline_class=Pipeline, **_OPTIONS, **options)(function)
+    compiled._cache = KernelCache(function)
+    return compiled
+
+
+def callee(
+    function: Callable[..., Any], scalars: dict[str, Any], attributes: Any, **options: Any
+) -> Any:
+    """Compile a function that only kernels call, with some of LLVM's `attributes`."""
+    pipeline = partial(Pipeline, attributes=attributes)
+    compiled = njit(pipeline_class=pipeline, no_cpython_wrapper=True, **_OPTIONS, **options)(
+        function
+    )
+    resolve = compiled.get_call_template
+
+    def argument_types(given: Sequence[Any]) -> tuple[Any, ...]:
+        # Otherwise each literal and each width of integer would be compiled apart.
+        return tuple(map(scalars.get, inspect.getargs(function.__code__).args, given))
+
+    compiled.argument_types = argument_types
+    compiled.get_call_template = lambda given, keywords: resolve(argument_types(given), keywords)
+    return compiled
+
+
+def lazy_callee(compiled: Any, returned: Any) -> Any:
+    """Give a stand-in for a `callee`, which has it compiled when a call is first reached."""
+    name = lazy.register(compiled)
+
+    @intrinsic
+    def call(_: Any, *given: Any) -> Any:
+        wanted = returned(*compiled.argument_types(given))
+
+        def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+            values = cgutils.unpack_tuple(builder, arguments[0])
+            converted = map(partial(context.cast, builder), values, given, wanted.args)
+            return lazy.call(context, builder, name, wanted, list(converted))
+
+        return returned(types.StarArgTuple.from_types(given)), generate
+
+    return call

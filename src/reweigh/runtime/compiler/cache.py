@@ -6,12 +6,10 @@ And before it reads anything it loads the whole compiler.
 """
 
 import hashlib
-import inspect
 import pickle
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -20,14 +18,10 @@ from numba.core.caching import CompileResultCacheImpl, NullCache
 from numba.core.compiler import CompileResult
 from numba.core.serialize import dumps
 
-import reweigh
 from reweigh.files import atomic_write
+from reweigh.runtime.source import hash_kernel, hash_package
 
-# Kernels lie in several layers, and compile in what they import, so all the source is in the key.
-# It is read on import: should the files change later, the running code is still the old.
-_FILES = sorted(Path(reweigh.__file__).parent.rglob("*.py"))
-_SOURCE = hashlib.sha256(b"".join(map(Path.read_bytes, _FILES)))
-_read = cache(Path.read_bytes)
+_SOURCE = hash_package()
 
 
 class KernelCache(NullCache):
@@ -35,8 +29,7 @@ class KernelCache(NullCache):
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function, self.name = function, f"{function.__module__}.{function.__qualname__}"
-        self.source = _SOURCE.copy()
-        self.source.update(_read(Path(inspect.getfile(function))))
+        self.source = hash_kernel(_SOURCE, function)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         stored = self.read(signature, context)
@@ -55,7 +48,7 @@ class KernelCache(NullCache):
         return None
 
     def write(self, signature: Any, context: Any, code: Any) -> None:
-        """Keep the code for these types, if there is room."""
+        """Keep the code for these types, if the disk will take it."""
         with suppress(OSError), atomic_write(self._path(signature, context)) as file:
             file.write(dumps(code))
 
@@ -65,6 +58,6 @@ class KernelCache(NullCache):
         except RuntimeError as error:
             raise PermissionError("none of Numba's cache folders is writable") from error
         settings = numba.__version__, numba.config.BOUNDSCHECK, numba.config.OPT, sys.version
-        digest = self.source.copy()
-        digest.update(repr((signature, settings, context.codegen().magic_tuple())).encode())
+        key = self.source, signature, settings, context.codegen().magic_tuple()
+        digest = hashlib.sha256(repr(key).encode())
         return Path(folder, f"{self.name}-{digest.hexdigest()[:16]}.nbc")

@@ -1,4 +1,4 @@
-"""Type inference that asks each question once, and compiles no helper for a built-in."""
+"""Type inference that remembers its results, and compiles no function for `min`, `max` or `int`."""
 
 import operator
 from collections.abc import Callable
@@ -46,7 +46,7 @@ class _Function(types.Function):
         if call in self.native:
             return self.native[call]
         signature = super().get_call_type(context, arguments, keywords)
-        if self.get_impl_key(signature) is self.typing_key:  # others depend on the caller's flags
+        if self.get_impl_key(signature) is self.typing_key:  # overloads depend on the caller
             self.native[call] = signature
         return signature
 

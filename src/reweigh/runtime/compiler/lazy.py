@@ -1,7 +1,7 @@
 """Calls to a function that is compiled only when one of them is first reached.
 
 The caller keeps the function's address, which starts as 0. While it is, the caller takes the GIL
-and asks Python for it. So a kernel holds, and waits for, none of the code that it does not run.
+and asks Python for it. So a first fit compiles only the code that it runs.
 """
 
 from functools import cache
@@ -19,30 +19,33 @@ _callees: dict[str, tuple[Any, KernelCache]] = {}
 
 def register(callee: Any) -> str:
     """Give a callee the name by which compiled code, in any process, asks for it."""
-    storage = KernelCache(callee.py_func)
-    _callees[storage.name] = callee, storage
-    return storage.name
+    files = KernelCache(callee.py_func)
+    _callees[files.name] = callee, files
+    return files.name
 
 
 def call(context: Any, builder: Any, name: str, signature: Any, arguments: list[Any]) -> Any:
     """Write a call to a registered callee."""
-    slot = ir.GlobalVariable(builder.module, cgutils.intp_t, builder.module.get_unique_name("slot"))
-    slot.linkage, slot.initializer = "internal", cgutils.intp_t(0)
-    with cgutils.if_unlikely(
-        builder, cgutils.is_null(builder, builder.load_atomic(slot, "acquire", 8))
-    ):
-        builder.store_atomic(_ask(context, builder, _Question(name, signature)), slot, "release", 8)
+    address = cgutils.add_global_variable(builder.module, cgutils.intp_t, "callee_address")
+    address.linkage, address.initializer = "internal", cgutils.intp_t(0)
+    is_unknown = cgutils.is_null(builder, builder.load_atomic(address, "acquire", 8))
+    with cgutils.if_unlikely(builder, is_unknown):
+        found = _ask_python(context, builder, _AddressRequest(name, signature))
+        builder.store_atomic(found, address, "release", 8)
     convention, types = context.call_conv, (signature.return_type, signature.args)
     pointer = convention.get_function_type(*types).as_pointer()
-    function = builder.inttoptr(builder.load_atomic(slot, "acquire", 8), pointer)
+    function = builder.inttoptr(builder.load_atomic(address, "acquire", 8), pointer)
     status, result = convention.call_function(builder, function, *types, arguments)
     with cgutils.if_unlikely(builder, status.is_error):
         convention.return_status_propagate(builder, status)
     return result
 
 
-class _Question(NamedTuple):
-    """Is unpickled as its answer."""
+class _AddressRequest(NamedTuple):
+    """A call to `_address`, in a form that can be cached with the caller's machine code.
+
+    Unpickling it makes the call and gives the result.
+    """
 
     name: str
     signature: Any
@@ -51,14 +54,14 @@ class _Question(NamedTuple):
         return _address, tuple(self)
 
 
-def _ask(context: Any, builder: Any, question: _Question) -> Any:
+def _ask_python(context: Any, builder: Any, request: _AddressRequest) -> Any:
     """Write a call to `_address`. Ctrl-C is put off, as other threads may count on this kernel."""
     python = context.get_python_api(builder)
     interrupted = cgutils.alloca_once_value(builder, cgutils.false_bit)
     gil, attempt = python.gil_ensure(), builder.append_basic_block()
     builder.branch(attempt)
     builder.position_at_end(attempt)
-    answer = python.unserialize(python.serialize_object(question))
+    answer = python.unserialize(python.serialize_object(request))
     with builder.if_then(cgutils.is_null(builder, answer)):
         ctrl_c = python.get_c_object("PyExc_KeyboardInterrupt")
         with builder.if_then(builder.icmp_unsigned("==", python.err_occurred(), ctrl_c)):
@@ -79,16 +82,15 @@ def _ask(context: Any, builder: Any, question: _Question) -> Any:
 @global_compiler_lock
 @cache
 def _address(name: str, signature: Any) -> int:
-    callee, storage = _callees[name]
+    """Load or compile a callee, and say where its machine code is."""
+    callee, files = _callees[name]
     context = callee.targetctx
-    if stored := storage.read(signature, context):
+    if stored := files.read(signature, context):
         symbol, library = stored[0], context.codegen().unserialize_library(stored[1])
     else:
         callee.compile(signature)
         compiled = callee.overloads[signature.args]
-        symbol, library = (
-            compiled.fndesc.mangled_name,
-            LinkedLibrary.of(compiled.library, context.codegen()),
-        )
-        storage.write(signature, context, (symbol, library.serialize_using_object_code()))
+        symbol = compiled.fndesc.mangled_name
+        library = LinkedLibrary.of(compiled.library, context.codegen())
+        files.write(signature, context, (symbol, library.serialize_using_object_code()))
     return library.get_pointer_to_function(symbol)

@@ -1,6 +1,6 @@
 """Optimising and assembling a kernel once, together with all that it calls.
 
-Numba would do both, and copy all the code below, at every level of a chain of calls.
+At every level of a chain of calls, Numba would optimise and assemble all the code below it again.
 """
 
 from copy import copy
@@ -15,7 +15,7 @@ class IRLibrary(JITCodeLibrary):
 
     def __init__(self, codegen: Any, name: str, attributes: tuple[str, ...]) -> None:
         super().__init__(copy(codegen), name)
-        self.codegen.set_env = lambda *_: None  # there is no machine code to tell
+        self.codegen.set_env = lambda *_: None  # Numba would look for it in machine code
         self.attributes = attributes
 
     def add_ir_module(self, module: Any) -> None:
@@ -32,7 +32,7 @@ class IRLibrary(JITCodeLibrary):
 
 
 class LinkedLibrary(JITCodeLibrary):
-    """The machine code of a function, with one private copy of each part that it calls."""
+    """The machine code of a function, with one private copy of each function that it calls."""
 
     _linking_libraries: list[Any]
 
@@ -41,13 +41,13 @@ class LinkedLibrary(JITCodeLibrary):
         self.enable_object_caching()
 
     @classmethod
-    def of(cls, part: IRLibrary, codegen: Any) -> "LinkedLibrary":
-        """Make machine code of a part."""
-        whole = cls(codegen, part.name)
-        whole._final_module.link_in(part._final_module, preserve=True)
-        whole._linking_libraries += part._linking_libraries
-        whole.finalize()
-        return whole
+    def of(cls, callee: IRLibrary, codegen: Any) -> "LinkedLibrary":
+        """Make machine code of a callee."""
+        linked = cls(codegen, callee.name)
+        linked._final_module.link_in(callee._final_module, preserve=True)
+        linked._linking_libraries += callee._linking_libraries
+        linked.finalize()
+        return linked
 
     def add_ir_module(self, module: Any) -> None:
         self._final_module.link_in(llvm.parse_assembly(str(module)))
@@ -55,7 +55,7 @@ class LinkedLibrary(JITCodeLibrary):
     def finalize(self) -> None:
         self.public = {symbol.name for symbol in self._definitions()}
         needed = list(dict.fromkeys(self._linking_libraries))
-        for library in needed:  # which grows as parts name theirs
+        for library in needed:  # which grows as each callee adds its own
             if isinstance(library, IRLibrary):
                 self._final_module.link_in(library._final_module, preserve=True)
                 needed += [

@@ -3,9 +3,6 @@
 Left out are closures, generators, `with`, `try`, array expressions and reference counting.
 """
 
-import gc
-from collections.abc import Iterator
-from contextlib import contextmanager
 from copy import copy
 from typing import Any
 
@@ -25,7 +22,7 @@ from numba.core.typed_passes import (
 
 from reweigh.runtime.compiler.inference import TypingContext
 from reweigh.runtime.compiler.linking import IRLibrary, LinkedLibrary
-from reweigh.runtime.compiler.lowering import Lowering, TargetContext
+from reweigh.runtime.compiler.lowering import Lowering
 
 
 class _LoweringPass(NativeLowering):
@@ -38,8 +35,10 @@ class Pipeline(CompilerBase):
     def __init__(self, *arguments: Any, attributes: tuple[str, ...] | None = None) -> None:
         super().__init__(*arguments)
         state, codegen = self.state, self.state.targetctx.codegen()
-        state.typingctx = _recast(state.typingctx, TypingContext)
-        state.targetctx = _recast(state.targetctx, TargetContext)
+        # A copy shares the tables of Numba's own context, which are slow to fill.
+        state.typingctx = copy(state.typingctx)
+        state.typingctx.__class__ = TypingContext
+        state.targetctx = copy(state.targetctx)
         state.targetctx.typing_context = state.typingctx
         state.library = (
             LinkedLibrary(codegen, "kernel")
@@ -49,7 +48,7 @@ class Pipeline(CompilerBase):
 
     def _compile_core(self) -> Any:
         state = self.state
-        with _collecting_later(), ConfigStack().enter(state.flags.copy()):
+        with ConfigStack().enter(state.flags.copy()):
             state.func_ir = Interpreter(state.func_id).interpret(state.bc)
             dead_branch_prune(state.func_ir, state.args)
             rewrite_registry.apply("before-inference", state)  # finds constant subscripts
@@ -62,23 +61,3 @@ class Pipeline(CompilerBase):
             _LoweringPass().run_pass(state)
             NoPythonBackend().run_pass(state)
         return state.cr
-
-
-def _recast(context: Any, subclass: type) -> Any:
-    """Give a context new methods, sharing its tables, which are slow to fill."""
-    context = copy(context)
-    context.__class__ = subclass
-    return context
-
-
-@contextmanager
-def _collecting_later() -> Iterator[None]:
-    """Collect garbage once for each function. Left alone, Python would scan it again and again."""
-    enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.collect(1 if enabled else 0)
-        if enabled:
-            gc.enable()

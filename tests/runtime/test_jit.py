@@ -1,0 +1,145 @@
+"""The choice of compiler, and the cache of compiled code, as new processes meet them."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import every_kernel
+import pytest
+from numpy.testing import assert_equal
+
+import reweigh
+
+both_compilers = pytest.mark.parametrize("plain", ["0", "1"], ids=["ours", "plain"])
+only_ours = pytest.mark.skipif(
+    "reweigh.runtime.compiler" not in sys.modules, reason="stock Numba is in use"
+)
+
+# Small kernels, so that each new process is quick. It prints a result, and whether it compiled.
+KERNELS = """
+import numpy as np
+from reweigh.runtime.jit import inner, kernel, lazy
+
+@lazy
+@inner
+def read(values: np.ndarray, i: int) -> float:
+    return values[i]
+
+@kernel
+def twice(values, i):
+    return 2 * read(values, i)
+"""
+SCRIPT = """
+import sys, numpy as np, small
+from reweigh.runtime.jit import on_compile
+compiled = []
+with on_compile(lambda: compiled.append(1)):
+    try:
+        print(small.twice(np.arange(9, dtype=sys.argv[1])[:3], 4), bool(compiled))
+    except IndexError:
+        print("checked")
+"""
+
+
+@pytest.fixture
+def start(tmp_path):
+    (tmp_path / "small.py").write_text(KERNELS)
+
+    def start(dtype="f8", script=SCRIPT, **settings):
+        usual = {"NUMBA_CACHE_DIR": str(tmp_path / "cache"), "NUMBA_BOUNDSCHECK": "0"}
+        command = [sys.executable, "-B", "-c", script, dtype]
+        environment = os.environ | usual | settings
+        return subprocess.Popen(command, cwd=tmp_path, env=environment, stdout=subprocess.PIPE)
+
+    return start
+
+
+def said(process):
+    output, _ = process.communicate(timeout=120)
+    assert process.returncode == 0
+    return output.decode().strip()
+
+
+@only_ours
+def test_processes_that_compile_at_once_keep_their_code_apart(start):
+    for compiles in (True, False):
+        processes = [start(dtype) for dtype in ("f8", "i2")]
+        assert [said(process) for process in processes] == [f"8.0 {compiles}"] * 2
+
+
+@only_ours
+def test_code_is_compiled_afresh_when_it_must_be(start, tmp_path):
+    assert said(start()) == "8.0 True"
+    assert said(start(NUMBA_BOUNDSCHECK="1")) == "checked"
+    assert said(start()) == "8.0 False"
+    for file in (tmp_path / "cache").rglob("*.nbc"):
+        file.write_bytes(file.read_bytes()[:100])
+    assert said(start()) == "8.0 True"
+    (tmp_path / "small.py").write_text(KERNELS.replace("values[i]", "values[i] + 1"))
+    assert said(start()) == "10.0 True"
+
+
+@both_compilers
+def test_with_no_writable_folder(start, tmp_path, plain):
+    # A file where each folder would be stops even the superuser.
+    (blocked := tmp_path / "__pycache__").touch()
+    places = dict.fromkeys(["NUMBA_CACHE_DIR", "XDG_CACHE_HOME", "HOME"], str(blocked))
+    assert said(start(REWEIGH_PLAIN_NUMBA=plain, **places)) == "8.0 True"
+    assert not list(tmp_path.rglob("*.nbc"))
+
+
+@both_compilers
+def test_an_edit_to_a_callee_in_another_file_is_seen(start, tmp_path, plain):
+    copy = tmp_path / "reweigh"  # which a process that starts in this folder imports
+    shutil.copytree(Path(reweigh.__file__).parent, copy, ignore=lambda *_: ["__pycache__"])
+    (callee := copy / "runtime" / "callee.py").write_text(KERNELS)
+    caller = (
+        "from reweigh.runtime.callee import kernel, read\n" + KERNELS[KERNELS.index("@kernel") :]
+    )
+    (tmp_path / "small.py").write_text(caller)
+    assert said(start(REWEIGH_PLAIN_NUMBA=plain)) == "8.0 True"
+    assert said(start(REWEIGH_PLAIN_NUMBA=plain)) == "8.0 False"
+    assert said(start(REWEIGH_PLAIN_NUMBA=plain, NUMBA_BOUNDSCHECK="1")) == "checked"
+    callee.write_text(KERNELS.replace("values[i]", "values[i] + 1"))
+    assert said(start(REWEIGH_PLAIN_NUMBA=plain)) == "10.0 True"
+
+
+@pytest.mark.parametrize(
+    "cause",
+    [
+        "import os; os.environ['REWEIGH_PLAIN_NUMBA'] = '1'",
+        "import numba; numba.__version__ = '0.99.0'",
+        "import sys; sys.modules['reweigh.runtime.compiler.cache'] = None",
+    ],
+    ids=["asked for", "untested version", "failure to load"],
+)
+def test_stock_numba_takes_over(start, cause):
+    loaded = "print([n for n, m in sys.modules.items() if m and 'runtime.compiler' in n])"
+    assert said(start(script=cause + SCRIPT + loaded)).splitlines() == ["8.0 True", "[]"]
+
+
+def test_the_job_that_compares_machines_does_not_depend_on_threads():
+    assert_equal(every_kernel.results(n_jobs=1), every_kernel.results(n_jobs=2))
+
+
+FORKING = """
+import os, signal, threading, time, numpy as np, small
+from reweigh.runtime.jit import on_compile
+compiling = threading.Event()
+with on_compile(lambda: (compiling.set(), time.sleep(0.2))):
+    threading.Thread(target=small.twice, args=(np.ones(1), 0)).start()
+    compiling.wait()
+    if not os.fork():
+        signal.alarm(60)
+        print(small.twice(np.ones(1, "f4"), 0), flush=True)
+        os._exit(0)
+os.wait()
+"""
+
+
+@only_ours
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_fork_while_another_thread_compiles(start):
+    assert said(start(script=FORKING)) == "2.0"
