@@ -1,8 +1,13 @@
-"""The commands and their options. Each imports its work when it runs, so that help is quick."""
+"""The commands and their options.
+
+Each command's work is the function `run` in its module of `commands`, which takes the same
+arguments. That module is imported only when the command runs, so that help is quick.
+"""
 
 import inspect
 from collections.abc import Callable
 from dataclasses import is_dataclass
+from importlib import import_module
 from importlib.metadata import version
 from typing import Annotated, Any, Literal
 
@@ -48,7 +53,7 @@ def _command(command: Callable[..., None]) -> None:
     def run(**given: Any) -> None:
         for name, group in groups.items():
             given[name] = group(**{field: given.pop(field) for field in fields[name]})
-        command(**given)
+        import_module(f"reweigh.cli.commands.{command.__name__}").run(**given)
 
     parameters = [*own.values(), *(field for each in fields.values() for field in each.values())]
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
@@ -68,74 +73,59 @@ def reweigh(
 @_command
 def demo() -> None:
     """Fit and score a model on the Wisconsin breast cancer data."""
-    from reweigh.cli.commands.demo import run
-
-    run()
 
 
 @_command
-def fit(data: Data, options: FitOptions, reading: ReadOptions) -> None:
+def fit(path: Data, options: FitOptions, reading: ReadOptions) -> None:
     """Fit a model to a table, and score it on rows that it has not seen."""
-    from reweigh.cli.commands.fit import run
-
-    run(data, reading, options)
 
 
 @_command
 def predict(
     reading: ReadOptions,
-    model: Model,
-    data: Data,
+    model_path: Model,
+    path: Data,
     proba: Annotated[bool, typer.Option("--proba", help="Add each class's probability.")] = False,
     ids: Annotated[list[str] | None, column_option("Copy these to the output.", "--id")] = None,
     output: Annotated[str | None, output_option("A .csv, .tsv or .xlsx file to write.")] = None,
 ) -> None:
     """Predict a label or a number for each row of a table."""
-    from reweigh.cli.commands.predict import run
-
-    run(model, data, reading, proba=proba, ids=ids or [], output=output)
 
 
 @_command
 def evaluate(
     reading: ReadOptions,
-    model: Model,
-    data: Data,
+    model_path: Model,
+    path: Data,
     target: Annotated[
         str | None, column_option("The true values; by default as in training.")
     ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Score a model on a table that has the true values."""
-    from reweigh.cli.commands.evaluate import run
-
-    run(model, data, reading, target=target, as_json=as_json)
 
 
 @_command
 def explain(
     reading: ReadOptions,
-    model: Model,
-    data: Annotated[
+    model_path: Model,
+    path: Annotated[
         str | None, typer.Argument(metavar="[DATA]", help="Rows whose predictions to explain.")
     ] = None,
     top: Annotated[
         int | None, typer.Option(min=1, show_default="10; 5 for a row", help="Columns to show.")
     ] = None,
-    line: Annotated[
-        list[int] | None, typer.Option(min=1, help="Explain only the row on this line.")
+    lines: Annotated[
+        list[int] | None, typer.Option("--line", min=1, help="Explain only the row on this line.")
     ] = None,
     ids: Annotated[list[str] | None, column_option("Name each row by these.", "--id")] = None,
 ) -> None:
     """Show what a model learned, or the reasons for its predictions."""
-    from reweigh.cli.commands.explain import run
-
-    run(model, data, reading, top=top, lines=line or [], ids=ids or [])
 
 
 @_command
 def trace(
-    data: Data,
+    path: Data,
     choice: ColumnChoice,
     reading: ReadOptions,
     rounds: Annotated[int, boosting_option("The most rounds to show.", min=1)] = 3,
@@ -147,14 +137,11 @@ def trace(
     seed: Seed = 0,
 ) -> None:
     """Show every step of AdaBoost on a small table, to check by hand."""
-    from reweigh.cli.commands.trace import run
-
-    run(data, reading, choice, rounds=rounds, criterion=criterion, seed=seed if resample else None)
 
 
 @_command
 def export(
-    model: Model,
+    model_path: Model,
     to: Annotated[
         Literal["onnx", "c", "sql"], typer.Option(case_sensitive=False, help="What to write.")
     ],
@@ -174,7 +161,3 @@ def export(
     ] = None,
 ) -> None:
     """Write a model as an ONNX graph, a C file or a SQL query."""
-    from reweigh.cli.commands.export import run
-
-    given = {"name": name, "table": table, "keep": keep, "dialect": dialect}
-    run(model, to, output, {option: value for option, value in given.items() if value is not None})

@@ -2,15 +2,14 @@
 
 import math
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any, Literal
 
 import typer
 
 from reweigh.cli.messages import InputError
+from reweigh.model.algorithms import ALGORITHMS
 
 Task = Literal["classification", "regression"]
-ForClasses = Literal["samme", "samme.r", "real", "gentle", "logit", "mh", "mada", "robust"]
-ForNumbers = Literal["r2", "residual"]
 
 HOLDOUT = 0.25
 
@@ -100,7 +99,7 @@ class FitOptions(ColumnChoice):
         boosting_option("The most rounds. Without it, cross-validation chooses the rest.", min=1),
     ] = None
     algorithm: Annotated[
-        Literal[ForClasses, ForNumbers] | None,
+        Literal[*ALGORITHMS] | None,  # type: ignore[valid-type]
         boosting_option("The last two are for regression.", case_sensitive=False),
     ] = None
     depth: Annotated[int | None, boosting_option("The depth of each tree.", min=1)] = None
@@ -146,7 +145,7 @@ class FitOptions(ColumnChoice):
             unfit.append("--task regression")
         if unfit:
             raise InputError(f"{unfit[0]} is not for --learner {self.learner}; leave it out")
-        if self.loss and self.algorithm == "residual":
+        if self.loss and self.algorithm and ALGORITHMS[self.algorithm].fits_residuals:
             raise typer.BadParameter("only --algorithm r2 has a loss", param_hint="--loss")
         if self.test is not None and self.holdout is not None:
             raise InputError("give --test or --holdout, not both")
@@ -196,6 +195,6 @@ class FitOptions(ColumnChoice):
     def _only_for(self, task: Task) -> list[str]:
         regresses = task == "regression"
         options = self._given("loss") if regresses else self._given("class_weight", "rusboost")
-        if self.algorithm in get_args(ForNumbers if regresses else ForClasses):
+        if self.algorithm and ALGORITHMS[self.algorithm].regression == regresses:
             options.append(f"--algorithm {self.algorithm}")
         return options + ["--criterion"] * (not regresses and self.criterion not in (None, "auto"))

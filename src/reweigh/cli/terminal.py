@@ -4,7 +4,7 @@ import signal
 import sys
 import threading
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any
 
 from rich import box
@@ -14,6 +14,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from reweigh.cli.messages import InputError, printable, say
+from reweigh.runtime.jit import on_compile
 
 
 def show(line: str = "") -> None:
@@ -71,25 +72,21 @@ def fit_with_progress(model: Any, X: Any, y: Any, title: str, source: str) -> An
             raise InputError(f"{source}: {error}") from None
 
 
-def explain_compiling() -> AbstractContextManager[None]:
-    """Say why the first run after installing is slow."""
-    from reweigh.runtime.jit import on_compile
-
-    return on_compile(lambda: say("Compiling the engine for this machine; later runs skip this"))
-
-
 @contextmanager
-def stop_at_once() -> Iterator[None]:
-    """Let Ctrl-C end the process outright; so no file may be written within the block.
+def computing() -> Iterator[None]:
+    """Say why a first run is slow, and let Ctrl-C end the process at once.
 
-    Python would raise KeyboardInterrupt only once the compiler or a sort had returned.
+    Python would raise KeyboardInterrupt only once the compiler or a sort had returned. Nothing is
+    cleaned up, so no file may be written within the block.
     """
     ours = threading.current_thread() is threading.main_thread()
-    if not ours or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
+    with explain_compiling(), ExitStack() as stack:
+        if ours and signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+            signal.signal(signal.SIGINT, signal.SIG_DFL)
+            stack.callback(signal.signal, signal.SIGINT, signal.default_int_handler)
         yield
-        return
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def explain_compiling() -> AbstractContextManager[None]:
+    """Say why the first run after installing is slow."""
+    return on_compile(lambda: say("Compiling the engine for this machine; later runs skip this"))

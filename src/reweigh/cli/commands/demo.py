@@ -22,5 +22,5 @@ def run() -> None:
     table = pl.DataFrame(tumours.data, schema=tumours.feature_names.tolist(), orient="row")
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         table.with_columns(diagnosis=tumours.target_names[tumours.target]).write_csv(_FILE)
-        fit.run(_FILE, ReadOptions(), FitOptions())
+        fit.run(_FILE, FitOptions(), ReadOptions())
     say("On your own table: reweigh fit DATA -o model.json, then reweigh predict model.json NEW")

@@ -8,14 +8,14 @@ from reweigh.cli.messages import InputError
 from reweigh.cli.read_options import ReadOptions
 from reweigh.cli.results.evaluating import score_file
 from reweigh.cli.results.scores import print_scores
-from reweigh.cli.terminal import explain_compiling, stop_at_once
+from reweigh.cli.terminal import computing
 
 
 def run(
-    model_path: str, path: str, reading: ReadOptions, *, target: str | None, as_json: bool
+    model_path: str, path: str, reading: ReadOptions, target: str | None, as_json: bool
 ) -> None:
     """Score a saved model, and print the result."""
-    with stop_at_once(), explain_compiling():
+    with computing():
         if not takes_sequences(model := load_model(model_path)):
             scores = score_file(model, path, reading, target)
         elif target is None:

@@ -1,12 +1,13 @@
 """`reweigh explain`."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from reweigh.cli.dataset.matching import open_for_model
 from reweigh.cli.dataset.saved_model import (
+    Booster,
     classes_of,
     load_model,
     predictions_of,
@@ -16,12 +17,9 @@ from reweigh.cli.dataset.saved_model import (
 from reweigh.cli.messages import InputError, counted
 from reweigh.cli.read_options import ReadOptions
 from reweigh.cli.results.pool_members import show_team
-from reweigh.cli.terminal import cell_text, explain_compiling, show, show_table, stop_at_once
+from reweigh.cli.terminal import cell_text, computing, show, show_table
 from reweigh.estimators.internal import fitted_model
 from reweigh.explain.scorecard import format_points
-
-if TYPE_CHECKING:
-    from reweigh.cli.dataset.saved_model import Booster
 
 _ROWS_AT_ONCE = 1000  # contributions take rows x columns x classes numbers
 _ROUNDING = 1e-15  # of a row's largest contribution
@@ -31,15 +29,14 @@ def run(
     model_path: str,
     path: str | None,
     reading: ReadOptions,
-    *,
     top: int | None,
-    lines: list[int],
-    ids: list[str],
+    lines: list[int] | None,
+    ids: list[str] | None,
 ) -> None:
     """Describe a model or, given a table, the reasons for its predictions."""
     if path is None and (lines or ids):
         raise InputError("--line and --id choose from a table; give DATA too")
-    with stop_at_once(), explain_compiling():
+    with computing():
         model = load_model(model_path)
         if path is None:
             (show_team if hasattr(model, "team_") else _describe)(model, top or 10)
@@ -51,10 +48,10 @@ def run(
                 "fit with --algorithm residual, or leave out DATA for the main columns"
             )
         else:
-            _explain_file(model, path, reading, top or 5, lines, ids)
+            _explain_file(model, path, reading, top or 5, lines or [], ids or [])
 
 
-def _describe(model: "Booster", top: int) -> None:
+def _describe(model: Booster, top: int) -> None:
     try:
         for line in model.scorecard().lines(top):
             show(line)
@@ -68,7 +65,7 @@ def _describe(model: "Booster", top: int) -> None:
 
 
 def _explain_file(
-    model: "Booster", path: str, reading: ReadOptions, top: int, lines: list[int], ids: list[str]
+    model: Booster, path: str, reading: ReadOptions, top: int, lines: list[int], ids: list[str]
 ) -> None:
     absent = set(lines)
     with open_for_model(model, path, reading, labelled=False, ids=ids) as table:
@@ -88,7 +85,7 @@ def _explain_file(
         raise InputError(f"{table.source}: no row of data starts on --line {min(absent)}")
 
 
-def _reasons(model: "Booster", X: Any, top: int) -> list[list[str]]:
+def _reasons(model: Booster, X: Any, top: int) -> list[list[str]]:
     """Give, for each row, its prediction and then lines of points that add up to its score."""
     parts, classes = model.contributions(X), classes_of(model)
     if classes is None:

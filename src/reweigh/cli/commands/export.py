@@ -13,21 +13,20 @@ from reweigh.files import atomic_write
 _TARGET_OF = {"name": "c", "table": "sql", "keep": "sql", "dialect": "sql"}
 
 
-def run(model_path: str, target: str, output: str | None, options: dict[str, Any]) -> None:
+def run(model_path: str, to: str, output: str | None, **given: Any) -> None:
     """Write a model for another runtime."""
-    if misplaced := [option for option in options if _TARGET_OF[option] != target]:
+    options = {name: value for name, value in given.items() if value is not None}
+    if misplaced := [option for option in options if _TARGET_OF[option] != to]:
         raise InputError(f"--{misplaced[0]} goes only with --to {_TARGET_OF[misplaced[0]]}")
     if output == "-":
         output = None
     check_output(output, [model_path])
     model = load_model(model_path)
     try:
-        if target == "onnx":
+        if to == "onnx":
             content = to_onnx(model).SerializeToString()
         else:
-            content = (
-                to_c(model, **options) if target == "c" else to_sql(model, **options)
-            ).encode()
+            content = (to_c if to == "c" else to_sql)(model, **options).encode()
     except (ExportError, ImportError) as error:
         raise InputError(error) from None
     if output is None and sys.stdout.isatty() and not _can_be_shown(content):

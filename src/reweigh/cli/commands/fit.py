@@ -4,11 +4,10 @@ import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, Protocol
 
 from reweigh.cli.dataset.saved_model import classes_of
 from reweigh.cli.fit_options import FitOptions
-from reweigh.cli.fitting.fit_data import FitData
 from reweigh.cli.fitting.local_table import LocalTable
 from reweigh.cli.fitting.sequence_folder import SequenceFolder
 from reweigh.cli.messages import InputError, counted, say
@@ -16,11 +15,29 @@ from reweigh.cli.read_options import ReadOptions
 from reweigh.cli.results.pool_members import show_team, team_as_json
 from reweigh.cli.results.scores import Scores, print_scores
 from reweigh.cli.results.writing import check_output
-from reweigh.cli.terminal import explain_compiling, stop_at_once
+from reweigh.cli.terminal import computing
 from reweigh.files import atomic_write
 
 
-def run(path: str, reading: ReadOptions, options: FitOptions) -> None:
+class FitData(Protocol):
+    """What a class in `fitting` offers. Only it looks inside the sets of rows that it gives out."""
+
+    rows: Any  # all of them
+    n_rows: int  # on a cluster, known once they are scored
+    unit: str  # what a message calls a row
+    fields: dict[str, Any]  # what --json says of the data
+
+    def split(self) -> tuple[Any, Any]:
+        """Divide the rows into those for training and the holdout."""
+
+    def fit(self, rows: Any, parameters: dict[str, Any], title: str) -> Any:
+        """Fit a booster, and note in it how the data was read."""
+
+    def score(self, model: Any, train: Any, held: Any) -> list[Scores]:
+        """Score the training rows, and then the holdout or the --test file if there is one."""
+
+
+def run(path: str, options: FitOptions, reading: ReadOptions) -> None:
     """Fit a model, score it, and write what the options ask for."""
     _check_paths(path, options)
     with _open(path, reading, options) as data:
@@ -67,7 +84,7 @@ def _check_paths(path: str, options: FitOptions) -> None:
 @contextmanager
 def _open(path: str, reading: ReadOptions, options: FitOptions) -> Iterator[FitData]:
     if options.scheduler is None:
-        with stop_at_once(), explain_compiling():
+        with computing():
             yield (SequenceFolder if options.learner == "hmm" else LocalTable)(
                 path, reading, options
             )

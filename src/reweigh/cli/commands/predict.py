@@ -2,12 +2,13 @@
 
 import os
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import polars as pl
 
 from reweigh.cli.dataset.matching import MatchedReader, open_for_model
 from reweigh.cli.dataset.saved_model import (
+    Booster,
     classes_of,
     load_model,
     predictions_of,
@@ -22,17 +23,13 @@ from reweigh.cli.reading.sequence_files import read_file, read_folder
 from reweigh.cli.results.writing import check_output, write_table
 from reweigh.cli.terminal import explain_compiling
 
-if TYPE_CHECKING:
-    from reweigh.cli.dataset.saved_model import Booster
-
 
 def run(
     model_path: str,
     path: str,
     reading: ReadOptions,
-    *,
     proba: bool,
-    ids: list[str],
+    ids: list[str] | None,
     output: str | None,
 ) -> None:
     """Write a row of predictions for each row of a file."""
@@ -48,14 +45,14 @@ def run(
                 raise InputError("--id is not for sequences; a folder's are named by file and line")
             n_rows = _write_sequences(model, path, reading, proba, output)
         else:
-            with open_for_model(model, path, reading, labelled=False, ids=ids) as table:
+            with open_for_model(model, path, reading, labelled=False, ids=ids or ()) as table:
                 write_table(_predictions(model, table, proba), output)
             n_rows = table.rows
     if output is not None:
         say(f"Wrote {counted(n_rows, 'prediction')} to {output}")
 
 
-def _predictions(model: "Booster", table: MatchedReader, proba: bool) -> Iterator[pl.DataFrame]:
+def _predictions(model: Booster, table: MatchedReader, proba: bool) -> Iterator[pl.DataFrame]:
     for batch, X in table.batches():
         ids = [batch.raw(name).str.strip_chars().replace("", None) for name in table.ids]
         yield _beside(ids, _predicted(model, X, proba))
@@ -79,7 +76,7 @@ def _write_sequences(
     return len(records)
 
 
-def _predicted(model: "Booster", X: Any, proba: bool) -> list[pl.Series]:
+def _predicted(model: Booster, X: Any, proba: bool) -> list[pl.Series]:
     """Give the column of predictions, and with `proba` one for each class."""
     if (classes := classes_of(model)) is None:
         return [pl.Series("prediction", predictions_of(model, X))]

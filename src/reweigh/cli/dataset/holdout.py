@@ -3,14 +3,13 @@
 import math
 
 import numpy as np
+from sklearn.model_selection import train_test_split
 
 from reweigh.cli.messages import InputError
 
 
 def held_rows(strata: np.ndarray, share: float, seed: int, source: str) -> np.ndarray:
     """Mark a share of each class. A class of one row is kept for training."""
-    from sklearn.model_selection import train_test_split
-
     _, codes, counts = np.unique(strata, return_inverse=True, return_counts=True)
     rows, n_classes = np.flatnonzero(counts[codes] > 1), np.count_nonzero(counts > 1)
     if not n_classes:

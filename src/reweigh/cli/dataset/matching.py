@@ -5,14 +5,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import product
-from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
 
 from reweigh.cli.dataset.classes import read_votes, respelled_words
 from reweigh.cli.dataset.column_choice import choose_column, choose_columns, find_name
-from reweigh.cli.dataset.saved_model import classes_of, notes_of
+from reweigh.cli.dataset.saved_model import Booster, classes_of, notes_of
 from reweigh.cli.messages import InputError, counted, listed, quoted, say
 from reweigh.cli.parsing.batch import Batch, lengthened, spelled, spellings
 from reweigh.cli.parsing.numbers import to_numbers
@@ -21,16 +20,13 @@ from reweigh.cli.reading.header import Expected
 from reweigh.cli.reading.opening import open_table
 from reweigh.cli.reading.reader import Reader
 
-if TYPE_CHECKING:
-    from reweigh.cli.dataset.saved_model import Booster
-
 _FEW_ROWS = 20
 _WIDE_BATCH_ROWS = 1000
 
 
 @contextmanager
 def open_for_model(
-    model: "Booster",
+    model: Booster,
     path: str,
     options: ReadOptions,
     *,
@@ -67,7 +63,7 @@ class MatchedReader:
 
     def __init__(
         self,
-        model: "Booster",
+        model: Booster,
         table: Reader,
         labelled: bool,
         target: str | None,
@@ -157,7 +153,7 @@ class MatchedReader:
             )
         features = [name for name in found.values() if name]
         if labelled and not self.target:
-            others = set(self._table.names[: self._used_width()]) - set(features)
+            others = set(self._table.used_names) - set(features)
             if self._notes.target:
                 self.target = find_name(self._table, self._notes.target) or ""
             elif len(others) == 1:
@@ -175,7 +171,9 @@ class MatchedReader:
             layouts = unlabelled if self.target else [whole, *unlabelled, layouts[1]]
         table = self._table
         # In a few rows, an empty last column may be a real one.
-        widths = sorted({self._used_width(), len(table.names)}, reverse=len(table.head) < _FEW_ROWS)
+        widths = sorted(
+            {len(table.used_names), len(table.names)}, reverse=len(table.head) < _FEW_ROWS
+        )
         for width, aside, layout in product(widths, ([], self.ids), layouts):
             names = [name for name in table.names[:width] if name not in (self.target, *aside)]
             found = dict(zip(layout, names, strict=False))
@@ -193,9 +191,6 @@ class MatchedReader:
             f"and the model needs {len(whole)} with the target as column "
             f"{whole.index(target) + 1}{choice}"
         )
-
-    def _used_width(self) -> int:
-        return len(self._table.names) - self._table.unused_ends()
 
     def _note_unused_target(self, features: list[str]) -> None:
         """Say that a column was passed over, since a feature can look like a numeric target."""

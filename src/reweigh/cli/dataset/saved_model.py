@@ -1,20 +1,18 @@
 """Loading a model, what it remembers of its training file, and asking it to predict."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 import numpy as np
 import polars as pl
 from msgspec import Struct
 
+from reweigh import AdaBoostClassifier, AdaBoostRegressor, ModelFileError, load
 from reweigh.cli.messages import InputError
 from reweigh.cli.read_options import DateOrder
 from reweigh.estimators.internal import fitted_model
 
-if TYPE_CHECKING:
-    from reweigh import AdaBoostClassifier, AdaBoostRegressor
-
-    Booster = AdaBoostClassifier | AdaBoostRegressor
+Booster = AdaBoostClassifier | AdaBoostRegressor
 
 
 class TableNotes(Struct):
@@ -46,10 +44,8 @@ class TableNotes(Struct):
     not_missing: list[str] = []
 
 
-def load_model(path: str) -> "Booster":
+def load_model(path: str) -> Booster:
     """Load a model file, saved from the command line or from Python."""
-    from reweigh import ModelFileError, load
-
     try:
         model = load(path)
         notes_of(model)
@@ -60,22 +56,22 @@ def load_model(path: str) -> "Booster":
     return model
 
 
-def notes_of(model: "Booster") -> TableNotes:
+def notes_of(model: Booster) -> TableNotes:
     """Give what a model remembers of its training file."""
     return msgspec.convert(model.notes_.get("table", {}), TableNotes)
 
 
-def classes_of(model: "Booster") -> np.ndarray | None:
+def classes_of(model: Booster) -> np.ndarray | None:
     """Give a classifier's classes; None for a regressor."""
     return _printable(model.classes_) if hasattr(model, "classes_") else None
 
 
-def takes_sequences(model: "Booster") -> bool:
+def takes_sequences(model: Booster) -> bool:
     """Tell a model of sequences from one of tables."""
     return hasattr(model, "symbols_")
 
 
-def predictions_of(model: "Booster", X: pl.DataFrame | np.ndarray) -> np.ndarray:
+def predictions_of(model: Booster, X: pl.DataFrame | np.ndarray) -> np.ndarray:
     """Predict one value for each row."""
     _refuse_multilabel(model)
     return _printable(model.predict(X))
@@ -88,7 +84,7 @@ def with_chances(model: Any, X: pl.DataFrame | np.ndarray) -> tuple[np.ndarray, 
     return _printable(model.classes_)[chances.argmax(axis=1)], chances
 
 
-def _refuse_multilabel(model: "Booster") -> None:
+def _refuse_multilabel(model: Booster) -> None:
     if fitted_model(model).model.task == "multilabel":
         raise InputError("the model gives each row several labels; use it from Python")
 

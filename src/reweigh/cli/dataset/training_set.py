@@ -16,11 +16,12 @@ from reweigh.cli.dataset.classes import (
     warn_of_look_alikes,
 )
 from reweigh.cli.dataset.column_choice import choose_column, choose_columns
+from reweigh.cli.dataset.holdout import held_rows
 from reweigh.cli.dataset.saved_model import TableNotes
 from reweigh.cli.dataset.task import measured_rows, plain_task, task_of
 from reweigh.cli.fit_options import ColumnChoice, Task
 from reweigh.cli.messages import InputError, counted, listed, quoted, say
-from reweigh.cli.parsing.batch import Batch, join
+from reweigh.cli.parsing.batch import Batch
 from reweigh.cli.parsing.kinds import Content, content_of
 from reweigh.cli.read_options import ReadOptions
 from reweigh.cli.reading.opening import open_table
@@ -60,10 +61,11 @@ class TrainingSet:
         """What --json says of the table."""
         return {"target": self.notes.target, "features": self.X.columns, "task": self.task}
 
-    @property
-    def strata(self) -> np.ndarray:
-        """The groups of rows of which a holdout takes equal shares."""
-        return self.y if self.task == "classification" else np.zeros(len(self.y))
+    def split(self, share: float, seed: int) -> tuple["TrainingSet", "TrainingSet"]:
+        """Give the rows for training, and a share of the rows, or of each class, held out."""
+        strata = self.y if self.task == "classification" else np.zeros(len(self.y))
+        held = held_rows(strata, share, seed, self.source)
+        return self.filter(~held), self.filter(held)
 
     def filter(self, keep: np.ndarray) -> "TrainingSet":
         """Keep the marked rows."""
@@ -82,23 +84,17 @@ def read_training_set(
         return training_set_of(table, choice, task, is_pool)
 
 
-def choose_target(table: Reader, choice: ColumnChoice) -> str:
-    """Find the column to predict."""
-    return _choose(table, _used_columns(table), choice)[0]
-
-
 def training_set_of(
     table: Reader, choice: ColumnChoice, task: Task | None = None, is_pool: bool = False
 ) -> TrainingSet:
     """Do the work of `read_training_set` on a table that is open."""
-    columns = _used_columns(table)
-    target, features = _choose(table, columns, choice)
+    columns, (target, features) = table.used_names, choose_target(table, choice)
     categorical = set(choose_columns(table, choice.categorical, "--categorical"))
     given = task or ("classification" if target in categorical else None)
     task = given or plain_task(table, target)
     numbers = {*features, target} if task == "regression" else set(features)
     # Votes such as 1.1 and 1.10 need their spelling.
-    batch = join(list(table.batches(() if is_pool else numbers - categorical)))
+    batch = table.read(() if is_pool else numbers - categorical)
     for name in table.names[len(columns) :]:
         if len(filled := batch.text(name).is_not_null().arg_true()) and name not in features:
             raise batch.error(name, filled[0], "is in a column that began empty; name the column")
@@ -169,13 +165,9 @@ def _describe_features(batch: Batch, contents: dict[str, Content]) -> None:
         warn_of_look_alikes(levels, f"levels of {quoted(name)}")
 
 
-def _used_columns(table: Reader) -> list[str]:
-    return table.names[: len(table.names) - table.unused_ends()]
-
-
-def _choose(table: Reader, columns: list[str], choice: ColumnChoice) -> tuple[str, list[str]]:
+def choose_target(table: Reader, choice: ColumnChoice) -> tuple[str, list[str]]:
     """Find the target and the candidates for features."""
-    if len(columns) < 2:
+    if len(columns := table.used_names) < 2:
         raise InputError(f"{table.source}: only one column; is there another --separator?")
     dropped = set(choose_columns(table, choice.drop, "--drop"))
     if choice.target is None:

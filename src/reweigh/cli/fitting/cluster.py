@@ -62,7 +62,7 @@ def open_files(pattern: str, reading: ReadOptions, options: FitOptions) -> Itera
 
 
 class ClusterFiles:
-    """`FitData` in many files. A set of rows is a list of delayed `FileRows`, one for each file."""
+    """`FitData` in many files. A set of rows is a list with a delayed `TrainingSet` for each."""
 
     unit, n_rows = "row", 0
 
@@ -80,12 +80,12 @@ class ClusterFiles:
         options.check_task(self._like.task)
         shared = [delayed(each, traverse=False) for each in (form, self._like)]
         reads = [_task(tasks.read_file, path, *shared) for path in paths]
-        self.rows, self.fields = list(map(delayed(tasks.unless_refused), reads)), self._like.fields
+        self.rows, self.fields = [read[0] for read in reads], self._like.fields
         self._read_messages = [read[1] for read in reads]
         self._score_tests = lambda model: [_task(score_file, model, t, reading) for t in tests]
 
     def split(self) -> tuple[list, list]:
-        how = self._like.task == "classification", self._options.held_share, self._options.seed
+        how = self._options.held_share, self._options.seed
         pairs = [delayed(tasks.split_rows)(rows, *how) for rows in self.rows]
         return [pair[0] for pair in pairs], [pair[1] for pair in pairs]
 
@@ -93,7 +93,7 @@ class ClusterFiles:
         kind = "Regressor" if self._like.task == "regression" else "Classifier"
         model = getattr(boosters, f"AdaBoost{kind}")(**parameters)
         model.client = self._client
-        X, y = (Partitions([each[at] for each in rows]) for at in (0, 1))
+        X, y = Partitions([each.X for each in rows]), Partitions([each.y for each in rows])
         try:
             fit_with_progress(model, X, y, title, self._pattern)
         except boosters.ClusterError:
@@ -135,7 +135,7 @@ class ClusterFiles:
         """
         pattern, sizes = self._pattern, list(map(os.path.getsize, paths))
         with open_table(paths[np.argmax(sizes)], reading) as first:
-            target = choose_target(first, self._options)
+            target, _ = choose_target(first, self._options)
         expected = Expected(first.names, bool(first.header), first.decimal.mark == ",")
         form = tasks.FileFormat(reading, expected, first.source, index_columns(first))
         budget = min(_SAMPLE_ROWS, _SAMPLE_CELLS // len(first.names))
@@ -174,7 +174,7 @@ def _task(work: Callable[..., Any], *arguments: Any) -> Any:
 def _results(found: list[tuple[Any, list[str]]]) -> list[Any]:
     """Repeat the messages of some `_task`s, and give their results that are not None."""
     _repeat([messages for _, messages in found])
-    return [result for result in map(tasks.unless_refused, found) if result is not None]
+    return [result for result, _ in found if result is not None]
 
 
 def _repeat(messages: list[list[str]]) -> None:

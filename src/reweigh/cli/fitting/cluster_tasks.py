@@ -4,15 +4,14 @@ The columns are judged once, on rows drawn from all the files, and each file is 
 """
 
 from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from reweigh.cli.dataset.classes import class_numbers, labelled_rows
-from reweigh.cli.dataset.holdout import held_rows
 from reweigh.cli.dataset.task import measured_rows
 from reweigh.cli.dataset.training_set import TrainingSet, index_columns
 from reweigh.cli.messages import (
@@ -23,7 +22,7 @@ from reweigh.cli.messages import (
     quoted,
     say,
 )
-from reweigh.cli.parsing.batch import Batch, join
+from reweigh.cli.parsing.batch import Batch
 from reweigh.cli.read_options import ReadOptions
 from reweigh.cli.reading.header import Expected
 from reweigh.cli.reading.opening import open_table
@@ -84,34 +83,17 @@ class SampleReader(Reader):
         yield Batch(cells, lines, self.place, self.options, self.decimal)
 
 
-class FileRows(NamedTuple):
-    """Some rows that have a target."""
-
-    X: pl.DataFrame
-    y: np.ndarray
-
-
 def with_messages(work: Callable[..., Any], *arguments: Any) -> tuple[Any, list[str]]:
-    """Give a function's result, or its refusal, and what it said: only the client has a user."""
+    """Give a function's result and its messages, which the client shows to the user."""
     with capture_messages() as lines:
-        try:
-            return work(*arguments), lines
-        except InputError as refusal:
-            return InputError(str(refusal)), lines
-
-
-def unless_refused(outcome: tuple[Any, list[str]]) -> Any:
-    """Give the result that `with_messages` gave, or raise its refusal."""
-    if isinstance(outcome[0], InputError):
-        raise outcome[0]
-    return outcome[0]
+        return work(*arguments), lines
 
 
 def sample_file(form: FileFormat, target: str, path: str, size: int) -> FileSample | None:
     """Draw `size` rows, and a row for each label and each column that those might miss."""
     try:
         with form.open(path) as table:
-            batch = join(list(table.batches(())))
+            batch = table.read()
     except InputError as error:
         if str(error).startswith(f"{path}: no rows of data"):
             say(f"Passed over {path}, which has no rows")
@@ -131,15 +113,15 @@ def sample_file(form: FileFormat, target: str, path: str, size: int) -> FileSamp
     return FileSample(path, batch.cells, lines, n_rows)
 
 
-def read_file(path: str, form: FileFormat, like: TrainingSet) -> FileRows:
-    """Read a file as a sample was read. Of that, `like` keeps the columns, and y's classes."""
+def read_file(path: str, form: FileFormat, like: TrainingSet) -> TrainingSet:
+    """Read a file as the sample was read. `like` has the sample's columns, and its classes as y."""
     target, orders = like.notes.target or "", like.notes.date_orders
     kinds = {pl.String: "category", pl.Datetime: "date"}
     contents = {column.name: kinds.get(type(column.dtype), "number") for column in like.X}
     with form.open(path) as table:
-        batch = join(list(table.batches([at for at in contents if contents[at] == "number"])))
+        batch = table.read([name for name in contents if contents[name] == "number"])
     if batch.text(target).null_count() == batch.cells.height:
-        return FileRows(like.X, like.y[:0])
+        return replace(like, y=like.y[:0])
     if like.task == "regression":
         batch, y = measured_rows(batch, target, path)
     else:
@@ -148,23 +130,18 @@ def read_file(path: str, form: FileFormat, like: TrainingSet) -> FileRows:
         if codes.has_nulls():
             raise InputError(f"{path}: {quoted(target)} has over {MAX_TARGET_CLASSES:,} classes")
         y = like.y[codes.to_numpy()]
-    return FileRows(
-        pl.DataFrame([batch.read_as(k, at, orders.get(at)) for at, k in contents.items()]), y
-    )
+    X = pl.DataFrame([batch.read_as(k, name, orders.get(name)) for name, k in contents.items()])
+    return replace(like, X=X, y=y, lines=batch.lines.to_numpy())
 
 
-def split_rows(
-    rows: FileRows, by_class: bool, share: float, seed: int
-) -> tuple[FileRows, FileRows]:
-    """Hold out a share of a file's rows, or of each class. A tiny file is kept for training."""
-    held = np.zeros(len(rows.y), bool)
-    with suppress(InputError):
-        held = held_rows(rows.y if by_class else np.zeros(len(held)), share, seed, "")
-    return FileRows(rows.X.filter(~held), rows.y[~held]), FileRows(
-        rows.X.filter(held), rows.y[held]
-    )
+def split_rows(rows: TrainingSet, share: float, seed: int) -> tuple[TrainingSet, TrainingSet]:
+    """Hold out a share of a file's rows. A tiny file is kept for training."""
+    try:
+        return rows.split(share, seed)
+    except InputError:
+        return rows, rows.filter(np.zeros(len(rows.y), bool))
 
 
-def score_part(model: Any, rows: FileRows) -> Scores | None:
+def score_part(model: Any, rows: TrainingSet) -> Scores | None:
     """Score a model on some of the rows that it could have been fitted to."""
-    return score_rows(model, rows.X, rows.y) if len(rows.y) else None
+    return score_rows(model, rows) if len(rows.y) else None

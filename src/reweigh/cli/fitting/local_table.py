@@ -8,7 +8,6 @@ import msgspec
 import numpy as np
 
 import reweigh
-from reweigh.cli.dataset.holdout import held_rows
 from reweigh.cli.dataset.training_set import TrainingSet, read_training_set
 from reweigh.cli.fit_options import FitOptions
 from reweigh.cli.messages import InputError, say
@@ -34,9 +33,7 @@ class LocalTable:
         self.tested: list[tuple[Any, np.ndarray]] = []
 
     def split(self) -> tuple[TrainingSet, TrainingSet]:
-        data, options = self.rows, self._options
-        held = held_rows(data.strata, options.held_share, options.seed, data.source)
-        return data.filter(~held), data.filter(held)
+        return self.rows.split(self._options.held_share, self._options.seed)
 
     def fit(self, rows: TrainingSet, parameters: dict[str, Any], title: str) -> Any:
         tunes = self._options.learner == "tree" and "n_estimators" not in parameters
@@ -53,7 +50,7 @@ class LocalTable:
         return model
 
     def score(self, model: Any, train: TrainingSet, held: TrainingSet | None) -> list[Scores]:
-        scores = [score_rows(model, rows.X, rows.y) for rows in (train, held) if rows]
+        scores = [score_rows(model, rows) for rows in (train, held) if rows]
         self.tested += [(held.X, held.y)] if held else []
         if (test := self._options.test) is not None:
             reading = replace(self._reading, skip=None, sheet=None)  # which are for the first file

@@ -69,9 +69,6 @@ class DelimitedReader(GridReader):
             self._line += cells.height
             yield self._batch(cells, lines)
 
-    def _is_record(self, row: Row) -> bool:
-        return len(row.cells) == len(self.names) > 0
-
     def _rows(self, block: bytes) -> Iterator[Row]:
         """Split a block into rows, reading on into the next where a quoted cell does."""
         lines = deque(block.splitlines())

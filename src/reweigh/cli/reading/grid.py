@@ -29,27 +29,27 @@ class GridReader(Reader):
         """Learn the layout, the decimal mark and the columns of numbers from the first rows."""
         seen = sample(row for row in rows if row.cells)
         first = list(self._used(seen))
-        layout = find_top(first, self.place, self.options, expected) if first else None
-        if layout is None or not layout.body:
+        titles, header, width, body = find_top(first, self.place, self.options, expected)
+        if not body:
             hint = "; --no-comments reads those with #" if self._passed["comment"] else ""
             raise InputError(f"{self.source}: no rows of data{hint}")
-        if layout.titles:
-            title = " ".join(layout.titles[0].cells).strip()
+        if titles:
+            title = " ".join(titles[0].cells).strip()
             say(
-                f"{self.source}: passed over {counted(len(layout.titles), self.unit)} "
+                f"{self.source}: passed over {counted(len(titles), self.unit)} "
                 f"above the table, from {quoted(title)}"
             )
         self._passed.clear()
-        self._name_columns(layout.header, layout.width)
-        self._first_line = layout.body[0].line
-        if layout.header or not layout.titles:  # the data may open with empty records
-            top = first[len(layout.titles)].line if layout.header else 0
+        self._name_columns(header, width)
+        self._first_line = body[0].line
+        if header or not titles:  # the data may open with empty records
+            top = first[len(titles)].line if header else 0
             self._first_line = next(row.line for row in seen if row.line > top)
-        self.head = self._frame(layout.body).cells
+        self.head = self._frame(body).cells
         cells = tidy(pl.concat(self.head.get_columns(), rechunk=True))
         self.decimal = decimal_of(cells, self.options.decimal, points_may_group)
-        absent = is_absent(cells, self.options).to_numpy().reshape(layout.width, -1)
-        sizes = to_numbers(cells, self.decimal.mark).abs().to_numpy().reshape(layout.width, -1)
+        absent = is_absent(cells, self.options).to_numpy().reshape(width, -1)
+        sizes = to_numbers(cells, self.decimal.mark).abs().to_numpy().reshape(width, -1)
         numeric = (absent | (sizes < LARGEST_EXACT)).all(axis=1) & ~absent.all(axis=1)
         self._numeric = {name for name, is_so in zip(self.names, numeric, strict=True) if is_so}
 
@@ -70,21 +70,21 @@ class GridReader(Reader):
         """Yield the rows from `_first_line` on, as text or, for `numeric`, as float64."""
 
     def _used(self, rows: Iterable[Row]) -> Iterator[Row]:
-        """Pass on the rows that hold something, and the empty records before each."""
+        """Pass on the rows that hold something.
+
+        A line of bare separators is a record with every value missing, unless only such lines
+        follow it. So it is held back until a row that holds something comes.
+        """
         for row in rows:
             if row.line in (self.options.skip or ()):
                 continue
             if "".join(row.cells).strip("\x1a\0 \t\xa0"):
                 yield from self._release()
                 yield row
-            elif self._is_record(row):
+            elif self.unit == "line" and len(row.cells) == len(self.names) > 0:
                 self._held.append(row.line)
             else:
                 self._passed["blank"] += 1
-
-    def _is_record(self, row: Row) -> bool:
-        """Tell whether an empty row is a record with every value missing, unless it comes last."""
-        return False
 
     def _release(self) -> list[Row]:
         held, self._held = self._held, []

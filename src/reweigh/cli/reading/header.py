@@ -35,27 +35,6 @@ class Expected:
     decimal_comma: bool = False
 
 
-@dataclass(frozen=True)
-class TableTop:
-    """The top of a table.
-
-    Attributes
-    ----------
-    header : list of str or None
-        A cell for each column.
-    width : int
-    titles : list of Row
-        What stands above the table.
-    body : list of Row
-        The first rows of data.
-    """
-
-    header: list[str] | None
-    width: int
-    titles: list[Row]
-    body: list[Row]
-
-
 def sample(rows: Iterable[Row]) -> list[Row]:
     """Take as many of the first rows as it needs to tell a table's layout."""
     taken, cells = [], 0
@@ -69,8 +48,12 @@ def sample(rows: Iterable[Row]) -> list[Row]:
     return taken
 
 
-def find_top(rows: list[Row], place: str, options: ReadOptions, expected: Expected) -> TableTop:
-    """Divide the first rows, none of them blank, into titles, a header and data."""
+def find_top(
+    rows: list[Row], place: str, options: ReadOptions, expected: Expected
+) -> tuple[list[Row], list[str] | None, int, list[Row]]:
+    """Give the titles, header, width and data of the first rows, none of which is blank."""
+    if not rows:
+        return [], None, 0, []
     if len(rows[-1].cells) > MAX_COLUMNS:
         raise InputError(f"{place} {rows[-1].line}: over the limit of {MAX_COLUMNS:,} columns")
     grid = _Grid(rows, options)
@@ -85,7 +68,7 @@ def find_top(rows: list[Row], place: str, options: ReadOptions, expected: Expect
             "give --header or --no-header"
         )
     if not has_header:
-        return TableTop(None, grid.width, rows[:top], rows[top:])
+        return rows[:top], None, grid.width, rows[top:]
     body = rows[top + 1 :]
     if len(body) > 2 and grid.is_units(top + 1, options.missing_words):
         raise InputError(
@@ -93,7 +76,7 @@ def find_top(rows: list[Row], place: str, options: ReadOptions, expected: Expect
             f"--skip {body[0].line}, or the one above it with --skip {rows[top].line}"
         )
     header = _fitted_header(rows[top], body, grid.width, place)
-    return TableTop(header, len(header), rows[:top], body)
+    return rows[:top], header, len(header), body
 
 
 def folded(name: str) -> str:

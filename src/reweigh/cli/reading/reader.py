@@ -6,7 +6,7 @@ from functools import cached_property
 
 import polars as pl
 
-from reweigh.cli.parsing.batch import Batch, tidy
+from reweigh.cli.parsing.batch import Batch, join, tidy
 from reweigh.cli.parsing.numbers import Decimal
 from reweigh.cli.read_options import ReadOptions
 from reweigh.cli.reading.header import folded
@@ -50,13 +50,21 @@ class Reader(ABC):
     def batches(self, numbers: Collection[str]) -> Iterator[Batch]:
         """Yield the rows in order, once. Only the columns in `numbers` may come ready parsed."""
 
-    def unused_ends(self) -> int:
-        """Count the last columns that only a separator at the end of each row has made."""
-        for count, column in enumerate(reversed(self.head.get_columns())):
-            named = self.header and self.header[-1 - count]
-            if named or column.dtype != pl.String or (tidy(column) != "").any():
-                return count
-        return 0
+    def read(self, numbers: Collection[str] = ()) -> Batch:
+        """Give all the rows as one batch."""
+        return join(list(self.batches(numbers)))
+
+    @cached_property
+    def used_names(self) -> list[str]:
+        """The names, but for any last columns that only a separator at the end of each row made."""
+        for at, column in reversed(list(enumerate(self.head))):
+            if (
+                (self.header and self.header[at])
+                or column.dtype != pl.String
+                or (tidy(column) != "").any()
+            ):
+                return self.names[: at + 1]
+        return self.names
 
     def _name_columns(self, header: list[str] | None, width: int) -> None:
         self.header = header

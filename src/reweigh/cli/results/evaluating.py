@@ -1,25 +1,24 @@
 """Scoring a model on rows that are in memory, or in a file."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from reweigh.cli.dataset.classes import labelled_rows
 from reweigh.cli.dataset.matching import open_for_model
-from reweigh.cli.dataset.saved_model import classes_of, predictions_of
+from reweigh.cli.dataset.saved_model import Booster, classes_of, predictions_of
 from reweigh.cli.dataset.task import measured_rows
+from reweigh.cli.dataset.training_set import TrainingSet
 from reweigh.cli.parsing.batch import join, spellings
 from reweigh.cli.read_options import ReadOptions
 from reweigh.cli.results.scores import Scores, score_classes, score_numbers
 
-if TYPE_CHECKING:
-    from reweigh.cli.dataset.saved_model import Booster
 
-
-def score_rows(model: "Booster", X: pl.DataFrame, y: np.ndarray) -> Scores:
+def score_rows(model: Booster, rows: TrainingSet) -> Scores:
     """Score a model on rows of the table that it was fitted to."""
+    X, y = rows.X, rows.y
     if (known := classes_of(model)) is None:
         return score_numbers(y, model.predict(X))
     classes, codes = np.unique(y, return_inverse=True)
@@ -28,7 +27,7 @@ def score_rows(model: "Booster", X: pl.DataFrame, y: np.ndarray) -> Scores:
 
 
 def score_file(
-    model: "Booster",
+    model: Booster,
     path: str,
     reading: ReadOptions,
     target: str | None = None,
