@@ -83,8 +83,8 @@ def new_workspace(
     partition, pool = allocate(RowPartition, sizes), allocate(HistogramPool, sizes)
     # Each cell is summed and each bin is bounded, so sections get equal parts of both.
     load = data.bin_start[data.first_bin] + 50 * data.first_bin
-    ends = np.linspace(0, load[-1], sizes["sections"] + 1)
-    section_start = np.searchsorted((load[:-1] + load[1:]) / 2, ends)
+    ends = np.arange(sizes["sections"] + 1) * (load[-1] / sizes["sections"])
+    section_start = ((load[:-1] + load[1:]) / 2).searchsorted(ends)
     shared = options, data, rows, partition
     left = allocate(NodeSearch, sizes, *shared, pool.histograms, section_start)
     right = allocate(NodeSearch, sizes, *shared, pool.histograms, section_start)

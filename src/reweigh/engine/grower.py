@@ -150,7 +150,7 @@ class Grower:
 
     def scale_weights(self, factor: np.ndarray) -> None:
         """Multiply weights by `factor[leaf, class]` of the newest tree, overwriting `factor`."""
-        weights.scale_weights(self._rows, self._partition, self._work.tree, factor)
+        weights.scale_weights(self._work, factor)
 
     def _weight_state(self) -> list[np.ndarray]:
         rows, n_changed = self._rows, self._rows.n_changed[0]

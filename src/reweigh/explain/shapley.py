@@ -221,11 +221,8 @@ def _explain_leaf(
             product = product * where(passes, absent + t, absent)
         store(scratch.product[q], product)
     for branch in branches:
-        passes, z, credit = (
-            load(scratch.passes[branch - root]) != 0,
-            paths.share[branch],
-            broadcast(0.0),
-        )
+        passes = load(scratch.passes[branch - root]) != 0
+        z, credit = paths.share[branch], broadcast(0.0)
         for q in range(n_points):  # (o - z), over the column's own factor
             t = paths.points[n_points, q]
             passed, failed = (1 - z) / (z * (1 - t) + t), -1 / (1 - t)

@@ -5,7 +5,7 @@ so that the search can still try every threshold inside a bin.
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 from threading import get_ident
 from typing import Any, NamedTuple
@@ -37,7 +37,7 @@ class BinnedData(KernelStruct):
     matrix: InputMatrix
     categorical: np.ndarray  # (columns,) bool; such a column has a bin for each level
     first_bin: np.ndarray  # (columns + 1,)
-    zero_bin: np.ndarray  # (columns,) sparse only
+    zero_bin: np.ndarray  # (columns,) the bin of the zeros; valid only if sparse
     order: np.ndarray  # uint32 rows, by column and then by value
     bin_start: np.ndarray  # (bins + 1,) where each bin's rows begin in `order`
     bin_top: np.ndarray  # (bins,) greatest value; NaN for missing values
@@ -96,51 +96,36 @@ def sort_columns(
 
 
 def code_cells(columns: SortedColumns, categorical: np.ndarray, n_threads: int) -> BinnedData:
-    """Give each cell the number of its bin."""
+    """Give each cell its *code*: the number of its bin."""
     matrix, order, entries, ranges = columns
-    data = without_rows(ranges, categorical)
-    first_bin, bin_start = data.first_bin, data.bin_start
-    if matrix.sparse:
-        entry_bin = np.empty(len(entries), np.uint32)
-        entry_bin[entries] = np.repeat(np.arange(len(ranges.sizes), dtype=np.uint32), ranges.sizes)
-        zero_bin = np.flatnonzero(ranges.top == 0)
-        return replace(data, matrix=matrix, order=order, zero_bin=zero_bin, entry_bin=entry_bin)
-    codes = np.empty((matrix.n_columns, matrix.n_rows), np.uint16)
-    thread_map(
-        lambda part: _write_codes(order, first_bin, bin_start, part.start, part.stop, codes),
-        blocks(matrix.n_columns, 1 + 4 * _CELLS_PER_TASK // matrix.n_rows),
-        n_threads,
-    )
-    row_codes = np.empty(codes.shape[::-1], np.uint16)
-    thread_map(
-        lambda rows: _transpose(codes, first_bin, rows.start, rows.stop, row_codes),
-        blocks(matrix.n_rows, 1 + 16 * _CELLS_PER_TASK // matrix.n_columns),
-        n_threads,
-    )
-    return replace(data, matrix=matrix, order=order, column_codes=codes, row_codes=row_codes)
-
-
-def without_rows(ranges: BinRanges, categorical: np.ndarray) -> BinnedData:
-    """Describe bins whose rows are not known."""
     first_bin = np.concatenate([[0], ranges.n_bins.cumsum()])
-    opens = np.zeros(len(ranges.top), np.uint8)
-    opens[first_bin[:-1]] = 1
-    return BinnedData(
-        matrix=InputMatrix.of(np.empty((0, len(categorical)))),
+    dense_shape = (0, 0) if matrix.sparse else (matrix.n_rows, matrix.n_columns)
+    data = BinnedData(
+        matrix=matrix,
         categorical=categorical,
         first_bin=first_bin,
-        zero_bin=np.empty(0, np.int64),
-        order=np.empty(0, np.uint32),
+        zero_bin=np.flatnonzero(ranges.top == 0),
+        order=order,
         bin_start=np.concatenate([[0], ranges.sizes.cumsum()]),
         bin_top=ranges.top,
         bin_multivalued=ranges.low < ranges.top,
-        bin_opens=opens,
+        bin_opens=np.zeros(len(ranges.top), np.uint8),
         bin_column=np.repeat(np.arange(len(categorical), dtype=np.int32), ranges.n_bins),
         has_missing=np.isnan(ranges.top[first_bin[1:] - 1]),
-        column_codes=np.empty((0, 0), np.uint16),
-        row_codes=np.empty((0, 0), np.uint16),
-        entry_bin=np.empty(0, np.uint32),
+        column_codes=np.empty(dense_shape[::-1], np.uint16),
+        row_codes=np.empty(dense_shape, np.uint16),
+        entry_bin=np.empty(len(entries), np.uint32),
     )
+    data.bin_opens[first_bin[:-1]] = 1
+    if matrix.sparse:
+        bins = np.arange(len(ranges.sizes), dtype=np.uint32)
+        data.entry_bin[entries] = np.repeat(bins, ranges.sizes)
+    elif matrix.n_rows:
+        parts = blocks(matrix.n_columns, 1 + 4 * _CELLS_PER_TASK // matrix.n_rows)
+        thread_map(lambda part: _code_columns(data, part.start, part.stop), parts, n_threads)
+        parts = blocks(matrix.n_rows, 1 + 16 * _CELLS_PER_TASK // matrix.n_columns)
+        thread_map(lambda part: _code_rows(data, part.start, part.stop), parts, n_threads)
+    return data
 
 
 @inline
@@ -262,26 +247,19 @@ def _end_of_bin(ascending: np.ndarray, start: int, wanted: int, limit: int) -> i
 
 
 @kernel
-def _write_codes(
-    order: np.ndarray,
-    first_bin: np.ndarray,
-    bin_start: np.ndarray,
-    start: int,
-    stop: int,
-    codes: np.ndarray,
-) -> None:
+def _code_columns(data: BinnedData, start: int, stop: int) -> None:
     for column in range(start, stop):
-        for b in range(first_bin[column], first_bin[column + 1]):
-            for row in order[bin_start[b] : bin_start[b + 1]]:
-                codes[column, row] = b - first_bin[column]
+        codes, first = data.column_codes[column], data.first_bin[column]
+        for b in range(first, data.first_bin[column + 1]):
+            for row in data.order[data.bin_start[b] : data.bin_start[b + 1]]:
+                codes[row] = b - first
 
 
 @kernel
-def _transpose(
-    source: np.ndarray, first_bin: np.ndarray, start: int, stop: int, out: np.ndarray
-) -> None:
-    for tile in range(start, stop, 128):
-        for column in range(len(source)):
-            first = first_bin[column]
-            for row in range(tile, min(tile + 128, stop)):
-                out[row, column] = first + source[column, row]
+def _code_rows(data: BinnedData, start: int, stop: int) -> None:
+    """Transpose `column_codes`, a few rows at a time so that they stay in the cache."""
+    for begin in range(start, stop, 128):
+        for column in range(data.matrix.n_columns):
+            codes, first = data.column_codes[column], data.first_bin[column]
+            for row in range(begin, min(begin + 128, stop)):
+                data.row_codes[row, column] = first + codes[row]

@@ -10,7 +10,8 @@ import numpy as np
 from reweigh.engine.allocate import Sizes, allocate, measure, new_scratch
 from reweigh.engine.arrays import copy, fill
 from reweigh.engine.constants import NONE
-from reweigh.engine.data.binning import BinnedData, BinRanges, without_rows
+from reweigh.engine.data.binning import BinnedData, BinRanges, SortedColumns, code_cells
+from reweigh.engine.data.matrix import InputMatrix
 from reweigh.engine.distributed import sub_bins
 from reweigh.engine.distributed.sub_bins import LOW, ORIGIN, SUMS, TOP, SubBins
 from reweigh.engine.split.prune import has_rows
@@ -65,7 +66,10 @@ class BinRefiner:
         counts = np.ones(n_columns, np.int64)
         counts[0] += n_bins - n_columns  # any one column may have nearly all of them
         ranges = BinRanges(counts, np.zeros(n_bins, np.int64), np.zeros(n_bins), np.zeros(n_bins))
-        data = without_rows(ranges, local.data.categorical)
+        matrix, no_rows = InputMatrix.of(np.empty((0, n_columns))), np.empty(0, np.uint32)
+        data = code_cells(
+            SortedColumns(matrix, no_rows, no_rows, ranges), local.data.categorical, 1
+        )
         sizes = measure(local.options, data, local.rows.n_classes, n_channels, 1)
         sizes["levels"] = self._sizes["levels"]
         histograms, one_section = np.empty((1, n_channels, n_bins), np.int64), [0, n_columns]

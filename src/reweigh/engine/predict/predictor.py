@@ -61,8 +61,8 @@ class Predictor:
         out = np.empty((X.shape[0], len(packed.constant)))
 
         def run(rows: slice) -> None:
-            tiles, spare = self._tiles(rows), np.empty(WIDTH)
-            score_rows(packed, plan, matrix, rows.start, tiles, spare, out[rows])
+            scratch = self._tiles(rows), np.empty(WIDTH), np.empty(WIDTH, np.uint32)
+            score_rows(packed, plan, matrix, rows.start, *scratch, out[rows])
 
         self._map_rows(run, len(out), len(packed.stumps) // 8 + 4 * len(packed.unfolded), n_jobs)
         return out

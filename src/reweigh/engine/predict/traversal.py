@@ -31,9 +31,10 @@ def score_rows(
     start: int,
     tiles: np.ndarray,
     spare: np.ndarray,
+    at: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """Fill `out` with the scores of the rows from `start` on. `spare` has `WIDTH` floats."""
+    """Fill `out` with the scores of the rows from `start` on. `spare` and `at` are scratch."""
     for first in range(0, len(out), len(tiles) * WIDTH):
         n_blocks = min(len(tiles), (len(out) - first + WIDTH - 1) // WIDTH)
         for block in range(n_blocks):
@@ -41,7 +42,6 @@ def score_rows(
             load_block(packed, matrix, start + row, tiles[block])
             _score_stumps(packed, tiles[block], spare, out[row : row + WIDTH])
         if plan is not None:
-            at = spare.view(np.uint32)
             if len(out) <= _FEW_ROWS:
                 _add_singly(packed, plan, tiles[0], at, out)
                 return
@@ -85,33 +85,33 @@ def find_leaves(
 @inner
 def load_block(packed: PackedForest, matrix: InputMatrix, first: int, tile: np.ndarray) -> None:
     """Fill the tile for the block that begins at row `first`."""
-    count, values = min(WIDTH, matrix.n_rows - first), tile.view(np.float64)
+    count = min(WIDTH, matrix.n_rows - first)
     if matrix.sparse:
-        _load_sparse(packed, matrix, first, count, values)
+        _load_sparse(packed, matrix, first, count, tile)
     else:
         for strip in range(0, count, _STRIP):
             for slot in range(unsigned(len(packed.used))):
                 column = packed.used[slot]
                 for r in range(unsigned(strip), unsigned(min(strip + _STRIP, count))):
-                    values[slot, r] = stored(matrix, unsigned(first) + r, column)
+                    tile[slot, r] = bits_of(stored(matrix, unsigned(first) + r, column))
     for slot in range(0, len(packed.used), WIDTH // tile.shape[1]):  # as `to_keys` does
-        value, bits = load(values[slot]), load(tile[slot])
-        keys = where(value < 0, bits ^ -1, bits | SIGN)
-        store(tile[slot], where(value == value, keys, 0))
+        bits = load(tile[slot])
+        keys = where(bits > SIGN, bits ^ -1, bits | SIGN)
+        store(tile[slot], where(bits & ~SIGN > bits_of(np.inf), 0, keys))
 
 
 @lazy
 @inner
 def _load_sparse(
-    packed: PackedForest, matrix: InputMatrix, first: int, count: int, values: np.ndarray
+    packed: PackedForest, matrix: InputMatrix, first: int, count: int, tile: np.ndarray
 ) -> None:
-    for slot in range(0, len(packed.used), WIDTH // values.shape[1]):
-        store(values[slot], 0.0)
+    for slot in range(0, len(packed.used), WIDTH // tile.shape[1]):
+        store(tile[slot], 0)
     for r in range(count):
         for entry in range(matrix.row_start[first + r], matrix.row_start[first + r + 1]):
             column = matrix.entry_column[entry]
             if 0 <= column < len(packed.slot_of) and packed.slot_of[column] >= 0:
-                values[packed.slot_of[column], r] = stored(matrix, 0, entry)
+                tile[packed.slot_of[column], r] = bits_of(stored(matrix, 0, entry))
 
 
 @inline

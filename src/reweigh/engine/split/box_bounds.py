@@ -97,18 +97,19 @@ def _bound_classes(search: NodeSearch, boxes: Boxes, count: int) -> None:
             all_high[b] += boxes.high[c, b]
     is_entropy, weight = search.options.criterion == ENTROPY, search.node[0].weight
     for c, k in enumerate(channels_of(search)):
-        own = search.sums[k] * search.rows.unit[k]
+        own, low, high = search.sums[k] * search.rows.unit[k], boxes.low[c], boxes.high[c]
         for b in range(count if is_entropy else 0):
-            _against_rest(ENTROPY, boxes, c, b, own, weight)
+            _against_rest(ENTROPY, boxes, b, (low[b], high[b]), own, weight)
         for b in range(0 if is_entropy else count):
-            _against_rest(GINI, boxes, c, b, own, weight)
+            _against_rest(GINI, boxes, b, (low[b], high[b]), own, weight)
 
 
 @inline
-def _against_rest(criterion: int, boxes: Boxes, c: int, b: int, own: float, weight: float) -> None:
-    low, high = boxes.low[c, b], boxes.high[c, b]
-    rest = boxes.temporary[0, b] - low, boxes.temporary[1, b] - high
-    edge, least = _box(criterion, (low, high), rest, own, weight)
+def _against_rest(
+    criterion: int, boxes: Boxes, b: int, one: _Range, own: float, weight: float
+) -> None:
+    rest = boxes.temporary[0, b] - one[0], boxes.temporary[1, b] - one[1]
+    edge, least = _box(criterion, one, rest, own, weight)
     boxes.edge[b] += edge
     boxes.bound[b] += least
 

@@ -15,14 +15,7 @@ from reweigh.engine.data.matrix import value_at
 from reweigh.engine.data.sorting import sort_by_key
 from reweigh.engine.split.criteria import UNREACHABLE, is_weight, level_key, orderings, split_cost
 from reweigh.engine.split.histogram import build_histogram
-from reweigh.engine.split.prune import (
-    CHUNK,
-    first_at_most,
-    has_rows,
-    least_of,
-    limits_sides,
-    lower_ceiling,
-)
+from reweigh.engine.split.prune import CHUNK, first_at_most, has_rows, lower_ceiling
 from reweigh.engine.split.screen import screen_rows
 from reweigh.engine.split.sorted_rows import extreme_value, list_all, list_bins
 from reweigh.engine.workspace import (
@@ -37,8 +30,6 @@ from reweigh.engine.workspace import (
     histogram_of,
 )
 from reweigh.runtime.jit import hot, inline, inner, lazy
-
-NEVER = -1.0  # as `stop_at`: no cost is this low
 
 
 @lazy
@@ -125,9 +116,8 @@ def _scan_rows(
     matrix, best = search.data.matrix, UNREACHABLE
     for start in range(at, end, CHUNK):
         listed, added = scratch.sorted_rows[start:], 0
-        rough = screen_rows(search, scratch, start, min(CHUNK, end - start))[: end - start - 1]
-        if stop_at == NEVER:
-            _try_cheapest(search, column, listed, rough)
+        screen_rows(search, scratch, listed[: min(CHUNK, end - start)])
+        rough = scratch.boxes.edge[: min(CHUNK, end - start - 1)]
         i = first_at_most(rough, search.ceiling[0])
         while i < len(rough):
             for row in listed[added : i + 1]:
@@ -146,16 +136,6 @@ def _scan_rows(
             i = added + first_at_most(rough[added:], search.ceiling[0])
         copy(scratch.next_left, scratch.left[: len(search.sums)])
     return best
-
-
-@inline
-def _try_cheapest(search: NodeSearch, column: int, listed: np.ndarray, rough: np.ndarray) -> None:
-    """Lower the ceiling to the least rough cost at once, so that dearer splits are not costed."""
-    least, matrix = least_of(rough), search.data.matrix
-    if 0 < least < search.ceiling[0] and not limits_sides(search.options):
-        i = first_at_most(rough, least)
-        if value_at(matrix, listed[i], column) != value_at(matrix, listed[i + 1], column):
-            lower_ceiling(search, least)
 
 
 @lazy

@@ -11,14 +11,7 @@ from reweigh.engine.constants import TIE
 from reweigh.engine.data.binning import BinnedData
 from reweigh.engine.split.box_bounds import BOUND_ERROR, bound_boxes
 from reweigh.engine.split.criteria import UNREACHABLE, is_weight
-from reweigh.engine.workspace import (
-    Boxes,
-    NodeSearch,
-    ThreadScratch,
-    TreeOptions,
-    channels_of,
-    histogram_of,
-)
+from reweigh.engine.workspace import Boxes, NodeSearch, ThreadScratch, channels_of, histogram_of
 from reweigh.runtime.intrinsics import bits_of, from_bits
 from reweigh.runtime.jit import hot, inline, inner, lazy
 from reweigh.runtime.simd import WIDTH, load, running_sum, store, where
@@ -35,12 +28,6 @@ def has_rows(search: NodeSearch, b: int) -> bool:
     return found
 
 
-@inline
-def limits_sides(options: TreeOptions) -> bool:
-    """Say whether a split may be forbidden for leaving one side too small."""
-    return options.min_samples_leaf > 1 or options.min_weight_fraction_leaf > 0
-
-
 @inner
 def lower_ceiling(search: NodeSearch, cost: float) -> None:
     """Note that a split of this cost exists, which rules out all that cost clearly more.
@@ -55,11 +42,11 @@ def lower_ceiling(search: NodeSearch, cost: float) -> None:
 @hot
 def bound_bins(search: NodeSearch, scratch: ThreadScratch, start: int, stop: int) -> float:
     """Fill `search.bound` for columns `start:stop`; return the least cost at a bin's edge."""
-    data, boxes, least = search.data, scratch.boxes, UNREACHABLE
+    options, data, boxes, least = search.options, search.data, scratch.boxes, UNREACHABLE
     while start < stop:
         first, excluded = data.first_bin[start], search.excluded[start]
         end = data.bin_column[min(first + CHUNK, data.first_bin[stop] - 1)] + 1
-        for j in range(start + 1, end if search.options.max_features < len(search.cost) else start):
+        for j in range(start + 1, end if options.max_features < data.matrix.n_columns else start):
             if search.excluded[j] != excluded:  # a chunk is excluded whole, or not at all
                 end = j
                 break
@@ -77,7 +64,7 @@ def bound_bins(search: NodeSearch, scratch: ThreadScratch, start: int, stop: int
             bound_boxes(search, boxes, len(bound), has_multivalued)
             if has_categories:
                 _keep_categories(data, boxes, start, end)
-            if limits_sides(search.options):
+            if options.min_samples_leaf > 1 or options.min_weight_fraction_leaf > 0:
                 _drop_small_sides(search, scratch, start, end, missing_left)
             for b in range(len(bound)):
                 bound[b] = min(boxes.bound[b], bound[b] if missing_left else UNREACHABLE)

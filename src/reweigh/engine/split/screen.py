@@ -7,29 +7,25 @@ the usual ones, have quicker ways that need only one pass over the rows.
 import numpy as np
 
 from reweigh.engine.split.box_bounds import bound_boxes, gain_fraction
-from reweigh.engine.split.criteria import GINI, SQUARED, TINY, UNREACHABLE, WEIGHT
+from reweigh.engine.split.criteria import GINI, SQUARED, TINY, WEIGHT
 from reweigh.engine.workspace import NodeSearch, ThreadScratch, WeightedRows, amount, channels_of
 from reweigh.runtime.jit import hot, inline, lazy, relaxed
 
 
 @inline
-def screen_rows(search: NodeSearch, scratch: ThreadScratch, start: int, count: int) -> np.ndarray:
-    """Give the cost of a split after each of `count` sorted rows, to within BOUND_ERROR.
+def screen_rows(search: NodeSearch, scratch: ThreadScratch, indices: np.ndarray) -> None:
+    """Put in `boxes.edge` the cost of a split after each of some sorted rows, within BOUND_ERROR.
 
     It starts from the sums `scratch.left`, and leaves those after the last row in `next_left`.
     """
-    indices, rough = scratch.sorted_rows[start : start + count], scratch.boxes.edge[:count]
-    for k in range(len(search.sums)):
-        scratch.next_left[k] = scratch.left[k] + (0 if k < len(search.rows.channels) else count)
+    for k in range(len(search.sums)):  # the channel that counts rows, if any, is finished here
+        scratch.next_left[k] = scratch.left[k] + (k >= len(search.rows.channels)) * len(indices)
     if search.options.criterion == GINI and len(channels_of(search)) > 2:
         _screen_by_squares(search, scratch, indices)
     elif search.options.criterion == GINI or search.options.criterion == SQUARED:
         _screen_by_moments(search, scratch, indices)
     else:
         _screen_as_bins(search, scratch, indices)
-    if not search.node[0].binned:  # then the values are at hand
-        _rule_out_ties(rough, scratch.sorted_values[start:])
-    return rough
 
 
 @lazy
@@ -112,10 +108,3 @@ def _add_to_side(
     own, more = sums[k] * rows.unit[k], added * rows.unit[k]
     sums[k] += added
     return weight + more, squares + more * (2 * own + more)
-
-
-@lazy
-@hot
-def _rule_out_ties(rough: np.ndarray, values: np.ndarray) -> None:
-    for i in range(len(rough)):
-        rough[i] = UNREACHABLE if values[i] == values[i + 1] else rough[i]

@@ -16,11 +16,12 @@ from reweigh.engine.arrays import copy
 from reweigh.engine.constants import NONE, TIE
 from reweigh.engine.data.hashing import uniform
 from reweigh.engine.split.criteria import ERROR, HAMMING, UNREACHABLE
-from reweigh.engine.split.exact_scan import NEVER, scan_column
+from reweigh.engine.split.exact_scan import scan_column
 from reweigh.engine.split.prune import bound_bins, first_at_most, least_of, lower_ceiling
 from reweigh.engine.workspace import NodeSearch, ThreadScratch, TreeBuffers, has_channel
 from reweigh.runtime.jit import inline, inner, lazy, signed
 
+_NEVER = -1.0  # as the cost for a scan to stop at
 _LEAST_ERROR_GAIN = 1e-9  # relative; least error has long plateaus, where no split is worth making
 
 
@@ -70,7 +71,7 @@ def scan_section(search: NodeSearch, scratch: ThreadScratch, section: int) -> No
 @inline
 def scan_contender(search: NodeSearch, scratch: ThreadScratch, at: int) -> None:
     """Find the least cost in one contender."""
-    search.cost[at] = scan_column(search, scratch, search.contenders[at], NEVER)
+    search.cost[at] = scan_column(search, scratch, search.contenders[at], _NEVER)
     lower_ceiling(search, search.cost[at])
 
 

@@ -8,7 +8,14 @@ import numpy as np
 from reweigh.engine.arrays import fill
 from reweigh.engine.constants import FLOOR, NONE
 from reweigh.engine.split.criteria import ABOVE, BELOW, WEIGHT
-from reweigh.engine.workspace import RowPartition, TreeBuffers, WeightedRows, amount, indices_of
+from reweigh.engine.workspace import (
+    RowPartition,
+    TreeBuffers,
+    WeightedRows,
+    Workspace,
+    amount,
+    indices_of,
+)
 from reweigh.runtime.intrinsics import AHEAD, bits_of, from_bits, prefetch
 from reweigh.runtime.jit import inline, kernel, relaxed_kernel
 
@@ -145,16 +152,14 @@ def _restart(rows: WeightedRows, partition: RowPartition, weight: np.ndarray) ->
 
 
 @kernel
-def scale_weights(
-    rows: WeightedRows, partition: RowPartition, tree: TreeBuffers, factor: np.ndarray
-) -> None:
+def scale_weights(work: Workspace, factor: np.ndarray) -> None:
     """Multiply each row's weight by `factor[leaf, class]` of the last tree, and renormalise.
 
     Each class's commonest factor goes into its unit. Only rows with another factor are touched,
     and their changes are listed for the root's histogram. `factor` is overwritten.
     """
+    rows, tree, total = work.rows, work.tree, 0.0
     n_nodes, n_classes = factor.shape
-    total = 0.0
     for node in range(n_nodes):
         for k in range(n_classes):
             total += tree.class_weight[node, k] * factor[node, k]
@@ -170,7 +175,7 @@ def scale_weights(
             touched |= tree.sums[node, k] != 0 and factor[node, k] != 1.0
         if tree.nodes[node].left or not touched:
             continue
-        indices = indices_of(partition, tree.nodes[node])
+        indices = indices_of(work.partition, tree.nodes[node])
         for i in range(len(indices)):
             later, row = indices[min(i + AHEAD, len(indices) - 1)], indices[i]
             prefetch(rows.weight, later)
