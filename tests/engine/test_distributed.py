@@ -30,24 +30,24 @@ pytestmark = pytest.mark.filterwarnings("ignore:Boosting stopped after")
 
 
 class Threads(Communicator):
-    def __init__(self, rank, barrier, parts, last_merge):
+    def __init__(self, rank, barrier, parts, last_allreduce):
         self.size, self.rank, self.barrier, self.parts = len(parts), rank, barrier, parts
-        self.n_merges, self.n_bytes, self.last_merge = 0, 0, last_merge
+        self.n_allreduces, self.n_bytes, self.last_allreduce = 0, 0, last_allreduce
 
     def allreduce(self, part, combine):
-        if self.n_merges == self.last_merge:
+        if self.n_allreduces == self.last_allreduce:
             raise ConnectionError
         self.parts[self.rank] = sent = pickle.dumps(part)
-        self.n_merges, self.n_bytes = self.n_merges + 1, self.n_bytes + len(sent)
+        self.n_allreduces, self.n_bytes = self.n_allreduces + 1, self.n_bytes + len(sent)
         self.barrier.wait(60)
         parts = list(self.parts)
         self.barrier.wait(60)
         return reduce(combine, map(pickle.loads, parts))
 
 
-def together(job, n_shards, last_merge=None):
+def together(job, n_shards, last_allreduce=None):
     barrier, parts = Barrier(n_shards), [None] * n_shards
-    teams = [Threads(rank, barrier, parts, last_merge) for rank in range(n_shards)]
+    comms = [Threads(rank, barrier, parts, last_allreduce) for rank in range(n_shards)]
 
     def run(comm):
         try:
@@ -60,7 +60,7 @@ def together(job, n_shards, last_merge=None):
             raise
 
     with ThreadPoolExecutor(n_shards) as pool:
-        return list(pool.map(run, teams)), teams[0]
+        return list(pool.map(run, comms)), comms[0]
 
 
 def fit_shards(model, X, y, weight=None, *, edges, val=None, resumed=None, offers=None, until=None):
@@ -190,16 +190,16 @@ def test_an_interrupted_fit_is_resumed_on_other_shards(algorithm):
     model, offers = booster(algorithm, n_estimators=8, max_depth=2, max_features=3), []
     whole = fit_shards(model, X, y, edges=[500])
     with pytest.raises(ConnectionError):
-        fit_shards(model, X, y, edges=[500], offers=offers, until=whole.comm.n_merges // 2)
+        fit_shards(model, X, y, edges=[500], offers=offers, until=whole.comm.n_allreduces // 2)
     resumed = offers[len(offers) // 2]()
     assert 0 < len(resumed.model.alphas) < 8
     assert_same(fit_shards(model, X, y, edges=[100, 900], resumed=resumed), model.fit(X, y), X)
 
 
-def test_a_failure_at_any_meeting_is_raised():
+def test_a_failure_at_any_allreduce_is_raised():
     X, y = task("residual", 300, 2)
     model = booster("residual", n_estimators=1, max_depth=2)
-    for until in range(fit_shards(model, X, y, edges=[100]).comm.n_merges):
+    for until in range(fit_shards(model, X, y, edges=[100]).comm.n_allreduces):
         with pytest.raises(ConnectionError):
             fit_shards(model, X, y, edges=[100], until=until)
 

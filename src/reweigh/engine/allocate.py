@@ -69,7 +69,7 @@ def measure(
 
 def allocate(struct: type[Struct], sizes: Sizes, *given: Any) -> Struct:
     """Make a struct from its first fields, and from zeros for the arrays that it declares."""
-    declared = (member.metadata for member in fields(struct)[len(given) :])
+    declared = (field.metadata for field in fields(struct)[len(given) :])
     return struct(*given, *(np.zeros(array["shape"](sizes), array["dtype"]) for array in declared))
 
 

@@ -163,9 +163,9 @@ class Grower:
     def _enlarge_tree(self) -> None:
         self._sizes["nodes"] *= 2
         tree = allocate(TreeBuffers, self._sizes)
-        for member in fields(tree):
-            old = getattr(self._work.tree, member.name)
-            getattr(tree, member.name)[: len(old)] = old
+        for field in fields(tree):
+            old = getattr(self._work.tree, field.name)
+            getattr(tree, field.name)[: len(old)] = old
         self._work = replace(self._work, tree=tree)
 
     def _start_workers(self) -> None:

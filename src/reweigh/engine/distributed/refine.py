@@ -13,7 +13,7 @@ from reweigh.engine.constants import NONE
 from reweigh.engine.data.binning import BinnedData, BinRanges, SortedColumns, code_cells
 from reweigh.engine.data.matrix import InputMatrix
 from reweigh.engine.distributed import sub_bins
-from reweigh.engine.distributed.sub_bins import LOW, ORIGIN, SUMS, TOP, SubBins
+from reweigh.engine.distributed.sub_bins import LOW, SOURCE, SUMS, TOP, SubBins
 from reweigh.engine.split.prune import has_rows
 from reweigh.engine.split.splitter import bound_section, choose, prepare, scan_section
 from reweigh.engine.workspace import NodeSearch, ThreadScratch, TreeBuffers
@@ -82,7 +82,7 @@ class BinRefiner:
 def _load(
     data: BinnedData,
     histogram: np.ndarray,
-    origin_column: np.ndarray,
+    source_column: np.ndarray,
     integers: np.ndarray,
     ends: np.ndarray,
 ) -> None:
@@ -93,7 +93,7 @@ def _load(
     for b in range(n_bins):
         data.bin_top[b], data.bin_multivalued[b] = ends[TOP, b], ends[LOW, b] < ends[TOP, b]
     for b in range(n_bins):
-        data.bin_column[b] = column = origin_column[integers[ORIGIN, b]]
+        data.bin_column[b] = column = source_column[integers[SOURCE, b]]
         data.bin_opens[b], data.first_bin[column + 1] = 0, b + 1
     for column in range(len(data.categorical)):
         data.bin_opens[data.first_bin[column]] = 1

@@ -17,7 +17,7 @@ from reweigh.runtime.threads import blocks, thread_map
 
 # The lines of `SubBins.integers`: the bin that it was cut from, its place in that bin, an upper
 # limit on the number of the node's rows in it, and then a line for each channel.
-ORIGIN, PLACE, SIZE, SUMS = range(4)
+SOURCE, PLACE, SIZE, SUMS = range(4)
 WHOLE = -(2**63)  # the place of a bin that is not cut; a part's is the ordinal of its first float
 LOW, TOP = range(2)  # the lines of `SubBins.ends`
 
@@ -58,7 +58,7 @@ def cut(search: NodeSearch, bins: SubBins, n_parts: int, n_threads: int) -> SubB
 
 
 def add(first: SubBins, second: SubBins) -> SubBins:
-    """Merge two lists in their order. SubBins with the same origin and place become one."""
+    """Merge two lists in their order. SubBins with the same source and place become one."""
     both = SubBins.join(first, second)
     merged = SubBins.empty(len(both.integers) - SUMS, both.ends.shape[1])
     return merged.first(_add(*both, first.ends.shape[1], *merged))
@@ -78,9 +78,9 @@ def _cut(
     data, rows, part = search.data, search.rows, -1
     matrix, order = data.matrix, data.order
     for b in range(first, last):
-        origin, low, top = integers[ORIGIN, b], ends[LOW, b], ends[TOP, b]
-        column = data.bin_column[origin]
-        start, stop = data.bin_start[origin], data.bin_start[origin + 1]
+        source, low, top = integers[SOURCE, b], ends[LOW, b], ends[TOP, b]
+        column = data.bin_column[source]
+        start, stop = data.bin_start[source], data.bin_start[source + 1]
         if integers[PLACE, b] != WHOLE:
             below = np.nextafter(low, -np.inf)
             start = first_above(matrix, order, start, stop, column, below) if below < low else start
@@ -100,7 +100,7 @@ def _cut(
                 part, begins, started = part + 1, offset - offset % width, True
                 for line in range(len(out)):
                     out[line, part] = 0
-                out[ORIGIN, part], out[PLACE, part] = origin, _ordinal(low) + signed(begins)
+                out[SOURCE, part], out[PLACE, part] = source, _ordinal(low) + signed(begins)
                 out_ends[LOW, part] = value
             out_ends[TOP, part] = value
             out[SIZE, part] += 1
@@ -146,8 +146,8 @@ def _add(
 
 @inline
 def _precedes(one: np.ndarray, i: int, other: np.ndarray, j: int) -> bool:
-    if one[ORIGIN, i] != other[ORIGIN, j]:
-        return one[ORIGIN, i] < other[ORIGIN, j]
+    if one[SOURCE, i] != other[SOURCE, j]:
+        return one[SOURCE, i] < other[SOURCE, j]
     return one[PLACE, i] < other[PLACE, j]
 
 

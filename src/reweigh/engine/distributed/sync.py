@@ -13,7 +13,7 @@ from reweigh.engine.constants import NONE
 from reweigh.engine.data.binning import BinRanges
 from reweigh.engine.distributed import sub_bins
 from reweigh.engine.distributed.refine import BinRefiner
-from reweigh.engine.distributed.sub_bins import ORIGIN, PLACE, SIZE, SUMS, WHOLE, SubBins
+from reweigh.engine.distributed.sub_bins import PLACE, SIZE, SOURCE, SUMS, WHOLE, SubBins
 from reweigh.engine.split.criteria import SQUARED
 from reweigh.engine.tree import growth
 from reweigh.engine.tree.node_stats import HIGHEST
@@ -33,7 +33,7 @@ class DistributedGrower:
         self._histograms: dict[int, np.ndarray] = {}  # of nodes whose children may be searched
         self._ends = np.array([ranges.low, ranges.top])
         self._whole = np.empty((2, SUMS + sizes["channels"], sizes["bins"]), np.int64)  # two nodes'
-        self._whole[:, ORIGIN], self._whole[:, PLACE] = np.arange(sizes["bins"]), WHOLE
+        self._whole[:, SOURCE], self._whole[:, PLACE] = np.arange(sizes["bins"]), WHOLE
         self._whole[:, SIZE] = ranges.sizes
 
     def grow(self, work: Workspace, seed: int, starts: bool) -> int:

@@ -94,7 +94,8 @@ def load_block(packed: PackedForest, matrix: InputMatrix, first: int, tile: np.n
                 column = packed.used[slot]
                 for r in range(unsigned(strip), unsigned(min(strip + _STRIP, count))):
                     tile[slot, r] = bits_of(stored(matrix, unsigned(first) + r, column))
-    for slot in range(0, len(packed.used), WIDTH // tile.shape[1]):  # as `to_keys` does
+    # As `to_keys` does, but on the values' bits: those of a NaN are above infinity's.
+    for slot in range(0, len(packed.used), WIDTH // tile.shape[1]):
         bits = load(tile[slot])
         keys = where(bits > SIGN, bits ^ -1, bits | SIGN)
         store(tile[slot], where(bits & ~SIGN > bits_of(np.inf), 0, keys))

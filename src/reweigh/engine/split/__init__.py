@@ -1,1 +1,1 @@
-"""The search for a node's best split. `splitter` gives the steps, and the file for each."""
+"""The search for a node's best split. `splitter` gives the phases, and the file for each."""

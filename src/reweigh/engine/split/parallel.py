@@ -16,19 +16,19 @@ from reweigh.runtime.jit import inline, inner, kernel, lazy
 # in all jobs, whether a tree is growing, the contenders taken, and each section's last job claimed.
 CACHE_LINE, N_SHARED_SIGNALS = 16, 4
 _POSTED, _FINISHED, GROWING, _TICKETS, _CLAIMED = range(0, 5 * CACHE_LINE, CACHE_LINE)
-_FIRST_STEP, _LAST_STEP = _POSTED + 1, _POSTED + 2
+_FIRST_PHASE, _LAST_PHASE = _POSTED + 1, _POSTED + 2
 _SPINS_BEFORE_YIELDING = 4000
 _YIELDS_BEFORE_LEAVING = 3000
 
-# A job is a range of these steps. The last scans the contenders of any section.
+# A job is a range of these phases. The last scans the contenders of any section.
 SUM, BOUND, SCAN, _SCAN_ANY = range(4)
 _FEWEST_CELLS_FOR_THREADS = 200
 _FEWEST_ROWS_TO_BALANCE = 2000
 
 
 @inner
-def run_steps(splitter: Splitter, scratch: ThreadScratch, first: int, last: int) -> None:
-    """As the leader, take all the columns through the steps from `first` to `last`."""
+def run_phases(splitter: Splitter, scratch: ThreadScratch, first: int, last: int) -> None:
+    """As the leader, take all the columns through the phases from `first` to `last`."""
     n_sections, n_rows = len(splitter.left.section_start) - 1, 0
     for search in (splitter.left, splitter.right):
         n_rows += 0 if search.number[0] == NONE else search.node[0].stop - search.node[0].start
@@ -47,7 +47,7 @@ def run_steps(splitter: Splitter, scratch: ThreadScratch, first: int, last: int)
 def _post(splitter: Splitter, scratch: ThreadScratch, first: int, last: int) -> None:
     """Offer a job to the workers, take part in it, and wait until it is done."""
     signals, n_sections = splitter.signals, len(splitter.left.section_start) - 1
-    signals[_FIRST_STEP], signals[_LAST_STEP] = first, last
+    signals[_FIRST_PHASE], signals[_LAST_PHASE] = first, last
     job = atomic_add(signals, _POSTED, 1) + 1
     _claim_sections(splitter, scratch, 0, job)
     spins = 0
@@ -76,7 +76,7 @@ def _claim_sections(splitter: Splitter, scratch: ThreadScratch, own_section: int
     for offset in range(n_sections):
         section = (own_section + offset) % n_sections
         if atomic_max(signals, _CLAIMED + section * CACHE_LINE, job) < job:
-            _run_section(splitter, scratch, section, signals[_FIRST_STEP], signals[_LAST_STEP])
+            _run_section(splitter, scratch, section, signals[_FIRST_PHASE], signals[_LAST_PHASE])
             atomic_add(signals, _FINISHED, 1)
 
 

@@ -6,7 +6,7 @@
 3. `exact_scan` visits the rows of the few bins whose bound is under the ceiling.
 4. `choose` takes the cheapest split, or the first among those that tie.
 
-The first three steps take one *section* of the columns at a time, so that `parallel` can give each
+The first three phases take one *section* of the columns at a time, so that `parallel` can give each
 thread its own.
 """
 

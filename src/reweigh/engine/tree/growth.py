@@ -10,7 +10,7 @@ from reweigh.engine.arrays import copy, fill
 from reweigh.engine.constants import NONE, TIE
 from reweigh.engine.data.hashing import scramble
 from reweigh.engine.split.criteria import SQUARED
-from reweigh.engine.split.parallel import BOUND, GROWING, SCAN, SUM, run_steps
+from reweigh.engine.split.parallel import BOUND, GROWING, SCAN, SUM, run_phases
 from reweigh.engine.split.splitter import choose, prepare
 from reweigh.engine.tree.node_stats import EPS, describe_nodes, weigh_leaves
 from reweigh.engine.tree.partition import partition_rows, tag_rows
@@ -97,8 +97,8 @@ def _search(work: Workspace, parent: int) -> None:
     """Search the prepared nodes, and queue those that have a split worth making."""
     tree, options, searches = work.tree, work.options, (work.splitter.left, work.splitter.right)
     alone = work.callback[0] == 0  # shards only sum their histograms here; `sync` does the rest
-    for first_step in (SUM, BOUND):  # the second try is for nodes whose drawn columns had no split
-        run_steps(work.splitter, work.scratch, first_step, SCAN if alone else SUM)
+    for first_phase in (SUM, BOUND):  # the second try is for nodes whose drawn columns had no split
+        run_phases(work.splitter, work.scratch, first_phase, SCAN if alone else SUM)
         sync(work, FIND_SPLITS, parent)
         for search in searches:
             number = search.number[0]
