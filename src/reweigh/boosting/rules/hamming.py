@@ -75,8 +75,8 @@ def _weigh_votes(cells: np.ndarray, votes: np.ndarray, groups: np.ndarray) -> tu
         for row in range(len(groups)):
             cell = cells[label, row]
             is_wrong = cell * votes[label, groups[row]] < 0
-            wrong += abs(cell) if is_wrong else 0.0
-            right += 0.0 if is_wrong else abs(cell)
+            wrong += abs(cell) * is_wrong
+            right += abs(cell) * (not is_wrong)
     return wrong, right
 
 
