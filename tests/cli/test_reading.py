@@ -299,6 +299,28 @@ def test_the_first_accent_may_come_late(encoding, label, small_blocks):
 
 
 @pytest.mark.parametrize(
+    ("encoding", "cities"),
+    [
+        ("cp1255", "ירושלים חיפה"),
+        ("cp1256", "القاهرة دبي"),
+        ("cp1257", "Rīga Liepāja Jēkabpils"),
+        ("cp1257", "Šiauliai Klaipėda Panevėžys"),
+        ("cp874", "กรุงเทพ เชียงใหม่"),
+        ("cp950", "臺北 高雄 臺中"),
+        ("cp1250", "Łódź Kraków Gdańsk"),
+        ("cp1252", "Málaga Cádiz León"),
+    ],
+)
+def test_a_code_page_is_told_from_a_few_words_among_many_numbers(encoding, cities):
+    rows = "".join(f"{'0.25,' * 30}{city}\n" for city in cities.split())
+    assert read((rows * 20).encode(encoding)).y.tolist() == cities.split() * 20
+
+
+def test_a_zero_byte_in_a_cell_is_text():
+    assert read("a,b,y\n1,2,n\0o\n" + ROWS).y[0] == "n\0o"
+
+
+@pytest.mark.parametrize(
     ("labels", "classes"),
     [
         (["+1", "-1"], [-1, 1]),

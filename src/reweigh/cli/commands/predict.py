@@ -19,7 +19,7 @@ from reweigh.cli.fitting.sequence_folder import as_text, notes_on_sequences, tok
 from reweigh.cli.messages import InputError, counted, say
 from reweigh.cli.read_options import ReadOptions
 from reweigh.cli.reading.reader import distinct_names
-from reweigh.cli.reading.sequence_files import read_file, read_folder
+from reweigh.cli.reading.sequence_files import read_files, read_folder
 from reweigh.cli.results.writing import check_output, write_table
 from reweigh.cli.terminal import explain_compiling
 
@@ -62,8 +62,10 @@ def _write_sequences(
     model: Any, path: str, reading: ReadOptions, proba: bool, output: str | None
 ) -> int:
     """Write a row for each sequence, and count them. An empty sequence gets an empty row."""
-    is_folder, whole_files = os.path.isdir(path), notes_on_sequences(model).whole_files
-    records = (read_folder if is_folder else read_file)(path, reading, whole_files)
+    is_folder, whole = os.path.isdir(path), notes_on_sequences(model).whole_files
+    records = (
+        read_folder(path, reading, whole) if is_folder else read_files([("", path)], reading, whole)
+    )
     if not any(record.text for record in records):
         raise InputError(f"{path}: holds no sequences")
     check_output(output, {record.file for record in records})

@@ -19,6 +19,7 @@ from reweigh.cli.read_options import ReadOptions
 from reweigh.cli.reading.header import Expected
 from reweigh.cli.reading.opening import open_table
 from reweigh.cli.reading.reader import Reader
+from reweigh.estimators.internal import fitted_model
 
 _FEW_ROWS = 20
 _WIDE_BATCH_ROWS = 1000
@@ -35,6 +36,8 @@ def open_for_model(
     ids: Sequence[str] = (),
 ) -> Iterator["MatchedReader"]:
     """Open a table and find the model's columns in it, and its labels if it is `labelled`."""
+    if fitted_model(model).model.task == "multilabel":
+        raise InputError("the model gives each row several labels; use it from Python")
     notes = notes_of(model)
     options = replace(
         options,
@@ -48,18 +51,7 @@ def open_for_model(
 
 
 class MatchedReader:
-    """A table, and which of its columns is which of a model's.
-
-    Attributes
-    ----------
-    source : str
-    rows : int
-        How many have been read.
-    ids : list of str
-        The columns to copy to the output.
-    target : str
-        The column of labels, in a labelled table.
-    """
+    """A table, and which of its columns is which of a model's."""
 
     def __init__(
         self,
@@ -77,8 +69,8 @@ class MatchedReader:
         self._new_cells: Counter[str] = Counter()
         self._respelled: dict[str, dict[str, str]] = {}
         self.source = table.source
-        self.rows = 0
-        self.ids = choose_columns(table, ids, "--id")
+        self.rows = 0  # how many have been read
+        self.ids = choose_columns(table, ids, "--id")  # the columns to copy to the output
         self.target = "" if target is None else choose_column(table, target, "--target")
         if table.header and self._schema.names and self._notes.header is not False:
             self._features = self._match_names(labelled)

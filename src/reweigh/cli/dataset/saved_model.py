@@ -10,37 +10,20 @@ from msgspec import Struct
 from reweigh import AdaBoostClassifier, AdaBoostRegressor, ModelFileError, load
 from reweigh.cli.messages import InputError
 from reweigh.cli.read_options import DateOrder
-from reweigh.estimators.internal import fitted_model
 
 Booster = AdaBoostClassifier | AdaBoostRegressor
 
 
 class TableNotes(Struct):
-    """The content of a model's ``notes_["table"]``; a model saved from Python has none.
+    """The content of a model's ``notes_["table"]``; a model saved from Python has none."""
 
-    Attributes
-    ----------
-    columns : list of str
-        All the columns of the training file, in order, whether used or not.
-    target : str or None
-    target_range : (float, float) or None
-        Its least and greatest value, for regression.
-    header : bool or None
-        Whether the file had one.
-    decimal_comma : bool
-    date_orders : dict of str to str
-        For the date columns in which the order of day and month matters.
-    missing, not_missing : list of str
-        The words given to the options of these names.
-    """
-
-    columns: list[str] = []
+    columns: list[str] = []  # all of the training file's, in order, whether used or not
     target: str | None = None
-    target_range: tuple[float, float] | None = None
-    header: bool | None = None
+    target_range: tuple[float, float] | None = None  # for regression
+    header: bool | None = None  # whether the file had one
     decimal_comma: bool = False
-    date_orders: dict[str, DateOrder] = {}
-    missing: list[str] = []
+    date_orders: dict[str, DateOrder] = {}  # where the order of day and month matters
+    missing: list[str] = []  # the words given to --missing
     not_missing: list[str] = []
 
 
@@ -73,20 +56,13 @@ def takes_sequences(model: Booster) -> bool:
 
 def predictions_of(model: Booster, X: pl.DataFrame | np.ndarray) -> np.ndarray:
     """Predict one value for each row."""
-    _refuse_multilabel(model)
     return _printable(model.predict(X))
 
 
 def with_chances(model: Any, X: pl.DataFrame | np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Give a classifier's predictions and its probabilities, from one pass through its trees."""
-    _refuse_multilabel(model)
     chances = model.predict_proba(X)
     return _printable(model.classes_)[chances.argmax(axis=1)], chances
-
-
-def _refuse_multilabel(model: Booster) -> None:
-    if fitted_model(model).model.task == "multilabel":
-        raise InputError("the model gives each row several labels; use it from Python")
 
 
 def _printable(labels: np.ndarray) -> np.ndarray:

@@ -32,29 +32,15 @@ _FEW_ROWS = 20
 
 @dataclass(frozen=True)
 class TrainingSet:
-    """The rows of a table that have a label.
-
-    Attributes
-    ----------
-    source : str
-    X : DataFrame
-        Numbers, date-times and strings.
-    y : ndarray
-    task : {"classification", "regression"}
-    notes : TableNotes
-    lines : ndarray
-        Where each row starts in the file.
-    place : str
-        What goes before a line number in a message.
-    """
+    """The rows of a table that have a label."""
 
     source: str
-    X: pl.DataFrame
+    X: pl.DataFrame  # of numbers, date-times and strings
     y: np.ndarray
     task: Task
     notes: TableNotes
-    lines: np.ndarray
-    place: str
+    lines: np.ndarray  # where each row starts in the file
+    place: str  # what goes before a line number in a message
 
     @property
     def fields(self) -> dict[str, Any]:

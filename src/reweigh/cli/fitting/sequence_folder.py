@@ -16,9 +16,9 @@ from reweigh.cli.messages import InputError, counted, listed, say
 from reweigh.cli.parsing.batch import spelled
 from reweigh.cli.read_options import ReadOptions
 from reweigh.cli.reading.sequence_files import (
+    TOKEN_KINDS,
     Record,
     SequenceNotes,
-    describe_tokens,
     guess_separator,
     read_classes,
 )
@@ -44,7 +44,8 @@ class SequenceFolder:
         self._X = X = [record.tokens(separator) for record in records]
         classes, self._y = as_classes(_labels(records), folder)
         say(f"{folder}: {counted(len(X), 'sequence')}, {counted(sum(map(len, X)), 'token')}")
-        say(f"Tokens: {describe_tokens(separator)}; --separator overrides")
+        kind = TOKEN_KINDS.get(separator, f"the parts between {separator!r}")
+        say(f"Tokens: {kind}; --separator overrides")
         say(f"{len(classes):,} classes: {listed(classes)}")
         self.rows, self.n_rows, self.fields = np.arange(len(X)), len(X), {"task": "classification"}
 

@@ -33,22 +33,11 @@ def spellings(values: Iterable[object]) -> list[str]:
 
 @dataclass(frozen=True)
 class Batch:
-    """Some rows of a table.
-
-    Attributes
-    ----------
-    cells : DataFrame
-    lines : Series
-        Where each row starts in the file, from 1.
-    place : str
-        What goes before a line number in a message, such as "data.csv, line".
-    options : ReadOptions
-    decimal : Decimal
-    """
+    """Some rows of a table."""
 
     cells: pl.DataFrame
-    lines: pl.Series
-    place: str
+    lines: pl.Series  # where each row starts in the file, from 1
+    place: str  # what goes before a line number in a message, such as "data.csv, line"
     options: ReadOptions
     decimal: Decimal
     _distinct: dict[str, pl.Series] = field(default_factory=dict, init=False)

@@ -16,7 +16,7 @@ import numpy as np
 
 from reweigh.cli.messages import MAX_LINE_BYTES, InputError, say
 
-BLOCK_BYTES = 8 * 2**20
+BLOCK_BYTES = 4 * 2**20
 
 _WORD = re.compile(rb"[@-\xff]+")
 _EVIDENCE_BYTES = 200_000

@@ -159,6 +159,7 @@ def _sniff(lines: Iterable[bytes]) -> str:
     """Choose the separator from the first lines. Spaces separate where nothing else does."""
     first = list(islice((x for x in lines if x.strip() and not _COMMENT.match(x)), _SNIFFED_LINES))
     sample = b"\n".join(line[:_SNIFFED_BYTES] for line in first).decode(errors="replace")
+    sample = sample.replace("\0", "")  # which CleverCSV refuses
     spaced = 2 * sum(b" " in line.strip() for line in first) > len(first)
     only_decimals = all(re.fullmatch(r"[^,]*|-?\d+,\d+", word) for word in sample.split())
     dialect = clevercsv.Detector().detect(sample, ";\t|" if only_decimals else ",;\t|")

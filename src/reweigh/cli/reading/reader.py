@@ -13,28 +13,15 @@ from reweigh.cli.reading.header import folded
 
 
 class Reader(ABC):
-    """A table whose first rows have been seen.
-
-    Attributes
-    ----------
-    source : str
-        The file's name in messages.
-    header : list of str or None
-        The column names as the file gives them.
-    names : list of str
-        A distinct name for each column; "column 3" where the file gives none.
-    head : DataFrame
-        The first rows.
-    decimal : Decimal
-    """
+    """A table whose first rows have been seen."""
 
     unit = "row"
-    names: list[str]
-    head: pl.DataFrame
+    names: list[str]  # distinct; "column 3" where the file gives none
+    head: pl.DataFrame  # the first rows
     decimal = Decimal(None, "assumed")
 
     def __init__(self, source: str, options: ReadOptions) -> None:
-        self.source = source
+        self.source = source  # the file's name in messages
         self.place = f"{source}, {self.unit}"
         self.options = options
 
@@ -67,7 +54,7 @@ class Reader(ABC):
         return self.names
 
     def _name_columns(self, header: list[str] | None, width: int) -> None:
-        self.header = header
+        self.header = header  # the names as the file gives them
         self.names = distinct_names(header or [""] * width)
 
     def _batch(self, cells: pl.DataFrame, lines: pl.Series) -> Batch:

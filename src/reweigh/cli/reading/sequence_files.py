@@ -14,22 +14,14 @@ from reweigh.cli.reading.decoding import line_blocks, open_bytes
 
 _ABOUT_THE_DATA = {"readme", "license", "licence"}
 _SIDE_FILES = {".csv", ".tsv", ".json", ".md", ".html", ".xlsx"}  # unless most files are such
-_SEPARATORS = {" ": "words", "": "characters"}
+TOKEN_KINDS = {" ": "words", "": "characters"}
 
 
 class SequenceNotes(Struct, frozen=True):
-    """The content of a model's ``notes_["sequences"]``; a model saved from Python has none.
+    """The content of a model's ``notes_["sequences"]``; a model saved from Python has none."""
 
-    Attributes
-    ----------
-    separator : str or None
-        What parts tokens: " " is any white space, and "" makes each character a token.
-    whole_files : bool
-        Whether the training sequences ran over several lines.
-    """
-
-    separator: str | None = None
-    whole_files: bool = False
+    separator: str | None = None  # " " is any white space; "" makes each character a token
+    whole_files: bool = False  # whether the training sequences ran over several lines
 
 
 class Record(NamedTuple):
@@ -42,7 +34,7 @@ class Record(NamedTuple):
 
     def tokens(self, separator: str) -> list[str]:
         """Split the text. The end of a line always parts tokens."""
-        if separator in _SEPARATORS:
+        if separator in TOKEN_KINDS:
             words = " ".join(self.text).split()
             return words if separator else list("".join(words))
         parts = (part.strip() for line in self.text for part in line.split(separator))
@@ -81,17 +73,13 @@ def read_folder(folder: str, options: ReadOptions, whole_files: bool) -> list[Re
         say(f"{folder}: left out {listed(left_out)}")
     if not labelled:
         raise InputError(f"{folder}: holds no files of sequences")
-    return _read_files(labelled, options, whole_files or nested)
+    return read_files(labelled, options, whole_files or nested)
 
 
-def read_file(path: str, options: ReadOptions, whole: bool) -> list[Record]:
-    """Read a file as one sequence, or each line up to the last that is not blank as one."""
-    return _read_files([("", path)], options, whole)
-
-
-def _read_files(
+def read_files(
     labelled: Iterable[tuple[str, str | Path]], options: ReadOptions, whole: bool
 ) -> list[Record]:
+    """Read each (label, file) as one sequence, or each line up to its last full one as one."""
     records, n_comments = [], 0
     for label, file in labelled:
         path = str(file)
@@ -124,11 +112,6 @@ def guess_separator(records: list[Record]) -> str:
     if 2 * sum(all("," in line for line in text) for text in texts) > len(texts):
         return ","
     return " " if 2 * sum(len(t) > 1 or len(t[0].split()) > 1 for t in texts) >= len(texts) else ""
-
-
-def describe_tokens(separator: str) -> str:
-    """Say what the tokens are, for a message."""
-    return _SEPARATORS.get(separator, f"the parts between {separator!r}")
 
 
 def _visible(paths: Iterable[Path], root: Path | None = None) -> list[Path]:

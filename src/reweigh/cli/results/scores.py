@@ -20,24 +20,12 @@ _COMPARED = {"average": "average restart", "best": "best restart", "boosted": "b
 
 @dataclass(frozen=True)
 class ClassScores:
-    """A confusion matrix.
+    """A confusion matrix."""
 
-    Attributes
-    ----------
-    classes : list
-        The model's.
-    unseen : list of str
-        True labels that the model does not know.
-    confusion : ndarray of shape (n_classes + n_unseen, n_classes)
-        Counts of rows by true and by predicted label.
-    comparison : dict
-        For sequences, the accuracy and AUC of the average restart, the best one, and boosting.
-    """
-
-    classes: list[Any]
-    unseen: list[str]
-    confusion: np.ndarray
-    comparison: dict[str, dict[str, float]] = field(default_factory=dict)
+    classes: list[Any]  # the model's
+    unseen: list[str]  # true labels that the model does not know
+    confusion: np.ndarray  # counts by true label (classes, then unseen) and by predicted class
+    comparison: dict[str, dict[str, float]] = field(default_factory=dict)  # of sequence models
 
     def __add__(self, other: "ClassScores") -> "ClassScores":
         """Give the scores of both sets of rows together."""
