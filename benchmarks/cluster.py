@@ -28,6 +28,7 @@ import numpy as np
 from distributed import Client, LocalCluster, get_worker, wait
 
 from reweigh.dask import AdaBoostClassifier
+from reweigh.dask.allocator import keeping_freed_memory
 from reweigh.dask.allreduce import ClusterCommunicator
 from reweigh.dask.worker import prepare
 
@@ -55,10 +56,9 @@ def table(n_rows: int, dtype: Any = np.float32) -> tuple[da.Array, da.Array]:
 
 @contextmanager
 def workers(n_workers: int, memory_limit: int | None = None) -> Iterator[Client]:
-    """Start a cluster with the memory setting that the manual advises, and load the engine."""
+    """Start a cluster, and load the engine on it."""
     options = {"dashboard_address": "127.0.0.1:0", "silence_logs": logging.ERROR}
     with (
-        dask.config.set({"distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None}),
         LocalCluster(None, n_workers, 1, memory_limit=memory_limit, **options) as cluster,
         Client(cluster) as client,
     ):
@@ -172,10 +172,11 @@ def _time_allreduce(name: str, addresses: list[str], rank: int, size: int) -> fl
     comm = ClusterCommunicator(get_worker(), name, addresses, rank)
     part, times = np.ones(size // 8), []
     comm.open()
-    for _ in range(1000):
-        start = time.perf_counter()
-        comm.sum(part)
-        times.append(time.perf_counter() - start)
+    with keeping_freed_memory():
+        for _ in range(1000):
+            start = time.perf_counter()
+            comm.sum(part)
+            times.append(time.perf_counter() - start)
     comm.close()
     return float(np.median(times))
 

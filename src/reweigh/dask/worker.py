@@ -11,6 +11,7 @@ import numpy as np
 from distributed import Worker, get_worker, secede
 
 from reweigh.dask import loading
+from reweigh.dask.allocator import keeping_freed_memory
 from reweigh.dask.allreduce import ClusterCommunicator, Interrupted, accept
 from reweigh.dask.loading import Piece
 from reweigh.dask.progress import Mailbox, Update, pack, take_update, unpack
@@ -124,7 +125,8 @@ def _fit(
     before, by_now = (len(m.model.alphas) if m else 0 for m in (earlier, resumed or earlier))
     progress = Progress(monitor, params["verbose"], offer, done=by_now - before)
     session = FitSession(params, TreeData(schema, X, weight, comm), target, held, progress)
-    return fit_model(session, earlier, resumed)
+    with keeping_freed_memory():
+        return fit_model(session, earlier, resumed)
 
 
 def _ignore(_: object) -> None:
