@@ -58,7 +58,8 @@ def measure(
         "bins": n_bins,
         "column_bins": most_bins + WIDTH,
         "chunk": (CHUNK + most_bins + 8) // 8 * 8,
-        "nodes": 255,  # doubled whenever a tree needs more
+        "nodes": 256,  # a power of two, doubled whenever a tree needs more
+        "tournament": 512,  # twice that
         "stats": N_STATS,
         "histograms": 1 + (0 if options.max_depth == 1 else min(useful, affordable, 64)),
         "sections": n_sections,

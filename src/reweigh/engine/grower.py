@@ -162,6 +162,7 @@ class Grower:
 
     def _enlarge_tree(self) -> None:
         self._sizes["nodes"] *= 2
+        self._sizes["tournament"] *= 2
         tree = allocate(TreeBuffers, self._sizes)
         for field in fields(tree):
             old = getattr(self._work.tree, field.name)

@@ -129,8 +129,9 @@ class TreeBuffers(KernelStruct):
     sums: np.ndarray = _array(np.int64, "nodes", "channels")
     left_sums: np.ndarray = _array(np.int64, "nodes", "channels")  # at each node's best split
     level_side: np.ndarray = _array(np.int8, "nodes", "levels")  # LEFT, RIGHT, or NONE if absent
-    n_queued: np.ndarray = _array(np.int64, 1)
+    queue_length: np.ndarray = _array(np.int64, 1)
     queue: np.ndarray = _array(np.int64, "nodes")  # the nodes that wait to be split
+    best_gain: np.ndarray = _array(np.float64, "tournament")  # see `tree.queue`
     class_weight: np.ndarray = _array(np.float64, "nodes", "classes")  # 0 but for finished leaves
     stats: np.ndarray = _array(np.float64, 2, "stats")  # of the two newest nodes; see `node_stats`
 

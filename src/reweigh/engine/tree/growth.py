@@ -14,6 +14,7 @@ from reweigh.engine.split.parallel import BOUND, GROWING, SCAN, SUM, run_phases
 from reweigh.engine.split.splitter import choose, prepare
 from reweigh.engine.tree.node_stats import EPS, describe_nodes, weigh_leaves
 from reweigh.engine.tree.partition import partition_rows, tag_rows
+from reweigh.engine.tree.queue import dequeue, enqueue, rank_queue
 from reweigh.engine.workspace import (
     FIND_SPLITS,
     LEFT,
@@ -43,11 +44,13 @@ def grow(work: Workspace, seed: int, starts: bool) -> int:
     atomic_add(work.splitter.signals, GROWING, 1)
     if starts:
         _start_tree(work, seed)
-    while tree.n_queued[0] and _may_add_leaf(work.options, tree):
+    if work.options.best_first:
+        rank_queue(tree)
+    while tree.queue_length[0] and _may_add_leaf(work.options, tree):
         if cells > _CELLS_BEFORE_PAUSE or tree.n_nodes[0] + 2 > len(tree.nodes):
             atomic_add(work.splitter.signals, GROWING, -1)
             return 0
-        node = _dequeue(tree, work.options.best_first)
+        node = dequeue(tree, work.options.best_first)
         _split(work, node)
         cells += _size(tree.nodes[node]) * work.data.matrix.n_columns
     weigh_leaves(work)
@@ -64,7 +67,7 @@ def _start_tree(work: Workspace, seed: int) -> None:
         for row in partition.active[: partition.n_active[0]]:
             partition.tag[row] = 0
         partition.root_tag[0] = 0
-    tree.n_nodes[0], tree.n_queued[0] = 1, 0
+    tree.n_nodes[0], tree.queue_length[0] = 1, 0
     copy(work.rows.total, tree.sums[0])
     fill(work.pool.owner, NONE)
     root.start, root.stop, root.depth, root.seed = 0, partition.n_active[0], 0, seed
@@ -115,36 +118,11 @@ def _search(work: Workspace, parent: int) -> None:
             search.number[0], gain = NONE, (node.gain + EPS) * work.rows.target_unit[0] ** 2
             queued = found and gain >= options.min_impurity_decrease
             if queued:
-                _enqueue(tree, number)
+                enqueue(tree, number, options.best_first)
             if not (queued and node.binned):
                 _release(work.pool, node)
         if searches[0].number[0] == searches[1].number[0] == NONE:
             break
-
-
-@inline
-def _enqueue(tree: TreeBuffers, node: int) -> None:
-    tree.queue[tree.n_queued[0]] = node
-    tree.n_queued[0] += 1
-
-
-@inner
-def _dequeue(tree: TreeBuffers, best_first: bool) -> int:
-    """Take from the queue the newest node or, for best-first growth, the oldest that gains most."""
-    queue, nodes = tree.queue, tree.nodes
-    tree.n_queued[0] -= 1
-    pick = tree.n_queued[0]
-    if best_first:
-        most = 0.0
-        for node in queue[: tree.n_queued[0] + 1]:
-            most = max(most, nodes[node].gain)
-        pick = 0
-        while nodes[queue[pick]].gain < most * (1 - TIE):
-            pick += 1
-    node = queue[pick]
-    for i in range(pick, tree.n_queued[0]):
-        queue[i] = queue[i + 1]
-    return node
 
 
 @inner
