@@ -41,7 +41,8 @@ class InputMatrix(KernelStruct):
             columns = np.ascontiguousarray(X.indices, np.int32)
         narrow = numbers if X.dtype == _NO_NARROW.dtype else _NO_NARROW
         wide = numbers if X.dtype == _NO_WIDE.dtype else _NO_WIDE
-        assert narrow is numbers or wide is numbers, X.dtype  # or kernels would read past an array
+        if narrow is not numbers and wide is not numbers:  # kernels would read an empty array
+            raise TypeError(f"The engine reads native float32 or float64, not {X.dtype}.")
         return cls(X.shape[0], X.shape[1], sparse, starts, columns, narrow, wide)
 
 
