@@ -1,7 +1,6 @@
 """The engine's face for training: weighted rows from which trees are grown, one after another."""
 
 import math
-from concurrent.futures import Future
 from dataclasses import fields, replace
 from typing import Any, NamedTuple
 
@@ -18,7 +17,6 @@ from reweigh.engine.tree import growth, weights
 from reweigh.engine.tree.leaves import mark_leaves
 from reweigh.engine.workspace import TreeBuffers, TreeOptions
 from reweigh.runtime.collective import Communicator
-from reweigh.runtime.threads import executor
 
 _SUMS_WORTH_KEEPING = 1 << 17
 
@@ -77,8 +75,8 @@ class Grower:
         self._grow = growth.grow
         if comm.size > 1:
             self._grow = DistributedGrower(work, sizes, ranges, n_threads, comm).grow
-        self._scratch = {section: new_scratch(sizes) for section in range(1, sizes["sections"])}
-        self._workers: dict[int, Future[None]] = {}
+        scratch = [new_scratch(sizes) for _ in range(sizes["sections"] - 1)]
+        self._workers = parallel.Workers(work.splitter, scratch)
         self.matrix, self.n_levels = data.matrix, sizes["levels"]
 
     @property
@@ -132,17 +130,21 @@ class Grower:
 
     def grow(self, seed: int) -> GrownTree:
         """Grow a tree on the current weights."""
+        signals = self._work.splitter.signals
         try:
-            self._start_workers()
+            signals[parallel.GROWING] = 1
+            self._workers.start()
             n_nodes = self._grow(self._work, seed, True)
             while not n_nodes:
                 if self._work.tree.n_nodes[0] + 2 > self._sizes["nodes"]:
                     self._enlarge_tree()
-                self._start_workers()
+                self._workers.start()
                 n_nodes = self._grow(self._work, seed, False)
-        except BaseException:
-            self._work.splitter.signals[parallel.GROWING] = 0  # or the workers would wait for ever
-            raise
+        except parallel.WorkerFailed:
+            pass  # its own error is raised below
+        finally:
+            signals[parallel.GROWING] = 0  # or the workers would wait for ever
+        self._workers.raise_error()
         tree, used = self._work.tree, slice(n_nodes)
         return GrownTree(
             tree.nodes[used], tree.sums[used], tree.class_weight[used], tree.level_side[used]
@@ -168,13 +170,6 @@ class Grower:
             old = getattr(self._work.tree, field.name)
             getattr(tree, field.name)[: len(old)] = old
         self._work = replace(self._work, tree=tree)
-
-    def _start_workers(self) -> None:
-        """Give each section but the leader's a worker, if it has none or that one has left."""
-        for section, scratch in self._scratch.items():
-            if section not in self._workers or self._workers[section].done():
-                given = self._work.splitter, scratch, section
-                self._workers[section] = executor().submit(parallel.worker_loop, *given)
 
 
 def _coarseness(options: TreeOptions, X: Any, n_rounds: int) -> float:

@@ -3,7 +3,18 @@
 A search can take microseconds, which is less than waking a thread does. So while the *leader*
 grows a tree, *workers* spin and wait for it to post a job. Each section of a job goes to whichever
 thread claims it first, the leader included, so a worker that is absent or asleep delays nothing.
+
+A thread that fails never finishes its section. So a worker that fails sets a signal, at which the
+leader stops waiting; if the leader fails, it clears GROWING, and the workers leave.
 """
+
+from concurrent.futures import Future
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
 
 from reweigh.engine.constants import NONE
 from reweigh.engine.split.histogram import update_histograms
@@ -11,19 +22,52 @@ from reweigh.engine.split.splitter import bound_section, scan_contender, scan_se
 from reweigh.engine.workspace import Splitter, ThreadScratch
 from reweigh.runtime.intrinsics import atomic_add, atomic_load, atomic_max, yield_core
 from reweigh.runtime.jit import inline, inner, kernel, lazy
+from reweigh.runtime.threads import executor
 
 # Places in `Splitter.signals`, a cache line apart: the number of the newest job, the sections done
 # in all jobs, whether a tree is growing, the contenders taken, and each section's last job claimed.
 CACHE_LINE, N_SHARED_SIGNALS = 16, 4
 _POSTED, _FINISHED, GROWING, _TICKETS, _CLAIMED = range(0, 5 * CACHE_LINE, CACHE_LINE)
-_FIRST_PHASE, _LAST_PHASE = _POSTED + 1, _POSTED + 2
+_FIRST_PHASE, _LAST_PHASE, _FAILED = _POSTED + 1, _POSTED + 2, _FINISHED + 1
 _SPINS_BEFORE_YIELDING = 4000
 _YIELDS_BEFORE_LEAVING = 3000
+_YIELDS_BETWEEN_CHECKS = 1024  # for Ctrl-C, which needs the GIL
 
 # A job is a range of these phases. The last scans the contenders of any section.
 SUM, BOUND, SCAN, _SCAN_ANY = range(4)
 _FEWEST_CELLS_FOR_THREADS = 200
 _FEWEST_ROWS_TO_BALANCE = 2000
+
+
+class WorkerFailed(Exception):
+    """Takes the leader out of compiled code, so that it can raise a worker's own error."""
+
+
+class Workers:
+    """A worker for each section but the leader's, with the scratch that each is given."""
+
+    def __init__(self, splitter: Splitter, scratch: list[ThreadScratch]) -> None:
+        self._splitter, self._scratch = splitter, scratch
+        self._running: dict[int, Future[None]] = {}
+        self._error: BaseException | None = None
+
+    def start(self) -> None:
+        """Start those that are not running: a worker leaves when it has long had no job."""
+        self.raise_error()
+        for section, scratch in enumerate(self._scratch, 1):
+            if section not in self._running or self._running[section].done():
+                self._running[section] = executor().submit(self._work, scratch, section)
+
+    def raise_error(self) -> None:
+        """Raise a worker's error, if there has been one."""
+        if self._error is not None:
+            raise self._error
+
+    def _work(self, scratch: ThreadScratch, section: int) -> None:
+        try:
+            _worker_loop(self._splitter, scratch, section)
+        except BaseException as error:
+            self._error, self._splitter.signals[_FAILED] = error, 1
 
 
 @inner
@@ -52,11 +96,16 @@ def _post(splitter: Splitter, scratch: ThreadScratch, first: int, last: int) -> 
     _claim_sections(splitter, scratch, 0, job)
     spins = 0
     while atomic_load(signals, _FINISHED) < job * n_sections:
+        if atomic_load(signals, _FAILED):
+            raise WorkerFailed
         spins = _wait(spins)
+        if spins == _SPINS_BEFORE_YIELDING + _YIELDS_BETWEEN_CHECKS:
+            _check_for_ctrl_c()
+            spins = _SPINS_BEFORE_YIELDING
 
 
 @kernel
-def worker_loop(splitter: Splitter, scratch: ThreadScratch, own_section: int) -> None:
+def _worker_loop(splitter: Splitter, scratch: ThreadScratch, own_section: int) -> None:
     """Take part in each job that is posted, until no tree has been growing for a while."""
     seen = spins = 0
     while spins < _SPINS_BEFORE_YIELDING + _YIELDS_BEFORE_LEAVING:
@@ -117,3 +166,19 @@ def _wait(spins: int) -> int:
     if spins >= _SPINS_BEFORE_YIELDING:
         yield_core()
     return spins + 1
+
+
+@intrinsic
+def _check_for_ctrl_c(_: Any) -> Any:
+    """Run Python's signal handlers, and leave the kernel with the exception if one raises."""
+
+    def generate(context: Any, builder: Any, *_: Any) -> None:
+        python, kind = context.get_python_api(builder), ir.FunctionType(cgutils.int32_t, [])
+        check = cgutils.get_or_insert_function(builder.module, kind, "PyErr_CheckSignals")
+        gil = python.gil_ensure()
+        status = builder.call(check, [])
+        python.gil_release(gil)
+        with cgutils.if_unlikely(builder, cgutils.is_not_null(builder, status)):
+            context.call_conv.return_exc(builder)
+
+    return types.void(), generate

@@ -10,7 +10,7 @@ from reweigh.engine.arrays import copy, fill
 from reweigh.engine.constants import NONE, TIE
 from reweigh.engine.data.hashing import scramble
 from reweigh.engine.split.criteria import SQUARED
-from reweigh.engine.split.parallel import BOUND, GROWING, SCAN, SUM, run_phases
+from reweigh.engine.split.parallel import BOUND, SCAN, SUM, run_phases
 from reweigh.engine.split.splitter import choose, prepare
 from reweigh.engine.tree.node_stats import EPS, describe_nodes, weigh_leaves
 from reweigh.engine.tree.partition import partition_rows, tag_rows
@@ -27,7 +27,6 @@ from reweigh.engine.workspace import (
     has_channel,
     sync,
 )
-from reweigh.runtime.intrinsics import atomic_add
 from reweigh.runtime.jit import inline, inner, kernel, lazy
 
 _CELLS_BEFORE_PAUSE = 2e7  # a fraction of a second; Python can then see Ctrl-C
@@ -41,20 +40,17 @@ def grow(work: Workspace, seed: int, starts: bool) -> int:
     It pauses after a while, and when the tree's arrays are full.
     """
     tree, cells = work.tree, 0
-    atomic_add(work.splitter.signals, GROWING, 1)
     if starts:
         _start_tree(work, seed)
     if work.options.best_first:
         rank_queue(tree)
     while tree.queue_length[0] and _may_add_leaf(work.options, tree):
         if cells > _CELLS_BEFORE_PAUSE or tree.n_nodes[0] + 2 > len(tree.nodes):
-            atomic_add(work.splitter.signals, GROWING, -1)
             return 0
         node = dequeue(tree, work.options.best_first)
         _split(work, node)
         cells += _size(tree.nodes[node]) * work.data.matrix.n_columns
     weigh_leaves(work)
-    atomic_add(work.splitter.signals, GROWING, -1)
     return tree.n_nodes[0]
 
 
