@@ -222,3 +222,15 @@ def test_one_row_is_predicted_as_it_is_among_many(n_classes, options):
     for method in (model.decision_function, model.predict_proba, model.contributions):
         singly = [method(X[[row]])[0] for row in range(0, 700, 7)]
         assert_array_equal(singly, method(X)[::7])
+
+
+@pytest.mark.parametrize("seed", [290, 294, 575])
+def test_a_warm_start_equals_one_fit_with_weights_twelve_orders_apart(seed):
+    """With weights from 1e-100 to 1e100 these seeds differ, as rows at the floor decide splits."""
+    rng = np.random.default_rng(seed)
+    X, y, weight = rng.normal(size=(39, 4)), rng.integers(5, size=39), 10 ** rng.uniform(-6, 6, 39)
+    options = {"algorithm": "real", "max_depth": 4, "calibration": None}
+    warm = fit(X, y, weight, n_estimators=6, warm_start=True, **options)
+    warm.set_params(n_estimators=12).fit(X, y, weight)
+    whole = fit(X, y, weight, n_estimators=12, **options)
+    assert_allclose(warm.decision_function(X), whole.decision_function(X), atol=1e-9)
