@@ -85,34 +85,6 @@ def add_four(_: Any, array: Any, index: Any, amounts: Any) -> Any:
     return types.void(array, index, types.UniTuple(types.int64, 4)), generate
 
 
-@intrinsic(prefer_literal=True)
-def pick_sixteen(_: Any, out: Any, at: Any, items: Any, marks: Any, mark: Any) -> Any:
-    """Of the first sixteen items, put those with a mark at `out[at:]`, and count them.
-
-    It writes over sixteen places in any case.
-    """
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        def sixteen(position: int) -> Any:
-            data = context.make_array(signature.args[position])(
-                context, builder, arguments[position]
-            ).data
-            vector = ir.VectorType(data.type.pointee, 16)
-            return builder.load(builder.bitcast(data, vector.as_pointer()), align=1)
-
-        values, given = sixteen(2), sixteen(3)
-        chosen = builder.icmp_unsigned("==", given, given.type([mark.literal_value] * 16))
-        kind = ir.FunctionType(values.type, [values.type, chosen.type, values.type])
-        name = "llvm.experimental.vector.compress.v16i32"
-        compress = cgutils.get_or_insert_function(builder.module, kind, name)
-        picked = builder.call(compress, [values, chosen, values.type(ir.Undefined)])
-        address = _address(context, builder, signature, arguments)
-        builder.store(picked, builder.bitcast(address, values.type.as_pointer()), align=1)
-        return builder.zext(builder.ctpop(builder.bitcast(chosen, ir.IntType(16))), ir.IntType(64))
-
-    return types.int64(out, at, items, marks, mark), generate
-
-
 @intrinsic
 def call_back(_: Any, address: Any, first: Any, second: Any) -> Any:
     """Call the C function of two integers that is at an address."""

@@ -11,7 +11,7 @@ from reweigh.engine.constants import NONE
 from reweigh.engine.data.binning import BinnedData, value_bins
 from reweigh.engine.data.matrix import prefetch_cell, value_at
 from reweigh.engine.workspace import LEFT, RIGHT, Node, RowPartition, indices_of
-from reweigh.runtime.intrinsics import AHEAD, pick_sixteen, prefetch
+from reweigh.runtime.intrinsics import AHEAD, prefetch
 from reweigh.runtime.jit import hot, inner, lazy
 
 _BOTH = 2  # the side of the bin that the threshold cuts through
@@ -31,11 +31,7 @@ def partition_rows(
     for start in range(0, len(indices), len(sides)):
         batch = indices[start : start + len(sides)]
         _side_rows(partition, data, node, batch)
-        in_vectors = len(batch) // 16 * 16
-        for i in range(0, in_vectors, 16):  # right first, as the left may write over these rows
-            n_right += pick_sixteen(right, n_right, batch[i:], sides[i:], RIGHT)
-            n_left += pick_sixteen(left, n_left, batch[i:], sides[i:], LEFT)
-        for i in range(in_vectors, len(batch)):
+        for i in range(len(batch)):  # writing both sides spares a branch that is hard to predict
             left[n_left] = right[n_right] = batch[i]
             n_left, n_right = n_left + sides[i], n_right + 1 - sides[i]
     copy(right, left[n_left : n_left + n_right])
