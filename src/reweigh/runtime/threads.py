@@ -2,9 +2,9 @@
 
 import os
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import joblib
 import numba
@@ -13,10 +13,22 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 
+class _Executor(ThreadPoolExecutor):
+    def submit(self, *task: Any, **keywords: Any) -> Future[Any]:
+        """Offer a task. It may never start, so the caller must be able to do the work itself."""
+        try:
+            return super().submit(*task, **keywords)
+        except RuntimeError as error:
+            # Python shuts executors down when the main thread ends, though others may go on.
+            if "shutdown" not in str(error):
+                raise
+            return Future()
+
+
 @cache
 def executor() -> ThreadPoolExecutor:
     """Return the process's executor. Its threads start when first needed."""
-    return ThreadPoolExecutor(max(32, os.cpu_count() or 1), thread_name_prefix="reweigh")
+    return _Executor(max(32, os.cpu_count() or 1), thread_name_prefix="reweigh")
 
 
 if hasattr(os, "register_at_fork"):
@@ -27,10 +39,12 @@ _usable_cores = cache(joblib.cpu_count)  # honours affinity and container quotas
 
 def count_threads(n_jobs: int | None) -> int:
     """Turn scikit-learn's `n_jobs` into a number of threads."""
-    if n_jobs is None:
-        # joblib sets NUMBA_NUM_THREADS in each worker process to that worker's part of the cores.
-        return min(_usable_cores(), numba.config.NUMBA_NUM_THREADS)
-    return n_jobs if n_jobs > 0 else max(1, _usable_cores() + 1 + n_jobs)
+    if n_jobs is not None:
+        return n_jobs if n_jobs > 0 else max(1, _usable_cores() + 1 + n_jobs)
+    # Users and schedulers set these limits, and joblib does so in each of its worker processes.
+    n_threads = min(_usable_cores(), numba.config.NUMBA_NUM_THREADS)
+    outermost = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    return min(n_threads, int(outermost) or n_threads) if outermost.isdecimal() else n_threads
 
 
 def thread_map(function: Callable[[T], R], items: Sequence[T], n_threads: int) -> list[R]:
