@@ -49,7 +49,8 @@ class KernelStruct:
         for name, declared in _declarations(cls):
             value = state[name]
             if isinstance(value, np.ndarray):
-                assert declared == "A" or value.flags.c_contiguous, name
+                if declared != "A" and not value.flags.c_contiguous:
+                    raise ValueError(f"{cls.__name__}.{name} must be C-contiguous.")
                 words += _data_pointer(id(value) + _HEADER).value, *value.shape, *value.strides
                 kinds.append((value.dtype, value.ndim))
             elif isinstance(value, KernelStruct):

@@ -65,7 +65,8 @@ class LinkedLibrary(JITCodeLibrary):
             library for library in needed if not isinstance(library, IRLibrary)
         ]
         super().finalize()
-        assert not self.has_dynamic_globals, "an address or a large array cannot be cached"
+        if self.has_dynamic_globals:
+            raise TypeError("A kernel holds an address or a large array, which cannot be cached.")
 
     def _optimize_final_module(self) -> None:
         for symbol in self._definitions():
