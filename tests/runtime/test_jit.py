@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import every_kernel
@@ -12,6 +13,7 @@ from numpy.testing import assert_equal
 
 import reweigh
 
+PACKAGE = Path(reweigh.__file__).parent
 both_compilers = pytest.mark.parametrize("plain", ["0", "1"], ids=["ours", "plain"])
 only_ours = pytest.mark.skipif(
     "reweigh.runtime.compiler" not in sys.modules, reason="stock Numba is in use"
@@ -47,9 +49,9 @@ with on_compile(lambda: compiled.append(1)):
 def start(tmp_path):
     (tmp_path / "small.py").write_text(KERNELS)
 
-    def start(dtype="f8", script=SCRIPT, **settings):
+    def start(argument="f8", script=SCRIPT, **settings):
         usual = {"NUMBA_CACHE_DIR": str(tmp_path / "cache"), "NUMBA_BOUNDSCHECK": "0"}
-        command = [sys.executable, "-B", "-c", script, dtype]
+        command = [sys.executable, "-B", "-c", script, argument]
         environment = os.environ | usual | settings
         return subprocess.Popen(command, cwd=tmp_path, env=environment, stdout=subprocess.PIPE)
 
@@ -74,9 +76,11 @@ def test_code_is_compiled_afresh_when_it_must_be(start, tmp_path):
     assert said(start()) == "8.0 True"
     assert said(start(NUMBA_BOUNDSCHECK="1")) == "checked"
     assert said(start()) == "8.0 False"
-    for file in (tmp_path / "cache").rglob("*.nbc"):
-        file.write_bytes(file.read_bytes()[:100])
-    assert said(start()) == "8.0 True"
+    for damage in (lambda old: old[:1024] + bytes(512) + old[1536:], lambda old: old[:100]):
+        for file in (tmp_path / "cache").rglob("*.nbc"):
+            file.write_bytes(damage(file.read_bytes()))
+        assert said(start()) == "8.0 True"
+    assert said(start()) == "8.0 False"
     (tmp_path / "small.py").write_text(KERNELS.replace("values[i]", "values[i] + 1"))
     assert said(start()) == "10.0 True"
 
@@ -90,10 +94,89 @@ def test_with_no_writable_folder(start, tmp_path, plain):
     assert not list(tmp_path.rglob("*.nbc"))
 
 
+READ_ONLY = """
+import tempfile
+def refuse(*_, **__):
+    raise PermissionError
+tempfile.TemporaryFile = refuse  # how Numba tries a folder; no file mode stops the superuser
+"""
+
+
+@only_ours
+@pytest.mark.parametrize("folder", ["cache", ""], ids=["chosen", "beside the source"])
+def test_a_cache_that_cannot_be_written_is_read(start, tmp_path, folder):
+    folder = folder and str(tmp_path / folder)
+    assert said(start(NUMBA_CACHE_DIR=folder)) == "8.0 True"
+    assert said(start(script=READ_ONLY + SCRIPT, NUMBA_CACHE_DIR=folder)) == "8.0 False"
+
+
+@both_compilers
+def test_importing_from_a_zip(start, tmp_path, plain):
+    with zipfile.ZipFile(tmp_path / "all.zip", "w") as archive:
+        archive.writestr("small.py", KERNELS)
+        for file in PACKAGE.rglob("*.py"):
+            archive.write(file, file.relative_to(PACKAGE.parent))
+    script = f"import sys; sys.path.insert(0, 'all.zip'){SCRIPT}"
+    script += "assert 'all.zip' in sys.modules['reweigh'].__file__"
+    places = dict.fromkeys(["XDG_CACHE_HOME", "HOME"], str(tmp_path))
+    assert said(start(script=script, REWEIGH_PLAIN_NUMBA=plain, **places)) == "8.0 True"
+
+
+def test_numbas_debugging_settings(start):
+    assert said(start(NUMBA_DEBUGINFO="1")) == "8.0 True"
+    script = "try: from reweigh import AdaBoostClassifier\nexcept Exception as error: print(error)"
+    assert "unset NUMBA_DISABLE_JIT" in said(start(script=script, NUMBA_DISABLE_JIT="1"))
+
+
+VECTORS = """
+import sys, numpy as np
+from reweigh.runtime import simd
+exec(sys.argv[1])
+import vectors
+values = np.ones(simd.WIDTH)
+try:
+    vectors.double(values)
+except RuntimeError as error:
+    print(error)
+print(values.sum(), simd._check_this_machine.cache_info().misses)
+"""
+DOUBLE = """
+from reweigh.runtime.jit import kernel
+from reweigh.runtime.simd import load, store
+
+@kernel
+def double(values):
+    store(values, load(values) * 2.0)
+"""
+
+
+@both_compilers
+@pytest.mark.parametrize(
+    "fault",
+    [
+        "simd.running_sum = simd.inline(lambda integers: integers)",
+        "simd._COMPARISONS[simd.operator.gt] = '>='",
+    ],
+    ids=["an intrinsic", "an operator"],
+)
+def test_wrong_vector_code_is_refused_and_not_cached(start, tmp_path, plain, fault):
+    (tmp_path / "vectors.py").write_text(DOUBLE)
+    error, outcome = said(start(fault, VECTORS, REWEIGH_PLAIN_NUMBA=plain)).splitlines()
+    assert "wrong vector code" in error
+    assert outcome == "64.0 1"
+    assert not list((tmp_path / "cache").rglob("*double*"))
+
+
+def test_vector_code_is_checked_only_when_it_is_compiled(start, tmp_path):
+    (tmp_path / "vectors.py").write_text(DOUBLE)
+    assert said(start("", VECTORS)) == "128.0 1"
+    assert said(start("", VECTORS)) == "128.0 0"
+
+
 @both_compilers
 def test_an_edit_to_a_callee_in_another_file_is_seen(start, tmp_path, plain):
     copy = tmp_path / "reweigh"  # which a process that starts in this folder imports
-    shutil.copytree(Path(reweigh.__file__).parent, copy, ignore=lambda *_: ["__pycache__"])
+    shutil.copytree(PACKAGE, copy, ignore=lambda *_: ["__pycache__"])
     (callee := copy / "runtime" / "callee.py").write_text(KERNELS)
     caller = (
         "from reweigh.runtime.callee import kernel, read\n" + KERNELS[KERNELS.index("@kernel") :]

@@ -20,7 +20,7 @@ from numba.core import event
 F = TypeVar("F", bound=Callable[..., Any])
 
 _TESTED_NUMBA = {f"0.{minor}" for minor in range(62, 69)}  # with `compiler`
-_OPTIONS = {"error_model": "numpy", "forceinline": False}
+_OPTIONS = {"error_model": "numpy", "forceinline": False, "debug": False}
 _RELAXED = {"nnan", "nsz", "reassoc", "contract"}
 _SCALARS: dict[Any, Any] = {int: types.int64, float: types.float64, bool: types.boolean}
 
@@ -31,6 +31,8 @@ unsigned = cast(Callable[[Any], int], np.uint64)
 
 def _choose_backend() -> Any:
     """Give the `compiler` package where it is known to work, and otherwise the module `plain`."""
+    if numba.config.DISABLE_JIT:
+        raise RuntimeError("reweigh runs only as compiled code. Please unset NUMBA_DISABLE_JIT.")
     is_tested = ".".join(numba.__version__.split(".")[:2]) in _TESTED_NUMBA
     if is_tested and os.environ.get("REWEIGH_PLAIN_NUMBA", "") in ("", "0"):
         try:

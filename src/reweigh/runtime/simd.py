@@ -2,10 +2,14 @@
 
 LLVM cuts them to fit the processor. They run faster than the loops that it vectorises by itself,
 and compile far sooner. A scalar operand takes the type of the vector that it meets.
+
+LLVM has made wrong vector code for some processors. So before a process compiles any, it tries
+every operation against NumPy. A process that finds its kernels in the cache does neither.
 """
 
 import math
 import operator
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +18,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-from reweigh.runtime.jit import inline
+from reweigh.runtime.intrinsics import add_four
+from reweigh.runtime.jit import inline, kernel
 
 WIDTH = 64
 _CACHE_LINE = 64  # bytes
@@ -96,18 +101,24 @@ for _operation in (*_ARITHMETIC, *_COMPARISONS):
 
 
 def _pointer(context: Any, builder: Any, kind: Any, array: Any, vector: _Vector) -> Any:
-    assert (kind.ndim, kind.layout) == (1, "C")
+    if (kind.ndim, kind.layout) != (1, "C") or kind.dtype == types.boolean:  # which LLVM packs
+        raise TypeError(f"A vector needs a contiguous 1-D array of numbers, not {kind}.")
     data = context.make_array(kind)(context, builder, array).data
     return builder.bitcast(data, context.get_value_type(vector).as_pointer())
 
 
-def constructors(width: int) -> tuple[Any, Any]:
+def constructors(width: int, checked: bool = True) -> tuple[Any, Any]:
     """Give `load` and `broadcast` for vectors of a width. All else takes any width."""
+
+    def vector_of(dtype: Any) -> _Vector:
+        if checked:  # all vector code begins with one of these two
+            _check_this_machine()
+        return _Vector(dtype, width)
 
     @intrinsic
     def load(_: Any, array: Any) -> Any:
         """Read the first items of an array."""
-        vector = _Vector(array.dtype, width)
+        vector = vector_of(array.dtype)
 
         def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
             return builder.load(_pointer(context, builder, array, arguments[0], vector), align=1)
@@ -117,7 +128,7 @@ def constructors(width: int) -> tuple[Any, Any]:
     @intrinsic
     def broadcast(_: Any, value: Any) -> Any:
         """Repeat a scalar."""
-        vector = _Vector(value, width)
+        vector = vector_of(value)
 
         def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
             return _convert(context, builder, arguments[0], value, vector)
@@ -128,6 +139,7 @@ def constructors(width: int) -> tuple[Any, Any]:
 
 
 load, broadcast = constructors(WIDTH)
+_load, _broadcast = constructors(WIDTH, checked=False)
 
 
 @intrinsic
@@ -206,3 +218,47 @@ def unit_scale(_: Any, floats: Any) -> Any:
         return context.make_tuple(builder, signature.return_type, both)
 
     return types.UniTuple(floats, 2)(floats), generate
+
+
+@inline
+def _try_operators(table: np.ndarray) -> None:
+    x, y = _load(table[0]), _load(table[1])
+    store(table[2], where((x > y) ^ (y == 1), x + y, where((x < y) & (x != 2), x - y, 7)))
+
+
+@partial(kernel, fastmath=False)  # or it would inherit that of the kernel that waits for it
+def _try_everything(f8: Any, i8: Any, u8: Any, u4: Any, u1: Any) -> None:
+    """Each table has the operands in its first two rows, and receives results in the others."""
+    _try_operators(f8)
+    _try_operators(i8)
+    _try_operators(u8)
+    _try_operators(u4)
+    _try_operators(u1)
+    exponent, power = unit_scale(_load(f8[0]))
+    store(f8[3], power * exponent / _load(f8[0]) + _broadcast(total(_load(f8[0]))))
+    store(i8[3], running_sum(_load(i8[0])))
+    store(u8[3], (_load(u8[0]) | _load(u8[1])) ^ (_load(u8[0]) & 6))
+    add_four(i8[3], 1, (i8[0, 0], i8[0, 1], i8[0, 2], i8[0, 3]))
+
+
+@cache
+def _check_this_machine() -> None:
+    """Refuse to go on if vector code, as compiled here, does not do what NumPy does."""
+    operands = np.zeros((4, WIDTH), np.int64)
+    operands[:2] = np.random.default_rng(0).integers(-3, 5, (2, WIDTH))  # -3 is large, if unsigned
+    f8, i8, u8, _, _ = found = [operands.astype(dtype) for dtype in ("f8", "i8", "u8", "u4", "u1")]
+    f8[0], f8[1, ::7] = f8[0] + 4, np.nan
+    expected = [table.copy() for table in found]
+    for x, y, out, _ in expected:
+        out[:] = np.where((x > y) ^ (y == 1), x + y, np.where((x < y) & (x != 2), x - y, 7))
+    exponent = 1 - np.frexp(f8[0])[1]
+    expected[0][3] = np.ldexp(1.0, exponent) * exponent / f8[0] + f8[0].sum()
+    expected[1][3] = i8[0].cumsum()
+    expected[1][3, 1:5] += i8[0, :4]
+    expected[2][3] = (u8[0] | u8[1]) ^ (u8[0] & 6)
+    _try_everything(*found)
+    if not all(np.array_equal(*pair, equal_nan=True) for pair in zip(found, expected, strict=True)):
+        raise RuntimeError(
+            "Numba makes wrong vector code for this processor, so reweigh will not use it. Set "
+            "the environment variable NUMBA_CPU_NAME=generic, and please report the processor."
+        )
