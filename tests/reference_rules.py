@@ -150,7 +150,8 @@ def gentle(audit, y, s, rate):
 def samme_r(audit, y, s, rate):
     F, w, K, delta = 0.0, s, y.max() + 1, 0.5 / max(s.sum(), len(s))
     while True:
-        logs = np.log(class_weights(audit, "gini", w, y) + delta)
+        q = class_weights(audit, "gini", w, y)
+        logs = np.log(q + delta if K == 2 else np.maximum(q / q.sum(axis=1, keepdims=True), 1e-8))
         h = (K - 1) * (logs - logs.mean(axis=1, keepdims=True))
         F, w = F + rate * h, w / w.sum() * np.exp(-rate * h[np.arange(len(y)), y] / (K - 1))
         yield F if K > 2 else F[:, 1]

@@ -24,7 +24,9 @@ from reweigh.training import targets
 from reweigh.training.data import TreeData
 from reweigh.training.fit import fit_model
 from reweigh.training.progress import Progress
-from reweigh.training.session import FitSession, LabelledRows
+from reweigh.training.session import FitSession
+from reweigh.training.trim import trimmed
+from reweigh.training.validation.rows import LabelledRows
 
 pytestmark = pytest.mark.filterwarnings("ignore:Boosting stopped after")
 
@@ -80,7 +82,8 @@ def fit_shards(model, X, y, weight=None, *, edges, val=None, resumed=None, offer
         own = None if weight is None else weight[rows]
         offer = ([] if offers is None or comm.rank else offers).append
         data, progress = TreeData(schema, matrix[rows], own, comm), Progress(offer=offer)
-        return fit_model(FitSession(params, data, target[rows], watched, progress), None, resumed)
+        session = FitSession(params, *trimmed(params, data, target[rows], watched), progress)
+        return fit_model(session, None, resumed)
 
     fits, comm = together(job, len(parts), until)
     assert all(fit.model == fits[0].model for fit in fits)
@@ -224,3 +227,11 @@ def test_twins_on_different_shards_are_sampled_and_held_out_as_one(n_distinct):
     pd.testing.assert_series_equal(pd.concat(samples).groupby(level=0).sum(), sample)
     assert_array_equal(np.stack(helds, axis=1).ravel(), held)
     assert pd.Series(held).groupby(draw).nunique().max() == 1
+
+
+def test_rows_that_recur_and_a_rare_class_are_held_out_as_on_one_machine():
+    random = np.random.default_rng(0)
+    X = random.integers(3, size=(3000, 3)).astype(float)
+    y = random.random(3000) < 0.02 * (1 + X @ [2, 1, 0.5])
+    model = booster("gentle", n_estimators=60, n_iter_no_change=3)
+    assert_same(fit_shards(model, X, y, edges=[1, 1200]), model.fit(X, y), X)

@@ -1,5 +1,7 @@
 """Subclasses, awkward targets and weights, and damaged or empty columns."""
 
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -7,6 +9,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import blobs
 from scipy import sparse
+from sklearn import config_context
+from sklearn.pipeline import make_pipeline
 
 from reweigh import (
     AdaBoostClassifier,
@@ -142,3 +146,34 @@ def test_more_rows_than_the_engine_can_number_are_refused_at_once():
     X = np.broadcast_to(np.float32(0), (2**32, 1))
     with pytest.raises(ValueError, match="at most 4,294,967,295 rows"):
         sort_columns(X, np.zeros(1, bool), 1.0, 1)
+
+
+def test_a_subclass_with_a_plain_fit_works_under_metadata_routing():
+    class Plain(AdaBoostClassifier):
+        def fit(self, X, y, sample_weight=None):
+            return super().fit(X, y, sample_weight)
+
+    X, y = blobs(60, 2)
+    with config_context(enable_metadata_routing=True):
+        model = Plain(n_estimators=3).set_fit_request(sample_weight=True)
+        make_pipeline(model).fit(X, y, sample_weight=y + 1)
+    expected = AdaBoostClassifier(n_estimators=3).fit(X, y, y + 1)
+    assert_allclose(model.decision_function(X), expected.decision_function(X))
+
+
+def test_numpy_values_in_the_notes_are_saved(tmp_path):
+    model = AdaBoostClassifier(n_estimators=2).fit(*blobs(60, 2))
+    model.notes_ = {"auc": np.float32(0.5), "rows": [np.int64(60), np.arange(2)], "ok": np.True_}
+    model.save(tmp_path / "model.json")
+    assert load(tmp_path / "model.json").notes_ == {"auc": 0.5, "rows": [60, [0, 1]], "ok": True}
+
+
+def test_a_very_deep_tree_is_viewed_in_little_memory():
+    X, y = np.arange(3000)[:, None], np.arange(3000) % 2
+    (tree,) = AdaBoostClassifier(max_depth=None, calibration=None).fit(X, y)
+    tracemalloc.start()
+    depth, path = tree.get_depth(), tree.decision_path(X[-2:])
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert depth == path.sum(axis=1).max() - 1 == 2999
+    assert peak < 5e6

@@ -122,7 +122,8 @@ def test_a_loaded_model_can_be_fitted_again(options, path):
 def test_no_training_rows_are_stored(path):
     X, y = blobs(5000)
     frame = pd.DataFrame(X).add_prefix("x").assign(name=[f"person {i}" for i in range(len(y))])
-    model = AdaBoostClassifier(n_estimators=5).fit(frame, y, np.linspace(1, 2, len(y)))
+    with pytest.warns(UserWarning, match="'name' has levels too rare"):
+        model = AdaBoostClassifier(n_estimators=5).fit(frame, y, np.linspace(1, 2, len(y)))
     model.save(path)
     for content in (path.read_bytes(), pickle.dumps(model)):
         assert len(content) < len(y)

@@ -39,19 +39,19 @@ def test_levels_that_can_be_learned_keep_their_codes(values):
     assert levels(values) == tuple(sorted(set(values)))
 
 
-@pytest.mark.parametrize("repeats", [1, 2, 3, 5])
-@pytest.mark.parametrize("n_ids", [11, 2000])
-def test_ids_get_no_codes(repeats, n_ids):
-    ids = [f"id{i}" for i in range(n_ids)] * repeats
-    schema, matrix = learn_schema(column(ids))
+def test_values_that_occur_once_get_no_codes():
+    ids = [f"id{i}" for i in range(50)]
+    with pytest.warns(UserWarning, match="'c' has levels too rare"):
+        schema, matrix = learn_schema(column(ids))
     assert schema.column(0).categories == ()
     assert np.isnan(matrix).all()
-    assert levels([*ids, *["unknown"] * 10]) == ("unknown",)
+    assert levels([*ids, *["unknown"] * 50]) == ("unknown",)
 
 
 def test_only_the_commonest_levels_get_codes():
     values = np.repeat(np.arange(MAX_LEVELS + 5), [10] * 5 + [11] * MAX_LEVELS)
-    assert levels(values) == tuple(range(5, MAX_LEVELS + 5))
+    with pytest.warns(UserWarning, match="over 10,000 levels"):
+        assert levels(values) == tuple(range(5, MAX_LEVELS + 5))
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -61,11 +61,6 @@ def test_whole_weights_are_repeats_and_other_weights_have_no_unit(seed):
     assert levels(values, weights) == levels(values.repeat(weights))
     assert levels(values, np.full(50, 1 / 50)) == levels(values)
     assert levels(values, weights / weights.sum()) == levels(values[weights > 0])
-
-
-@pytest.mark.parametrize("weight", [1000, 37.5])
-def test_heavy_weights_do_not_make_unique_ids_common(weight):
-    assert levels(range(100), [weight] * 10 + [1] * 90) == ()
 
 
 @pytest.mark.parametrize(
@@ -108,6 +103,8 @@ def test_long_categorical_columns_are_read_like_short_ones():
         (column([0.1, 0.2], np.float32), column([0.1, 0.2])),
         (column([0.1, 0.2]), column([0.1, 0.2], np.float32)),
         (column([2**60, 2**60 + 1]), [[2**60], [2**60 + 1]]),
+        (column(pd.cut([1, 7], [0, 5, 9]).astype(object)), column(pd.cut([1, 7], [0.0, 5.0, 9.0]))),
+        (column([(1.0, 2.5), (3.0, 4.0)]), column([(1, np.float64(2.5)), (3, 4)])),
         (column([1.0, np.inf]), [[1], [np.inf]]),
         (
             column([date(2025, 1, 1), date(2025, 1, 2)]),

@@ -92,7 +92,7 @@ def test_every_kind_of_column(table, weights, monkeypatch):
         weight[[20, 350, -2, -1]] = 1
         weight[40] = 0.5 if weights == "one fraction" else 0
     schema, warned = alone(table, weight)
-    assert len(warned) >= 3
+    assert len(warned) >= (2 if weights == "whole" else 3)  # weights make the digits recur
     assert together(cut(table), weights and cut(weight)) == (schema, warned)
 
 

@@ -1,4 +1,4 @@
-"""Probabilities are the softmax of the votes, at a scale that suits new rows."""
+"""Probabilities are the softmax of the votes, at a scale and with intercepts that suit new rows."""
 
 import numpy as np
 import pytest
@@ -75,13 +75,18 @@ def test_constant_columns_give_the_class_shares(counts):
 
 @pytest.mark.parametrize("n_classes", [2, 4])
 @pytest.mark.parametrize("calibration", ["auto", "train", "cv", None])
-def test_calibration_changes_one_scale_and_nothing_else(calibration, n_classes):
+def test_calibration_changes_the_link_and_nothing_else(calibration, n_classes):
     X, y = blobs(200, n_classes)
     model = AdaBoostClassifier(calibration=calibration).fit(X, y)
     assert_same_model(model, AdaBoostClassifier(calibration=None).fit(X, y))
     votes, proba = summed_votes(model, X), model.predict_proba(X)
-    scale = np.ptp(np.log(proba[0])) / np.ptp(votes[0]) if calibration else 1
-    assert_allclose(proba, softmax(scale * votes, axis=1))
+    link = model._fitted.model
+    intercepts = np.append(np.zeros(n_classes), link.probability_intercepts)[-n_classes:]
+    expected = softmax(link.probability_scale * votes + intercepts, axis=1)
+    agree = expected.argmax(axis=1) == model.predict(X)
+    assert agree.mean() > 0.9
+    assert_allclose(proba[agree], expected[agree])
+    assert calibration or (link.probability_scale, link.probability_intercepts) == (1, [])
     assert_allclose(model.predict_log_proba(X), np.log(proba), atol=1e-12)
     assert_array_equal(proba.argmax(axis=1), model.predict(X))
 

@@ -94,7 +94,7 @@ def test_many_rows_are_sampled():
 
 def test_history_has_the_validation_loss_and_survives_a_file(tmp_path):
     X, y, _ = table()
-    model = AdaBoostClassifier().fit(X[::2], y[::2], X_val=X[1::2], y_val=y[1::2])
+    model = AdaBoostClassifier(scoring="accuracy").fit(X[::2], y[::2], X_val=X[1::2], y_val=y[1::2])
     expected = staged_errors(model, X[1::2], y[1::2])
     np.testing.assert_allclose(model.history_["validation_loss"], expected)
     model.save(tmp_path / "model.json")

@@ -9,19 +9,30 @@ import numpy as np
 from reweigh.boosting.aggregate import Median, Steps, Sum
 
 _LEAST_IMPROVEMENT = 1e-9  # relative; less is rounding
+_ROUNDS_TIMES_ROWS = 1500
+
+
+def rounds_on_trust(n_rare: float) -> int:
+    """Say before which round a loss over so many rows outside the commonest class may not stop.
+
+    The fewer they are, the likelier it is that an early round is best by luck. Too few rounds cost
+    far more than too many do.
+    """
+    return 1 + int(_ROUNDS_TIMES_ROWS / max(n_rare, 1e-3))
 
 
 class Losses:
-    """A loss for each round so far, and the best of those rounds."""
+    """A loss for each round so far, and the best of those rounds from `least_rounds` on."""
 
-    def __init__(self) -> None:
-        self.best_round, self.losses = 0, list[float]()
+    def __init__(self, least_rounds: int = 1) -> None:
+        self.best_round, self.losses, self._least_rounds = 0, list[float](), least_rounds
 
     def record(self, loss: float) -> None:
         """Take in one more round's loss."""
-        if not self.losses or loss < self.losses[self.best_round - 1] * (1 - _LEAST_IMPROVEMENT):
-            self.best_round = len(self.losses) + 1
         self.losses.append(loss)
+        best = self.losses[self.best_round - 1]
+        if len(self.losses) <= self._least_rounds or loss < best - abs(best) * _LEAST_IMPROVEMENT:
+            self.best_round = len(self.losses)
 
 
 class EarlyStopping(Losses):
@@ -33,24 +44,28 @@ class EarlyStopping(Losses):
         The rows, as the learner takes them.
     scores : Sum or Median
     loss : callable
-        Of the rows' scores.
+        Of the rows' scores and the sum of the alphas.
     patience : int or None
         How many rounds may pass without a new best.
+    least_rounds : int
     """
 
     def __init__(
         self,
         X: Any,
         scores: Sum | Median,
-        loss: Callable[[np.ndarray], float],
+        loss: Callable[[np.ndarray, float], float],
         patience: int | None,
+        least_rounds: int,
     ) -> None:
-        super().__init__()
+        super().__init__(least_rounds)
         self.X, self._scores, self._loss, self._patience = X, scores, loss, patience or math.inf
+        self._total_alpha = 0.0
 
     def add(self, steps: Steps, alpha: float) -> None:
         """Take in one more round."""
-        self.record(self._loss(self._scores.add(steps, alpha)))
+        self._total_alpha += alpha
+        self.record(self._loss(self._scores.add(steps, alpha), self._total_alpha))
 
     @property
     def should_stop(self) -> bool:

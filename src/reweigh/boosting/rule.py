@@ -45,7 +45,13 @@ class Problem(Generic[L]):
     base: list[float]  # the scores before the first round
     loss: str = "linear"  # AdaBoost.R2's
     comm: Communicator = LOCAL  # whose other shards have the rest of the rows
+    absent: tuple[int, ...] = ()  # classes that have no weight, and so must not count
     error_goals: list[float] = field(default_factory=list)  # RobustBoost's, for each score
+
+    @property
+    def present(self) -> list[int]:
+        """The classes that count."""
+        return [k for k in range(self.n_classes) if k not in self.absent]
 
     def labelled_weights(self: "Problem[GeneralLearner]") -> ReplayableWeights:
         """Hand the weights to the learner to keep, or keep them in an array if there is none."""

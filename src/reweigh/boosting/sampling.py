@@ -9,9 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from reweigh.engine.data.hashing import hash_rows
 from reweigh.engine.data.sorting import sort_values
 from reweigh.runtime.collective import LOCAL, Communicator, collective_property
 
+SAMPLE_SIZE = 10_000  # rows; plenty for a link or a curve
+MANY_REPEATS = 5  # where rows recur this often, new rows will be ones already seen
+_LEAST_SHARE = 0.2  # of a sample, divided among the classes
 _MOST_COUNTED = 1 << 15  # distinct rows; more are evenly enough spread by their hashes alone
 _ESTIMATE_MARGIN = 1.03  # five standard errors, so that rows without twins all count
 
@@ -69,19 +73,51 @@ class DistinctRows:
         """Count the distinct rows; if they are very many and have twins, only roughly."""
         return self._count
 
+    @collective_property
+    def _by_class(self) -> np.ndarray:
+        """Each class's share of the rows, and of the weight."""
+        labels, weight, n_classes = self._labels, self._weight, self._n_classes
+        totals = [np.bincount(labels, each, n_classes) for each in (weight > 0, weight)]
+        totals = self.comm.sum(np.array(totals))
+        return totals / np.sum(totals, axis=1, keepdims=True)
+
+    @property
+    def n_rare(self) -> int:
+        """Count the distinct rows outside the commonest class; if they are very many, too few."""
+        counts = list(map(len, self._least_by_class))
+        return sum(counts) - max(counts)
+
+    @property
+    def balanced_size(self) -> float:
+        """How many rows tell as much as these do if no class is rare: a quarter or more."""
+        rare = 1 - self._by_class[0].max()
+        return len(self) * min(1, 4 * rare) if rare else len(self)
+
+    @property
+    def efficiency(self) -> float:
+        """What a row is worth on average, where the weights favour some classes: at most 1."""
+        rows, weight = self._by_class[:, self._by_class[0] > 0]
+        return 1 / (weight**2 / rows).sum()
+
     def sample(self, size: int) -> Sample:
-        """Draw about `size` rows, with odds by weight; equal rows of one class become one."""
-        comm, hashes = self.comm, self._hashes
-        total = comm.sum(self._weight.sum())
+        """Draw about `size` rows, with odds by weight; equal rows of one class become one.
+
+        Rows of a rare class get better odds, and stand for fewer others.
+        """
+        comm, hashes, pull = self.comm, self._hashes, self._weight
+        total = comm.sum(pull.sum())
         rate = size / total if len(self) > size else np.inf
+        shares = self._by_class[1]
+        favour = (_LEAST_SHARE / len(shares) / np.where(shares, shares, 1)).clip(1)
+        pull = pull * favour[self._labels] if favour.max() > 1 else pull
         # If a group is drawn, then some shard would draw it with its part of the weight times
         # the number of shards.
-        drawn = np.unique(comm.allgather(self._lucky(rate * comm.size))[0])
+        drawn = np.unique(comm.allgather(self._lucky(pull, rate * comm.size))[0])
         starts = hashes.searchsorted(drawn)
         sizes = hashes.searchsorted(drawn, "right") - starts
         group = np.repeat(np.arange(len(drawn)), sizes)
         rows = self._order[np.arange(len(group)) + (starts + sizes - sizes.cumsum())[group]]
-        odds = np.minimum(1, comm.sum(np.bincount(group, self._weight[rows], len(drawn))) * rate)
+        odds = np.minimum(1, comm.sum(np.bincount(group, pull[rows], len(drawn))) * rate)
         stays = (_luck(drawn) < odds)[group]
         rows, group = rows[stays], group[stays]
         if not len(rows):
@@ -99,14 +135,14 @@ class DistinctRows:
         remaining = np.bincount(self._labels, self._weight * ~held, self._n_classes)
         return held & (self.comm.sum(remaining) > 0)[self._labels]
 
-    def _lucky(self, rate: float) -> np.ndarray:
+    def _lucky(self, pull: np.ndarray, rate: float) -> np.ndarray:
         """List the hashes of the groups that this shard's own weights would draw."""
         lucky, hashes = [np.empty(0)], self._hashes
         # Blocks of whole groups spare most of the memory.
         edges = np.unique(np.append(hashes.searchsorted(hashes[:: 1 << 16]), len(hashes)))
         for start, stop in pairwise(edges):
             (opens,) = _opens(hashes[start:stop]).nonzero()
-            weight = np.add.reduceat(self._weight[self._order[start:stop]], opens)
+            weight = np.add.reduceat(pull[self._order[start:stop]], opens)
             groups = hashes[start:stop][opens]
             lucky.append(groups[_luck(groups) / rate < weight * (1 + 1e-9)])
         return np.concatenate(lucky)
@@ -122,14 +158,16 @@ class DistinctRows:
         return int(self.comm.max(self._labels.max())) + 1
 
     @collective_property
-    def _place(self) -> np.ndarray:
-        """Spread each class's groups evenly over [0, 1), in the order of their hashes."""
+    def _least_by_class(self) -> list[np.ndarray]:
         labels = self._labels[self._order]
         ends = np.bincount(labels, minlength=self._n_classes).cumsum()
         by_class = np.split(self._hashes[labels.argsort(kind="stable")], ends[:-1])
-        counted = [
-            each if len(each) <= self._limit else each[:0] for each in map(self._least, by_class)
-        ]
+        return list(map(self._least, by_class))
+
+    @collective_property
+    def _place(self) -> np.ndarray:
+        """Spread each class's groups evenly over [0, 1), in the order of their hashes."""
+        counted = [each if len(each) <= self._limit else each[:0] for each in self._least_by_class]
         label = np.repeat(np.arange(len(counted)), list(map(len, counted)))
         # Twins of different classes stay together, in the first of those classes.
         groups, first = np.unique(np.concatenate(counted), return_index=True)
@@ -143,6 +181,22 @@ class DistinctRows:
             np.append(groups, 1)[at] == self._hashes, even[at], self._hashes
         )
         return place
+
+
+def tell_twins_apart(content: np.ndarray, comm: Communicator) -> np.ndarray:
+    """Give each row of some floats a number in [0, 1) of its own, even among equal rows.
+
+    Equal rows are numbered through the shards, so they get the same numbers however they lie.
+    """
+    hashes = hash_rows(content, 0, 1)
+    order = hashes.argsort(kind="stable")
+    kinds, starts, counts = np.unique(hashes[order], return_index=True, return_counts=True)
+    theirs, their_counts, rank = comm.allgather(kinds, counts, np.full(len(kinds), comm.rank))
+    earlier = (rank < comm.rank) & np.isin(theirs, kinds)
+    before = np.bincount(kinds.searchsorted(theirs[earlier]), their_counts[earlier], len(kinds))
+    number = np.empty(len(hashes))
+    number[order] = np.arange(len(hashes)) + np.repeat(before - starts, counts)
+    return hash_rows(np.column_stack([hashes, number]), 0, 1)
 
 
 def _opens(hashes: np.ndarray) -> np.ndarray:

@@ -17,8 +17,9 @@ from reweigh.dask.worker import Job
 from reweigh.estimators import classifier, regressor
 from reweigh.estimators.adaboost import BaseAdaBoost
 from reweigh.tables.checks import check_given, check_paired
-from reweigh.training.progress import Monitor
+from reweigh.training.progress import Callback, Monitor
 from reweigh.training.tree_options import tree_params
+from reweigh.training.validation.loss import needs_scorer
 
 
 class OnCluster(BaseAdaBoost):
@@ -35,7 +36,9 @@ class OnCluster(BaseAdaBoost):
         *,
         X_val: Any = None,
         y_val: Any = None,
+        sample_weight_val: Any = None,
         monitor: Monitor | None = None,
+        callback: Callback | None = None,
     ) -> Self:
         """Boost on the workers. The model is the one that a single machine would fit.
 
@@ -47,8 +50,12 @@ class OnCluster(BaseAdaBoost):
             Matched to X by position, however they are partitioned.
         X_val, y_val : optional
             Rows on which the best number of rounds is chosen, in place of `validation_fraction`.
+        sample_weight_val : optional
+            The weights of those rows.
         monitor : callable, optional
             Called in this process for each round, with the rounds played and those expected.
+        callback : callable, optional
+            Only for a fit that runs in this process.
 
         Returns
         -------
@@ -60,13 +67,14 @@ class OnCluster(BaseAdaBoost):
             If the cluster cannot go on. The estimator then holds the rounds so far, if any.
         """
         training = {"X": X, "y": y, "sample_weight": sample_weight}
-        validation = {} if X_val is None and y_val is None else {"X_val": X_val, "y_val": y_val}
+        check_paired(X_val, y_val, sample_weight_val)
+        validation = {"X_val": X_val, "y_val": y_val, "sample_weight_val": sample_weight_val}
         if not any(map(is_lazy, (training | validation).values())):
-            return super().fit(**training, **validation, monitor=monitor)
+            return super().fit(**training, **validation, monitor=monitor, callback=callback)
         params = self._check_params()
-        _check_shardable(params)
+        _check_shardable(params, callback)
         check_given(y)
-        check_paired(X_val, y_val)
+        validation = {} if X_val is None else validation
         earlier = self._earlier(params)
         with connected(self.client) as client:
             job = Job(self._for_workers(params), pack(earlier) if earlier else None)
@@ -140,7 +148,17 @@ class OnCluster(BaseAdaBoost):
         return shared
 
 
-def _check_shardable(params: dict[str, Any]) -> None:
+def _check_shardable(params: dict[str, Any], callback: Callback | None) -> None:
+    if callback:
+        raise ValueError(
+            "callback cannot stop the workers of a cluster at the round that it sees. Use monitor "
+            "to follow the fit, and n_iter_no_change to stop it."
+        )
+    if needs_scorer(params["scoring"]):
+        raise ValueError(
+            f"scoring={params['scoring']!r} needs all the watched rows on one machine. On a "
+            "cluster, use 'loss' or 'accuracy'."
+        )
     if params["resample"]:
         raise ValueError(
             f"resample={params['resample']!r} draws from all the rows at once, so it cannot run on "

@@ -50,9 +50,9 @@ class Piece:
 
 def take_weights(pieces: list[Piece], comm: Communicator) -> np.ndarray | None:
     """Check and join the pieces' weights."""
-    if pieces[0].weight is None:
+    if not comm.max(any(piece.weight is not None for piece in pieces)):
         return None
-    parts = []
+    parts = [np.empty(0)]  # a shard may have no validation rows
     for piece in pieces:
         with piece.named():
             parts.append(check_some_weights(piece.weight))

@@ -22,7 +22,9 @@ from reweigh.training.data import TreeData
 from reweigh.training.fit import fit_model
 from reweigh.training.fitted import FittedModel
 from reweigh.training.progress import Progress, relay, warn
-from reweigh.training.session import FitSession, LabelledRows
+from reweigh.training.session import FitSession
+from reweigh.training.trim import trimmed
+from reweigh.training.validation.rows import LabelledRows
 
 
 class Job(NamedTuple):
@@ -120,11 +122,14 @@ def _fit(
     target, held = loading.take_target(training, empty), None
     if job.validates:
         X_val = loading.take_matrix(validation, schema, "X_val")
-        held = LabelledRows(X_val, loading.take_target(validation, empty), np.ones(X_val.shape[0]))
+        weight_val = loading.take_weights(validation, comm)
+        weight_val = np.ones(X_val.shape[0]) if weight_val is None else weight_val
+        held = LabelledRows(X_val, loading.take_target(validation, empty), weight_val)
     offer = mailbox.offer if comm.rank == 0 else _ignore
     before, by_now = (len(m.model.alphas) if m else 0 for m in (earlier, resumed or earlier))
-    progress = Progress(monitor, params["verbose"], offer, done=by_now - before)
-    session = FitSession(params, TreeData(schema, X, weight, comm), target, held, progress)
+    progress = Progress(monitor, params["verbose"], offer=offer, done=by_now - before)
+    rows = TreeData(schema, X, weight, comm), target, held
+    session = FitSession(params, *trimmed(params, *rows, earlier), progress)
     with keeping_freed_memory():
         return fit_model(session, earlier, resumed)
 

@@ -3,6 +3,7 @@
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
+import numpy as np
 from sklearn.base import clone
 from sklearn.utils._param_validation import (
     HasMethods,
@@ -11,17 +12,18 @@ from sklearn.utils._param_validation import (
     RealNotInt,
     StrOptions,
 )
-from sklearn.utils.metadata_routing import UNUSED
 
 from reweigh.estimators.base import BaseBoosting
 from reweigh.model.model import MAX_ROUNDS
 from reweigh.training.data import read_data
 from reweigh.training.fit import fit_model
 from reweigh.training.fitted import FittedModel
-from reweigh.training.progress import Monitor, Progress
-from reweigh.training.session import FitSession, read_validation
+from reweigh.training.progress import Callback, Monitor, Progress
+from reweigh.training.session import FitSession
 from reweigh.training.targets import read_target
 from reweigh.training.tree_options import tree_params
+from reweigh.training.trim import trimmed
+from reweigh.training.validation.rows import read_validation
 
 COUNT = Interval(Integral, 1, None, closed="left")
 _FRACTION = Interval(RealNotInt, 0, 1, closed="neither")
@@ -49,11 +51,11 @@ class BaseAdaBoost(BaseBoosting):
         "categorical_features": ["array-like", StrOptions({"from_dtype"}), None],
         "n_iter_no_change": [COUNT, None],
         "validation_fraction": [_FRACTION, None],
+        "scoring": [str, callable, None],
         "warm_start": ["boolean"],
         "n_jobs": [COUNT, Interval(Integral, None, -1, closed="right"), None],
         "verbose": ["verbose"],
     }
-    __metadata_request__fit: ClassVar[dict[str, str]] = {"monitor": UNUSED}
     _algorithms: ClassVar[tuple[str, ...]]
     algorithm: str
     n_estimators: int
@@ -72,7 +74,9 @@ class BaseAdaBoost(BaseBoosting):
         *,
         X_val: Any = None,
         y_val: Any = None,
+        sample_weight_val: Any = None,
         monitor: Monitor | None = None,
+        callback: Callback | None = None,
     ) -> Self:
         """Boost weak learners on a table and its labels or numbers.
 
@@ -84,8 +88,14 @@ class BaseAdaBoost(BaseBoosting):
         sample_weight : array-like of shape (n_rows,), optional
         X_val, y_val : optional
             Rows on which the best number of rounds is chosen, in place of `validation_fraction`.
+        sample_weight_val : array-like, optional
+            The weights of those rows. `class_weight` multiplies them too.
         monitor : callable, optional
-            Called after each round with the rounds played and the rounds expected so far.
+            Called after each round with the rounds played and the rounds expected. The refits
+            that calibration may add are not rounds.
+        callback : callable, optional
+            Called after each round with its number and its validation loss, which is None if no
+            rows are watched. Boosting stops if it returns True.
 
         Returns
         -------
@@ -93,10 +103,12 @@ class BaseAdaBoost(BaseBoosting):
         """
         params = self._check_params()
         earlier = self._earlier(params)
-        data = read_data(params, X, sample_weight, earlier and earlier.model.schema)
+        data = read_data(params, X, sample_weight, earlier)
         target = read_target(y, data.n_rows, self.algorithm)
-        validation = read_validation(data, target, X_val, y_val)
-        session = FitSession(params, data, target, validation, Progress(monitor, self.verbose))
+        validation = read_validation(data, target, X_val, y_val, sample_weight_val)
+        data, target, validation = trimmed(params, data, target, validation, earlier)
+        progress = Progress(monitor, self.verbose, callback)
+        session = FitSession(params, data, target, validation, progress)
         return self._finish(fit_model(session, earlier), params)
 
     def _check_params(self) -> dict[str, Any]:
@@ -123,6 +135,9 @@ class BaseAdaBoost(BaseBoosting):
         same_learner = (self._fitted.ensemble.forest is None) == (tree_params(params) is None)
         if self.algorithm.lower() != self._fitted_params["algorithm"].lower() or not same_learner:
             raise ValueError("warm_start=True cannot change the algorithm or the kind of learner.")
+        named, before = params["categorical_features"], self._fitted_params["categorical_features"]
+        if not np.array_equal(np.array(named, object), np.array(before, object)):
+            raise ValueError("warm_start=True cannot change categorical_features.")
         return None if self._fitted.model.traits.has_goal else self._fitted
 
     def _finish(self, fitted: FittedModel, params: dict[str, Any]) -> Self:

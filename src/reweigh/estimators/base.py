@@ -13,7 +13,7 @@ from sklearn.utils import check_scalar, get_tags
 
 from reweigh.engine.predict.predictor import Predictor
 from reweigh.estimators import saving
-from reweigh.estimators.diagnostics import held_out_label_scores, label_scores
+from reweigh.estimators.diagnostics import label_scores
 from reweigh.estimators.persistence import HoldsModel
 from reweigh.explain.importances import (
     gain_importances,
@@ -21,13 +21,13 @@ from reweigh.explain.importances import (
     order_of_use,
     split_importances,
 )
-from reweigh.explain.margins import credibility
 from reweigh.explain.scorecard import Scorecard, scorecard
 from reweigh.learners.foreign import Committee
 from reweigh.model.document import Document
 from reweigh.model.forest import Forest
 from reweigh.training.inputs import for_sklearn_learner, starting_weights
 from reweigh.training.tree_options import tree_params
+from reweigh.training.validation.loss import needs_scorer
 from reweigh.training.warm_start import final_weights
 
 
@@ -131,31 +131,24 @@ class BaseBoosting(HoldsModel, MetaEstimatorMixin, BaseEstimator):
     def suspects(self, X: Any, y: Any, *, cv: int | None = None) -> np.ndarray:
         """Rank rows by how likely their y is to be wrong.
 
-        A classifier ranks by the final margin plus its mean over the rounds, since a wrong label
-        stays hard, and so heavy, for longest. A regressor ranks by the size of its miss.
+        A classifier ranks by how unlikely the label is, and a regressor by the size of its miss.
+        A large model learns the wrong labels of its training rows too. Those rows are therefore
+        judged by copies that are fitted without them, on three folds.
 
         Parameters
         ----------
         X, y
             The training rows, or any others.
         cv : int, optional
-            Refit on this many folds, and judge each row by the copy that never saw it.
-            Deep trees need this, as they learn wrong labels at once.
+            Refit on this many folds, whether or not the model needs it.
 
         Returns
         -------
         ndarray of shape (n_rows,)
             The rows' positions, the most suspect first.
         """
-        if cv is not None:
-            n_folds = check_scalar(cv, "cv", Integral, min_val=2)
-            trust = held_out_label_scores(self, X, y, n_folds).trust
-        elif self._fitted.model.task == "regression":
-            trust = label_scores(self, X, y).trust
-        else:
-            truth = self._fitted.target(y, len(self._scores(X))).values
-            trust = credibility(self._staged_scores(X), truth)
-        return trust.reshape(len(trust), -1).min(axis=1).argsort(kind="stable")
+        n_folds = None if cv is None else check_scalar(cv, "cv", Integral, min_val=2)
+        return (-label_scores(self, X, y, n_folds).surprise).argsort(kind="stable")
 
     @property
     def n_estimators_(self) -> int:
@@ -218,8 +211,9 @@ class BaseBoosting(HoldsModel, MetaEstimatorMixin, BaseEstimator):
     def history_(self) -> dict[str, np.ndarray]:
         """An array for each of these that applies, with an entry for each round that was kept.
 
-        "error" and "alpha" are the round's own. "training_error" and "validation_loss" are those
-        of the model so far: the weighted share of wrong labels, or the root mean squared error.
+        "error" and "alpha" are the round's own. "training_error" is that of the model so far: the
+        weighted share of wrong labels, or the root mean squared error. "validation_loss" is what
+        early stopping watches, as `scoring` sets it.
         "bound" is the most that the training error can be. Beyond 10,000 rows, the training error
         is measured on a sample of about that many.
         """
@@ -282,6 +276,10 @@ class BaseBoosting(HoldsModel, MetaEstimatorMixin, BaseEstimator):
         self._validate_params()
         ours: Any = next(cls for cls in type(self).__mro__ if cls.__module__.startswith("reweigh."))
         params = {name: getattr(self, name) for name in ours._get_param_names()}
+        if isinstance(scoring := params.get("scoring"), str) and needs_scorer(scoring):
+            from sklearn.metrics import get_scorer  # slow to import
+
+            get_scorer(scoring)  # refuses an unknown name
         # NumPy's narrow integers would overflow in arithmetic.
         return params | {k: int(v) for k, v in params.items() if isinstance(v, np.integer)}
 
@@ -315,7 +313,8 @@ class BaseBoosting(HoldsModel, MetaEstimatorMixin, BaseEstimator):
         if self._fitted.ensemble.forest is not None:
             return self._encode(X)
         estimator, name = self._fitted_params["estimator"], type(self).__name__
-        return for_sklearn_learner(X, estimator, self.n_features_in_, name)[1]
+        as_frame = cast(Committee, self._fitted.ensemble).takes_frames
+        return for_sklearn_learner(X, estimator, as_frame, self.n_features_in_, name)[1]
 
     def _scores(self, X: Any) -> np.ndarray:
         return self._fitted.scores(self._prepare(X), self.n_jobs)

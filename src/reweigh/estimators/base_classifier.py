@@ -10,7 +10,7 @@ from sklearn.utils import column_or_1d
 
 from reweigh.estimators.base import BaseBoosting
 from reweigh.explain.margins import margins
-from reweigh.model.outputs import decision_values, log_probabilities, probabilities, winners
+from reweigh.model.outputs import decision_values, labels, log_probabilities, probabilities
 
 
 class BaseClassifier(ClassifierMixin, BaseBoosting):
@@ -74,7 +74,7 @@ class BaseClassifier(ClassifierMixin, BaseBoosting):
         )
 
     def staged_predict_proba(self, X: Any) -> Iterator[np.ndarray]:
-        """Yield `predict_proba` after each round, with the whole model's scale."""
+        """Yield `predict_proba` after each round, with the whole model's link."""
         yield from map(partial(probabilities, self._fitted.model), self._staged_scores(X))
 
     def staged_score(self, X: Any, y: Any, sample_weight: Any = None) -> Iterator[float]:
@@ -109,6 +109,4 @@ class BaseClassifier(ClassifierMixin, BaseBoosting):
         return margins(self._fitted.model, self._fitted.ensemble.reach, scores, truth)
 
     def _labels(self, scores: np.ndarray) -> np.ndarray:
-        if self._fitted.model.task == "multilabel":
-            return (scores > 0).astype(np.int64)
-        return self.classes_.take(winners(scores, self.n_classes_))
+        return labels(self._fitted.model, scores, self.classes_)

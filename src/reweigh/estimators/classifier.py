@@ -44,7 +44,7 @@ class AdaBoostClassifier(BaseClassifier, BaseAdaBoost):
         True draws rows by weight each round, which serves learners that take no weights.
         "balanced" is RUSBoost: it draws every class down to the size of the smallest.
     calibration : {"auto", "train", "cv"} or None
-        How the scale of the probabilities is fitted: on the training rows, on held-out rows, or
+        How the link to the probabilities is fitted: on the training rows, on held-out rows, or
         whichever the model needs. None uses the loss's own link.
     class_weight : dict or "balanced", optional
         Multiplies the sample weights, once. Probabilities then describe the reweighted classes.
@@ -53,9 +53,13 @@ class AdaBoostClassifier(BaseClassifier, BaseAdaBoost):
         The share of rows that RobustBoost may give up on. "auto" finds about the least that can
         be reached within `n_estimators` rounds.
     n_iter_no_change : int, optional
-        Stops after this many rounds without a new least error, and keeps the best round.
+        Stops after this many rounds without a new least loss, and keeps the best round.
     validation_fraction : float or None, default=0.1
-        The share of rows held out for `n_iter_no_change`. None watches the training error.
+        The share of rows held out for `n_iter_no_change`. None watches the training rows.
+    scoring : "loss", str, callable or None, default="loss"
+        What early stopping watches. "loss" is the log loss of calibrated probabilities, and
+        "accuracy" or None the error. Any other scikit-learn name, or a function
+        `(model, X, y)`, is maximised.
     warm_start : bool, default=False
         Makes `fit` add rounds to the fitted model.
     n_jobs : int, optional
@@ -118,6 +122,7 @@ class AdaBoostClassifier(BaseClassifier, BaseAdaBoost):
     error_goal: float | str = "auto"
     n_iter_no_change: int | None = None
     validation_fraction: float | None = 0.1
+    scoring: Any = "loss"
     warm_start: bool = False
     n_jobs: int | None = None
     verbose: int = 0

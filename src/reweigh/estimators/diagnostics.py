@@ -1,5 +1,6 @@
-"""How far to trust each row's y: by a model, or by copies of it that were fitted without it."""
+"""How far to doubt each row's y: by a model, or by copies of it that were fitted without it."""
 
+import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,40 +8,72 @@ from sklearn.base import clone
 from sklearn.utils import _safe_indexing, indexable
 
 from reweigh.boosting.sampling import DistinctRows
+from reweigh.model.outputs import log_probabilities
+
+_N_FOLDS = 3
+_ROWS_PER_SPLIT = 20  # with fewer, a model may have learned the wrong labels too
+_USUAL_MISSES = 5  # times the median miss: over three standard deviations
 
 
 class LabelScores(NamedTuple):
-    """For each row, a prediction, and its margin or minus the size of its miss."""
+    """For each row: a prediction, how surprising its y is, and whether that is worth a look.
+
+    The surprise is minus the log probability of the label, or the size of a regressor's miss.
+    """
 
     predicted: np.ndarray
-    trust: np.ndarray
+    surprise: np.ndarray
+    doubtful: np.ndarray
 
 
-def label_scores(model: Any, X: Any, y: Any) -> LabelScores:
-    """Judge rows by the model itself."""
-    predicted = model.predict(X)
-    if hasattr(model, "margins"):
-        return LabelScores(predicted, model.margins(X, y))
-    return LabelScores(
-        predicted, -np.abs(predicted - model._fitted.target(y, len(predicted)).values)
-    )
-
-
-def held_out_label_scores(model: Any, X: Any, y: Any, n_folds: int) -> LabelScores:
-    """Refit on stratified folds. A class's only row cannot be held out, and gets a margin of -1."""
+def label_scores(model: Any, X: Any, y: Any, n_folds: int | None = None) -> LabelScores:
+    """Judge rows out of fold if `n_folds` is given, or the model may have memorised them."""
     X, y = indexable(X, y)
-    predicted, trust = label_scores(model, X, y)
-    trust[:], n_rows = -1, len(trust)
+    predicted, surprise = _judge(model, X, y)
+    if n_folds or _may_have_memorised(model, X, y):
+        _judge_out_of_fold(model, X, y, n_folds or _N_FOLDS, predicted, surprise)
+    if not hasattr(model, "classes_"):
+        return LabelScores(predicted, surprise, surprise > _USUAL_MISSES * np.median(surprise))
+    wrong = predicted != np.asarray(y).reshape(predicted.shape)
+    return LabelScores(predicted, surprise, wrong.reshape(len(wrong), -1).any(axis=1))
+
+
+def _judge(model: Any, X: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
+    fitted, scores = model._fitted, model._scores(X)
+    target = fitted.target(y, len(scores))
+    if target.task == "regression":
+        return scores[:, 0], np.abs(scores[:, 0] - target.values)
+    logs = log_probabilities(fitted.model, scores)
+    if target.labels is not None:
+        return model._labels(scores), -logs[np.arange(len(logs)), target.labels]
+    unlikeliest = np.where(target.values, np.exp(logs), -np.expm1(logs)).min(axis=1)
+    return model._labels(scores), -np.log(unlikeliest.clip(1e-300))
+
+
+def _may_have_memorised(model: Any, X: Any, y: Any) -> bool:
+    """Say whether the model is large for these rows, and fits them as it did its training rows."""
+    fitted, scores = model._fitted, model._scores(X)
+    n_rows, forest = len(scores), fitted.ensemble.forest
+    if forest is not None and len(forest.splits) * _ROWS_PER_SPLIT < n_rows:
+        return False
+    error = fitted.target(y, n_rows).loss(scores, np.ones(n_rows))
+    in_training = (fitted.model.training_errors or [0.0])[-1]
+    return n_rows >= _N_FOLDS * _ROWS_PER_SPLIT // 2 and error <= 1.5 * in_training + 1e-12
+
+
+def _judge_out_of_fold(
+    model: Any, X: Any, y: Any, n_folds: int, predicted: np.ndarray, surprise: np.ndarray
+) -> None:
+    """Overwrite the judgements. A class's only row cannot be held out, and comes first."""
+    n_rows, surprise[:] = len(surprise), np.inf
     draw, labels = np.random.default_rng(0).random(n_rows), model._fitted.target(y, n_rows).labels
     rows = DistinctRows(draw, labels, np.ones(n_rows))
     twin = clone(getattr(model, "best_estimator_", model))
-    if hasattr(twin, "calibration"):  # margins need none, and "auto" may cost further fits
-        twin.set_params(calibration="train")
     for fold in range(n_folds):
         if (held := rows.held_out(fold / n_folds, (fold + 1) / n_folds)).any():
             train, test = (
                 [_safe_indexing(each, np.flatnonzero(part)) for each in (X, y)]
                 for part in (~held, held)
             )
-            predicted[held], trust[held] = label_scores(clone(twin).fit(*train), *test)
-    return LabelScores(predicted, trust)
+            with warnings.catch_warnings(action="ignore"):  # the model's own fit has given them
+                predicted[held], surprise[held] = _judge(clone(twin).fit(*train), *test)

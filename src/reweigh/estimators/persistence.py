@@ -110,7 +110,7 @@ def _as_data(committee: Committee) -> dict[str, Any]:
         return names[value.func], {key: plain(item) for key, item in value.keywords.items()}
 
     members = [(learner, plain(step), reach) for learner, step, reach in committee.members]
-    return {"members": members, "classes": committee.classes}
+    return {"members": members, "classes": committee.classes, "frames": committee.takes_frames}
 
 
 def _as_committee(data: dict[str, Any], model: Model) -> Committee:
@@ -121,4 +121,4 @@ def _as_committee(data: dict[str, Any], model: Model) -> Committee:
         return partial(_STEP_FUNCTIONS[name], **{key: bound(v) for key, v in keywords.items()})
 
     members = [(learner, bound(step), reach) for learner, step, reach in data["members"]]
-    return Committee(members, data["classes"], model.traits.answer, len(model.base))
+    return Committee(members, data["classes"], model.traits.answer, len(model.base), data["frames"])

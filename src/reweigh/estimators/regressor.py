@@ -33,8 +33,8 @@ class AdaBoostRegressor(BaseRegressor, BaseAdaBoost):
         As for `AdaBoostClassifier`.
     min_weight_fraction_leaf, max_features, categorical_features
         As for `AdaBoostClassifier`.
-    n_iter_no_change, validation_fraction
-        As for `AdaBoostClassifier`; early stopping watches the squared error.
+    n_iter_no_change, validation_fraction, scoring
+        As for `AdaBoostClassifier`; "loss" and None are the root mean squared error.
     warm_start, n_jobs, verbose
         As for `AdaBoostClassifier`, whose attributes it also has, but for those about classes.
 
@@ -70,6 +70,7 @@ class AdaBoostRegressor(BaseRegressor, BaseAdaBoost):
     categorical_features: Any = "from_dtype"
     n_iter_no_change: int | None = None
     validation_fraction: float | None = 0.1
+    scoring: Any = "loss"
     warm_start: bool = False
     n_jobs: int | None = None
     verbose: int = 0

@@ -79,6 +79,8 @@ def _to_json(value: Any) -> Any:
     if type(value).__name__ in _TREES:
         params = {key: _to_json(item) for key, item in value.get_params().items()}
         return {"tree": type(value).__name__, "params": params}
+    if callable(value):  # a scoring function, which is code
+        return "loss"
     if isinstance(value, dict):  # JSON's keys can only be text
         return {"pairs": [[_to_json(key), _to_json(item)] for key, item in value.items()]}
     return np.asarray(value).tolist()

@@ -74,7 +74,15 @@ class TreeView(HoldsModel):
 
     def decision_path(self, X: Any, check_input: bool = True) -> csr_array:
         """Mark, in a sparse matrix, the nodes that each row passes."""
-        return self._paths[self.apply(X)]
+        forest, node = self._forest, self.apply(X)
+        parent = np.zeros(len(forest.left), np.intp)
+        parent[forest.left[forest.splits]] = parent[forest.left[forest.splits] + 1] = forest.splits
+        ends = (forest.depth[node] + 1).cumsum()
+        nodes, at = np.zeros(ends[-1], np.intp), ends - 1
+        while len(node):  # from each row's leaf up to the root
+            nodes[at] = node
+            node, at = parent[node[node > 0]], at[node > 0] - 1
+        return csr_array((np.ones_like(nodes), nodes, np.append(0, ends)), (len(ends), len(parent)))
 
     @property
     def feature_importances_(self) -> np.ndarray:
@@ -116,22 +124,19 @@ class TreeView(HoldsModel):
             return repr(self)
         return describe_tree(self._forest, self.schema_, self._outcomes())
 
-    @cached_property
-    def _paths(self) -> csr_array:
-        """Mark, for each node, the nodes from the root to it."""
-        forest = self._forest
-        paths = [[0]] * len(forest.left)
-        for node, left in zip(forest.splits, forest.left[forest.splits], strict=True):
-            paths[left], paths[left + 1] = [*paths[node], left], [*paths[node], left + 1]
-        nodes = np.concatenate(paths)
-        return csr_array((np.ones_like(nodes), nodes, np.append(0, (forest.depth + 1).cumsum())))
+    def _subtree_sums(self, of_leaves: np.ndarray) -> np.ndarray:
+        """Give each split the sum of its leaves' values, in place. Children follow their parent."""
+        for node in self._forest.splits[::-1].tolist():
+            left = self._forest.left[node]
+            of_leaves[node] = of_leaves[left] + of_leaves[left + 1]
+        return of_leaves
 
     @cached_property
     def _class_weight(self) -> np.ndarray:
         forest = self._forest
         parts = forest.mixed_weight, forest.mixed_class, forest.mixed_start
         in_leaves = csr_array(parts, (len(forest.left), self._fitted.model.learner_classes))
-        return (self._paths.T @ in_leaves).toarray()
+        return self._subtree_sums(in_leaves.toarray())
 
     def _values(self) -> np.ndarray:
         raise NotImplementedError
@@ -194,7 +199,7 @@ class TreeRegressor(TreeView, DecisionTreeRegressor):
 
     def _values(self) -> np.ndarray:
         weight = self._class_weight
-        return (self._paths.T @ (weight * self._leaf_values) / weight)[:, :, None]
+        return (self._subtree_sums(weight * self._leaf_values) / weight)[:, :, None]
 
     def _outcomes(self) -> Any:
         return [", ".join(f"{value:.6g}" for value in leaf) for leaf in self._leaf_values]

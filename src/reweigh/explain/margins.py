@@ -1,7 +1,5 @@
 """How clearly a model gives each row its own class."""
 
-from collections.abc import Iterable
-
 import numpy as np
 
 from reweigh.model.model import Model
@@ -20,22 +18,10 @@ def margins(
     if truth.ndim == 2 or scores.shape[1] == 1:
         widest += np.abs(model.base).max()
     else:  # SAMME only adds to a class. The others may also take as much from its rival.
-        widest = widest * (1 if model.traits.decision == "votes" else 2) + np.ptp(model.base)
+        widest = widest * (1 if model.traits.decision == "votes" else 2) + np.ptp(
+            np.compress(model.possible, model.base)
+        )
     return (_lead(scores, truth) / (widest or 1.0)).clip(-1, 1)
-
-
-def credibility(stages: Iterable[np.ndarray], truth: np.ndarray) -> np.ndarray:
-    """Add each row's last lead to its mean over the rounds, all in units of the typical row's.
-
-    A row's lead is its class's score less the best rival's. The last lead finds wrong labels best
-    while the model is too small to fit them. Once it has, only the earlier rounds tell them apart.
-    """
-    total, n_stages = np.zeros(truth.shape), 0
-    for scores in stages:
-        lead = _lead(scores, truth)
-        lead /= np.abs(lead).mean() or 1.0
-        total, n_stages = total + lead, n_stages + 1
-    return lead + total / n_stages
 
 
 def _lead(scores: np.ndarray, truth: np.ndarray) -> np.ndarray:

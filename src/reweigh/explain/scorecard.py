@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from textwrap import wrap
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from reweigh.model.model import Model
 from reweigh.model.schema import Column
 
 _MOST_CLASSES = 4  # on one line
-_MOST_LEVELS = 8
+_MOST_LEVELS = 100  # named in one printed step
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,11 +41,13 @@ class Curve:
     points: np.ndarray
     missing: np.ndarray
 
-    def steps(self) -> Iterator[tuple[str, np.ndarray]]:
-        """Yield each step in words, with its points. Categories with equal points are one step."""
+    def steps(self, most_levels: int | None = None) -> Iterator[tuple[str, np.ndarray]]:
+        """Yield each step in words, with its points. Categories with equal points are one step.
+
+        A step names all its categories, or the first `most_levels` of them.
+        """
         if self.column.kind == "category":
-            yield from self._groups()
-            yield "other or missing", self.missing
+            yield from self._groups(most_levels)
             return
         edges = [describe_value(threshold, self.column) for threshold in self.thresholds]
         if len(set(edges)) < len(edges):
@@ -54,13 +57,14 @@ class Curve:
         yield from zip(words, self.points, strict=True)
         yield "missing", self.missing
 
-    def _groups(self) -> Iterator[tuple[str, np.ndarray]]:
-        distinct, group = np.unique(self.points, axis=0, return_inverse=True)
-        for at, points in reversed(list(enumerate(distinct))):
-            levels = [str(self.column.categories[code]) for code in np.flatnonzero(group == at)]
-            more = f" and {len(levels) - _MOST_LEVELS} more" if len(levels) > _MOST_LEVELS else ""
-            if not np.array_equal(points, self.missing):
-                yield ", ".join(levels[:_MOST_LEVELS]) + more, points
+    def _groups(self, most_levels: int | None) -> Iterator[tuple[str, np.ndarray]]:
+        """Yield the categories by falling points, and last those that go with missing values."""
+        distinct, group = np.unique([*self.points, self.missing], axis=0, return_inverse=True)
+        for at in sorted(range(len(distinct)), key=lambda at: (at == group[-1], -at)):
+            codes = np.flatnonzero(group[:-1] == at)
+            words = [str(self.column.categories[code]) for code in codes[:most_levels]]
+            words += [f"{len(codes) - len(words)} more"] * (len(codes) > len(words))
+            yield ", ".join(words + ["other or missing"] * bool(at == group[-1])), distinct[at]
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,10 +103,15 @@ class Scorecard:
         yield f"Start at {self.in_words(self.base)}"
         shown = self.curves[:n_columns]
         for curve in shown:
-            steps = list(curve.steps())
+            steps = list(curve.steps(_MOST_LEVELS))
             width = min(max(len(words) for words, _ in steps), 48)
             yield from ("", curve.name)
-            yield from (f"  {words:<{width}}  {self.in_words(points)}" for words, points in steps)
+            for words, points in steps:
+                *above, last = wrap(
+                    words, width, break_long_words=False, break_on_hyphens=False
+                ) or [""]
+                yield from (f"  {line}" for line in above)
+                yield f"  {last:<{width}}  {self.in_words(points)}"
         if hidden := len(self.curves) - len(shown):
             yield from ("", f"... and {hidden} more of the {len(self.curves)} columns in use")
 

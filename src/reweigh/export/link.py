@@ -1,8 +1,10 @@
 """From scores to a class and probabilities, in operations that ONNX, C and SQL all have."""
 
+from functools import partial
 from typing import Literal, Protocol
 
 from reweigh.model.model import Model
+from reweigh.model.outputs import HELD_SLOPE
 
 Operation = Literal["Add", "Sub", "Mul", "Div", "Exp", "Greater", "Where", "Sum"]
 Value = str | float
@@ -32,11 +34,16 @@ def link(ops: Backend, model: Model, sums: list[Value]) -> tuple[list[Value], li
     if model.task == "multilabel" or len(model.classes.values) == 2:
         chosen: list[Value] = [ops("Where", ops("Greater", s, 0.0), 1.0, 0.0) for s in scores]
         logits = ops.bind([_logit(ops, model, score) for score in scores])
+        if model.probability_intercepts:
+            moved = map(partial(_move_logit, ops), scores, logits, model.probability_intercepts)
+            logits = ops.bind([*moved])
         if model.task == "classification":
             logits = [ops("Mul", logits[0], -1.0), *logits]
         return chosen, [_sigmoid(ops, logit) for logit in logits]
     top, winner = _first_greatest(ops, scores)
-    if model.link == "softmax":
+    if model.probability_intercepts:
+        odds = _moved_odds(ops, model, scores, winner)
+    elif model.link == "softmax":
         odds = [ops("Exp", ops("Mul", ops("Sub", s, top), model.probability_scale)) for s in scores]
     else:
         *logits, top = ops.bind([_logit(ops, model, score) for score in [*scores, top]])
@@ -49,6 +56,31 @@ def link(ops: Backend, model: Model, sums: list[Value]) -> tuple[list[Value], li
 def _logit(ops: Backend, model: Model, score: Value) -> str:
     logit = ops("Mul", score, model.probability_scale)
     return ops("Add", logit, model.probability_shift) if model.probability_shift else logit
+
+
+def _move_logit(ops: Backend, score: Value, logit: Value, intercept: float) -> str:
+    """Add an intercept, but hold the logit on the side of 0 that the score is on."""
+    moved, held = ops("Sum", logit, intercept), ops("Mul", logit, HELD_SLOPE)
+    above = ops("Greater", moved, held)
+    sides = ops("Where", above, moved, held), ops("Where", above, held, moved)
+    return ops("Where", ops("Greater", score, 0.0), *sides)
+
+
+def _moved_odds(ops: Backend, model: Model, scores: list[str], winner: Value) -> list[str]:
+    """Add the intercepts, and give odds against the likeliest class. The winner's become 1."""
+    pairs = zip(scores, model.probability_intercepts, strict=True)
+    *logits, won = ops.bind([*(ops("Sum", _logit(ops, model, s), b) for s, b in pairs), winner])
+    top, _ = _first_greatest(ops, logits)
+    odds = [ops("Exp", ops("Sub", logit, top)) for logit in logits]
+    return [
+        ops(
+            "Where",
+            ops("Greater", won, k + 0.5),
+            own,
+            ops("Where", ops("Greater", won, k - 0.5), 1.0, own),
+        )
+        for k, own in enumerate(odds)
+    ]
 
 
 def _at_most_zero(ops: Backend, value: Value) -> str:

@@ -5,6 +5,7 @@ from itertools import islice
 from typing import Any
 
 import numpy as np
+from narwhals.dependencies import is_into_dataframe
 from sklearn import config_context
 from sklearn.base import clone
 from sklearn.dummy import DummyClassifier
@@ -73,7 +74,9 @@ class SklearnLearner:
     ) -> "Committee":
         """Put the fitted estimators together, after those of an earlier committee."""
         members = [*(earlier.members if earlier else []), *kept]
-        return Committee(members, self._classes, self._answer, n_outputs)
+        return Committee(
+            members, self._classes, self._answer, n_outputs, is_into_dataframe(self._X)
+        )
 
     def skip(self, random: np.random.RandomState) -> None:
         """Draw the random numbers of one fit, without fitting."""
@@ -128,6 +131,7 @@ class Committee:
     """
 
     forest = None
+    takes_frames = False  # whether the members were fitted to a data frame
 
     def __init__(
         self,
@@ -135,7 +139,9 @@ class Committee:
         classes: np.ndarray,
         answer: Answer,
         n_outputs: int,
+        takes_frames: bool,
     ) -> None:
+        self.takes_frames = takes_frames
         self.members, self.reach = members, np.array([reach for *_, reach in members])
         self._classes, self._answer, self._n_outputs = classes, answer, n_outputs
 
@@ -155,7 +161,7 @@ class Committee:
         """Give each row's lower weighted median of the first members, in bounded memory."""
 
         def of_block(rows: slice) -> np.ndarray:
-            steps = islice(self.steps(X[rows]), len(alphas))
+            steps = islice(self.steps(_safe_indexing(X, rows)), len(alphas))
             medians = RunningMedians(rows.stop - rows.start, len(alphas))
             medians.add(np.array([value[:, 0] for _, value in steps]), alphas)
             return medians.medians()

@@ -12,6 +12,7 @@ from reweigh.engine.grower import Grower, GrownTree
 from reweigh.engine.predict.predictor import Predictor
 from reweigh.engine.tree.leaves import route_unmarked
 from reweigh.engine.workspace import NODE
+from reweigh.learners.levels import LevelCodes, recoded
 from reweigh.learners.protocol import Member, Step, WeakFit, draw_seed
 from reweigh.learners.to_forest import Tree, listed_levels, to_forest
 from reweigh.learners.weights import RowWeights, Sampler
@@ -24,16 +25,23 @@ class TreeLearner:
     Parameters
     ----------
     grower : Grower
+    codes : LevelCodes
     cover : ndarray of sample weights, or None
     sampler : callable or None
     comm : Communicator
     """
 
     def __init__(
-        self, grower: Grower, cover: np.ndarray | None, sampler: Sampler | None, comm: Communicator
+        self,
+        grower: Grower,
+        codes: LevelCodes,
+        cover: np.ndarray | None,
+        sampler: Sampler | None,
+        comm: Communicator,
     ) -> None:
         self.grower, self.resamples, self._comm = grower, sampler is not None, comm
         self._matrix, self._sampler, self._cover = grower.matrix, sampler, cover
+        self._codes = codes
         n_covered = self._matrix.n_rows if cover is None else np.count_nonzero(cover)
         self._n_covered = comm.sum(n_covered)
         self.in_engine: Callable[[], _EngineWeights | None] = lambda: None
@@ -96,7 +104,7 @@ class TreeLearner:
     def step(self, member: Member, X: Any) -> Step:
         """Apply a member to any rows."""
         if X is not self._watched[0]:  # the same rows come every round, and wrapping them is slow
-            self._watched = X, InputMatrix.of(X)
+            self._watched = X, InputMatrix.of(recoded(X, self._codes.groups))
         unmarked = np.full(X.shape[0], NONE)
         return member.step.take(self._route(member.hypothesis, self._watched[1], unmarked))
 
@@ -110,7 +118,7 @@ class TreeLearner:
         """Lay the trees out as one forest, after those of an earlier one."""
         if not kept:
             return earlier
-        forest = to_forest(kept, self.grower.n_levels)
+        forest = self._codes.spell_out(to_forest(kept, self.grower.n_levels))
         return Predictor(earlier.forest + forest if earlier else forest, n_outputs, summed)
 
     def skip(self, random: np.random.RandomState) -> None:

@@ -43,6 +43,10 @@ def check_model(model: Model) -> None:
     _require(model.planned_rounds <= MAX_ROUNDS, "planned_rounds is out of range")
     _require(_within(model.round_sizes, 1, n_scores), "a round's size is out of range")
     _require(abs(model.probability_shift) < 100, "probability_shift is out of range")
+    if intercepts := model.probability_intercepts:
+        fitted_link = model.link == "softmax" or model.task == "multilabel"
+        _require(fitted_link and len(intercepts) == n_scores, "the intercepts do not fit the link")
+        _require(_within(intercepts, -_LARGEST, _LARGEST), "an intercept is out of range")
     _require(_within(model.errors, 0, 1), "an error is not between 0 and 1")
     _require(_within(model.alphas, 0, _LARGEST), "an alpha is out of range")
     _require(_within(model.base, -_LARGEST, _LARGEST), "a base score is out of range")

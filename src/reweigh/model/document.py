@@ -73,7 +73,13 @@ def write(
         for node in np.flatnonzero(np.isinf(forest.threshold)):  # JSON has no infinite numbers
             trees.threshold[node] = "inf" if forest.threshold[node] > 0 else "-inf"
     document = Document("reweigh", VERSION, estimator, params, notes, model, trees, restarts)
-    return msgspec.json.encode(document) + b"\n"
+    return msgspec.json.encode(document, enc_hook=_from_numpy) + b"\n"
+
+
+def _from_numpy(value: Any) -> Any:
+    if not isinstance(value, np.generic | np.ndarray):
+        raise TypeError(f"notes_ holds a {type(value).__name__}, which JSON cannot.")
+    return value.tolist()
 
 
 def read(content: bytes, source: str) -> tuple[Document, Forest | None]:

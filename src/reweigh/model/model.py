@@ -4,6 +4,7 @@ from typing import Literal
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
 from reweigh.model.algorithms import ALGORITHMS, Algorithm
 from reweigh.model.schema import Schema
@@ -18,9 +19,11 @@ StopReason = Literal[
     "goal_reached",
     "stalled",
     "pool_exhausted",
+    "callback",
 ]
 Task = Literal["classification", "multilabel", "regression"]
 
+NEVER = -1e6  # the base score of a class that had no weight in training
 MAX_ROUNDS = 10_000_000
 
 
@@ -68,6 +71,9 @@ class Model(Struct, frozen=True, forbid_unknown_fields=True):
     probability_scale, probability_shift : float
         Probabilities are the link of `scale * scores + shift`. One score stands for two classes,
         the first of which scores 0. Sigmoids are normalised, unless the task is multilabel.
+    probability_intercepts : list of float
+        Empty, or one for each score, added to its logit. They never make another class likelier
+        than the one that is predicted.
     error_goals : list of float
         RobustBoost's, one for each score.
     training_errors, error_bounds : list of float
@@ -88,9 +94,20 @@ class Model(Struct, frozen=True, forbid_unknown_fields=True):
     link: Literal["softmax", "sigmoid"] = "softmax"
     probability_scale: float = 1.0
     probability_shift: float = 0.0
+    probability_intercepts: list[float] = []
     error_goals: list[float] = []
     training_errors: list[float] = []
     error_bounds: list[float] = []
+
+    def calibrated(self, scale: float, intercepts: np.ndarray) -> "Model":
+        """Copy the model with a fitted link. Balanced classes need no intercepts."""
+        kept = intercepts.tolist() if np.abs(intercepts).max() > 1e-12 else []
+        return replace(self, probability_scale=float(scale), probability_intercepts=kept)
+
+    @property
+    def ran_unwatched(self) -> bool:
+        """Whether its number of rounds was left to the rule: nothing else cut it short."""
+        return not self.validation_losses and self.stop_reason != "callback"
 
     @property
     def traits(self) -> Algorithm:
@@ -101,6 +118,11 @@ class Model(Struct, frozen=True, forbid_unknown_fields=True):
     def n_classes(self) -> int:
         """The number of classes or labels; 0 for regression."""
         return len(self.classes.values) if self.classes else 0
+
+    @property
+    def possible(self) -> np.ndarray:
+        """Mark the scores, but for those of classes that their base score rules out."""
+        return np.not_equal(self.base, NEVER)
 
     @property
     def learner_classes(self) -> int:

@@ -8,10 +8,19 @@ from scipy.special import log_expit, log_softmax
 
 from reweigh.model.model import Model
 
+HELD_SLOPE = 1e-6  # of a logit that is held at the vote's boundary, so that rows keep their order
+
 
 def winners(scores: np.ndarray, n_classes: int) -> np.ndarray:
     """Give the class with the highest score, or the first of those that tie."""
     return (scores[:, 0] > 0).view(np.int8) if n_classes == 2 else scores.argmax(axis=1)
+
+
+def labels(model: Model, scores: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """Give each row's class or, for several labels, 0 or 1 for each."""
+    if model.task == "multilabel":
+        return (scores > 0).astype(np.int64)
+    return classes.take(winners(scores, len(classes)))
 
 
 def decision_values(model: Model, scores: np.ndarray, total_alpha: float) -> np.ndarray:
@@ -26,7 +35,9 @@ def decision_values(model: Model, scores: np.ndarray, total_alpha: float) -> np.
         return (n_classes * scores - scores.sum(axis=1, keepdims=True)) / (n_classes - 1)
     if scores.shape[1] == 1:
         return scores[:, 0]
-    return scores - scores.mean(axis=1, keepdims=True) if decision == "centred" else scores
+    if decision == "centred":
+        return scores - scores.mean(axis=1, keepdims=True, where=model.possible)
+    return scores
 
 
 def log_probabilities(model: Model, scores: np.ndarray) -> np.ndarray:
@@ -62,7 +73,16 @@ def probabilities(model: Model, scores: np.ndarray) -> np.ndarray:
 def _logits(model: Model, scores: np.ndarray) -> np.ndarray:
     logits = scores * model.probability_scale
     logits += model.probability_shift
-    return logits
+    if not model.probability_intercepts:
+        return logits
+    # The intercepts may make the predicted class only as likely as its rival, and never less so.
+    moved = logits + model.probability_intercepts
+    if model.task == "multilabel" or scores.shape[1] == 1:
+        logits *= HELD_SLOPE
+        return np.where((scores > 0) == (moved > logits), moved, logits)
+    rows = np.arange(len(moved))
+    moved[rows, scores.argmax(axis=1)] = moved[rows, moved.argmax(axis=1)]
+    return moved
 
 
 @np.errstate(over="ignore")

@@ -29,16 +29,22 @@ class Column(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True
     holds : tuple of {"text", "number", "date", "duration"}
         For a category column, the types of its training values. A column with none of these
         types is refused, where it would otherwise be all missing.
+    ordered : bool
+        Whether the categories are in an order of their own, which splits keep.
+    uncoded : float
+        Of the training rows that had a level, the share whose level has no code.
     """
 
     kind: Kind = "number"
     categories: tuple[Level, ...] = ()
     offset: int = 0
     holds: tuple[ValueType, ...] = ()
+    ordered: bool = False
+    uncoded: float = 0.0
 
     def __post_init__(self) -> None:
         levels = self.categories
-        if self.kind != "category" and (levels or self.holds):
+        if self.kind != "category" and (levels or self.holds or self.ordered):
             raise ValueError(f"a {self.kind} column cannot have categories")
         if self.kind == "category" and self.offset:
             raise ValueError("a category column cannot have an offset")
@@ -46,6 +52,8 @@ class Column(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True
             raise ValueError(f"a column's categories must be distinct and at most {MAX_LEVELS}")
         if any(isinstance(level, float) and not math.isfinite(level) for level in levels):
             raise ValueError("a category that is a number must be finite")
+        if not 0 <= self.uncoded <= 1:
+            raise ValueError("a column's uncoded share must lie between 0 and 1")
         if abs(self.offset) > sys.float_info.max:
             raise ValueError("a column's offset must lie within the range of float64")
 

@@ -15,7 +15,7 @@ T = TypeVar("T")
 class Communicator:
     """The communicator of a lone shard. That of a cluster overrides `size` and `allreduce`."""
 
-    size = 1
+    size, rank = 1, 0
 
     def allreduce(self, part: T, combine: Callable[[T, T], T]) -> T:
         """Combine every shard's part, in a fixed order, and give all of them the same result.

@@ -1,6 +1,7 @@
 """Choose the levels of a category column that get a code, and look codes up."""
 
 import math
+import re
 from collections import Counter
 from typing import Any
 
@@ -29,31 +30,30 @@ def count_repeats(
     return np.minimum(sample_weight, MOST_REPEATS) if are_repeats else np.sign(sample_weight)
 
 
-def learn_levels(cells: Cells, row_counts: np.ndarray | None) -> tuple[Level, ...]:
-    """List, in sorted order, the levels that are common enough to learn from.
-
-    The more levels a column has, the more subsets of them fit by chance. So a level needs half
-    as many rows as there are levels, but no fewer than FEWEST_ROWS and no more than ENOUGH_ROWS.
-    """
+def learn_levels(cells: Cells, row_counts: np.ndarray | None) -> tuple[tuple[Level, ...], float]:
+    """List the levels that recur, sorted, and give the share of the rows that the others have."""
     cells = distinct(cells)
     totals = cells.totals(row_counts)
-    needed = np.clip(np.count_nonzero(totals) / 2, FEWEST_ROWS, ENOUGH_ROWS)
-    common = totals >= needed
+    recurs = totals >= FEWEST_ROWS
     rows: Counter[Level] = Counter()
-    for level, total in zip(_as_levels(cells.values[common]), totals[common], strict=True):
+    for level, total in zip(as_levels(cells.values[recurs]), totals[recurs].tolist(), strict=True):
         rows[level] += total
-    commonest = sorted(rows, key=lambda level: (-rows[level], _order(level)))[:MAX_LEVELS]
-    return tuple(sorted(commonest, key=_order))
+    levels = sorted(rows, key=_order)
+    if len(levels) > MAX_LEVELS:
+        levels = sorted(sorted(levels, key=rows.__getitem__, reverse=True)[:MAX_LEVELS], key=_order)
+    n_rows = float(totals.sum())
+    return tuple(levels), (n_rows - sum(map(rows.__getitem__, levels))) / (n_rows or 1)
 
 
 def to_codes(cells: Cells, levels: tuple[Level, ...]) -> np.ndarray:
     """Give each row the position of its value in `levels`, or NaN."""
     cells = distinct(cells)
-    found = _as_levels(cells.values)
-    code = dict(zip(levels, range(len(levels)), strict=True))
-    if float in map(type, found):  # 0.1 in float32 is the same level as 0.1 in float64
-        code = {_narrow(level): position for level, position in code.items()} | code
-        found = [level if level in code else _narrow(level) for level in found]
+    found = as_levels(cells.values)
+    code: dict[Level, float] = dict(zip(levels, range(len(levels)), strict=True))
+    if any(_loosely(level) is not None for level in found if level not in code):
+        loose = {_loosely(level): position for level, position in code.items()}
+        loose.pop(None, None)
+        code = {level: loose.get(_loosely(level), math.nan) for level in found} | code
     codes = np.array([code.get(level, math.nan) for level in found], dtype=np.float32)
     return cells.per_row(codes)
 
@@ -71,7 +71,7 @@ def distinct(cells: Cells) -> Cells:
     return Cells(values, positions)
 
 
-def _as_levels(values: np.ndarray) -> list[Level]:
+def as_levels(values: np.ndarray) -> list[Level]:
     """Spell values in one way, whatever their dtype or unit, that JSON keeps exactly."""
     if values.dtype.kind == "M":
         return np.datetime_as_string(
@@ -87,8 +87,14 @@ def _number_level(number: Any) -> Level:
     return int(number) if number == int(number) else float(number)
 
 
-def _narrow(level: Level) -> Level:
-    return float(np.float32(level)) if isinstance(level, float) else level
+def _loosely(level: Level) -> Level | None:
+    """Give a spelling that equal values share however they print, if a level can have several."""
+    if isinstance(level, float):  # 0.1 in float32 is the same level as 0.1 in float64
+        return float(np.float32(level))
+    if isinstance(level, str) and level.startswith(("(", "[")):  # an interval or a tuple
+        plain = re.sub(r"np\.\w+\((.*?)\)", r"\1", level)
+        return re.sub(r"\.0(?=[,)\]])", "", plain)
+    return None
 
 
 def _order(level: Level) -> tuple[bool, Level]:

@@ -31,11 +31,14 @@ class Cells(NamedTuple):
         Each row's position in `values`, -1 if it is missing. None for one value per row.
     categorical : bool
         Whether the container's own dtype says that these are categories.
+    ordered : bool
+        Whether that dtype gives them an order. `values` then lists them all, in that order.
     """
 
     values: np.ndarray
     positions: np.ndarray | None = None
     categorical: bool = False
+    ordered: bool = False
 
     def types(self) -> set[ValueType]:
         """Tell what the cells hold: nothing, if every row is missing."""

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from reweigh.caller import warn_caller
 from reweigh.model.schema import Schema
 
 
@@ -17,9 +18,14 @@ def check_width(n_columns: int, expected: int, estimator_name: str) -> None:
 
 
 def check_names(names: tuple[str, ...] | None, schema: Schema, table_name: str) -> None:
-    """Refuse other column names than the training table's, if both tables have any."""
+    """Refuse other column names than the training table's, and warn if they cannot be checked."""
     if names and schema.names and names != schema.names:
         raise ValueError(f"{table_name} must have the training table's columns, in the same order.")
+    if bool(names) != bool(schema.names):
+        warn_caller(
+            f"Only one of {table_name} and the training table has column names, so their columns "
+            "are matched by position."
+        )
 
 
 def check_given(y: Any) -> None:
@@ -28,10 +34,12 @@ def check_given(y: Any) -> None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
 
 
-def check_paired(X_val: Any, y_val: Any) -> None:
+def check_paired(X_val: Any, y_val: Any, sample_weight_val: Any) -> None:
     """Refuse validation rows without their target, or the reverse."""
     if (X_val is None) != (y_val is None):
         raise ValueError("X_val and y_val must be given together.")
+    if X_val is None and sample_weight_val is not None:
+        raise ValueError("sample_weight_val weighs the rows of X_val, which is not given.")
 
 
 def check_length(n_targets: int, n_rows: int) -> None:

@@ -2,16 +2,19 @@
 
 import numpy as np
 
-from reweigh.model.schema import Column, Kind, Level
+from reweigh.model.schema import MAX_LEVELS, Column, Kind
 from reweigh.runtime.collective import LOCAL, Communicator
-from reweigh.tables.categories import learn_levels, to_codes
+from reweigh.tables.categories import as_levels, learn_levels, to_codes
 from reweigh.tables.cells import TIME_KINDS, Cells
 from reweigh.tables.numeric import choose_offset, is_exact, parse_numbers, spells_number, to_floats
 
 Learned = tuple[Column, str | None]
 """A training column, and what the user should be warned of, if anything."""
 
+_FEWEST_UNSEEN = 5  # rows; a few new levels are to be expected
 COLLISIONS = "has distinct values too close together for float64; no split can separate those"
+MOSTLY_RARE = "has levels too rare to learn from in most of its rows, which count as missing"
+TOO_MANY = f"has over {MAX_LEVELS:,} levels; all but that many of the commonest count as missing"
 NUMBERS_AS_TEXT = (
     "seems to hold numbers, but is read as categories, most of them too rare to learn from. "
     "If it is a quantity, convert it to numbers"
@@ -35,14 +38,19 @@ def learn_column(cells: Cells, categorical: bool, row_counts: np.ndarray | None)
     return learn_quantity(present_quantities(cells, row_counts))
 
 
-def learn_category(
-    cells: Cells, row_counts: np.ndarray | None, repeats: np.ndarray | None = None
-) -> Learned:
-    """Describe a category column. `repeats` says how often each cell occurs, if not once."""
-    levels, types = learn_levels(cells, row_counts), cells.types()
-    wasted = "text" in types and not cells.categorical and _wastes_numbers(cells, levels, repeats)
-    column = Column("category", levels, holds=tuple(sorted(types)) if levels else ())
-    return column, NUMBERS_AS_TEXT if wasted else None
+def learn_category(cells: Cells, row_counts: np.ndarray | None) -> Learned:
+    """Describe a category column."""
+    holds = tuple(sorted(cells.types()))
+    if cells.ordered and 0 < cells.values.size <= MAX_LEVELS:
+        in_order = tuple(dict.fromkeys(as_levels(cells.values)))
+        return Column("category", in_order, holds=holds, ordered=True), None
+    levels, uncoded = learn_levels(cells, row_counts)
+    column = Column("category", levels, holds=holds * bool(levels), uncoded=round(uncoded, 2))
+    if column.uncoded <= 0.5:
+        return column, TOO_MANY if len(levels) == MAX_LEVELS and uncoded else None
+    sample = cells.values[:: cells.values.size // 100 + 1]
+    spells_numbers = "text" in holds and 2 * sum(map(spells_number, sample)) > sample.size
+    return column, NUMBERS_AS_TEXT if spells_numbers and not cells.categorical else MOSTLY_RARE
 
 
 def present_quantities(cells: Cells, row_counts: np.ndarray | None) -> np.ndarray:
@@ -69,6 +77,18 @@ def encode_column(cells: Cells, column: Column) -> np.ndarray:
     return cells.per_row(np.full(cells.values.size, np.nan, dtype=np.float32))
 
 
+def count_unseen(cells: Cells, codes: np.ndarray, column: Column, most: float) -> int:
+    """Count the rows with new levels, if they are over `most` of those that should have a code."""
+    if not column.categories or len(codes) < _FEWEST_UNSEEN:
+        return 0
+    allowed = column.uncoded + most * (1 - column.uncoded)
+    if (n_without := np.count_nonzero(np.isnan(codes))) < _FEWEST_UNSEEN:
+        return 0
+    n_present = int(cells.totals(None)[cells.values == cells.values].sum())
+    n_unseen = int(n_without - (len(codes) - n_present))
+    return n_unseen if n_unseen >= _FEWEST_UNSEEN and n_unseen > allowed * n_present else 0
+
+
 def _check_types(cells: Cells, expected: tuple[str, ...]) -> None:
     given = cells.types()
     if given and given.isdisjoint(expected):
@@ -87,14 +107,3 @@ def _quantities(cells: Cells) -> np.ndarray:
             f"{error}. The column is read as numbers; to fit it as categories, "
             "list it in categorical_features."
         ) from None
-
-
-def _wastes_numbers(cells: Cells, levels: tuple[Level, ...], repeats: np.ndarray | None) -> bool:
-    """Tell whether most values spell numbers while most rows are left without a code."""
-    if 2 * len(levels) >= cells.values.size:
-        return False
-    coded = ~np.isnan(to_codes(cells, levels))
-    if 2 * (coded.sum() if repeats is None else coded @ repeats) >= cells.totals(repeats).sum():
-        return False
-    sample = cells.values[:: cells.values.size // 100 + 1]
-    return 2 * sum(map(spells_number, sample)) > sample.size

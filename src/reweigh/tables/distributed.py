@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from reweigh.model.schema import Schema
+from reweigh.model.schema import MAX_LEVELS, Schema
 from reweigh.runtime.collective import Communicator
 from reweigh.tables.categories import count_repeats, distinct
 from reweigh.tables.cells import TIME_KINDS, Cells, SparseTable, factorize
@@ -35,13 +35,13 @@ class _PartType(NamedTuple):
     types: frozenset[str]
     dtype: np.dtype
     categorical: bool
+    order: tuple | None  # the levels of an ordered dtype
 
 
 class _ValueCounts(NamedTuple):
-    """Distinct values, with the rows that hold each: counted once, and as `count_repeats` does."""
+    """Distinct values, with the rows that hold each, counted as `count_repeats` does."""
 
     values: np.ndarray
-    rows: np.ndarray
     row_counts: np.ndarray
 
 
@@ -87,8 +87,14 @@ def _learn_column(
     in_frame: bool,
     comm: Communicator,
 ) -> Learned:
-    own = [_PartType(frozenset(c.types()), c.values.dtype, c.categorical) for c, _ in parts]
+    own = [
+        _PartType(frozenset(c.types()), c.values.dtype, c.categorical, _order(c)) for c, _ in parts
+    ]
     forms = _union(comm, own)
+    order, *other_orders = {form.order for form in forms if form.types} or {None}
+    if order and not other_orders and chosen is not False:
+        dtype = _common_dtype(form.dtype for form in forms if form.types)
+        return learn_category(Cells(np.array(order, dtype), None, True, True), None)
     # A part in which every row is missing has whatever dtype its reader fell back on.
     filled = {form for form in forms if form.types}
     marked = all(f.categorical for f in filled) if filled else any(f.categorical for f in forms)
@@ -104,11 +110,15 @@ def _learn_column(
         chosen = comm.max(any(looks_categorical(c, in_frame and only_text) for c, _ in parts))
     if chosen:
         own_counts = reduce(_add_counts, (_count_values(*part) for part in parts))
-        distinct_values, rows, row_counts = comm.allreduce(own_counts, _add_counts)
-        return learn_category(Cells(distinct_values, None, marked), row_counts, rows)
+        distinct_values, row_counts = comm.allreduce(own_counts, _add_counts)
+        return learn_category(Cells(distinct_values, None, marked), row_counts)
     values = [present_quantities(*part) for part in parts]
     dtype = _common_dtype(_union(comm, (each.dtype for each in values)))
     return learn_quantity(np.concatenate(values, dtype=dtype), comm)
+
+
+def _order(cells: Cells) -> tuple | None:
+    return tuple(cells.values) if cells.ordered and cells.values.size <= MAX_LEVELS else None
 
 
 def _union(comm: Communicator, items: Iterable) -> set:
@@ -129,13 +139,13 @@ def _count_values(cells: Cells, row_counts: np.ndarray | None) -> _ValueCounts:
             f"it has over {MAX_DISTINCT:,} distinct values, which is the limit for categories on "
             "a cluster. If it is an id or free text, leave it out."
         )
-    return _ValueCounts(cells.values, cells.totals(None), cells.totals(row_counts))
+    return _ValueCounts(cells.values, cells.totals(row_counts))
 
 
 def _add_counts(first: _ValueCounts, second: _ValueCounts) -> _ValueCounts:
-    values, rows, row_counts = map(np.concatenate, zip(first, second, strict=True))
+    values, row_counts = map(np.concatenate, zip(first, second, strict=True))
     cells = distinct(Cells(values))
     if values.dtype == object:
         found, positions = factorize(values.tolist())
         cells = Cells(np.array(found, dtype=object), positions)
-    return _count_values(cells, row_counts)._replace(rows=cells.totals(rows))
+    return _count_values(cells, row_counts)

@@ -10,7 +10,13 @@ from reweigh.model.schema import Column, Schema
 from reweigh.tables.categories import count_repeats
 from reweigh.tables.cells import DenseTable, SparseTable
 from reweigh.tables.checks import check_width, select_categorical
-from reweigh.tables.columns import Learned, encode_column, learn_column, looks_categorical
+from reweigh.tables.columns import (
+    Learned,
+    count_unseen,
+    encode_column,
+    learn_column,
+    looks_categorical,
+)
 from reweigh.tables.containers import open_table
 from reweigh.tables.numeric import FLOATS, Matrix
 from reweigh.tables.sparse import learn_sparse, with_float_data
@@ -66,7 +72,9 @@ def learn_schema(
     return schema, matrix
 
 
-def encode(X: Any, schema: Schema, estimator_name: str = "the model") -> Matrix:
+def encode(
+    X: Any, schema: Schema, estimator_name: str = "the model", most_unseen: float = 0.5
+) -> Matrix:
     """Convert a table as its training table was converted. Columns are matched by position.
 
     Parameters
@@ -76,6 +84,9 @@ def encode(X: Any, schema: Schema, estimator_name: str = "the model") -> Matrix:
     schema : Schema
     estimator_name : str
         Named in the error for a wrong number of columns.
+    most_unseen : float
+        The share of a column's rows that may have levels which training never saw, without a
+        warning.
 
     Returns
     -------
@@ -97,7 +108,18 @@ def encode(X: Any, schema: Schema, estimator_name: str = "the model") -> Matrix:
         return with_float_data(table.rows)
     if not schema.special and (matrix := table.matrix()) is not None:
         return matrix
-    return _fill(table, schema, lambda j: encode_column(table.cells(j), schema.column(j)))
+
+    def convert(at: int) -> np.ndarray:
+        cells, column = table.cells(at), schema.column(at)
+        floats = encode_column(cells, column)
+        if n_unseen := count_unseen(cells, floats, column, most_unseen):
+            warn_caller(
+                f"Column {schema.name(at)!r} has levels that training never saw in {n_unseen:,} "
+                f"of its {len(floats):,} rows. They count as missing."
+            )
+        return floats
+
+    return _fill(table, schema, convert)
 
 
 def on_column(schema: Schema, position: int, read: Callable[[int], T]) -> T:

@@ -103,6 +103,10 @@ def _unless_rounded(array: np.ndarray, has_integers: bool) -> np.ndarray | None:
 def _read_series(series: nw.Series) -> Cells:
     dtype = series.dtype
     if dtype == nw.Categorical and series.implementation.is_pyarrow():
+        if series.to_native().type.ordered:
+            whole = series.to_native().combine_chunks()
+            codes = whole.indices.cast("int64").fill_null(-1).to_numpy()
+            return _in_order(whole.dictionary.to_pylist(), codes)
         return _read_series(_decode_dictionary(series.to_native()))._replace(categorical=True)
     if dtype in (nw.String, nw.Categorical, nw.Enum):
         return _as_text(_read_text(series), categorical=dtype != nw.String)
@@ -139,6 +143,10 @@ def _read_text(series: nw.Series) -> Cells:
     return from_distinct(distinct, positions.fill_null(-1).to_numpy())
 
 
+def _in_order(levels: list, codes: np.ndarray) -> Cells:
+    return from_distinct(levels, codes)._replace(categorical=True, ordered=True)
+
+
 def _as_text(cells: Cells, categorical: bool) -> Cells:
     """Mark an empty column of a text dtype as categories, so that it takes text at `predict`."""
     return cells._replace(categorical=categorical or not cells.types())
@@ -151,6 +159,8 @@ def _read_pandas(series: Any) -> Cells:
     if isinstance(dtype, np.dtype | pandas.SparseDtype):
         return from_array(series.to_numpy())
     array = series.array
+    if getattr(dtype, "ordered", False):
+        return _in_order(dtype.categories.tolist(), array.codes.astype(np.intp))
     if isinstance(dtype, pandas.ArrowDtype):
         return _read_series(nw.from_native(array.__arrow_array__(), series_only=True))
     if isinstance(dtype, pandas.DatetimeTZDtype):

@@ -1,13 +1,19 @@
-"""Choosing how a fitted classifier's scores become probabilities."""
+"""Choosing how a fitted classifier's scores become probabilities.
 
-from contextlib import suppress
-from functools import cache
+The link is first fitted to the training rows, which is free. That is too confident wherever the
+model overfits. There, models boosted on part of the rows show on the other rows by how much.
+"""
+
+import math
+from collections.abc import Iterator
 
 import numpy as np
 from msgspec.structs import replace
 
-from reweigh.boosting.calibration import Calibration
+from reweigh.boosting.link import LinkFitter
 from reweigh.boosting.loop import Rounds, boost
+from reweigh.boosting.rules.discrete import WorseThanRandom
+from reweigh.boosting.sampling import MANY_REPEATS
 from reweigh.learners.protocol import Ensemble
 from reweigh.model.model import Model
 from reweigh.model.outputs import winners
@@ -15,49 +21,94 @@ from reweigh.training.fitted import FittedModel
 from reweigh.training.progress import warn
 from reweigh.training.session import FitSession
 
+_N_FOLDS = 3
+_ENOUGH_HELD_OUT = 600  # distinct rows, if no class is rare
+
 
 def with_probabilities(session: FitSession, fitted: FittedModel) -> Model:
     """Give the model its link, and warn if it has learned too little."""
-    model, n_classes = fitted.model, len(session.target.classes)
-    if model.task == "multilabel":
-        model = replace(model, link="sigmoid")
+    model, n_classes = fitted.model, fitted.model.n_classes
     if not any(model.alphas):
         return _prior(session, model)
-    scores = cache(lambda: session.sample_scores(fitted.ensemble))
-    if n_classes > 2 and model.task == "classification":
-        _warn_of_unused_classes(session, scores())
-    if model.traits.link and (n_classes == 1 or session.params["calibration"] is None):
+    own_link = model.traits.link if n_classes == 1 or not session.params["calibration"] else None
+    many_classes = n_classes > 2 and model.task == "classification"
+    if many_classes or not own_link:
+        scores = _gathered(session, session.sample_scores(fitted.ensemble))
+    if many_classes:
+        _warn_of_unused_classes(session, scores)
+    if own_link:
         # Each of several labels is a choice of two classes, for which either function will do.
-        function, scale, shift = model.traits.link(2 if model.task == "multilabel" else n_classes)
-        link = function if n_classes > 2 and model.task == "classification" else model.link
+        function, scale, shift = own_link(2 if model.task == "multilabel" else n_classes)
+        link = function if many_classes else model.link
         return replace(model, link=link, probability_scale=scale, probability_shift=shift)
-    return replace(model, probability_scale=_calibrate(session, fitted, scores()))
+    return model.calibrated(*_calibrate(session, fitted, scores))
 
 
-def _calibrate(session: FitSession, fitted: FittedModel, scores: np.ndarray) -> float:
-    method = session.params["calibration"]
-    evidence = Calibration(session.distinct, session.sample, session.target.values, session.n_rows)
-    scale, loss = evidence.on_training_rows(scores)
-    overfits = evidence.overfits(session.data.n_parameters(fitted.ensemble), loss)
+def _calibrate(
+    session: FitSession, fitted: FittedModel, scores: np.ndarray
+) -> tuple[float, np.ndarray]:
+    """Give the scale and the intercepts, from the scores of the session's sample."""
+    (rows, weight), method = session.sample, session.params["calibration"]
+    labels, weight = _gathered(session, session.target.values[rows]), _gathered(session, weight)
+
+    def fitter(rows: np.ndarray | slice) -> LinkFitter:
+        return LinkFitter(labels[rows], weight[rows], fitted.model.n_classes, session.target.absent)
+
+    seen = fitter(slice(None))
+    link = seen.fit(scores)
+    overfits = _overfits(session, fitted.ensemble, link.loss, seen.entropy)
     if method != "cv" and not (method == "auto" and overfits):
-        return scale
-    model, folds, refits = fitted.model, evidence.folds(), []
-    n_rounds = len(model.alphas) if model.validation_losses else model.planned_rounds
-    session.progress.expect(len(folds) * n_rounds)
-    for held in folds:
-        with suppress(ValueError):  # a learner may fail on part of the rows
-            refits.append((held, session.sample_scores(_refit(session, held, n_rounds))))
-    return scale * evidence.correction(refits)
+        return link.scale, link.intercepts
+    # Each refit's own link is put right by one more, which the rows that it lacked are fitted to.
+    unseen_rows, logits = [], []
+    for unseen, scores in _refits(session, fitted.model):
+        own = fitter(~unseen).fit(scores[~unseen])
+        unseen_rows.append(np.flatnonzero(unseen))
+        logits.append(own.scale * scores[unseen] + own.intercepts)
+    if not logits:
+        return link.scale, link.intercepts
+    held_out = fitter(np.concatenate(unseen_rows))
+    correction = held_out.fit(np.concatenate(logits))
+    factor = max(correction.scale, 2 / (2 + session.n_rows))  # a few rows cannot show it useless
+    return factor * link.scale, factor * link.intercepts + correction.intercepts
 
 
-def _refit(session: FitSession, held: np.ndarray, n_rounds: int) -> Ensemble:
-    """Boost without the `held` rows."""
-    problem, random = session.without(held), np.random.RandomState(session.seed(held))
-    members: list[object] = []
-    for played in boost(session.make_rule(problem), random, Rounds(), n_rounds):
-        session.progress(played)
-        members += map(problem.learner.keep, played.members)
-    return problem.learner.assemble(members, len(problem.base), summed=True)
+def _overfits(session: FitSession, ensemble: Ensemble, loss: float, entropy: float) -> bool:
+    """Judge whether a link that has this loss on the training rows could cost much on new ones."""
+    n_parameters = session.data.n_parameters(ensemble)
+    if session.n_rows >= MANY_REPEATS * len(session.distinct):
+        return False
+    # As in Akaike's criterion, each parameter hides some loss. Ignoring that does little harm
+    # until it rivals the loss that is seen, or what the model seems to gain on the base rate.
+    hidden = 2 * n_parameters / (session.n_rows * session.distinct.efficiency)
+    expected, floor = loss + hidden, 0.03 * min(1, entropy / 0.5)
+    rivals_loss = hidden > 1 or hidden**2 / expected > max(floor, 0.075 * expected)
+    return rivals_loss or hidden > (entropy - loss) / 2
+
+
+def _refits(session: FitSession, model: Model) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Boost without each of as few folds as will do. Yield it, and the scores, for the sample."""
+    distinct = session.distinct
+    n_folds = min(_N_FOLDS, math.ceil(_ENOUGH_HELD_OUT * _N_FOLDS / distinct.balanced_size))
+    n_rounds = model.planned_rounds if model.ran_unwatched else len(model.alphas)
+    for fold in range(n_folds):
+        held = distinct.held_out(fold / _N_FOLDS, (fold + 1) / _N_FOLDS)
+        if not 0 < (unseen := _gathered(session, held[session.sample.rows])).mean() < 1:
+            continue
+        session.progress.say(f"calibration: refit {fold + 1} of {n_folds}")
+        problem, random = session.without(held), np.random.RandomState(session.seed(held))
+        rounds = boost(session.make_rule(problem), random, Rounds(), n_rounds)
+        try:
+            members = [problem.learner.keep(each) for played in rounds for each in played.members]
+        except WorseThanRandom:  # as a learner may be, on part of the rows
+            continue
+        ensemble = problem.learner.assemble(members, len(problem.base), summed=True)
+        yield unseen, _gathered(session, session.sample_scores(ensemble))
+
+
+def _gathered(session: FitSession, of_sample: np.ndarray) -> np.ndarray:
+    """Join every shard's values for its rows of the sample."""
+    return session.comm.allgather(of_sample[session.sample.weight > 0])[0]
 
 
 def _prior(session: FitSession, model: Model) -> Model:
@@ -76,16 +127,13 @@ def _prior(session: FitSession, model: Model) -> Model:
 
 
 def _warn_of_unused_classes(session: FitSession, scores: np.ndarray) -> None:
-    target, (rows, weight) = session.target, session.sample
-    n_predicted, n_present = (
-        np.count_nonzero(session.comm.sum(np.bincount(labels, weight, len(target.classes))))
-        for labels in (winners(scores, len(target.classes)), target.values[rows])
-    )
-    if 2 * n_predicted < n_present:
+    n_classes = len(session.target.classes)
+    n_present = len(np.unique(_gathered(session, session.target.values[session.sample.rows])))
+    if 2 * (n_predicted := len(np.unique(winners(scores, n_classes)))) < n_present:
         advice = session.data.advice(
             "Try larger trees (max_depth or max_leaf_nodes), more rounds, or algorithm='gentle'."
         )
         warn(
-            f"The model predicts only {n_predicted} of the {len(target.classes)} classes on its "
+            f"The model predicts only {n_predicted} of the {n_classes} classes on its "
             f"training rows. {advice}"
         )

@@ -2,17 +2,19 @@
 
 import math
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
+from narwhals.dependencies import is_into_dataframe
 from scipy.sparse import issparse
 from sklearn.base import is_classifier, is_regressor
-from sklearn.utils import _safe_indexing
+from sklearn.utils import _safe_indexing, indexable
 
 from reweigh.engine.data.hashing import hash_rows
 from reweigh.engine.grower import Grower
 from reweigh.learners.foreign import SklearnLearner, weight_keyword
+from reweigh.learners.levels import LevelCodes
 from reweigh.learners.protocol import Ensemble, Learner
 from reweigh.learners.tree import TreeLearner
 from reweigh.learners.weights import SAMPLERS, draw_by_weight
@@ -22,7 +24,9 @@ from reweigh.runtime.collective import LOCAL, Communicator
 from reweigh.runtime.threads import count_threads
 from reweigh.tables import column_names, encode, learn_schema
 from reweigh.tables.checks import check_names
+from reweigh.training.fitted import FittedModel
 from reweigh.training.inputs import check_weights, for_sklearn_learner
+from reweigh.training.progress import warn
 from reweigh.training.tree_options import engine_options, tree_params
 
 
@@ -38,12 +42,15 @@ class TrainingData(ABC):
         At least one row, in the form that the weak learner takes.
     sample_weight : ndarray or None
     comm : Communicator
+    given
+        X as the user gave it, for a scoring function to look at.
     """
 
     schema: Schema
     X: Any
     sample_weight: np.ndarray | None
     comm: Communicator = LOCAL
+    given: Any = None
 
     @property
     def n_rows(self) -> int:
@@ -58,6 +65,10 @@ class TrainingData(ABC):
     def take(self, rows: np.ndarray | slice, reader: Ensemble | None = None) -> Any:
         """Give some rows of X. Given their `reader`, columns that it ignores may be left blank."""
         return self.X[rows]
+
+    def take_given(self, rows: np.ndarray, scoring: Any) -> Any:
+        """Give some rows as the user gave them, if `scoring` is a function that may look."""
+        return _safe_indexing(indexable(self.given)[0], rows) if callable(scoring) else rows
 
     def hashes(self, salt: int, n_threads: int) -> np.ndarray:
         """Give each row a number in [0, 1): the same for equal rows."""
@@ -85,8 +96,11 @@ class TrainingData(ABC):
         return usual
 
 
+@dataclass(eq=False)
 class TreeData(TrainingData):
-    """A matrix of floats, for our own trees."""
+    """A matrix of floats, for our own trees. It may hold `groups` of levels: see `LevelCodes`."""
+
+    groups: dict[int, np.ndarray] = field(default_factory=dict)
 
     def encode(self, X: Any, name: str) -> Any:
         check_names(column_names(X), self.schema, name)
@@ -96,8 +110,10 @@ class TreeData(TrainingData):
         self, params: dict[str, Any], traits: Algorithm, classes: np.ndarray, cover: Any
     ) -> Learner:
         categorical = np.zeros(self.schema.n_columns, bool)
-        for position, column in self.schema.special.items():
-            categorical[position] = column.kind == "category"
+        special = self.schema.special.items()
+        for position, column in special:
+            categorical[position] = column.kind == "category" and not column.ordered
+        codes = LevelCodes(self.groups, {at: len(c.categories) for at, c in special if c.ordered})
         tree = tree_params(params) or {}
         if len(classes) == 1 and traits.answer == "votes":  # SAMME stands in for another rule
             tree["criterion"] = "gini"
@@ -105,7 +121,7 @@ class TreeData(TrainingData):
         n_rounds, n_threads = int(params["n_estimators"]), count_threads(params["n_jobs"])
         given = self.X, categorical, len(classes), cover, options
         grower = Grower(*given, n_rounds, n_threads, self.comm)
-        return TreeLearner(grower, cover, SAMPLERS[params["resample"]], self.comm)
+        return TreeLearner(grower, codes, cover, SAMPLERS[params["resample"]], self.comm)
 
     def n_parameters(self, ensemble: Any) -> float:
         forest = ensemble.forest
@@ -132,14 +148,18 @@ class SklearnData(TrainingData):
     def hashes(self, salt: int, n_threads: int) -> np.ndarray:
         """Equal rows are recognised only where X is all numbers."""
         X = self.X
-        if getattr(X, "dtype", np.dtype(object)).kind not in "biuf":
+        if is_into_dataframe(X):
+            X = np.asarray(X)
+        if X.dtype.kind not in "biuf":
             X = np.arange(self.n_rows)[:, None]
         X = X.tocsr().astype(float) if issparse(X) else X.reshape(len(X), -1).astype(float)
         return hash_rows(X, salt, n_threads)
 
     def encode(self, X: Any, name: str) -> Any:
         check_names(column_names(X), self.schema, name)
-        return for_sklearn_learner(X, self.estimator, self.schema.n_columns)[1]
+        return for_sklearn_learner(
+            X, self.estimator, is_into_dataframe(self.X), self.schema.n_columns
+        )[1]
 
     def learner(
         self, params: dict[str, Any], traits: Algorithm, classes: np.ndarray, cover: Any
@@ -162,19 +182,25 @@ class SklearnData(TrainingData):
 
 
 def read_data(
-    params: dict[str, Any], X: Any, sample_weight: Any, schema: Schema | None = None
+    params: dict[str, Any], X: Any, sample_weight: Any, earlier: FittedModel | None = None
 ) -> TrainingData:
-    """Check and convert what `fit` is given. `schema` is that of a fit which this one continues."""
+    """Check and convert what `fit` is given: for a warm start, as the `earlier` fit did."""
     weight, estimator = check_weights(sample_weight, X), params["estimator"]
-    on_engine = tree_params(params) is not None
+    schema, named = earlier.model.schema if earlier else None, params["categorical_features"]
     if schema is not None:
         check_names(column_names(X), schema, "X")
-    if not on_engine:
-        learned, X = for_sklearn_learner(X, estimator, schema.n_columns if schema else None)
-        return SklearnData(schema or learned, X, weight, estimator=estimator)
-    if schema is not None:
-        return TreeData(schema, encode(X, schema), weight)
-    return TreeData(*learn_schema(X, params["categorical_features"], weight), weight)
+    elif is_into_dataframe(X) and column_names(X) is None and str in map(type, X.columns):
+        warn("Only some of X's column names are text, so none is kept or checked.")
+    if tree_params(params) is None:
+        if not (named is None or isinstance(named, str)):
+            warn("categorical_features is ignored: it is only for the built-in trees.")
+        as_frame = getattr(earlier.ensemble, "takes_frames", False) if earlier else True
+        n_columns = schema.n_columns if schema else None
+        learned, rows = for_sklearn_learner(X, estimator, as_frame, n_columns)
+        return SklearnData(schema or learned, rows, weight, given=X, estimator=estimator)
+    if schema is None:
+        return TreeData(*learn_schema(X, named, weight), weight, given=X)
+    return TreeData(schema, encode(X, schema, most_unseen=0.02), weight, given=X)
 
 
 def _mismatch(traits: Algorithm, estimator: Any) -> str | None:

@@ -5,10 +5,10 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from reweigh.boosting.calibration import SAMPLE_SIZE
 from reweigh.boosting.early_stopping import Losses
 from reweigh.boosting.loop import Rounds, boost
-from reweigh.model.model import Labels, Model, StopReason
+from reweigh.boosting.sampling import SAMPLE_SIZE
+from reweigh.model.model import Model, StopReason
 from reweigh.training.calibrate import with_probabilities
 from reweigh.training.fitted import FittedModel
 from reweigh.training.history import with_history
@@ -48,20 +48,13 @@ def _run_rounds(session: FitSession, resumed: FittedModel | None) -> FittedModel
     learner, n_resumed, members = problem.learner, len(rounds), list[Any]()
 
     def model_after(n_kept: int, n_watched: int, stop_reason: StopReason) -> FittedModel:
-        classes = session.target.classes
-        model = Model(
-            task=session.target.task,
-            algorithm=session.algorithm,
-            schema=session.data.schema,
-            classes=Labels.of(classes) if len(classes) else None,
+        model = replace(
+            session.blank_model(),
             alphas=list(map(float, rounds.alphas[:n_kept])),
             errors=rounds.errors[:n_kept],
             round_sizes=rounds.sizes[:n_kept],
             validation_losses=stopping.losses[:n_watched] if stopping else [],
-            planned_rounds=session.n_rounds,
             stop_reason=stop_reason,
-            base=problem.base,
-            error_goals=problem.error_goals,
         )
         kept, before = members[: sum(rounds.sizes[n_resumed:n_kept])], resumed and resumed.ensemble
         return FittedModel(model, learner.assemble(kept, len(model.base), model.summed, before))
@@ -74,6 +67,13 @@ def _run_rounds(session: FitSession, resumed: FittedModel | None) -> FittedModel
             stopping.add([learner.step(each, stopping.X) for each in played.members], played.alpha)
             if stopping.should_stop and not rounds.stopped:
                 rounds.stop_reason = "no_improvement"
+        loss = stopping.losses[-1] if stopping else None
+        if (
+            session.progress.callback
+            and session.progress.callback(len(rounds), loss)
+            and not rounds.stopped
+        ):
+            rounds.stop_reason = "callback"
         if not rounds.stopped:
             session.progress.offer(partial(model_after, len(rounds), len(rounds), "n_estimators"))
 
@@ -112,7 +112,7 @@ def _with_best_prefix(session: FitSession, fitted: FittedModel) -> FittedModel:
     model, curve = fitted.model, Losses()
     if model.validation_losses or model.stop_reason == "perfect_learner":
         return fitted
-    X, target, weight = session.part(session.distinct.sample(2 * SAMPLE_SIZE))
+    X, target, weight, _ = session.part(session.distinct.sample(2 * SAMPLE_SIZE))
     for scores in fitted.staged_scores(X, session.n_threads):
         curve.record(target.loss(scores, weight, session.comm))
     alphas = [alpha if at < curve.best_round else 0.0 for at, alpha in enumerate(model.alphas)]

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 from msgspec.structs import replace
 
-from reweigh.boosting.calibration import SAMPLE_SIZE
+from reweigh.boosting.sampling import SAMPLE_SIZE
 from reweigh.engine.predict.staged_loss import staged_errors
 from reweigh.model.forest import Forest
 from reweigh.model.model import Model
@@ -26,17 +26,16 @@ def with_history(
     holds = not before or (
         before.error_bounds and np.allclose(before.training_errors, errors[: len(before.alphas)])
     )
+    holds = holds and session.data is session.given_data  # the rounds saw groups out of fold
     kept = bounds.tolist() if holds and bounds is not None else []
     return FittedModel(replace(model, training_errors=errors, error_bounds=kept), ensemble)
 
 
 def _training_errors(session: FitSession, fitted: FittedModel) -> list[float]:
     model, ensemble = fitted
-    if session.comm.sum(session.data.n_rows) > SAMPLE_SIZE:
-        X, target, weight = session.part(session.sample, ensemble)
-    else:
-        X = session.data.take(slice(None), ensemble)
-        target, weight = session.target, session.problem.weight
+    is_large = session.comm.sum(session.data.n_rows) > SAMPLE_SIZE
+    rows, weight = session.sample if is_large else (slice(None), session.problem.weight)
+    X, target = session.given_data.take(rows, ensemble), session.target[rows]
     if fitted.predictor and model.summed:
         errors = partial(staged_errors, model, fitted.predictor, X, target.values)
         return target.over_shards(errors, weight, session.comm).tolist()

@@ -29,7 +29,7 @@ def check_weights(sample_weight: Any, X: Any) -> np.ndarray | None:
 
 def usable(weight: np.ndarray, comm: Communicator = LOCAL) -> np.ndarray:
     """Copy sample weights into a unit in which they can be summed, and refuse all zeros."""
-    if not (largest := comm.max(weight.max())):
+    if not (largest := comm.max(weight.max(initial=0))):
         raise ValueError("Sample weights must contain at least one non-zero number.")
     return _summable(weight, largest)
 
@@ -90,17 +90,19 @@ def _summable(weight: np.ndarray, largest: float) -> np.ndarray:
 
 
 def for_sklearn_learner(
-    X: Any, estimator: Any, n_columns: int | None = None, name: str = "the model"
+    X: Any, estimator: Any, as_frame: bool, n_columns: int | None = None, name: str = "the model"
 ) -> tuple[Schema, Any]:
     """Pass X on as scikit-learn does, but leave it to the learner to accept NaN or text.
 
-    A data frame stays one for a pipeline, which may pick columns by name, and when it holds
-    more than numbers.
+    With `as_frame`, a data frame stays as it is. Learners that were fitted to arrays get one only
+    if they are pipelines, which may pick columns by name, or if it holds more than numbers.
     """
-    array = check_array(
-        X, accept_sparse=["csr", "csc"], allow_nd=True, dtype=None, ensure_all_finite=False
-    )
+    rows = X
+    if not (is_into_dataframe(X) and (as_frame or isinstance(estimator, Pipeline))) or 0 in X.shape:
+        rows = check_array(
+            X, accept_sparse=["csr", "csc"], allow_nd=True, dtype=None, ensure_all_finite=False
+        )
+        rows = X if is_into_dataframe(X) and rows.dtype == object else rows
     if n_columns is not None:
-        check_width(array.shape[1], n_columns, name)
-    keep_frame = is_into_dataframe(X) and (isinstance(estimator, Pipeline) or array.dtype == object)
-    return Schema(array.shape[1], column_names(X)), X if keep_frame else array
+        check_width(rows.shape[1], n_columns, name)
+    return Schema(rows.shape[1], column_names(X)), rows

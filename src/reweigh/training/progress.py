@@ -8,13 +8,14 @@ from reweigh.boosting.rule import Round
 from reweigh.caller import warn_caller
 
 Monitor = Callable[[int, int], object]
+Callback = Callable[[int, float | None], object]
 
 # Where a fit runs far from its user, this takes each warning and each line to print.
 relay: ContextVar[Callable[[str | Warning], object]] = ContextVar("relay")
 
 
 class Progress:
-    """Counts rounds for `monitor` and `verbose`.
+    """Counts rounds for `monitor` and `verbose`, and holds the `callback` that may stop a fit.
 
     Each round, `offer` is handed a function that builds the model so far. `done` counts the
     rounds that an interrupted attempt has played.
@@ -24,22 +25,29 @@ class Progress:
         self,
         monitor: Monitor | None = None,
         verbose: int = 0,
+        callback: Callback | None = None,
         offer: Callable[[Any], None] = lambda _: None,
         done: int = 0,
     ) -> None:
         self._monitor, self._verbose, self.offer = monitor, verbose, offer
         self._done = self._total = done
+        self.callback = callback
 
     def expect(self, n_rounds: int) -> None:
         """Say how many more rounds there will be, at most."""
         self._total = self._done + n_rounds
+
+    def say(self, line: str) -> None:
+        """Print a line if the fit is verbose."""
+        if self._verbose:
+            relay.get(print)(line)
 
     def __call__(self, played: Round) -> None:
         self._done += 1
         if self._monitor:
             self._monitor(self._done, self._total)
         if self._verbose > 1 or (self._verbose and self._done % -(-self._total // 10) == 0):
-            relay.get(print)(
+            self.say(
                 f"round {self._done} of {self._total}: "
                 f"error {played.error:.4f}, alpha {played.alpha:.4f}"
             )

@@ -1,53 +1,37 @@
 """The state of one fit: its rows, their weights, those held out, and the problem to boost."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property, partial
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from sklearn.utils import check_random_state
 
 from reweigh.boosting.aggregate import running_scores
-from reweigh.boosting.calibration import SAMPLE_SIZE
-from reweigh.boosting.early_stopping import EarlyStopping
+from reweigh.boosting.early_stopping import EarlyStopping, rounds_on_trust
 from reweigh.boosting.rule import Problem, Rule
 from reweigh.boosting.rules import make_rule
 from reweigh.boosting.rules.one_against_rest import binary_problems
 from reweigh.boosting.rules.robust import find_error_goal
-from reweigh.boosting.sampling import DistinctRows, Sample
+from reweigh.boosting.sampling import SAMPLE_SIZE, DistinctRows, Sample
 from reweigh.learners.protocol import Ensemble, Learner
 from reweigh.model.algorithms import ALGORITHMS
-from reweigh.model.model import Model
+from reweigh.model.model import NEVER, Labels, Model
 from reweigh.runtime.collective import collective_property
 from reweigh.runtime.threads import count_threads
-from reweigh.tables.checks import check_paired
-from reweigh.training.data import TrainingData
+from reweigh.training.data import TrainingData, TreeData
 from reweigh.training.inputs import class_factors, count_rows
+from reweigh.training.levels.grouping import group_levels
 from reweigh.training.progress import Progress
 from reweigh.training.targets import Target
+from reweigh.training.validation.loss import validation_loss
+from reweigh.training.validation.rows import LabelledRows, rows_to_divide
 
+_NEGLIGIBLE_SHARE = 1e-6  # of the weight
 _LARGEST_RATE = 1e30  # long past the point where every weight but one is at the floor
-
-
-class LabelledRows(NamedTuple):
-    """Encoded rows, with their targets and weights."""
-
-    X: Any
-    target: Target
-    weight: np.ndarray
-
-
-def read_validation(
-    data: TrainingData, target: Target, X_val: Any, y_val: Any
-) -> LabelledRows | None:
-    """Encode the rows that early stopping is to watch, if any are given."""
-    check_paired(X_val, y_val)
-    if X_val is None:
-        return None
-    X = data.encode(X_val, "X_val")
-    return LabelledRows(X, target.like(y_val, X.shape[0]), np.ones(X.shape[0]))
 
 
 class FitSession:
@@ -82,6 +66,7 @@ class FitSession:
         progress: Progress | None = None,
         rule: Callable[[Problem], Rule] | None = None,
     ) -> None:
+        self.given_data = data  # `data` may come to hold groups in place of its rows' own levels
         self.params, self.data, self.target, self.comm = params, data, target, data.comm
         # With one class there is nothing to learn, and SAMME stands in for any algorithm.
         self.algorithm = "samme" if len(target.classes) == 1 else params["algorithm"].lower()
@@ -93,6 +78,7 @@ class FitSession:
         given = np.ones(data.n_rows) if data.sample_weight is None else data.sample_weight
         factor = class_factors(params, target, given, self.comm)
         weight = given if factor is None else given * factor[target.values]
+        self._n_rare_watched = math.inf  # how many lie outside the commonest class
         self._validation = validation and self._weighed(validation, factor)
         if not validation and params["n_iter_no_change"] is not None:
             self._validation, held = self._hold_out(weight)
@@ -100,13 +86,16 @@ class FitSession:
                 given, weight = given * ~held, weight * ~held
         self.n_rows = count_rows(given, self.comm)
         cover = None if data.sample_weight is None and weight is given else weight
+        self.data = group_levels(data, target, weight) if isinstance(data, TreeData) else data
         self.problem = self._pose(weight, cover)
 
     @cached_property
     def hashes(self) -> np.ndarray:
         """A number for each row, from its content and an integer `random_state`."""
         seed = self.params["random_state"]
-        return self.data.hashes(int(seed) if isinstance(seed, Integral) else 0, self.n_threads)
+        return self.given_data.hashes(
+            int(seed) if isinstance(seed, Integral) else 0, self.n_threads
+        )
 
     @collective_property
     def distinct(self) -> DistinctRows:
@@ -119,10 +108,10 @@ class FitSession:
         """Training rows that stand for all of them."""
         return self.distinct.sample(SAMPLE_SIZE)
 
-    def part(self, sample: Sample, reader: Ensemble | None = None) -> LabelledRows:
-        """Copy some of the rows: for any ensemble to read, or just for `reader`."""
+    def part(self, sample: Sample) -> LabelledRows:
+        """Copy some of the rows."""
         rows, weight = sample
-        return LabelledRows(self.data.take(rows, reader), self.target[rows], weight)
+        return LabelledRows(self.data.take(rows), self.target[rows], weight)
 
     def sample_scores(self, ensemble: Ensemble) -> np.ndarray:
         """Score the rows of `sample`."""
@@ -138,21 +127,49 @@ class FitSession:
         return replace(self.problem, weight=weight, n_rows=self._smoothing_rows(weight))
 
     def resume_from(self, model: Model) -> Problem:
-        """Start from an earlier fit's base scores, if it has the same classes."""
+        """Go on from an earlier fit, which must have the same classes. Its mean stands."""
         same = not model.classes or np.array_equal(self.target.classes, model.classes.to_array())
         if self.target.task != model.task or not same:
             raise ValueError("warm_start=True needs a y with the same classes as before.")
-        self.problem = replace(self.problem, base=model.base)
+        if self.traits.fits_residuals:
+            self.problem = replace(self.problem, base=model.base)
         return self.problem
 
     def early_stopping(self) -> EarlyStopping | None:
         """Start to watch the validation rows, if there are any."""
         if self._validation is None:
             return None
-        X, target, weight = self._validation
-        scores = running_scores(self.traits, len(weight), self.problem.base)
-        loss = partial(target.loss, weight=weight, comm=self.comm)
-        return EarlyStopping(X, scores, loss, self.params["n_iter_no_change"])
+        rows, scoring, least_rounds = self._validation, self.params["scoring"], 1
+        if scoring == "loss" and self.target.labels is not None and len(self.target.classes) > 1:
+            totals = self.comm.sum(
+                np.bincount(self.target.labels, self.problem.weight, self.problem.n_classes)
+            )
+            if (
+                totals.max() < (1 - _NEGLIGIBLE_SHARE) * totals.sum()
+            ):  # or nothing is worth waiting for
+                least_rounds = rounds_on_trust(self._n_rare_watched)
+        scores = running_scores(self.traits, len(rows.weight), self.problem.base)
+        loss = validation_loss(scoring, self.blank_model(), rows, self.comm)
+        return EarlyStopping(rows.X, scores, loss, self.params["n_iter_no_change"], least_rounds)
+
+    def blank_model(self) -> Model:
+        """Give the model as it is before the first round."""
+        classes = self.target.classes
+        return Model(
+            task=self.target.task,
+            algorithm=self.algorithm,
+            schema=self.data.schema,
+            classes=Labels.of(classes) if len(classes) else None,
+            alphas=[],
+            errors=[],
+            round_sizes=[],
+            validation_losses=[],
+            planned_rounds=self.n_rounds,
+            stop_reason="n_estimators",
+            base=self.problem.base,
+            link="sigmoid" if self.target.task == "multilabel" else "softmax",
+            error_goals=self.problem.error_goals,
+        )
 
     def _pose(self, weight: np.ndarray, cover: np.ndarray | None) -> Problem[Learner]:
         params, traits, target = self.params, self.traits, self.target
@@ -161,6 +178,11 @@ class FitSession:
             told_apart = np.array([False, True])
         elif len(told_apart) == 2 and traits.multilabel and target.task == "classification":
             told_apart = told_apart[1:]
+        elif traits.multilabel:
+            told_apart = np.delete(told_apart, target.absent)
+        # Joint rules give an absent class the least step anyway. The others leave its score alone.
+        ruled_out = () if traits.many_classes == "jointly" else target.absent
+        base = [NEVER if k in ruled_out else 0.0 for k in range(target.n_outputs)]
         problem = Problem(
             self.data.learner(params, traits, told_apart, cover),
             target.values,
@@ -168,9 +190,10 @@ class FitSession:
             len(target.classes),
             min(float(params["learning_rate"]), _LARGEST_RATE),
             self._smoothing_rows(weight),
-            [target.mean(weight, self.comm)] if traits.fits_residuals else [0.0] * target.n_outputs,
+            [target.mean(weight, self.comm)] if traits.fits_residuals else base,
             params.get("loss", "linear"),
             self.comm,
+            target.absent,
         )
         if not traits.has_goal:
             return problem
@@ -193,19 +216,25 @@ class FitSession:
         if class_factor is not None:
             rows = rows._replace(weight=rows.weight * class_factor[rows.target.values])
         if not self.comm.max(rows.weight.any()):
-            raise ValueError("class_weight gives no weight to any of the classes in y_val.")
+            raise ValueError("None of the rows of X_val has weight, by class_weight or by its own.")
+        if (labels := rows.target.labels) is not None:
+            counts = self.comm.sum(np.bincount(labels, rows.weight > 0, len(rows.target.classes)))
+            self._n_rare_watched = counts.sum() - counts.max()
         return rows if len(rows.weight) else self.part(Sample.empty())
 
     def _hold_out(self, weight: np.ndarray) -> tuple[LabelledRows, np.ndarray | None]:
         """Choose training rows to watch, and mark those that training must then do without."""
         if (fraction := self.params["validation_fraction"]) is None:
-            return LabelledRows(self.data.take(slice(None)), self.target, weight), None
-        distinct = DistinctRows(self.hashes, self.target.labels, weight, comm=self.comm)
-        held = distinct.held_out(0, fraction)
+            return LabelledRows(
+                self.data.take(slice(None)), self.target, weight, self.data.given
+            ), None
+        distinct = rows_to_divide(self.hashes, self.target, weight, self.comm)
+        held, self._n_rare_watched = distinct.held_out(0, fraction), distinct.n_rare * fraction
         if not self.comm.max(held.any()):
             raise ValueError(
                 f"With {self.comm.sum(len(held))} sample(s), validation_fraction={fraction} holds "
                 "out no rows. Raise it, or set it to None to stop on the training error."
             )
         (rows,) = held.nonzero()
-        return self.part(Sample(rows, weight[rows]) if len(rows) else Sample.empty()), held
+        watched = self.part(Sample(rows, weight[rows]) if len(rows) else Sample.empty())
+        return watched._replace(given=self.data.take_given(rows, self.params["scoring"])), held

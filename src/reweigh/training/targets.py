@@ -30,11 +30,15 @@ class Target:
         Class numbers, a table of whether each row has each label, or floats.
     classes : ndarray
         Empty for regression.
+    absent : tuple of int
+        The numbers of the classes that have no weight. A fit acts as if they did not exist, but
+        they keep their place in its outputs.
     """
 
     task: Task
     values: np.ndarray
     classes: np.ndarray
+    absent: tuple[int, ...] = ()
 
     @property
     def labels(self) -> np.ndarray | None:
@@ -42,11 +46,16 @@ class Target:
         return self.values if self.task == "classification" else None
 
     @property
+    def n_present(self) -> int:
+        """The number of classes that have weight."""
+        return len(self.classes) - len(self.absent)
+
+    @property
     def n_outputs(self) -> int:
         """The number of scores: two classes need only one, the second's lead on the first."""
         return len(self.classes) if len(self.classes) > 2 or self.task == "multilabel" else 1
 
-    def __getitem__(self, rows: np.ndarray) -> "Target":
+    def __getitem__(self, rows: np.ndarray | slice) -> "Target":
         return replace(self, values=self.values[rows])
 
     def like(self, y: Any, n_rows: int, name: str = "y_val", own: str = "y") -> "Target":

@@ -14,6 +14,7 @@ from reweigh.boosting.rules import make_rule
 from reweigh.training.fitted import FittedModel
 from reweigh.training.session import FitSession
 from reweigh.training.targets import Target
+from reweigh.training.trim import weightless_classes
 
 
 def replay(
@@ -52,7 +53,9 @@ def final_weights(
         )
     rate, loss = float(params["learning_rate"]), params.get("loss", "linear")
     rows = target.values, weight, model.n_classes
-    rule = make_rule(model.traits, Problem(None, *rows, rate, len(weight), model.base, loss))
+    absent = weightless_classes(target, weight)
+    problem = Problem(None, *rows, rate, len(weight), model.base, loss, absent=absent)
+    rule = make_rule(model.traits, problem)
     # Rounds of no weight change nothing, and nor does a perfect one.
     n_rounds = sum(map(bool, model.alphas)) - (model.stop_reason == "perfect_learner")
     for steps in islice(fitted.steps_by_round(X, params["n_jobs"]), max(n_rounds, 0)):

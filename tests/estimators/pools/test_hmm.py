@@ -119,7 +119,7 @@ def test_options_that_save_time():
     assert cross_val_score(small(max_tokens=2000), X, y, cv=2).min() > 0.9
     X, y = make_sequences(200, length=(5, 15))
     seen = []
-    model = small(n_iter_no_change=4).fit(
+    model = small(n_iter_no_change=4, scoring="accuracy").fit(
         X[:100], y[:100], X_val=X[100:], y_val=y[100:], monitor=lambda done, _: seen.append(done)
     )
     assert model.history_["validation_loss"][-1] == pytest.approx(1 - model.score(X[100:], y[100:]))

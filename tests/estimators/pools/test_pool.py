@@ -147,7 +147,7 @@ def test_threads_layout_and_repeated_rows_do_not_change_the_model():
 
 def test_early_stopping_keeps_the_best_round():
     X, y = make_pool(400, 100, 5, silence=0.3)
-    model = PoolBoostClassifier(n_iter_no_change=5).fit(
+    model = PoolBoostClassifier(n_iter_no_change=5, scoring="accuracy").fit(
         X[:200], y[:200], X_val=X[200:], y_val=y[200:]
     )
     whole = PoolBoostClassifier().fit(X[:200], y[:200])

@@ -11,5 +11,6 @@ def make_rule(traits: Algorithm, problem: Problem) -> Rule:
     """Bind an algorithm's rule to a problem."""
     rule = resolve_name(f"{__name__}.{traits.rule}")
     if traits.many_classes == "against_rest" and problem.n_classes > 2:
-        return OneAgainstRest(list(map(rule, binary_problems(problem))))
+        binary = binary_problems(problem)
+        return OneAgainstRest({k: rule(binary[k]) for k in problem.present})
     return rule(problem)

@@ -1,6 +1,8 @@
 """Rules whose leaves say how sure they are: Real AdaBoost, Gentle AdaBoost and SAMME.R."""
 
+from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -15,15 +17,35 @@ from reweigh.boosting.rule import (
 )
 from reweigh.learners.protocol import GeneralLearner, Member, Step, StepFunction, WeakFit
 
+# With many classes most leaves lack some, and smoothing by half a row would silence the light
+# leaves of a large tree. Zhu et al. floor the shares at 2e-16, which overshoots on small trees.
+_LEAST_SHARE = 1e-8
 
-def log_shares(fit: WeakFit, rate: float, smoothing: float, bonus: float = 0.0) -> Step:
-    """(K - 1) times the centred logs of the classes' weights; for two, half their log odds."""
-    logs = np.log(fit.estimate + smoothing) * rate
+
+def log_shares(
+    fit: WeakFit,
+    rate: float,
+    smoothing: float = 0.0,
+    floor: float = 0.0,
+    bonus: float = 0.0,
+    absent: Sequence[int] = (),
+) -> Step:
+    """(K - 1) times the centred logs of the classes' weights; for two, half their log odds.
+
+    `smoothing` is added to each weight, and none counts as less than `floor` of their sum.
+    The `absent` classes do not count towards K.
+    """
+    weight = fit.estimate + smoothing
+    if floor:
+        total = weight.sum(axis=1, keepdims=True)
+        weight = np.maximum(weight / np.where(total > 0, total, 1.0), floor)
+    logs = np.log(weight) * rate
     logs[np.arange(len(logs)), fit.votes] += bonus
     n_classes = logs.shape[1]
     if n_classes <= 2:
         return plain((logs[:, -1:] - logs[:, :1]) / 2)
-    return plain((n_classes - 1) * (logs - logs.mean(axis=1, keepdims=True)))
+    centre = (np.delete(logs, absent, axis=1) if absent else logs).mean(axis=1, keepdims=True)
+    return plain((n_classes - len(absent) - 1) * (logs - centre))
 
 
 def mean_sign(fit: WeakFit, rate: float) -> Step:
@@ -39,7 +61,7 @@ class Confident:
     def __init__(self, problem: Problem[GeneralLearner], step_function: StepFunction) -> None:
         self._problem, self._step_function = problem, step_function
         self._weights = problem.labelled_weights()
-        self._rate = 1 / (problem.n_classes - 1)
+        self._rate = 1 / (len(problem.present) - 1)
         self._total_reach = 0.0
 
     def next_round(self, random: np.random.RandomState) -> Round:
@@ -74,10 +96,15 @@ class Real(Confident):
     """Real AdaBoost: the step that is best in each leaf, smoothed by half a row."""
 
     def __init__(self, problem: Problem[GeneralLearner]) -> None:
-        step_function = partial(
-            log_shares, rate=problem.learning_rate, smoothing=0.5 / problem.n_rows
+        guard: Any = (
+            {"floor": _LEAST_SHARE}
+            if len(problem.present) > 2
+            else {"smoothing": 0.5 / problem.n_rows}
         )
-        super().__init__(problem, step_function)
+        super().__init__(
+            problem,
+            partial(log_shares, rate=problem.learning_rate, absent=list(problem.absent), **guard),
+        )
 
 
 class SammeR(Real):

@@ -21,12 +21,17 @@ from reweigh.runtime.jit import kernel
 _LARGEST_EXPONENT = math.log(sys.float_info.max)
 
 
+class WorseThanRandom(ValueError):
+    """The first weak learner errs more often than guessing would."""
+
+
 class Discrete:
     """What the voting rules share: a vote's weight, and when to stop."""
 
     def __init__(self, problem: Problem[GeneralLearner], rate: float) -> None:
         self._problem, self._rate = problem, rate
-        self._chance = 1 - 1 / problem.n_classes
+        self._n_classes = len(problem.present)
+        self._chance = 1 - 1 / self._n_classes
         self._total_alpha = 0.0
 
     def _vote(self, fit: WeakFit, error: float) -> Round:
@@ -34,12 +39,12 @@ class Discrete:
             return _round(fit, self._total_alpha + 1, error)._replace(stop="perfect_learner")
         if error > self._chance - NEGLIGIBLE:
             if not self._total_alpha and error > self._chance + NEGLIGIBLE:
-                raise ValueError(
+                raise WorseThanRandom(
                     f"The first weak learner is worse than random (its error is {error:.3g}), "
                     "so the ensemble cannot be fitted."
                 )
             return _round(fit, 0.0, error)._replace(stop="chance_learner")
-        alpha = self._rate * (math.log((1 - error) / error) + math.log(self._problem.n_classes - 1))
+        alpha = self._rate * (math.log((1 - error) / error) + math.log(self._n_classes - 1))
         self._total_alpha += alpha
         return _round(fit, alpha, error)
 

@@ -5,13 +5,19 @@ from functools import partial
 
 import numpy as np
 
-from reweigh.boosting.rule import NEGLIGIBLE, Problem, Round, beat_chance, scaled
+from reweigh.boosting.rule import NEGLIGIBLE, Problem, Round, beat_chance, plain
 from reweigh.engine.constants import FLOOR
-from reweigh.learners.protocol import Member, WeakFit
+from reweigh.learners.protocol import Member, Step, WeakFit
 from reweigh.learners.tree import TreeLearner
 from reweigh.learners.weights import normalised
 from reweigh.model.model import StopReason
 from reweigh.runtime.jit import relaxed_kernel
+
+
+def _votes(fit: WeakFit, alpha: float, absent: tuple[int, ...]) -> Step:
+    """Give alpha for or against each label, and nothing to the classes that the tree lacks."""
+    places = [k - before for before, k in enumerate(absent)]
+    return plain(alpha * (np.insert(fit.estimate, places, 0, axis=1) if absent else fit.estimate))
 
 
 class Hamming:
@@ -21,7 +27,7 @@ class Hamming:
         self._problem, self._learner = problem, problem.learner
         has = problem.target
         if has.ndim == 1:  # two classes mirror each other, so one of them will do
-            has = has[:, None] == np.arange(problem.n_classes)[-len(problem.base) :]
+            has = has[:, None] == np.array(problem.present[-len(problem.base) :])
         n_has = has.sum(axis=1, keepdims=True)
         # Half of a row's weight goes to the labels that it has, and half to the others.
         share = 1 / np.where(has, n_has, has.shape[1] - n_has)
@@ -41,10 +47,11 @@ class Hamming:
         elif error > 0.5 - NEGLIGIBLE:
             alpha, stop = 0.0, "chance_learner"
         self._update(alpha)
-        return Round([Member.of(fit, partial(scaled, factor=alpha))], alpha, error, stop)
+        step_function = partial(_votes, alpha=alpha, absent=self._problem.absent)
+        return Round([Member.of(fit, step_function)], alpha, error, stop)
 
     def replay(self, step: np.ndarray) -> None:
-        self._error_of(step, np.arange(len(step)))
+        self._error_of(np.delete(step, self._problem.absent, axis=1), np.arange(len(step)))
         self._update(self._problem.reach(step))
 
     def row_weights(self) -> list[np.ndarray]:

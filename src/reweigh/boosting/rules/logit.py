@@ -22,9 +22,10 @@ class Logit:
     """
 
     def __init__(self, problem: Problem[GeneralLearner]) -> None:
-        self._problem, n_classes = problem, problem.n_classes
-        classes = np.arange(n_classes)[-len(problem.base) :]
-        self._is_class = problem.target == classes[:, None]
+        self._problem, n_classes = problem, len(problem.present)
+        classes = problem.present[-len(problem.base) :]
+        self._outputs = classes if problem.n_classes > 2 else [0]
+        self._is_class = problem.target == np.array(classes)[:, None]
         self._scores = np.zeros(self._is_class.shape)
         self._total_weight = problem.comm.sum(problem.weight.sum())
         self._factor = problem.learning_rate * (n_classes - 1) / n_classes
@@ -34,7 +35,9 @@ class Logit:
         members, errors, heaviest = [], [], 0.0
         for k, (response, weight) in enumerate(self._newton_problems()):
             fit = problem.learner.regress(response, weight, random)
-            members.append(Member.of(fit, partial(scaled, factor=self._factor, output=k)))
+            members.append(
+                Member.of(fit, partial(scaled, factor=self._factor, output=self._outputs[k]))
+            )
             steps, groups = members[-1].step.value.ravel(), problem.learner.groups()
             rises = steps > NEGLIGIBLE * self._factor  # a step of 0 may have either sign
             sums = _advance(scores[k], steps, rises, groups, self._is_class[k], weight)
@@ -49,7 +52,7 @@ class Logit:
         return Round(members, self._factor, error)
 
     def replay(self, step: np.ndarray) -> None:
-        self._scores += step.T
+        self._scores += step.T[self._outputs]
         self._shorten_leads()
 
     def row_weights(self) -> list[np.ndarray]:

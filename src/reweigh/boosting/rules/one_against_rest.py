@@ -21,6 +21,7 @@ def binary_problems(problem: Problem) -> list[Problem]:
             problem,
             target=(problem.target == k).view(np.int8),
             n_classes=2,
+            absent=(),
             base=problem.base[k : k + 1],
             error_goals=problem.error_goals[k : k + 1],
         )
@@ -37,8 +38,8 @@ def for_class(fit: WeakFit, say: StepFunction, k: int) -> Step:
 class OneAgainstRest:
     """A round has a member for each class whose rule has not stopped."""
 
-    def __init__(self, rules: list[Rule]) -> None:
-        self._rules, self._stops = dict(enumerate(rules)), set[StopReason]()
+    def __init__(self, rules: dict[int, Rule]) -> None:
+        self._rules, self._stops = rules, set[StopReason]()
 
     def next_round(self, random: np.random.RandomState) -> Round:
         rounds = {k: rule.next_round(random) for k, rule in self._rules.items()}

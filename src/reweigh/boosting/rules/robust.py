@@ -18,6 +18,7 @@ _NEARLY_DONE = 1e-3  # of the clock
 _STALLED = 1e-7
 _OUT_OF_SIGHT = 4.0  # in widths; a higher row has next to no weight
 _HALVINGS = 7
+_NEARLY_ALL = 0.85
 _MOST_SINGLE_ROWS, _N_BANDS = 5000, 1024
 
 
@@ -144,4 +145,7 @@ def find_error_goal(problem: Problem, n_rounds: int, seed: int) -> float:
         for _ in boost(rule, np.random.RandomState(seed), rounds, n_rounds):
             pass
         low, high = (low, goal) if rounds.stop_reason == "goal_reached" else (goal, high)
-    return min(high, 0.99)
+    # A goal near the rarer class's share is met by giving up on that whole class.
+    share = problem.fraction(problem.weight, problem.target == 1)
+    rarer = min(share, 1 - share)
+    return rarer / 2 if 0 < _NEARLY_ALL * rarer < high else min(high, 0.99)

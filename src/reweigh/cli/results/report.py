@@ -1,11 +1,11 @@
 """Putting the report together."""
 
-import warnings
 from contextlib import suppress
 from importlib.metadata import version
 from pathlib import PurePath
 from typing import Any
 
+import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from reweigh.cli.dataset.training_set import TrainingSet
@@ -14,7 +14,7 @@ from reweigh.cli.results import pictures
 from reweigh.cli.results.pool_members import team_table
 from reweigh.cli.results.scores import Scores
 from reweigh.cli.terminal import cell_text
-from reweigh.estimators.diagnostics import held_out_label_scores, label_scores
+from reweigh.estimators.diagnostics import label_scores
 from reweigh.estimators.internal import fitted_model
 
 _MOST_SUSPECTS, _N_FOLDS = 20, 3
@@ -53,27 +53,27 @@ def render(model: Any, table: Any, train: TrainingSet, scores: dict[str, Scores]
         team=team_table(model) if hasattr(model, "team_") else None,
         card=card,
         curves=card.curves[:_MOST_SCORED_COLUMNS] if card else [],
-        suspects=_suspects(model, data, refit=card is None),
+        suspects=_suspects(model, data),
         version=version("reweigh"),
     )
     return page.encode(errors="backslashreplace")
 
 
-def _suspects(model: Any, data: TrainingSet, refit: bool) -> list[tuple[Any, ...]]:
+def _suspects(model: Any, data: TrainingSet) -> list[tuple[Any, ...]]:
     """Give the headings, and then a line for each of the most suspect rows."""
-    if refit:
-        with warnings.catch_warnings(action="ignore"):  # the fit itself has given them
-            judged = held_out_label_scores(model, data.X, data.y, _N_FOLDS)
-        ranked = judged.trust.argsort(kind="stable")
-    else:
-        judged, ranked = label_scores(model, data.X, data.y), model.suspects(data.X, data.y)
+    judged = label_scores(model, data.X, data.y)
+    ranked = (-judged.surprise).argsort(kind="stable")
+    ranked = ranked[judged.doubtful[ranked]]
     rows = ranked[: min(_MOST_SUSPECTS, -(-len(data.y) // 4))]
     y, predicted = data.y[rows], judged.predicted[rows]
     if data.task == "regression":
         misses = map("{:+.6g}".format, y - predicted)
         rest: dict[str, Any] = {"Predicted": map("{:.6g}".format, predicted), "Miss": misses}
     else:
-        rest = {"Predicted": predicted, "Margin": map("{:+.3f}".format, judged.trust[rows])}
+        rest = {
+            "Predicted": predicted,
+            "Probability of its label": map("{:.3g}".format, np.exp(-judged.surprise[rows])),
+        }
     place = data.place.split()[-1].capitalize()
     table = {place: data.lines[rows], "In the file": map(cell_text, y.tolist()), **rest}
     return [tuple(table), *zip(*table.values(), strict=True)]

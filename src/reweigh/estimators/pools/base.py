@@ -5,7 +5,6 @@ from typing import Any, ClassVar, cast
 
 import numpy as np
 from msgspec.structs import replace
-from sklearn.utils.metadata_routing import UNUSED
 
 from reweigh.boosting.rules.abstaining import Abstaining
 from reweigh.estimators.base_classifier import BaseClassifier
@@ -22,8 +21,9 @@ from reweigh.training import targets
 from reweigh.training.fit import fit_model
 from reweigh.training.fitted import FittedModel
 from reweigh.training.inputs import starting_weights
-from reweigh.training.progress import Monitor, Progress
-from reweigh.training.session import FitSession, read_validation
+from reweigh.training.progress import Callback, Monitor, Progress
+from reweigh.training.session import FitSession
+from reweigh.training.validation.rows import read_validation
 
 _FEWEST_REUSED_ROUNDS = 50
 _SHARED = (
@@ -33,6 +33,7 @@ _SHARED = (
     "class_weight",
     "n_iter_no_change",
     "validation_fraction",
+    "scoring",
     "n_jobs",
     "verbose",
 )
@@ -46,7 +47,6 @@ class BasePool(BaseClassifier):
         "n_estimators": [*AdaBoostClassifier._parameter_constraints["n_estimators"], None],
         "reuse": ["boolean"],
     }
-    __metadata_request__fit: ClassVar[dict[str, str]] = {"monitor": UNUSED}
 
     @cached_property
     def members_(self) -> np.ndarray:
@@ -112,7 +112,8 @@ class BasePool(BaseClassifier):
         params: dict[str, Any],
         data: PoolData,
         target: targets.Target,
-        validation: tuple[Any, Any],
+        validation: tuple[Any, Any, Any],
+        callback: Callback | None,
         monitor: Monitor | None,
     ) -> FitSession:
         """Choose the team, and become it."""
@@ -123,7 +124,7 @@ class BasePool(BaseClassifier):
             n_rounds = min(asked or n_columns, n_columns)
         options = params | {"algorithm": "samme", "n_estimators": n_rounds, "resample": False}
         watched = read_validation(data, target, *validation)
-        progress = Progress(monitor, params["verbose"])
+        progress = Progress(monitor, params["verbose"], callback)
         session = FitSession(options, data, target, watched, progress, Abstaining)
         model, ensemble = fit_model(session)
         if model.stop_reason == "n_estimators" and not params["reuse"] and n_rounds != asked:

@@ -15,7 +15,7 @@ from reweigh.runtime.threads import count_threads
 from reweigh.tables.cells import DenseTable
 from reweigh.tables.checks import check_names, check_width
 from reweigh.training.inputs import check_weights
-from reweigh.training.progress import Monitor
+from reweigh.training.progress import Callback, Monitor
 
 
 @dataclass(eq=False, repr=False)
@@ -39,7 +39,7 @@ class PoolBoostClassifier(BasePool):
     reuse : bool, default=False
         Whether a classifier may be chosen more than once.
     learning_rate, random_state, calibration, class_weight, n_iter_no_change, \
-validation_fraction, n_jobs, verbose
+validation_fraction, scoring, n_jobs, verbose
         As in `AdaBoostClassifier`.
 
     Attributes
@@ -79,6 +79,7 @@ validation_fraction, n_jobs, verbose
     class_weight: Any = None
     n_iter_no_change: int | None = None
     validation_fraction: float | None = 0.1
+    scoring: Any = "loss"
     n_jobs: int | None = None
     verbose: int = 0
 
@@ -90,7 +91,9 @@ validation_fraction, n_jobs, verbose
         *,
         X_val: Any = None,
         y_val: Any = None,
+        sample_weight_val: Any = None,
         monitor: Monitor | None = None,
+        callback: Callback | None = None,
     ) -> Self:
         """Choose the team.
 
@@ -99,7 +102,7 @@ validation_fraction, n_jobs, verbose
         X : array-like or data frame of shape (n_rows, n_classifiers)
             Votes and scores. With `estimators`, whatever they take.
         y : array-like of shape (n_rows,)
-        sample_weight, X_val, y_val, monitor : optional
+        sample_weight, X_val, y_val, sample_weight_val, monitor, callback : optional
             As in `AdaBoostClassifier.fit`.
 
         Returns
@@ -118,8 +121,8 @@ validation_fraction, n_jobs, verbose
             check_names(other.names, schema, "X_val")
             return self._read(other, schema, np.arange(schema.n_columns))
 
-        data = PoolData(schema, votes, weight, read=read)
-        self._boost(params, data, target, (X_val, y_val), monitor)
+        data = PoolData(schema, votes, weight, given=X, read=read)
+        self._boost(params, data, target, (X_val, y_val, sample_weight_val), callback, monitor)
         return self
 
     def save(self, path: str | os.PathLike[str]) -> None:

@@ -27,7 +27,7 @@ from reweigh.runtime.threads import count_threads
 from reweigh.tables import encode_labels
 from reweigh.tables.labels import find_classes
 from reweigh.training.inputs import check_weights
-from reweigh.training.progress import Monitor
+from reweigh.training.progress import Callback, Monitor
 
 _AMOUNT = Interval(Real, 0, 1e100, closed="both")
 
@@ -60,7 +60,7 @@ class HMMBoostClassifier(BasePool):
     random_state : int, RandomState or None
         Seeds the starts.
     calibration : {"auto", "train", "cv"} or None, default="cv"
-    learning_rate, class_weight, n_iter_no_change, validation_fraction, n_jobs, verbose
+    learning_rate, class_weight, n_iter_no_change, validation_fraction, scoring, n_jobs, verbose
         As in `AdaBoostClassifier`.
 
     Attributes
@@ -110,6 +110,7 @@ class HMMBoostClassifier(BasePool):
     class_weight: Any = None
     n_iter_no_change: int | None = None
     validation_fraction: float | None = 0.1
+    scoring: Any = "loss"
     n_jobs: int | None = None
     verbose: int = 0
 
@@ -121,7 +122,9 @@ class HMMBoostClassifier(BasePool):
         *,
         X_val: Any = None,
         y_val: Any = None,
+        sample_weight_val: Any = None,
         monitor: Monitor | None = None,
+        callback: Callback | None = None,
     ) -> Self:
         """Train the restarts, and choose the team.
 
@@ -131,7 +134,7 @@ class HMMBoostClassifier(BasePool):
             Of any lengths and any hashable tokens. A string is a sequence of characters, so split
             a line of words first. On an empty sequence every model abstains.
         y : array-like of shape (n_sequences,)
-        sample_weight, X_val, y_val, monitor : optional
+        sample_weight, X_val, y_val, sample_weight_val, monitor, callback : optional
             As in `AdaBoostClassifier.fit`. The monitor counts iterations, and then rounds.
 
         Returns
@@ -164,9 +167,14 @@ class HMMBoostClassifier(BasePool):
 
         schema = restart_votes.pool_schema(target.classes, params["n_restarts"])
         votes, content = restart_votes.pool_votes(trained.scores), sequences.hashes()[:, None]
-        data = PoolData(schema, votes, given, read=read, content=content)
+        data = PoolData(schema, votes, given, given=X, read=read, content=content)
         session = self._boost(
-            params, data, target, (X_val, y_val), lambda done, n: tell(n_steps + done, n_steps + n)
+            params,
+            data,
+            target,
+            (X_val, y_val, sample_weight_val),
+            callback,
+            lambda done, n: tell(n_steps + done, n_steps + n),
         )
         best, cuts = best_restart(trained.scores, labels, session.problem.weight)
         self._restarts = replace(restarts, best=best, cuts=cuts)

@@ -53,7 +53,7 @@ def open_pool(X: Any, estimators: Any = None) -> DenseTable:
 def vote_column(classes: np.ndarray) -> Column:
     """Describe a column of votes. A class's code is its number."""
     cells = from_array(classes)
-    levels = learn_levels(cells, np.full(len(classes), ENOUGH_ROWS))
+    levels, _ = learn_levels(cells, np.full(len(classes), ENOUGH_ROWS))
     return Column("category", levels, holds=tuple(cells.types()))
 
 

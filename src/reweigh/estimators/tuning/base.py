@@ -6,15 +6,14 @@ from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from msgspec.structs import replace
 from sklearn.metrics import get_scorer_names
 from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import StrOptions
-from sklearn.utils.metadata_routing import UNUSED
 
 from reweigh.estimators.adaboost import BaseAdaBoost
 from reweigh.estimators.base import BaseBoosting
 from reweigh.estimators.tuning.candidates import SEARCHED
+from reweigh.estimators.tuning.scoring import with_link
 from reweigh.estimators.tuning.search import Choice, Search
 from reweigh.learners.protocol import draw_seed
 from reweigh.training.fitted import FittedModel
@@ -33,7 +32,6 @@ class BaseCV(BaseBoosting):
         "random_state": ["random_state"],
         "verbose": ["verbose"],
     }
-    __metadata_request__fit: ClassVar[dict[str, str]] = {"monitor": UNUSED}
     _booster: ClassVar[Any]
     random_state: Any
 
@@ -104,7 +102,7 @@ class BaseCV(BaseBoosting):
         return draw_seed(check_random_state(self.random_state))
 
     def _refit(self, search: Search, choice: Choice, X: Any, y: Any, sample_weight: Any) -> Any:
-        """Fit on all the rows. The folds give the probabilities' scale, at no further cost."""
+        """Fit on all the rows. The folds give the probabilities' link, at no further cost."""
         booster = search.booster(choice.params)
         calibration = getattr(booster, "calibration", None)
         if calibration not in ("auto", "cv") or choice.point is None:
@@ -113,7 +111,7 @@ class BaseCV(BaseBoosting):
         booster.fit(X, y, sample_weight, monitor=search.final_monitor())
         booster._fitted_params["calibration"] = calibration
         model, ensemble = booster._fitted
-        if total_alpha := sum(model.alphas):
-            scale = choice.point.sharpness / total_alpha
-            booster._adopt(FittedModel(replace(model, probability_scale=scale), ensemble))
+        booster._adopt(
+            FittedModel(with_link(model, choice.point.link, sum(model.alphas)), ensemble)
+        )
         return booster

@@ -18,6 +18,7 @@ SEARCHED = (
     "min_weight_fraction_leaf",
     "max_features",
 )
+_FEWEST_FOR_LARGE_TREES = 100  # rows of rare classes; with fewer, such trees win only by luck
 _DEEP_ROWS = 10_000  # for each score; past this, deep trees cost far more than the others
 
 BoosterOptions = dict[str, Any]
@@ -39,15 +40,20 @@ def given_options(params: dict[str, Any]) -> list[BoosterOptions]:
 
 
 def complete(
-    given: BoosterOptions, target: Target, n_rows: int, own_tree: bool
+    given: BoosterOptions, target: Target, n_rows: int, own_tree: bool, n_scarce: int
 ) -> list[BoosterOptions]:
     """Fill in what `given` leaves open, in each of the ways that are worth trying.
 
     `n_rows` counts distinct rows, so that weights and repeats lead to the same options.
+    `n_scarce` counts those outside the commonest class if they are rare and few, and is else 0.
     """
     if target.task == "multilabel":
         given = {"algorithm": "mh"} | given
-    recipes = _for_numbers(n_rows) if target.task == "regression" else _for_classes(n_rows, target)
+    recipes = (
+        _for_numbers(n_rows)
+        if target.task == "regression"
+        else _for_classes(n_rows, target, n_scarce)
+    )
     algorithms = [given["algorithm"]] if "algorithm" in given else [r["algorithm"] for r in recipes]
     if not own_tree or "max_depth" in given or given.get("max_leaf_nodes"):
         tree = {"max_depth": None} if own_tree else {}
@@ -67,14 +73,20 @@ def complete(
     return _distinct([each | given for each in recipes])
 
 
-def _for_classes(n_rows: int, target: Target) -> list[BoosterOptions]:
+def _for_classes(n_rows: int, target: Target, n_scarce: int) -> list[BoosterOptions]:
     leaf = {"min_samples_leaf": _least_leaf(n_rows)}
     recipes = [
         _recipe("gentle", 0.3, **_leafy_tree(n_rows)),
         _recipe("samme", 1.0, **_deep_tree(n_rows, target)),
         _recipe("logit", 0.2, max_depth=4, **leaf, max_features=0.5),
     ]
-    if len(target.classes) > 2:
+    if n_scarce:  # bold steps fit so few rows at once, and leave only a handful of good rounds
+        return [
+            *recipes[0 if n_scarce >= _FEWEST_FOR_LARGE_TREES else 2 :],
+            _recipe("logit", 0.1, max_depth=2, **leaf, max_features=0.5),
+            _recipe("logit", 0.2, max_depth=1),
+        ]
+    if target.n_present > 2:
         return recipes
     return [
         *recipes,
@@ -103,7 +115,7 @@ def _leafy_tree(n_rows: int) -> BoosterOptions:
 
 def _deep_tree(n_rows: int, target: Target) -> BoosterOptions:
     """A large tree for rules that vote. Leaves of two rows seldom make a perfect one."""
-    n_scores = len(target.classes) if len(target.classes) > 2 else 1
+    n_scores = target.n_present if target.n_present > 2 else 1
     affordable = n_rows <= _DEEP_ROWS * n_scores
     size = {"max_depth": n_rows.bit_length() + 1} if affordable else _leaves(n_rows, n_scores)
     return {**size, "min_samples_leaf": min(2, _least_leaf(n_rows)), "max_features": "sqrt"}

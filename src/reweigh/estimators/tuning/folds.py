@@ -1,18 +1,17 @@
 """Dividing the training rows into folds."""
 
+import math
 from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.model_selection import GroupKFold, check_cv
 
-from reweigh.boosting.calibration import MANY_REPEATS
 from reweigh.boosting.sampling import DistinctRows
-from reweigh.training.data import TrainingData
 from reweigh.training.targets import Target
 
 _N_PARTS = 5
-_ENOUGH_HELD_OUT = 1200  # rows, over all the folds
+_ENOUGH_HELD_OUT = 1200  # rows over all the folds, if no class is rare
 _MOST_ROWS = 100_000  # that the default search looks at
 
 
@@ -26,24 +25,23 @@ class Split(NamedTuple):
 def split_rows(
     cv: Any,
     X: Any,
-    data: TrainingData,
+    distinct: DistinctRows,
     target: Target,
     weight: np.ndarray,
     groups: Any,
     seed: int,
-    n_threads: int,
 ) -> list[Split]:
     """Give the folds that have weight on both sides, without their rows of weight 0."""
-    if groups is not None and len(groups := np.asarray(groups)) != data.n_rows:
-        raise ValueError(f"X has {data.n_rows} rows, but groups has {len(groups)}.")
+    if groups is not None and len(groups := np.asarray(groups)) != len(weight):
+        raise ValueError(f"X has {len(weight)} rows, but groups has {len(groups)}.")
     if is_own := cv is None or isinstance(cv, Integral):
         if groups is None:
-            splits = _by_content(cv, data.hashes(seed, n_threads), target, weight, seed)
+            splits = _by_content(cv, distinct)
         else:
-            splits = _by_group(cv, groups, weight, seed)
+            splits = _by_group(cv, groups, weight, seed, distinct.balanced_size)
     else:
         splits = check_cv(cv).split(X, target.values, groups)
-    rows = np.arange(data.n_rows)
+    rows = np.arange(len(weight))
     folds = [Split(*(side[weight[side] > 0] for side in (rows[a], rows[b]))) for a, b in splits]
     folds = [fold for fold in folds if len(fold.train) and len(fold.held)]
     if not (folds or is_own):
@@ -51,27 +49,21 @@ def split_rows(
     return folds
 
 
-def _n_folds(n_rows: int) -> int:
+def _n_folds(n_rows: float) -> int:
     """Use as few of the parts as will hold out enough rows."""
-    return min(_N_PARTS, -(-_ENOUGH_HELD_OUT * _N_PARTS // n_rows))
+    return min(_N_PARTS, math.ceil(_ENOUGH_HELD_OUT * _N_PARTS / n_rows))
 
 
-def _by_content(
-    cv: Any, draw: np.ndarray, target: Target, weight: np.ndarray, seed: int
-) -> list[Any]:
-    """Stratify, and keep equal rows together, lest a copy in training give a row away."""
-    distinct = DistinctRows(draw, target.labels, weight)
-    if np.count_nonzero(weight) >= MANY_REPEATS * len(distinct):
-        draw = np.random.default_rng(seed).random(len(draw))
-        distinct = DistinctRows(draw, target.labels, weight)
+def _by_content(cv: Any, distinct: DistinctRows) -> list[Any]:
+    """Stratify, and keep each group of `distinct` together."""
     used = 1.0 if cv else min(1.0, _MOST_ROWS / len(distinct))
     unused, width = distinct.held_out(used, 1), used / (cv or _N_PARTS)
-    parts = range(cv or _n_folds(len(distinct)))
+    parts = range(cv or _n_folds(distinct.balanced_size * used))
     masks = (distinct.held_out(part * width, (part + 1) * width) for part in parts)
     return [(~(held | unused), held) for held in masks]
 
 
-def _by_group(cv: Any, groups: np.ndarray, weight: np.ndarray, seed: int) -> list[Any]:
+def _by_group(cv: Any, groups: np.ndarray, weight: np.ndarray, seed: int, size: float) -> list[Any]:
     (rows,) = weight.nonzero()
     if (n_groups := len(np.unique(groups[rows]))) < 2:
         raise ValueError("Cross-validation by groups needs at least two groups.")
@@ -81,5 +73,5 @@ def _by_group(cv: Any, groups: np.ndarray, weight: np.ndarray, seed: int) -> lis
             rows, n_groups = sample, n_sampled
     splits = list(GroupKFold(min(cv or _N_PARTS, n_groups)).split(rows, groups=groups[rows]))
     # Rows of one group are alike, so it takes more of them to be enough.
-    n_folds = cv or _n_folds(min(len(rows), 10 * n_groups))
+    n_folds = cv or _n_folds(min(size, 10 * n_groups))
     return [(rows[train], rows[held]) for train, held in splits[:n_folds]]

@@ -32,10 +32,10 @@ class Candidate:
         now, before = (max(point.merit[0] for point in part) for part in self._now_and_before())
         return 2 * now - before if self.trials else now
 
-    def is_done(self) -> bool:
+    def is_done(self, least_rounds: int) -> bool:
         """Whether boosting has ended, or the last doubling of the rounds has gained too little."""
         last = self.curve[-1]
-        if last.stopped or last.n_rounds < _LEAST_ROUNDS:
+        if last.stopped or last.n_rounds < max(_LEAST_ROUNDS, least_rounds):
             return last.stopped
         now, before = (min(p.steady_loss for p in part) for part in self._now_and_before())
         # Ask more where doubling costs more, and less where a slow rate has gained little in all.
@@ -62,10 +62,14 @@ def race(
     candidates: list[Candidate],
     scorer: FoldScorer,
     rounds: list[int],
+    least_rounds: int,
     n_threads: int,
     on_checkpoint: Callable[[int], None],
 ) -> None:
-    """Fill in the candidates' curves at `rounds`, by successive halving, and free their trials."""
+    """Fill in the candidates' curves at `rounds`, by successive halving, and free their trials.
+
+    None is taken to have stalled before `least_rounds`.
+    """
     contenders = list(candidates)
     for n_rounds in rounds:
         if not (playing := [candidate for candidate in contenders if candidate.trials]):
@@ -74,7 +78,7 @@ def race(
         thread_map(methodcaller("advance", n_rounds), trials, n_threads)
         for candidate in playing:
             candidate.curve.append(scorer(candidate.trials, n_rounds, candidate.curve))
-            if n_rounds == rounds[-1] or candidate.is_done():
+            if n_rounds == rounds[-1] or candidate.is_done(least_rounds):
                 candidate.trials = []
         if n_rounds in _CUTS and n_rounds < rounds[-1]:
             contenders.sort(key=Candidate.promise, reverse=True)

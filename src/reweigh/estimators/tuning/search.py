@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import clone, is_regressor
 
+from reweigh.boosting.early_stopping import rounds_on_trust
 from reweigh.estimators.tuning.candidates import BoosterOptions, complete, given_options
 from reweigh.estimators.tuning.folds import split_rows
 from reweigh.estimators.tuning.race import Candidate, checkpoints, race
@@ -18,7 +19,11 @@ from reweigh.training.inputs import starting_weights
 from reweigh.training.progress import Monitor
 from reweigh.training.targets import Target
 from reweigh.training.tree_options import tree_params
+from reweigh.training.trim import trimmed
+from reweigh.training.validation.rows import rows_to_divide
 
+_SCARCE_ROWS, _SCARCE_SHARE = 1000, 0.15  # outside the commonest class
+_MOST_ON_TRUST = 64  # rounds
 _UNTUNED_ROUNDS = 50  # where there are too few rows to hold any out
 
 
@@ -63,13 +68,20 @@ class Search:
         if others:
             raise ValueError("The algorithms listed need different kinds of estimator.")
         data = read_data(checked[0], X, sample_weight)
-        target = self._read_target(y, data.n_rows)
+        data, target, _ = trimmed(params, data, self._read_target(y, data.n_rows))
         weight = starting_weights(params, target, data.sample_weight)
         self._n_threads = n_threads = count_threads(template.n_jobs)
         self._target, self._n_rows = target, len(np.unique(data.hashes(0, n_threads)[weight > 0]))
-        splits = split_rows(
-            params["cv"], X, data, target, weight, groups, template.random_state, n_threads
-        )
+        seed = template.random_state
+        distinct = rows_to_divide(data.hashes(seed, n_threads), target, weight)
+        splits = split_rows(params["cv"], X, distinct, target, weight, groups, seed)
+        is_scarce = distinct.n_rare < min(_SCARCE_ROWS, _SCARCE_SHARE * len(distinct))
+        self._n_scarce = distinct.n_rare * is_scarce
+        # There, the best of many early points is mostly luck. The user's own scorer has its way.
+        self._least_rounds = 1
+        if self._n_scarce and params["scoring"] is None:
+            on_trust = rounds_on_trust(distinct.n_rare / 6)
+            self._least_rounds = min(on_trust, _MOST_ON_TRUST, self._max_rounds)
         self._folds = [
             Fold(data.part(train), target[train], held, data.take(held))
             for train, held in (splits if len(target.classes) != 1 else [])
@@ -78,7 +90,7 @@ class Search:
             self._scorer = (
                 FoldScorer(self._folds, target, weight)
                 if params["scoring"] is None
-                else SklearnFoldScorer(self._folds, target, weight, params["scoring"], X, data)
+                else SklearnFoldScorer(self._folds, target, weight, params["scoring"], data)
             )
         self._candidates: list[Candidate] = []
         self._choices: list[Choice] = []
@@ -151,10 +163,19 @@ class Search:
         return targets.classes(y, n_rows, multilabel=all(traits.multilabel for traits in named))
 
     def _best(self) -> Choice:
-        return max(self._choices, key=lambda choice: choice.point.merit if choice.point else ())
+        def standing(choice: Choice) -> tuple[Any, ...]:
+            point = choice.point
+            return (
+                (point.stopped or point.n_rounds >= self._least_rounds, point.merit)
+                if point
+                else ()
+            )
+
+        return max(self._choices, key=standing)
 
     def _complete(self, given: BoosterOptions) -> list[BoosterOptions]:
-        return complete(given, self._target, self._n_rows, self._template.estimator is None)
+        own_tree = self._template.estimator is None
+        return complete(given, self._target, self._n_rows, own_tree, self._n_scarce)
 
     def _race(self, given: BoosterOptions, n_races_after: int) -> None:
         # Folds on threads beat threads inside one fit. Other learners may not be thread-safe.
@@ -172,7 +193,7 @@ class Search:
         has_goal = "algorithm" in given and traits_of(given["algorithm"]).has_goal
         if has_goal and self._template.error_goal == "auto":
             rounds = rounds[-1:]  # the goal that it finds depends on the rounds that it is allowed
-        race(candidates, self._scorer, rounds, side_by_side, report)
+        race(candidates, self._scorer, rounds, self._least_rounds, side_by_side, report)
         self._candidates += candidates
         for candidate in candidates if self._params["verbose"] else []:
             best = candidate.best()

@@ -25,7 +25,8 @@ class Trial:
 
     Attributes
     ----------
-    algorithm : str
+    model : Model
+        As it is before the first round.
     scores : ndarray of shape (n_held_rows, n_outputs)
     rounds : Rounds
     total_alpha : float
@@ -35,7 +36,7 @@ class Trial:
         session = FitSession(booster._check_params(), fold.data, fold.target)
         problem, n_held = session.problem, len(fold.held_rows)
         self._rule, self._learner = session.make_rule(problem), problem.learner
-        self.algorithm, self._random, self._X = session.algorithm, session.random, fold.held_X
+        self.model, self._random, self._X = session.blank_model(), session.random, fold.held_X
         self._running = running_scores(session.traits, n_held, problem.base)
         self.scores = np.tile(problem.base, (n_held, 1))
         self.rounds, self.total_alpha = Rounds(), 0.0

@@ -1,0 +1,153 @@
+"""Fitting the link from scores to probabilities: a scale, and a pull towards the class prior.
+
+The logits are `scale * scores + pull * log(prior)`. So there are two numbers to fit, however many
+classes there are. A scale of 0 with a pull of 1 is the base rate, and for balanced classes the
+pull has no effect.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from reweigh.runtime.collective import LOCAL, Communicator
+from reweigh.runtime.jit import kernel
+
+_LEAST_LOGIT, _GREATEST_LOGIT = 1e-3, 1e4  # of the widest gap between two scores
+_TOLERANCE = 1e-10  # of the mean log loss
+_MOST_STEPS = 100
+
+
+class FittedLink(NamedTuple):
+    """The logits are `scale * scores + intercepts`. `loss` is the mean log loss that they have."""
+
+    scale: float
+    pull: float
+    intercepts: np.ndarray
+    loss: float
+
+
+class LinkFitter:
+    """Labelled rows, to whose scores a link can be fitted.
+
+    Parameters
+    ----------
+    labels : ndarray
+        Class numbers, or a table of whether each row has each label.
+    weight : ndarray of shape (n_rows,)
+        In rows: the fewer there are, the less sure the link may be.
+    n_classes : int
+    absent : tuple of int
+        Classes that the model cannot predict. They get no probability, and their rows no weight.
+    comm : Communicator
+
+    Attributes
+    ----------
+    entropy : float
+        The log loss of the base rate.
+    """
+
+    def __init__(
+        self,
+        labels: np.ndarray,
+        weight: np.ndarray,
+        n_classes: int,
+        absent: tuple[int, ...],
+        comm: Communicator = LOCAL,
+    ) -> None:
+        self._present = present = ~np.isin(np.arange(n_classes), absent)
+        if absent:
+            weight, labels = weight * present[labels], (present.cumsum() - 1).clip(0)[labels]
+            n_classes -= len(absent)
+        # Each label of each row is a choice of its own between two classes.
+        n_choices, n_classes = (n_classes, 2) if labels.ndim == 2 else (1, n_classes)
+        self._labels, self._weight = labels.ravel().astype(np.int32), weight.repeat(n_choices)
+        cells = np.arange(labels.size) % n_choices * n_classes + self._labels
+        totals = comm.sum(np.bincount(cells, self._weight, n_choices * n_classes))
+        totals = totals.reshape(n_choices, n_classes)
+        self._log_prior = np.log((totals + 0.5) / (totals + 0.5).sum(axis=1, keepdims=True))
+        # Targets are smoothed as Platt's are, so that rows without a mistake give a finite scale.
+        self._doubt, self._total, self._comm = 1 / (totals + 2), float(totals.sum()) or 1.0, comm
+        self.entropy = -float((totals * self._log_prior).sum()) / self._total
+
+    def fit(self, scores: np.ndarray, start: FittedLink | None = None) -> FittedLink:
+        """Minimise the log loss by Newton's method, from `start` if that is near."""
+        scores = scores if self._present.all() else scores[:, self._present]
+        scores = np.ascontiguousarray(scores).reshape(len(self._labels), -1)
+        widest = float(self._comm.max(np.ptp(scores) + np.abs(scores).min())) or 1.0
+        low, high = _LEAST_LOGIT / widest, _GREATEST_LOGIT / widest
+        scale, pull = (min(max(start.scale, low), high), start.pull) if start else (1 / widest, 0.5)
+        least, loss, step = math.inf, math.nan, (0.0, 0.0)
+        for _ in range(_MOST_STEPS):
+            sums = np.zeros(7)
+            given = self._labels, self._weight, self._log_prior, self._doubt
+            _add_derivatives(scores, *given, scale + step[0], pull + step[1], sums)
+            value, plain, by_scale, by_pull, curve, cross, pull_curve = self._comm.sum(
+                sums
+            ).tolist()
+            # A standard normal prior keeps the pull small where the rows say little of it.
+            if (value := value + (pull + step[1]) ** 2 / 2) > least:
+                step = step[0] / 2, step[1] / 2
+                continue
+            scale, pull, least, loss = scale + step[0], pull + step[1], value, plain
+            by_pull, pull_curve = by_pull + pull, pull_curve + 1
+            curve = max(curve - cross * cross / pull_curve, 1e-12 * widest**2)
+            wanted = scale - (by_scale - by_pull * cross / pull_curve) / curve
+            change = min(max(wanted, low, scale / 100), high, scale * 100) - scale
+            step = change, -(by_pull + cross * change) / pull_curve
+            if -(by_scale * step[0] + by_pull * step[1]) < _TOLERANCE * self._total:
+                scale, pull = scale + step[0], pull + step[1]
+                break
+        prior = self._log_prior
+        if scores.shape[1] == 1:
+            intercepts = pull * (prior[:, 1] - prior[:, 0])
+        else:
+            intercepts = np.full(len(self._present), -_GREATEST_LOGIT)
+            intercepts[self._present] = pull * (prior[0] - prior.mean())
+        return FittedLink(scale, pull, intercepts, loss / self._total)
+
+
+@kernel
+def _add_derivatives(
+    scores: np.ndarray,
+    labels: np.ndarray,
+    weight: np.ndarray,
+    log_prior: np.ndarray,
+    doubt: np.ndarray,
+    scale: float,
+    pull: float,
+    sums: np.ndarray,
+) -> None:
+    """Add up the smoothed loss, the plain loss, and the former's gradient and Hessian.
+
+    scores    : (n_rows, n_classes), or (n_rows, 1) where the first of two classes scores 0
+    log_prior : (n_choices, n_classes), as is `doubt`; the rows take the choices in turn
+    """
+    n_classes = log_prior.shape[1]
+    first = n_classes - scores.shape[1]
+    for row in range(len(labels)):
+        choice, label = row % len(log_prior), labels[row]
+        own = scores[row, label - first] if label >= first else 0.0
+        top = 0.0
+        for k in range(n_classes):
+            x = (scores[row, k - first] if k >= first else 0.0) - own
+            top = max(top, scale * x + pull * (log_prior[choice, k] - log_prior[choice, label]))
+        # Moments of x and z: a class's score and log prior, less those of the row's own class.
+        total = mean_x = mean_z = xx = xz = zz = all_x = all_z = 0.0
+        for k in range(n_classes):
+            x = (scores[row, k - first] if k >= first else 0.0) - own
+            z = log_prior[choice, k] - log_prior[choice, label]
+            logit = scale * x + pull * z
+            odds = math.exp(logit - top) if logit < top else 1.0
+            total, mean_x, mean_z = total + odds, mean_x + odds * x, mean_z + odds * z
+            xx, xz, zz = xx + odds * x * x, xz + odds * x * z, zz + odds * z * z
+            all_x, all_z = all_x + x, all_z + z
+        each, per_total = doubt[choice, label] / (n_classes - 1), 1 / total
+        loss, mean_x, mean_z = top + math.log(total), mean_x * per_total, mean_z * per_total
+        sums[0] += weight[row] * (loss - each * (scale * all_x + pull * all_z))
+        sums[1] += weight[row] * loss
+        sums[2] += weight[row] * (mean_x - each * all_x)
+        sums[3] += weight[row] * (mean_z - each * all_z)
+        sums[4] += weight[row] * (xx * per_total - mean_x * mean_x)
+        sums[5] += weight[row] * (xz * per_total - mean_x * mean_z)
+        sums[6] += weight[row] * (zz * per_total - mean_z * mean_z)

@@ -1,0 +1,51 @@
+"""Between the levels of category columns and the codes that trees are grown on."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from reweigh.model.forest import Forest
+
+
+def recoded(X: Any, new_codes: dict[int, np.ndarray]) -> Any:
+    """Copy a matrix, with a new code, or NaN, for each code in some of its columns."""
+    X = X.copy(order="K") if new_codes else X
+    for at, table in new_codes.items():
+        X[:, at] = np.append(table, np.nan)[np.fmin(X[:, at], len(table)).astype(np.intp)]
+    return X
+
+
+class LevelCodes(NamedTuple):
+    """The category columns that trees do not split level by level.
+
+    Attributes
+    ----------
+    groups : dict
+        By column: for each level, the code that stands for its group. NaN goes with the missing.
+    ordered : dict
+        By column, the number of levels. Trees take their codes for numbers.
+    """
+
+    groups: dict[int, np.ndarray]
+    ordered: dict[int, int]
+
+    def spell_out(self, forest: Forest) -> Forest:
+        """Turn each split on such a column into the list of levels that it amounts to."""
+        (nodes,) = np.isin(forest.column, [*self.groups, *self.ordered]).nonzero()
+        if not len(nodes):
+            return forest
+        n_levels, threshold = forest.n_levels.copy(), forest.threshold.copy()
+        parts, done = list[np.ndarray](), 0
+        for node, column in zip(nodes.tolist(), forest.column[nodes].tolist(), strict=True):
+            if column in self.groups:
+                is_listed = np.zeros(len(code := self.groups[column]) + 1, bool)
+                is_listed[forest.listed(node)] = True
+                chosen = is_listed[np.fmin(code, len(code)).astype(np.intp)]
+            else:
+                goes_left = np.arange(self.ordered[column]) <= threshold[node]
+                chosen = goes_left != forest.missing_left[node]
+            parts += forest.levels[done : forest.level_start[node]], np.flatnonzero(chosen)
+            n_levels[node], threshold[node], done = len(parts[-1]), 0, forest.level_start[node + 1]
+        levels = np.concatenate([*parts, forest.levels[done:]], dtype=np.int32)
+        return replace(forest, n_levels=n_levels, threshold=threshold, levels=levels)
