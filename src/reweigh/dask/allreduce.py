@@ -5,8 +5,8 @@ A fit runs in a task's thread, while connections belong to the worker's event lo
 
 import asyncio
 import pickle
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import reduce
 from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
@@ -34,7 +34,7 @@ class ClusterCommunicator(Communicator):
     """Allreduce by recursive doubling: in step k, workers whose ranks differ in bit k swap parts.
 
     Ranks beyond the greatest power of two send their part to a lower rank, their *twin*, and
-    wait for the result.
+    wait for the result. Each message carries the number of its allreduce, which is checked.
 
     Parameters
     ----------
@@ -53,6 +53,8 @@ class ClusterCommunicator(Communicator):
         self._by_round: list[tuple[int, int]] = []  # those two counts at the end of each round
         self._worker, self._name, self._addresses = worker, name, addresses
         self._comms: dict[int, Comm] = {}
+        self._writing = asyncio.Lock()  # first come, first served, so messages keep their order
+        self._error: Exception | None = None
         self._closed = False
         half = 1 << (self.size.bit_length() - 1)
         self._twin = rank ^ half if rank ^ half < self.size else None
@@ -87,7 +89,9 @@ class ClusterCommunicator(Communicator):
         return totals | {"merges_per_round": float(merges), "bytes_per_round": float(sent)}
 
     def _check(self) -> None:
-        """Raise if the client has cancelled the task, or has gone."""
+        """Raise if the event loop has failed, or the client has cancelled the task or gone."""
+        if self._error is not None:
+            raise self._error
         task = self._worker.state.tasks.get(f"{self._name}-{self.rank}")
         is_running = task is not None and task.state in ("executing", "long-running")
         if not is_running or self._worker.status in (Status.closing, Status.closed):
@@ -111,7 +115,7 @@ class ClusterCommunicator(Communicator):
         return part
 
     def _send(self, peer: int, part: Any) -> None:
-        frames = _frames(part)
+        frames = _frames((self._n_allreduces, part))
         self._bytes_sent += sum(map(len, frames))
         # Dask compresses neither. A list is quicker to send; `Serialized` frames are not copied.
         message = frames if len(frames) == 1 else Serialized({}, frames)
@@ -125,43 +129,60 @@ class ClusterCommunicator(Communicator):
                 self._check()
                 continue
             if message is None:
+                self._check()  # for an error of this worker's own, which made the peer leave
                 raise Interrupted
-            return pickle.loads(message[0], buffers=message[1:])
+            number, part = pickle.loads(message[0], buffers=message[1:])
+            if number != self._n_allreduces:
+                raise RuntimeError(
+                    f"The workers are out of step: rank {self.rank} is in allreduce "
+                    f"{self._n_allreduces}, but rank {peer} sent its part of allreduce {number}."
+                )
+            return part
+
+    @contextmanager
+    def _reporting(self, peer: int) -> Iterator[None]:
+        """Pass an error on the event loop to the fit's thread, which would otherwise wait on."""
+        try:
+            yield
+        except OSError:  # the connection is lost, and another attempt may succeed
+            self._inboxes[peer].put(None)
+        except Exception as error:
+            self._error = error
 
     async def _connect(self, peer: int) -> None:
         """Connect to a peer, and ask until its task has begun: it may be waiting for a thread."""
         hello = {"op": "reweigh_connect", "key": (self._name, peer), "caller": self.rank}
-        try:
+        with self._reporting(peer):
             comm = await connect(self._addresses[peer], **self._worker.connection_args)
+            self._comms[peer] = comm
             while not self._closed and not await send_recv(comm, **hello):
                 await asyncio.sleep(_POLL_SECONDS / 5)
-        except OSError:
-            self._inboxes[peer].put(None)
-        else:
             await self._listen(peer, comm)
 
     async def _listen(self, peer: int, comm: Comm) -> None:
-        """Pass a worker's messages to the fit until either side disconnects."""
+        """Pass a peer's messages to the fit until either side disconnects."""
         self._comms[peer], inbox = comm, self._inboxes[peer]
-        comm.deserialize = False
-        inbox.put(_frames("connected"))
+        # Messages are pickled already, so they need not queue for Dask's serialising thread.
+        comm.deserialize = comm.allow_offload = False
+        inbox.put(_frames((0, "connected")))
         try:
-            with suppress(OSError):
-                while not self._closed:
-                    message = await comm.read()
-                    inbox.put(getattr(message, "frames", message))
+            while not self._closed:
+                message = await comm.read()
+                inbox.put(getattr(message, "frames", message))
         finally:
-            inbox.put(None)
             await comm.close()
 
     async def _write(self, peer: int, message: list | Serialized) -> None:
-        with suppress(OSError):  # the listener reports it
-            await self._comms[peer].write(message)
+        async with self._writing:
+            if self._error is None:  # or this message would take the place of a lost one
+                with self._reporting(peer):
+                    await self._comms[peer].write(message)
 
     async def _disconnect(self) -> None:
-        self._closed = True
-        for comm in list(self._comms.values()):
-            await comm.close()  # which first sends what is waiting
+        async with self._writing:
+            self._closed = True
+            for comm in list(self._comms.values()):
+                await comm.close()  # which first sends what is waiting
 
 
 def _frames(part: Any) -> list[bytearray]:
@@ -184,6 +205,7 @@ async def accept(comm: Comm, key: tuple[str, int], caller: int) -> Any:
     """Hand a peer's connection to this worker's fit, or answer False if it has not begun."""
     if (communicator := _OPEN.get(key)) is None:
         return False
-    await comm.write(True)
-    await communicator._listen(caller, comm)
+    with communicator._reporting(caller):
+        await comm.write(True)
+        await communicator._listen(caller, comm)
     return Status.dont_reply

@@ -16,12 +16,12 @@ from reweigh.dask.partitions import AlignedInputs, stored_keys
 from reweigh.dask.placement import assign_rows
 from reweigh.dask.progress import Update
 from reweigh.dask.supervisor import (
-    CLOSED,
     MEMORY_ADVICE,
     ClusterError,
     NoWorkers,
     Supervisor,
     WorkerLost,
+    ask_scheduler,
     raise_failure,
 )
 from reweigh.dask.worker import Job, Outcome, fit_shard, prepare
@@ -91,10 +91,9 @@ class Driver:
                 return outcomes[0].fitted or b"", counts | busiest
 
     def _check_data(self) -> None:
-        if self._client.status != "running":  # which cancels every future
-            raise ClusterError(CLOSED)
+        """Raise if another attempt is futile: the client has closed, or an input is gone."""
         for name, keys in self._stored.items():
-            states = self._client.sync(self._client.scheduler.get_task_status, keys=keys)
+            states = ask_scheduler(self._client, "get_task_status", keys=keys)
             if None in states.values():
                 raise ClusterError(
                     f"Part of {name} is gone from the cluster, and Dask has no recipe to rebuild "

@@ -124,7 +124,7 @@ class AlignedInputs:
     def locations(self) -> list[tuple[str, ...]]:
         """Give the workers that hold each span of the first input."""
         first = self._names[0]
-        where = self.supervisor.client.who_has(self._parts[first])
+        where = self.supervisor.call(partial(self.supervisor.client.who_has, self._parts[first]))
         return [tuple(where.get(self._find(first, span)[0].key, ())) for span in self.spans]
 
     def pieces(self, spans: Sequence[range]) -> list[list[Future | None]]:

@@ -16,7 +16,6 @@ from distributed import Client, Future, KilledWorker, default_client, worker_cli
 from distributed.worker import thread_state
 
 _POLL_SECONDS = 0.25  # how often the scheduler's list of workers is read
-CLOSED = "The client is closed, or has lost its scheduler."
 MEMORY_ADVICE = (
     "Most often the workers lack memory: beside its rows of X, each needs about 8 bytes a cell "
     "and 80 a row. Add workers, or raise their memory limit."
@@ -73,7 +72,7 @@ class Supervisor:
         self.client, self._strict = client, strict
         self.workers: list[str] = []
         self._held: list[Future] = []
-        self._patience = parse_timedelta(dask.config.get("reweigh.patience", "60s"))
+        self._patience = _patience()
         self._next_poll = 0.0
         self._last_activity = time.monotonic()
 
@@ -172,10 +171,22 @@ class Supervisor:
         return self.call(lambda: self.client.gather(tasks))
 
     def _list_workers(self) -> dict[str, Any]:
-        if self.client.status == "running":
-            with suppress(OSError):
-                return self.client.sync(self.client.scheduler.identity, n_workers=-1)["workers"]
-        raise ClusterError(CLOSED)
+        return ask_scheduler(self.client, "identity", n_workers=-1)["workers"]
+
+
+def ask_scheduler(client: Client, question: str, **arguments: Any) -> Any:
+    """Call one of the scheduler's handlers, and raise if it is gone or does not answer."""
+    if client.status == "running":
+        with suppress(OSError):  # which includes the timeout
+            handler = getattr(client.scheduler, question)
+            tcp_timeout = parse_timedelta(dask.config.get("distributed.comm.timeouts.tcp"))
+            timeout = max(_patience(), tcp_timeout)
+            return client.sync(handler, callback_timeout=timeout, **arguments)
+    raise ClusterError("The client is closed, or has lost its scheduler.")
+
+
+def _patience() -> float:
+    return parse_timedelta(dask.config.get("reweigh.patience", "60s"))
 
 
 @contextmanager
