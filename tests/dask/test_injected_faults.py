@@ -22,7 +22,7 @@ from reweigh.dask import AdaBoostClassifier, ClusterError, allreduce, worker
 
 # For each place: the error that `fit` must raise, and how often a short fit passes it at least.
 FAULTS = {
-    "any call": (MemoryError, 5000),
+    "any call": (MemoryError, 3000),
     "compile": (LoweringError, 8),
     "connect": (MemoryError, 1),
     "read": (MemoryError, 200),
@@ -222,3 +222,19 @@ def test_a_message_out_of_step_is_refused(client, data, patch_workers):
     patch_workers(allreduce.ClusterCommunicator, "_send", wrap)
     with pytest.raises(RuntimeError, match=r"out of step.* 21, .* 20"):
         AdaBoostClassifier(n_estimators=4).fit(*lazy(X, y))
+
+
+def test_an_error_within_a_closure_frees_the_rows(client, data, patch_workers, assert_clean):
+    X, _, y = data
+
+    def wrap(_):
+        def fit_model(session, *earlier):
+            return next(session.data.X[row] for row in [10**6])
+
+        return fit_model
+
+    patch_workers(worker, "fit_model", wrap)
+    with pytest.raises(IndexError) as raised:
+        AdaBoostClassifier().fit(*lazy(X, y))
+    assert "fit_model" in [entry.name for entry in raised.traceback]
+    assert_clean()

@@ -1,7 +1,6 @@
 """On a worker: the task that runs the fit on one shard."""
 
 import pickle
-import traceback
 from collections.abc import Sequence
 from contextlib import ExitStack
 from contextvars import copy_context
@@ -9,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from distributed import Worker, get_worker, secede
+from tblib import Traceback
 
 from reweigh.dask import loading
 from reweigh.dask.allocator import keeping_freed_memory
@@ -83,8 +83,7 @@ def fit_shard(
     except Interrupted:
         pass
     except Exception as error:
-        # Dask keeps the error, and its traceback would keep the rows in memory.
-        traceback.clear_frames(error.__traceback__)
+        _forget_variables(error)
         for piece in training + validation:
             piece.X = piece.y = piece.weight = None
         raise
@@ -132,6 +131,14 @@ def _fit(
     session = FitSession(params, *trimmed(params, *rows, earlier), progress)
     with keeping_freed_memory():
         return fit_model(session, earlier, resumed)
+
+
+def _forget_variables(error: BaseException | None) -> None:
+    """Copy tracebacks without their variables: Dask keeps errors, which would keep the rows."""
+    while error is not None:
+        if error.__traceback__:
+            error.__traceback__ = Traceback(error.__traceback__).as_traceback()
+        error = error.__context__
 
 
 def _ignore(_: object) -> None:
