@@ -183,6 +183,35 @@ def test_times_and_long_integers(cells):
     assert_exports_agree(model, X)
 
 
+def test_sqlite_reads_time_zones_as_databases_write_them():
+    X = pd.DataFrame({"day": pd.date_range("2024-03-31 20:00:00.25", periods=100, freq="15min")})
+    model = AdaBoostRegressor(max_depth=None).fit(X, np.arange(100.0))
+    zones = ["", "Z", "z", " UTC", "+02", "+0200", "+02:00", " -0330", "-03:30", "+2", "+5:45"]
+    zones += ["+00:53:28", " +0200 UTC", " GMT+0100", "+15:00", "-00"]
+    clocks = [" 10:00:00", "T10:07", "t10:07:30,3", " 10:07:30.2"]
+    texts = [f"2024-04-01{clock}{zone}" for clock in clocks for zone in zones]
+    east = [0, 0, 0, 0, 120, 120, 120, -210, -210, 120, 345, 53 + 28 / 60, 120, 60, 900, 0]
+    minutes = np.subtract.outer([600, 607, 607.505, 607.5 + 0.2 / 60], east).ravel()
+    times = [*(pd.Timestamp("2024-04-01") + pd.to_timedelta(minutes, "min")), "2024-04-01"]
+    unreadable = [f"2024-04-01 10:00:00{zone}" for zone in (" CEST", "+", "+020", "+02x", "+99")]
+    rows = pd.DataFrame({"day": [*texts, " 2024-04-01 ", *unreadable, "", "soon"]})
+    expected = model.predict(pd.DataFrame({"day": pd.to_datetime([*times, *[None] * 7])}))
+    with sqlite_of(rows) as connection:
+        found = connection.execute(to_sql(model, dialect="sqlite")).fetchall()
+    assert [row[0] for row in found] == expected.tolist()
+    assert len(set(expected)) > 10
+
+
+@pytest.mark.skipif(not COMPILER, reason="needs a C compiler")
+def test_c_compiles_where_nan_is_no_constant():
+    """As in some Windows SDKs."""
+    X, signal = mixed_table()
+    source = to_c(AdaBoostRegressor(max_depth=6, n_estimators=3).fit(X, signal))
+    shim = '#include <stdint.h>\n#undef NAN\n#define NAN strtod("NAN", NULL)'
+    assert "levels[]" in source
+    assert compile_c(source.replace("#include <stdint.h>", shim)).model_predict
+
+
 def test_hostile_names_levels_and_labels_stay_text():
     rng = np.random.default_rng(0)
     X = pd.DataFrame({name: rng.choice(HOSTILE, 300) for name in HOSTILE})

@@ -10,17 +10,35 @@ from reweigh.tables.numeric import EXACT_INTEGERS, OFFSET_STEP
 
 Dialect = Literal["sqlite", "duckdb"]
 
-# The whole seconds of a time {x}, and its nanoseconds.
+# The seconds of a time {x}, less {offset}. The fraction is added last, to keep all its digits.
 _WIDE = "{x} + INTERVAL 0 SECOND"  # or DuckDB would cast a TIMESTAMP_S to nanoseconds, and overflow
 _NANOSECONDS = (
     f"(CASE typeof({{x}}) WHEN 'TIMESTAMP_NS' THEN nanosecond({{x}}) ELSE nanosecond({_WIDE}) END"
     " % 1000000000 + 1000000000) % 1000000000"
 )
-_DUCKDB_TIME = f"round(epoch({_WIDE}) - {_NANOSECONDS} / 1e9)", _NANOSECONDS
-_SQLITE_DATE = (  # strftime would round the fraction, so it is cut out
-    "CAST(strftime('%s', substr({x}, 1, 19) || ltrim(substr({x}, 20), '.0123456789')) AS DOUBLE)",
-    "CASE substr({x}, 20, 1) WHEN '.' THEN round(substr({x}, 20) * 1e9) ELSE 0 END",
-)
+_DUCKDB_TIME = f"(round(epoch({_WIDE}) - {_NANOSECONDS} / 1e9) - {{offset}}) + {_NANOSECONDS} / 1e9"
+# SQLite's own reader rounds the fraction, and knows no zone but Z and +HH:MM. So it gets only the
+# day and the clock. The zone is brought to the form +HHMMSS; one that does not fit it gives NULL.
+# The OFFSET keeps SQLite from working the zone out again wherever it is named.
+_SQLITE_DATE = """(
+    SELECT (CAST(strftime('%s', day || substr(clock, 1, 8)) AS DOUBLE)
+        - (substr(zone, 1, 1) || 1)
+          * (substr(zone, 2, 2) * 3600 + substr(zone, 4, 2) * 60 + substr(zone, 6, 2)) - {offset})
+      + CASE substr(clock, 9, 1) WHEN '.' THEN round(substr(clock, 9) * 1e9) ELSE 0 END / 1e9
+    FROM (SELECT day, clock, CASE
+          WHEN zone IN ('', 'Z') THEN '+00'
+          WHEN zone GLOB '[+-][0-9]' OR zone GLOB '[+-][0-9]:*'
+            THEN substr(zone, 1, 1) || '0' || replace(substr(zone, 2), ':', '')
+          ELSE replace(zone, ':', '') END AS zone
+      FROM (SELECT day,
+          substr(rest, 1, length(rest) - length(ltrim(rest, '0123456789:.'))) AS clock,
+          trim(replace(replace(ltrim(rest, '0123456789:.'), 'UTC', ''), 'GMT', '')) AS zone
+        FROM (SELECT substr(trim(upper({x})), 1, 11) AS day,
+          replace(substr(trim(upper({x})), 12), ',', '.') AS rest))
+      LIMIT 1 OFFSET 0)
+    WHERE zone GLOB '[+-][0-2][0-9]*' AND substr(zone, 2) NOT GLOB '*[^0-9]*'
+      AND length(zone) IN (3, 5, 7)
+  )"""
 
 
 def identifier(name: str) -> str:
@@ -88,8 +106,8 @@ def read_column(column: Input, x: str, dialect: Dialect | None) -> str:
             "Give a dialect: sqlite or duckdb."
         )
     if kind == "date" or (kind == "duration" and dialect == "duckdb"):
-        seconds, nanoseconds = _SQLITE_DATE if dialect == "sqlite" else _DUCKDB_TIME
-        return f"({seconds} - {offset}) + {nanoseconds} / 1e9".format(x=x)
+        template = _SQLITE_DATE if dialect == "sqlite" else _DUCKDB_TIME
+        return template.format(x=x, offset=offset)
     if not column.column.offset:
         return _double(x)
     rest = f"{x} % {OFFSET_STEP}"  # both parts of a 64-bit integer are exact in float64
