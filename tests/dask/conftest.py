@@ -25,7 +25,9 @@ def cluster():
         "silence_logs": logging.CRITICAL,
         "memory_limit": None,
     }
-    with dask.config.set({"distributed.worker.multiprocessing-method": "forkserver"}):
+    # A client that is closed during a fit can leave "scheduler" set, so that is restored too.
+    config = {"distributed.worker.multiprocessing-method": "forkserver", "scheduler": None}
+    with dask.config.set(config):
         get_mp_context().set_forkserver_preload(["reweigh.dask"])  # so that restarts are quick
         with LocalCluster(n_workers=N_WORKERS, threads_per_worker=1, **options) as cluster:
             yield cluster
