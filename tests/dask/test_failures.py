@@ -24,29 +24,35 @@ def lazy(*arrays):
     return [da.from_array(array, chunks=(500, *array.shape[1:])) for array in arrays]
 
 
-def kill_after(client, n_rounds, rank, workers=None):
-    """Have the worker of a rank die in its next fit, once the client could hear of some rounds."""
+def kill_after(client, n_rounds, rank, workers=None, n_merges=0):
+    """Have the worker of a rank die in its next fit, some merges after a round."""
 
     def arm():
         from reweigh.dask import progress
         from reweigh.dask.allreduce import ClusterCommunicator
+
+        def die():
+            time.sleep(0.6)
+            os.kill(os.getpid(), signal.SIGKILL)
 
         def deadly(comm, ordinary=ClusterCommunicator.end_round):
             ordinary(comm)
             if len(comm._by_round) == n_rounds:
                 ClusterCommunicator.end_round, progress._CHECKPOINT_SECONDS = ordinary, 1.0
                 if comm.rank == rank:
-                    time.sleep(0.6)
-                    os.kill(os.getpid(), signal.SIGKILL)
+                    merge, left = comm.allreduce, iter(range(n_merges))
+                    comm.allreduce = lambda *both: die() if next(left, -1) < 0 else merge(*both)
 
         ClusterCommunicator.end_round, progress._CHECKPOINT_SECONDS = deadly, 0
 
     client.run(arm, workers=workers)
 
 
-@pytest.mark.parametrize(("rank", "when"), [(0, 8), (3, 16)], ids=["boosting", "calibrating"])
+@pytest.mark.parametrize(
+    ("rank", "when", "n_merges"), [(0, 8, 0), (3, 12, 30)], ids=["boosting", "calibrating"]
+)
 def test_a_killed_worker_costs_only_time(
-    client, data, assert_same, assert_clean, rank, when, capsys
+    client, data, assert_same, assert_clean, rank, when, n_merges, capsys
 ):
     X, _, y = data
     model = AdaBoostClassifier(n_estimators=12, max_features=3, random_state=0, calibration="cv")
@@ -54,7 +60,7 @@ def test_a_killed_worker_costs_only_time(
     plain = clone(model.set_params(verbose=2).to_local())
     plain.fit(X, y, monitor=lambda *counts: expected.append(counts))
     printed = capsys.readouterr().out
-    kill_after(client, when, rank)
+    kill_after(client, when, rank, n_merges=n_merges)
     model.fit(*lazy(X, y), monitor=lambda *counts: told.append(counts))
     assert model.traffic_["attempts"] == 2
     assert_same(model, plain, X)
