@@ -17,6 +17,7 @@ from reweigh.engine.tree import growth, weights
 from reweigh.engine.tree.leaves import mark_leaves
 from reweigh.engine.workspace import TreeBuffers, TreeOptions
 from reweigh.runtime.collective import Communicator
+from reweigh.runtime.crew import Crew
 
 _SUMS_WORTH_KEEPING = 1 << 17
 
@@ -77,6 +78,7 @@ class Grower:
             self._grow = DistributedGrower(work, sizes, ranges, n_threads, comm).grow
         scratch = [new_scratch(sizes) for _ in range(sizes["sections"] - 1)]
         self._workers = parallel.Workers(work.splitter, scratch)
+        self.crew = Crew.of(sizes["sections"])
         self.matrix, self.n_levels = data.matrix, sizes["levels"]
 
     @property

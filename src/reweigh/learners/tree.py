@@ -41,7 +41,7 @@ class TreeLearner:
     ) -> None:
         self.grower, self.resamples, self._comm = grower, sampler is not None, comm
         self._matrix, self._sampler, self._cover = grower.matrix, sampler, cover
-        self._codes = codes
+        self._codes, self.crew = codes, grower.crew
         n_covered = self._matrix.n_rows if cover is None else np.count_nonzero(cover)
         self._n_covered = comm.sum(n_covered)
         self.in_engine: Callable[[], _EngineWeights | None] = lambda: None

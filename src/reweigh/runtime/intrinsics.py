@@ -1,5 +1,6 @@
 """Processor instructions that Numba has no name for."""
 
+import ctypes
 import sys
 from typing import Any
 
@@ -9,6 +10,8 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 AHEAD = 48  # items: how early a prefetch must be, for memory to answer in time
+
+Callback = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64)  # for `call_back`
 
 yield_core = types.ExternalFunction(
     "SwitchToThread" if sys.platform == "win32" else "sched_yield", types.intc()
@@ -46,6 +49,12 @@ def atomic_add(_: Any, array: Any, index: Any, amount: Any) -> Any:
 def atomic_max(_: Any, array: Any, index: Any, value: Any) -> Any:
     """Raise `array[index]` to at least `value` and return its earlier value."""
     return types.int64(array, index, types.int64), _update("max")
+
+
+@intrinsic
+def atomic_swap(_: Any, array: Any, index: Any, value: Any) -> Any:
+    """Set `array[index]` and return its earlier value."""
+    return types.int64(array, index, types.int64), _update("xchg")
 
 
 def _update(operation: str) -> Any:
@@ -94,6 +103,22 @@ def call_back(_: Any, address: Any, first: Any, second: Any) -> Any:
         builder.call(builder.inttoptr(arguments[0], kind.as_pointer()), arguments[1:])
 
     return types.void(types.int64, types.int64, types.int64), generate
+
+
+@intrinsic
+def check_for_ctrl_c(_: Any) -> Any:
+    """Run Python's signal handlers, and leave the kernel with the exception if one raises."""
+
+    def generate(context: Any, builder: Any, *_: Any) -> None:
+        python, kind = context.get_python_api(builder), ir.FunctionType(cgutils.int32_t, [])
+        check = cgutils.get_or_insert_function(builder.module, kind, "PyErr_CheckSignals")
+        gil = python.gil_ensure()
+        status = builder.call(check, [])
+        python.gil_release(gil)
+        with cgutils.if_unlikely(builder, cgutils.is_not_null(builder, status)):
+            context.call_conv.return_exc(builder)
+
+    return types.void(), generate
 
 
 @intrinsic

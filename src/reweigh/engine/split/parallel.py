@@ -9,18 +9,18 @@ leader stops waiting; if the leader fails, it clears GROWING, and the workers le
 """
 
 from concurrent.futures import Future
-from typing import Any
-
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
 
 from reweigh.engine.constants import NONE
 from reweigh.engine.split.histogram import update_histograms
 from reweigh.engine.split.splitter import bound_section, scan_contender, scan_section
 from reweigh.engine.workspace import Splitter, ThreadScratch
-from reweigh.runtime.intrinsics import atomic_add, atomic_load, atomic_max, yield_core
+from reweigh.runtime.intrinsics import (
+    atomic_add,
+    atomic_load,
+    atomic_max,
+    check_for_ctrl_c,
+    yield_core,
+)
 from reweigh.runtime.jit import inline, inner, kernel, lazy
 from reweigh.runtime.threads import executor
 
@@ -100,7 +100,7 @@ def _post(splitter: Splitter, scratch: ThreadScratch, first: int, last: int) -> 
             raise WorkerFailed
         spins = _wait(spins)
         if spins == _SPINS_BEFORE_YIELDING + _YIELDS_BETWEEN_CHECKS:
-            _check_for_ctrl_c()
+            check_for_ctrl_c()
             spins = _SPINS_BEFORE_YIELDING
 
 
@@ -166,19 +166,3 @@ def _wait(spins: int) -> int:
     if spins >= _SPINS_BEFORE_YIELDING:
         yield_core()
     return spins + 1
-
-
-@intrinsic
-def _check_for_ctrl_c(_: Any) -> Any:
-    """Run Python's signal handlers, and leave the kernel with the exception if one raises."""
-
-    def generate(context: Any, builder: Any, *_: Any) -> None:
-        python, kind = context.get_python_api(builder), ir.FunctionType(cgutils.int32_t, [])
-        check = cgutils.get_or_insert_function(builder.module, kind, "PyErr_CheckSignals")
-        gil = python.gil_ensure()
-        status = builder.call(check, [])
-        python.gil_release(gil)
-        with cgutils.if_unlikely(builder, cgutils.is_not_null(builder, status)):
-            context.call_conv.return_exc(builder)
-
-    return types.void(), generate
