@@ -208,7 +208,7 @@ def commands() -> None:
     table.head(5000).write_csv("head.csv")
     print(f"{seconds(partial(pl.read_csv, 'table.csv')):6.2f}  polars.read_csv")
     for command in (
-        "fit table.csv --algorithm samme --learning-rate 1 --depth 4 --rounds 100 -o model.json",
+        "fit table.csv --no-tuning --depth 4 --rounds 100 -o model.json",
         "predict model.json table.csv -o out.csv",
         "predict model.json table.csv --proba -o out.csv",
         "evaluate model.json table.csv",

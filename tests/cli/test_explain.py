@@ -29,6 +29,7 @@ def figures(pattern, text):
 def test_the_eight_row_example(reweigh):
     Path("heart.csv").write_text(HEART)
     out = reweigh("trace heart.csv --rounds 1").out
+    assert reweigh("trace --rounds 1").out == out
     ginis = figures(r"^ (?:chest|blocked|weight) .* (0\.\d+) *$", out)
     assert ginis == pytest.approx([7 / 15, 1 / 2, 1 / 5], abs=1e-4)
     assert "  weight <= 176: N\n  weight > 176: Y\n" in out
@@ -84,7 +85,7 @@ def test_a_large_table_is_not_traced(reweigh, people):
 
 
 def test_a_model_is_described(reweigh, people):
-    reweigh("fit people.csv --rounds 20 -o stumps.json")
+    reweigh("fit people.csv --rounds 20 --no-tuning -o stumps.json")
     assert reweigh("explain stumps.json").out == f"{load('stumps.json').scorecard()}\n"
     assert "more of the" in reweigh("explain stumps.json --top 1").out
     reweigh("fit people.csv --depth 3 -o trees.json")
@@ -97,7 +98,7 @@ def test_a_model_is_described(reweigh, people):
     "options", ["", "--target city --depth 2", "--target score --algorithm residual"]
 )
 def test_the_reasons_add_up_to_the_score(reweigh, people, options):
-    reweigh(f"fit people.csv --rounds 20 -o model.json {options}")
+    reweigh(f"fit people.csv --rounds 20 --no-tuning -o model.json {options}")
     model = load("model.json")
     row = people[3].select(model.feature_names_in_.tolist())
     out = reweigh("explain model.json people.csv --line 5 --top 1 --id joined").out
@@ -120,9 +121,9 @@ def test_a_model_from_python_is_explained(reweigh):
 
 
 def test_what_cannot_be_explained(reweigh, people):
-    reweigh("fit people.csv --target score --rounds 5 -o median.json")
+    reweigh("fit people.csv --target score --rounds 5 --no-tuning -o median.json")
     assert "share of the gain" in reweigh("explain median.json").out
     assert "--algorithm residual" in reweigh("explain median.json people.csv").error
-    reweigh("fit people.csv --rounds 5 -o model.json")
+    reweigh("fit people.csv --rounds 5 --no-tuning -o model.json")
     assert "--line 999" in reweigh("explain model.json people.csv --line 999").error
     assert "give DATA" in reweigh("explain model.json --line 2").error

@@ -15,7 +15,7 @@ from reweigh.export import to_c, to_onnx
 
 @pytest.fixture
 def model(reweigh, people):
-    assert reweigh("fit people.csv --rounds 30 --depth 3 -o model.json").status == 0
+    assert reweigh("fit people.csv --rounds 30 --no-tuning --depth 3 -o model.json").status == 0
     return "model.json"
 
 
@@ -23,7 +23,7 @@ def test_sql_on_the_training_file_equals_predict(reweigh, people):
     late = (people["joined"].dt.month() > 6) ^ (people["label"] == "yes")
     people = people.with_columns(label=late.replace_strict({False: "early", True: "late"}))
     people.write_csv("people.csv")
-    reweigh("fit people.csv --rounds 30 --depth 3 -o model.json")
+    reweigh("fit people.csv --rounds 30 --no-tuning --depth 3 -o model.json")
     assert "Give a dialect" in reweigh("export model.json --to sql").error
     _, *expected = reweigh("predict model.json people.csv --id city").rows
     command = "export model.json --to sql --table people --keep city --dialect"

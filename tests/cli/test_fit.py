@@ -1,9 +1,11 @@
 import os
+import re
 import signal
 import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 import pytest
 
@@ -11,11 +13,11 @@ from reweigh import AdaBoostClassifier, AdaBoostClassifierCV, load
 
 
 def test_fit_says_what_it_understood_and_how_it_scored(reweigh, people):
-    result = reweigh("fit people.csv --rounds 20")
+    result = reweigh("fit people.csv --rounds 20 --no-tuning")
     assert "120 rows, 5 columns, a header" in result.err
     assert "Target: 'label', 2 classes: 'no', 'yes'" in result.err
     assert "Features: 4 (2 number, 1 category, 1 date)" in result.err
-    test = reweigh("fit people.csv --rounds 20 --json").json["test"]
+    test = reweigh("fit people.csv --rounds 20 --no-tuning --json").json["test"]
     assert f"Holdout accuracy: {test['accuracy']:.2%} on 30 rows" in result.out
     counts, accuracy = test["confusion"][1], test["class_accuracy"][1]
     row = ["yes", *map(str, counts), str(sum(counts)), f"{accuracy:.2%}"]
@@ -23,7 +25,10 @@ def test_fit_says_what_it_understood_and_how_it_scored(reweigh, people):
 
 
 def test_the_holdout_is_stratified_and_follows_the_seed(reweigh, people):
-    results = [reweigh(f"fit people.csv --rounds 1 --json --seed {s}").json for s in (0, 0, 1, 2)]
+    results = [
+        reweigh(f"fit people.csv --rounds 1 --no-tuning --json --seed {s}").json
+        for s in (0, 0, 1, 2)
+    ]
     assert results[0] == results[1]
     assert len({str(result["test"]) for result in results}) > 1
     for result in results:
@@ -35,7 +40,7 @@ def test_the_holdout_is_stratified_and_follows_the_seed(reweigh, people):
 
 def test_a_class_of_one_row_stays_in_training(reweigh, people):
     people.with_columns(people["label"].scatter(5, "maybe")).write_csv("rare.csv")
-    test = reweigh("fit rare.csv --rounds 5 --json").json["test"]
+    test = reweigh("fit rare.csv --rounds 5 --no-tuning --json").json["test"]
     assert (test["classes"][0], test["class_accuracy"][0]) == ("maybe", None)
 
 
@@ -47,7 +52,7 @@ def test_a_class_of_one_row_stays_in_training(reweigh, people):
     ],
 )
 def test_variants_are_the_librarys(reweigh, people, options, params):
-    reweigh(f"fit people.csv --rounds 5 {options} -o m.json")
+    reweigh(f"fit people.csv --rounds 5 --no-tuning {options} -o m.json")
     X, direct = people.drop("label"), AdaBoostClassifier(n_estimators=5, random_state=0, **params)
     direct.fit(X, people["label"].to_numpy())
     assert load("m.json").decision_function(X).tolist() == direct.decision_function(X).tolist()
@@ -72,7 +77,8 @@ def test_without_rounds_one_search_chooses_what_was_not_given(reweigh, people, m
 
 
 def test_the_saved_model_is_the_librarys_fit_on_all_rows(reweigh, people):
-    options = "--rounds 7 --depth 2 --learning-rate 0.5 --criterion entropy --class-weight balanced"
+    options = "--rounds 7 --no-tuning --depth 2 --learning-rate 0.5 --criterion entropy"
+    options += " --class-weight balanced"
     assert "refitted on all 120 rows" in reweigh(f"fit people.csv {options} -o m.json").err
     X = people.drop("label")
     direct = AdaBoostClassifier(
@@ -95,7 +101,7 @@ def test_the_saved_model_is_the_librarys_fit_on_all_rows(reweigh, people):
     ],
 )
 def test_columns_are_chosen_by_name_or_number(reweigh, people, options, target, features):
-    result = reweigh(f"fit people.csv --rounds 2 --json {options}").json
+    result = reweigh(f"fit people.csv --rounds 2 --no-tuning --json {options}").json
     assert (result["target"], result["features"]) == (target, features)
 
 
@@ -134,7 +140,7 @@ def test_a_refusal_comes_before_the_fit(reweigh, people, monkeypatch, words, mes
 def test_labels_reach_the_terminal_as_text(reweigh, people):
     labels = {"yes": "[bold]y[/x]", "no": "\x1b[2Jn"}
     people.with_columns(pl.col("label").replace(labels)).write_csv("marked.csv")
-    result = reweigh("fit marked.csv --rounds 2")
+    result = reweigh("fit marked.csv --rounds 2 --no-tuning")
     for text in result.out, result.err:
         assert "[bold]y[/x]" in text
         assert "\\x1b[2Jn" in text
@@ -144,14 +150,18 @@ def test_labels_reach_the_terminal_as_text(reweigh, people):
 def test_many_classes_are_listed_with_their_commonest_mistake(reweigh):
     rows = "".join(f"{number % 60},class {number % 60}\n" for number in range(240))
     Path("many.csv").write_text(f"x,y\n{rows}")
-    result = reweigh("fit many.csv --rounds 2")
+    result = reweigh("fit many.csv --rounds 2 --no-tuning")
     assert "most often taken for" in result.out
     assert all(f"class {number} " in result.out for number in range(60))
 
 
-def test_the_demo_scores_well(reweigh):
-    line = next(line for line in reweigh("demo").out.splitlines() if line.startswith("Holdout"))
-    assert float(line.split()[2].rstrip("%")) > 93
+def test_the_demo_shows_stumps_a_falling_error_and_a_scorecard(reweigh):
+    out = reweigh("demo").out
+    assert re.search(r"^  \w[\w ]+ <= [\d.]+: benign$", out, re.MULTILINE)
+    errors = np.array(re.findall(r"^ \d+ .* ([\d.]+)% +([\d.]+)%", out, re.MULTILINE), float)
+    assert (errors[-1] < errors[0] - 3).all()
+    assert "Start at" in out
+    assert float(re.search(r"Holdout accuracy: ([\d.]+)", out)[1]) > 93
 
 
 def test_help_loads_no_heavy_library():
@@ -172,6 +182,7 @@ def test_ctrl_c_ends_a_fit_without_a_traceback_or_a_file(people):
         "city",
         "--rounds",
         "10000000",
+        "--no-tuning",
         "-o",
         "m.json",
     ]

@@ -14,7 +14,7 @@ from reweigh.cli.reading import decoding
 @pytest.fixture
 def expected(reweigh, people):
     """What `predict` prints for the people, by the model that this saves as m.json."""
-    assert reweigh("fit people.csv --rounds 10 --holdout 0 -o m.json").status == 0
+    assert reweigh("fit people.csv --rounds 10 --no-tuning --holdout 0 -o m.json").status == 0
     labels = load("m.json").predict(people.drop("label"))
     assert set(labels) == {"yes", "no"}
     return [["prediction"], *([label] for label in labels)]
@@ -65,13 +65,13 @@ def test_a_level_typed_another_way_is_that_level(reweigh, people, expected, type
     assert result.rows == expected
     assert f"in 'city', read '{typed}' as 'Köln'" in result.err
     people.with_columns(people["city"].scatter(0, typed)).write_csv("mixed")
-    assert "count as different levels of 'city'" in reweigh("fit mixed --rounds 2").err
+    assert "count as different levels of 'city'" in reweigh("fit mixed --rounds 2 --no-tuning").err
 
 
 def test_dates_that_could_be_either_are_read_as_in_training(reweigh, people, monkeypatch):
     table = people.select("joined", late=pl.col("joined").dt.month() > 6)
     table.filter(pl.col("joined").dt.year() == 2023).write_csv("old", date_format="%m/%d/%Y")
-    reweigh("fit old --rounds 200 -o m.json")
+    reweigh("fit old --rounds 200 --no-tuning -o m.json")
     Path("new").write_text("joined\n01/12/2023\n12/01/2023\n")
     assert reweigh("predict m.json new").rows[1:] == [["false"], ["true"]]
     monkeypatch.setattr("reweigh.cli.reading.decoding.BLOCK_BYTES", 100)
@@ -83,7 +83,7 @@ def test_dates_that_could_be_either_are_read_as_in_training(reweigh, people, mon
 def test_a_model_without_a_header_takes_rows_with_or_without_the_target(reweigh, people, rows):
     table = people.select("label", "income", "city", "score")
     table.write_csv("old", include_header=False)
-    reweigh("fit old --target 1 --drop 2 --rounds 10 -o m.json")
+    reweigh("fit old --target 1 --drop 2 --rounds 10 --no-tuning -o m.json")
     expected = reweigh("predict m.json old").rows[: rows + 1]
     for left_out in [], ["label"], ["label", "income"]:
         table.head(rows).drop(left_out).write_csv("new", include_header=False)
@@ -93,7 +93,7 @@ def test_a_model_without_a_header_takes_rows_with_or_without_the_target(reweigh,
 def test_an_id_is_not_taken_for_a_feature(reweigh, people):
     table = people.select("score", "income", "label")
     table.write_csv("old", include_header=False)
-    reweigh("fit old --rounds 10 -o m.json")
+    reweigh("fit old --rounds 10 --no-tuning -o m.json")
     table.drop("label").with_row_index().write_csv("new", include_header=False)
     assert "--id" in reweigh("predict m.json new").error
     got = reweigh("predict m.json new --id 1").rows
@@ -127,7 +127,7 @@ def test_a_record_of_empty_cells_keeps_its_place(reweigh, people, expected, monk
 def test_a_header_of_words_over_words_is_no_row(reweigh):
     rows = "red,big,no\nblue,small,yes\n" * 15
     Path("old").write_text(rows)
-    reweigh("fit old --rounds 200 -o m.json")
+    reweigh("fit old --rounds 200 --no-tuning -o m.json")
     for text, count in (f"hue,size,y\n{rows}", 30), ("red,big\nblue,small\n", 2):
         Path("new").write_text(text)
         assert len(reweigh("predict m.json new").rows[1:]) == count
@@ -173,7 +173,10 @@ def test_evaluate_agrees_with_predict_and_with_a_test_file(reweigh, people, expe
     scores = reweigh("evaluate m.json people.csv --json").json
     right = np.ravel(expected[1:]) == people["label"].to_numpy()
     assert (scores["rows"], scores["accuracy"]) == (120, right.mean())
-    assert reweigh("fit people.csv --rounds 10 --test people.csv --json").json["test"] == scores
+    assert (
+        reweigh("fit people.csv --rounds 10 --no-tuning --test people.csv --json").json["test"]
+        == scores
+    )
 
 
 def test_labels_spelled_another_way_are_matched(reweigh, people, expected):
@@ -238,9 +241,9 @@ def test_columns_that_only_python_can_train_on(reweigh, values, categorical, wri
 @pytest.mark.parametrize("header", ["a,b,y", "^a.*$,*,^y$"])
 @pytest.mark.parametrize("start", [0, 2**63 - 99, 2**64 - 99])
 def test_odd_names_and_the_largest_integers(reweigh, header, start):
-    rows = [f"{start + row},{'pq'[row % 2]},{'xz'[row > 20]}" for row in range(40)]
+    rows = [f"{start + 2 * row},{'pq'[row % 2]},{'xz'[row > 20]}" for row in range(40)]
     Path("odd.csv").write_text("\n".join([header, *rows]))
-    assert reweigh("fit odd.csv --rounds 1 -o m.json").status == 0
+    assert reweigh("fit odd.csv --rounds 1 --no-tuning -o m.json").status == 0
     assert reweigh("evaluate m.json odd.csv --json").json["accuracy"] == 1
 
 

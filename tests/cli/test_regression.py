@@ -54,18 +54,23 @@ def test_a_numeric_target_is_read_as_people_write_it(capsys):
 @pytest.mark.parametrize(("cell", "cause"), [("ask", "not a number"), ("inf", "not finite")])
 def test_a_stray_target_is_named(reweigh, houses, cell, cause):
     houses.with_columns(houses["price"].cast(pl.String).scatter(7, cell)).write_csv("stray.csv")
-    assert f"line 9, 'price': '{cell}' is {cause}" in reweigh("fit stray.csv --rounds 2").error
+    assert (
+        f"line 9, 'price': '{cell}' is {cause}"
+        in reweigh("fit stray.csv --rounds 2 --no-tuning").error
+    )
 
 
 def test_the_task_can_be_given(reweigh, houses):
     houses.with_columns(price=pl.col("price").cast(int) // 1000).write_csv("bands.csv")
     options = ["", "--task regression", "--algorithm residual"]
-    tasks = [reweigh(f"fit bands.csv --rounds 2 --json {o}").json["task"] for o in options]
+    tasks = [
+        reweigh(f"fit bands.csv --rounds 2 --no-tuning --json {o}").json["task"] for o in options
+    ]
     assert tasks == ["classification", "regression", "regression"]
 
 
 def test_fit_predict_and_evaluate_agree_with_the_library(reweigh, houses):
-    fitted = reweigh("fit houses.csv --rounds 9 --loss square --json -o m.json")
+    fitted = reweigh("fit houses.csv --rounds 9 --no-tuning --loss square --json -o m.json")
     assert "Task: regression" in fitted.err
     assert (fitted.json["train"]["rows"], fitted.json["test"]["rows"]) == (60, 20)
     X, y = houses.drop("price"), houses["price"].to_numpy()
@@ -77,6 +82,7 @@ def test_fit_predict_and_evaluate_agree_with_the_library(reweigh, houses):
         "r2": r2_score(y, predicted),
         "rmse": root_mean_squared_error(y, predicted),
         "mae": mean_absolute_error(y, predicted),
+        "baseline": y.std(),
     }
     assert reweigh("evaluate m.json houses.csv --json").json == pytest.approx(expected)
     assert f"R2: {expected['r2']:.4f}, RMSE" in reweigh("evaluate m.json houses.csv").out
@@ -93,7 +99,7 @@ def test_without_rounds_a_regressor_tunes_itself(reweigh, houses):
 
 def test_without_names_an_id_does_not_shift_the_features(reweigh, houses):
     houses.write_csv("bare.csv", include_header=False)
-    reweigh("fit bare.csv --rounds 5 -o m.json")
+    reweigh("fit bare.csv --rounds 5 --no-tuning -o m.json")
     expected = reweigh("predict m.json bare.csv").rows
     houses.drop("price").with_row_index().write_csv("new.csv", include_header=False)
     assert "--id" in reweigh("predict m.json new.csv").error
@@ -102,7 +108,7 @@ def test_without_names_an_id_does_not_shift_the_features(reweigh, houses):
 
 def test_training_on_decimal_commas_puts_a_later_point_in_doubt(reweigh, houses):
     houses.write_csv("comma.tsv", separator="\t", decimal_comma=True)
-    reweigh("fit comma.tsv --rounds 2 -o m.json")
+    reweigh("fit comma.tsv --rounds 2 --no-tuning -o m.json")
     assert load("m.json").notes_["table"]["decimal_comma"]
     Path("new.tsv").write_text("area\tage\n1.200\t3\n")
     assert "--decimal" in reweigh("predict m.json new.tsv").error

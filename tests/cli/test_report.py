@@ -35,7 +35,7 @@ def pictures(page):
 
 
 def report(reweigh, words):
-    result = reweigh(f"fit {words} --rounds 20 --report page.html")
+    result = reweigh(f"fit {words} --rounds 20 --no-tuning --report page.html")
     assert result.status == 0, result.err
     return result, Path("page.html").read_text(encoding="utf-8")
 
@@ -54,6 +54,7 @@ def test_a_report_has_the_scores_and_finds_a_flipped_label_by_its_line(reweigh):
     assert [label for _, label in listed] == [labels[int(line) - 3] for line, _ in listed]
     assert {title for title, _ in pictures(page)} == {
         *("Error by round", "Margins", "Calibration", "ROC", "Confusion matrix"),
+        "Precision and recall",
         *("Importance", "Boundary", "Curve"),
     }
     assert "http" not in re.sub(r"base64,[^\"]*|http-equiv", "", page)

@@ -43,15 +43,18 @@ def write_parts(table, kind):
 @pytest.mark.parametrize("options", ["--target label --depth 2", "--target score --drop income"])
 def test_same_model_and_scores(reweigh, scheduler, people, kind, options):
     write_parts(people, kind)
-    options += " --rounds 4 --json --test"
+    options += " --rounds 4 --no-tuning --json --test"
     alone = reweigh(f"fit whole.{kind} {options} whole.{kind} -o alone.json").json
     Path("parts/1." + kind).rename("parts/empty." + kind)
     shared = reweigh(f"fit parts/*.{kind} {options} parts/?.{kind} -o shared.json {scheduler}").json
     for part in "train", "test":
         ours, theirs = shared.pop(part), alone.pop(part)
-        assert ours == (theirs if "label" in options else pytest.approx(theirs))
+        for name in ours:
+            exact = not isinstance(ours[name], float)
+            assert ours[name] == (theirs[name] if exact else pytest.approx(theirs[name]))
     assert shared == alone
     ours, theirs = load("shared.json"), load("alone.json")
+    assert ours.notes_.pop("baseline") == pytest.approx(theirs.notes_.pop("baseline"))
     assert (ours.notes_, ours.schema_) == (theirs.notes_, theirs.schema_)
     np.testing.assert_allclose(ours.estimator_errors_, theirs.estimator_errors_, 1e-9)
     ours, theirs = (reweigh(f"evaluate {m}.json whole.{kind}").out for m in ("shared", "alone"))
@@ -61,7 +64,7 @@ def test_same_model_and_scores(reweigh, scheduler, people, kind, options):
 def test_holdout_refits_and_a_sample_finds_rare_labels(reweigh, scheduler, people, monkeypatch):
     monkeypatch.setattr(command, "_SAMPLE_ROWS", 12)
     write_parts(people.with_columns(people["label"].scatter([5, 6], ["rare", None])), "parquet")
-    options = "--target label --columns score,city,late --rounds 3"
+    options = "--target label --columns score,city,late --rounds 3 --no-tuning"
     result = reweigh(f"fit parts/*.parquet {options} -o shared.json --json {scheduler}")
     assert result.json["classes"] == ["no", "rare", "yes"]
     assert result.json["train"]["rows"] + result.json["test"]["rows"] == result.json["rows"] == 119
@@ -79,8 +82,29 @@ def test_saved_indexes_are_left_out(reweigh, scheduler, people, has_index):
     for at, rows in enumerate([slice(90), slice(90, None)]):
         frame = dd.from_pandas(table.to_pandas()[rows], npartitions=1)
         frame.to_parquet(f"parts/{at}", write_index=has_index[at])
-    found = reweigh(f"fit parts/*/*.parquet --rounds 2 --json {scheduler}").json
+    found = reweigh(f"fit parts/*/*.parquet --rounds 2 --no-tuning --json {scheduler}").json
     assert (found["target"], found["features"], found["rows"]) == ("label", ["score", "city"], 120)
+
+
+def test_a_cluster_fit_is_tuned_and_says_what_it_used(reweigh, scheduler, people):
+    fit = "fit people.csv --rounds 8 --holdout 0 --json"
+    shared = reweigh(f"{fit} {scheduler}")
+    assert shared.json["params"] == reweigh(fit).json["params"]
+    assert f"used algorithm={shared.json['params']['algorithm']}, " in shared.err
+
+
+def test_the_latest_rows_and_whole_groups_are_held_out_across_files(reweigh, scheduler, people):
+    table = people.sort("joined").with_columns(who=pl.int_range(120) % 12)
+    for at in range(3):
+        table[40 * at : 40 * at + 40].write_csv(f"{at}.csv")
+    table.write_csv("whole.txt")
+    options = "--target label --rounds 3 --no-tuning --json"
+    shared, alone = reweigh(f"fit ?.csv {options} {scheduler}"), reweigh(f"fit whole.txt {options}")
+    assert "in the order of 'joined'" in shared.err
+    assert shared.json["test"]["confusion"] == alone.json["test"]["confusion"]
+    grouped = reweigh(f"fit ?.csv {options} --group who {scheduler}").json
+    assert "who" not in grouped["features"]
+    assert grouped["test"]["rows"] in range(10, 70, 10)
 
 
 def test_the_rounds_so_far_are_saved(reweigh, scheduler, people, monkeypatch):
@@ -89,7 +113,9 @@ def test_the_rounds_so_far_are_saved(reweigh, scheduler, people, monkeypatch):
         raise ClusterError("No worker is left.")
 
     monkeypatch.setattr(Driver, "finish", fail_at_the_end)
-    result = reweigh(f"fit people.csv --target label --rounds 2 -o model.json {scheduler}")
+    result = reweigh(
+        f"fit people.csv --target label --rounds 2 --no-tuning -o model.json {scheduler}"
+    )
     assert "No worker is left" in result.error
     assert load("model.json.partial").n_estimators_ == 2
     assert not Path("model.json").exists()
@@ -97,7 +123,7 @@ def test_the_rounds_so_far_are_saved(reweigh, scheduler, people, monkeypatch):
 
 def test_bad_files_are_named(reweigh, scheduler, people):
     write_parts(people, "csv")
-    fit = f"fit parts/*.csv --target label --rounds 2 {scheduler}"
+    fit = f"fit parts/*.csv --target label --rounds 2 --no-tuning {scheduler}"
     assert "is also an input" in reweigh(f"{fit} -o parts/2.csv").error
     with Path("parts/2.csv").open("a") as file:
         file.write("oops,1,Köln,2023-01-01,no,\n")
@@ -113,12 +139,12 @@ def test_bad_files_are_named(reweigh, scheduler, people):
     ("words", "message"),
     [
         ("people.csv", "give --rounds"),
-        ("people.csv --rounds 2 --resample", "--resample cannot run"),
-        ("people.csv --rounds 2 --report page.html", "--report cannot run"),
+        ("people.csv --rounds 2 --no-tuning --resample", "--resample cannot run"),
+        ("people.csv --rounds 2 --no-tuning --report page.html", "--report cannot run"),
         ("people.csv --learner pool", "--learner pool cannot run"),
-        ("none/*.parquet --rounds 2", "matches no file"),
-        (". --rounds 2", "is a folder"),
-        ("people.csv --rounds 2", "cannot reach a Dask scheduler"),
+        ("none/*.parquet --rounds 2 --no-tuning", "matches no file"),
+        (". --rounds 2 --no-tuning", "is a folder"),
+        ("people.csv --rounds 2 --no-tuning", "cannot reach a Dask scheduler"),
     ],
 )
 def test_refusals(reweigh, people, words, message):
@@ -134,4 +160,6 @@ def test_the_extra_is_missing(reweigh, people, monkeypatch):
     monkeypatch.delitem(sys.modules, command.__name__)
     monkeypatch.delattr("reweigh.cli.fitting.cluster")
     monkeypatch.setitem(sys.modules, "distributed", None)
-    assert 'pip install "dask[' in reweigh("fit people.csv --rounds 2 --scheduler x").error
+    assert (
+        'pip install "dask[' in reweigh("fit people.csv --rounds 2 --no-tuning --scheduler x").error
+    )

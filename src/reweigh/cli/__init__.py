@@ -1,5 +1,6 @@
 """The `reweigh` command."""
 
+import errno
 import os
 import sys
 import warnings
@@ -33,11 +34,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
             return _run(arguments)
     except KeyboardInterrupt:
         return _INTERRUPTED
-    except BrokenPipeError:
-        # Python flushes standard output on its way out, and would complain again.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return _PIPE_CLOSED
     except OSError as error:
+        # Windows reports a write to a closed pipe as an invalid argument.
+        invalid = sys.platform == "win32" and error.errno == errno.EINVAL and not error.filename
+        if invalid or isinstance(error, BrokenPipeError):
+            # Python flushes standard output on its way out, and would complain again.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return _PIPE_CLOSED
         say(f"Error: {f'{error.filename}: ' if error.filename else ''}{error.strerror or error}")
     except MemoryError:
         say("Error: out of memory")

@@ -72,7 +72,7 @@ def reweigh(
 
 @_command
 def demo() -> None:
-    """Fit and score a model on the Wisconsin breast cancer data."""
+    """See how boosting works, on the Wisconsin breast cancer data."""
 
 
 @_command
@@ -125,9 +125,11 @@ def explain(
 
 @_command
 def trace(
-    path: Data,
     choice: ColumnChoice,
     reading: ReadOptions,
+    path: Annotated[
+        str | None, typer.Argument(metavar="[DATA]", help="By default, an example of eight rows.")
+    ] = None,
     rounds: Annotated[int, boosting_option("The most rounds to show.", min=1)] = 3,
     criterion: Annotated[
         Literal["gini", "entropy", "error"],

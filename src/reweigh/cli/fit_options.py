@@ -25,10 +25,11 @@ _PARAMETERS = {
 } | {name: name for name in ["learning_rate", "criterion", "class_weight", "loss", "max_tokens"]}
 _FOR_TREES = ["algorithm", "depth", "criterion", "loss", "resample", "rusboost", "categorical"]
 _FOR_SEQUENCES = ["states", "restarts", "symbols", "iterations", "max_tokens"]
+_ROW_KEYS = ["time", "group", "ids"]
 _NOT_FOR = {
     "tree": ["reuse", *_FOR_SEQUENCES],
     "pool": [*_FOR_TREES, *_FOR_SEQUENCES],
-    "hmm": [*_FOR_TREES, "target", "columns", "drop", "report"],
+    "hmm": [*_FOR_TREES, "target", "columns", "drop", "report", *_ROW_KEYS],
 }
 
 
@@ -88,16 +89,23 @@ class FitOptions(ColumnChoice):
         float | None,
         typer.Option(callback=_share, show_default="0.25", help="Or on this share of the rows."),
     ] = None
+    time: Annotated[str | None, column_option("Hold out the latest rows by this.")] = None
+    shuffle: Annotated[
+        bool, typer.Option("--shuffle", help="Hold out at random, even if sorted by a date.")
+    ] = False
+    group: Annotated[str | None, column_option("Keep rows that share this on one side.")] = None
+    ids: Annotated[list[str] | None, column_option("Names rows; is no feature.", "--id")] = None
     learner: Annotated[
         Literal["tree", "pool", "hmm"],
         boosting_option(
             "pool: columns are classifiers' votes. hmm: DATA is a folder of sequences."
         ),
     ] = "tree"
-    rounds: Annotated[
-        int | None,
-        boosting_option("The most rounds. Without it, cross-validation chooses the rest.", min=1),
-    ] = None
+    rounds: Annotated[int | None, boosting_option("The most rounds.", min=1)] = None
+    no_tuning: Annotated[
+        bool,
+        boosting_option("Use defaults for what is not given, and search nothing.", "--no-tuning"),
+    ] = False
     algorithm: Annotated[
         Literal[*ALGORITHMS] | None,  # type: ignore[valid-type]
         boosting_option("The last two are for regression.", case_sensitive=False),
@@ -149,14 +157,18 @@ class FitOptions(ColumnChoice):
             raise typer.BadParameter("only --algorithm r2 has a loss", param_hint="--loss")
         if self.test is not None and self.holdout is not None:
             raise InputError("give --test or --holdout, not both")
+        if self.time is not None and self.shuffle:
+            raise InputError("give --time or --shuffle, not both")
 
     def check_cluster(self, skips_lines: bool) -> None:
         """Refuse what needs all the rows on one machine."""
         unfit = self._given("resample", "rusboost", "report") + ["--skip"] * skips_lines
         if unfit := unfit + [f"--learner {self.learner}"] * (self.learner != "tree"):
             raise InputError(f"{unfit[0]} cannot run with --scheduler; leave it out")
+        if self.time and self.group:
+            raise InputError("with --scheduler, give --time or --group, not both")
         if self.rounds is None:
-            raise InputError("cross-validation cannot run with --scheduler; give --rounds")
+            raise InputError("a fit with --scheduler needs a limit; give --rounds")
 
     def check_task(self, task: Task) -> None:
         """Refuse an option that is for the other task."""
@@ -175,6 +187,11 @@ class FitOptions(ColumnChoice):
         return self.task or ("regression" if self._only_for("regression") else None)
 
     @property
+    def tunes(self) -> bool:
+        """Whether cross-validation chooses what is not given."""
+        return self.learner == "tree" and not self.no_tuning
+
+    @property
     def held_share(self) -> float:
         """The share of the rows that is kept back for scoring."""
         return 0 if self.test is not None else HOLDOUT if self.holdout is None else self.holdout
@@ -190,7 +207,11 @@ class FitOptions(ColumnChoice):
         return {name: value for name, value in given.items() if value is not None}
 
     def _given(self, *names: str) -> list[str]:
-        return [f"--{name.replace('_', '-')}" for name in names if getattr(self, name)]
+        return [
+            f"--{name.replace('_', '-').replace('ids', 'id')}"
+            for name in names
+            if getattr(self, name)
+        ]
 
     def _only_for(self, task: Task) -> list[str]:
         regresses = task == "regression"

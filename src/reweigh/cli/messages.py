@@ -13,7 +13,7 @@ MAX_LINE_BYTES = 16 * 2**20
 
 # Control characters, and those that reverse the direction of the text after them.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
-_CAPTURED: ContextVar[list[str]] = ContextVar("captured")
+_CAPTURED: ContextVar[tuple[list[str], bool]] = ContextVar("captured")
 
 
 class InputError(Exception):
@@ -27,18 +27,19 @@ def printable(text: object) -> str:
 
 def say(message: object) -> None:
     """Write one line to standard error."""
-    if (lines := _CAPTURED.get(None)) is None:
+    lines, silent = _CAPTURED.get(([], False))
+    lines.append(str(message))
+    if not silent:
         print(printable(message), file=sys.stderr)
-    else:
-        lines.append(str(message))
 
 
 @contextmanager
-def capture_messages() -> Iterator[list[str]]:
-    """Collect, instead of writing, what this thread says within the block."""
-    token = _CAPTURED.set([])
+def capture_messages(silent: bool) -> Iterator[list[str]]:
+    """Collect what this thread says within the block and, if `silent`, write none of it."""
+    lines: list[str] = []
+    token = _CAPTURED.set((lines, silent))
     try:
-        yield _CAPTURED.get()
+        yield lines
     finally:
         _CAPTURED.reset(token)
 

@@ -10,6 +10,7 @@ import typer
 DecimalMark = Literal[".", ","]
 DateOrder = Literal["day-first", "month-first"]
 
+FIRST_YEAR = 1940
 _CODE = re.compile(r"-?[0-9]+(\.[0-9]+)?")
 _MISSING = ["?", "NA", "N/A", "n/a", "<NA>", "NaN", "nan", "NaT", "NULL", "null", "\\N"]
 SPREADSHEET_ERRORS = ["#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"]
@@ -51,6 +52,16 @@ class ReadOptions:
     encoding: Annotated[str | None, _parsed("Such as utf-8 or cp1252.", "NAME", _encoding)] = None
     decimal: Annotated[DecimalMark | None, _option("The decimal mark.", metavar="'.'|','")] = None
     dates: Annotated[DateOrder | None, _option("How to read 01/02/2024.")] = None
+    first_year: Annotated[
+        int | None,
+        _option(
+            "The earliest that two digits mean.",
+            metavar="YEAR",
+            min=1000,
+            max=9900,
+            show_default="1940",
+        ),
+    ] = None
     missing: Annotated[
         list[str] | None, _option("One more word for a missing value.", metavar="WORD")
     ] = None
@@ -58,6 +69,7 @@ class ReadOptions:
         list[str] | None, _option("A word, such as NA, that is a real value.", metavar="WORD")
     ] = None
     comments: Annotated[bool, _option("Whether # starts a comment line.")] = True
+    keep_totals: Annotated[bool, _option("Read rows of totals as data.", "--keep-totals")] = False
     skip: Annotated[list[int] | None, _option("A line to leave out.", metavar="LINE")] = None
     sheet: Annotated[str | None, _option("The sheet of a workbook.", metavar="NAME")] = None
 

@@ -13,7 +13,7 @@ from rich.progress import Progress
 from rich.table import Column, Table
 from rich.text import Text
 
-from reweigh.cli.messages import InputError, printable, say
+from reweigh.cli.messages import InputError, printable
 from reweigh.runtime.jit import on_compile
 
 
@@ -54,7 +54,7 @@ def showable(text: object) -> str:
     return printable(text).encode(encoding, "backslashreplace").decode(encoding)
 
 
-def fit_with_progress(model: Any, X: Any, y: Any, title: str, source: str) -> Any:
+def fit_with_progress(model: Any, X: Any, y: Any, title: str, source: str, **more: Any) -> Any:
     """Fit a model, with a bar on a terminal. If it refuses the data, name the data's `source`."""
     console = Console(stderr=True)
     with Progress(
@@ -67,7 +67,7 @@ def fit_with_progress(model: Any, X: Any, y: Any, title: str, source: str) -> An
             progress.update(task, completed=done, total=total)
 
         try:
-            return model.fit(X, y, monitor=monitor)
+            return model.fit(X, y, monitor=monitor, **more)
         except ValueError as error:
             raise InputError(f"{source}: {error}") from None
 
@@ -89,4 +89,5 @@ def computing() -> Iterator[None]:
 
 def explain_compiling() -> AbstractContextManager[None]:
     """Say why the first run after installing is slow."""
-    return on_compile(lambda: say("Compiling the engine for this machine; later runs skip this"))
+    note = "Compiling the engine for this machine; later runs skip this"
+    return on_compile(lambda: print(note, file=sys.stderr))  # not `say`: it is not for the report

@@ -1,26 +1,53 @@
-"""`reweigh demo`."""
+"""`reweigh demo`: how boosting turns weak rules into a good model."""
 
-import tempfile
-from contextlib import chdir
+from itertools import islice
 
 import polars as pl
 from sklearn.datasets import load_breast_cancer
+from sklearn.model_selection import train_test_split
 
-from reweigh.cli.commands import fit
-from reweigh.cli.fit_options import FitOptions
-from reweigh.cli.messages import say
-from reweigh.cli.read_options import ReadOptions
+from reweigh import AdaBoostClassifier
+from reweigh.cli.results.scores import score_classes
+from reweigh.cli.results.summary import print_scores
+from reweigh.cli.terminal import computing, show, show_table
 
-_FILE = "breast-cancer.csv"
+_SHOWN_ROUNDS = [1, 2, 3, 5, 10, 20, 50, 100]
+_SCORECARD_LINES = 12
 
 
 def run() -> None:
-    """Run `fit` on a table that scikit-learn bundles."""
-    say("Telling malignant from benign tumours in the Wisconsin diagnostic breast cancer data")
-    say(f"$ reweigh fit {_FILE}")
+    """Boost stumps on a table that scikit-learn bundles, and show the steps."""
     tumours = load_breast_cancer()
     table = pl.DataFrame(tumours.data, schema=tumours.feature_names.tolist(), orient="row")
-    with tempfile.TemporaryDirectory() as folder, chdir(folder):
-        table.with_columns(diagnosis=tumours.target_names[tumours.target]).write_csv(_FILE)
-        fit.run(_FILE, FitOptions(), ReadOptions())
-    say("On your own table: reweigh fit DATA -o model.json, then reweigh predict model.json NEW")
+    labels = tumours.target_names[tumours.target]
+    X, X_held, y, y_held = train_test_split(table, labels, stratify=labels, random_state=0)
+    show("Telling malignant from benign tumours in the Wisconsin diagnostic breast cancer data.")
+    show(f"The model learns from {len(y)} tumours, and {len(y_held)} are held out to test it.")
+    with computing():
+        model = AdaBoostClassifier(n_estimators=_SHOWN_ROUNDS[-1], random_state=0).fit(X, y)
+        show()
+        show("Each round adds a stump: one question about one column. The first is")
+        for line in str(model.estimators_[0]).splitlines():
+            show(f"  {line.replace(' or missing', '')}")
+        show()
+        show("The rows that a stump gets wrong weigh more in the next round. All the stumps vote.")
+        errors = list(
+            zip(model.staged_score(X, y), model.staged_score(X_held, y_held), strict=True)
+        )
+        rows = (
+            [
+                n,
+                X.columns[model.estimators_[n - 1].column_],
+                *(f"{1 - s:.1%}" for s in errors[n - 1]),
+            ]
+            for n in _SHOWN_ROUNDS
+        )
+        show_table(["round", "its stump asks about", "training error", "holdout error"], rows)
+        show("The stumps add up to a scorecard, which begins:")
+        for line in islice(model.scorecard().lines(1), _SCORECARD_LINES):
+            show(f"  {line}".rstrip())
+        show()
+        chances = model.predict_proba(X_held)
+        print_scores({"Holdout": score_classes(model.classes_, pl.Series(y_held), chances)})
+    show("Every step on eight rows: reweigh trace")
+    show("On your own table: reweigh fit DATA -o model.json, then reweigh predict model.json NEW")

@@ -1,13 +1,14 @@
 """`reweigh evaluate`."""
 
 import json
+from dataclasses import replace
 
 from reweigh.cli.dataset.saved_model import load_model, takes_sequences
 from reweigh.cli.fitting.sequence_folder import score_folder
 from reweigh.cli.messages import InputError
 from reweigh.cli.read_options import ReadOptions
 from reweigh.cli.results.evaluating import score_file
-from reweigh.cli.results.scores import print_scores
+from reweigh.cli.results.summary import print_scores, warn_of_weakness
 from reweigh.cli.terminal import computing
 
 
@@ -22,7 +23,9 @@ def run(
             scores = score_folder(model, path, reading)
         else:
             raise InputError("--target is not for sequences, whose folder names their classes")
+    scores = replace(scores, guess=model.notes_.get("baseline"))
     if as_json:
         print(json.dumps(scores.as_json()))
     else:
         print_scores({"Test": scores})
+    warn_of_weakness(scores)

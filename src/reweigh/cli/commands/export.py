@@ -6,7 +6,7 @@ from typing import Any
 
 from reweigh.cli.dataset.saved_model import load_model
 from reweigh.cli.messages import InputError, printable, say
-from reweigh.cli.results.writing import check_output
+from reweigh.cli.results.writing import check_output, naming
 from reweigh.export import ExportError, to_c, to_onnx, to_sql
 from reweigh.files import atomic_write
 
@@ -31,7 +31,10 @@ def run(model_path: str, to: str, output: str | None, **given: Any) -> None:
         raise InputError(error) from None
     if output is None and sys.stdout.isatty() and not _can_be_shown(content):
         raise InputError("this export is not plain text that a terminal can show; give -o a file")
-    with atomic_write(output) if output else nullcontext(sys.stdout.buffer) as stream:
+    with (
+        naming(output),
+        atomic_write(output) if output else nullcontext(sys.stdout.buffer) as stream,
+    ):
         stream.write(content)
         stream.flush()
     if output is not None:

@@ -4,19 +4,33 @@ import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
+from functools import reduce
+from operator import add
 from typing import Any, Protocol
 
 from reweigh.cli.dataset.saved_model import classes_of
 from reweigh.cli.fit_options import FitOptions
 from reweigh.cli.fitting.local_table import LocalTable
 from reweigh.cli.fitting.sequence_folder import SequenceFolder
-from reweigh.cli.messages import InputError, counted, say
+from reweigh.cli.messages import InputError, capture_messages, counted, say
 from reweigh.cli.read_options import ReadOptions
 from reweigh.cli.results.pool_members import show_team, team_as_json
-from reweigh.cli.results.scores import Scores, print_scores
-from reweigh.cli.results.writing import check_output
+from reweigh.cli.results.scores import Scores
+from reweigh.cli.results.summary import print_scores, warn_of_weakness
+from reweigh.cli.results.writing import check_output, naming
 from reweigh.cli.terminal import computing
 from reweigh.files import atomic_write
+from reweigh.training.tree_options import tree_params
+
+_MAIN_PARAMETERS = [
+    "algorithm",
+    "learning_rate",
+    "max_depth",
+    "n_estimators",
+    "n_restarts",
+    "n_states",
+]
 
 
 class FitData(Protocol):
@@ -30,6 +44,9 @@ class FitData(Protocol):
     def split(self) -> tuple[Any, Any]:
         """Divide the rows into those for training and the holdout."""
 
+    def tune(self, rows: Any) -> Any:
+        """Fit a booster whose settings cross-validation chooses, where the options leave them."""
+
     def fit(self, rows: Any, parameters: dict[str, Any], title: str) -> Any:
         """Fit a booster, and note in it how the data was read."""
 
@@ -40,26 +57,33 @@ class FitData(Protocol):
 def run(path: str, options: FitOptions, reading: ReadOptions) -> None:
     """Fit a model, score it, and write what the options ask for."""
     _check_paths(path, options)
-    with _open(path, reading, options) as data:
+    with capture_messages(silent=False) as notes, _open(path, reading, options) as data:
         train, held = data.split() if options.held_share else (data.rows, None)
-        fitted = data.fit(train, options.parameters, "Fitting")
+        fitted = (
+            data.tune(train) if options.tunes else data.fit(train, options.parameters, "Fitting")
+        )
         model = getattr(fitted, "best_estimator_", fitted)
-        titles = ["Training", "Test" if held is None else "Holdout"]
-        scores = dict(zip(titles, data.score(model, train, held), strict=False))
+        say(f"{'Chose and used' if options.tunes else 'Used'} {_settings(model)}")
+        parts = data.score(model, train, held)
+        parts = [replace(part, guess=parts[0].best_guess) for part in parts]
+        scores = dict(zip(["Training", "Test" if held is None else "Holdout"], parts, strict=False))
         if not options.as_json:
             _print(model, scores, options)
+        warn_of_weakness(parts[-1])
+        refits = held is not None and options.output is not None
+        saved = data.fit(data.rows, model.get_params(), "Refitting") if refits else model
+        saved.notes_["baseline"] = (reduce(add, parts) if refits else parts[0]).best_guess
         if options.report is not None:
             from reweigh.cli.results.report import render
 
-            page = render(fitted, data, train, scores)
-        refits = held is not None and options.output is not None
-        saved = data.fit(data.rows, model.get_params(), "Refitting") if refits else model
+            page = render(fitted, data, train, scores, notes, [path, options.test])
     if options.output is not None:
-        saved.save(options.output)
+        with naming(options.output):
+            saved.save(options.output)
         refitted = f", refitted on all {counted(data.n_rows, data.unit)}," if refits else ""
         say(f"Saved the model{refitted} to {options.output}")
     if options.report is not None:
-        with atomic_write(options.report) as stream:
+        with naming(options.report), atomic_write(options.report) as stream:
             stream.write(page)
         say(f"Wrote the report to {options.report}")
     if options.as_json:
@@ -94,6 +118,15 @@ def _open(path: str, reading: ReadOptions, options: FitOptions) -> Iterator[FitD
 
     with open_files(path, reading, options) as files:
         yield files
+
+
+def _settings(model: Any) -> str:
+    """List a booster's main parameters, and any other that is not at its default."""
+    used, usual = model.get_params(), type(model)().get_params()
+    if "max_depth" in used:  # which may be "auto"
+        used["max_depth"] = (tree_params(used) or used)["max_depth"]
+    shown = [name for name in used if name in _MAIN_PARAMETERS or used[name] != usual[name]]
+    return ", ".join(f"{name}={used[name]}" for name in shown if name != "random_state")
 
 
 def _print(model: Any, scores: dict[str, Scores], options: FitOptions) -> None:

@@ -1,7 +1,9 @@
 """`reweigh trace`: the real SAMME rule and round loop, over a learner that shows its work."""
 
 import warnings
+from contextlib import ExitStack, chdir
 from fractions import Fraction
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -20,11 +22,12 @@ from reweigh.explain.wording import describe_split
 from reweigh.learners.protocol import WeakFit
 from reweigh.learners.weights import RowWeights, draw_by_weight
 
+_EXAMPLE = Path(__file__).with_name("heart.csv")
 _MOST_ROWS, _MOST_COLUMNS = 200, 30
 
 
 def run(
-    path: str,
+    path: str | None,
     choice: ColumnChoice,
     reading: ReadOptions,
     rounds: int,
@@ -33,8 +36,10 @@ def run(
     seed: int,
 ) -> None:
     """Print every step of boosting stumps on a small table."""
-    with computing():
-        table = read_training_set(path, reading, choice, "classification")
+    with computing(), ExitStack() as stack:
+        if path is None:  # so that messages name the example without its folder
+            stack.enter_context(chdir(_EXAMPLE.parent))
+        table = read_training_set(path or _EXAMPLE.name, reading, choice, "classification")
         if table.X.height > _MOST_ROWS or table.X.width > _MOST_COLUMNS:
             raise InputError(
                 f"{table.source}: too large to follow by hand; trace takes up to {_MOST_ROWS} rows "

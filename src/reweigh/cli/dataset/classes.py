@@ -126,14 +126,17 @@ def warn_of_look_alikes(values: pl.Series, what: str) -> None:
 
 
 def respelled_words(cells: pl.Series, known: list[str]) -> dict[str, str]:
-    """Find the cells that are one of the known words typed another way. Codes must be exact."""
+    """Find the cells that are a known word or number typed another way, such as 2139 for 02139.
+
+    Codes that mix letters and digits must be exact.
+    """
     words = cells.unique()
-    return _same_as(words.filter(words.str.contains(r"^\D+$")).to_list(), known)
+    return _same_as(words.filter(words.str.contains(r"^\D+$|^[\d.,]+$")).to_list(), known)
 
 
 def _same_as(labels: list[str], known: list[str]) -> dict[str, str]:
     """Find the labels that are other spellings of exactly one class."""
-    alike, others = _by_likeness(known), [label for label in labels if label not in known]
+    alike, others = _by_likeness(known), sorted(set(labels) - set(known))
     return {
         label: match[0]
         for label, key in zip(others, _likeness(others), strict=True)

@@ -15,6 +15,7 @@ from reweigh.cli.dataset.saved_model import Booster, classes_of, notes_of
 from reweigh.cli.messages import InputError, counted, listed, quoted, say
 from reweigh.cli.parsing.batch import Batch, lengthened, spelled, spellings
 from reweigh.cli.parsing.numbers import to_numbers
+from reweigh.cli.parsing.totals import without_totals
 from reweigh.cli.read_options import ReadOptions
 from reweigh.cli.reading.header import Expected
 from reweigh.cli.reading.opening import open_table
@@ -41,6 +42,7 @@ def open_for_model(
     notes = notes_of(model)
     options = replace(
         options,
+        first_year=options.first_year or (notes.first_year if notes.target else None),
         missing=notes.missing + (options.missing or []),
         not_missing=notes.not_missing + (options.not_missing or []),
     )
@@ -67,7 +69,8 @@ class MatchedReader:
         self._known = [self._schema.name(at) for at in range(self._schema.n_columns)]
         self._orders = dict(self._notes.date_orders)
         self._new_cells: Counter[str] = Counter()
-        self._respelled: dict[str, dict[str, str]] = {}
+        self._remarks: dict[str, str | None] = {}  # at most one on each column
+        self._labelled = labelled
         self.source = table.source
         self.rows = 0  # how many have been read
         self.ids = choose_columns(table, ids, "--id")  # the columns to copy to the output
@@ -89,6 +92,7 @@ class MatchedReader:
         batches = self._table.batches(set(self._features) - special - set(self.ids))
         # Each column of each batch takes some calls, which a wide table must spread over its rows.
         for batch in lengthened(batches, min(len(self._table.names) // 4, _WIDE_BATCH_ROWS)):
+            batch = without_totals(batch) if self._labelled else batch
             X = pl.DataFrame([self._feature(batch, at) for at in range(len(self._features))])
             self.rows += X.height
             empty = {name for name in empty if X[name].null_count() == X.height}
@@ -98,8 +102,8 @@ class MatchedReader:
                 yield batch, np.array(X.rows(), dtype=object) if special else X.to_numpy()
         if empty and self.rows >= _FEW_ROWS and not self._members:
             say(f"Warning: {self.source}: no values in {listed(sorted(empty))}")
-        for name, same in self._respelled.items():
-            say(f"{self.source}: in {quoted(name)}, read {listed(same)} as {listed(same.values())}")
+        for remark in filter(None, self._remarks.values()):
+            say(remark)
         if unknown := [name for name, count in self._new_cells.items() if 2 * count > self.rows]:
             say(
                 f"Warning: {self.source}: most values of {listed(unknown)} were rare or absent "
@@ -117,6 +121,8 @@ class MatchedReader:
                     "above or in training; give --dates"
                 )
             self._orders[known] = order
+        if kind == "date":
+            self._remarks[name] = self._remarks.get(name) or batch.century_note(name)
         if kind != "category" or not column.categories:
             return batch.read_as(kind, name, self._orders.get(known)).alias(known)
         if position in self._members and self._classes is not None:
@@ -128,7 +134,8 @@ class MatchedReader:
         unseen = text.filter(text.cast(coded, strict=False).is_null()).drop_nulls()
         if len(unseen) and (same := respelled_words(unseen, list(levels))):
             text = text.replace(same)
-            self._respelled.setdefault(name, same)
+            read = f"read {listed(same)} as {listed(same.values())}"
+            self._remarks.setdefault(name, f"{self.source}: in {quoted(name)}, {read}")
         codes = text.cast(coded, strict=False).to_physical()
         if not self._members:
             self._new_cells[name] += codes.null_count() - text.null_count()

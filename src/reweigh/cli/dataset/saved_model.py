@@ -23,6 +23,7 @@ class TableNotes(Struct):
     header: bool | None = None  # whether the file had one
     decimal_comma: bool = False
     date_orders: dict[str, DateOrder] = {}  # where the order of day and month matters
+    first_year: int | None = 1969  # given to --first-year; older files were read from 1969
     missing: list[str] = []  # the words given to --missing
     not_missing: list[str] = []
 

@@ -13,7 +13,7 @@ from reweigh.cli.parsing.kinds import content_of
 from reweigh.cli.parsing.numbers import to_numbers
 from reweigh.cli.reading.reader import Reader
 
-_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|index|key))$|[a-z](Id|ID)$")
+ID_NAME = re.compile(r"(?i:(^|[\W_])(id|index|key))$|[a-z](Id|ID)$")
 
 
 def plain_task(table: Reader, target: str) -> Task | None:
@@ -47,7 +47,7 @@ def task_of(batch: Batch, target: str, source: str) -> Task:
     if few:
         return "regression" if mostly_distinct and span > FEW_CLASSES else "classification"
     numbered = counts.max() == 1 and (span <= 2 * len(values) or _rises(text))
-    if numbered or (mostly_distinct and _ID_NAME.search(target)):
+    if numbered or (mostly_distinct and ID_NAME.search(target)):
         raise InputError(
             f"{source}: the target {quoted(target)} has {len(values):,} distinct values in "
             f"{len(text):,} rows, like an id; name another --target, or give --task regression"

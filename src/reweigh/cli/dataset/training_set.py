@@ -16,9 +16,12 @@ from reweigh.cli.dataset.classes import (
     warn_of_look_alikes,
 )
 from reweigh.cli.dataset.column_choice import choose_column, choose_columns
-from reweigh.cli.dataset.holdout import held_rows
+from reweigh.cli.dataset.holdout import held_rows, start_of_latest, time_order
+from reweigh.cli.dataset.row_keys import (
+    RowKeys,
+)
 from reweigh.cli.dataset.saved_model import TableNotes
-from reweigh.cli.dataset.task import measured_rows, plain_task, task_of
+from reweigh.cli.dataset.task import ID_NAME, measured_rows, plain_task, task_of
 from reweigh.cli.fit_options import ColumnChoice, Task
 from reweigh.cli.messages import InputError, counted, listed, quoted, say
 from reweigh.cli.parsing.batch import Batch
@@ -41,21 +44,54 @@ class TrainingSet:
     notes: TableNotes
     lines: np.ndarray  # where each row starts in the file
     place: str  # what goes before a line number in a message
+    keys: RowKeys
+    times: np.ndarray | None
+    groups: np.ndarray | None
+    ids: pl.DataFrame
 
     @property
     def fields(self) -> dict[str, Any]:
         """What --json says of the table."""
         return {"target": self.notes.target, "features": self.X.columns, "task": self.task}
 
+    @property
+    def order(self) -> np.ndarray | None:
+        """Numbers that rise with time, if the rows have a time."""
+        return None if self.times is None else time_order(self.times, self.groups)
+
     def split(self, share: float, seed: int) -> tuple["TrainingSet", "TrainingSet"]:
-        """Give the rows for training, and a share of the rows, or of each class, held out."""
-        strata = self.y if self.task == "classification" else np.zeros(len(self.y))
-        held = held_rows(strata, share, seed, self.source)
+        """Give the rows for training, and the holdout: the latest, or some of each class."""
+        if (order := self.order) is None:
+            strata = self.y if self.task == "classification" else np.zeros(len(self.y))
+            held = held_rows(strata, share, seed, self.source, self.groups)
+            if self.groups is not None:
+                n_held, n_groups = (
+                    len(np.unique(each)) for each in (self.groups[held], self.groups)
+                )
+                say(f"Held out {n_held:,} of the {n_groups:,} groups in {quoted(self.keys.group)}")
+            return self.filter(~held), self.filter(held)
+        held, by = order >= start_of_latest(order, share), quoted(self.keys.time)
+        if not held.any() or len(np.unique(self.y[~held])) < 2:
+            cause = "the earlier rows all have one target" if held.any() else "it never changes"
+            raise InputError(
+                f"{self.source}: cannot hold out by {by}, as {cause}; give --shuffle, and no --time"
+            )
+        last = "latest rows" if self.groups is None else "groups that end last"
+        say(f"Held out the {last} by {by}: {held.sum():,} of {counted(len(held), 'row')}")
         return self.filter(~held), self.filter(held)
+
+    def known_to(self, model: Any) -> "TrainingSet":
+        """Leave out the rows of any class that a model lacks, as it came only in the holdout."""
+        return self.filter(np.isin(self.y, model.classes_)) if hasattr(model, "classes_") else self
 
     def filter(self, keep: np.ndarray) -> "TrainingSet":
         """Keep the marked rows."""
-        return replace(self, X=self.X.filter(keep), y=self.y[keep], lines=self.lines[keep])
+        arrays = {name: getattr(self, name) for name in ("y", "lines", "times", "groups")}
+        kept: dict[str, Any] = {
+            name: each[keep] for name, each in arrays.items() if each is not None
+        }
+        ids = self.ids.filter(keep) if self.ids.width else self.ids
+        return replace(self, X=self.X.filter(keep), ids=ids, **kept)
 
 
 def read_training_set(
@@ -75,6 +111,7 @@ def training_set_of(
 ) -> TrainingSet:
     """Do the work of `read_training_set` on a table that is open."""
     columns, (target, features) = table.used_names, choose_target(table, choice)
+    keys = RowKeys.chosen(table, choice)
     categorical = set(choose_columns(table, choice.categorical, "--categorical"))
     given = task or ("classification" if target in categorical else None)
     task = given or plain_task(table, target)
@@ -84,6 +121,7 @@ def training_set_of(
     for name in table.names[len(columns) :]:
         if len(filled := batch.text(name).is_not_null().arg_true()) and name not in features:
             raise batch.error(name, filled[0], "is in a column that began empty; name the column")
+    n_rows = table.n_rows or batch.cells.height
     task = task or task_of(batch, target, table.source)
     batch, y, values = _read_target(batch, target, task, table.source)
     classes = np.unique(y if is_pool else [])
@@ -94,7 +132,16 @@ def training_set_of(
         return "category" if name in categorical else content_of(batch, name)
 
     with ThreadPoolExecutor() as pool:
-        contents = _usable(dict(zip(features, pool.map(judge, features), strict=True)), table)
+        contents = dict(zip(features, pool.map(judge, features), strict=True))
+    # A column that the user asks for stays, as does the only one.
+    kept = {
+        *choose_columns(table, choice.columns, "--columns"),
+        keys.time,
+        *features[: len(features) == 1],
+    }
+    numeric = [name for name in features if contents[name] == "number" and name not in kept]
+    counters = [name for name in numeric if _numbers_rows(batch.cells[name], n_rows)]
+    judged, contents = contents, _usable(contents, table, counters)
     orders = {name: batch.date_order(name) for name in contents if contents[name] == "date"}
     X = pl.DataFrame(
         [
@@ -104,13 +151,13 @@ def training_set_of(
             for name, kind in contents.items()
         ]
     )
-    if counters := [column.name for column in X if _counts_rows(column)]:
-        say(f"Warning: {listed(counters)} counts the rows; if it is an id, --drop it")
     header = "a header" if table.header else "no header"
     say(f"{table.source}: {counted(len(y), 'row')}, {counted(len(columns), 'column')}, {header}")
     say(f"Target: {quoted(target)}, {values}")
     say(f"Task: {task}{'' if given else ', judged from the target; --task overrides'}")
-    _describe_features(batch, contents)
+    _describe_features(batch, contents, table.head)
+    unused = [name for name in columns if name not in judged and name != target]
+    keys = keys.settled(batch, [*orders, *unused])
     notes = TableNotes(
         columns=columns,
         target=target,
@@ -118,10 +165,12 @@ def training_set_of(
         header=table.header is not None,
         decimal_comma=table.decimal.mark == ",",
         date_orders={name: order for name, order in orders.items() if order},
+        first_year=table.options.first_year,
         missing=table.options.missing or [],
         not_missing=table.options.not_missing or [],
     )
-    return TrainingSet(table.source, X, y, task, notes, batch.lines.to_numpy(), batch.place)
+    lines, keyed = batch.lines.to_numpy(), keys.read(batch)
+    return TrainingSet(table.source, X, y, task, notes, lines, batch.place, keys, **keyed)
 
 
 def _read_target(
@@ -140,12 +189,20 @@ def _read_target(
     return batch, y, f"numbers from {y.min():,.10g} to {y.max():,.10g}"
 
 
-def _describe_features(batch: Batch, contents: dict[str, Content]) -> None:
+def _describe_features(batch: Batch, contents: dict[str, Content], head: pl.DataFrame) -> None:
     kinds = ", ".join(f"{count:,} {kind}" for kind, count in Counter(contents.values()).items())
     say(f"Features: {len(contents):,} ({kinds})")
     for kind, title in ("category", "Categories"), ("date", "Dates"):
         if names := [name for name in contents if contents[name] == kind]:
             say(f"{title}: {listed(names)}")
+    for name in [name for name in contents if contents[name] == "date"]:
+        if note := batch.century_note(name):
+            say(note)
+    text = [
+        name for name in contents if contents[name] == "number" and head[name].dtype == pl.String
+    ]
+    if times := [name for name in text if ":" in "".join(head[name].head(_FEW_ROWS).drop_nulls())]:
+        say(f"Times and durations, read as seconds: {listed(times)}")
     for name in [name for name in contents if contents[name] == "category"]:
         levels = batch.distinct(name).cast(pl.String).str.strip_chars().unique(maintain_order=True)
         warn_of_look_alikes(levels, f"levels of {quoted(name)}")
@@ -155,12 +212,15 @@ def choose_target(table: Reader, choice: ColumnChoice) -> tuple[str, list[str]]:
     """Find the target and the candidates for features."""
     if len(columns := table.used_names) < 2:
         raise InputError(f"{table.source}: only one column; is there another --separator?")
-    dropped = set(choose_columns(table, choice.drop, "--drop"))
+    keys = RowKeys.chosen(table, choice)
+    dropped = {*choose_columns(table, choice.drop, "--drop"), keys.group, *keys.ids}
     if choice.target is None:
-        passed = {*dropped, *index_columns(table)}
+        passed = {*dropped, keys.time, *index_columns(table)}
         target = next((name for name in reversed(columns) if name not in passed), columns[-1])
     else:
         target = choose_column(table, choice.target, "--target")
+    if target in (keys.time, keys.group):
+        raise InputError(f"{table.source}: {quoted(target)} is the target, so no --time or --group")
     wanted = choose_columns(table, choice.columns, "--columns") or columns
     return target, [name for name in wanted if name != target and name not in dropped]
 
@@ -179,12 +239,13 @@ def index_columns(table: Reader) -> list[str]:
     ]
 
 
-def _usable(contents: dict[str, Content], table: Reader) -> dict[str, Content]:
+def _usable(contents: dict[str, Content], table: Reader, counters: list[str]) -> dict[str, Content]:
     """Leave out, and report, the columns that nothing can be learned from."""
+    indexes = {*index_columns(table), *counters}
     left_out = {
         "free text or ids": [name for name in contents if contents[name] == "free text"],
         "empty": [name for name in contents if contents[name] == "empty"],
-        "row numbers": [name for name in index_columns(table) if name in contents],
+        "row numbers": [name for name in contents if name in indexes],
     }
     unusable = {name for names in left_out.values() for name in names}
     usable = {name: kind for name, kind in contents.items() if name not in unusable}
@@ -198,11 +259,17 @@ def _usable(contents: dict[str, Content], table: Reader) -> dict[str, Content]:
         but = f" but {', '.join(reasons)}" if reasons else " beside the target"
         raise InputError(f"{table.source}: no columns to learn from{but}{hint}")
     if reasons:
-        say(f"Left out {', '.join(reasons)}")
+        say(f"Left out {', '.join(reasons)}{'; --columns can name one back in' * bool(counters)}")
     return usable
 
 
-def _counts_rows(column: pl.Series) -> bool:
+def _numbers_rows(column: pl.Series, n_rows: int) -> bool:
+    """Tell whole numbers that never repeat, and that leave no gaps or have a name like "id"."""
     if not column.dtype.is_numeric() or len(column) < _FEW_ROWS or column.has_nulls():
         return False
-    return column[-1] - column[0] == len(column) - 1 and (column.diff() == 1).all()
+    values = column.to_numpy()
+    if (values[:_FEW_ROWS].round() != values[:_FEW_ROWS]).any() or not (
+        ID_NAME.search(column.name) or values.max().item() - values.min().item() < n_rows
+    ):
+        return False
+    return column.head(1000).is_unique().all() and column.is_unique().all()

@@ -10,7 +10,10 @@ from typing import Any
 
 import msgspec
 import numpy as np
+import polars as pl
 
+from reweigh.cli.dataset.holdout import start_of_latest
+from reweigh.cli.dataset.leaks import warn_of_leaks
 from reweigh.cli.dataset.training_set import (
     TrainingSet,
     choose_target,
@@ -19,14 +22,14 @@ from reweigh.cli.dataset.training_set import (
 )
 from reweigh.cli.fit_options import FitOptions
 from reweigh.cli.fitting import cluster_tasks as tasks
+from reweigh.cli.fitting.tuning import search
 from reweigh.cli.messages import InputError, counted, say
 from reweigh.cli.read_options import ReadOptions
 from reweigh.cli.reading.header import Expected
 from reweigh.cli.reading.opening import open_table
-from reweigh.cli.results.evaluating import score_file
 from reweigh.cli.results.scores import Scores
 from reweigh.cli.results.writing import check_output
-from reweigh.cli.terminal import fit_with_progress
+from reweigh.cli.terminal import explain_compiling, fit_with_progress
 
 try:
     import reweigh.dask as boosters
@@ -82,12 +85,28 @@ class ClusterFiles:
         reads = [_task(tasks.read_file, path, *shared) for path in paths]
         self.rows, self.fields = [read[0] for read in reads], self._like.fields
         self._read_messages = [read[1] for read in reads]
-        self._score_tests = lambda model: [_task(score_file, model, t, reading) for t in tests]
+        self._tests, self._reading = tests, reading
 
     def split(self) -> tuple[list, list]:
-        how = self._options.held_share, self._options.seed
+        how = self._options.held_share, self._options.seed, self._holdout_start
         pairs = [delayed(tasks.split_rows)(rows, *how) for rows in self.rows]
         return [pair[0] for pair in pairs], [pair[1] for pair in pairs]
+
+    def tune(self, rows: list) -> Any:
+        """Search here on a sample of the training rows, and fit the choice on the cluster."""
+        drawn = [delayed(tasks.draw_rows)(each, self._sampled_share) for each in rows]
+        parts = [part for part in compute(self._client, drawn)[0] if len(part.y)]
+        joined: dict[str, Any] = {
+            name: np.concatenate([getattr(part, name) for part in parts])
+            for name in ("y", "times", "groups")
+            if getattr(self._like, name) is not None
+        }
+        X = pl.concat([part.X for part in parts], how="vertical_relaxed")
+        with explain_compiling():
+            chosen = search(
+                replace(self._like, X=X, **joined), self._options.parameters
+            ).best_params_
+        return self.fit(rows, self._options.parameters | chosen, "Fitting")
 
     def fit(self, rows: list, parameters: dict[str, Any], title: str) -> Any:
         kind = "Regressor" if self._like.task == "regression" else "Classifier"
@@ -105,14 +124,16 @@ class ClusterFiles:
 
     def score(self, model: Any, train: list, held: list | None) -> list[Scores]:
         shipped = delayed(model, traverse=False)
-        own = [
-            [_task(tasks.score_part, shipped, r) for r in rows] for rows in (train, held) if rows
-        ]
-        messages, *found = compute(
-            self._client, self._read_messages, *own, self._score_tests(shipped)
-        )
+        sets = [train, held or self._tests]
+        work = partial(_task, tasks.score_part, shipped)
+        jobs = [[work(r, self._reading, _SAMPLE_CELLS // len(rows)) for r in rows] for rows in sets]
+        messages, *found = compute(self._client, self._read_messages, *jobs)
         _repeat(messages)
         totals = [sum(parts[1:], parts[0]) for parts in map(_results, found) if parts]
+        if held and len(totals) < 2:
+            raise InputError(
+                f"{self._pattern}: too few rows or groups to hold any out; give --holdout 0"
+            )
         seen = totals if held else totals[:1]
         self.n_rows = sum(scores.rows for scores in seen)
         if self._like.task == "regression":  # the sample may have missed the target's ends
@@ -149,8 +170,11 @@ class ClusterFiles:
             first, samples, pattern if is_whole else f"a sample of {pattern}"
         )
         data = training_set_of(table, self._options, self._options.given_task)
+        warn_of_leaks(data)
+        self._sampled_share, share = budget / n_rows, self._options.held_share
+        self._holdout_start = np.inf if data.times is None else start_of_latest(data.times, share)
         classes = np.unique(data.y) if data.task == "classification" else data.y[:0]
-        like = replace(data, X=data.X.clear(), y=classes, lines=data.lines[:0])
+        like = replace(data.filter(np.zeros(len(data.y), bool)), y=classes)
         return [sample.path for sample in samples], form, like
 
 

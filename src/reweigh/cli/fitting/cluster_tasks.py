@@ -4,7 +4,7 @@ The columns are judged once, on rows drawn from all the files, and each file is 
 """
 
 from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -27,8 +27,8 @@ from reweigh.cli.read_options import ReadOptions
 from reweigh.cli.reading.header import Expected
 from reweigh.cli.reading.opening import open_table
 from reweigh.cli.reading.reader import Reader
-from reweigh.cli.results.evaluating import score_rows
-from reweigh.cli.results.scores import Scores
+from reweigh.cli.results.evaluating import score_file, score_rows
+from reweigh.cli.results.scores import ClassScores, Scores
 
 
 @dataclass(frozen=True)
@@ -70,6 +70,7 @@ class SampleReader(Reader):
         super().__init__(source, first.options)
         self.header, self.names, self.head = first.header, first.names, first.head
         self.decimal, self.place, self._samples = first.decimal, "in", samples
+        self.n_rows = sum(sample.n_rows for sample in samples)
 
     def batches(self, numbers: Collection[str]) -> Iterator[Batch]:
         try:
@@ -85,7 +86,7 @@ class SampleReader(Reader):
 
 def with_messages(work: Callable[..., Any], *arguments: Any) -> tuple[Any, list[str]]:
     """Give a function's result and its messages, which the client shows to the user."""
-    with capture_messages() as lines:
+    with capture_messages(silent=True) as lines:
         return work(*arguments), lines
 
 
@@ -131,17 +132,37 @@ def read_file(path: str, form: FileFormat, like: TrainingSet) -> TrainingSet:
             raise InputError(f"{path}: {quoted(target)} has over {MAX_TARGET_CLASSES:,} classes")
         y = like.y[codes.to_numpy()]
     X = pl.DataFrame([batch.read_as(k, name, orders.get(name)) for name, k in contents.items()])
-    return replace(like, X=X, y=y, lines=batch.lines.to_numpy())
+    return replace(like, X=X, y=y, lines=batch.lines.to_numpy(), **like.keys.read(batch))
 
 
-def split_rows(rows: TrainingSet, share: float, seed: int) -> tuple[TrainingSet, TrainingSet]:
-    """Hold out a share of a file's rows. A tiny file is kept for training."""
-    try:
-        return rows.split(share, seed)
-    except InputError:
-        return rows, rows.filter(np.zeros(len(rows.y), bool))
+def split_rows(
+    rows: TrainingSet, share: float, seed: int, start: float
+) -> tuple[TrainingSet, TrainingSet]:
+    """Hold out a file's rows from the time `start` on, or else a share of its groups or rows."""
+    held = np.zeros(len(rows.y), bool)
+    if rows.times is not None:
+        held = rows.times >= start
+    elif rows.groups is not None:  # by their random numbers, so that all the files agree
+        held = rows.groups < share * 2.0**64
+    else:
+        with suppress(InputError):  # a tiny file is kept for training
+            return rows.split(share, seed)
+    return rows.filter(~held), rows.filter(held)
 
 
-def score_part(model: Any, rows: TrainingSet) -> Scores | None:
-    """Score a model on some of the rows that it could have been fitted to."""
-    return score_rows(model, rows) if len(rows.y) else None
+def draw_rows(rows: TrainingSet, share: float) -> TrainingSet:
+    """Draw a share of the rows, and one of each class, for the search."""
+    keep = np.random.default_rng(0).random(len(rows.y)) < share
+    if rows.task == "classification":
+        keep[np.unique(rows.y, return_index=True)[1]] = True
+    return rows.filter(keep)
+
+
+def score_part(
+    model: Any, rows: TrainingSet | str, reading: ReadOptions, n_cells: int
+) -> Scores | None:
+    """Score a model on some rows, or a test file, and keep the result small enough to send."""
+    if not isinstance(rows, str) and not len(rows.y):
+        return None
+    scores = score_file(model, rows, reading) if isinstance(rows, str) else score_rows(model, rows)
+    return scores.thinned(n_cells) if isinstance(scores, ClassScores) else scores

@@ -8,9 +8,11 @@ import msgspec
 import numpy as np
 
 import reweigh
+from reweigh.cli.dataset.leaks import warn_of_leaks
 from reweigh.cli.dataset.training_set import TrainingSet, read_training_set
 from reweigh.cli.fit_options import FitOptions
-from reweigh.cli.messages import InputError, say
+from reweigh.cli.fitting.tuning import search
+from reweigh.cli.messages import InputError
 from reweigh.cli.read_options import ReadOptions
 from reweigh.cli.results.evaluating import score_file, score_rows
 from reweigh.cli.results.scores import Scores
@@ -29,29 +31,32 @@ class LocalTable:
         is_pool = options.learner == "pool"
         self.rows = read_training_set(path, reading, options, options.given_task, is_pool)
         options.check_task(self.rows.task)
+        if not is_pool:
+            warn_of_leaks(self.rows)
         self.n_rows, self.fields = len(self.rows.y), self.rows.fields
         self.tested: list[tuple[Any, np.ndarray]] = []
 
     def split(self) -> tuple[TrainingSet, TrainingSet]:
         return self.rows.split(self._options.held_share, self._options.seed)
 
+    def tune(self, rows: TrainingSet) -> Any:
+        return self._noted(search(rows, self._options.parameters))
+
     def fit(self, rows: TrainingSet, parameters: dict[str, Any], title: str) -> Any:
-        tunes = self._options.learner == "tree" and "n_estimators" not in parameters
         kind = "Regressor" if rows.task == "regression" else "Classifier"
         family = "PoolBoost" if self._options.learner == "pool" else "AdaBoost"
-        model = getattr(reweigh, f"{family}{kind}{'CV' if tunes else ''}")(**parameters)
-        if tunes:
-            say("Choosing the settings by cross-validation; --rounds N skips this")
-        fit_with_progress(model, rows.X, rows.y, title, rows.source)
-        if tunes:
-            chosen = (f"{n}={v}" for n, v in model.best_params_.items() if n not in parameters)
-            say(f"Chose {', '.join(chosen)}")
-        model.notes_["table"] = msgspec.to_builtins(rows.notes)
+        model = getattr(reweigh, f"{family}{kind}")(**parameters)
+        return self._noted(fit_with_progress(model, rows.X, rows.y, title, rows.source))
+
+    def _noted(self, model: Any) -> Any:
+        model.notes_["table"] = msgspec.to_builtins(self.rows.notes)
         return model
 
     def score(self, model: Any, train: TrainingSet, held: TrainingSet | None) -> list[Scores]:
         scores = [score_rows(model, rows) for rows in (train, held) if rows]
-        self.tested += [(held.X, held.y)] if held else []
+        if held:
+            known = held.known_to(model)
+            self.tested.append((known.X, known.y))
         if (test := self._options.test) is not None:
             reading = replace(self._reading, skip=None, sheet=None)  # which are for the first file
             into = self.tested if self._options.report else None

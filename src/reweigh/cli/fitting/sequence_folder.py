@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 import reweigh
-from reweigh.cli.dataset.classes import as_classes
+from reweigh.cli.dataset.classes import as_classes, match_labels
 from reweigh.cli.dataset.holdout import held_rows
 from reweigh.cli.fit_options import FitOptions
 from reweigh.cli.messages import InputError, counted, listed, say
@@ -53,10 +53,13 @@ class SequenceFolder:
         """Hold out a share of each class. Copies of a sequence stay on one side."""
         first: dict[tuple[str, ...], int] = {}
         original = [first.setdefault(tuple(tokens), row) for row, tokens in enumerate(self._X)]
-        distinct, copy_of = np.unique(original, return_inverse=True)
         share, seed = self._options.held_share, self._options.seed
-        held = held_rows(self._y[distinct], share, seed, self._folder)[copy_of]
+        held = held_rows(self._y, share, seed, self._folder, np.array(original))
         return self.rows[~held], self.rows[held]
+
+    def tune(self, rows: np.ndarray) -> Any:
+        """Fit as the options say: sequence models have no search."""
+        return self.fit(rows, self._options.parameters, "Fitting")
 
     def fit(self, rows: np.ndarray, parameters: dict[str, Any], title: str) -> Any:
         model = reweigh.HMMBoostClassifier(**parameters)
@@ -111,5 +114,6 @@ def _labels(records: list[Record]) -> pl.Series:
 
 def _score(model: Any, records: list[Record], reading: ReadOptions, source: str) -> Scores:
     X = tokens_for(model, records, reading, source)
-    scores, truth = score_classes(model.classes_, _labels(records), model.predict(X), source)
-    return replace(scores, comparison=model._compare(model.score_sequences(X), truth))
+    labels = match_labels(_labels(records), model.classes_, source)
+    scores = score_classes(model.classes_, labels, model.predict_proba(X))
+    return replace(scores, comparison=model._compare(model.score_sequences(X), scores.truth))

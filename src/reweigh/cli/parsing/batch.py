@@ -6,9 +6,9 @@ from dataclasses import dataclass, field, replace
 import polars as pl
 
 from reweigh.cli.messages import InputError, quoted
-from reweigh.cli.parsing.dates import date_orders, iso_dates, to_dates
+from reweigh.cli.parsing.dates import date_orders, iso_dates, lack_century, to_dates
 from reweigh.cli.parsing.numbers import NO_NUMBER, Decimal, decimal_of, readings, to_numbers
-from reweigh.cli.read_options import DateOrder, ReadOptions
+from reweigh.cli.read_options import FIRST_YEAR, DateOrder, ReadOptions
 
 # Whole numbers from here on have no exact float64.
 LARGEST_EXACT = 2**53
@@ -22,7 +22,8 @@ def tidy(text: pl.Series) -> pl.Series:
 
 def spelled(text: pl.Series) -> pl.Series:
     """Give each category or label one spelling, whichever program saved it."""
-    text = tidy(text).str.replace(r"^(-?\d+)\.0$", "$1")
+    text = tidy(text).str.replace('^="(.*)"$', "$1")  # as exports guard a code from Excel
+    text = text.str.replace_all("\xa0", " ", literal=True).str.replace(r"^(-?\d+)\.0$", "$1")
     return text.str.replace("^(True|TRUE)$", "true").str.replace("^(False|FALSE)$", "false")
 
 
@@ -124,11 +125,21 @@ class Batch:
             return plain
         text = self._filled(name)
         values = text.unique().drop_nulls()
-        read = to_dates(values, order or "day-first")
+        read = to_dates(values, order or "day-first", self.options.first_year or FIRST_YEAR)
         dates = text.replace_strict(values, read, default=None, return_dtype=read.dtype)
         if (row := _first_unread(text, dates)) is not None:
             raise self.error(name, row, f"is not a date such as 2024-01-31; mend it, {_REMEDY}")
         return dates
+
+    def century_note(self, name: str) -> str | None:
+        """Say how a column of dates is read, if it leaves the century open."""
+        if self.cells[name].dtype != pl.String or not lack_century(tidy(self.distinct(name))):
+            return None
+        first = self.options.first_year or FIRST_YEAR
+        return (
+            f"Read the two-digit years of {quoted(name)} as {first} to {first + 99}; "
+            "--first-year gives another start"
+        )
 
     def durations(self, name: str) -> pl.Series:
         """Give a column of seconds, or of times of day, as durations."""

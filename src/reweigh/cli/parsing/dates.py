@@ -1,4 +1,4 @@
-"""Dates and times as people write them."""
+"""Dates and times as people, spreadsheets and databases write them."""
 
 from itertools import product
 
@@ -6,20 +6,43 @@ import polars as pl
 
 from reweigh.cli.read_options import DateOrder
 
-_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
+_MONTH, _WEEKDAY = rf"({_MONTHS})[a-z]*\.?", r"(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? "
+_DAY, _YEAR = r"\d\d?(st|nd|rd|th)?", r"(\d\d){1,2}"
 _SHAPE = (
-    rf"(?i)^(\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d\d){{1,2}}"
-    rf"|(\d\d?[- ]{_MONTH}|{_MONTH} \d\d?),?[- ](\d\d){{1,2}})($|[T ]\d\d?:)"
+    rf"(?i)^(\d{{4}}[-/.年]\d\d?[-/.月]\d\d?日?|({_WEEKDAY})?(\d\d?[-/.]\d\d?[-/.]{_YEAR}"
+    rf"|{_DAY}[-/. ]*{_MONTH}[-/, ]*{_YEAR}|{_MONTH}[- ]+{_DAY}[-, ]+{_YEAR}|{_MONTH}[- ]\d{{4}})"
+    r")($|[T:, ]+\d\d?[:.]\d)"
 )
-# A two-digit year is tried first, because %Y would read 24 as the year 24.
-_NAMED = ["%d %B %y", "%d %B %Y", "%B %d %y", "%B %d %Y"]
-_NUMBERED = {"day-first": ["%d %m %y", "%d %m %Y"], "month-first": ["%m %d %y", "%m %d %Y"]}
-_TIMES = ["", " %H:%M:%S%.f", " %H:%M", " %H:%M:%S%.f%#z", " %I:%M %p", " %I:%M:%S %p"]
+_YEAR_AND_MONTH = r"^(\d{4})[-/](\d\d)$"  # alone, it could be a code or a season
+# In this order, these bring a date in lower case to "2 sep 2024 10:30:00 pm+0200".
+_REWRITES = {
+    f"^{_WEEKDAY}": "",
+    r"(\d)(st|nd|rd|th)": "$1",
+    _MONTH: " $1 ",
+    "年(.*)月": "-$1-",
+    _YEAR_AND_MONTH: "$1-$2-1",
+    rf"^ ({_MONTHS})[- ]+(\d{{4}})$": "1 $1 $2",
+    r"^ ?(\w+)[-/., ]+(\w+)[-/., ]+(\d+)[日t:, ]*": "$1 $2 $3 ",
+    r" (\d\d?)\.(\d\d)\.(\d\d)": " $1:$2:$3",
+    r"\s*([ap]m)": " $1",
+    r"\s*(utc|gmt|z)?\s*([-+][\d:]+)?$": "$2",
+}
+_NAMED = ["%d %b %Y", "%b %d %Y"]
+_NUMBERED = {"day-first": "%d %m %Y", "month-first": "%m %d %Y"}
+_CLOCKS = [" %H:%M:%S%.f", " %H:%M", " %I:%M %p", " %I:%M:%S%.f %p"]
+_TIMES = ["", *_CLOCKS, *(f"{clock}%#z" for clock in _CLOCKS)]
+_SHORT_YEAR = r"^(\w{1,3} \w+ )(\d\d)\b"
 
 
 def look_like_dates(text: pl.Series) -> pl.Series:
     """Mark the cells that have the shape of a date."""
     return text.str.contains(_SHAPE)
+
+
+def lack_century(text: pl.Series) -> bool:
+    """Tell whether any of some dates has a year of two digits."""
+    return _plain(text.filter(~text.str.contains(r"^\d{4}"))).str.contains(_SHORT_YEAR).any()
 
 
 def iso_dates(text: pl.Series) -> pl.Series | None:
@@ -32,28 +55,44 @@ def iso_dates(text: pl.Series) -> pl.Series | None:
         return None
 
 
-def to_dates(text: pl.Series, order: DateOrder) -> pl.Series:
-    """Read stripped text as date-times, in UTC if it has a zone; null where it is no date."""
+def to_dates(text: pl.Series, order: DateOrder, first_year: int = 2000) -> pl.Series:
+    """Read stripped text as date-times, in UTC if it has a zone; null where it is no date.
+
+    A year of two digits is taken to lie in the hundred years from `first_year`.
+    """
     dates = pl.repeat(None, len(text), dtype=pl.Datetime("us"), eager=True).alias(text.name)
-    spaced = text.str.replace(r"^(\w+)[-/. ](\w+),?[-/. ](\d+)T?\s*", "$1 $2 $3 ").str.strip_chars()
-    shaped = look_like_dates(text)
-    year_first = text.str.contains(r"^\d{4}")
-    for rows, days in (year_first, ["%Y %m %d"]), (~year_first, _NUMBERED[order] + _NAMED):
+    plain, shaped = _plain(text), look_like_dates(text) | text.str.contains(_YEAR_AND_MONTH)
+    early = plain.str.extract(_SHORT_YEAR, 2).cast(pl.Int64, strict=False) < first_year % 100
+    this, following = (
+        plain.str.replace(_SHORT_YEAR, f"${{1}}{first_year // 100 + n}$2") for n in (0, 1)
+    )
+    plain, year_first = (
+        following.zip_with(early.fill_null(False), this),
+        text.str.contains(r"^\d{4}"),
+    )
+    for rows, days in (year_first, ["%Y %m %d"]), (~year_first, [_NUMBERED[order], *_NAMED]):
         for day, time in product(days, _TIMES):
             unread = (shaped & rows & dates.is_null()).arg_true()
             if unread.is_empty():
                 break
-            read = spaced[unread].str.to_datetime(day + time, time_unit="us", strict=False)
+            read = plain[unread].str.to_datetime(day + time, time_unit="us", strict=False)
             dates = dates.scatter(unread, read.dt.replace_time_zone(None))
     return dates
 
 
 def date_orders(text: pl.Series) -> list[DateOrder]:
     """List the orders that read the most of `text`; none if the order makes no difference."""
-    text = text.filter(text.str.contains(r"^\s*\d\d?[-/.]\d")).str.strip_chars()
+    text = text.filter(text.str.contains(rf"(?i)^\s*({_WEEKDAY})?\d\d?[-/.]\d")).str.strip_chars()
     day, month = to_dates(text, "day-first"), to_dates(text, "month-first")
     if day.equals(month):
         return []
     if day.null_count() == month.null_count():
         return ["day-first", "month-first"]
     return ["day-first" if day.null_count() < month.null_count() else "month-first"]
+
+
+def _plain(text: pl.Series) -> pl.Series:
+    text = text.str.to_lowercase()
+    for pattern, replacement in _REWRITES.items():
+        text = text.str.replace(pattern, replacement)
+    return text

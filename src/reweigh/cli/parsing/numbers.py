@@ -1,4 +1,4 @@
-"""Numbers as people write them: 1,234.5 and 1.234,5, $12, 45%, (3), true."""
+"""Numbers as people write them: 1,234.5 and 1.234,5, $12, 45%, (3), true, and 1:30 as seconds."""
 
 from typing import Literal, NamedTuple
 
@@ -9,6 +9,11 @@ from reweigh.cli.read_options import DecimalMark
 # These mean "no value" among numbers, but can be real categories or labels.
 NO_NUMBER = ["-", "--", "\N{EN DASH}", "\N{EM DASH}", ".", "none", "na", "n/a", "n.a.", "null"]
 
+# A time of day or a duration, such as 2:30 pm, 26:30:00 or "1 day, 2:30:00".
+_CLOCK = (
+    r"(?i)^(?:(?<days>-?\d+) days?,? \+?)?(?<minus>-)?(?<hours>\d+):(?<minutes>[0-5]\d)"
+    r"(?::(?<seconds>[0-5]\d(?:\.\d+)?))? ?(?<half>[ap]m)?$"
+)
 _REWRITES = {
     r"\s*\p{Sc}\s*": "",
     r"\s": " ",
@@ -37,7 +42,8 @@ class Decimal(NamedTuple):
         if self.mark is None or self.basis == "given" or rows.is_empty():
             return rows.clear()
         ours, theirs = readings(text[rows])[:: 1 if self.mark == "." else -1]
-        return rows.filter(theirs.is_not_null() & (ours.is_null() | (self.basis == "assumed")))
+        differs = ours.ne_missing(theirs) & (self.basis == "assumed")
+        return rows.filter(theirs.is_not_null() & (ours.is_null() | differs))
 
 
 def to_numbers(text: pl.Series, decimal: DecimalMark | None) -> pl.Series:
@@ -64,7 +70,20 @@ def readings(text: pl.Series) -> tuple[pl.Series, pl.Series]:
     text = text.str.to_lowercase()
     for pattern, replacement in _REWRITES.items():
         text = text.str.replace_all(pattern, replacement)
-    return _read(text, ".", ","), _read(text, ",", ".")
+    point, comma = _read(text, ".", ","), _read(text, ",", ".")
+    if text.str.contains(":", literal=True).any():
+        seconds = _seconds(text)
+        return point.fill_null(seconds), comma.fill_null(seconds)
+    return point, comma
+
+
+def _seconds(text: pl.Series) -> pl.Series:
+    parts = text.str.extract_groups(_CLOCK).struct.unnest()
+    names = "days", "hours", "minutes", "seconds"
+    days, hours, minutes, seconds = (parts[name].cast(pl.Float64, strict=False) for name in names)
+    hours = (hours % 12 + 12 * (parts["half"] == "pm").cast(int)).fill_null(hours)
+    clock = 3600 * hours + 60 * minutes + seconds.fill_null(0)
+    return 86400 * days.fill_null(0) + clock * (1 - 2 * parts["minus"].is_not_null().cast(int))
 
 
 def _read(text: pl.Series, mark: str, other: str) -> pl.Series:

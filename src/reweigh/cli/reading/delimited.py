@@ -12,9 +12,10 @@ from contextlib import suppress
 from itertools import chain, islice
 from typing import IO
 
-import clevercsv
 import numpy as np
 import polars as pl
+from clevercsv.consistency import ConsistencyDetector
+from clevercsv.dialect import SimpleDialect
 
 from reweigh.cli.messages import MAX_LINE_BYTES, InputError
 from reweigh.cli.parsing.batch import Batch
@@ -63,7 +64,7 @@ class DelimitedReader(GridReader):
             if cells is None:
                 yield self._frame(self._used(self._rows(block)))
                 continue
-            if self._held:
+            if self._held or self._footer:
                 yield self._frame(self._release())
             lines = pl.int_range(self._line, self._line + cells.height, eager=True)
             self._line += cells.height
@@ -110,7 +111,7 @@ class DelimitedReader(GridReader):
     ) -> pl.DataFrame | None:
         """Read a block with Polars; None unless each of its lines is one whole row."""
         has_comment = b"#" in block and (block.startswith(b"#") or b"\n#" in block)
-        if has_comment or not block.endswith(b"\n") or len(self.names) == 1:
+        if has_comment or b"---" in block or not block.endswith(b"\n") or len(self.names) == 1:
             return None
         text = dict.fromkeys(self.names, pl.String)
         # Polars would take the point in 1.234 for a decimal one, whatever the table's mark.
@@ -162,8 +163,11 @@ def _sniff(lines: Iterable[bytes]) -> str:
     sample = sample.replace("\0", "")  # which CleverCSV refuses
     spaced = 2 * sum(b" " in line.strip() for line in first) > len(first)
     only_decimals = all(re.fullmatch(r"[^,]*|-?\d+,\d+", word) for word in sample.split())
-    dialect = clevercsv.Detector().detect(sample, ";\t|" if only_decimals else ",;\t|")
-    return (dialect and dialect.delimiter) or (" " if spaced else ",")
+    marks = ["", *(mark for mark in ",;\t|"[only_decimals:] if mark in sample)]
+    dialects = [SimpleDialect(mark, quote, "") for mark in marks for quote in ('"', "")]
+    # CleverCSV's own choice is None when dialects tie, even if they have one separator.
+    scores = ConsistencyDetector().compute_consistency_scores(sample, dialects)
+    return max(dialects, key=lambda each: scores[each].Q or 0).delimiter or (" " if spaced else ",")
 
 
 def _copied(blocks: Iterator[bytes], into: list[bytes]) -> Iterator[bytes]:

@@ -1,5 +1,6 @@
 """What text files and workbooks share: rows of untyped cells, with other things among them."""
 
+import re
 from abc import abstractmethod
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
@@ -10,9 +11,13 @@ import polars as pl
 from reweigh.cli.messages import InputError, counted, quoted, say
 from reweigh.cli.parsing.batch import LARGEST_EXACT, Batch, is_absent, tidy
 from reweigh.cli.parsing.numbers import decimal_of, to_numbers
+from reweigh.cli.parsing.totals import SUMMARY
 from reweigh.cli.read_options import ReadOptions
 from reweigh.cli.reading.header import Expected, Row, find_top, sample
 from reweigh.cli.reading.reader import Reader
+
+_RULER = re.compile(r"[-+=:| ]*---[-+=:| ]*")
+_FOOTNOTE = re.compile(r"[^\W\d]{3}|```")
 
 
 class GridReader(Reader):
@@ -24,6 +29,7 @@ class GridReader(Reader):
         self._passed: Counter[str] = Counter()
         self._held: list[int] = []  # the lines of the empty records since the last full one
         self._has_empty_records = False
+        self._footer: list[Row] = []  # the footnotes since the last full row
 
     def _survey(self, rows: Iterable[Row], expected: Expected, points_may_group: bool) -> None:
         """Learn the layout, the decimal mark and the columns of numbers from the first rows."""
@@ -34,18 +40,16 @@ class GridReader(Reader):
             hint = "; --no-comments reads those with #" if self._passed["comment"] else ""
             raise InputError(f"{self.source}: no rows of data{hint}")
         if titles:
-            title = " ".join(titles[0].cells).strip()
-            say(
-                f"{self.source}: passed over {counted(len(titles), self.unit)} "
-                f"above the table, from {quoted(title)}"
-            )
-        self._passed.clear()
+            self._pass_over(titles, "above")
         self._name_columns(header, width)
         self._first_line = body[0].line
         if header or not titles:  # the data may open with empty records
             top = first[len(titles)].line if header else 0
             self._first_line = next(row.line for row in seen if row.line > top)
-        self.head = self._frame(body).cells
+        self.head = self._data_only(self._frame(self._used(body))).cells
+        self._passed, self._footer = Counter(), []
+        if self.head.is_empty():
+            raise InputError(f"{self.source}: no rows of data")
         cells = tidy(pl.concat(self.head.get_columns(), rechunk=True))
         self.decimal = decimal_of(cells, self.options.decimal, points_may_group)
         absent = is_absent(cells, self.options).to_numpy().reshape(width, -1)
@@ -55,7 +59,8 @@ class GridReader(Reader):
 
     def batches(self, numbers: Collection[str]) -> Iterator[Batch]:
         numeric = self._numeric.intersection(numbers)
-        for batch in self._pieces(numeric):
+        for piece in self._pieces(numeric):
+            batch = self._data_only(piece, numeric)
             # So that every batch has the same types, however it was parsed.
             unread = [name for name, kind in batch.cells.schema.items() if kind == pl.String]
             parsed = [batch.numbers(name).cast(pl.Float64) for name in unread if name in numeric]
@@ -64,6 +69,29 @@ class GridReader(Reader):
         for what, count in (self._passed + Counter(blank=len(self._held))).items():
             hint = "; --no-comments reads them as data" if what == "comment" else ""
             say(f"{self.source}: passed over {counted(count, f'{what} {self.unit}')}{hint}")
+        if self._footer:
+            self._pass_over(self._footer, "below")
+
+    def _pass_over(self, rows: list[Row], where: str) -> None:
+        lines, first = counted(len(rows), self.unit), quoted(" ".join(rows[0].cells).strip())
+        say(f"{self.source}: passed over {lines} {where} the table, from {first}")
+
+    def _data_only(self, batch: Batch, numeric: Collection[str] = ()) -> Batch:
+        """Drop repeats of the header, and rows with a word such as "Total" in place of a number."""
+        text = {column.name: column for column in batch.cells if column.dtype == pl.String}
+        marks = [("summary", text[name].str.contains(SUMMARY)) for name in text if name in numeric]
+        header = dict(zip(self.names, self.header or [], strict=False))
+        word = next((name for name in header if _FOOTNOTE.search(header[name])), self.names[0])
+        if (
+            header
+            and len(text) == len(header) > 1
+            and text[word].str.contains(header[word], literal=True).any()
+        ):
+            same = pl.DataFrame([tidy(text[name]).fill_null("") == header[name] for name in header])
+            marks.append(("repeated header", same.select(pl.all_horizontal(pl.all())).to_series()))
+        dropped = {line: what for what, marked in marks for line in batch.lines.filter(marked)}
+        self._passed.update(dropped.values())
+        return batch.filter(~batch.lines.is_in(list(dropped))) if dropped else batch
 
     @abstractmethod
     def _pieces(self, numeric: set[str]) -> Iterator[Batch]:
@@ -78,7 +106,11 @@ class GridReader(Reader):
         for row in rows:
             if row.line in (self.options.skip or ()):
                 continue
-            if "".join(row.cells).strip("\x1a\0 \t\xa0"):
+            if _RULER.fullmatch(text := "".join(row.cells)) and any("---" in c for c in row.cells):
+                self._passed["ruled"] += 1
+            elif self._is_footnote(row):
+                self._footer.append(row)
+            elif text.strip("\x1a\0 \t\xa0"):
                 yield from self._release()
                 yield row
             elif self.unit == "line" and len(row.cells) == len(self.names) > 0:
@@ -86,7 +118,14 @@ class GridReader(Reader):
             else:
                 self._passed["blank"] += 1
 
+    def _is_footnote(self, row: Row) -> bool:
+        """Tell whether a short line is like "(80 rows)" or "Source: survey, 2024"."""
+        if not 0 < len(row.cells) < len(self.names):
+            return False
+        return bool(_FOOTNOTE.search(row.cells[0])) and (len(row.cells) == 1 or ":" in row.cells[0])
+
     def _release(self) -> list[Row]:
+        """Give the rows held back, since data follows them. `_frame` refuses a footnote there."""
         held, self._held = self._held, []
         if held and not self._has_empty_records:
             self._has_empty_records = True
@@ -94,7 +133,7 @@ class GridReader(Reader):
                 f"{self.place} {held[0]}: a row of empty cells counts as a row of missing values; "
                 f"--skip {held[0]} leaves it out"
             )
-        return [Row(line, [""] * len(self.names)) for line in held]
+        return [Row(line, [""] * len(self.names)) for line in held] + self._footer
 
     def _frame(self, rows: Iterable[Row]) -> Batch:
         width = len(self.names)

@@ -1,6 +1,7 @@
 """Choosing the reader for a file by what it holds, whatever it is called."""
 
 import gzip
+import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,7 +18,14 @@ from reweigh.cli.reading.parquet import ParquetReader
 from reweigh.cli.reading.reader import Reader
 from reweigh.cli.reading.workbook import WorkbookReader
 
-_DAMAGE = (EOFError, gzip.BadGzipFile, zlib.error, CalamineError, pl.exceptions.PolarsError)
+_DAMAGE = (
+    zipfile.BadZipFile,
+    EOFError,
+    gzip.BadGzipFile,
+    zlib.error,
+    CalamineError,
+    pl.exceptions.PolarsError,
+)
 
 
 @contextmanager

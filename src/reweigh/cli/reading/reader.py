@@ -8,6 +8,7 @@ import polars as pl
 
 from reweigh.cli.parsing.batch import Batch, join, tidy
 from reweigh.cli.parsing.numbers import Decimal
+from reweigh.cli.parsing.totals import without_totals
 from reweigh.cli.read_options import ReadOptions
 from reweigh.cli.reading.header import folded
 
@@ -16,6 +17,7 @@ class Reader(ABC):
     """A table whose first rows have been seen."""
 
     unit = "row"
+    n_rows: int | None = None  # of the whole table, if the batches are only a sample of it
     names: list[str]  # distinct; "column 3" where the file gives none
     head: pl.DataFrame  # the first rows
     decimal = Decimal(None, "assumed")
@@ -38,8 +40,8 @@ class Reader(ABC):
         """Yield the rows in order, once. Only the columns in `numbers` may come ready parsed."""
 
     def read(self, numbers: Collection[str] = ()) -> Batch:
-        """Give all the rows as one batch."""
-        return join(list(self.batches(numbers)))
+        """Give all the rows but for totals, as one batch."""
+        return without_totals(join(list(self.batches(numbers))))
 
     @cached_property
     def used_names(self) -> list[str]:

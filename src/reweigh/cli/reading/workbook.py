@@ -1,12 +1,19 @@
 """Excel and OpenDocument workbooks."""
 
 import re
+import zipfile
 from collections.abc import Iterator
-from functools import partial
+from contextlib import suppress
 from itertools import islice
 from typing import IO
 
-from python_calamine import CalamineSheet, CalamineWorkbook, SheetVisibleEnum
+from python_calamine import (
+    CalamineSheet,
+    CalamineWorkbook,
+    MergedCellsNotSupported,
+    SheetVisibleEnum,
+)
+from xlsxwriter.utility import xl_cell_to_rowcol
 
 from reweigh.cli.messages import InputError, listed, quoted, say
 from reweigh.cli.parsing.batch import Batch
@@ -16,6 +23,9 @@ from reweigh.cli.reading.header import Expected, Row
 
 _BATCH_CELLS = 2**20
 _LIKE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
+_FILLED_CELL = re.compile(rb'<(?:\w+:)?c [^>]*?\br="([A-Z]{1,3})(\d+)"[^>]*(?<!/)>')
+_MERGED_IN_ODS = re.compile(rb'number-rows-spanned="(?!1")')
+_SMALL_AREA, _SPARSE = 5_000_000, 50  # cells; cells of the area for each that is filled
 
 
 class WorkbookReader(GridReader):
@@ -25,11 +35,23 @@ class WorkbookReader(GridReader):
         self, stream: IO[bytes], source: str, options: ReadOptions, expected: Expected
     ) -> None:
         super().__init__(source, options)
+        if zipfile.is_zipfile(stream):
+            _check_sheets(zipfile.ZipFile(stream), source)
+        stream.seek(0)
         self._sheet = self._choose_sheet(CalamineWorkbook.from_filelike(stream))
+        self._merged: dict[int, list[tuple[int, int]]] = {}  # by top row: (column, last row)
+        with suppress(MergedCellsNotSupported):  # of which `_check_sheets` has warned
+            for (top, column), (bottom, _) in self._sheet.merged_cell_ranges:
+                self._merged.setdefault(top, []).append((column, bottom))
         self._survey(self._rows(1), expected, points_may_group=False)
 
     def _choose_sheet(self, book: CalamineWorkbook) -> CalamineSheet:
-        load = partial(book.get_sheet_by_name, load_merged_cells=False)
+        def load(name: str) -> CalamineSheet:
+            try:
+                return book.get_sheet_by_name(name, load_merged_cells=True)
+            except MergedCellsNotSupported:
+                return book.get_sheet_by_name(name, load_merged_cells=False)
+
         if self.options.sheet in book.sheet_names:
             return load(self.options.sheet)
         if self.options.sheet is not None:
@@ -54,9 +76,42 @@ class WorkbookReader(GridReader):
             yield self._frame(piece)
 
     def _rows(self, first: int) -> Iterator[Row]:
-        if self._sheet.height:
-            for number, values in islice(enumerate(self._sheet.iter_rows(), 1), first - 1, None):
-                yield Row(number, [_as_text(value) for value in values])
+        """Yield the rows from number `first`, each with the values that are merged down to it."""
+        if self._sheet.start is None:
+            return
+        left, merged = self._sheet.start[1], dict[int, tuple[object, int]]()
+        for row, values in enumerate(self._sheet.iter_rows()):
+            cells = dict(enumerate(values, left))
+            merged |= {at: (cells.get(at, ""), last) for at, last in self._merged.get(row, [])}
+            if row + 1 >= first:
+                filled = {at: value for at, (value, last) in merged.items() if row <= last}
+                yield Row(row + 1, [_as_text(filled.get(at, cells[at])) for at in cells])
+
+
+def _check_sheets(archive: zipfile.ZipFile, source: str) -> None:
+    """Look for what Calamine handles badly. It takes memory for a sheet's whole rectangle."""
+    for name in filter(
+        re.compile(r"xl/worksheets/[^/]*|content\.xml").fullmatch, archive.namelist()
+    ):
+        columns, bottom, n_filled, is_merged = {b"A"}, 0, 0, False
+        with archive.open(name) as xml:
+            chunk = b""
+            while more := xml.read(2**22):
+                cells = _FILLED_CELL.findall(chunk := chunk[-200:] + more)  # a tag may straddle
+                columns.update(column for column, _ in cells)
+                bottom, n_filled = (
+                    max(bottom, *(int(row) for _, row in cells), 0),
+                    n_filled + len(cells),
+                )
+                is_merged |= bool(_MERGED_IN_ODS.search(chunk))
+        corner = max(columns, key=lambda letters: (len(letters), letters)).decode() + str(bottom)
+        if bottom * (xl_cell_to_rowcol(corner)[1] + 1) > max(_SMALL_AREA, _SPARSE * n_filled):
+            raise InputError(
+                f"{source}: a sheet is almost empty but reaches to {corner}, which would fill the "
+                "memory; delete its far cells, or save the table alone"
+            )
+        if is_merged:
+            say(f"Warning: {source}: merged cells fill only their first row; save it as .xlsx")
 
 
 def _as_text(value: object) -> str:

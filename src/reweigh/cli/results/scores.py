@@ -1,30 +1,43 @@
-"""How well a model predicts some rows, and how that is shown."""
+"""How well a model predicts some rows, beside a baseline that always gives the same answer."""
 
+import math
 from dataclasses import dataclass, field, replace
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 import polars as pl
-from rich.cells import cell_len, set_cell_size
 from scipy.linalg import norm
+from sklearn.metrics import average_precision_score, roc_auc_score
 
-from reweigh.cli.dataset.classes import match_labels
-from reweigh.cli.messages import counted
 from reweigh.cli.parsing.batch import spellings
-from reweigh.cli.terminal import output_width, show_table, showable
 
-_LABEL_WIDTH = 24
-_COMPARED = {"average": "average restart", "best": "best restart", "boosted": "boosted"}
+_RARE = 0.5  # a rare class has less than this part of an even share of the rows
+
+
+class RareClass(NamedTuple):
+    """How well the rarest class is found. `precision` is None if it is never predicted."""
+
+    label: Any
+    share: float
+    precision: float | None
+    recall: float
+    average_precision: float
 
 
 @dataclass(frozen=True)
 class ClassScores:
-    """A confusion matrix."""
+    """A confusion matrix, and the probabilities behind it."""
 
     classes: list[Any]  # the model's
     unseen: list[str]  # true labels that the model does not know
     confusion: np.ndarray  # counts by true label (classes, then unseen) and by predicted class
+    total_loss: float  # the log loss, summed over the rows of known classes
+    truth: np.ndarray  # each row's class number, or the number of classes for an unseen label
+    chances: np.ndarray  # each row's probabilities
+    weight: np.ndarray  # how many rows each of those stands for
+    guess: Any = None  # the baseline's answer; by default the commonest class of these rows
     comparison: dict[str, dict[str, float]] = field(default_factory=dict)  # of sequence models
 
     def __add__(self, other: "ClassScores") -> "ClassScores":
@@ -34,7 +47,20 @@ class ClassScores:
         for each in self, other:
             rows = [*range(n_known), *(n_known + unseen.index(label) for label in each.unseen)]
             confusion[rows] += each.confusion
-        return replace(self, unseen=unseen, confusion=confusion)
+        truth, chances, weight = (
+            np.concatenate([getattr(self, name), getattr(other, name)])
+            for name in ("truth", "chances", "weight")
+        )
+        loss = self.total_loss + other.total_loss
+        return ClassScores(self.classes, unseen, confusion, loss, truth, chances, weight)
+
+    def thinned(self, n_cells: int) -> "ClassScores":
+        """Keep about `n_cells` probabilities, from as many rows of each class, to send them on."""
+        most = max(10, n_cells // len(self.classes) ** 2)
+        odds = np.minimum(1, most / np.bincount(self.truth)[self.truth])
+        kept = np.random.default_rng(0).random(len(odds)) < odds
+        weight = (self.weight / odds)[kept]
+        return replace(self, truth=self.truth[kept], chances=self.chances[kept], weight=weight)
 
     @property
     def rows(self) -> int:
@@ -42,9 +68,29 @@ class ClassScores:
         return int(self.confusion.sum())
 
     @property
+    def sizes(self) -> np.ndarray:
+        """The number of rows of each of the model's classes."""
+        return self.confusion.sum(axis=1)[: len(self.classes)]
+
+    @property
+    def best_guess(self) -> Any:
+        """The commonest class of these rows."""
+        return self.classes[self.sizes.argmax()]
+
+    @property
+    def guessed(self) -> int:
+        """The number of the class that the baseline answers."""
+        return self.classes.index(self.guess if self.guess in self.classes else self.best_guess)
+
+    @property
     def accuracy(self) -> float:
         """The share of rows labelled rightly."""
         return int(self.confusion.trace()) / self.rows
+
+    @property
+    def baseline(self) -> float:
+        """The baseline's accuracy."""
+        return int(self.sizes[self.guessed]) / self.rows
 
     @property
     def class_accuracy(self) -> list[float | None]:
@@ -53,11 +99,41 @@ class ClassScores:
         totals = self.confusion.sum(axis=1).tolist()
         return [hits / total if total else None for hits, total in zip(right, totals, strict=True)]
 
+    @property
+    def log_loss(self) -> float | None:
+        """The mean over the rows of known classes, if there are any."""
+        return self.total_loss / int(self.sizes.sum()) if self.sizes.any() else None
+
+    @cached_property
+    def auc(self) -> float | None:
+        """The mean area under each class's ROC curve against the rest; None for one class."""
+        present = [k for k in range(len(self.classes)) if 0 < self.sizes[k] < self.rows]
+        areas = [self._ranking(roc_auc_score, k) for k in present]
+        return float(np.mean(areas)) if areas else None
+
+    @cached_property
+    def rare(self) -> RareClass | None:
+        """The rarest class of these rows, if it is rare."""
+        k = int(np.where(self.sizes, self.sizes, np.inf).argmin())
+        size, hits, calls = map(
+            int, (self.sizes[k], self.confusion[k, k], self.confusion[:, k].sum())
+        )
+        if not 0 < size < _RARE * self.rows / len(self.classes):
+            return None
+        ranking = self._ranking(average_precision_score, k)
+        return RareClass(
+            self.classes[k], size / self.rows, hits / calls if calls else None, hits / size, ranking
+        )
+
     def as_json(self) -> dict[str, Any]:
         """Give the fields that --json prints."""
         return {
             "rows": self.rows,
             "accuracy": self.accuracy,
+            "baseline": self.baseline,
+            "auc": self.auc,
+            "log_loss": self.log_loss,
+            "rare_class": self.rare and self.rare._asdict(),
             "classes": self.classes,
             "unseen_labels": self.unseen,
             "class_accuracy": self.class_accuracy,
@@ -65,9 +141,8 @@ class ClassScores:
             **msgspec.json.decode(msgspec.json.encode(self.comparison)),  # NaN becomes null
         }
 
-    def summary(self) -> str:
-        """Give the words that follow "Test" or "Training"."""
-        return f"accuracy: {self.accuracy:.2%} on {counted(self.rows, 'row')}"
+    def _ranking(self, measure: Any, k: int) -> float:
+        return float(measure(self.truth == k, self.chances[:, k], sample_weight=self.weight))
 
 
 @dataclass(frozen=True)
@@ -77,22 +152,24 @@ class NumberScores:
     rows: int
     rmse: float
     mae: float
-    mean: float
+    best_guess: float  # the mean
     deviation: float
     low: float
     high: float
+    guess: Any = None  # the baseline's answer; by default the mean of these rows
 
     def __add__(self, other: "NumberScores") -> "NumberScores":
         """Give the scores of both sets of rows together."""
         rows = self.rows + other.rows
         ours, theirs = self.rows / rows, other.rows / rows
-        apart = ours * theirs * (self.mean - other.mean) ** 2
+        a, b = ours**0.5, theirs**0.5
+        apart = a * b * (self.best_guess - other.best_guess)
         return NumberScores(
             rows,
-            (ours * self.rmse**2 + theirs * other.rmse**2) ** 0.5,
+            math.hypot(a * self.rmse, b * other.rmse),
             ours * self.mae + theirs * other.mae,
-            ours * self.mean + theirs * other.mean,
-            (ours * self.deviation**2 + theirs * other.deviation**2 + apart) ** 0.5,
+            ours * self.best_guess + theirs * other.best_guess,
+            math.hypot(a * self.deviation, b * other.deviation, apart),
             min(self.low, other.low),
             max(self.high, other.high),
         )
@@ -102,15 +179,15 @@ class NumberScores:
         """None where the true values are all the same."""
         return 1 - (self.rmse / self.deviation) ** 2 if self.low < self.high else None
 
+    @property
+    def baseline(self) -> float:
+        """The baseline's RMSE."""
+        off = self.guess - self.best_guess if isinstance(self.guess, float) else 0
+        return math.hypot(self.deviation, off)
+
     def as_json(self) -> dict[str, Any]:
         """Give the fields that --json prints."""
-        return {"rows": self.rows, "r2": self.r2, "rmse": self.rmse, "mae": self.mae}
-
-    def summary(self) -> str:
-        """Give the words that follow "Test" or "Training"."""
-        r2 = "undefined" if self.r2 is None else f"{self.r2:.4f}"
-        errors = f"RMSE: {self.rmse:,.6g}, MAE: {self.mae:,.6g}"
-        return f"R2: {r2}, {errors} on {counted(self.rows, 'row')}"
+        return {name: getattr(self, name) for name in ("rows", "r2", "rmse", "mae", "baseline")}
 
 
 Scores = ClassScores | NumberScores
@@ -120,54 +197,19 @@ def score_numbers(truth: np.ndarray, predicted: np.ndarray) -> NumberScores:
     """Measure predictions against the true numbers."""
     # Unlike a sum of squares, this norm neither overflows nor underflows.
     rmse, deviation = (norm(truth - at) / len(truth) ** 0.5 for at in (predicted, truth.mean()))
-    figures = (
-        rmse,
-        np.abs(truth - predicted).mean(),
-        truth.mean(),
-        deviation,
-        truth.min(),
-        truth.max(),
-    )
-    return NumberScores(len(truth), *map(float, figures))
+    errors, spread = (rmse, np.abs(truth - predicted).mean()), (deviation, truth.min(), truth.max())
+    return NumberScores(len(truth), *map(float, (*errors, truth.mean(), *spread)))
 
 
-def score_classes(
-    classes: np.ndarray, labels: pl.Series, predicted: np.ndarray, source: str
-) -> tuple[ClassScores, np.ndarray]:
-    """Count predictions against a file's labels. Also give each row's line of the matrix."""
-    labels = match_labels(labels, classes, source)
+def score_classes(classes: np.ndarray, labels: pl.Series, chances: np.ndarray) -> ClassScores:
+    """Measure probabilities against labels, which are spelled as the classes are."""
     known = spellings(classes.tolist())
     unseen = sorted(set(labels.unique()) - set(known))
     position = {label: at for at, label in enumerate(known + unseen)}
     confusion = np.zeros((len(known) + len(unseen), len(known)), dtype=np.int64)
     truth = labels.replace_strict(position, return_dtype=pl.Int64).to_numpy()
-    np.add.at(confusion, (truth, np.searchsorted(classes, predicted)), 1)
-    return ClassScores(classes.tolist(), unseen, confusion), truth
-
-
-def print_scores(parts: dict[str, Scores]) -> None:
-    """Print a line for each titled set of rows, then the last one's confusion matrix."""
-    for title, scores in parts.items():
-        print(f"{title} {scores.summary()}")
-    if isinstance(scores, ClassScores):
-        _print_confusion(scores)
-        compared = scores.comparison.items()
-        if rows := [[_COMPARED[n], f"{s['accuracy']:.2%}", f"{s['auc']:.4f}"] for n, s in compared]:
-            show_table([title, "accuracy", "AUC"], rows)
-
-
-def _print_confusion(scores: ClassScores) -> None:
-    """Print the confusion matrix; if it is too wide, each class's commonest mistake instead."""
-    labels = [showable(label) for label in spellings(scores.classes) + scores.unseen]
-    labels = [set_cell_size(label, min(cell_len(label), _LABEL_WIDTH)) for label in labels]
-    predicted, digits = labels[: len(scores.classes)], len(str(scores.confusion.max()))
-    needed = sum(max(digits, cell_len(label)) + 2 for label in predicted) + 22
-    fits = needed + max(16, *map(cell_len, labels)) < output_width(200)
-    rows = []
-    for at, (counts, share) in enumerate(zip(scores.confusion, scores.class_accuracy, strict=True)):
-        wrong = np.where(np.arange(len(counts)) == at, 0, counts)
-        mistake = f"{predicted[wrong.argmax()]} ({wrong.max()})" if wrong.any() else ""
-        accuracy = "" if share is None else f"{share:.2%}"
-        rows.append([labels[at], *(counts if fits else [mistake]), counts.sum(), accuracy])
-    heads = ["true \\ predicted", *predicted] if fits else ["class", "most often taken for"]
-    show_table([*heads, "rows", "accuracy"], rows, "right")
+    np.add.at(confusion, (truth, chances.argmax(axis=1)), 1)
+    (rows,) = (truth < len(known)).nonzero()
+    loss = -np.log(chances[rows, truth[rows]].clip(np.finfo(float).eps)).sum()
+    truth, weight = truth.clip(max=len(known)), np.ones(len(truth))
+    return ClassScores(classes.tolist(), unseen, confusion, float(loss), truth, chances, weight)

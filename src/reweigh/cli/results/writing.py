@@ -1,11 +1,13 @@
 """Writing results, without harm to the inputs or to whoever opens them."""
 
+import io
 import os
 import sys
-from collections.abc import Iterable
-from contextlib import nullcontext, suppress
+import traceback
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import polars as pl
 
@@ -35,12 +37,22 @@ def check_output(path: str | None, inputs: Iterable[str | None], option: str = "
                 raise InputError(f"{path}: is also an input; give {option} another name")
 
 
+@contextmanager
+def naming(path: str | None) -> Iterator[None]:
+    """Give a failure to write, such as a full disk, the name of the file that it was for."""
+    try:
+        yield
+    except OSError as error:
+        error.filename = path or error.filename
+        raise
+
+
 def write_table(batches: Iterable[pl.DataFrame], path: str | None) -> None:
     """Write batches as they come: to standard output, or to a file of the kind its name gives."""
     suffix = Path(path or "").suffix.lower()
     if suffix in _NOT_WRITTEN:
         raise InputError(f"{path}: cannot write {suffix} files; use .csv, .tsv or .xlsx")
-    with atomic_write(path) if path else nullcontext(sys.stdout.buffer) as stream:
+    with naming(path), atomic_write(path) if path else nullcontext(sys.stdout.buffer) as stream:
         if suffix == ".xlsx":
             _write_workbook(batches, stream, str(path))
         else:
@@ -70,17 +82,29 @@ def _write_text(batches: Iterable[pl.DataFrame], stream: BinaryIO, separator: st
 
 def _write_workbook(batches: Iterable[pl.DataFrame], stream: BinaryIO, path: str) -> None:
     from xlsxwriter import Workbook
+    from xlsxwriter.exceptions import FileCreateError
 
-    with Workbook(stream, {"constant_memory": True}) as book:
-        sheet = book.add_worksheet("predictions")
-        # Left to itself, XlsxWriter makes formulas and links of text that looks like them.
-        sheet.add_write_handler(str, lambda sheet, *cell: sheet.write_string(*cell))
-        row = 0
-        for batch in batches:
-            for cells in ([] if row else [batch.columns]) + batch.rows():
-                if sheet.write_row(row, 0, cells):
-                    raise InputError(
-                        f"{path}: a sheet holds {_SHEET_ROWS:,} rows, and a cell "
-                        f"{_CELL_LENGTH:,} characters; write a .csv file"
-                    )
-                row += 1
+    # XlsxWriter leaves its archive open when writing to it fails, so that is kept in memory.
+    try:
+        with Workbook(archive := io.BytesIO(), {"constant_memory": True}) as book:
+            sheet, row = book.add_worksheet("predictions"), 0
+            # Left to itself, XlsxWriter makes formulas and links of text that looks like them.
+            sheet.add_write_handler(str, lambda sheet, *cell: sheet.write_string(*cell))
+            sheet.add_write_handler(int, _write_integer)
+            for batch in batches:
+                for cells in ([] if row else [batch.columns]) + batch.rows():
+                    if sheet.write_row(row, 0, cells):
+                        raise InputError(
+                            f"{path}: a sheet holds {_SHEET_ROWS:,} rows, and a cell "
+                            f"{_CELL_LENGTH:,} characters; write a .csv file"
+                        )
+                    row += 1
+    except FileCreateError as error:  # wraps the OSError of one of its temporary files
+        traceback.clear_frames(error.args[0].__traceback__)  # closes that archive
+        raise error.args[0] from None
+    stream.write(archive.getvalue())
+
+
+def _write_integer(sheet: Any, row: int, column: int, value: int, *_: Any) -> int | None:
+    """Write as text what a spreadsheet would round to 15 digits; None leaves it a number."""
+    return sheet.write_string(row, column, str(value)) if abs(value) >= 10**15 else None

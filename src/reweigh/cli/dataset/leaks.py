@@ -1,0 +1,68 @@
+"""Finding a column that alone gives the target away."""
+
+import numpy as np
+import polars as pl
+from scipy.stats import rankdata
+
+from reweigh.cli.dataset.training_set import TrainingSet
+from reweigh.cli.messages import listed, quoted, say
+
+_ROWS, _CELLS = (200, 20_000), 1_000_000  # that are looked at
+_FEW_ROWS = 20
+_REMEDY = "if that is known only after the fact, the scores are too good, so --drop it"
+
+
+def warn_of_leaks(data: TrainingSet) -> None:
+    """Name the columns that tell the target almost exactly, by value or by being filled."""
+    n_rows = int(np.clip(_CELLS // data.X.width, *_ROWS))
+    rows = np.random.default_rng(0).permutation(len(data.y))[:n_rows]
+    X, (classes, y) = data.X[rows], np.unique(data.y[rows], return_inverse=True)
+    distinct = X.with_columns(X.hash_rows().alias(X.columns[0]) + y.astype(np.uint64)).to_series()
+    if distinct.n_unique() > 5 * _FEW_ROWS:  # a row's copies agree with it in every column
+        first = distinct.is_first_distinct()
+        X, y = X.filter(first), y[first.to_numpy()]
+    if len(y) < _FEW_ROWS or not np.ptp(y):
+        return
+    by_class, leaks = data.task == "classification", []
+    target = y if by_class else rankdata(y)
+    # Honest columns of well-known tables leave 0.23 of two classes unexplained, and 0.12 of three.
+    least = (0.15 if len(classes) == 2 else 0.08) if by_class else 0.02
+    for column in X:
+        if by_class and (found := _only_for_one_class(column, y)):
+            state, only = found
+            say(
+                f"Warning: {quoted(column.name)} is {state} only for the class "
+                f"{quoted(classes[only])}, which gives the target away; {_REMEDY}"
+            )
+            continue
+        # What drifts with time is told by the date, and a holdout in time order allows for that.
+        is_time = column.dtype == pl.Datetime or column.name == data.keys.time
+        if not is_time and _unexplained(column, target, by_class) < least:
+            leaks.append(column.name)
+    if leaks:
+        each = "each of " * (len(leaks) > 1)
+        say(f"Warning: {each}{listed(leaks)} alone gives the target away; {_REMEDY}")
+
+
+def _unexplained(column: pl.Series, y: np.ndarray, by_class: bool) -> float:
+    """Sort by the column, and compare how much neighbours differ in y with how much any rows do.
+
+    That estimates the share of y's variance that no function of the column explains.
+    """
+    steps = np.diff(y[column.rank("ordinal").fill_null(0).to_numpy().argsort(kind="stable")])
+    if by_class:
+        return (steps != 0).mean() / (1 - np.square(np.bincount(y) / len(y)).sum())
+    return np.square(steps).mean() / (2 * y.var())
+
+
+def _only_for_one_class(column: pl.Series, y: np.ndarray) -> tuple[str, int] | None:
+    """Tell whether a column is filled, or empty, for most of one class and hardly any other row."""
+    empty, sizes = column.is_null().to_numpy(), np.bincount(y)
+    for state, marked in ("filled", ~empty), ("empty", empty):
+        counts = np.bincount(y[marked], minlength=len(sizes))
+        only, others = counts.argmax(), counts.sum() - counts.max()
+        by_chance = (sizes[only] / len(y)) ** counts[only]
+        rare_elsewhere = others <= 0.01 * min(counts[only], len(y) - sizes[only])
+        if rare_elsewhere and 4 * counts[only] > sizes[only] and by_chance < 1e-6:
+            return state, int(only)
+    return None

@@ -1,0 +1,75 @@
+"""The columns that say which row is which: its time, its group and its id."""
+
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from reweigh.cli.dataset.column_choice import choose_column, choose_columns
+from reweigh.cli.fit_options import ColumnChoice, FitOptions
+from reweigh.cli.messages import InputError, counted, quoted, say
+from reweigh.cli.parsing.batch import Batch
+from reweigh.cli.parsing.kinds import content_of
+from reweigh.cli.read_options import DateOrder
+from reweigh.cli.reading.reader import Reader
+
+_FEW_ROWS = 20
+
+
+class RowKeys(NamedTuple):
+    """The names of those columns, and how to read them."""
+
+    time: str | None = None
+    group: str | None = None
+    ids: tuple[str, ...] = ()
+    seed: int = 0
+    seeks_time: bool = False  # whether a date by which the rows are sorted is to be the time
+    date_order: DateOrder | None = None  # of the time
+
+    @classmethod
+    def chosen(cls, table: Reader, choice: ColumnChoice) -> "RowKeys":
+        """Find the columns that the options name. Only `fit` has such options."""
+        if not isinstance(choice, FitOptions):
+            return cls()
+        time = choice.time and choose_column(table, choice.time, "--time")
+        group = choice.group and choose_column(table, choice.group, "--group")
+        ids = tuple(choose_columns(table, choice.ids, "--id"))
+        return cls(time, group, ids, choice.seed, not (time or group or choice.shuffle))
+
+    def settled(self, batch: Batch, candidates: list[str]) -> "RowKeys":
+        """Seek the time among some columns, if it is open, and learn how its dates are written."""
+        for name in candidates if self.seeks_time and batch.cells.height >= _FEW_ROWS else []:
+            with suppress(InputError):  # a column that is no feature need not be readable
+                if content_of(batch, name) == "date" and _is_sorted(batch, name):
+                    say(
+                        f"The rows are in the order of {quoted(name)}, so it is taken as --time; "
+                        "--shuffle holds rows out at random instead"
+                    )
+                    return self._replace(time=name, date_order=batch.date_order(name))
+        return self._replace(date_order=batch.date_order(self.time)) if self.time else self
+
+    def read(self, batch: Batch) -> dict[str, Any]:
+        """Give the `times`, `groups` and `ids` of some rows."""
+        times = _times(batch, self.time, self.date_order) if self.time else None
+        if times is not None and (n_timeless := int(np.isneginf(times).sum())):
+            say(f"Took {counted(n_timeless, 'row')} with no {quoted(self.time)} for the earliest")
+        groups = None
+        if self.group:
+            # A group's number is random, and the same in any file. A row without one stands alone.
+            alone = batch.place + batch.lines.cast(pl.String)
+            groups = batch.text(self.group).fill_null(alone).hash(self.seed).to_numpy()
+        return {"times": times, "groups": groups, "ids": pl.DataFrame(map(batch.raw, self.ids))}
+
+
+def _times(batch: Batch, name: str, order: DateOrder | None) -> np.ndarray:
+    is_number = content_of(batch, name) == "number"
+    times = batch.numbers(name) if is_number else batch.dates(name, order).dt.epoch("us")
+    return times.cast(pl.Float64).fill_nan(None).fill_null(-np.inf).to_numpy()
+
+
+def _is_sorted(batch: Batch, name: str) -> bool:
+    """Tell whether most rows have a date, and those only rise or only fall, at least twice."""
+    times = _times(batch, name, batch.date_order(name))
+    signs = np.sign(np.diff(times[np.isfinite(times)]))
+    return 2 * len(signs) > len(times) and abs(int(signs.sum())) == int(np.count_nonzero(signs)) > 1

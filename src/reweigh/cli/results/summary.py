@@ -1,0 +1,117 @@
+"""Scores in words and tables, for the terminal and the report."""
+
+import numpy as np
+from rich.cells import cell_len, set_cell_size
+
+from reweigh.cli.messages import counted, listed, quoted, say
+from reweigh.cli.parsing.batch import spellings
+from reweigh.cli.results.scores import ClassScores, NumberScores, Scores
+from reweigh.cli.terminal import output_width, show, show_table, showable
+
+_LABEL_WIDTH = 24
+_COMPARED = {"average": "average restart", "best": "best restart", "boosted": "boosted"}
+_FEW_ROWS = 3  # of a class; fewer may all be missed by chance
+
+
+def score_line(scores: Scores) -> str:
+    """Give the words that follow "Test" or "Training"."""
+    rows = counted(scores.rows, "row")
+    if isinstance(scores, NumberScores):
+        errors = f"RMSE: {scores.rmse:,.6g}, MAE: {scores.mae:,.6g}"
+        return (
+            f"R2: {_figure(scores.r2)}, {errors} on {rows} (baseline RMSE: {scores.baseline:,.6g})"
+        )
+    return (
+        f"accuracy: {scores.accuracy:.2%} on {rows} (baseline: {scores.baseline:.2%}), "
+        f"AUC: {_figure(scores.auc)}, log loss: {_figure(scores.log_loss)}"
+    )
+
+
+def rare_class_line(scores: Scores) -> str | None:
+    """Say how well a rare class is found, if there is one."""
+    if isinstance(scores, NumberScores) or not (rare := scores.rare):
+        return None
+    return (
+        f"Rare class {quoted(rare.label)} ({100 * rare.share:.3g}% of the rows): "
+        f"precision: {_figure(rare.precision, '.2%')}, recall: {rare.recall:.2%}, "
+        f"average precision: {rare.average_precision:.4f}"
+    )
+
+
+def standing(scores: Scores) -> str:
+    """Say whether the model is "better", "not clearly better" or "no better" than the baseline."""
+    if isinstance(scores, NumberScores):
+        gain, chance = scores.baseline - scores.rmse, 0.01 * scores.baseline
+    else:  # from the rows on which just one of the two is right, as in McNemar's test
+        k, hits = scores.guessed, scores.confusion.diagonal()
+        won, lost = hits.sum() - hits[k], scores.sizes[k] - hits[k]
+        gain, chance = won - lost, 2 * (won + lost) ** 0.5
+    return "better" if gain > chance else "not clearly better" if gain > 0 else "no better"
+
+
+def verdict(scores: Scores) -> str:
+    """Give the figures behind `standing`, in words that follow "On these rows, "."""
+    if isinstance(scores, NumberScores):
+        return (
+            f"the model misses by about {scores.rmse:,.6g} (RMSE), and always answering the "
+            f"training mean would miss by {scores.baseline:,.6g}"
+        )
+    return (
+        f"the model is right {scores.accuracy:.1%} of the time, and always answering "
+        f"{quoted(scores.classes[scores.guessed])} would be right {scores.baseline:.1%} of the time"
+    )
+
+
+def warn_of_weakness(scores: Scores) -> None:
+    """Say in words what the figures could hide."""
+    how = standing(scores)
+    if isinstance(scores, NumberScores):
+        if how != "better" and scores.baseline:
+            say(f"Warning: the model is {how} than the baseline, which always answers the mean")
+        elif scores.r2 is not None and scores.r2 <= 0:
+            say("Warning: the model is no better than one fixed answer, the mean of these rows")
+        return
+    if how != "better" and scores.baseline < 1:
+        baseline = f"the baseline, which always answers {quoted(scores.classes[scores.guessed])}"
+        say(f"Warning: in accuracy the model is {how} than {baseline}")
+    missed = np.flatnonzero((scores.sizes >= _FEW_ROWS) & ~scores.confusion.any(axis=0))
+    if len(missed):
+        say(
+            f"Warning: the model never predicts {listed(scores.classes[k] for k in missed)}, and "
+            f"so misses all {scores.sizes[missed].sum():,} such rows; rank rows with predict "
+            "--proba, or fit with --class-weight balanced"
+        )
+
+
+def print_scores(parts: dict[str, Scores]) -> None:
+    """Print a line for each titled set of rows, then more on the last."""
+    for title, scores in parts.items():
+        print(f"{title} {score_line(scores)}")
+    if line := rare_class_line(scores):
+        show(line)
+    if isinstance(scores, ClassScores):
+        _print_confusion(scores)
+        compared = scores.comparison.items()
+        if rows := [[_COMPARED[n], f"{s['accuracy']:.2%}", f"{s['auc']:.4f}"] for n, s in compared]:
+            show_table([title, "accuracy", "AUC"], rows)
+
+
+def _print_confusion(scores: ClassScores) -> None:
+    """Print the confusion matrix; if it is too wide, each class's commonest mistake instead."""
+    labels = [showable(label) for label in spellings(scores.classes) + scores.unseen]
+    labels = [set_cell_size(label, min(cell_len(label), _LABEL_WIDTH)) for label in labels]
+    predicted, digits = labels[: len(scores.classes)], len(str(scores.confusion.max()))
+    needed = sum(max(digits, cell_len(label)) + 2 for label in predicted) + 22
+    fits = needed + max(16, *map(cell_len, labels)) < output_width(200)
+    rows = []
+    for at, (counts, share) in enumerate(zip(scores.confusion, scores.class_accuracy, strict=True)):
+        wrong = np.where(np.arange(len(counts)) == at, 0, counts)
+        mistake = f"{predicted[wrong.argmax()]} ({wrong.max()})" if wrong.any() else ""
+        accuracy = "" if share is None else f"{share:.2%}"
+        rows.append([labels[at], *(counts if fits else [mistake]), counts.sum(), accuracy])
+    heads = ["true \\ predicted", *predicted] if fits else ["class", "most often taken for"]
+    show_table([*heads, "rows", "accuracy"], rows, "right")
+
+
+def _figure(value: float | None, style: str = ".4f") -> str:
+    return "undefined" if value is None else format(value, style)

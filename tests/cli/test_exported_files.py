@@ -1,0 +1,258 @@
+"""Files as spreadsheets and databases export them, and as we write them back."""
+
+import errno
+import os
+import subprocess
+import sys
+import zipfile
+from datetime import datetime, time, timedelta
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+import xlsxwriter
+from python_calamine import CalamineWorkbook
+
+from reweigh import AdaBoostClassifier, load
+from reweigh.cli.dataset.training_set import read_training_set
+from reweigh.cli.fit_options import ColumnChoice
+from reweigh.cli.messages import InputError
+from reweigh.cli.read_options import ReadOptions
+
+QUICK = "--rounds 30 --no-tuning"
+
+
+def read(path, **options):
+    return read_training_set(path, ReadOptions(**options), ColumnChoice())
+
+
+def column(cells, **options):
+    rows = "".join(f"{cell}\t{'ab'[at % 2]}\n" for at, cell in enumerate(cells))
+    Path("t.tsv").write_text(f"x\ty\n{rows}", "utf-8")
+    return read("t.tsv", **options).X["x"].to_list()
+
+
+def sales(n_rows=80):
+    random = np.random.default_rng(0)
+    units = random.integers(5, 80, n_rows)
+    regions = np.repeat(["North", "South", "East", "West"], n_rows // 4)
+    revenue = (10 * units + random.normal(0, 9, n_rows)).round(2)
+    return pl.DataFrame({"region": regions, "units": units, "revenue": revenue})
+
+
+def lines(table):
+    return table.write_csv(include_header=False)
+
+
+def total(table, label):
+    return f"{label},{table['units'].sum()},{table['revenue'].sum():.0f}\n"
+
+
+def subtotals(table):
+    parts = table.partition_by("region")
+    return "".join(lines(part) + total(part, f"{part['region'][0]} Total") for part in parts)
+
+
+HEADER = "region,units,revenue\n"
+NOT_DATA = {
+    "total": lambda t: lines(t) + total(t, "Total"),
+    "total without a word": lambda t: lines(t) + total(t, ""),
+    "total in another language": lambda t: lines(t) + total(t, "Yhteensä"),
+    "total on top": lambda t: total(t, "All regions") + lines(t),
+    "total and average": lambda t: lines(t) + total(t, "TOTAL:") + "Average,42.5,425\n",
+    "subtotals": lambda t: subtotals(t) + total(t, "Grand Total"),
+    "word for a number": lambda t: lines(t) + f",Total,{t['revenue'].sum()}\n",
+    "header again": lambda t: lines(t[:30]) + HEADER + lines(t[30:]),
+    "footnotes": lambda t: lines(t) + "\nSource: ledger, 2024\n(80 rows)\n",
+    "ruled": lambda t: "------,-----,-------\n" + lines(t),
+}
+
+
+@pytest.mark.parametrize("n_rows", [80, 1600])
+@pytest.mark.parametrize("form", NOT_DATA)
+def test_rows_that_are_not_data_are_left_out_and_named(form, n_rows, capsys):
+    table = sales(n_rows)
+    Path("t.csv").write_text(HEADER + NOT_DATA[form](table), "utf-8")
+    data = read("t.csv")
+    assert data.X.with_columns(revenue=data.y).rows() == table.rows()
+    notes = capsys.readouterr().err
+    assert "of totals" in notes or "passed over" in notes
+
+
+def test_a_row_of_totals_teaches_and_scores_nothing(reweigh):
+    Path("t.csv").write_text(HEADER + NOT_DATA["total"](sales()))
+    fitted = reweigh("fit t.csv --rounds 50 -o m.json")
+    assert "Left out 1 row of totals or averages, at t.csv, line 82" in fitted.err
+    Path("new.csv").write_text("region,units\nCentral,43\n")
+    assert float(reweigh("predict m.json new.csv").rows[1][0]) == pytest.approx(434, rel=0.1)
+    assert reweigh("evaluate m.json t.csv --json").json["rows"] == 80
+    assert reweigh("evaluate m.json t.csv --json --keep-totals").json["rows"] == 81
+
+
+@pytest.mark.parametrize("word", ["Total", "Average", "Total loss"])
+@pytest.mark.parametrize("region", ["North", "West"])
+def test_a_category_with_such_a_name_is_data(word, region):
+    sales().with_columns(pl.col("region").replace(region, word)).write_csv("t.csv")
+    assert len(read("t.csv").y) == 80
+
+
+def test_a_footnote_among_the_rows_is_refused():
+    Path("t.csv").write_text(f"{HEADER}{lines(sales())}East\n{lines(sales())}")
+    with pytest.raises(InputError, match="line 82: 1 cell"):
+        read("t.csv")
+
+
+@pytest.mark.parametrize("margin", [0, 2])
+def test_each_row_has_the_value_that_is_merged_down_to_it(margin):
+    with xlsxwriter.Workbook("b.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.merge_range(margin, margin, margin, margin + 2, "A title across the table")
+        sheet.write_row(margin + 1, margin, ["team", "x", "y"])
+        for row in range(60):
+            top = margin + 2 + row
+            if row % 15 == 0 and row < 45:
+                sheet.merge_range(top, margin, top + 14, margin, f"team {row // 15}")
+            sheet.write_row(top, margin + 1, [row % 7, "ab"[row // 15 % 2]])
+    teams = [f"team {row // 15}" for row in range(45)]
+    assert read("b.xlsx").X["team"].to_list() == teams + [None] * 15
+
+
+def test_merged_cells_that_cannot_be_read_are_named(capsys):
+    def row(*cells, span=1):
+        cell = '<table:table-cell office:value-type="string" table:number-rows-spanned="{}">'
+        filled = (
+            f"{cell.format(span)}<text:p>{text}</text:p></table:table-cell>" for text in cells
+        )
+        return f"<table:table-row>{''.join(filled)}</table:table-row>"
+
+    rows = row("team", "y") + (row("red", "a") + row("blue", "b")) * 3 + row("red", "a", span=2)
+    with zipfile.ZipFile("b.ods", "w") as book:
+        book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        book.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
+        book.writestr("content.xml", f'<table:table table:name="s">{rows}</table:table>')
+    assert len(read("b.ods").y) == 7
+    assert "merged cells fill only their first row" in capsys.readouterr().err
+
+
+def test_a_sheet_with_a_far_cell_is_refused_before_it_is_loaded(monkeypatch):
+    with xlsxwriter.Workbook("b.xlsx") as book:
+        book.add_worksheet().write_row(0, 0, ["x", "y"])
+        other = book.add_worksheet()
+        other.write("A1", 1)
+        other.write("XFD6000", 1)
+    monkeypatch.setattr("reweigh.cli.reading.workbook.CalamineWorkbook", None)
+    with pytest.raises(InputError, match=r"b.xlsx: .* reaches to XFD6000"):
+        read("b.xlsx")
+
+
+@pytest.mark.parametrize("typed", [2139, '="02139"', "2139.00"])
+def test_a_code_matches_when_a_spreadsheet_has_made_it_a_number(reweigh, typed):
+    Path("t.csv").write_text("zip,y\n" + "02139,near\n10001,far\n94105,far\n" * 10)
+    reweigh(f"fit t.csv --categorical zip {QUICK} -o m.json")
+    with xlsxwriter.Workbook("new.xlsx", {"strings_to_formulas": False}) as book:
+        zeros = book.add_format({"num_format": "00000"})
+        book.add_worksheet().write_column(0, 0, ["zip", typed, 10001], zeros)
+    assert reweigh("predict m.json new.xlsx").rows[1:] == [["near"], ["far"]]
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "22 Sept 2024 14:30",
+        "22nd September 2024, 2:30 pm",
+        "Sunday, September 22, 2024 2:30:00 PM",
+        "Sept. 22, 2024 14:30",
+        "Sep 22 2024  2:30PM",
+        "Sun, 22 Sep 2024 14:30:00 GMT",
+        "22-SEP-24 02.30.00.000000 PM",
+        "22SEP2024:14:30:00",
+        "22.09.2024 14:30",
+        "2024-09-22 14:30:00 UTC",
+        "2024-09-22 16:30:00+02",
+        "2024-09-22 16:30:00.0000000 +02:00",
+        "2024-09-22T09:30-0500",
+        "2024/9/22 14:30",
+        "2024年9月22日 14:30",
+    ],
+)
+def test_dates_as_programs_export_them(cell):
+    moment = datetime(2024, 9, 22, 14, 30)
+    assert column([cell, cell]) == [moment, moment]
+    assert column([cell, "Feb 2024"]) == [moment, datetime(2024, 2, 1)]
+
+
+def test_a_guessed_century_is_named_and_remembered(reweigh, capsys):
+    born = ["5/20/50", "5/20/85", "5/20/01", "5/20/35"]
+    assert [day.year for day in column(born * 5)[:4]] == [1950, 1985, 2001, 2035]
+    assert "two-digit years of 'x' as 1940 to 2039" in capsys.readouterr().err
+    assert column(born * 5, first_year=1925)[3].year == 1935
+    reweigh(f"fit t.tsv --first-year 1925 {QUICK} -o m.json")
+    assert "as 1925 to 2024" in reweigh("predict m.json t.tsv").err
+    model = load("m.json")
+    del model.notes_["table"]["first_year"]
+    model.save("older.json")
+    assert "as 1969 to 2068" in reweigh("predict older.json t.tsv").err
+
+
+def test_times_and_durations_are_seconds(capsys):
+    cells = ["10:30", "2:30:15.5 PM", "12:05 am", "26:00:00", "-0:30", "-1 days +23:00:00", "7"]
+    assert column(cells) == [37800, 52215.5, 300, 93600, -1800, -3600, 7]
+    assert "read as seconds: 'x'" in capsys.readouterr().err
+    with xlsxwriter.Workbook("b.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write_row(0, 0, ["at", "took", "y"])
+        for row in range(1, 41):
+            sheet.write(row, 0, time(9, row), book.add_format({"num_format": "h:mm"}))
+            sheet.write(row, 1, timedelta(hours=row), book.add_format({"num_format": "[h]:mm"}))
+            sheet.write(row, 2, "ab"[row % 2])
+    assert read("b.xlsx").X.rows() == [(32400 + 60 * row, 3600 * row) for row in range(1, 41)]
+
+
+def test_long_labels_stay_apart_in_a_workbook(reweigh):
+    labels = [2**53, 2**53 + 1, 5]
+    AdaBoostClassifier(max_depth=2).fit([[0], [1], [2]], labels).save("m.json")
+    Path("new.csv").write_text("0\n1\n2\n")
+    reweigh("predict m.json new.csv -o p.xlsx")
+    with CalamineWorkbook.from_path("p.xlsx") as book:
+        cells = book.get_sheet_by_index(0, load_merged_cells=False).to_python()
+    assert cells[1:] == [[str(2**53)], [str(2**53 + 1)], [5]]
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a device that is always full")
+@pytest.mark.parametrize(
+    ("words", "name"),
+    [
+        ("predict m.json people.csv -o", "p.xlsx"),
+        ("predict m.json people.csv -o", "p.csv"),
+        ("export m.json --to c -o", "m.c"),
+        (f"fit people.csv {QUICK} -o", "full.json"),
+    ],
+)
+def test_a_full_disk_is_one_line_that_names_the_file(reweigh, people, words, name):
+    reweigh(f"fit people.csv {QUICK} -o m.json")
+    os.symlink("/dev/full", name)
+    assert reweigh(f"{words} {name}").error == f"Error: {name}: No space left on device"
+
+
+def test_a_full_disk_under_a_workbooks_drafts(reweigh, people, monkeypatch):
+    def fail(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    reweigh(f"fit people.csv {QUICK} -o m.json")
+    monkeypatch.setattr("xlsxwriter.packager.Packager._write_workbook_file", fail)
+    assert "p.xlsx: No space left" in reweigh("predict m.json people.csv -o p.xlsx").error
+    assert not Path("p.xlsx").exists()
+
+
+@pytest.mark.parametrize(("platform", "status"), [("win32", 141), ("linux", 1)])
+def test_a_closed_pipe_on_windows_ends_quietly(platform, status):
+    code = f"""
+import errno, sys, reweigh.cli as cli
+def closed(_):
+    sys.platform = {platform!r}
+    raise OSError(errno.EINVAL, "Invalid argument")
+cli._run = closed
+sys.exit(cli.main([]))"""
+    ended = subprocess.run([sys.executable, "-c", code], capture_output=True, check=False)
+    assert (ended.returncode, bool(ended.stderr)) == (status, status == 1)

@@ -1,0 +1,248 @@
+"""Figures that cannot flatter: baselines, holdouts in time and by group, leaks and ids."""
+
+import html
+import re
+from datetime import date, timedelta
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from sklearn import metrics
+from sklearn.datasets import load_digits
+
+from reweigh import AdaBoostClassifierCV, AdaBoostRegressorCV, load
+from reweigh.cli.results.scores import score_classes
+
+QUICK = "--rounds 10 --no-tuning"
+
+
+@pytest.fixture
+def loans():
+    """One loan in twenty is bad, and no loan is likelier bad than good."""
+    random = np.random.default_rng(0)
+    X = random.normal(size=(1200, 2)).round(1).clip(-1.5, 1.5)
+    bad = random.random(1200) < 0.05 * (1 + 0.6 * X[:, 0])
+    table = pl.DataFrame({"a": X[:, 0], "b": X[:, 1], "state": np.where(bad, "bad", "good")})
+    table.write_csv("loans.csv")
+    return table
+
+
+@pytest.fixture
+def walk():
+    random = np.random.default_rng(3)
+    days = [date(2020, 1, 1) + timedelta(day) for day in range(400)]
+    level = random.normal(size=400).cumsum().round(3)
+    table = pl.DataFrame({"day": days, "noise": random.normal(size=400).round(3), "level": level})
+    table.write_csv("walk.csv")
+    return table
+
+
+@pytest.fixture
+def searches(monkeypatch):
+    """Each search that runs, with its X and groups."""
+    seen = []
+    for estimator in AdaBoostClassifierCV, AdaBoostRegressorCV:
+
+        def noted(self, X, y, fit=estimator.fit, **more):
+            seen.append((self, X, more["groups"]))
+            return fit(self, X, y, **more)
+
+        monkeypatch.setattr(estimator, "fit", noted)
+    return seen
+
+
+def test_a_model_that_catches_no_bad_loan_says_so(reweigh, loans):
+    result = reweigh(f"fit loans.csv {QUICK}")
+    assert re.search(r"Holdout accuracy: (\S+) on 300 rows \(baseline: \1\), AUC: 0\.", result.out)
+    assert re.search("Rare class 'bad' .* precision: undefined, recall: 0.00%", result.out)
+    assert "no better than the baseline, which always answers 'good'" in result.err
+    assert "never predicts 'bad'" in result.err
+
+
+@pytest.mark.parametrize("target", ["state", "band"])
+def test_the_scores_are_scikit_learns(reweigh, loans, target):
+    table = loans.with_columns(band=(pl.col("a") + pl.col("b")).round().clip(-1, 1).cast(int))
+    table[:900].write_csv("train.csv")
+    (test := table[900:]).write_csv("test.csv")
+    options = f"--target {target} --columns a,b --class-weight balanced {QUICK} --json"
+    fitted = reweigh(f"fit train.csv --test test.csv {options} -o m.json").json
+    assert fitted["test"] == reweigh("evaluate m.json test.csv --json").json
+    model, y = load("m.json"), test[target].to_numpy()
+    chances = model.predict_proba(test["a", "b"])
+    ranked = chances[:, 1] if target == "state" else chances
+    assert fitted["test"]["auc"] == pytest.approx(
+        metrics.roc_auc_score(y, ranked, multi_class="ovr")
+    )
+    assert fitted["test"]["log_loss"] == pytest.approx(metrics.log_loss(y, chances))
+    assert fitted["test"]["baseline"] == (y == table[:900][target].mode()[0]).mean()
+    if target == "state":
+        bad, called = y == "bad", model.predict(test["a", "b"]) == "bad"
+        rare = fitted["test"]["rare_class"]
+        assert (rare["precision"], rare["recall"]) == (bad[called].mean(), called[bad].mean())
+        assert rare["average_precision"] == metrics.average_precision_score(bad, chances[:, 0])
+
+
+def test_the_baseline_is_learned_from_the_training_rows(reweigh, loans, walk):
+    reweigh(f"fit loans.csv {QUICK} -o loans.json")
+    loans.filter(state="bad").write_csv("bad.csv")
+    scores = reweigh("evaluate loans.json bad.csv --json").json
+    assert (scores["baseline"], scores["auc"]) == (0, None)
+    reweigh(f"fit walk.csv {QUICK} -o walk.json")
+    walk[:50].write_csv("early.csv")
+    miss = ((walk["level"][:50] - walk["level"].mean()) ** 2).mean() ** 0.5
+    assert reweigh("evaluate walk.json early.csv --json").json["baseline"] == pytest.approx(miss)
+
+
+def test_scores_that_are_thinned_for_sending_keep_their_figures():
+    random = np.random.default_rng(0)
+    chance = random.beta(1, 20, 60_000)
+    labels = pl.Series(np.where(random.random(60_000) < chance, "b", "a"))
+    whole = score_classes(np.array(["a", "b"]), labels, np.c_[1 - chance, chance])
+    thin = whole.thinned(20_000)
+    assert len(thin.truth) < 9000
+    assert (thin.accuracy, thin.log_loss) == (whole.accuracy, whole.log_loss)
+    assert thin.auc == pytest.approx(whole.auc, abs=0.01)
+    assert thin.rare.average_precision == pytest.approx(whole.rare.average_precision, abs=0.01)
+
+
+def test_a_good_model_gets_no_warning(reweigh, people):
+    assert "Warning" not in reweigh("fit people.csv --rounds 30").err
+
+
+def test_rounds_only_limits_the_search(reweigh):
+    X, y = load_digits(return_X_y=True)
+    pl.DataFrame(X[:800]).with_columns(digit=y[:800]).write_csv("digits.csv")
+    tuned = reweigh("fit digits.csv --rounds 30 --json")
+    assert tuned.json["rounds"] <= 30
+    assert tuned.json["test"]["accuracy"] > 0.93
+    plain = reweigh("fit digits.csv --rounds 30 --no-tuning --json")
+    assert "Used algorithm=samme, learning_rate=1.0, max_depth=1, n_estimators=30" in plain.err
+    assert plain.json["test"]["accuracy"] < 0.8
+
+
+@pytest.mark.parametrize(
+    ("arrange", "options"),
+    [
+        (lambda table: table, ""),
+        (lambda table: table.reverse(), ""),
+        (lambda table: table, "--drop day"),
+        (lambda table: table.sample(fraction=1, shuffle=True, seed=0), "--time day"),
+        (lambda table: table.with_columns(pl.col("day").cast(int)), "--time day"),
+    ],
+)
+def test_the_holdout_is_the_latest_rows(reweigh, walk, arrange, options):
+    arrange(walk).write_csv("rows.csv")
+    result = reweigh(f"fit rows.csv {QUICK} --json {options}")
+    assert ("in the order of 'day'" in result.err) == ("--time" not in options)
+    assert "Held out the latest rows by 'day': 100 of 400 rows" in result.err
+    earlier, later = walk["level"][:300], walk["level"][300:]
+    assert result.json["test"]["baseline"] == pytest.approx(
+        ((later - earlier.mean()) ** 2).mean() ** 0.5
+    )
+    assert result.json["test"]["r2"] < 0.1
+    assert "better than" in result.err
+    assert "gives the target away" not in result.err
+
+
+def test_shuffling_can_be_asked_for(reweigh, walk):
+    result = reweigh("fit walk.csv --rounds 50 --no-tuning --shuffle --json")
+    assert result.json["test"]["r2"] > 0.7
+    assert "order of" not in result.err
+    assert "not both" in reweigh("fit walk.csv --shuffle --time day").error
+
+
+def test_the_folds_keep_to_time_and_one_time_stays_on_one_side(reweigh, walk, searches):
+    walk.with_columns(pl.col("day").dt.truncate("1mo")).write_csv("months.csv")
+    assert reweigh("fit months.csv --rounds 5 --json").json["train"]["rows"] == 305
+    ((search, X, _),) = searches
+    assert len(search.cv) == 3
+    assert all(X["day"][train].max() < X["day"][held].min() for train, held in search.cv)
+
+
+def test_a_class_that_comes_only_late_counts_as_wrong(reweigh, walk):
+    kinds = pl.Series(["a", "b"] * 195 + ["new"] * 10)
+    walk.with_columns(level=kinds).write_csv("late.csv")
+    test = reweigh(f"fit late.csv {QUICK} --json --report r.html").json["test"]
+    assert (test["unseen_labels"], test["class_accuracy"][-1]) == (["new"], 0)
+    walk.with_columns(level=pl.int_range(400) > 350).write_csv("late.csv")
+    assert "earlier rows all have one target" in reweigh("fit late.csv").error
+
+
+@pytest.mark.parametrize("options", ["", "--time visit"])
+def test_groups_stay_whole(reweigh, searches, options):
+    random = np.random.default_rng(0)
+    patient = np.arange(800) % 80
+    marks = random.normal(size=(80, 3))[patient] + random.normal(0, 0.1, (800, 3))
+    ill = random.permutation(80)[patient] % 2
+    visit = np.arange(800) // 80 + patient // 8
+    pl.DataFrame(marks).with_columns(visit=visit, ill=ill, patient=patient).write_csv("rows.csv")
+    result = reweigh(f"fit rows.csv --group patient --rounds 20 --json {options}").json
+    assert (result["target"], result["test"]["rows"]) == ("ill", 200)
+    assert "patient" not in result["features"]
+    assert result["test"]["accuracy"] < 0.75
+    ((search, _, groups),) = searches
+    assert set(np.unique(groups, return_counts=True)[1]) == {10}
+    assert all(set(groups[train]).isdisjoint(groups[held]) for train, held in search.cv or [])
+
+
+LEAKS = {
+    "filled": pl.when(state="bad").then(pl.col("b")),
+    "filled for some": pl.when(pl.col("b") > 0, state="bad").then(pl.lit("x")),
+    "empty": pl.when(state="good").then(pl.col("b")),
+    "renamed": pl.col("state").replace({"bad": "written off", "good": "paid"}),
+    "shifted": pl.col("b") + 10 * (pl.col("state") == "bad"),
+}
+
+
+@pytest.mark.parametrize("leak", LEAKS)
+def test_a_column_that_gives_the_target_away_is_named(reweigh, loans, leak):
+    loans.with_columns(later=LEAKS[leak]).write_csv("rows.csv")
+    notes = reweigh(f"fit rows.csv --target state {QUICK}").err.splitlines()
+    (note,) = (line for line in notes if "gives the target away" in line)
+    assert note.startswith("Warning: 'later'")
+
+
+def test_a_number_that_gives_the_target_away_is_named(reweigh, walk):
+    walk.with_columns(exp=pl.col("level").exp()).write_csv("rows.csv")
+    assert "'exp' alone gives" in reweigh(f"fit rows.csv --target level {QUICK}").err
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "is_left_out"),
+    [
+        ("n", np.arange(1, 121), True),
+        ("n", np.random.default_rng(0).permutation(120) + 5000, True),
+        ("customer_id", np.arange(120) ** 2, True),
+        ("price", np.arange(120) ** 2, False),
+        ("n", np.arange(120) // 2, False),
+    ],
+)
+def test_a_column_that_only_numbers_the_rows(reweigh, people, name, values, is_left_out):
+    people.insert_column(0, pl.Series(name, values)).write_csv("rows.csv")
+    result = reweigh(f"fit rows.csv {QUICK} --json")
+    assert (name not in result.json["features"]) == is_left_out
+    assert (f"Left out '{name}' (row numbers)" in result.err) == is_left_out
+    assert name in reweigh(f"fit rows.csv {QUICK} --json --columns 1-3").json["features"]
+
+
+def test_the_report_opens_with_a_verdict_and_every_note(reweigh, loans):
+    Path("private").mkdir()
+    ids = pl.Series([f"{row:05}" for row in range(1200)])
+    table = loans.with_columns(loan=ids, n=pl.int_range(1200), later=LEAKS["filled for some"])
+    table.write_csv("private/rows.csv")
+    result = reweigh(
+        f"fit private/rows.csv --target state --id loan {QUICK} --report r.html --json"
+    )
+    assert result.json["features"] == ["a", "b", "later"]
+    page = Path("r.html").read_text("utf-8")
+    top = html.unescape(re.sub("<.*?>", "", page.split("<h2>")[0]))
+    assert "On 300 rows that it had not seen, the model is right" in top
+    *notes, _ = (line for line in result.err.splitlines() if "Compiling" not in line)
+    assert any("'later' is filled only for the class 'bad'" in note for note in notes)
+    assert all(note.replace("private/", "") in top for note in notes)
+    assert "The model is better than always giving the same answer." in top
+    assert "private" not in top
+    suspects = re.findall(r"<tr><td[^>]*>(\d+)</td><td>(\d+)<", page.split('id="suspects"')[1])
+    assert suspects
+    assert all(loan == ids[int(line) - 2] for line, loan in suspects)
