@@ -158,7 +158,9 @@ RUNTIMES = {
 def on_thresholds(model, X, limit=200):
     """Copy rows, with cells set to a split's threshold and to the doubles on either side of it."""
     forest, schema, X = model._fitted.ensemble.forest, model.schema_, frame(X)
-    nodes = [node for node in forest.splits if forest.column[node] not in schema.special]
+    nodes = [
+        node for node in forest.splits if schema.source(forest.column[node]) not in schema.special
+    ]
     nodes = np.random.default_rng(0).permutation(nodes)[:limit]
     rows = X.iloc[np.arange(3 * len(nodes)) % len(X)].reset_index(drop=True)
     rows = rows.astype({name: float for at, name in enumerate(X) if at not in schema.special})

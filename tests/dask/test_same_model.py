@@ -45,6 +45,15 @@ def test_any_number_of_workers(client, data, assert_same, n_workers, depth):
     assert_same(model, clone(model.to_local()).fit(X, y), X)
 
 
+def test_the_parts_of_dates(client, assert_same):
+    X = pd.DataFrame({"when": pd.date_range("2020", periods=900, freq="17h", tz="Europe/Paris")})
+    y = (X["when"].dt.day_of_week >= 5) | (X["when"].dt.hour < 6)
+    spread = frame_of([X[:1], X[1:300], X[300:]])
+    model = AdaBoostClassifier(n_estimators=4).fit(spread, lazy(y.to_numpy(), (1, 299, 600)))
+    assert_same(model, clone(model.to_local()).fit(X, y), X)
+    assert model.contributions(spread, detailed=True).compute().shape == (900, 5)
+
+
 @pytest.mark.parametrize(
     "algorithm",
     ["samme", "samme.r", "real", "gentle", "logit", "mh", "mada", "robust", "r2", "residual"],

@@ -52,6 +52,19 @@ def alone(X, weight=None, categorical="from_dtype"):
     return schema, [str(each.message) for each in caught]
 
 
+def test_dates_get_the_parts_that_no_one_shard_resolves():
+    X = pd.DataFrame({"when": pd.date_range("2020", periods=N, freq="17h", tz="Europe/Paris")})
+    schema, _ = together([X[:1], X[1:300], X[300:]])
+    assert schema == alone(X)[0]
+    assert schema.column(0).derived == ("weekday", "month", "hour")
+    assert (
+        together([X[:1], X[1:].assign(when=X["when"].dt.tz_convert("UTC"))], size=2)[0]
+        .column(0)
+        .clock
+        is None
+    )
+
+
 def cut(X):
     return [X[start:stop] for start, stop in pairwise(CUTS)]
 

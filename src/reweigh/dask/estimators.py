@@ -94,9 +94,9 @@ class OnCluster(BaseAdaBoost):
         """Predict for each row: lazily, as a Dask array, if X is a Dask collection."""
         return self._apply("predict", X)
 
-    def contributions(self, X: Any) -> Any:
+    def contributions(self, X: Any, *, detailed: bool = False) -> Any:
         """Divide each row's score among the columns: lazily, if X is a Dask collection."""
-        return self._apply("contributions", X)
+        return self._apply("contributions", X, detailed=detailed)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Give the accuracy, or a regressor's R². Only sums leave the workers."""
@@ -132,11 +132,11 @@ class OnCluster(BaseAdaBoost):
             raise TypeError("This method takes no Dask collection. Compute some of its rows first.")
         return super()._prepare(X)
 
-    def _apply(self, method: str, X: Any) -> Any:
+    def _apply(self, method: str, X: Any, **options: Any) -> Any:
         if not is_lazy(X):
             return getattr(self._plain, method)(self, X)
         check_is_fitted(self)
-        return predicting.predict_lazily(self.to_local(), method, X)
+        return predicting.predict_lazily(self.to_local(), method, X, options)
 
     def _for_workers(self, params: dict[str, Any]) -> dict[str, Any]:
         """Give parameters under which all the workers draw the same random numbers."""

@@ -106,13 +106,13 @@ def take_matrix(pieces: list[Piece], schema: Schema, name: str) -> Matrix:
             return encode(X, schema)
 
     n_rows = sum(map(len, pieces))
-    matrix, filled = np.empty((0, schema.n_columns), np.float32), 0
+    matrix, filled = np.empty((0, schema.n_features), np.float32), 0
     for at, piece in enumerate(pieces):
         if issparse(rows := take(piece)):
             parts = [matrix[:filled], rows, *map(take, pieces[at + 1 :])]
             return vstack([csr_array(part) for part in parts], format="csr")
         if not filled or rows.itemsize > matrix.itemsize:
-            narrow, matrix = matrix, np.empty((n_rows, schema.n_columns), rows.dtype)
+            narrow, matrix = matrix, np.empty((n_rows, schema.n_features), rows.dtype)
             matrix[:filled] = narrow[:filled]
             del narrow
         matrix[filled : filled + len(piece)] = rows

@@ -22,13 +22,13 @@ from reweigh.training.inputs import check_weights
 from reweigh.training.targets import numbers
 
 
-def predict_lazily(model: Any, method: str, X: Any) -> da.Array:
+def predict_lazily(model: Any, method: str, X: Any, options: dict[str, Any]) -> da.Array:
     """Give the Dask array that a plain model's method makes of each partition."""
     if hasattr(X, "optimize") and shuffles_of(X):
         X = X.optimize()  # so that the rows come in the order that X.compute() gives
     parts = partitions_of(X, "X")
-    blank = _blank_result(model, method)
-    node, task = _as_graph_node(model, X), dask.delayed(partial(_predict, method, blank))
+    blank = _blank_result(model, method, options)
+    node, task = _as_graph_node(model, X), dask.delayed(partial(_predict, method, options, blank))
     lengths = X.chunks[0] if isinstance(X, da.Array) else [np.nan] * len(parts)
     return da.concatenate(
         [
@@ -54,10 +54,10 @@ def score(client: Client, model: Any, X: Any, y: Any, sample_weight: Any) -> flo
     return float(1 - misses.sum() / spread if spread else misses.sum() == 0)
 
 
-def _blank_result(model: Any, method: str) -> np.ndarray:
+def _blank_result(model: Any, method: str, options: dict[str, Any]) -> np.ndarray:
     """Give a result of no rows, or raise if the model cannot give any."""
     row = np.full((1, model.n_features_in_), np.nan)
-    return getattr(with_column_names(model, None), method)(row)[:0]
+    return getattr(with_column_names(model, None), method)(row, **options)[:0]
 
 
 def _as_graph_node(model: Any, X: Any) -> Delayed:
@@ -72,8 +72,10 @@ def _as_graph_node(model: Any, X: Any) -> Delayed:
     return dask.delayed(model, name=f"reweigh-model-{uuid.uuid4().hex}", traverse=False)
 
 
-def _predict(method: str, blank: np.ndarray, model: Any, X: Any) -> np.ndarray:
-    return getattr(model, method)(X) if count_rows(X) else blank
+def _predict(
+    method: str, options: dict[str, Any], blank: np.ndarray, model: Any, X: Any
+) -> np.ndarray:
+    return getattr(model, method)(X, **options) if count_rows(X) else blank
 
 
 def _sums(model: Any, X: Any, y: Any, sample_weight: Any) -> tuple[float, float, float, float]:

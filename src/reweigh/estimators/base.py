@@ -16,6 +16,7 @@ from reweigh.estimators import saving
 from reweigh.estimators.diagnostics import label_scores
 from reweigh.estimators.persistence import HoldsModel
 from reweigh.explain.importances import (
+    feature_gains,
     gain_importances,
     normalised,
     order_of_use,
@@ -48,7 +49,7 @@ class BaseBoosting(HoldsModel, MetaEstimatorMixin, BaseEstimator):
         """
         saving.save(self, path)
 
-    def contributions(self, X: Any) -> np.ndarray:
+    def contributions(self, X: Any, *, detailed: bool = False) -> np.ndarray:
         """Divide each row's score among the columns, by exact Shapley values.
 
         They are path-dependent: a column that is left out follows both branches of its splits,
@@ -57,6 +58,9 @@ class BaseBoosting(HoldsModel, MetaEstimatorMixin, BaseEstimator):
         Parameters
         ----------
         X : array-like, sparse matrix or data frame of shape (n_rows, n_columns)
+        detailed : bool, default=False
+            A column's value includes those of the features derived from it, such as a date's
+            weekday. True lists these apart, after the columns; `schema_.name(j)` names the j-th.
 
         Returns
         -------
@@ -80,7 +84,7 @@ class BaseBoosting(HoldsModel, MetaEstimatorMixin, BaseEstimator):
                 "AdaBoost.R2 predicts a weighted median, which is not a sum of contributions. Fit "
                 "with algorithm='residual', or use sklearn.inspection.permutation_importance."
             )
-        values = self._shapley.values(self._prepare(X), self.n_jobs)
+        values = self._shapley.values(self._prepare(X), self.n_jobs, detailed)
         values[:, -1] += self._fitted.model.base
         shown = self._fitted.decision_values(values.reshape(-1, values.shape[2]))
         return shown.reshape(values.shape[:2] + shown.shape[1:])
@@ -106,9 +110,8 @@ class BaseBoosting(HoldsModel, MetaEstimatorMixin, BaseEstimator):
                 "Use max_depth=1, or see gain_importances_ and contributions."
             )
 
-        used = self.feature_order_
-        order = used[np.argsort(-self.gain_importances_[used], kind="stable")]
-        return scorecard(model, forest, order.tolist(), self._fitted.decision_values)
+        order = list(feature_gains(*self._weighted_trees("scorecard")))
+        return scorecard(model, forest, order, self._fitted.decision_values)
 
     def row_weights(self, X: Any, y: Any, sample_weight: Any = None) -> np.ndarray:
         """Give the boosting weights that the rows have after the last round.
@@ -198,7 +201,7 @@ class BaseBoosting(HoldsModel, MetaEstimatorMixin, BaseEstimator):
         alphas = np.repeat(self._fitted.model.alphas, self._fitted.model.round_sizes)
         weights = alphas if alphas.any() else np.ones(len(alphas))
         if (forest := self._fitted.ensemble.forest) is not None:
-            return split_importances(forest, weights, self.n_features_in_)
+            return split_importances(forest, weights, self.schema_)
         try:
             return normalised(weights @ [each.feature_importances_ for each in self._members()])
         except AttributeError as error:
@@ -233,12 +236,12 @@ class BaseBoosting(HoldsModel, MetaEstimatorMixin, BaseEstimator):
 
         Unlike `feature_importances_`, it counts a weak split for less than a strong one.
         """
-        return gain_importances(*self._weighted_trees("gain_importances_"), self.schema_.n_columns)
+        return gain_importances(*self._weighted_trees("gain_importances_"), self.schema_)
 
     @property
     def feature_order_(self) -> np.ndarray:
         """The positions of the columns that the model splits on, in the order first chosen."""
-        return order_of_use(*self._weighted_trees("feature_order_"))
+        return order_of_use(*self._weighted_trees("feature_order_"), self.schema_)
 
     def __len__(self) -> int:
         return self.n_estimators_
@@ -264,7 +267,7 @@ class BaseBoosting(HoldsModel, MetaEstimatorMixin, BaseEstimator):
     def _shapley(self) -> Any:
         from reweigh.explain.shapley import Shapley
 
-        return Shapley(cast(Predictor, self._fitted.predictor))
+        return Shapley(cast(Predictor, self._fitted.predictor), self.schema_)
 
     @property
     def _reads_table(self) -> bool:

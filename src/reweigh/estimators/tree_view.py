@@ -87,7 +87,7 @@ class TreeView(HoldsModel):
     @property
     def feature_importances_(self) -> np.ndarray:
         """Each column's share of the tree's fall in impurity."""
-        return split_importances(self._forest, np.ones(1), self.n_features_in_)
+        return split_importances(self._forest, np.ones(1), self.schema_)
 
     @cached_property
     def tree_(self) -> SimpleNamespace:
@@ -103,7 +103,7 @@ class TreeView(HoldsModel):
             n_classes=np.full(value.shape[1], value.shape[2]),
             children_left=np.where(is_leaf, -1, forest.left),
             children_right=np.where(is_leaf, -1, forest.left + 1),
-            feature=np.where(is_leaf, -2, forest.column),
+            feature=np.where(is_leaf, -2, self.schema_.sources(forest.column)),
             threshold=np.where(is_leaf, -2.0, forest.threshold),
             missing_go_to_left=forest.missing_left.astype(np.uint8),
             value=value,

@@ -1,32 +1,53 @@
-"""How much each column matters to a forest."""
+"""How much each column matters to a forest. A derived feature counts for its column."""
 
 import numpy as np
 
 from reweigh.model.forest import Forest
+from reweigh.model.schema import Schema
 
 
-def split_importances(forest: Forest, tree_weight: np.ndarray, n_columns: int) -> np.ndarray:
+def split_importances(forest: Forest, tree_weight: np.ndarray, schema: Schema) -> np.ndarray:
     """Average, over the trees, each column's share of its tree's gain, as scikit-learn does."""
     tree_gain = forest.per_tree(np.add, forest.gain)
     shares = forest.gain / np.where(tree_gain, tree_gain, 1)[forest.tree]
-    return _by_column(forest, shares * tree_weight[forest.tree], n_columns)
+    return _by_column(forest, shares * tree_weight[forest.tree], schema)
 
 
-def gain_importances(forest: Forest, tree_weight: np.ndarray, n_columns: int) -> np.ndarray:
+def gain_importances(forest: Forest, tree_weight: np.ndarray, schema: Schema) -> np.ndarray:
     """Give each column's share of the total gain, with each tree's gain times its weight."""
-    weight = normalised(tree_weight)[forest.tree]
-    return _by_column(forest, forest.gain * weight, n_columns)
+    return _by_column(forest, _weighted_gain(forest, tree_weight), schema)
 
 
-def order_of_use(forest: Forest, tree_weight: np.ndarray) -> np.ndarray:
+def feature_gains(forest: Forest, tree_weight: np.ndarray) -> dict[int, float]:
+    """Give that share for each feature in use, the greatest first. Derived ones stand alone."""
+    features, gain = forest.column[forest.splits], _weighted_gain(forest, tree_weight)
+    shares = normalised(np.bincount(features, gain[forest.splits]))
+    used = _in_order_of_use(_split_features(forest, tree_weight))
+    used = used[np.argsort(-shares[used], kind="stable")]
+    return dict(zip(used.tolist(), shares[used].tolist(), strict=True))
+
+
+def order_of_use(forest: Forest, tree_weight: np.ndarray, schema: Schema) -> np.ndarray:
     """List the columns that trees of weight above 0 split on, in the order of their first split."""
-    splits = forest.splits[tree_weight[forest.tree[forest.splits]] > 0]
-    columns, first = np.unique(forest.column[splits], return_index=True)
-    return columns[first.argsort()].astype(np.intp)
+    return _in_order_of_use(schema.sources(_split_features(forest, tree_weight)))
 
 
-def _by_column(forest: Forest, per_node: np.ndarray, n_columns: int) -> np.ndarray:
-    return normalised(np.bincount(forest.column[forest.splits], per_node[forest.splits], n_columns))
+def _split_features(forest: Forest, tree_weight: np.ndarray) -> np.ndarray:
+    return forest.column[forest.splits[tree_weight[forest.tree[forest.splits]] > 0]]
+
+
+def _in_order_of_use(items: np.ndarray) -> np.ndarray:
+    distinct, first = np.unique(items, return_index=True)
+    return distinct[first.argsort()].astype(np.intp)
+
+
+def _weighted_gain(forest: Forest, tree_weight: np.ndarray) -> np.ndarray:
+    return forest.gain * normalised(tree_weight)[forest.tree]
+
+
+def _by_column(forest: Forest, per_node: np.ndarray, schema: Schema) -> np.ndarray:
+    columns = schema.sources(forest.column[forest.splits])
+    return normalised(np.bincount(columns, per_node[forest.splits], schema.n_columns))
 
 
 def normalised(importances: np.ndarray) -> np.ndarray:

@@ -20,6 +20,7 @@ from reweigh.engine.predict.packed_forest import PackedForest
 from reweigh.engine.predict.predictor import Predictor
 from reweigh.engine.predict.traversal import any_goes_right, goes_right, load_block
 from reweigh.model.forest import Forest
+from reweigh.model.schema import Schema
 from reweigh.runtime.jit import inner, kernel
 from reweigh.runtime.kernel_struct import KernelStruct
 from reweigh.runtime.simd import WIDTH, add_to, aligned_empty, broadcast, load, store, where
@@ -54,18 +55,24 @@ class _Scratch(KernelStruct):
 
 
 class Shapley:
-    """Divides rows' scores among the columns."""
+    """Divides rows' scores among the features, and gives a derived one's share to its column."""
 
-    def __init__(self, predictor: Predictor) -> None:
+    def __init__(self, predictor: Predictor, schema: Schema) -> None:
+        self._schema, self._sources = schema, schema.sources(predictor.packed.used)
         forest, self._packed = predictor.forest, predictor.packed
         self._paths, self._mean = _paths(forest, self._packed), _mean_scores(forest, self._packed)
         self._work_per_row = int(forest.depth.sum()) + self._paths.stump_mean.size
 
-    def values(self, X: Any, n_jobs: int | None = 1) -> np.ndarray:
-        """Give shape (n_rows, n_columns + 1, n_outputs), with the mean scores last."""
+    def values(self, X: Any, n_jobs: int | None = 1, detailed: bool = False) -> np.ndarray:
+        """Give shape (n_rows, n_columns + 1, n_outputs), with the mean scores last.
+
+        With `detailed`, each derived feature keeps its own share.
+        """
         packed, paths, matrix = self._packed, self._paths, InputMatrix.of(X)
         n_slots, n_outputs = paths.stump_mean.shape
-        out = np.zeros((X.shape[0], X.shape[1] + 1, n_outputs))
+        places = packed.used if detailed else self._sources
+        width = self._schema.n_features if detailed else self._schema.n_columns
+        out = np.zeros((X.shape[0], width + 1, n_outputs))
         out[:, -1] = self._mean
 
         def run(rows: slice) -> None:
@@ -78,7 +85,7 @@ class Shapley:
                 on_path=np.zeros(n_slots, np.bool_),
             )
             scratch.passes[0] = 1  # a root
-            _explain_rows(packed, paths, matrix, rows.start, rows.stop, scratch, out)
+            _explain_rows(packed, paths, matrix, rows.start, rows.stop, scratch, places, out)
 
         tasks = blocks(X.shape[0], WIDTH * (1 + _WORK_PER_TASK // (WIDTH * self._work_per_row)))
         thread_map(run, tasks, count_threads(n_jobs))
@@ -143,9 +150,10 @@ def _explain_rows(
     start: int,
     stop: int,
     scratch: _Scratch,
+    places: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """Fill the used columns of `out[start:stop]`."""
+    """Add each slot's values to its place in `out[start:stop]`."""
     for first in range(start, stop, WIDTH):
         load_block(packed, matrix, first, scratch.tile)
         _explain_stumps(packed, paths, scratch)
@@ -159,7 +167,7 @@ def _explain_rows(
         for r in range(min(WIDTH, stop - first)):
             for slot in range(len(packed.used)):
                 for k in range(len(packed.constant)):
-                    out[first + r, packed.used[slot], k] = scratch.totals[slot, k, r]
+                    out[first + r, places[slot], k] += scratch.totals[slot, k, r]
 
 
 @inner

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from reweigh.export.derived import date_parts
 from reweigh.export.infix import Infix
 from reweigh.export.link import Operation, link
 from reweigh.export.prepared import ExportError, PreparedModel
@@ -40,6 +41,8 @@ def to_c(model: Any, *, name: str = "model") -> str:
     prepared, ops = PreparedModel.of(model), _C()
     sums: list[Any] = [f"sums[{k}]" for k in range(len(prepared.model.base))]
     predictions, probabilities = link(ops, prepared.model, sums)
+    deriving = _C()
+    derived = date_parts(deriving, prepared, [f"x[{at}]" for at in range(len(prepared.inputs))])
     jinja = Environment(
         undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True, keep_trailing_newline=True
     )
@@ -50,6 +53,8 @@ def to_c(model: Any, *, name: str = "model") -> str:
         model=prepared.model,
         texts=[column for column in prepared.inputs if column.is_text],
         shifted=[column for column in prepared.inputs if column.column.offset],
+        derived=derived,
+        derived_stages=deriving.stages,
         stages=ops.stages,
         predictions=predictions,
         probabilities=probabilities,

@@ -23,6 +23,7 @@ class Infix:
         "Mul": "({} * {})",
         "Div": "({} / {})",
         "Exp": "exp({})",
+        "Floor": "floor({})",
         "Greater": "{} > {}",
     }
 

@@ -6,7 +6,7 @@ from typing import Literal, Protocol
 from reweigh.model.model import Model
 from reweigh.model.outputs import HELD_SLOPE
 
-Operation = Literal["Add", "Sub", "Mul", "Div", "Exp", "Greater", "Where", "Sum"]
+Operation = Literal["Add", "Sub", "Mul", "Div", "Exp", "Floor", "Greater", "Where", "Sum"]
 Value = str | float
 """A number for each row: a name or an expression in the backend's language, or a constant."""
 

@@ -7,6 +7,7 @@ import numpy as np
 from onnx import ModelProto, TensorProto, helper
 from onnx.numpy_helper import from_array
 
+from reweigh.export.derived import date_parts
 from reweigh.export.link import Value, link
 from reweigh.export.prepared import ExportError, Input, PreparedModel, unused_name
 from reweigh.model.forest import LEAF
@@ -82,34 +83,37 @@ def _features(ops: _Graph, prepared: PreparedModel) -> tuple[str, np.ndarray]:
     if not schema.special:
         return ops.input("X", _DOUBLE, schema.n_columns), forest.column
     parts, feature, width = [], np.zeros(len(forest.column), np.int64), 0
-    for column in prepared.inputs:
+    values = [_read(ops, column) for column in prepared.inputs]
+    values += date_parts(ops, prepared, values)
+    for column, x in zip(prepared.inputs + prepared.derived, values, strict=True):
         (nodes,) = (forest.column == column.position).nonzero()
         if not column.codes:
-            parts.append(_quantity(ops, column))
+            parts.append(ops("Unsqueeze", x, [1]))
             feature[nodes], width = width, width + 1
             continue
         goes_right = np.tile(~forest.missing_left[nodes], (len(column.column.categories) + 1, 1))
         for at, node in enumerate(nodes):
             goes_right[forest.listed(node), at] ^= True
         table, which = np.unique(goes_right, axis=1, return_inverse=True)
-        parts.append(ops("Cast", ops("Gather", table, _code(ops, column)), to=_DOUBLE))
+        parts.append(ops("Cast", ops("Gather", table, _code(ops, column, x)), to=_DOUBLE))
         feature[nodes], width = width + which.ravel(), width + table.shape[1]
     return ops("Concat", *parts, axis=1), feature
 
 
-def _quantity(ops: _Graph, column: Input) -> str:
+def _read(ops: _Graph, column: Input) -> str:
+    """Declare a column's input, and give its values in the shape (n_rows,)."""
     if not column.column.offset:
-        return ops("Unsqueeze", ops.input(column.name, _DOUBLE), [1])
+        return ops.input(column.name, TensorProto.STRING if column.is_text else _DOUBLE)
     parts = ops.input(column.name, _DOUBLE, 2)
     whole, rest = ops.several(2, "Split", parts, axis=1, num_outputs=2)
-    return ops("Add", ops("Sub", whole, float(column.column.offset)), rest)
+    return ops("Squeeze", ops("Add", ops("Sub", whole, float(column.column.offset)), rest), [1])
 
 
-def _code(ops: _Graph, column: Input) -> str:
+def _code(ops: _Graph, column: Input, x: str) -> str:
     """Look a category up. Any other value gets -1, which picks a table's last row."""
     return ops(
         "LabelEncoder",
-        ops.input(column.name, TensorProto.STRING if column.is_text else _DOUBLE),
+        x,
         domain=_ML,
         keys_tensor=from_array(np.array([*column.codes], object if column.is_text else float)),
         values_tensor=from_array(np.array([*column.codes.values()], np.int64)),

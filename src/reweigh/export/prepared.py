@@ -1,6 +1,6 @@
 """A fitted model, in the form that all the export formats are written from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -14,7 +14,7 @@ from reweigh.estimators.base import BaseBoosting
 from reweigh.estimators.internal import fitted_model, reads_table
 from reweigh.model.forest import Forest
 from reweigh.model.model import Model
-from reweigh.model.schema import Column
+from reweigh.model.schema import Column, Schema
 from reweigh.tables.categories import to_codes
 from reweigh.tables.cells import Cells
 from reweigh.tables.numeric import EXACT_INTEGERS
@@ -80,16 +80,27 @@ class PreparedModel:
             predictor = Predictor(predictor.forest[: booster.best_iteration_], 1, summed=False)
         # Exports look categories up by their text, so stumps on categories are left unmerged.
         forest, value = predictor.forest, predictor.packed.value
-        return cls(model, forest, PackedForest.of(forest, value, len(model.base), most_levels=0))
+        packed = PackedForest.of(forest, value, len(model.base), most_levels=0)
+        return cls(model, forest, _with_sources(packed, model.schema))
 
     @cached_property
     def inputs(self) -> list[Input]:
-        """The column in each of the packed forest's slots."""
+        """The table's columns that are needed. They fill the packed forest's first slots."""
         schema, split = self.model.schema, len(self.forest.splits) > 0
         return [
             _input(at, schema.name(at), schema.column(at) if split else Column())
             for at in self.packed.used.tolist()
+            if at < schema.n_columns
         ]
+
+    @cached_property
+    def derived(self) -> list[Input]:
+        """The derived features, in the other slots. A date's part is its own code."""
+        schema, features = self.model.schema, []
+        for at in self.packed.used[len(self.inputs) :].tolist():
+            codes = {float(code): code for code in range(len(schema.column(at).categories))}
+            features.append(Input(at, schema.name(at), schema.column(at), codes))
+        return features
 
     @cached_property
     def labels(self) -> np.ndarray:
@@ -113,6 +124,15 @@ def unused_name(name: str, taken: list[str]) -> str:
     while any(other.lower().startswith(name) for other in taken):
         name += "_"
     return name
+
+
+def _with_sources(packed: PackedForest, schema: Schema) -> PackedForest:
+    """Give a slot also to each column that is needed only for the features derived from it."""
+    used = np.union1d(packed.used, schema.sources(packed.used))
+    splits, stumps = packed.splits.copy(), packed.stumps.copy()
+    for nodes in (splits, stumps):
+        nodes["slot"] = used.searchsorted(packed.used)[nodes["slot"]]
+    return replace(packed, used=used, splits=splits, stumps=stumps)
 
 
 def _input(position: int, name: str, column: Column) -> Input:

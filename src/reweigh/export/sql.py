@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Any, ClassVar, get_args
 
+from reweigh.export.derived import date_parts
 from reweigh.export.infix import Infix
 from reweigh.export.link import Operation, Value, link
 from reweigh.export.prepared import ExportError, PreparedModel, unused_name
@@ -51,6 +52,9 @@ def to_sql(
     columns = [read_column(each, f"t.{identifier(each.name)}", dialect) for each in prepared.inputs]
     copied = [f"t.{identifier(name)}" for name in keep]
     row_number, *names = ops.bind(["row_number() OVER ()", *copied, *columns])
+    if parts := date_parts(ops, prepared, names[len(keep) :]):
+        pairs = zip(prepared.derived, ops.bind([*parts]), strict=True)
+        names += ops.bind([read_column(part, x, dialect) for part, x in pairs])
     trees = TreeWriter(ops, prepared, names[len(keep) :])
     sums: list[Value] = trees.sums() if prepared.model.summed else [trees.median()]
     results = [*zip(keep, names, strict=False), *_results(ops, prepared, sums)]

@@ -103,7 +103,7 @@ def _check_links(forest: Forest) -> None:
 
 def _check_splits(forest: Forest, model: Model) -> None:
     schema = model.schema
-    _require(_within(forest.column, LEAF, schema.n_columns - 1), "a column is out of range")
+    _require(_within(forest.column, LEAF, schema.n_features - 1), "a column is out of range")
     used, position = np.unique(forest.column, return_inverse=True)
     described = [schema.column(column) for column in used.tolist()]
     by_category = np.array([column.kind == "category" for column in described])[position]

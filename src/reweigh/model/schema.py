@@ -1,9 +1,15 @@
-"""What a model remembers about its input columns."""
+"""What a model remembers about its input columns.
+
+Trees split on *features*: first the table's own columns, and then those derived from them.
+"""
 
 import math
 import sys
-from typing import Literal
+from functools import cached_property
+from itertools import count
+from typing import Literal, NamedTuple
 
+import numpy as np
 from msgspec import Struct
 
 Kind = Literal["number", "category", "date", "duration"]
@@ -11,6 +17,33 @@ ValueType = Literal["text", "number", "date", "duration"]
 Level = str | int | float | bool
 
 MAX_LEVELS = 10_000
+DATE_PARTS: dict[str, tuple[Level, ...]] = {
+    "weekday": ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"),
+    "month": ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"),
+    "hour": tuple(range(24)),
+}
+
+
+class Clock(Struct, frozen=True, forbid_unknown_fields=True):
+    """The rules of a time zone.
+
+    Attributes
+    ----------
+    changes : tuple of int
+        When the clocks change, in seconds from the start of 1970 in UTC.
+    offsets : tuple of int
+        The seconds by which they are ahead of UTC: at first, and then after each change.
+    """
+
+    changes: tuple[int, ...]
+    offsets: tuple[int, ...]
+
+    def __post_init__(self) -> None:
+        changes, offsets = self.changes, self.offsets
+        if len(offsets) != len(changes) + 1 or list(changes) != sorted(changes):
+            raise ValueError("a clock needs ascending changes, and one offset more than those")
+        if max(map(abs, changes + offsets)) > 2**40:
+            raise ValueError("a clock's change or offset is out of range")
 
 
 class Column(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -33,6 +66,10 @@ class Column(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True
         Whether the categories are in an order of their own, which splits keep.
     uncoded : float
         Of the training rows that had a level, the share whose level has no code.
+    derived : tuple of str
+        The features that are derived from it: for a date, the names of its parts.
+    clock : Clock or None
+        The time zone in which a date's parts are read; None for UTC.
     """
 
     kind: Kind = "number"
@@ -41,6 +78,8 @@ class Column(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True
     holds: tuple[ValueType, ...] = ()
     ordered: bool = False
     uncoded: float = 0.0
+    derived: tuple[str, ...] = ()
+    clock: Clock | None = None
 
     def __post_init__(self) -> None:
         levels = self.categories
@@ -56,12 +95,22 @@ class Column(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True
             raise ValueError("a column's uncoded share must lie between 0 and 1")
         if abs(self.offset) > sys.float_info.max:
             raise ValueError("a column's offset must lie within the range of float64")
+        if not DATE_PARTS.keys() >= set(self.derived) or (self.derived and self.kind != "date"):
+            raise ValueError(f"a {self.kind} column cannot have these derived features")
 
 
 _PLAIN = Column()
+_PARTS = {part: Column("category", levels, ordered=True) for part, levels in DATE_PARTS.items()}
 
 
-class Schema(Struct, frozen=True, forbid_unknown_fields=True):
+class Derived(NamedTuple):
+    """A feature that is derived from the column at `source`, and listed there as `key`."""
+
+    source: int
+    key: str
+
+
+class Schema(Struct, frozen=True, dict=True, forbid_unknown_fields=True):
     """The input columns of a model.
 
     Attributes
@@ -85,10 +134,37 @@ class Schema(Struct, frozen=True, forbid_unknown_fields=True):
         if not all(0 <= position < self.n_columns for position in self.special):
             raise ValueError(f"a column's position is not between 0 and {self.n_columns - 1}")
 
-    def column(self, position: int) -> Column:
-        """Describe the column at `position`."""
-        return self.special.get(position, _PLAIN)
+    @cached_property
+    def derived(self) -> dict[int, Derived]:
+        """The derived features, by their number. They are in the order of their columns."""
+        columns = sorted(self.special)
+        features = (Derived(at, key) for at in columns for key in self.special[at].derived)
+        return dict(zip(count(self.n_columns), features))
 
-    def name(self, position: int) -> str:
-        """Name the column at `position` for display."""
-        return self.names[position] if self.names else f"x{position}"
+    @property
+    def n_features(self) -> int:
+        """The number of columns and derived features together."""
+        return self.n_columns + len(self.derived)
+
+    def source(self, feature: int) -> int:
+        """Give the position of the column that a feature is, or is derived from."""
+        return self.derived[feature].source if feature in self.derived else feature
+
+    def sources(self, features: np.ndarray) -> np.ndarray:
+        """Give the `source` of each of some features."""
+        columns, is_derived = features.copy(), features >= self.n_columns
+        columns[is_derived] = [*map(self.source, features[is_derived].tolist())]
+        return columns
+
+    def column(self, feature: int) -> Column:
+        """Describe a column, or a derived feature. A date's part is an ordered category."""
+        if feature in self.derived:
+            return _PARTS[self.derived[feature].key]
+        return self.special.get(feature, _PLAIN)
+
+    def name(self, feature: int) -> str:
+        """Name a column, or a derived feature, for display."""
+        if feature in self.derived:
+            source, key = self.derived[feature]
+            return f"{self.name(source)} ({key})"
+        return self.names[feature] if self.names else f"x{feature}"

@@ -3,7 +3,7 @@
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Hashable
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from decimal import Decimal
 from itertools import count
 from numbers import Real
@@ -33,12 +33,15 @@ class Cells(NamedTuple):
         Whether the container's own dtype says that these are categories.
     ordered : bool
         Whether that dtype gives them an order. `values` then lists them all, in that order.
+    zone : tzinfo, str or None
+        The time zone that the dates came in. `values` are in UTC all the same.
     """
 
     values: np.ndarray
     positions: np.ndarray | None = None
     categorical: bool = False
     ordered: bool = False
+    zone: tzinfo | str | None = None
 
     def types(self) -> set[ValueType]:
         """Tell what the cells hold: nothing, if every row is missing."""
@@ -130,7 +133,9 @@ def from_distinct(distinct: list, positions: np.ndarray) -> Cells:
         return Cells(np.array(present, dtype=object), positions)
     if len(types) > 1:
         raise ValueError("it mixes dates or durations with other values")
-    return Cells(_join_times(present), positions)
+    zone, *others = (getattr(item, "tzinfo", None) for item in distinct if not is_missing(item))
+    shared = all(str(other) == str(zone) for other in others) if zone else False
+    return Cells(_join_times(present), positions, zone=zone if shared else None)
 
 
 def _join_times(items: list) -> np.ndarray:

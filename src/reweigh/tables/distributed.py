@@ -95,6 +95,7 @@ def _learn_column(
     if order and not other_orders and chosen is not False:
         dtype = _common_dtype(form.dtype for form in forms if form.types)
         return learn_category(Cells(np.array(order, dtype), None, True, True), None)
+    zones = [cells.zone for cells, _ in parts if cells.types()]
     # A part in which every row is missing has whatever dtype its reader fell back on.
     filled = {form for form in forms if form.types}
     marked = all(f.categorical for f in filled) if filled else any(f.categorical for f in forms)
@@ -114,7 +115,7 @@ def _learn_column(
         return learn_category(Cells(distinct_values, None, marked), row_counts)
     values = [present_quantities(*part) for part in parts]
     dtype = _common_dtype(_union(comm, (each.dtype for each in values)))
-    return learn_quantity(np.concatenate(values, dtype=dtype), comm)
+    return learn_quantity(np.concatenate(values, dtype=dtype), zones, comm)
 
 
 def _order(cells: Cells) -> tuple | None:

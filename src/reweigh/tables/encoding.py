@@ -18,6 +18,7 @@ from reweigh.tables.columns import (
     looks_categorical,
 )
 from reweigh.tables.containers import open_table
+from reweigh.tables.dates import date_parts
 from reweigh.tables.numeric import FLOATS, Matrix
 from reweigh.tables.sparse import learn_sparse, with_float_data
 
@@ -69,7 +70,7 @@ def learn_schema(
     schema, warnings = assemble_schema(plain, learned)
     for message in warnings:
         warn_caller(message)
-    return schema, matrix
+    return schema, _with_derived(matrix, schema)
 
 
 def encode(
@@ -90,7 +91,7 @@ def encode(
 
     Returns
     -------
-    ndarray or csr_array of float32 or float64
+    ndarray or csr_array of float32 or float64, of shape (n_rows, schema.n_features)
         NaN marks missing values and levels without a code. It may share memory with `X`.
     """
     if type(X) is np.ndarray and X.dtype in FLOATS and not schema.special:
@@ -119,7 +120,7 @@ def encode(
             )
         return floats
 
-    return _fill(table, schema, convert)
+    return _with_derived(_fill(table, schema, convert), schema)
 
 
 def on_column(schema: Schema, position: int, read: Callable[[int], T]) -> T:
@@ -136,6 +137,14 @@ def assemble_schema(plain: Schema, learned: dict[int, Learned]) -> tuple[Schema,
     special = {at: column for at, (column, _) in learned.items() if column != Column()}
     warnings = [f"Column {plain.name(at)!r} {text}." for at, (_, text) in learned.items() if text]
     return Schema(plain.n_columns, plain.names, special), warnings
+
+
+def _with_derived(matrix: Matrix, schema: Schema) -> Matrix:
+    """Put the derived features after the table's own columns."""
+    if not schema.derived:
+        return matrix
+    sources = [(at, column) for at, column in sorted(schema.special.items()) if column.derived]
+    return np.hstack([matrix, *(date_parts(matrix[:, at], column) for at, column in sources)])
 
 
 def _fill(table: DenseTable, schema: Schema, convert: Callable[[int], np.ndarray]) -> np.ndarray:

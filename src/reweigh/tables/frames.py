@@ -111,9 +111,9 @@ def _read_series(series: nw.Series) -> Cells:
     if dtype in (nw.String, nw.Categorical, nw.Enum):
         return _as_text(_read_text(series), categorical=dtype != nw.String)
     if dtype.is_float() or dtype in (nw.Date, nw.Datetime, nw.Duration):
-        if isinstance(dtype, nw.Datetime) and dtype.time_zone:
+        if zone := getattr(dtype, "time_zone", None):
             series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
-        return from_array(series.to_numpy())
+        return from_array(series.to_numpy())._replace(zone=zone)
     if type(dtype) in INTEGERS or dtype == nw.Boolean:
         if not series.null_count():
             return Cells(series.to_numpy())
@@ -164,7 +164,7 @@ def _read_pandas(series: Any) -> Cells:
     if isinstance(dtype, pandas.ArrowDtype):
         return _read_series(nw.from_native(array.__arrow_array__(), series_only=True))
     if isinstance(dtype, pandas.DatetimeTZDtype):
-        return from_array(array.tz_convert(None).to_numpy())
+        return from_array(array.tz_convert(None).to_numpy())._replace(zone=dtype.tz)
     if dtype.kind in "biuf":
         missing = array.isna()
         return from_present(array[~missing].to_numpy(dtype.numpy_dtype), missing)

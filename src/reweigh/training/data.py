@@ -109,15 +109,15 @@ class TreeData(TrainingData):
     def learner(
         self, params: dict[str, Any], traits: Algorithm, classes: np.ndarray, cover: Any
     ) -> Learner:
-        categorical = np.zeros(self.schema.n_columns, bool)
-        special = self.schema.special.items()
+        schema, categorical = self.schema, np.zeros(self.schema.n_features, bool)
+        special = [(at, schema.column(at)) for at in (*schema.special, *schema.derived)]
         for position, column in special:
             categorical[position] = column.kind == "category" and not column.ordered
         codes = LevelCodes(self.groups, {at: len(c.categories) for at, c in special if c.ordered})
         tree = tree_params(params) or {}
         if len(classes) == 1 and traits.answer == "votes":  # SAMME stands in for another rule
             tree["criterion"] = "gini"
-        options = engine_options(tree, self.comm.sum(self.n_rows), self.schema.n_columns)
+        options = engine_options(tree, self.comm.sum(self.n_rows), schema.n_features)
         n_rounds, n_threads = int(params["n_estimators"]), count_threads(params["n_jobs"])
         given = self.X, categorical, len(classes), cover, options
         grower = Grower(*given, n_rounds, n_threads, self.comm)

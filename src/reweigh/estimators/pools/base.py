@@ -149,5 +149,6 @@ class BasePool(BaseClassifier):
         categories = {each for each in model.schema.special.values() if each.kind == "category"}
         n_groups = np.where(forest.n_levels[forest.root[:-1]], len(voting.categories), 2)
         are_chains = (forest.size == 2 * n_groups + 1).all() and n_groups.min() > 1
-        if model.algorithm != "samme" or not are_chains or categories - {voting}:
+        has_others = categories - {voting} or model.schema.derived
+        if model.algorithm != "samme" or not are_chains or has_others:
             raise ValueError("its trees are not the members of a pool")

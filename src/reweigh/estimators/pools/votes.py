@@ -6,6 +6,7 @@ from functools import cache
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 from scipy.sparse import issparse
 from sklearn.utils.validation import _num_samples
 
@@ -72,7 +73,7 @@ def learn_votes(table: DenseTable, classes: np.ndarray, n_threads: int) -> tuple
             cells = table.cells(position)
             if cells.values.dtype == object and not all(map(spells_number, cells.values)):
                 raise ValueError(f"{_stray(cells, levels)}, and scores must be numbers")
-            column, _ = learn_column(cells, False, None)
+            column = replace(learn_column(cells, False, None)[0], derived=(), clock=None)
             scores[place] = encode_column(cells, column)
         if column != Column():
             special[position] = column
