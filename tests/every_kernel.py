@@ -62,6 +62,7 @@ def boosters(X, stored, target, n_jobs):
     yield "enough for threads", AdaBoostClassifier(**common, max_depth=3), (wide, two)
     for name in ("r2", "residual"):
         yield name, AdaBoostRegressor(**deep, algorithm=name), (X, target, weight)
+        yield f"{name}, binned", AdaBoostRegressor(**deep, algorithm=name, max_bins=30), (X, target)
         yield f"{name}, sparse", AdaBoostRegressor(**common, algorithm=name), (stored, target)
     yield "r2, ridge", AdaBoostRegressor(Ridge(), **common), (np.nan_to_num(X), target)
 

@@ -150,6 +150,8 @@ def test_every_algorithm(algorithm, n_classes, depth, weighted):
         {"criterion": "entropy", "max_leaf_nodes": 6, "min_samples_leaf": 0.1},
         {"max_depth": 4, "max_features": 1, "min_weight_fraction_leaf": 0.05},
         {"max_depth": None, "n_estimators": 2, "min_samples_leaf": 30},
+        {"max_bins": 16, "max_depth": 5, "class_weight": "balanced"},
+        {"max_bins": 255, "max_leaf_nodes": 9, "n_jobs": 2},
         {"class_weight": "balanced", "calibration": "cv"},
         {"n_iter_no_change": 2, "n_estimators": 40},
         {"n_iter_no_change": 2, "validation_fraction": None, "n_jobs": 3},
@@ -176,6 +178,14 @@ def test_sparse_rows_and_several_labels():
     X = (X - np.median(X, axis=0)) * (np.random.default_rng(0).random(X.shape) < 0.5)
     X, y, model = sparse.csr_array(X), np.c_[y == 0, y > 1] * 1, booster("mh", max_depth=3)
     assert_same(fit_shards(model, X, y, edges=[2, 5000]), model.fit(X, y), X)
+
+
+@pytest.mark.parametrize("store", [np.asarray, sparse.csr_array])
+def test_max_bins_on_more_values_than_are_sampled(store):
+    rng = np.random.default_rng(0)
+    X = rng.lognormal(size=(30_000, 3)) * rng.choice([-1, 0, 1, 1], (30_000, 3))
+    y, weight, model = np.sin(X).sum(1), rng.integers(3, size=len(X)), booster("r2", max_bins=64)
+    assert_same(fit_shards(model, store(X), y, weight, edges=[1, 9000]), model.fit(X, y, weight), X)
 
 
 def test_bins_too_large_to_send_their_values_are_cut_first():

@@ -25,6 +25,7 @@ SETTINGS = [
     (4, {"max_depth": 3, "criterion": "error"}),
     (3, {"max_leaf_nodes": 12, "min_samples_leaf": 5, "criterion": "entropy"}),
     (3, {"max_depth": 4, "max_features": 2}),
+    (2, {"max_depth": 6, "max_bins": 20}),
 ]
 each_setting = pytest.mark.parametrize(("n_classes", "options"), SETTINGS, ids=str)
 

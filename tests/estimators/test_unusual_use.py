@@ -145,7 +145,7 @@ def test_dates_are_the_same_labels_in_any_unit(kind, trained, given):
 def test_more_rows_than_the_engine_can_number_are_refused_at_once():
     X = np.broadcast_to(np.float32(0), (2**32, 1))
     with pytest.raises(ValueError, match="at most 4,294,967,295 rows"):
-        sort_columns(X, np.zeros(1, bool), 1.0, 1)
+        sort_columns(X, len, 1)
 
 
 def test_a_subclass_with_a_plain_fit_works_under_metadata_routing():

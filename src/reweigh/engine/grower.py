@@ -8,7 +8,8 @@ import numpy as np
 
 from reweigh.engine.allocate import allocate, measure, new_scratch, new_workspace
 from reweigh.engine.constants import NONE
-from reweigh.engine.data.binning import bin_columns
+from reweigh.engine.data.binning import BinRanges, bin_columns
+from reweigh.engine.data.quantiles import bin_by_quantiles
 from reweigh.engine.distributed.global_bins import bin_together
 from reweigh.engine.distributed.sync import DistributedGrower
 from reweigh.engine.split import parallel
@@ -65,12 +66,16 @@ class Grower:
     ) -> None:
         n_classes, n_channels = count_channels(options.criterion, width)
         n_channels += options.min_samples_leaf > 1
-        if comm.size > 1:
+        sample_weight = np.empty(0) if cover is None else np.ascontiguousarray(cover)
+        if options.max_bins:
+            given = X, categorical, sample_weight, options.max_bins
+            data = bin_by_quantiles(*given, n_threads, comm)
+            ranges = BinRanges(data.first_bin, data.bin_start[1:], data.bin_top, data.bin_top)
+        elif comm.size > 1:
             data, ranges = bin_together(X, categorical, n_channels, n_threads, comm)
         else:
             data = bin_columns(X, categorical, n_threads, _coarseness(options, X, n_rounds))
         self._sizes = sizes = measure(options, data, n_classes, n_channels, n_threads)
-        sample_weight = np.empty(0) if cover is None else np.ascontiguousarray(cover)
         self._work = work = new_workspace(options, data, sample_weight, sizes)
         self._comm, self._rows, self._partition = comm, work.rows, work.partition
         self._grow = growth.grow

@@ -76,6 +76,7 @@ class TreeOptions(KernelStruct):
     min_weight_fraction_leaf: float
     min_impurity_decrease: float
     max_features: int
+    max_bins: int  # 0 for exact splits
 
 
 @dataclass(frozen=True, eq=False)

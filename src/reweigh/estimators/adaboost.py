@@ -48,6 +48,7 @@ class BaseAdaBoost(BaseBoosting):
             StrOptions({"sqrt", "log2"}),
             None,
         ],
+        "max_bins": [Interval(Integral, 2, 65535, closed="both"), None],
         "categorical_features": ["array-like", StrOptions({"from_dtype"}), None],
         "n_iter_no_change": [COUNT, None],
         "validation_fraction": [_FRACTION, None],

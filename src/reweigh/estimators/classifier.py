@@ -38,6 +38,9 @@ class AdaBoostClassifier(BaseClassifier, BaseAdaBoost):
         The least share of a round's boosting weight that a leaf may hold.
     max_features : int, float, "sqrt" or "log2", optional
         How many columns, drawn at random, each split may choose from.
+    max_bins : int, optional
+        Allows thresholds only between this many bins of each column, of about equal weight.
+        255 makes least squares ("logit") faster. By default every threshold is tried.
     criterion : {"auto", "gini", "entropy", "error"}
         "auto" is the algorithm's own. "error" is the least weighted error.
     resample : bool or "balanced", default=False
@@ -114,6 +117,7 @@ class AdaBoostClassifier(BaseClassifier, BaseAdaBoost):
     min_samples_leaf: float = 1
     min_weight_fraction_leaf: float = 0.0
     max_features: float | str | None = None
+    max_bins: int | None = None
     criterion: str = "auto"
     resample: bool | str = False
     calibration: str | None = "auto"

@@ -31,7 +31,7 @@ class AdaBoostRegressor(BaseRegressor, BaseAdaBoost):
         weights is always boosted that way.
     estimator, n_estimators, learning_rate, random_state, max_leaf_nodes, min_samples_leaf
         As for `AdaBoostClassifier`.
-    min_weight_fraction_leaf, max_features, categorical_features
+    min_weight_fraction_leaf, max_features, max_bins, categorical_features
         As for `AdaBoostClassifier`.
     n_iter_no_change, validation_fraction, scoring
         As for `AdaBoostClassifier`; "loss" and None are the root mean squared error.
@@ -65,6 +65,7 @@ class AdaBoostRegressor(BaseRegressor, BaseAdaBoost):
     min_samples_leaf: float = 1
     min_weight_fraction_leaf: float = 0.0
     max_features: float | str | None = None
+    max_bins: int | None = None
     criterion: str = "auto"
     resample: bool = False
     categorical_features: Any = "from_dtype"

@@ -31,8 +31,13 @@ def tree_params(booster: dict[str, Any]) -> dict[str, Any] | None:
                 "tree, so set it on the estimator instead, or leave estimator out."
             )
         if (plain := _plain_tree(booster["estimator"], traits)) is None:
+            if booster.get("max_bins"):
+                raise ValueError(
+                    "max_bins is for the built-in tree, and cannot be used with this estimator."
+                )
             return None
         tree = plain
+    tree["max_bins"] = booster.get("max_bins")
     if tree["max_depth"] == "auto":
         tree["max_depth"] = None if tree["max_leaf_nodes"] else 3 if traits.regression else 1
     own = traits.criterion
@@ -95,4 +100,5 @@ def engine_options(params: dict[str, Any], n_rows: int, n_columns: int) -> TreeO
         min_weight_fraction_leaf=params["min_weight_fraction_leaf"],
         min_impurity_decrease=params.get("min_impurity_decrease", 0.0),
         max_features=max(1, min(int(features), n_columns)),
+        max_bins=params.get("max_bins") or 0,
     )

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from reweigh.engine.data.binning import BinnedData, BinRanges, code_cells, sort_columns
+from reweigh.engine.data.binning import BinnedData, BinRanges, code_cells, sort_and_cut
 from reweigh.engine.data.matrix import InputMatrix, value_at
 from reweigh.runtime.collective import Communicator
 from reweigh.runtime.jit import inner, kernel
@@ -20,8 +20,8 @@ def bin_together(
 ) -> tuple[BinnedData, BinRanges]:
     """Bin this shard's columns. Also describe the bins as they are over all the shards."""
     wanted = min(max(_SUMS // (X.shape[1] * n_channels), _FEWEST_BINS), _MOST_BINS)
-    local = sort_columns(X, categorical, math.pi * math.sqrt(X.shape[0]) / (2 * wanted), n_threads)
-    own = local.ranges
+    coarseness = math.pi * math.sqrt(X.shape[0]) / (2 * wanted)
+    local, own = sort_and_cut(X, categorical, coarseness, n_threads)
     column = np.repeat(np.arange(X.shape[1]), own.n_bins)
     thin: Any = partial(_thin, categorical=categorical, wanted=wanted)
     column, top, _ = comm.allreduce((column, own.top, own.sizes), thin)
@@ -29,7 +29,7 @@ def bin_together(
     sizes, low = np.empty(len(top), np.int64), np.empty(len(top))
     _count_rows(local.matrix, local.order, starts, column, np.array(top), sizes, low)
     ranges = BinRanges(np.bincount(column), sizes, np.minimum(comm.min(low), top), np.array(top))
-    data = code_cells(local._replace(ranges=ranges), categorical, n_threads)
+    data = code_cells(local, ranges, categorical, n_threads)
     return data, ranges._replace(sizes=comm.sum(sizes))
 
 

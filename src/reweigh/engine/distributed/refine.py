@@ -68,7 +68,7 @@ class BinRefiner:
         ranges = BinRanges(counts, np.zeros(n_bins, np.int64), np.zeros(n_bins), np.zeros(n_bins))
         matrix, no_rows = InputMatrix.of(np.empty((0, n_columns))), np.empty(0, np.uint32)
         data = code_cells(
-            SortedColumns(matrix, no_rows, no_rows, ranges), local.data.categorical, 1
+            SortedColumns(matrix, no_rows, no_rows), ranges, local.data.categorical, 1
         )
         sizes = measure(local.options, data, local.rows.n_classes, n_channels, 1)
         sizes["levels"] = self._sizes["levels"]

@@ -10,8 +10,7 @@ import numpy as np
 
 from reweigh.engine.arrays import copy, fill
 from reweigh.engine.constants import NONE, TIE
-from reweigh.engine.data.binning import value_bins
-from reweigh.engine.data.matrix import value_at
+from reweigh.engine.data.binning import value_bins, value_of
 from reweigh.engine.data.sorting import sort_by_key
 from reweigh.engine.split.criteria import UNREACHABLE, is_weight, level_key, orderings, split_cost
 from reweigh.engine.split.histogram import build_histogram
@@ -113,7 +112,7 @@ def _scan_rows(
     search: NodeSearch, scratch: ThreadScratch, column: int, at: int, end: int, stop_at: float
 ) -> float:
     """Move the sorted rows `at:end` to the left one by one, trying the splits between them."""
-    matrix, best = search.data.matrix, UNREACHABLE
+    best = UNREACHABLE
     for start in range(at, end, CHUNK):
         listed, added = scratch.sorted_rows[start:], 0
         screen_rows(search, scratch, listed[: min(CHUNK, end - start)])
@@ -125,8 +124,8 @@ def _scan_rows(
             added, cost = i + 1, _cost(search, scratch.left)
             if cost < best:
                 # Values are fetched only now, as they are rarely in the cache.
-                low = value_at(matrix, listed[i], column)
-                high = value_at(matrix, listed[i + 1], column)
+                low = value_of(search.data, listed[i], column)
+                high = value_of(search.data, listed[i + 1], column)
                 if low != high:
                     if cost <= stop_at:
                         search.node[0].threshold = _threshold(low, high)

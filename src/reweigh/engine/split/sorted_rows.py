@@ -6,6 +6,7 @@ of those would be another's, so it sorts its own.
 
 import numpy as np
 
+from reweigh.engine.data.binning import value_of
 from reweigh.engine.data.matrix import stored, value_at
 from reweigh.engine.data.sorting import sort_by_key
 from reweigh.engine.workspace import NodeSearch, ThreadScratch, holds, indices_of
@@ -22,7 +23,7 @@ def list_all(search: NodeSearch, scratch: ThreadScratch, column: int) -> int:
     indices = indices_of(search.partition, search.node[0])
     count, back = 0, len(indices)
     for row in indices:
-        value = stored(search.data.matrix, row, column)
+        value = value_of(search.data, row, column)
         if np.isnan(value):
             back -= 1
             listed[back], values[back] = row, value

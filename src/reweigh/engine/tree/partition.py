@@ -51,6 +51,9 @@ def _side_bins(
             bin_side[b - first] = RIGHT if side == NONE else side
         return
     cut = lower_bound(data.bin_top, first, stop, node.threshold)
+    if len(data.bin_edge):  # the threshold moves to the edge after the last bin that goes left
+        cut -= cut == stop or data.bin_top[cut] > node.threshold
+        node.threshold, cut = data.bin_edge[cut], cut + 1
     for code in range(stop - first):
         bin_side[code] = code < cut - first
     if cut < stop and data.bin_top[cut] == node.threshold:
