@@ -17,13 +17,23 @@ HOLDOUT = 0.25
 _PARAMETERS = {
     "rounds": "n_estimators",
     "depth": "max_depth",
+    "max_bins": "max_bins",
     "seed": "random_state",
     "states": "n_states",
     "restarts": "n_restarts",
     "symbols": "max_symbols",
     "iterations": "max_iter",
 } | {name: name for name in ["learning_rate", "criterion", "class_weight", "loss", "max_tokens"]}
-_FOR_TREES = ["algorithm", "depth", "criterion", "loss", "resample", "rusboost", "categorical"]
+_FOR_TREES = [
+    "algorithm",
+    "depth",
+    "max_bins",
+    "criterion",
+    "loss",
+    "resample",
+    "rusboost",
+    "categorical",
+]
 _FOR_SEQUENCES = ["states", "restarts", "symbols", "iterations", "max_tokens"]
 _ROW_KEYS = ["time", "group", "ids"]
 _NOT_FOR = {
@@ -111,6 +121,9 @@ class FitOptions(ColumnChoice):
         boosting_option("The last two are for regression.", case_sensitive=False),
     ] = None
     depth: Annotated[int | None, boosting_option("The depth of each tree.", min=1)] = None
+    max_bins: Annotated[
+        int | None, boosting_option("Split only between this many bins.", min=2, max=65535)
+    ] = None
     learning_rate: Annotated[
         float | None, boosting_option("Scales each round's step.", callback=_above_zero)
     ] = None

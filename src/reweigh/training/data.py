@@ -114,7 +114,7 @@ class TreeData(TrainingData):
         for position, column in special:
             categorical[position] = column.kind == "category" and not column.ordered
         codes = LevelCodes(self.groups, {at: len(c.categories) for at, c in special if c.ordered})
-        tree = tree_params(params) or {}
+        tree = (tree_params(params) or {}) | {"max_bins": params.get("max_bins")}
         if len(classes) == 1 and traits.answer == "votes":  # SAMME stands in for another rule
             tree["criterion"] = "gini"
         options = engine_options(tree, self.comm.sum(self.n_rows), schema.n_features)

@@ -37,7 +37,6 @@ def tree_params(booster: dict[str, Any]) -> dict[str, Any] | None:
                 )
             return None
         tree = plain
-    tree["max_bins"] = booster.get("max_bins")
     if tree["max_depth"] == "auto":
         tree["max_depth"] = None if tree["max_leaf_nodes"] else 3 if traits.regression else 1
     own = traits.criterion
