@@ -36,14 +36,14 @@ class _Sample(NamedTuple):
     """The distinct values of each column whose hash is below the column's rate, ascending."""
 
     rate: np.ndarray
-    count: np.ndarray
+    length: np.ndarray  # of each column's list
     values: np.ndarray
 
 
 class _Intervals(NamedTuple):
     """Like `BinRanges`, but only `sizes` counts rows without weight. Empty ones have low > top."""
 
-    count: np.ndarray
+    length: np.ndarray  # of each column's list
     sizes: np.ndarray
     low: np.ndarray
     top: np.ndarray
@@ -61,14 +61,14 @@ def bin_by_quantiles(
     """Bin a matrix so that thresholds lie only between bins. An empty `weight` is all 1."""
     most = np.where(categorical, _MOST_LEVELS, _FEWEST_SAMPLED + _SAMPLED_PER_BIN * max_bins)
     limit = np.where(categorical, _MOST_LEVELS, max_bins)
-    n_weighted = np.count_nonzero(weight) if len(weight) else X.shape[0]
+    n_weighted = int(np.count_nonzero(weight)) if len(weight) else X.shape[0]
     total = float(weight.sum() if len(weight) else X.shape[0])
 
     def sample(group: ColumnGroup) -> _Sample:
         return _sample(group, weight, np.ones(len(group.starts) - 1), most[group.columns])
 
     def weigh(group: ColumnGroup, sampled: _Sample) -> _Intervals:
-        count = sampled.count + _N_FIXED_ENDS
+        count = sampled.length + _N_FIXED_ENDS
         found = _Intervals(count, np.zeros(count.sum(), np.int64), *np.zeros((3, count.sum())))
         _weigh(*group[1:], weight, n_weighted, total, sampled.values, *found)
         return found
@@ -81,9 +81,9 @@ def bin_by_quantiles(
         ranges = join(groups)
     else:  # sorting twice needs no more memory, and is as quick as looking values up
         own = join(sort_columns(X, sample, n_threads)[1])
-        whole = comm.allreduce(own, lambda *both: _merge(*both, most))
-        columns, groups = sort_columns(X, lambda g: weigh(g, _part(whole, g.columns)), n_threads)
-        local = join(groups)
+        whole = comm.allreduce(own, lambda one, other: _merge(one, other, most))
+        columns, parts = sort_columns(X, lambda g: weigh(g, _part(whole, g.columns)), n_threads)
+        local = join(parts)
         ranges = _pack(comm.allreduce(local, _add)._replace(sizes=local.sizes), limit)
     return code_cells(
         columns, ranges._replace(low=ranges.top), categorical, n_threads, _edges(ranges)
@@ -97,16 +97,16 @@ def _sample(group: ColumnGroup, weight: np.ndarray, rate: np.ndarray, most: np.n
 
 
 def _merge(first: _Sample, second: _Sample, most: np.ndarray) -> _Sample:
-    column = np.concatenate([np.arange(len(most)).repeat(part.count) for part in (first, second)])
+    column = np.concatenate([np.arange(len(most)).repeat(part.length) for part in (first, second)])
     values = np.concatenate([first.values, second.values])
-    starts = np.append(0, (first.count + second.count).cumsum())
+    starts = np.append(0, (first.length + second.length).cumsum())
     both = ColumnGroup(slice(None), values[np.lexsort((values, column))], np.empty(0, "u4"), starts)
     return _sample(both, np.empty(0), np.minimum(first.rate, second.rate), most)
 
 
 def _part(whole: _Sample, columns: slice) -> _Sample:
-    values = whole.values[whole.count[: columns.start].sum() : whole.count[: columns.stop].sum()]
-    return _Sample(whole.rate[columns], whole.count[columns], values.copy())
+    values = whole.values[whole.length[: columns.start].sum() : whole.length[: columns.stop].sum()]
+    return _Sample(whole.rate[columns], whole.length[columns], values.copy())
 
 
 def _add(first: _Intervals, second: _Intervals) -> _Intervals:
