@@ -9,6 +9,7 @@ import sqlite3
 import subprocess
 import tempfile
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import duckdb
@@ -16,6 +17,7 @@ import numpy as np
 import onnx
 import onnxruntime
 import pandas as pd
+import postgres
 import pyarrow as pa
 from sklearn.base import is_regressor
 
@@ -46,8 +48,8 @@ def two_parts(cells):
     return parts
 
 
-def run_onnx(model, X):
-    graph, X = to_onnx(model), frame(X)
+def run_onnx(model, X, **signature):
+    graph, X = to_onnx(model, **signature), frame(X)
     onnx.checker.check_model(graph, full_check=True)
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
@@ -61,6 +63,8 @@ def run_onnx(model, X):
         else:
             parts = two_parts(X[wanted.name])
             feeds[wanted.name] = parts if len(wanted.shape) == 2 else parts.sum(axis=1)
+        if wanted.type == "tensor(float)":
+            feeds[wanted.name] = feeds[wanted.name].astype(np.float32)
     return (*session.run(None, feeds), None)[:2]
 
 
@@ -136,10 +140,15 @@ def duckdb_of(X, table="data"):
     return connection
 
 
+def postgresql_of(X, table="data"):
+    return postgres.with_table(frame(X), table)
+
+
 def run_query(model, X, connect, dialect):
     has_times = any(cells.dtype.kind in "Mm" for _, cells in frame(X).items())
     with connect(X) as connection:
-        cursor = connection.execute(to_sql(model, dialect=dialect if has_times else None))
+        is_needed = has_times or dialect == "postgresql"
+        cursor = connection.execute(to_sql(model, dialect=dialect if is_needed else None))
         multilabel = cursor.description[0][0] != "prediction"
         rows = np.array(cursor.fetchall(), object)
     if multilabel:
@@ -147,11 +156,15 @@ def run_query(model, X, connect, dialect):
     return rows[:, 0], None if is_regressor(model) else rows[:, 1:].astype(float)
 
 
+DATABASES = {
+    "sqlite": sqlite_of,
+    "duckdb": duckdb_of,
+    **({"postgresql": postgresql_of} if postgres.INSTALLED else {}),
+}
 RUNTIMES = {
     "onnxruntime": run_onnx,
     **({"c": run_c} if COMPILER else {}),
-    "sqlite": lambda model, X: run_query(model, X, sqlite_of, "sqlite"),
-    "duckdb": lambda model, X: run_query(model, X, duckdb_of, "duckdb"),
+    **{name: partial(run_query, connect=each, dialect=name) for name, each in DATABASES.items()},
 }
 
 

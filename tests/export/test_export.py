@@ -1,4 +1,4 @@
-"""Exports, run by onnxruntime, a C compiler, SQLite and DuckDB, against the model itself."""
+"""Exports, run by onnxruntime, a C compiler and three databases, against the model itself."""
 
 import sqlite3
 import sys
@@ -29,7 +29,7 @@ from reweigh import (
     from_sklearn,
 )
 from reweigh.export import ExportError, to_c, to_onnx, to_sql
-from reweigh.export.sql_terms import number
+from reweigh.export.sql.terms import number
 
 EXPORTS = [to_onnx, to_c, to_sql]
 HOSTILE = [
@@ -180,7 +180,8 @@ def test_times_and_long_integers(cells):
     X.loc[5, "when"] = None
     model = AdaBoostRegressor(max_depth=None).fit(X[::2], np.arange(12.0))
     assert len(set(model.predict(X))) == 12  # and each odd row lies on a threshold
-    assert_exports_agree(model, X)
+    has_nanoseconds = np.any(getattr(cells, "nanosecond", 0))  # which PostgreSQL cannot store
+    assert_exports_agree(model, X, RUNTIMES.keys() - ({"postgresql"} if has_nanoseconds else set()))
 
 
 def test_sqlite_reads_time_zones_as_databases_write_them():
@@ -246,7 +247,7 @@ def test_hostile_names_levels_and_labels_stay_text():
 def test_labels_keep_their_type_or_become_text(classes, expected):
     X = np.array([[0.0], [1]])
     model = AdaBoostClassifier().fit(X, classes)
-    for name in ("onnxruntime", "sqlite", "duckdb"):
+    for name in RUNTIMES.keys() - {"c"}:
         assert RUNTIMES[name](model, X)[0].tolist() == expected
 
 

@@ -94,9 +94,9 @@ class OnCluster(BaseAdaBoost):
         """Predict for each row: lazily, as a Dask array, if X is a Dask collection."""
         return self._apply("predict", X)
 
-    def contributions(self, X: Any, *, detailed: bool = False) -> Any:
+    def contributions(self, X: Any, *, log_odds: bool = False, detailed: bool = False) -> Any:
         """Divide each row's score among the columns: lazily, if X is a Dask collection."""
-        return self._apply("contributions", X, detailed=detailed)
+        return self._apply("contributions", X, log_odds=log_odds, detailed=detailed)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Give the accuracy, or a regressor's R². Only sums leave the workers."""
@@ -192,6 +192,10 @@ class AdaBoostClassifier(OnCluster, classifier.AdaBoostClassifier):
     def predict_proba(self, X: Any) -> Any:
         """Give calibrated probabilities: lazily, if X is a Dask collection."""
         return self._apply("predict_proba", X)
+
+    def reasons(self, X: Any, n: int = 4, *, adverse: Any = None) -> Any:
+        """Name each row's adverse reasons: lazily, if X is a Dask collection."""
+        return self._apply("reasons", X, n=n, adverse=adverse)
 
     def predict_log_proba(self, X: Any) -> Any:
         """Give the logs of `predict_proba`: lazily, if X is a Dask collection."""

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from copy import copy
 from functools import cached_property
 from itertools import islice
 from numbers import Integral
@@ -15,6 +16,7 @@ from reweigh.engine.predict.predictor import Predictor
 from reweigh.estimators import saving
 from reweigh.estimators.diagnostics import label_scores
 from reweigh.estimators.persistence import HoldsModel
+from reweigh.explain.curves import merge_stumps
 from reweigh.explain.importances import (
     feature_gains,
     gain_importances,
@@ -22,10 +24,12 @@ from reweigh.explain.importances import (
     order_of_use,
     split_importances,
 )
-from reweigh.explain.scorecard import Scorecard, scorecard
+from reweigh.explain.points import PointScale
+from reweigh.explain.scorecard import Scorecard, plain_card, points_card
 from reweigh.learners.foreign import Committee
 from reweigh.model.document import Document
 from reweigh.model.forest import Forest
+from reweigh.model.outputs import in_log_odds
 from reweigh.training.inputs import for_sklearn_learner, starting_weights
 from reweigh.training.tree_options import tree_params
 from reweigh.training.validation.loss import needs_scorer
@@ -49,7 +53,9 @@ class BaseBoosting(HoldsModel, MetaEstimatorMixin, BaseEstimator):
         """
         saving.save(self, path)
 
-    def contributions(self, X: Any, *, detailed: bool = False) -> np.ndarray:
+    def contributions(
+        self, X: Any, *, log_odds: bool = False, detailed: bool = False
+    ) -> np.ndarray:
         """Divide each row's score among the columns, by exact Shapley values.
 
         They are path-dependent: a column that is left out follows both branches of its splits,
@@ -58,6 +64,9 @@ class BaseBoosting(HoldsModel, MetaEstimatorMixin, BaseEstimator):
         Parameters
         ----------
         X : array-like, sparse matrix or data frame of shape (n_rows, n_columns)
+        log_odds : bool, default=False
+            True makes a classifier's values add up to the logits behind `predict_proba`: for two
+            classes, the log-odds of the second.
         detailed : bool, default=False
             A column's value includes those of the features derived from it, such as a date's
             weekday. True lists these apart, after the columns; `schema_.name(j)` names the j-th.
@@ -84,19 +93,54 @@ class BaseBoosting(HoldsModel, MetaEstimatorMixin, BaseEstimator):
                 "AdaBoost.R2 predicts a weighted median, which is not a sum of contributions. Fit "
                 "with algorithm='residual', or use sklearn.inspection.permutation_importance."
             )
-        values = self._shapley.values(self._prepare(X), self.n_jobs, detailed)
+        if log_odds and self._fitted.model.classes is None:
+            raise ValueError("A regressor has no odds. Leave log_odds out.")
+        values = self._shapley.values(X := self._prepare(X), self.n_jobs, detailed)
         values[:, -1] += self._fitted.model.base
+        if log_odds:
+            return in_log_odds(self._fitted.model, values, self._fitted.scores(X, self.n_jobs))
         shown = self._fitted.decision_values(values.reshape(-1, values.shape[2]))
         return shown.reshape(values.shape[:2] + shown.shape[1:])
 
-    def scorecard(self) -> Scorecard:
-        """Merge a model of stumps into one exact step curve for each column.
+    def explanation(self, X: Any) -> Any:
+        """Give the `contributions` in the form that SHAP's plots take. It needs ``shap``.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_rows, n_columns)
+
+        Returns
+        -------
+        shap.Explanation
+            For a classifier, in log-odds.
+        """
+        from reweigh.explain.to_shap import to_shap
+
+        model = self._fitted.model
+        parts = self.contributions(X, log_odds=model.classes is not None)
+        return to_shap(model, parts, X, self._prepare(X))
+
+    def scorecard(
+        self,
+        *,
+        pdo: float | None = None,
+        base_points: float | None = None,
+        base_odds: float | None = None,
+    ) -> Scorecard:
+        """Merge a model of stumps into one step curve for each column.
+
+        Parameters
+        ----------
+        pdo, base_points, base_odds : float, optional
+            Any of these asks for whole points, for two classes: odds of `base_odds` (50) to 1 on
+            `classes_[1]` score `base_points` (600), and `pdo` (20) more points double the odds.
+            A negative `pdo` gives the high scores to `classes_[0]`.
 
         Returns
         -------
         Scorecard
-            Print it to read the model. Its base and points add up to `decision_function`, or to a
-            regressor's `predict`.
+            Print it to read the model. Whole points agree with `predict_proba` but for rounding.
+            Otherwise they add up to `decision_function`, or to a regressor's `predict`.
         """
         model, forest = self._fitted.model, self._fitted.ensemble.forest
         if not model.summed:
@@ -104,14 +148,19 @@ class BaseBoosting(HoldsModel, MetaEstimatorMixin, BaseEstimator):
                 "AdaBoost.R2 predicts a weighted median, which is no sum of curves. "
                 "Use algorithm='residual' with max_depth=1."
             )
-        if forest is None or forest.size.max() > 3:
+        if forest is None or not forest.is_stumps:
             raise ValueError(
                 "Only stumps make a scorecard, as a deeper learner mixes its columns. "
                 "Use max_depth=1, or see gain_importances_ and contributions."
             )
 
-        order = list(feature_gains(*self._weighted_trees("scorecard")))
-        return scorecard(model, forest, order, self._fitted.decision_values)
+        base, curves = merge_stumps(
+            model, forest, feature_gains(*self._weighted_trees("scorecard"))
+        )
+        frozen = copy(self)  # the card outlives the next fit
+        if scale := PointScale.of(pdo=pdo, base_points=base_points, base_odds=base_odds):
+            return points_card(model, base, curves, scale, frozen._prepare, frozen._scores)
+        return plain_card(model, base, curves, self._fitted.decision_values, frozen._prepare)
 
     def row_weights(self, X: Any, y: Any, sample_weight: Any = None) -> np.ndarray:
         """Give the boosting weights that the rows have after the last round.

@@ -1,23 +1,33 @@
 """The methods of a fitted classifier."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import partial
-from typing import Any
+from numbers import Integral
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin
-from sklearn.utils import column_or_1d
+from sklearn.utils import check_scalar, column_or_1d
 
 from reweigh.estimators.base import BaseBoosting
 from reweigh.explain.margins import margins
+from reweigh.explain.reasons import (
+    adverse_sign,
+    harms_of_rows,
+    harms_of_steps,
+    top_reasons,
+    without_rounding,
+)
 from reweigh.model.outputs import decision_values, labels, log_probabilities, probabilities
+from reweigh.model.threshold import threshold_of_costs, with_threshold
+from reweigh.training.fitted import FittedModel
 
 
 class BaseClassifier(ClassifierMixin, BaseBoosting):
     """Turns scores into classes and probabilities."""
 
     def predict(self, X: Any) -> np.ndarray:
-        """Give the class with the highest score.
+        """Give the class with the highest score, or the one that `threshold_` chooses.
 
         Parameters
         ----------
@@ -45,7 +55,7 @@ class BaseClassifier(ClassifierMixin, BaseBoosting):
         return self._fitted.decision_values(self._scores(X))
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """Give calibrated probabilities. The likeliest class is always the one predicted.
+        """Give calibrated probabilities. Without a threshold, the likeliest class is predicted.
 
         Parameters
         ----------
@@ -107,6 +117,74 @@ class BaseClassifier(ClassifierMixin, BaseBoosting):
         scores = self._scores(X)
         truth = self._fitted.target(y, len(scores)).values
         return margins(self._fitted.model, self._fitted.ensemble.reach, scores, truth)
+
+    def set_threshold(
+        self, threshold: float | None = None, *, costs: Mapping[Any, float] | None = None
+    ) -> Self:
+        """Choose between two classes by a probability, and no longer by the vote.
+
+        The threshold is saved and exported with the model, until the next `fit`. Probabilities
+        that were held at one half, to agree with the vote, take their calibrated values.
+
+        Parameters
+        ----------
+        threshold : float, optional
+            The least probability at which `classes_[1]` is predicted. Give neither argument to
+            remove the threshold.
+        costs : dict, optional
+            In its place: what it costs to get a row of each class wrong, or 1 if a class is left
+            out. The threshold is then the one with the least expected cost.
+
+        Returns
+        -------
+        self
+        """
+        fitted = self._binary("A threshold")
+        if costs is not None:
+            if threshold is not None:
+                raise ValueError("Give a threshold or the costs that set it, and not both.")
+            threshold = threshold_of_costs(costs, list(self.classes_))
+        self._adopt(fitted._replace(model=with_threshold(fitted.model, threshold)))
+        return self
+
+    @property
+    def threshold_(self) -> float | None:
+        """The least probability at which `classes_[1]` is predicted; None if the vote decides."""
+        return self._fitted.model.threshold
+
+    def reasons(self, X: Any, n: int = 4, *, adverse: Any = None) -> np.ndarray:
+        """Name the columns that push each row most towards the adverse one of two classes.
+
+        They are its largest `contributions` in that direction. On a scorecard, they are where it
+        falls furthest short of the average training row.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_rows, n_columns)
+        n : int, default=4
+        adverse : class label, optional
+            By default `classes_[0]`, which low points stand for.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n)
+            The columns' names, the strongest first, and None where a row has fewer reasons.
+        """
+        model, ensemble = self._binary("A reason")
+        check_scalar(n, "n", Integral, min_val=1)
+        sign = adverse_sign(adverse, list(self.classes_))
+        if ensemble.forest and ensemble.forest.is_stumps:
+            harms = harms_of_steps(model, ensemble.forest, sign)
+            harm, columns = harms_of_rows(harms, self._prepare(X)), list(harms)
+        else:
+            harm = sign * without_rounding(self.contributions(X)[:, :-1])
+            columns = list(range(harm.shape[1]))
+        return top_reasons(harm, [*map(model.schema.name, columns)], n)
+
+    def _binary(self, feature: str) -> FittedModel:
+        if not self._fitted.model.is_binary:
+            raise ValueError(f"{feature} is only for a model that chooses between two classes.")
+        return self._fitted
 
     def _labels(self, scores: np.ndarray) -> np.ndarray:
         return labels(self._fitted.model, scores, self.classes_)

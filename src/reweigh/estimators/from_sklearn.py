@@ -1,18 +1,23 @@
 """Turning a fitted scikit-learn AdaBoost into one of ours."""
 
+from copy import copy
 from typing import Any
 
 import numpy as np
 from sklearn import ensemble, tree
 from sklearn.base import clone
+from sklearn.frozen import FrozenEstimator
+from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.utils.validation import check_is_fitted
 
+from reweigh.estimators.base_classifier import BaseClassifier
 from reweigh.estimators.classifier import AdaBoostClassifier
 from reweigh.estimators.regressor import AdaBoostRegressor
 from reweigh.model.checks import check_forest, check_model
 from reweigh.model.forest import LEAF, Forest
 from reweigh.model.model import Labels, Model, StopReason
 from reweigh.model.schema import Schema
+from reweigh.model.threshold import find_cutoff, with_cutoff
 from reweigh.training.fitted import FittedModel
 from reweigh.training.tree_options import tree_params
 
@@ -26,7 +31,9 @@ def from_sklearn(fitted: Any) -> AdaBoostClassifier | AdaBoostRegressor:
     Parameters
     ----------
     fitted : sklearn.ensemble.AdaBoostClassifier or AdaBoostRegressor
-        Over scikit-learn's decision trees or extra trees. It is left as it is.
+        Over scikit-learn's decision trees or extra trees. It is left as it is. Or else a
+        `FixedThresholdClassifier` or `TunedThresholdClassifierCV` around such a classifier or one
+        of reweigh's, whose threshold the result then holds.
 
     Returns
     -------
@@ -34,6 +41,8 @@ def from_sklearn(fitted: Any) -> AdaBoostClassifier | AdaBoostRegressor:
         With the same predictions, scores and probabilities. It can be saved, explained and
         exported like any other.
     """
+    if isinstance(fitted, FixedThresholdClassifier | TunedThresholdClassifierCV):
+        return _with_its_threshold(fitted)
     classifies = isinstance(fitted, ensemble.AdaBoostClassifier)
     if not classifies and not isinstance(fitted, ensemble.AdaBoostRegressor):
         raise TypeError(
@@ -60,6 +69,30 @@ def from_sklearn(fitted: Any) -> AdaBoostClassifier | AdaBoostRegressor:
     check_forest(forest, model)
     booster = _unfitted(fitted, classifies)
     return booster._finish(FittedModel.of_forest(model, forest), booster._check_params())
+
+
+class _OfScores(BaseClassifier):
+    """A classifier whose X is its own scores."""
+
+    def fit(self, X: Any, y: Any) -> None:
+        """scikit-learn takes nothing without this method for an estimator."""
+
+    def _scores(self, X: Any) -> np.ndarray:
+        return X
+
+
+def _with_its_threshold(wrapper: Any) -> Any:
+    """Ask the wrapper itself where its decision turns, whatever its response and positive class."""
+    check_is_fitted(inner := getattr(wrapper, "estimator_", wrapper.estimator))
+    inner = inner.estimator if isinstance(inner, FrozenEstimator) else inner
+    booster: Any = copy(inner) if isinstance(inner, BaseClassifier) else from_sklearn(inner)
+    fitted, asked = booster._binary("A threshold"), copy(wrapper)
+    asked.estimator_ = _OfScores()
+    asked.estimator_._adopt(fitted)
+    cutoff = find_cutoff(lambda score: asked.predict(score)[0] == booster.classes_[1])
+    booster._adopt(fitted._replace(model=with_cutoff(fitted.model, cutoff)))
+    booster.notes_ = dict(booster.notes_)
+    return booster
 
 
 def _unfitted(fitted: Any, classifies: bool) -> AdaBoostClassifier | AdaBoostRegressor:
@@ -97,6 +130,7 @@ def _model(fitted: Any, classifies: bool) -> Model:
         stop_reason=_stop_reason(fitted, classifies),
         base=[0.0] * (n_classes if n_classes > 2 else 1),
         probability_scale=float(scale),
+        step_shares={},
     )
 
 

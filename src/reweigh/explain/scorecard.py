@@ -1,70 +1,23 @@
 """Boosted stumps as a base score, plus one step curve for each column."""
 
-from collections.abc import Callable, Iterator, Sequence
+import math
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from itertools import pairwise
+from html import escape
 from textwrap import wrap
+from typing import Any
 
 import numpy as np
 
-from reweigh.explain.wording import describe_value
-from reweigh.model.forest import Forest
+from reweigh.explain.curves import Curve
+from reweigh.explain.points import EvenOdds, PointScale
 from reweigh.model.model import Model
-from reweigh.model.schema import Column
+from reweigh.model.steps import by_columns
 
 _MOST_CLASSES = 4  # on one line
 _MOST_LEVELS = 100  # named in one printed step
 
-
-@dataclass(frozen=True, eq=False)
-class Curve:
-    """The points that one column adds to the score. Their mean on the training rows is 0.
-
-    Attributes
-    ----------
-    position : int
-    name : str
-    column : Column
-        Its kind, its categories, and the offset that its thresholds are counted from.
-    thresholds : ndarray of shape (n_steps - 1,)
-        Ascending. A value equal to one belongs to the step below it. Empty for categories.
-    points : ndarray of shape (n_steps,)
-        For each step or category; with a last axis for classes if there are more than two.
-    missing : float or ndarray
-        The points for a missing value or an unknown category.
-    """
-
-    position: int
-    name: str
-    column: Column
-    thresholds: np.ndarray
-    points: np.ndarray
-    missing: np.ndarray
-
-    def steps(self, most_levels: int | None = None) -> Iterator[tuple[str, np.ndarray]]:
-        """Yield each step in words, with its points. Categories with equal points are one step.
-
-        A step names all its categories, or the first `most_levels` of them.
-        """
-        if self.column.kind == "category":
-            yield from self._groups(most_levels)
-            return
-        edges = [describe_value(threshold, self.column) for threshold in self.thresholds]
-        if len(set(edges)) < len(edges):
-            edges = [repr(self.column.offset + value) for value in self.thresholds.tolist()]
-        between = [f"{low} to {high}" for low, high in pairwise(edges)]
-        words = [f"<= {edges[0]}", *between, f"> {edges[-1]}"] if edges else ["any value"]
-        yield from zip(words, self.points, strict=True)
-        yield "missing", self.missing
-
-    def _groups(self, most_levels: int | None) -> Iterator[tuple[str, np.ndarray]]:
-        """Yield the categories by falling points, and last those that go with missing values."""
-        distinct, group = np.unique([*self.points, self.missing], axis=0, return_inverse=True)
-        for at in sorted(range(len(distinct)), key=lambda at: (at == group[-1], -at)):
-            codes = np.flatnonzero(group[:-1] == at)
-            words = [str(self.column.categories[code]) for code in codes[:most_levels]]
-            words += [f"{len(codes) - len(words)} more"] * (len(codes) > len(words))
-            yield ", ".join(words + ["other or missing"] * bool(at == group[-1])), distinct[at]
+OfTable = Callable[[Any], Any]
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,12 +33,67 @@ class Scorecard:
         Those of the last axis of the points, if they have one.
     reading : str
         How a score becomes a prediction.
+    even_odds : EvenOdds or None
+        On a card of whole points, the rows whose probability the model holds at one half.
     """
 
     base: np.ndarray
     curves: list[Curve]
     classes: list[str]
     reading: str
+    _encode: OfTable
+    even_odds: EvenOdds | None = None
+    _model_scores: OfTable | None = None
+
+    def score(self, X: Any) -> np.ndarray:
+        """Add up each row's points.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_rows, n_columns)
+
+        Returns
+        -------
+        ndarray of shape (n_rows,) or (n_rows, n_classes)
+            Integers, if the card has whole points.
+        """
+        rows = by_columns(self._encode(X))
+        total = np.repeat([self.base], rows.shape[0], axis=0)
+        for curve in self.curves:
+            total += curve.all_points[curve.step_of(rows)]
+        if (held := self.even_odds) and self._model_scores:
+            scores = self._model_scores(X)[:, 0]
+            total[(held.above < scores) & (scores <= held.up_to)] = held.points
+        return total
+
+    def to_frame(self) -> Any:
+        """Give the card as a table. It needs the package ``pandas``.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for the base, and one for each step: its ``column``, the ``step`` in words, the
+            exact range that it is ``above`` and goes ``up_to``, its ``points``, and its ``share``
+            of the training rows. With more than two classes, each has ``points(label)``.
+        """
+        import pandas
+
+        return pandas.DataFrame(self.to_dict())
+
+    def to_dict(self, most_levels: int | None = None) -> dict[str, list[Any]]:
+        """Give the columns of `to_frame` as lists."""
+        rows = [("(base)", "every row", math.nan, math.nan, *self.base.ravel().tolist(), 1.0)]
+        for curve in self.curves:
+            points = curve.all_points.reshape(len(curve.shares), -1).tolist()
+            edges = [-math.inf, *(curve.thresholds + curve.column.offset).tolist(), math.inf]
+            for words, places in curve.named_places(most_levels):
+                at, share = places[0], float(curve.shares[places].sum())
+                is_range = curve.column.kind != "category" and at < len(curve.points)
+                span = edges[at : at + 2] if is_range else [math.nan] * 2
+                rows.append((curve.name, words, *span, *points[at], share))
+        of_points = [f"points({label})" for label in self.classes] or ["points"]
+        names = ["column", "step", "above", "up_to", *of_points, "share"]
+        return dict(zip(names, map(list, zip(*rows, strict=True)), strict=True))
 
     def __getitem__(self, column: int | str) -> Curve:
         """Find a curve by its column's name or position."""
@@ -97,9 +105,23 @@ class Scorecard:
     def __repr__(self) -> str:
         return "\n".join(self.lines())
 
+    def _repr_html_(self) -> str:
+        table = self.to_dict(_MOST_LEVELS)
+        del table["above"], table["up_to"]
+        rows = ["".join(f"<th>{escape(name)}</th>" for name in table)]
+        for name, words, *points, share in zip(*table.values(), strict=True):
+            cells = [name, words, *map(format_points, points), f"{share:.1%}".replace("nan%", "")]
+            rows.append("".join(f"<td>{escape(cell)}</td>" for cell in cells))
+        body = "\n".join(f"<tr>{row}</tr>" for row in rows)
+        # The classes keep a notebook from reading the text between two $ signs as a formula.
+        return (
+            f'<div class="tex2jax_ignore mathjax_ignore"><p>{escape(self.reading)}</p>\n'
+            f"<table>\n{body}\n</table></div>"
+        )
+
     def lines(self, n_columns: int | None = None) -> Iterator[str]:
         """Yield the scorecard as text, for all the columns or for the most important."""
-        yield self.reading
+        yield from self.reading.split("\n")
         yield f"Start at {self.in_words(self.base)}"
         shown = self.curves[:n_columns]
         for curve in shown:
@@ -126,61 +148,62 @@ class Scorecard:
 
 def format_points(points: float | np.ndarray) -> str:
     """Write one number with its sign, and four digits or all of its whole part."""
+    if isinstance(points, int | np.integer):
+        return f"{points:+,}"
     number = float(points) + 0.0  # never -0
     return f"{number:+,.0f}" if 1e3 <= abs(number) < 1e15 else f"{number:+#.4g}"
 
 
-def scorecard(
-    model: Model, forest: Forest, order: Sequence[int], decide: Callable[[np.ndarray], np.ndarray]
+def plain_card(
+    model: Model,
+    base: np.ndarray,
+    curves: list[Curve],
+    decide: Callable[[np.ndarray], np.ndarray],
+    encode: OfTable,
 ) -> Scorecard:
-    """Merge stumps by column. `decide` is the linear map from sums to reported scores."""
-    value = np.zeros((len(forest.left), len(model.base)))
-    np.put_along_axis(value, forest.outputs(np.arange(len(value))), forest.value, axis=1)
-    stumps = forest.splits
-    left, rise = value[stumps + 1], value[stumps + 2] - value[stumps + 1]
-    right_fraction = forest.cover[stumps + 2] / forest.cover[stumps]
-    base = (
-        model.base + value[forest.root[:-1]].sum(axis=0) + left.sum(axis=0) + right_fraction @ rise
-    )
-    curves = []
-    for position in order:
-        own = (forest.column[stumps] == position) & rise.any(axis=1)
-        if own.any():
-            column = model.schema.column(position)
-            thresholds, points = _steps(forest, stumps[own], rise[own], column)
-            points = decide(points - right_fraction[own] @ rise[own])
-            name = model.schema.name(position)
-            curves.append(Curve(position, name, column, thresholds, points[:-1], points[-1]))
-    classes = [] if model.classes is None else model.classes.to_array().astype(str).tolist()
-    start = decide(base[None])[0]
-    return Scorecard(start, curves, classes if start.ndim else [], _how_to_read(model, classes))
-
-
-def _steps(
-    forest: Forest, stumps: np.ndarray, rise: np.ndarray, column: Column
-) -> tuple[np.ndarray, np.ndarray]:
-    """Sum what going right gains, for each step or category and then for a missing value."""
-    missing_right = ~forest.missing_left[stumps]
-    if column.kind == "category":
-        points = np.zeros((len(column.categories) + 1, rise.shape[1]))
-        for node, gain, others_right in zip(stumps, rise, missing_right, strict=True):
-            right = np.full(len(points), others_right)
-            right[forest.listed(node)] ^= True
-            points[right] += gain
-        return np.empty(0), points
-    thresholds, step = np.unique(forest.threshold[stumps], return_inverse=True)
-    jumps = np.zeros((len(thresholds), rise.shape[1]))
-    np.add.at(jumps, step, rise)
-    real = (thresholds < np.inf) & jumps.any(axis=1)
-    points = np.vstack([0 * rise[0], jumps[real].cumsum(axis=0), missing_right @ rise])
-    return thresholds[real], points
-
-
-def _how_to_read(model: Model, classes: list[str]) -> str:
+    """Make a card of exact points. `decide` is the linear map from sums to reported scores."""
+    start, classes = decide(base[None])[0], model.class_names
     if model.task == "regression":
-        return "Add up a row's points: the total is the prediction."
-    if model.task == "multilabel":
-        return "Add up a row's points: it has each label whose total is above 0."
-    if len(classes) == 2:
-        return f"Add up a row's points: above 0 means {classes[1]}, otherwise {classes[0]}."
-    return "Add up a row's points: the class with the highest total wins."
+        rule = "the total is the prediction"
+    elif model.task == "multilabel":
+        rule = "it has each label whose total is above 0"
+    elif len(classes) == 2:
+        cutoff = 0 if model.threshold is None else decide(np.array([[model.cutoff]]))[0]
+        rule = f"above {cutoff:.4g} means {classes[1]}, otherwise {classes[0]}"
+    else:
+        rule = "the class with the highest total wins"
+    curves = [curve.converted(decide) for curve in curves]
+    reading = f"Add up a row's points: {rule}."
+    return Scorecard(start, curves, classes if start.ndim else [], reading, encode)
+
+
+def points_card(
+    model: Model,
+    base: np.ndarray,
+    curves: list[Curve],
+    scale: PointScale,
+    encode: OfTable,
+    model_scores: OfTable,
+) -> Scorecard:
+    """Make a card of whole points, which measure the log-odds of the second class."""
+    if not model.is_binary:
+        raise ValueError("Points measure the odds of one class against another, so they need two.")
+    (first, second), (slope, start) = model.class_names, scale.line(model)
+    curves = [curve.converted(lambda score: _whole(slope * score[:, 0])) for curve in curves]
+    curves = [curve for curve in curves if curve.all_points.any()]
+    whole_base, cutoff = _whole(start + slope * base[0]), start + slope * model.cutoff
+    side, more = ("above", "more") if scale.pdo > 0 else ("below", "fewer")
+    lines = [
+        f"Add up a row's points: {side} {cutoff:.1f} means {second}, otherwise {first}.",
+        f"At {scale.base_points:g} the odds of {second} are {scale.base_odds:g} to 1, and "
+        f"{abs(scale.pdo):g} {more} points double them.",
+    ]
+    if held := scale.even_odds(model):
+        low, high = sorted([start + slope * held.above, start + slope * held.up_to])
+        span = f"a total from {low:.1f} to {high:.1f}"
+        lines.append(f"Until the model has a threshold, {span} counts as {held.points}: even odds.")
+    return Scorecard(whole_base, curves, [], "\n".join(lines), encode, held, model_scores)
+
+
+def _whole(points: Any) -> Any:
+    return np.rint(points).astype(np.int64)

@@ -12,13 +12,17 @@ if TYPE_CHECKING:
 __all__ = ["ExportError", "to_c", "to_onnx", "to_sql"]
 
 
-def to_onnx(model: Any) -> "ModelProto":
+def to_onnx(model: Any, *, all_columns: bool = False, float32: bool = False) -> "ModelProto":
     """Turn a model into an ONNX graph in float64. It needs the package ``onnx``.
 
     Parameters
     ----------
     model : estimator
         Fitted, over reweigh's own trees.
+    all_columns : bool, default=False
+        True gives every training column an input, so that a refit has the same signature.
+    float32 : bool, default=False
+        True takes numbers in float32. Dates, durations and the outputs stay in float64.
 
     Returns
     -------
@@ -36,4 +40,4 @@ def to_onnx(model: Any) -> "ModelProto":
         from reweigh.export.onnx_graph import build_graph
     except ImportError as error:
         raise ImportError(f"{error}. For ONNX, run: python -m pip install onnx") from error
-    return build_graph(PreparedModel.of(model))
+    return build_graph(PreparedModel.of(model), all_columns, float32)

@@ -32,15 +32,19 @@ def link(ops: Backend, model: Model, sums: list[Value]) -> tuple[list[Value], li
     if model.classes is None:
         return [*scores], []
     if model.task == "multilabel" or len(model.classes.values) == 2:
-        chosen: list[Value] = [ops("Where", ops("Greater", s, 0.0), 1.0, 0.0) for s in scores]
+        chosen: list[Value] = [
+            ops("Where", ops("Greater", s, model.cutoff), 1.0, 0.0) for s in scores
+        ]
         logits = ops.bind([_logit(ops, model, score) for score in scores])
-        if model.probability_intercepts:
+        if model.threshold is not None:
+            logits = ops.bind([ops("Sum", *logits, *model.probability_intercepts)])
+        elif model.probability_intercepts:
             moved = map(partial(_move_logit, ops), scores, logits, model.probability_intercepts)
             logits = ops.bind([*moved])
         if model.task == "classification":
             logits = [ops("Mul", logits[0], -1.0), *logits]
         return chosen, [_sigmoid(ops, logit) for logit in logits]
-    top, winner = _first_greatest(ops, scores)
+    top, winner = first_greatest(ops, scores)
     if model.probability_intercepts:
         odds = _moved_odds(ops, model, scores, winner)
     elif model.link == "softmax":
@@ -70,7 +74,7 @@ def _moved_odds(ops: Backend, model: Model, scores: list[str], winner: Value) ->
     """Add the intercepts, and give odds against the likeliest class. The winner's become 1."""
     pairs = zip(scores, model.probability_intercepts, strict=True)
     *logits, won = ops.bind([*(ops("Sum", _logit(ops, model, s), b) for s, b in pairs), winner])
-    top, _ = _first_greatest(ops, logits)
+    top, _ = first_greatest(ops, logits)
     odds = [ops("Exp", ops("Sub", logit, top)) for logit in logits]
     return [
         ops(
@@ -98,7 +102,7 @@ def _sigmoid(ops: Backend, logit: Value, log_unit: Value | None = None) -> str:
     return ops("Div", ops("Exp", above), ops("Add", 1.0, ops("Exp", minus_size)))
 
 
-def _first_greatest(ops: Backend, scores: list[str]) -> tuple[str, Value]:
+def first_greatest(ops: Backend, scores: list[str]) -> tuple[str, Value]:
     """Give the greatest score and its position, by comparing pairs. The earlier wins a tie."""
     places: list[Value] = [float(place) for place in range(len(scores))]
     while (n_pairs := len(scores) // 2) > 0:

@@ -1,5 +1,6 @@
 """A model as an ONNX graph, around one TreeEnsemble in float64."""
 
+from collections.abc import Sequence
 from importlib.metadata import version
 from typing import Any
 
@@ -11,6 +12,7 @@ from reweigh.export.derived import date_parts
 from reweigh.export.link import Value, link
 from reweigh.export.prepared import ExportError, Input, PreparedModel, unused_name
 from reweigh.model.forest import LEAF
+from reweigh.model.schema import Column
 
 _ML = "ai.onnx.ml"
 _OPSETS = {"": 18, _ML: 5}
@@ -20,7 +22,8 @@ _DOUBLE = TensorProto.DOUBLE
 class _Graph:
     """A backend whose values are the names of tensors, of shape (n_rows, 1) in the link."""
 
-    def __init__(self, column_names: list[str]) -> None:
+    def __init__(self, column_names: list[str], float32: bool) -> None:
+        self.number_type = TensorProto.FLOAT if float32 else _DOUBLE
         self.proto = helper.make_graph([], "reweigh", [], [])
         self._taken, self._prefix = column_names, unused_name("t", column_names)
 
@@ -39,7 +42,7 @@ class _Graph:
 
     def input(self, name: str, dtype: int, *shape: int) -> str:
         self.proto.input.append(helper.make_tensor_value_info(name, dtype, ["rows", *shape]))
-        return name
+        return self("Cast", name, to=_DOUBLE) if dtype == TensorProto.FLOAT else name
 
     def output(self, name: str, tensor: str, dtype: int, *shape: int) -> None:
         while name in self._taken:
@@ -53,13 +56,15 @@ class _Graph:
         return name
 
 
-def build_graph(prepared: PreparedModel) -> ModelProto:
+def build_graph(prepared: PreparedModel, all_columns: bool, float32: bool) -> ModelProto:
     """Write the whole model."""
-    names = [column.name for column in prepared.inputs] if prepared.model.schema.special else []
+    schema = prepared.model.schema
+    declared = range(schema.n_columns) if all_columns else [x.position for x in prepared.inputs]
+    names = [*map(schema.name, declared)] if schema.special else []
     if "" in names or len(set(names)) < len(names):
         raise ExportError("ONNX names its inputs, so the columns need distinct, non-empty names.")
-    ops, n_scores = _Graph(names), len(prepared.model.base)
-    sums = _trees(ops, prepared, *_features(ops, prepared))
+    ops, n_scores = _Graph(names, float32), len(prepared.model.base)
+    sums = _trees(ops, prepared, *_features(ops, prepared, declared))
     if not prepared.model.summed:
         sums = _median(ops, prepared, sums)
     columns = ops.several(n_scores, "Split", sums, axis=1, num_outputs=n_scores)
@@ -73,7 +78,9 @@ def build_graph(prepared: PreparedModel) -> ModelProto:
     )
 
 
-def _features(ops: _Graph, prepared: PreparedModel) -> tuple[str, np.ndarray]:
+def _features(
+    ops: _Graph, prepared: PreparedModel, declared: Sequence[int]
+) -> tuple[str, np.ndarray]:
     """Give the matrix that the trees read, and the column of it that each split reads.
 
     A split by category gets a column of 0 and 1, since onnxruntime's own test for membership
@@ -81,9 +88,10 @@ def _features(ops: _Graph, prepared: PreparedModel) -> tuple[str, np.ndarray]:
     """
     forest, schema = prepared.forest, prepared.model.schema
     if not schema.special:
-        return ops.input("X", _DOUBLE, schema.n_columns), forest.column
+        return ops.input("X", ops.number_type, schema.n_columns), forest.column
     parts, feature, width = [], np.zeros(len(forest.column), np.int64), 0
-    values = [_read(ops, column) for column in prepared.inputs]
+    given = {at: _read(ops, schema.name(at), schema.column(at)) for at in declared}
+    values = [given[column.position] for column in prepared.inputs]
     values += date_parts(ops, prepared, values)
     for column, x in zip(prepared.inputs + prepared.derived, values, strict=True):
         (nodes,) = (forest.column == column.position).nonzero()
@@ -100,13 +108,14 @@ def _features(ops: _Graph, prepared: PreparedModel) -> tuple[str, np.ndarray]:
     return ops("Concat", *parts, axis=1), feature
 
 
-def _read(ops: _Graph, column: Input) -> str:
+def _read(ops: _Graph, name: str, column: Column) -> str:
     """Declare a column's input, and give its values in the shape (n_rows,)."""
-    if not column.column.offset:
-        return ops.input(column.name, TensorProto.STRING if column.is_text else _DOUBLE)
-    parts = ops.input(column.name, _DOUBLE, 2)
-    whole, rest = ops.several(2, "Split", parts, axis=1, num_outputs=2)
-    return ops("Squeeze", ops("Add", ops("Sub", whole, float(column.column.offset)), rest), [1])
+    if column.offset:
+        whole, rest = ops.several(2, "Split", ops.input(name, _DOUBLE, 2), axis=1, num_outputs=2)
+        return ops("Squeeze", ops("Add", ops("Sub", whole, float(column.offset)), rest), [1])
+    if "text" in column.holds:
+        return ops.input(name, TensorProto.STRING)
+    return ops.input(name, _DOUBLE if column.kind in ("date", "duration") else ops.number_type)
 
 
 def _code(ops: _Graph, column: Input, x: str) -> str:

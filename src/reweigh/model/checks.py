@@ -8,6 +8,7 @@ import numpy as np
 from reweigh.model.algorithms import ALGORITHMS
 from reweigh.model.forest import LEAF, Forest
 from reweigh.model.model import MAX_ROUNDS, Labels, Model
+from reweigh.model.steps import step_edges
 
 _LARGEST = 1e150  # of any number that is summed or multiplied, so that the result is finite
 
@@ -47,6 +48,10 @@ def check_model(model: Model) -> None:
         fitted_link = model.link == "softmax" or model.task == "multilabel"
         _require(fitted_link and len(intercepts) == n_scores, "the intercepts do not fit the link")
         _require(_within(intercepts, -_LARGEST, _LARGEST), "an intercept is out of range")
+    if model.threshold is not None or model.cutoff:
+        _require(model.is_binary and model.threshold is not None, "the threshold does not fit")
+        _require(_within(model.threshold, 0, 1), "the threshold is not between 0 and 1")
+        _require(abs(model.cutoff) < _LARGEST, "the cutoff is out of range")
     _require(_within(model.errors, 0, 1), "an error is not between 0 and 1")
     _require(_within(model.alphas, 0, _LARGEST), "an alpha is out of range")
     _require(_within(model.base, -_LARGEST, _LARGEST), "a base score is out of range")
@@ -59,6 +64,9 @@ def check_forest(forest: Forest, model: Model) -> None:
     _check_lengths(forest)
     _check_links(forest)
     _check_splits(forest, model)
+    for at, shares in (model.step_shares or {}).items():
+        n_steps = len(step_edges(forest, at, model.schema.column(at))) + 2
+        _require(len(shares) == n_steps and _within(shares, 0, 1), "the step shares do not fit")
     width = forest.value.shape[1]
     _require(width in (1, len(model.base)), "the leaves have a wrong number of values")
     _require(_within(forest.output, 0, len(model.base) - width), "an output is out of range")

@@ -126,6 +126,11 @@ class Forest:
         """The columns that any tree splits on, ascending."""
         return np.unique(self.column[self.splits])
 
+    @property
+    def is_stumps(self) -> bool:
+        """Whether no tree has more than one split."""
+        return bool(self.size.max() <= 3)
+
     @cached_property
     def child(self) -> np.ndarray:
         """Each split's left child, counted from the start of the forest."""

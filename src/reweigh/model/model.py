@@ -73,11 +73,18 @@ class Model(Struct, frozen=True, forbid_unknown_fields=True):
         the first of which scores 0. Sigmoids are normalised, unless the task is multilabel.
     probability_intercepts : list of float
         Empty, or one for each score, added to its logit. They never make another class likelier
-        than the one that is predicted.
+        than the one that is predicted, unless a threshold is set.
     error_goals : list of float
         RobustBoost's, one for each score.
     training_errors, error_bounds : list of float
         For each round, or empty: the error on the training rows so far, and its bound.
+    step_shares : dict or None
+        For a sum of stumps, by column: the share of the training rows in each of its steps.
+        A column is left out where the trees' covers give them. None if they are not known.
+    threshold : float or None
+        The probability of the second of two classes from which it is predicted, if one was set.
+    cutoff : float
+        The score above which that class is predicted.
     """
 
     task: Task
@@ -98,6 +105,9 @@ class Model(Struct, frozen=True, forbid_unknown_fields=True):
     error_goals: list[float] = []
     training_errors: list[float] = []
     error_bounds: list[float] = []
+    step_shares: dict[int, list[float]] | None = None
+    threshold: float | None = None
+    cutoff: float = 0.0
 
     def calibrated(self, scale: float, intercepts: np.ndarray) -> "Model":
         """Copy the model with a fitted link. Balanced classes need no intercepts."""
@@ -118,6 +128,16 @@ class Model(Struct, frozen=True, forbid_unknown_fields=True):
     def n_classes(self) -> int:
         """The number of classes or labels; 0 for regression."""
         return len(self.classes.values) if self.classes else 0
+
+    @property
+    def class_names(self) -> list[str]:
+        """The classes or labels as text."""
+        return self.classes.to_array().astype(str).tolist() if self.classes else []
+
+    @property
+    def is_binary(self) -> bool:
+        """Whether it chooses one of two classes."""
+        return self.task == "classification" and self.n_classes == 2
 
     @property
     def possible(self) -> np.ndarray:

@@ -20,7 +20,7 @@ def labels(model: Model, scores: np.ndarray, classes: np.ndarray) -> np.ndarray:
     """Give each row's class or, for several labels, 0 or 1 for each."""
     if model.task == "multilabel":
         return (scores > 0).astype(np.int64)
-    return classes.take(winners(scores, len(classes)))
+    return classes.take(winners(scores - model.cutoff if model.cutoff else scores, len(classes)))
 
 
 def decision_values(model: Model, scores: np.ndarray, total_alpha: float) -> np.ndarray:
@@ -65,9 +65,21 @@ def probabilities(model: Model, scores: np.ndarray) -> np.ndarray:
         odds /= odds.sum(axis=1, keepdims=True)
     # The likeliest class must be the one predicted, also where rounding makes a tie.
     (tied,) = (odds.argmax(axis=1) != winner).nonzero()
-    if len(tied):
+    if len(tied) and model.threshold is None:
         odds[tied, winner[tied]] = np.nextafter(odds[tied].max(axis=1), 1)
     return odds
+
+
+def in_log_odds(model: Model, parts: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """Convert contributions to the scores, whose last along axis 1 is the base value.
+
+    Where a logit is held at the vote's boundary, that row's base value takes up the difference.
+    """
+    intercepts = model.probability_intercepts or 0.0
+    unheld = scores * model.probability_scale + model.probability_shift + intercepts
+    parts = parts * model.probability_scale
+    parts[:, -1] += np.add(model.probability_shift, intercepts) + (_logits(model, scores) - unheld)
+    return parts[:, :, 0] if parts.shape[2] == 1 else parts
 
 
 def _logits(model: Model, scores: np.ndarray) -> np.ndarray:
@@ -75,8 +87,10 @@ def _logits(model: Model, scores: np.ndarray) -> np.ndarray:
     logits += model.probability_shift
     if not model.probability_intercepts:
         return logits
-    # The intercepts may make the predicted class only as likely as its rival, and never less so.
     moved = logits + model.probability_intercepts
+    if model.threshold is not None:  # the vote no longer decides
+        return moved
+    # The intercepts may make the predicted class only as likely as its rival, and never less so.
     if model.task == "multilabel" or scores.shape[1] == 1:
         logits *= HELD_SLOPE
         return np.where((scores > 0) == (moved > logits), moved, logits)

@@ -50,7 +50,9 @@ def decision_boundary(
         grid = np.stack(np.meshgrid(*centres.T), axis=2).reshape(-1, 2) * units
     scores = fitted.scores(grid, model.n_jobs)
     colours = to_rgba_array(class_colours(model.n_classes_))
-    regions = colours[winners(scores, model.n_classes_).reshape(_PIXELS, _PIXELS)]
+    regions = colours[
+        winners(scores - fitted.model.cutoff, model.n_classes_).reshape(_PIXELS, _PIXELS)
+    ]
 
     ax, extent = axes(ax), (low[0], high[0], low[1], high[1])
     ax.imshow(

@@ -9,7 +9,7 @@ from matplotlib.dates import ConciseDateFormatter
 from matplotlib.ticker import MaxNLocator
 
 from reweigh.estimators.internal import fitted_model
-from reweigh.explain.scorecard import Curve
+from reweigh.explain.curves import Curve
 from reweigh.plot.canvas import GUIDE, axes, drawable, literal, literals
 
 _MOST_BARS = 12

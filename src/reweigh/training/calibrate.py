@@ -9,6 +9,7 @@ from collections.abc import Iterator
 
 import numpy as np
 from msgspec.structs import replace
+from scipy.special import entr, expit
 
 from reweigh.boosting.link import LinkFitter
 from reweigh.boosting.loop import Rounds, boost
@@ -23,6 +24,8 @@ from reweigh.training.session import FitSession
 
 _N_FOLDS = 3
 _ENOUGH_HELD_OUT = 600  # distinct rows, if no class is rare
+_CHANCE_LOSS = 2.0  # in all: what a useless parameter gains on one table in twenty
+_SLIGHT_LOSS = 0.002  # as a share of the log loss
 
 
 def with_probabilities(session: FitSession, fitted: FittedModel) -> Model:
@@ -41,7 +44,33 @@ def with_probabilities(session: FitSession, fitted: FittedModel) -> Model:
         function, scale, shift = own_link(2 if model.task == "multilabel" else n_classes)
         link = function if many_classes else model.link
         return replace(model, link=link, probability_scale=scale, probability_shift=shift)
-    return model.calibrated(*_calibrate(session, fitted, scores))
+    fitted = fitted._replace(model=model.calibrated(*_calibrate(session, fitted, scores)))
+    if not may_drop_intercept(fitted):
+        return fitted.model
+    return without_idle_intercept(fitted.model, scores, _gathered(session, session.sample.weight))
+
+
+def may_drop_intercept(fitted: FittedModel) -> bool:
+    """Say whether a model is a scorecard for two classes whose link has an intercept."""
+    model, forest = fitted.model, fitted.ensemble.forest
+    return bool(model.is_binary and model.probability_intercepts and forest and forest.is_stumps)
+
+
+def without_idle_intercept(model: Model, scores: np.ndarray, weight: np.ndarray) -> Model:
+    """Let the scale stand in for the intercept, if that costs next to nothing on these rows.
+
+    No probability is then held at the vote's boundary, and the log-odds are a plain sum of curves.
+    The cost is the rise in log loss, to second order.
+    """
+    score, (intercept,) = scores[:, 0], model.probability_intercepts
+    p = expit(model.probability_scale * score + intercept)
+    curvature = weight * p * (1 - p)
+    change = intercept * (curvature * score).sum() / ((curvature * score**2).sum() or 1.0)
+    cost = (curvature * (intercept - change * score) ** 2).sum() / 2
+    negligible = _CHANCE_LOSS + _SLIGHT_LOSS * (weight * (entr(p) + entr(1 - p))).sum()
+    if cost > negligible or abs(change) > model.probability_scale / 2:
+        return model
+    return model.calibrated(model.probability_scale + change, np.zeros(1))
 
 
 def _calibrate(

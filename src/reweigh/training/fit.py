@@ -14,6 +14,7 @@ from reweigh.training.fitted import FittedModel
 from reweigh.training.history import with_history
 from reweigh.training.progress import warn
 from reweigh.training.session import FitSession
+from reweigh.training.shares import with_step_shares
 from reweigh.training.warm_start import replay
 
 
@@ -37,7 +38,7 @@ def fit_model(
         fitted = fitted._replace(model=with_probabilities(session, fitted))
     elif not fitted.model.summed:
         fitted = _with_best_prefix(session, fitted)
-    return with_history(session, fitted, earlier)
+    return with_history(session, with_step_shares(session, fitted, bool(earlier)), earlier)
 
 
 def _run_rounds(session: FitSession, resumed: FittedModel | None) -> FittedModel:

@@ -63,6 +63,8 @@ def predictions_of(model: Booster, X: pl.DataFrame | np.ndarray) -> np.ndarray:
 def with_chances(model: Any, X: pl.DataFrame | np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Give a classifier's predictions and its probabilities, from one pass through its trees."""
     chances = model.predict_proba(X)
+    if model.threshold_ is not None:
+        return predictions_of(model, X), chances
     return _printable(model.classes_)[chances.argmax(axis=1)], chances
 
 

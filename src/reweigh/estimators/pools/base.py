@@ -79,7 +79,7 @@ class BasePool(BaseClassifier):
         lead = votes[np.arange(len(labels)), labels] - votes.mean(axis=1)
         return normalised(weight * np.exp(-(lead - lead[weight > 0].min()).clip(0)))
 
-    def scorecard(self) -> Any:
+    def scorecard(self, **scale: Any) -> Any:
         """Refuse: `team_` is a pool's readable form."""
         raise ValueError("A pool has no scorecard. Read its team_ instead.")
 

@@ -4,9 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reweigh.export.link import Backend, Value
-from reweigh.export.prepared import PreparedModel
-from reweigh.export.sql_terms import number, token
+from reweigh.export.link import Value
+from reweigh.export.sql.query import Query
 from reweigh.model.forest import LEAF
 from reweigh.runtime.threads import blocks
 
@@ -27,17 +26,18 @@ class Case(NamedTuple):
 class TreeWriter:
     """Writes a model's trees, given the name of the column in each slot."""
 
-    def __init__(self, ops: Backend, prepared: PreparedModel, columns: list[str]) -> None:
-        self._do, self._prepared, self._columns = ops, prepared, columns
+    def __init__(self, ops: Query, columns: list[str]) -> None:
+        self._do, self._prepared, self._columns = ops, ops.prepared, columns
+        self._number = ops.number
 
     def sums(self) -> list[Value]:
         """Add up the trees for each score. Stumps are merged, as they are for prediction."""
         packed = self._prepared.packed
-        terms = [[number(constant)] for constant in packed.constant.tolist()]
+        terms = [[self._number(constant)] for constant in packed.constant.tolist()]
         for step in packed.stumps:
             x, missing_left = self._columns[step["slot"]], not step["missing_right"]
-            _, right = _by_threshold(x, step["threshold"], missing_left)
-            terms[step["output"]].append(_only_if(right, step["gain"]))
+            _, right = self._by_threshold(x, step["threshold"], missing_left)
+            terms[step["output"]].append(self._only_if(right, step["gain"]))
         voting = []
         for tree in packed.unfolded:
             outputs = set(packed.output[self._leaves(tree)].tolist())
@@ -56,13 +56,15 @@ class TreeWriter:
         weights, half = self._prepared.median_weights
         leaf_values = self._prepared.packed.value[:, 0]
         values = [self._case(tree, leaf_values) for tree in range(len(weights))]
-        rounds = ", ".join(f"({tree}, {number(weight)})" for tree, weight in enumerate(weights))
+        rounds = ", ".join(
+            f"({tree}, {self._number(weight)})" for tree, weight in enumerate(weights)
+        )
         return (
             f"(WITH rounds (tree, weight) AS (VALUES {rounds})\n"
             "  SELECT min(vote) FROM (\n"
             "    SELECT vote, sum(weight) OVER (ORDER BY vote) AS so_far\n"
-            f"    FROM (SELECT weight, {_pick(values, 0)} AS vote FROM rounds)\n"
-            f"  ) WHERE so_far >= {number(half)})"
+            f"    FROM (SELECT weight, {_pick(values, 0)} AS vote FROM rounds) AS votes\n"
+            f"  ) AS ranked WHERE so_far >= {self._number(half)})"
         )
 
     def _count_votes(self, trees: list[int], terms: list[list[str]]) -> None:
@@ -78,7 +80,7 @@ class TreeWriter:
         votes = self._do.bind([self._case(tree, outcomes) for tree in trees])
         for vote, distinct in zip(votes, choices, strict=True):
             for at, (output, value) in enumerate(distinct):
-                terms[int(output)].append(_only_if(f"{vote} = {number(at)}", value))
+                terms[int(output)].append(self._only_if(f"{vote} = {self._number(at)}", value))
 
     def _leaves(self, tree: int) -> np.ndarray:
         nodes = np.arange(*self._prepared.forest.root[tree : tree + 2])
@@ -91,7 +93,7 @@ class TreeWriter:
         cases: dict[int, Case] = {}
         for node in reversed(range(root, end)):
             if forest.column[node] == LEAF:
-                cases[node] = Case("", number(values[node]))
+                cases[node] = Case("", self._number(values[node]))
             else:
                 left, right = cases.pop(forest.child[node]), cases.pop(forest.child[node] + 1)
                 cases[node] = _branch(self._conditions(node), left, right)
@@ -102,21 +104,19 @@ class TreeWriter:
         x = self._columns[self._prepared.packed.splits[node]["slot"]]
         missing_left = forest.missing_left[node]
         if not forest.n_levels[node]:
-            return _by_threshold(x, forest.threshold[node], missing_left)
-        found = f"instr({token(*forest.listed(node))}, {x})"
+            return self._by_threshold(x, forest.threshold[node], missing_left)
+        found = self._do.find(x, *forest.listed(node))
         listed, others = f"{found} > 0", f"{found} = 0 OR {x} IS NULL"
         return (others, listed) if missing_left else (listed, others)
 
+    def _only_if(self, condition: str, value: float) -> str:
+        return f"CASE WHEN {condition} THEN {self._number(value)} ELSE 0e0 END"
 
-def _only_if(condition: str, value: float) -> str:
-    return f"CASE WHEN {condition} THEN {number(value)} ELSE 0e0 END"
-
-
-def _by_threshold(x: str, threshold: float, missing_left: bool) -> tuple[str, str]:
-    """Say which rows go left, and which go right."""
-    value, missing = number(threshold), f" OR {x} IS NULL"
-    left, right = f"{x} <= {value}", f"{x} > {value}"
-    return (left + missing, right) if missing_left else (left, right + missing)
+    def _by_threshold(self, x: str, threshold: float, missing_left: bool) -> tuple[str, str]:
+        """Say which rows go left, and which go right."""
+        value, missing = self._number(threshold), f" OR {x} IS NULL"
+        left, right = f"{x} <= {value}", f"{x} > {value}"
+        return (left + missing, right) if missing_left else (left, right + missing)
 
 
 def _branch(conditions: tuple[str, str], left: Case, right: Case) -> Case:

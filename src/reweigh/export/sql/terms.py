@@ -1,6 +1,7 @@
 """Names, literals and columns, written so that SQLite and DuckDB read them exactly."""
 
 import math
+from collections.abc import Callable
 from decimal import Decimal
 from fractions import Fraction
 from typing import Any, Literal
@@ -8,7 +9,7 @@ from typing import Any, Literal
 from reweigh.export.prepared import ExportError, Input
 from reweigh.tables.numeric import EXACT_INTEGERS, OFFSET_STEP
 
-Dialect = Literal["sqlite", "duckdb"]
+Dialect = Literal["sqlite", "duckdb", "postgresql"]
 
 # The seconds of a time {x}, less {offset}. The fraction is added last, to keep all its digits.
 _WIDE = "{x} + INTERVAL 0 SECOND"  # or DuckDB would cast a TIMESTAMP_S to nanoseconds, and overflow
@@ -92,18 +93,23 @@ def token(*codes: int) -> str:
     return f"' {' '.join(map(str, codes))} '"
 
 
+def look_up(value: str, column: Input, spell: Callable[[Any], str]) -> str:
+    """Give the token of a category's code. `spell` writes a level as a literal."""
+    cases = (f"WHEN {spell(level)} THEN {token(at)}" for level, at in column.codes.items())
+    return f"CASE {value} {' '.join(cases)} END"
+
+
 def read_column(column: Input, x: str, dialect: Dialect | None) -> str:
     """Convert the table's column `x` to a float64 or a token, or to NULL if it is missing."""
     kind, offset = column.column.kind, number(column.column.offset)
     if kind == "category":
         # Not a CAST: DuckDB should refuse a column that has lost its spelling, as "007" in 7.
         value = f'substr({x}, 1) COLLATE "binary"' if column.is_text else _double(x)
-        cases = (f"WHEN {literal(level)} THEN {token(at)}" for level, at in column.codes.items())
-        return f"CASE {value} {' '.join(cases)} END"
+        return look_up(value, column, literal)
     if kind != "number" and dialect is None:
         raise ExportError(
             f"Column {column.name!r} holds {kind}s, which each database reads in its own way. "
-            "Give a dialect: sqlite or duckdb."
+            "Give a dialect: sqlite, duckdb or postgresql."
         )
     if kind == "date" or (kind == "duration" and dialect == "duckdb"):
         template = _SQLITE_DATE if dialect == "sqlite" else _DUCKDB_TIME

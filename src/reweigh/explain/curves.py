@@ -1,0 +1,149 @@
+"""The stumps on one column, merged into a step curve."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from scipy.sparse import issparse
+
+from reweigh.explain.wording import describe_value
+from reweigh.model.forest import Forest
+from reweigh.model.model import Model
+from reweigh.model.schema import Column
+from reweigh.model.steps import step_edges, step_of
+
+
+@dataclass(frozen=True, eq=False)
+class Curve:
+    """The points that one column adds to the score. Their mean on the training rows is 0.
+
+    Attributes
+    ----------
+    position : int
+    name : str
+    column : Column
+        Its kind, its categories, and the offset that its thresholds are counted from.
+    thresholds : ndarray of shape (n_steps - 1,)
+        Ascending. A value equal to one belongs to the step below it. Empty for categories.
+    points : ndarray of shape (n_steps,)
+        For each step or category; with a last axis for classes if there are more than two.
+    missing : float or ndarray
+        The points for a missing value or an unknown category.
+    shares : ndarray of shape (n_steps + 1,)
+        The share of the training rows in each step or category, and then of the missing.
+    """
+
+    position: int
+    name: str
+    column: Column
+    thresholds: np.ndarray
+    points: np.ndarray
+    missing: np.ndarray
+    shares: np.ndarray
+
+    @property
+    def all_points(self) -> np.ndarray:
+        """`points`, and then `missing`."""
+        return np.concatenate([self.points, [self.missing]])
+
+    def step_of(self, X: Any) -> np.ndarray:
+        """Give each row's place in `all_points`. X is encoded; if sparse, best `by_columns`."""
+        values = X[:, [self.position]].toarray()[:, 0] if issparse(X) else X[:, self.position]
+        by_level = self.column.kind == "category"
+        return step_of(values, np.arange(len(self.points) - 1.0) if by_level else self.thresholds)
+
+    def steps(self, most_levels: int | None = None) -> Iterator[tuple[str, np.ndarray]]:
+        """Yield each step in words, with its points. Categories with equal points are one step.
+
+        A step names all its categories, or the first `most_levels` of them.
+        """
+        points = self.all_points
+        return ((words, points[places[0]]) for words, places in self.named_places(most_levels))
+
+    def named_places(self, most_levels: int | None = None) -> Iterator[tuple[str, np.ndarray]]:
+        """Yield each step in words, with the places in `all_points` and `shares` that it covers."""
+        if self.column.kind == "category":
+            yield from self._groups(most_levels)
+            return
+        edges = [describe_value(threshold, self.column) for threshold in self.thresholds]
+        if len(set(edges)) < len(edges):
+            edges = [repr(self.column.offset + value) for value in self.thresholds.tolist()]
+        between = [f"{low} to {high}" for low, high in pairwise(edges)]
+        words = [f"<= {edges[0]}", *between, f"> {edges[-1]}"] if edges else ["any value"]
+        yield from zip([*words, "missing"], np.arange(len(self.shares))[:, None], strict=True)
+
+    def converted(self, convert: Callable[[np.ndarray], np.ndarray]) -> "Curve":
+        """Apply a function to the points, and join neighbouring ranges that have equal ones."""
+        points, shares, thresholds = convert(self.all_points), self.shares, self.thresholds
+        if len(thresholds):
+            changes = np.diff(points[:-1], axis=0).reshape(len(thresholds), -1).any(axis=1)
+            kept = (thresholds < np.inf) & changes
+            (starts,) = np.concatenate([[True], kept, [True]]).nonzero()
+            points, shares = points[starts], np.add.reduceat(shares, starts)
+            thresholds = thresholds[kept]
+        return replace(
+            self, thresholds=thresholds, points=points[:-1], missing=points[-1], shares=shares
+        )
+
+    def _groups(self, most_levels: int | None) -> Iterator[tuple[str, np.ndarray]]:
+        """Yield the categories by falling points, and last those that go with missing values."""
+        distinct, group = np.unique(self.all_points, axis=0, return_inverse=True)
+        for at in sorted(range(len(distinct)), key=lambda at: (at == group[-1], -at)):
+            codes = np.flatnonzero(group[:-1] == at)
+            words = [str(self.column.categories[code]) for code in codes[:most_levels]]
+            words += [f"{len(codes) - len(words)} more"] * (len(codes) > len(words))
+            words += ["other or missing"] * bool(at == group[-1])
+            yield ", ".join(words), np.flatnonzero(group == at)
+
+
+def merge_stumps(
+    model: Model, forest: Forest, order: Iterable[int]
+) -> tuple[np.ndarray, list[Curve]]:
+    """Give the mean scores, and what each column adds to them, with a last axis for the scores."""
+    value = np.zeros((len(forest.left), len(model.base)))
+    np.put_along_axis(value, forest.outputs(np.arange(len(value))), forest.value, axis=1)
+    stumps = forest.splits
+    left, rise = value[stumps + 1], value[stumps + 2] - value[stumps + 1]
+    right_fraction = forest.cover[stumps + 2] / forest.cover[stumps]
+    base = (
+        model.base + value[forest.root[:-1]].sum(axis=0) + left.sum(axis=0) + right_fraction @ rise
+    )
+    curves = []
+    for position in order:
+        own, column = forest.column[stumps] == position, model.schema.column(position)
+        if not rise[own].any():
+            continue
+        edges = step_edges(forest, position, column)
+        points = _rises(forest, stumps[own], rise[own], edges) - right_fraction[own] @ rise[own]
+        shares = _shares(model, forest, stumps[own], edges)
+        thresholds = np.empty(0) if column.kind == "category" else edges
+        name = model.schema.name(position)
+        curves.append(Curve(position, name, column, thresholds, points[:-1], points[-1], shares))
+    return base, curves
+
+
+def _rises(forest: Forest, stumps: np.ndarray, rise: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    """Sum what going right gains, for each step or category and then for a missing value."""
+    missing_right = ~forest.missing_left[stumps]
+    points = np.zeros((len(edges) + 2, rise.shape[1]))
+    if forest.n_levels[stumps[0]]:
+        for node, gain, others_right in zip(stumps, rise, missing_right, strict=True):
+            right = np.full(len(points), others_right)
+            right[forest.listed(node)] ^= True
+            points[right] += gain
+        return points
+    np.add.at(points, edges.searchsorted(forest.threshold[stumps]) + 1, rise)
+    return np.vstack([points[:-1].cumsum(axis=0), missing_right @ rise])
+
+
+def _shares(model: Model, forest: Forest, stumps: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    if model.step_shares is None:
+        return np.full(len(edges) + 2, np.nan)
+    if counted := model.step_shares.get(forest.column[stumps[0]]):
+        return np.array(counted)
+    up_to = np.ones(len(edges) + 2)
+    left_fraction = forest.cover[stumps + 1] / forest.cover[stumps]
+    up_to[edges.searchsorted(forest.threshold[stumps])] = left_fraction
+    return np.diff(up_to, prepend=0)

@@ -1,0 +1,23 @@
+"""Contributions in the form that the plots of the package `shap` take."""
+
+from typing import Any
+
+import numpy as np
+import shap
+from scipy.sparse import issparse
+
+from reweigh.model.model import Model
+
+
+def to_shap(model: Model, contributions: np.ndarray, X: Any, encoded: Any) -> Any:
+    """Wrap contributions. SHAP colours by the encoded values, and prints the cells of X."""
+    n_columns = model.schema.n_columns
+    numbers = encoded[:, :n_columns]
+    return shap.Explanation(
+        contributions[:, :-1],
+        base_values=contributions[:, -1],
+        data=numbers.toarray() if issparse(numbers) else numbers,
+        display_data=np.asarray(X, object) if model.schema.special else None,
+        feature_names=[*map(model.schema.name, range(n_columns))],
+        output_names=model.class_names if contributions.ndim == 3 else None,
+    )
