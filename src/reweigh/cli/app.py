@@ -13,6 +13,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
+from reweigh.cli.card_options import Decision, Points, Reasons
 from reweigh.cli.fit_options import (
     AsJson,
     ColumnChoice,
@@ -82,6 +83,9 @@ def fit(path: Data, options: FitOptions, reading: ReadOptions) -> None:
 
 @_command
 def predict(
+    decision: Decision,
+    points: Points,
+    reasons: Reasons,
     reading: ReadOptions,
     model_path: Model,
     path: Data,
@@ -94,6 +98,7 @@ def predict(
 
 @_command
 def evaluate(
+    decision: Decision,
     reading: ReadOptions,
     model_path: Model,
     path: Data,
@@ -107,6 +112,7 @@ def evaluate(
 
 @_command
 def explain(
+    points: Points,
     reading: ReadOptions,
     model_path: Model,
     path: Annotated[
@@ -119,6 +125,10 @@ def explain(
         list[int] | None, typer.Option("--line", min=1, help="Explain only the row on this line.")
     ] = None,
     ids: Annotated[list[str] | None, column_option("Name each row by these.", "--id")] = None,
+    log_odds: Annotated[
+        bool, typer.Option("--log-odds", help="Give a row's contributions in log-odds.")
+    ] = False,
+    output: Annotated[str | None, output_option("A .csv, .tsv or .xlsx file to write.")] = None,
 ) -> None:
     """Show what a model learned, or the reasons for its predictions."""
 
@@ -143,6 +153,9 @@ def trace(
 
 @_command
 def export(
+    decision: Decision,
+    points: Points,
+    reasons: Reasons,
     model_path: Model,
     to: Annotated[
         Literal["onnx", "c", "sql"], typer.Option(case_sensitive=False, help="What to write.")
@@ -156,10 +169,15 @@ def export(
     table: Annotated[
         str | None, typer.Option(show_default="data", help="SQL: the table or view to read.")
     ] = None,
+    schema: Annotated[str | None, typer.Option(help="SQL: the schema that holds it.")] = None,
     keep: Annotated[list[str] | None, column_option("SQL: copy this column to the result.")] = None,
     dialect: Annotated[
-        Literal["sqlite", "duckdb"] | None,
-        typer.Option(case_sensitive=False, help="SQL: needed only for dates and durations."),
+        Literal["sqlite", "duckdb", "postgresql"] | None,
+        typer.Option(case_sensitive=False, help="SQL: by default, what SQLite and DuckDB share."),
     ] = None,
+    all_columns: Annotated[
+        bool, typer.Option("--all-columns", help="ONNX: an input for every training column.")
+    ] = False,
+    float32: Annotated[bool, typer.Option("--float32", help="ONNX: inputs in float32.")] = False,
 ) -> None:
     """Write a model as an ONNX graph, a C file or a SQL query."""

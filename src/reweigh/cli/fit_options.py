@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
+from reweigh.cli.card_options import Decision
 from reweigh.cli.messages import InputError
 from reweigh.model.algorithms import ALGORITHMS
 
@@ -35,6 +36,7 @@ _FOR_TREES = [
     "categorical",
 ]
 _FOR_SEQUENCES = ["states", "restarts", "symbols", "iterations", "max_tokens"]
+_FOR_CLASSES = ["class_weight", "rusboost", "threshold", "costs"]
 _ROW_KEYS = ["time", "group", "ids"]
 _NOT_FOR = {
     "tree": ["reuse", *_FOR_SEQUENCES],
@@ -90,7 +92,7 @@ class ColumnChoice:
 
 
 @dataclass(frozen=True)
-class FitOptions(ColumnChoice):
+class FitOptions(Decision, ColumnChoice):
     """What to fit, how to score it, and where the results go."""
 
     task: Annotated[Task | None, typer.Option(help="By default, as the target suggests.")] = None
@@ -161,6 +163,7 @@ class FitOptions(ColumnChoice):
     ] = None
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         unfit = self._given(*_NOT_FOR[self.learner])
         if self.learner != "tree" and self.task == "regression":
             unfit.append("--task regression")
@@ -228,7 +231,7 @@ class FitOptions(ColumnChoice):
 
     def _only_for(self, task: Task) -> list[str]:
         regresses = task == "regression"
-        options = self._given("loss") if regresses else self._given("class_weight", "rusboost")
+        options = self._given("loss") if regresses else self._given(*_FOR_CLASSES)
         if self.algorithm and ALGORITHMS[self.algorithm].regression == regresses:
             options.append(f"--algorithm {self.algorithm}")
         return options + ["--criterion"] * (not regresses and self.criterion not in (None, "auto"))

@@ -28,8 +28,9 @@ def with_threshold(model: Model, threshold: float | None) -> Model:
 def with_cutoff(model: Model, cutoff: float) -> Model:
     """Copy a model, so that it predicts the second class above a score."""
     model = replace(model, threshold=0.5, cutoff=cutoff)  # any threshold gives the same link
-    least = probabilities(model, np.nextafter([[cutoff]], np.inf))[0, 1]
-    return replace(model, threshold=float(f"{least:.14g}"))
+    below, least = probabilities(model, np.array([[cutoff], [np.nextafter(cutoff, np.inf)]]))[:, 1]
+    short = float(f"{least:.14g}")  # as the user typed it, if that makes no difference
+    return replace(model, threshold=short if below < short <= least else float(least))
 
 
 def threshold_of_costs(costs: Mapping[Any, float], classes: list[Any]) -> float:

@@ -3,6 +3,7 @@
 import json
 from dataclasses import replace
 
+from reweigh.cli.card_options import Decision
 from reweigh.cli.dataset.saved_model import load_model, takes_sequences
 from reweigh.cli.fitting.sequence_folder import score_folder
 from reweigh.cli.messages import InputError
@@ -13,11 +14,16 @@ from reweigh.cli.terminal import computing
 
 
 def run(
-    model_path: str, path: str, reading: ReadOptions, target: str | None, as_json: bool
+    model_path: str,
+    path: str,
+    reading: ReadOptions,
+    decision: Decision,
+    target: str | None,
+    as_json: bool,
 ) -> None:
     """Score a saved model, and print the result."""
     with computing():
-        if not takes_sequences(model := load_model(model_path)):
+        if not takes_sequences(model := decision.apply_threshold(load_model(model_path))):
             scores = score_file(model, path, reading, target)
         elif target is None:
             scores = score_folder(model, path, reading)

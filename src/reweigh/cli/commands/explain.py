@@ -1,10 +1,12 @@
 """`reweigh explain`."""
 
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import polars as pl
 
+from reweigh.cli.card_options import Points
 from reweigh.cli.dataset.matching import open_for_model
 from reweigh.cli.dataset.saved_model import (
     Booster,
@@ -14,92 +16,159 @@ from reweigh.cli.dataset.saved_model import (
     takes_sequences,
     with_chances,
 )
-from reweigh.cli.messages import InputError, counted
+from reweigh.cli.messages import InputError, counted, say
 from reweigh.cli.read_options import ReadOptions
+from reweigh.cli.reading.reader import distinct_names
 from reweigh.cli.results.pool_members import show_team
+from reweigh.cli.results.writing import check_output, write_table
 from reweigh.cli.terminal import cell_text, computing, show, show_table
 from reweigh.estimators.internal import fitted_model
-from reweigh.explain.scorecard import format_points
+from reweigh.explain.scorecard import Scorecard, format_points
 
 _ROWS_AT_ONCE = 1000  # contributions take rows x columns x classes numbers
 _ROUNDING = 1e-15  # of a row's largest contribution
+
+
+class _Rows(NamedTuple):
+    """Some rows of a file: as the model takes them, and as the user knows them."""
+
+    X: Any
+    place: str  # what goes before a line number
+    titles: pl.DataFrame  # the line number, and then the --id columns
 
 
 def run(
     model_path: str,
     path: str | None,
     reading: ReadOptions,
+    points: Points,
     top: int | None,
     lines: list[int] | None,
     ids: list[str] | None,
+    log_odds: bool,
+    output: str | None,
 ) -> None:
     """Describe a model or, given a table, the reasons for its predictions."""
-    if path is None and (lines or ids):
-        raise InputError("--line and --id choose from a table; give DATA too")
+    if path is None and (lines or ids or log_odds):
+        raise InputError("--line, --id and --log-odds are for a table's rows; give DATA too")
+    if path is not None and points.given:
+        raise InputError("--pdo is for the scorecard; leave out DATA, or use predict --pdo")
+    if output is not None and top:
+        raise InputError("-o writes all the columns; leave out --top")
+    check_output(file := None if output == "-" else output, [model_path, path])
     with computing():
         model = load_model(model_path)
-        if path is None:
-            (show_team if hasattr(model, "team_") else _describe)(model, top or 10)
-        elif takes_sequences(model):
-            raise InputError(f"{model_path}: has no reasons for single sequences; leave out DATA")
-        elif not fitted_model(model).model.summed:
-            raise InputError(
-                f"{model_path}: AdaBoost.R2 takes a median, which has no sum of reasons; "
-                "fit with --algorithm residual, or leave out DATA for the main columns"
-            )
+        if path is None and output is None:
+            _describe(model, points, top or 10)
+        elif path is None:
+            write_table([_card_table(points.card(model))], file, "scorecard")
         else:
-            _explain_file(model, path, reading, top or 5, lines or [], ids or [])
+            _check_sum(model, model_path, log_odds)
+            chosen = _chosen_rows(model, path, reading, lines or [], ids or [])
+            if output is None:
+                for rows in chosen:
+                    _print_rows(rows, _reasons(model, rows.X, top or 5, log_odds))
+            else:
+                tables = (_contributions_table(model, rows, log_odds) for rows in chosen)
+                write_table(tables, file, "contributions")
+    if file is not None:
+        say(f"Wrote {file}")
 
 
-def _describe(model: Booster, top: int) -> None:
+def _check_sum(model: Booster, model_path: str, log_odds: bool) -> None:
+    if takes_sequences(model):
+        raise InputError(f"{model_path}: has no reasons for single sequences; leave out DATA")
+    if not fitted_model(model).model.summed:
+        raise InputError(
+            f"{model_path}: AdaBoost.R2 takes a median, which has no sum of reasons; "
+            "fit with --algorithm residual, or leave out DATA for the main columns"
+        )
+    if log_odds and classes_of(model) is None:
+        raise InputError(f"{model_path}: predicts numbers, so it has no --log-odds")
+
+
+def _describe(model: Booster, points: Points, top: int) -> None:
     try:
-        for line in model.scorecard().lines(top):
+        for line in points.card(model).lines(top):
             show(line)
-    except ValueError:  # it is no sum of stumps
-        shares, n_used = model.gain_importances_, len(model.feature_order_)
-        used = f"{n_used:,} of {counted(model.n_features_in_, 'column')}"
-        show(f"{counted(model.best_iteration_, 'round')} of trees use {used}. The main ones:")
-        main = np.argsort(-shares, kind="stable")[: min(top, n_used)]
-        rows = ([model.schema_.name(at), f"{shares[at]:.1%}"] for at in main)
-        show_table(["column", "share of the gain"], rows)
+    except InputError:  # it is no sum of stumps
+        if points.given:
+            raise
+        (show_team if hasattr(model, "team_") else _show_gains)(model, top)
 
 
-def _explain_file(
-    model: Booster, path: str, reading: ReadOptions, top: int, lines: list[int], ids: list[str]
-) -> None:
+def _show_gains(model: Booster, top: int) -> None:
+    shares, n_used = model.gain_importances_, len(model.feature_order_)
+    used = f"{n_used:,} of {counted(model.n_features_in_, 'column')}"
+    show(f"{counted(model.best_iteration_, 'round')} of trees use {used}. The main ones:")
+    main = np.argsort(-shares, kind="stable")[: min(top, n_used)]
+    rows = ([model.schema_.name(at), f"{shares[at]:.1%}"] for at in main)
+    show_table(["column", "share of the gain"], rows)
+
+
+def _card_table(card: Scorecard) -> pl.DataFrame:
+    """A spreadsheet has no NaN and no infinity, so those cells are left empty."""
+    table = pl.DataFrame(card.to_dict())
+    return table.with_columns(pl.col(pl.Float64).replace([np.nan, np.inf, -np.inf], None))
+
+
+def _chosen_rows(
+    model: Booster, path: str, reading: ReadOptions, lines: list[int], ids: list[str]
+) -> Iterator[_Rows]:
     absent = set(lines)
     with open_for_model(model, path, reading, labelled=False, ids=ids) as table:
         for batch, X in table.batches():
             chosen = np.flatnonzero(np.isin(batch.lines, lines) | (not lines))
+            absent.difference_update(batch.lines.gather(chosen))
             titles = pl.DataFrame({"": batch.lines} | {n: batch.raw(n) for n in table.ids})
             for start in range(0, len(chosen), _ROWS_AT_ONCE):
                 rows = chosen[start : start + _ROWS_AT_ONCE]
-                for (line, *named), (verdict, *reasons) in zip(
-                    titles[rows].rows(), _reasons(model, X[rows], top), strict=True
-                ):
-                    absent.discard(line)
-                    known = f" ({', '.join(map(cell_text, named))})" if named else ""
-                    for text in (f"{batch.place} {line}{known}: {verdict}", *reasons, ""):
-                        show(text)
+                yield _Rows(X[rows], batch.place, titles[rows])
     if absent:
         raise InputError(f"{table.source}: no row of data starts on --line {min(absent)}")
 
 
-def _reasons(model: Booster, X: Any, top: int) -> list[list[str]]:
+def _print_rows(rows: _Rows, explained: list[list[str]]) -> None:
+    for (line, *named), (verdict, *reasons) in zip(rows.titles.rows(), explained, strict=True):
+        known = f" ({', '.join(map(cell_text, named))})" if named else ""
+        for text in (f"{rows.place} {line}{known}: {verdict}", *reasons, ""):
+            show(text)
+
+
+def _contributions_table(model: Booster, rows: _Rows, log_odds: bool) -> pl.DataFrame:
+    predicted = predictions_of(model, rows.X)
+    parts = _contributions(model, rows.X, predicted, log_odds)
+    columns = map(model.schema_.name, range(model.n_features_in_))
+    names = ["line", *rows.titles.columns[1:], "prediction", *columns, "base", "total"]
+    values = [*rows.titles, predicted.tolist(), *parts.T, parts.sum(axis=1)]
+    return pl.DataFrame(dict(zip(distinct_names(names), values, strict=True)))
+
+
+def _contributions(model: Any, X: Any, predicted: np.ndarray, log_odds: bool) -> np.ndarray:
+    """Give each row's contributions; with many classes, to the class that is predicted."""
+    parts = model.contributions(X, log_odds=log_odds)
+    if parts.ndim == 2:
+        return parts
+    return parts[np.arange(len(parts)), :, np.searchsorted(cast(Any, classes_of(model)), predicted)]
+
+
+def _reasons(model: Any, X: Any, top: int, log_odds: bool) -> list[list[str]]:
     """Give, for each row, its prediction and then lines of points that add up to its score."""
-    parts, classes = model.contributions(X), classes_of(model)
-    if classes is None:
-        verdicts = [f"{value:.7g}" for value in predictions_of(model, X)]
-        totals = ["total"] * len(parts)
+    if (classes := classes_of(model)) is None:
+        predicted = predictions_of(model, X)
+        verdicts, totals = [f"{value:.7g}" for value in predicted], ["total"] * len(predicted)
     else:
         predicted, chances = with_chances(model, X)
-        pairs = zip(predicted, chances.max(axis=1), strict=True)
+        own = chances[np.arange(len(chances)), classes.searchsorted(predicted)]
+        pairs = zip(predicted, own, strict=True)
         verdicts = [f"{label}, with probability {chance:.3f}" for label, chance in pairs]
-        if parts.ndim == 3:
-            parts = parts[np.arange(len(parts)), :, classes.searchsorted(predicted)]
+        if len(classes) != 2:
             totals = [f"total for {label}, the highest" for label in predicted]
+        elif log_odds := log_odds or model.threshold_ is not None:  # 0 is then no boundary
+            totals = [f"total, the log-odds of {classes[1]}"] * len(predicted)
         else:
-            totals = [f"total; above 0 means {classes[-1]}"] * len(parts)
+            totals = [f"total; above 0 means {classes[1]}"] * len(predicted)
+    parts = _contributions(model, X, predicted, log_odds)
     cells, explained = X.rows() if isinstance(X, pl.DataFrame) else X.tolist(), []
     for verdict, total, row, shares in zip(verdicts, totals, cells, parts, strict=True):
         size = np.abs(shares[:-1])

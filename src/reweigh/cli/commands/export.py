@@ -4,31 +4,46 @@ import sys
 from contextlib import nullcontext
 from typing import Any
 
+from reweigh.cli.card_options import Decision, Points, Reasons
 from reweigh.cli.dataset.saved_model import load_model
 from reweigh.cli.messages import InputError, printable, say
 from reweigh.cli.results.writing import check_output, naming
-from reweigh.export import ExportError, to_c, to_onnx, to_sql
+from reweigh.export import to_c, to_onnx, to_sql
 from reweigh.files import atomic_write
 
-_TARGET_OF = {"name": "c", "table": "sql", "keep": "sql", "dialect": "sql"}
+_TARGET_OF = {"name": "c", "all_columns": "onnx", "float32": "onnx"}  # the others are for SQL
 
 
-def run(model_path: str, to: str, output: str | None, **given: Any) -> None:
+def run(
+    model_path: str,
+    to: str,
+    output: str | None,
+    decision: Decision,
+    points: Points,
+    reasons: Reasons,
+    **given: Any,
+) -> None:
     """Write a model for another runtime."""
-    options = {name: value for name, value in given.items() if value is not None}
-    if misplaced := [option for option in options if _TARGET_OF[option] != to]:
-        raise InputError(f"--{misplaced[0]} goes only with --to {_TARGET_OF[misplaced[0]]}")
+    given |= points.given | vars(reasons)
+    options = {
+        name: value for name, value in given.items() if value is not None and value is not False
+    }
+    for option in options:
+        if (target := _TARGET_OF.get(option, "sql")) != to:
+            raise InputError(f"--{option.replace('_', '-')} goes only with --to {target}")
     if output == "-":
         output = None
     check_output(output, [model_path])
-    model = load_model(model_path)
+    model = decision.apply_threshold(load_model(model_path))
+    if (adverse := reasons.adverse_class(model)) is not None:
+        options["adverse"] = adverse
     try:
         if to == "onnx":
-            content = to_onnx(model).SerializeToString()
+            content = to_onnx(model, **options).SerializeToString()
         else:
             content = (to_c if to == "c" else to_sql)(model, **options).encode()
-    except (ExportError, ImportError) as error:
-        raise InputError(error) from None
+    except (ValueError, ImportError) as error:
+        raise InputError(str(error).replace("max_depth=1", "--depth 1")) from None
     if output is None and sys.stdout.isatty() and not _can_be_shown(content):
         raise InputError("this export is not plain text that a terminal can show; give -o a file")
     with (

@@ -62,8 +62,14 @@ def run(path: str, options: FitOptions, reading: ReadOptions) -> None:
         fitted = (
             data.tune(train) if options.tunes else data.fit(train, options.parameters, "Fitting")
         )
+        options.apply_threshold(fitted)
         model = getattr(fitted, "best_estimator_", fitted)
         say(f"{'Chose and used' if options.tunes else 'Used'} {_settings(model)}")
+        if options.class_weight:
+            say(
+                "With --class-weight, probabilities describe the reweighted classes, not the real "
+                "ones; --costs moves the decision without that"
+            )
         parts = data.score(model, train, held)
         parts = [replace(part, guess=parts[0].best_guess) for part in parts]
         scores = dict(zip(["Training", "Test" if held is None else "Holdout"], parts, strict=False))
@@ -72,6 +78,7 @@ def run(path: str, options: FitOptions, reading: ReadOptions) -> None:
         warn_of_weakness(parts[-1])
         refits = held is not None and options.output is not None
         saved = data.fit(data.rows, model.get_params(), "Refitting") if refits else model
+        options.apply_threshold(saved)
         saved.notes_["baseline"] = (reduce(add, parts) if refits else parts[0]).best_guess
         if options.report is not None:
             from reweigh.cli.results.report import render

@@ -6,6 +6,7 @@ from typing import Any
 
 import polars as pl
 
+from reweigh.cli.card_options import Decision, Points, Reasons
 from reweigh.cli.dataset.matching import MatchedReader, open_for_model
 from reweigh.cli.dataset.saved_model import (
     Booster,
@@ -28,6 +29,9 @@ def run(
     model_path: str,
     path: str,
     reading: ReadOptions,
+    decision: Decision,
+    points: Points,
+    reasons: Reasons,
     proba: bool,
     ids: list[str] | None,
     output: str | None,
@@ -36,26 +40,38 @@ def run(
     if output == "-":
         output = None
     check_output(output, [model_path, path])
-    model = load_model(model_path)
+    model = decision.apply_threshold(load_model(model_path))
     if proba and classes_of(model) is None:
         raise InputError(f"{model_path}: predicts numbers, so it has no --proba")
     with explain_compiling():
+        card = points.card(model) if points.given else None
         if takes_sequences(model):
             if ids:
                 raise InputError("--id is not for sequences; a folder's are named by file and line")
+            if reasons.reasons:
+                raise InputError("--reasons names columns, and sequences have none")
             n_rows = _write_sequences(model, path, reading, proba, output)
         else:
             with open_for_model(model, path, reading, labelled=False, ids=ids or ()) as table:
-                write_table(_predictions(model, table, proba), output)
+                write_table(_predictions(model, table, proba, card, reasons), output)
             n_rows = table.rows
     if output is not None:
         say(f"Wrote {counted(n_rows, 'prediction')} to {output}")
 
 
-def _predictions(model: Booster, table: MatchedReader, proba: bool) -> Iterator[pl.DataFrame]:
+def _predictions(
+    model: Any, table: MatchedReader, proba: bool, card: Any, reasons: Reasons
+) -> Iterator[pl.DataFrame]:
+    adverse = reasons.adverse_class(model)
     for batch, X in table.batches():
         ids = [batch.raw(name).str.strip_chars().replace("", None) for name in table.ids]
-        yield _beside(ids, _predicted(model, X, proba))
+        columns = _predicted(model, X, proba)
+        if card:
+            columns.append(pl.Series("points", card.score(X)))
+        if reasons.reasons:
+            ranks = enumerate(model.reasons(X, reasons.reasons, adverse=adverse).T.tolist(), 1)
+            columns += [pl.Series(f"reason_{rank}", names, pl.String) for rank, names in ranks]
+        yield _beside(ids, columns)
 
 
 def _write_sequences(

@@ -81,6 +81,7 @@ class ClusterFiles:
         self._client, self._pattern, self._options = client, pattern, options
         paths, form, self._like = self._survey(paths, reading)
         options.check_task(self._like.task)
+        options.threshold_settings(self._like.y)  # refuses before the fit
         shared = [delayed(each, traverse=False) for each in (form, self._like)]
         reads = [_task(tasks.read_file, path, *shared) for path in paths]
         self.rows, self.fields = [read[0] for read in reads], self._like.fields

@@ -31,6 +31,7 @@ class LocalTable:
         is_pool = options.learner == "pool"
         self.rows = read_training_set(path, reading, options, options.given_task, is_pool)
         options.check_task(self.rows.task)
+        options.threshold_settings(np.unique(self.rows.y))  # refuses before the fit
         if not is_pool:
             warn_of_leaks(self.rows)
         self.n_rows, self.fields = len(self.rows.y), self.rows.fields

@@ -43,6 +43,7 @@ class SequenceFolder:
         self._notes = SequenceNotes(separator, any(len(record.text) > 1 for record in records))
         self._X = X = [record.tokens(separator) for record in records]
         classes, self._y = as_classes(_labels(records), folder)
+        options.threshold_settings(classes)  # refuses before the fit
         say(f"{folder}: {counted(len(X), 'sequence')}, {counted(sum(map(len, X)), 'token')}")
         kind = TOKEN_KINDS.get(separator, f"the parts between {separator!r}")
         say(f"Tokens: {kind}; --separator overrides")
@@ -115,5 +116,5 @@ def _labels(records: list[Record]) -> pl.Series:
 def _score(model: Any, records: list[Record], reading: ReadOptions, source: str) -> Scores:
     X = tokens_for(model, records, reading, source)
     labels = match_labels(_labels(records), model.classes_, source)
-    scores = score_classes(model.classes_, labels, model.predict_proba(X))
+    scores = score_classes(model.classes_, labels, model.predict_proba(X), model.threshold_)
     return replace(scores, comparison=model._compare(model.score_sequences(X), scores.truth))

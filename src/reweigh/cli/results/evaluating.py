@@ -22,7 +22,7 @@ def score_rows(model: Any, rows: TrainingSet) -> Scores:
         return score_numbers(rows.y, model.predict(rows.X))
     classes, codes = np.unique(rows.y, return_inverse=True)
     labels = pl.Series(spellings(classes.tolist()))[codes]
-    return score_classes(known, labels, model.predict_proba(rows.X))
+    return score_classes(known, labels, model.predict_proba(rows.X), model.threshold_)
 
 
 def score_file(
@@ -52,7 +52,7 @@ def score_file(
         kept, labels = labelled_rows(rows, table.target, table.source, classes.tolist())
         at = np.searchsorted(rows.lines, kept.lines)
         labels = match_labels(labels, classes, table.source)
-        scores = counts = score_classes(classes, labels, answer[at])
+        scores = counts = score_classes(classes, labels, answer[at], model.threshold_)
         known = counts.truth < len(classes)
         at, y = at[known], classes[counts.truth[known]]
     if into is not None:

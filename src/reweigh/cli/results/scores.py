@@ -37,6 +37,7 @@ class ClassScores:
     truth: np.ndarray  # each row's class number, or the number of classes for an unseen label
     chances: np.ndarray  # each row's probabilities
     weight: np.ndarray  # how many rows each of those stands for
+    threshold: float | None = None  # the model's
     guess: Any = None  # the baseline's answer; by default the commonest class of these rows
     comparison: dict[str, dict[str, float]] = field(default_factory=dict)  # of sequence models
 
@@ -52,7 +53,9 @@ class ClassScores:
             for name in ("truth", "chances", "weight")
         )
         loss = self.total_loss + other.total_loss
-        return ClassScores(self.classes, unseen, confusion, loss, truth, chances, weight)
+        return ClassScores(
+            self.classes, unseen, confusion, loss, truth, chances, weight, self.threshold
+        )
 
     def thinned(self, n_cells: int) -> "ClassScores":
         """Keep about `n_cells` probabilities, from as many rows of each class, to send them on."""
@@ -133,6 +136,7 @@ class ClassScores:
             "baseline": self.baseline,
             "auc": self.auc,
             "log_loss": self.log_loss,
+            "threshold": self.threshold,
             "rare_class": self.rare and self.rare._asdict(),
             "classes": self.classes,
             "unseen_labels": self.unseen,
@@ -201,15 +205,20 @@ def score_numbers(truth: np.ndarray, predicted: np.ndarray) -> NumberScores:
     return NumberScores(len(truth), *map(float, (*errors, truth.mean(), *spread)))
 
 
-def score_classes(classes: np.ndarray, labels: pl.Series, chances: np.ndarray) -> ClassScores:
+def score_classes(
+    classes: np.ndarray, labels: pl.Series, chances: np.ndarray, threshold: float | None = None
+) -> ClassScores:
     """Measure probabilities against labels, which are spelled as the classes are."""
     known = spellings(classes.tolist())
     unseen = sorted(set(labels.unique()) - set(known))
     position = {label: at for at, label in enumerate(known + unseen)}
     confusion = np.zeros((len(known) + len(unseen), len(known)), dtype=np.int64)
     truth = labels.replace_strict(position, return_dtype=pl.Int64).to_numpy()
-    np.add.at(confusion, (truth, chances.argmax(axis=1)), 1)
+    predicted = chances.argmax(axis=1) if threshold is None else 1 * (chances[:, 1] >= threshold)
+    np.add.at(confusion, (truth, predicted), 1)
     (rows,) = (truth < len(known)).nonzero()
     loss = -np.log(chances[rows, truth[rows]].clip(np.finfo(float).eps)).sum()
     truth, weight = truth.clip(max=len(known)), np.ones(len(truth))
-    return ClassScores(classes.tolist(), unseen, confusion, float(loss), truth, chances, weight)
+    return ClassScores(
+        classes.tolist(), unseen, confusion, float(loss), truth, chances, weight, threshold
+    )

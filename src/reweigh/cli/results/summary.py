@@ -71,7 +71,8 @@ def warn_of_weakness(scores: Scores) -> None:
         elif scores.r2 is not None and scores.r2 <= 0:
             say("Warning: the model is no better than one fixed answer, the mean of these rows")
         return
-    if how != "better" and scores.baseline < 1:
+    # A threshold gives up accuracy on purpose.
+    if how != "better" and scores.baseline < 1 and scores.threshold is None:
         baseline = f"the baseline, which always answers {quoted(scores.classes[scores.guessed])}"
         say(f"Warning: in accuracy the model is {how} than {baseline}")
     missed = np.flatnonzero((scores.sizes >= _FEW_ROWS) & ~scores.confusion.any(axis=0))
@@ -79,7 +80,7 @@ def warn_of_weakness(scores: Scores) -> None:
         say(
             f"Warning: the model never predicts {listed(scores.classes[k] for k in missed)}, and "
             f"so misses all {scores.sizes[missed].sum():,} such rows; rank rows with predict "
-            "--proba, or fit with --class-weight balanced"
+            "--proba, or fit with --class-weight balanced or --costs"
         )
 
 
@@ -90,6 +91,9 @@ def print_scores(parts: dict[str, Scores]) -> None:
     if line := rare_class_line(scores):
         show(line)
     if isinstance(scores, ClassScores):
+        if scores.threshold is not None:
+            second = quoted(scores.classes[1])
+            show(f"Threshold: {second} is predicted from a probability of {scores.threshold:.6g}")
         _print_confusion(scores)
         compared = scores.comparison.items()
         if rows := [[_COMPARED[n], f"{s['accuracy']:.2%}", f"{s['auc']:.4f}"] for n, s in compared]:

@@ -47,14 +47,16 @@ def naming(path: str | None) -> Iterator[None]:
         raise
 
 
-def write_table(batches: Iterable[pl.DataFrame], path: str | None) -> None:
+def write_table(
+    batches: Iterable[pl.DataFrame], path: str | None, sheet: str = "predictions"
+) -> None:
     """Write batches as they come: to standard output, or to a file of the kind its name gives."""
     suffix = Path(path or "").suffix.lower()
     if suffix in _NOT_WRITTEN:
         raise InputError(f"{path}: cannot write {suffix} files; use .csv, .tsv or .xlsx")
     with naming(path), atomic_write(path) if path else nullcontext(sys.stdout.buffer) as stream:
         if suffix == ".xlsx":
-            _write_workbook(batches, stream, str(path))
+            _write_workbook(batches, stream, str(path), sheet)
         else:
             _write_text(batches, stream, "\t" if suffix == ".tsv" else ",")
 
@@ -80,14 +82,16 @@ def _write_text(batches: Iterable[pl.DataFrame], stream: BinaryIO, separator: st
     stream.flush()
 
 
-def _write_workbook(batches: Iterable[pl.DataFrame], stream: BinaryIO, path: str) -> None:
+def _write_workbook(
+    batches: Iterable[pl.DataFrame], stream: BinaryIO, path: str, name: str
+) -> None:
     from xlsxwriter import Workbook
     from xlsxwriter.exceptions import FileCreateError
 
     # XlsxWriter leaves its archive open when writing to it fails, so that is kept in memory.
     try:
         with Workbook(archive := io.BytesIO(), {"constant_memory": True}) as book:
-            sheet, row = book.add_worksheet("predictions"), 0
+            sheet, row = book.add_worksheet(name), 0
             # Left to itself, XlsxWriter makes formulas and links of text that looks like them.
             sheet.add_write_handler(str, lambda sheet, *cell: sheet.write_string(*cell))
             sheet.add_write_handler(int, _write_integer)

@@ -1,0 +1,105 @@
+"""Thresholds, points and reasons at the command line."""
+
+import sqlite3
+from contextlib import closing
+
+import numpy as np
+import onnx
+import pandas as pd
+import pytest
+from loans import loans
+from numpy.testing import assert_allclose
+
+from reweigh import load
+
+FIT = "fit loans.csv --no-tuning --holdout 0 -o model.json"
+
+
+@pytest.fixture(autouse=True)
+def X():
+    X, y = loans(300)
+    X = X.rename(columns={"debt": "=debt"}).round(4)
+    X.assign(outcome=y).to_csv("loans.csv", index=False)
+    return X
+
+
+def read(path):
+    if path.endswith(".csv"):
+        return pd.read_csv(path).replace("'=debt", "=debt")
+    return pd.read_excel(path, engine="calamine", engine_kwargs={"load_merged_cells": False})
+
+
+@pytest.mark.parametrize("option", ["--threshold 0.8", "--costs bad=4", "--costs good=2,BAD=8"])
+def test_a_threshold_is_saved_and_honoured(reweigh, X, option):
+    fitted = reweigh(f"fit loans.csv --rounds 9 -o model.json --json {option}").json
+    assert fitted["test"]["threshold"] == load("model.json").threshold_ == 0.8
+    _, *rows = reweigh("predict model.json loans.csv --proba").rows
+    is_good = [float(good) >= 0.8 for *_, good in rows]
+    assert [row[0] == "good" for row in rows] == is_good
+    confusion = reweigh("evaluate model.json loans.csv --json").json["confusion"]
+    assert np.sum(confusion, axis=0)[1] == sum(is_good)
+    assert (
+        "from a probability of 0.3" in reweigh("evaluate model.json loans.csv --threshold .3").out
+    )
+    line, (label, bad, _) = next((n, row) for n, row in enumerate(rows, 2) if float(row[2]) < 0.8)
+    shown = reweigh(f"explain model.json loans.csv --line {line}").out
+    assert f"{label}, with probability {float(bad):.3f}" in shown
+    assert "the log-odds of good" in shown
+
+
+def test_predict_and_sql_give_pythons_points_and_reasons(reweigh, X):
+    reweigh(FIT)
+    options = "--pdo 40 --base-odds 10 --reasons 3 --adverse good --costs bad=4"
+    assert reweigh(f"predict model.json loans.csv {options} -o out.xlsx").status == 0
+    model, written = load("model.json").set_threshold(0.8), read("out.xlsx")
+    assert written["points"].tolist() == model.scorecard(pdo=40, base_odds=10).score(X).tolist()
+    expected = pd.DataFrame(model.reasons(X, 3, adverse="good")).fillna("")
+    assert (written.filter(like="reason_").fillna("").to_numpy() == expected.to_numpy()).all()
+    query = reweigh(f"export model.json --to sql --schema main {options}").out
+    with closing(sqlite3.connect(":memory:")) as connection:
+        X.to_sql("data", connection)
+        pd.testing.assert_frame_equal(pd.read_sql(query, connection)[written.columns], written)
+    assert "those for 'bad'" in reweigh("predict model.json loans.csv --reasons 1").err
+
+
+@pytest.mark.parametrize("path", ["out.csv", "out.xlsx"])
+def test_explain_writes_the_card_or_the_contributions(reweigh, X, path):
+    reweigh(FIT)
+    model = load("model.json")
+    assert reweigh(f"explain model.json --pdo 20 -o {path}").status == 0
+    card, written = model.scorecard(pdo=20).to_frame(), read(path)
+    pd.testing.assert_frame_equal(
+        written.drop(columns="step"), card.drop(columns="step").replace([np.inf, -np.inf], np.nan)
+    )
+    assert reweigh(f"explain model.json loans.csv --log-odds -o {path}").status == 0
+    written = read(path)
+    assert written["line"].tolist() == list(range(2, 302))
+    assert_allclose(written.iloc[:, 2:-1], model.contributions(X, log_odds=True), atol=1e-12)
+    assert_allclose(written["total"], np.diff(model.predict_log_proba(X))[:, 0], atol=1e-12)
+
+
+def test_onnx_options_and_the_remark_on_class_weights(reweigh, X):
+    assert "reweighted classes" in reweigh(f"{FIT} --rounds 1 --class-weight balanced").err
+    reweigh("export model.json --to onnx --all-columns --float32 -o model.onnx")
+    inputs = onnx.load("model.onnx").graph.input
+    assert [each.name for each in inputs] == list(X)
+    assert inputs[0].type.tensor_type.elem_type == onnx.TensorProto.FLOAT
+
+
+def test_refusals(reweigh):
+    reweigh(f"{FIT} --depth 2 --rounds 2")
+    for command, reason in [
+        (f"{FIT} --threshold 0", "between 0 and 1"),
+        (f"{FIT} --threshold 0.5 --costs bad=2", "not both"),
+        (f"{FIT} --costs 5,1", "as in bad=5,good=1"),
+        (f"{FIT} --costs ugly=5", "no class 'ugly'"),
+        (f"{FIT} --target purpose --threshold 0.5", "two classes"),
+        (f"{FIT} --target noise --threshold 0.5", "is for classification"),
+        ("predict model.json loans.csv --pdo 20", "--depth 1"),
+        ("predict model.json loans.csv --adverse bad", "only with --reasons"),
+        ("explain model.json -o card.csv", "--depth 1"),
+        ("explain model.json loans.csv -o loans.csv", "also an input"),
+        ("export model.json --to sql --reasons 2", "--depth 1"),
+        ("export model.json --to c --base-odds 2", "--base-odds goes only with --to sql"),
+    ]:
+        assert reason in reweigh(command).error
