@@ -49,9 +49,10 @@ def total(table, label):
     return f"{label},{table['units'].sum()},{table['revenue'].sum():.0f}\n"
 
 
-def subtotals(table):
+def subtotals(table, word=" Total", step=1):
     parts = table.partition_by("region")
-    return "".join(lines(part) + total(part, f"{part['region'][0]} Total") for part in parts)
+    pairs = ([lines(part), total(part, part["region"][0] + word)][::step] for part in parts)
+    return "".join(map("".join, pairs))
 
 
 HEADER = "region,units,revenue\n"
@@ -62,6 +63,13 @@ NOT_DATA = {
     "total on top": lambda t: total(t, "All regions") + lines(t),
     "total and average": lambda t: lines(t) + total(t, "TOTAL:") + "Average,42.5,425\n",
     "subtotals": lambda t: subtotals(t) + total(t, "Grand Total"),
+    "subtotals without a word": lambda t: subtotals(t, "") + total(t, "NULL"),
+    "subtotals on top": lambda t: subtotals(t, step=-1),
+    "stale total": lambda t: lines(t) + "Total 2024,9999,99999\n",
+    "statistics": lambda t: lines(t) + total(t, "Sum") + "Min,5,41\nMax,79,800\nStd dev,21,210\n",
+    "means": lambda t: lines(t) + f"Keskiarvo,{t['units'].mean():.2f},{t['revenue'].mean():.1f}\n",
+    "padded footnotes": lambda t: lines(t) + ",,\nSource: ledger,,\nConfidential,,\n",
+    "padded footnote": lambda t: lines(t) + "Source: ledger,,\n",
     "word for a number": lambda t: lines(t) + f",Total,{t['revenue'].sum()}\n",
     "header again": lambda t: lines(t[:30]) + HEADER + lines(t[30:]),
     "footnotes": lambda t: lines(t) + "\nSource: ledger, 2024\n(80 rows)\n",
@@ -95,6 +103,21 @@ def test_a_row_of_totals_teaches_and_scores_nothing(reweigh):
 def test_a_category_with_such_a_name_is_data(word, region):
     sales().with_columns(pl.col("region").replace(region, word)).write_csv("t.csv")
     assert len(read("t.csv").y) == 80
+
+
+@pytest.mark.parametrize("mean", [0.1, 1])
+@pytest.mark.parametrize("width", [1, 2, 4])
+def test_small_counts_that_add_up_by_chance_are_data(mean, width):
+    for seed in range(5):
+        counts = np.random.default_rng(seed).poisson(mean, (40, width)) + np.eye(40, width, -9, int)
+        pl.DataFrame(counts).with_columns(y=pl.Series(["a", "b"] * 20)).write_csv("t.csv")
+        assert len(read("t.csv").y) == 40
+
+
+def test_a_row_like_a_padded_footnote_is_data_where_more_rows_follow():
+    Path("t.csv").write_text("y,a,b\n" + "yes,1,2\nno: never,,\n" * 5 + "yes,3,4\n")
+    data = read_training_set("t.csv", ReadOptions(), ColumnChoice(target="y"))
+    assert data.lines.tolist() == list(range(2, 13))
 
 
 def test_a_footnote_among_the_rows_is_refused():
@@ -174,12 +197,27 @@ def test_a_code_matches_when_a_spreadsheet_has_made_it_a_number(reweigh, typed):
         "2024-09-22T09:30-0500",
         "2024/9/22 14:30",
         "2024年9月22日 14:30",
+        "20240922T143000Z",
+        "2024-09-22-14.30.00.000000",
+        "Sun Sep 22 14:30:00 UTC 2024",
+        "2024-Sep-22 14:30",
+        "22. 9. 2024 14:30",
+        "Sep 22, 2024 at 2:30 p.m.",
     ],
 )
 def test_dates_as_programs_export_them(cell):
     moment = datetime(2024, 9, 22, 14, 30)
     assert column([cell, cell]) == [moment, moment]
     assert column([cell, "Feb 2024"]) == [moment, datetime(2024, 2, 1)]
+
+
+@pytest.mark.parametrize("cell", ["2024-09", "09/2024", "Sep-24"])
+def test_months_are_dates(cell):
+    assert column([cell, "0000-00-00"]) == [datetime(2024, 9, 1), None]
+
+
+def test_seasons_are_not():
+    assert column(seasons := ["2010-11", "2011-12", "2012-13"]) == seasons
 
 
 def test_a_guessed_century_is_named_and_remembered(reweigh, capsys):
@@ -198,6 +236,7 @@ def test_a_guessed_century_is_named_and_remembered(reweigh, capsys):
 def test_times_and_durations_are_seconds(capsys):
     cells = ["10:30", "2:30:15.5 PM", "12:05 am", "26:00:00", "-0:30", "-1 days +23:00:00", "7"]
     assert column(cells) == [37800, 52215.5, 300, 93600, -1800, -3600, 7]
+    assert column(["02:30.5", "1.02:00:00"]) == [150.5, 93600]
     assert "read as seconds: 'x'" in capsys.readouterr().err
     with xlsxwriter.Workbook("b.xlsx") as book:
         sheet = book.add_worksheet()

@@ -127,6 +127,8 @@ def test_rounds_only_limits_the_search(reweigh):
         (lambda table: table, ""),
         (lambda table: table.reverse(), ""),
         (lambda table: table, "--drop day"),
+        (lambda table: table[[1, 0, *range(2, 400)]], ""),
+        (lambda table: table.with_columns(pl.col("day").dt.strftime("%Y%m%d")), ""),
         (lambda table: table.sample(fraction=1, shuffle=True, seed=0), "--time day"),
         (lambda table: table.with_columns(pl.col("day").cast(int)), "--time day"),
     ],
@@ -213,6 +215,7 @@ def test_a_number_that_gives_the_target_away_is_named(reweigh, walk):
     [
         ("n", np.arange(1, 121), True),
         ("n", np.random.default_rng(0).permutation(120) + 5000, True),
+        ("n", np.arange(120) * 3 // 2, True),
         ("customer_id", np.arange(120) ** 2, True),
         ("price", np.arange(120) ** 2, False),
         ("n", np.arange(120) // 2, False),

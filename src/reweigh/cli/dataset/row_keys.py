@@ -1,5 +1,6 @@
 """The columns that say which row is which: its time, its group and its id."""
 
+import re
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -15,6 +16,8 @@ from reweigh.cli.read_options import DateOrder
 from reweigh.cli.reading.reader import Reader
 
 _FEW_ROWS = 20
+_DATE_NAME = re.compile(r"(?i)(^|[\W_])(date|datetime|timestamp)$")
+_COMPACT_DATE = r"^(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(\.0)?$"
 
 
 class RowKeys(NamedTuple):
@@ -41,7 +44,7 @@ class RowKeys(NamedTuple):
         """Seek the time among some columns, if it is open, and learn how its dates are written."""
         for name in candidates if self.seeks_time and batch.cells.height >= _FEW_ROWS else []:
             with suppress(InputError):  # a column that is no feature need not be readable
-                if content_of(batch, name) == "date" and _is_sorted(batch, name):
+                if _holds_dates(batch, name) and _is_sorted(batch, name):
                     say(
                         f"The rows are in the order of {quoted(name)}, so it is taken as --time; "
                         "--shuffle holds rows out at random instead"
@@ -68,8 +71,16 @@ def _times(batch: Batch, name: str, order: DateOrder | None) -> np.ndarray:
     return times.cast(pl.Float64).fill_nan(None).fill_null(-np.inf).to_numpy()
 
 
+def _holds_dates(batch: Batch, name: str) -> bool:
+    """Tell dates, and numbers that stand for them: 20240131, or any under a name like "date"."""
+    if (content := content_of(batch, name)) != "number":
+        return content == "date"
+    first = batch.raw(name).head(_FEW_ROWS).drop_nulls()
+    return bool(_DATE_NAME.search(name) or (len(first) and first.str.contains(_COMPACT_DATE).all()))
+
+
 def _is_sorted(batch: Batch, name: str) -> bool:
-    """Tell whether most rows have a date, and those only rise or only fall, at least twice."""
+    """Tell whether most rows have a date, and 95% of its two or more steps go the same way."""
     times = _times(batch, name, batch.date_order(name))
     signs = np.sign(np.diff(times[np.isfinite(times)]))
-    return 2 * len(signs) > len(times) and abs(int(signs.sum())) == int(np.count_nonzero(signs)) > 1
+    return 2 * len(signs) > len(times) and abs(signs.sum()) >= max(2, 0.9 * np.count_nonzero(signs))

@@ -17,9 +17,7 @@ from reweigh.cli.dataset.classes import (
 )
 from reweigh.cli.dataset.column_choice import choose_column, choose_columns
 from reweigh.cli.dataset.holdout import held_rows, start_of_latest, time_order
-from reweigh.cli.dataset.row_keys import (
-    RowKeys,
-)
+from reweigh.cli.dataset.row_keys import RowKeys
 from reweigh.cli.dataset.saved_model import TableNotes
 from reweigh.cli.dataset.task import ID_NAME, measured_rows, plain_task, task_of
 from reweigh.cli.fit_options import ColumnChoice, Task
@@ -133,15 +131,13 @@ def training_set_of(
 
     with ThreadPoolExecutor() as pool:
         contents = dict(zip(features, pool.map(judge, features), strict=True))
+    keys = keys.settled(batch, [name for name in columns if name != target])
     # A column that the user asks for stays, as does the only one.
-    kept = {
-        *choose_columns(table, choice.columns, "--columns"),
-        keys.time,
-        *features[: len(features) == 1],
-    }
+    kept = [keys.time, *choose_columns(table, choice.columns, "--columns")]
+    kept += features if len(features) == 1 else []
     numeric = [name for name in features if contents[name] == "number" and name not in kept]
     counters = [name for name in numeric if _numbers_rows(batch.cells[name], n_rows)]
-    judged, contents = contents, _usable(contents, table, counters)
+    contents = _usable(contents, table, counters)
     orders = {name: batch.date_order(name) for name in contents if contents[name] == "date"}
     X = pl.DataFrame(
         [
@@ -156,8 +152,6 @@ def training_set_of(
     say(f"Target: {quoted(target)}, {values}")
     say(f"Task: {task}{'' if given else ', judged from the target; --task overrides'}")
     _describe_features(batch, contents, table.head)
-    unused = [name for name in columns if name not in judged and name != target]
-    keys = keys.settled(batch, [*orders, *unused])
     notes = TableNotes(
         columns=columns,
         target=target,
@@ -264,12 +258,12 @@ def _usable(contents: dict[str, Content], table: Reader, counters: list[str]) ->
 
 
 def _numbers_rows(column: pl.Series, n_rows: int) -> bool:
-    """Tell whole numbers that never repeat, and that leave no gaps or have a name like "id"."""
+    """Tell whole numbers that never repeat, though chance would make them, or named like "id"."""
     if not column.dtype.is_numeric() or len(column) < _FEW_ROWS or column.has_nulls():
         return False
     values = column.to_numpy()
-    if (values[:_FEW_ROWS].round() != values[:_FEW_ROWS]).any() or not (
-        ID_NAME.search(column.name) or values.max().item() - values.min().item() < n_rows
-    ):
+    if (values[:_FEW_ROWS] % 1).any() or not column.head(1000).is_unique().all():
         return False
-    return column.head(1000).is_unique().all() and column.is_unique().all()
+    # By the birthday problem, measurements within this span all but surely repeat.
+    is_dense = values.max().item() - values.min().item() < max(n_rows, len(values) ** 2 / 28)
+    return bool(is_dense or ID_NAME.search(column.name)) and column.is_unique().all()

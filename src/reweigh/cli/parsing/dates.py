@@ -14,14 +14,26 @@ _SHAPE = (
     rf"|{_DAY}[-/. ]*{_MONTH}[-/, ]*{_YEAR}|{_MONTH}[- ]+{_DAY}[-, ]+{_YEAR}|{_MONTH}[- ]\d{{4}})"
     r")($|[T:, ]+\d\d?[:.]\d)"
 )
-_YEAR_AND_MONTH = r"^(\d{4})[-/](\d\d)$"  # alone, it could be a code or a season
+YEAR_AND_MONTH = r"^((?:19|20)\d\d)[-/](0[1-9]|1[0-2])$"  # among others, it could be a season
+# Rarer forms, and how to give them that shape.
+_RARE_FORMS = {
+    r"^(\d{4})(\d\d)(\d\d)[t ](\d\d):?(\d\d):?": "$1-$2-$3 $4:$5:",  # 20240902T143000
+    r"^(\d{4}-\d\d-\d\d)-(\d\d\.)": "$1 $2",  # Db2's 2024-09-02-14.30.00
+    r"^\w{3} (\w{3} +\d\d?) ([\d:]+) (utc |gmt )?(\d{4})$": "$1 $4 $2",  # Mon Sep 2 14:30:00 2024
+    r"^(\d{4})-([a-z]{3})-(\d\d?)": "$3 $2 $1",  # 2024-Sep-02
+    r"^(\d+)\. (\d+)\. (\d+)\.?": "$1.$2.$3",  # 2. 9. 2024
+    r"^(0?[1-9]|1[0-2])/((19|20)\d\d)$": "$2-$1-1",  # 09/2024
+    rf"^({_MONTHS})-(\d\d)$": "1 $1 $2",  # Excel's Sep-24
+    " at ": " ",
+    r"([ap])\. ?m\.": "${1}m",
+}
 # In this order, these bring a date in lower case to "2 sep 2024 10:30:00 pm+0200".
 _REWRITES = {
     f"^{_WEEKDAY}": "",
     r"(\d)(st|nd|rd|th)": "$1",
     _MONTH: " $1 ",
     "年(.*)月": "-$1-",
-    _YEAR_AND_MONTH: "$1-$2-1",
+    YEAR_AND_MONTH: "$1-$2-1",
     rf"^ ({_MONTHS})[- ]+(\d{{4}})$": "1 $1 $2",
     r"^ ?(\w+)[-/., ]+(\w+)[-/., ]+(\d+)[日t:, ]*": "$1 $2 $3 ",
     r" (\d\d?)\.(\d\d)\.(\d\d)": " $1:$2:$3",
@@ -37,12 +49,13 @@ _SHORT_YEAR = r"^(\w{1,3} \w+ )(\d\d)\b"
 
 def look_like_dates(text: pl.Series) -> pl.Series:
     """Mark the cells that have the shape of a date."""
-    return text.str.contains(_SHAPE)
+    return _rewritten(text, _RARE_FORMS).str.contains(_SHAPE)
 
 
 def lack_century(text: pl.Series) -> bool:
     """Tell whether any of some dates has a year of two digits."""
-    return _plain(text.filter(~text.str.contains(r"^\d{4}"))).str.contains(_SHORT_YEAR).any()
+    text = _rewritten(text.filter(~text.str.contains(r"^\d{4}")), _RARE_FORMS | _REWRITES)
+    return text.str.contains(_SHORT_YEAR).any()
 
 
 def iso_dates(text: pl.Series) -> pl.Series | None:
@@ -61,15 +74,14 @@ def to_dates(text: pl.Series, order: DateOrder, first_year: int = 2000) -> pl.Se
     A year of two digits is taken to lie in the hundred years from `first_year`.
     """
     dates = pl.repeat(None, len(text), dtype=pl.Datetime("us"), eager=True).alias(text.name)
-    plain, shaped = _plain(text), look_like_dates(text) | text.str.contains(_YEAR_AND_MONTH)
+    text = _rewritten(text, _RARE_FORMS)
+    plain, shaped = _rewritten(text, _REWRITES), text.str.contains(f"{_SHAPE}|{YEAR_AND_MONTH}")
     early = plain.str.extract(_SHORT_YEAR, 2).cast(pl.Int64, strict=False) < first_year % 100
     this, following = (
         plain.str.replace(_SHORT_YEAR, f"${{1}}{first_year // 100 + n}$2") for n in (0, 1)
     )
-    plain, year_first = (
-        following.zip_with(early.fill_null(False), this),
-        text.str.contains(r"^\d{4}"),
-    )
+    plain = following.zip_with(early.fill_null(False), this)
+    year_first = text.str.contains(r"^\d{4}")
     for rows, days in (year_first, ["%Y %m %d"]), (~year_first, [_NUMBERED[order], *_NAMED]):
         for day, time in product(days, _TIMES):
             unread = (shaped & rows & dates.is_null()).arg_true()
@@ -82,7 +94,7 @@ def to_dates(text: pl.Series, order: DateOrder, first_year: int = 2000) -> pl.Se
 
 def date_orders(text: pl.Series) -> list[DateOrder]:
     """List the orders that read the most of `text`; none if the order makes no difference."""
-    text = text.filter(text.str.contains(rf"(?i)^\s*({_WEEKDAY})?\d\d?[-/.]\d")).str.strip_chars()
+    text = text.filter(text.str.contains(rf"(?i)^\s*({_WEEKDAY})?\d\d?[-/.] ?\d")).str.strip_chars()
     day, month = to_dates(text, "day-first"), to_dates(text, "month-first")
     if day.equals(month):
         return []
@@ -91,8 +103,8 @@ def date_orders(text: pl.Series) -> list[DateOrder]:
     return ["day-first" if day.null_count() < month.null_count() else "month-first"]
 
 
-def _plain(text: pl.Series) -> pl.Series:
+def _rewritten(text: pl.Series, rewrites: dict[str, str]) -> pl.Series:
     text = text.str.to_lowercase()
-    for pattern, replacement in _REWRITES.items():
+    for pattern, replacement in rewrites.items():
         text = text.str.replace(pattern, replacement)
     return text

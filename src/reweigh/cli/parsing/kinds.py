@@ -5,7 +5,7 @@ from typing import Literal
 import polars as pl
 
 from reweigh.cli.parsing.batch import Batch, is_absent, spelled
-from reweigh.cli.parsing.dates import look_like_dates
+from reweigh.cli.parsing.dates import YEAR_AND_MONTH, look_like_dates
 from reweigh.cli.parsing.numbers import to_numbers
 
 Content = Literal["number", "date", "category", "vote", "free text", "empty"]
@@ -42,7 +42,10 @@ def content_of(batch: Batch, name: str) -> Content:
         text = batch.text(name)
         words = text.is_in(values.filter(~is_number).to_list()).sum()
         return "category" if words >= max(5, text.count() / 10) else "number"
-    if 2 * look_like_dates(values).sum() >= len(values):
+    if (
+        2 * look_like_dates(values).sum() >= len(values)
+        or values.str.contains(YEAR_AND_MONTH).all()
+    ):
         return "date"
     if levels <= _MANY_LEVELS:
         return "category"

@@ -8,6 +8,7 @@ from reweigh.cli.read_options import DecimalMark
 
 # These mean "no value" among numbers, but can be real categories or labels.
 NO_NUMBER = ["-", "--", "\N{EN DASH}", "\N{EM DASH}", ".", "none", "na", "n/a", "n.a.", "null"]
+NO_NUMBER += ["0000-00-00", "0000-00-00 00:00:00"]  # as MySQL writes no date
 
 # A time of day or a duration, such as 2:30 pm, 26:30:00 or "1 day, 2:30:00".
 _CLOCK = (
@@ -21,6 +22,8 @@ _REWRITES = {
     r"^\((.+)\)$": "-$1",
     r"^(.+)-$": "-$1",
     r" ?%$": "e-2",
+    r"^(\d\d:\d\d\.\d+)$": "0:$1",  # Excel's minutes and seconds
+    r"^(\d+)\.(\d\d:\d\d:)": "$1 days $2",  # .NET's durations
     "^true$": "1",
     "^false$": "0",
 }

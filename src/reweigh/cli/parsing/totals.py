@@ -12,9 +12,12 @@ _WORDS = (
 )
 SUMMARY = rf"(?i)^\W*({_WORDS}|average|avg|mean|median)\W*$"
 _TOTAL = rf"(?i)\b({_WORDS})\b"
-_ENDS = 4  # rows at the end of a table, which may each sum it up
-_MOST_COLUMNS = 8  # that are looked at
+_STATISTIC = rf"(?i)\b({_WORDS}|average|avg|mean|median|(min|max)(imum)?|std(ev)?|count)\b"
+_ENDS = 8  # rows at the end of a table, which may each sum it up
+_MOST_COLUMNS, _MOST_NUMBERS = 16, 6  # that are looked at
 _FEW_ROWS = 10
+_LONGEST_RUN = 1000  # of rows in a subtotal that has no word such as "Total"
+_ROUNDING = 2e-3
 
 
 def without_totals(batch: Batch) -> Batch:
@@ -30,38 +33,84 @@ def without_totals(batch: Batch) -> Batch:
 
 
 def _totals(batch: Batch) -> list[int]:
-    """Judge the rows with a word such as "Total", and those at either end.
-
-    The word may be a real category, so the row's numbers must be sums too, unless it is among the
-    last rows and the only one with that word.
-    """
-    n_rows, columns = batch.cells.height, batch.cells.get_columns()
-    worded, alone, numbers = set(), set(), []
+    """Find them by their numbers, and among the last rows also by their labels."""
+    columns, words, numbers = batch.cells.get_columns(), [], []
     for column in columns[:-1][: _MOST_COLUMNS - 1] + columns[-1:]:
-        if column.dtype == pl.String:
-            if 2 * to_numbers(tidy(column.head(20)), ".").count() > min(n_rows, 20):
-                numbers.append(to_numbers(tidy(column), batch.decimal.mark))
-            words = batch.distinct(column.name)
-            if words.str.contains(f"{_TOTAL}|{SUMMARY}").any():
-                worded |= set(column.str.contains(_TOTAL).arg_true())
-                alone |= set((column.is_unique() & column.str.contains(SUMMARY)).arg_true())
-        elif column.dtype.is_numeric():
+        if column.dtype.is_numeric():
             numbers.append(column.cast(pl.Float64))
+        elif column.dtype == pl.String:
+            if 2 * to_numbers(head := tidy(column.head(20)), ".").count() > len(head):
+                numbers.append(to_numbers(tidy(column), batch.decimal.mark))
+            else:
+                words.append(column)
     if not numbers:
         return []
-    values = np.nan_to_num([each.to_numpy() for each in numbers], posinf=0, neginf=0).T
-    above, last = values.cumsum(axis=0) - values, range(max(0, n_rows - _ENDS), n_rows)
-    largest = np.abs(values[1 : last.start]).max(axis=0, initial=0)
-    found: list[int] = []
-    for row in sorted({0, *last, *worded}):
-        own, start = values[row], found[-1] + 1 if found else 0
-        sums = [above[row] - above[start], above[row] - values[found].sum(axis=0)]
-        is_sum = np.isclose(own, sums if row else [values[1:].sum(axis=0)], 2e-3, 0) & (own != 0)
-        if row not in worded:  # a sum of many rows stands out
-            is_sum &= (np.abs(own) > largest) & (n_rows > _FEW_ROWS)
-        # A year or a rate is not summed, so half of the numbers are enough, but not one of several.
-        filled = np.count_nonzero(own)
-        adds_up = row != 1 and is_sum.sum(axis=1).max() >= max(np.clip(filled, 1, 2), filled / 2)
-        if adds_up or (row in alone and row in last and row > _ENDS):
+    values = np.nan_to_num(np.stack(numbers[-_MOST_NUMBERS:]), False, posinf=0, neginf=0).T
+    labelled = [each for each in words if batch.distinct(each.name).str.contains(_STATISTIC).any()]
+    worded = {row for column in labelled for row in column.str.contains(_TOTAL).arg_true()}
+    found = set(_sums(values, worded, set(_subtotals(values))))
+    found |= {len(values) - 1 - row for row in _subtotals(values[::-1])}
+    for row in range(max(len(values) - _ENDS, _FEW_ROWS // 2), len(values)):
+        for column in words:
+            is_category = 2 * len(batch.distinct(column.name)) < len(column)
+            if column.eq_missing(label := column[row : row + 1]).sum() > 1:
+                continue
+            # Among names, "Max" or "Total Recall" is data.
+            pattern = _STATISTIC if is_category or row - 1 in found else SUMMARY
+            if label.str.contains(pattern)[0] or (is_category and _is_mean(values, row, found)):
+                found.add(row)
+    return sorted(found)
+
+
+def _sums(values: np.ndarray, worded: set[int], subtotals: set[int]) -> list[int]:
+    """Add to the subtotals the sums at either end, and those with a word such as "Total"."""
+    last, found = range(max(0, len(values) - _ENDS), len(values)), list[int]()
+    rows = sorted({0, *last, *worded, *subtotals})
+    run, whole = np.zeros((2, values.shape[1]))  # the sums since the last total, and in all
+    for at, (row, onwards) in enumerate(zip(rows, np.add.reduceat(values, rows), strict=True)):
+        own, is_total = values[row], row in subtotals
+        # If the first rows with the word are no sums, it is a category.
+        if not is_total and row != 1 and (found or at < 2 * _FEW_ROWS or row in last):
+            is_sum = np.isclose(own, [run, whole] if row else [values[1:].sum(0)], _ROUNDING, 0)
+            if is_sum.any() and row not in worded:  # a sum of many rows stands out
+                others = np.delete(values[:row], found, axis=0) if row else values[1:]
+                is_sum &= (np.abs(own) > 1.5 * np.abs(others).max(axis=0)) & (
+                    len(others) >= _FEW_ROWS
+                )
+            is_total = _adds_up(own, is_sum).any()
+        if is_total:
             found.append(row)
+            run, whole = -own, whole - own
+        run, whole = run + onwards, whole + onwards
     return found
+
+
+def _subtotals(values: np.ndarray) -> list[int]:
+    """Find rows that each sum the run above them, if such runs make up the whole table."""
+    found, start = list[int](), 0
+    while len(run := values[start : start + _LONGEST_RUN]) > 1:
+        adds_up = _adds_up(run[1:], np.isclose(run[1:], run.cumsum(axis=0)[:-1], _ROUNDING, 0))
+        if not adds_up.any():
+            break
+        found.append(start + 1 + int(adds_up.argmax()))
+        start = found[-1] + 1
+    if len(found) < 2 or start < max(len(values) - 2, _FEW_ROWS):
+        return []
+    # Small counts, repeated rows and numbers of either sign add up by chance.
+    are_varied = len(np.unique(values[:_LONGEST_RUN])) > _FEW_ROWS
+    return (
+        found if are_varied and np.abs(values[found]).mean() > 1.4 * np.abs(values).mean() else []
+    )
+
+
+def _adds_up(own: np.ndarray, is_sum: np.ndarray) -> np.ndarray:
+    """Ask it of half of a row's numbers, as a year or a rate is not summed, and of two at least."""
+    filled = np.count_nonzero(own, axis=-1)
+    return (is_sum & (own != 0)).sum(axis=-1) >= np.maximum(np.clip(filled, 1, 2), filled / 2)
+
+
+def _is_mean(values: np.ndarray, row: int, totals: set[int]) -> bool:
+    """Tell whether all of a row's numbers, and two at least, are the means of those above."""
+    above = np.delete(values, list(totals), axis=0)[: row - sum(each < row for each in totals)]
+    is_mean = np.abs(values[row] - above.mean(axis=0)) < above.std(axis=0) / 200
+    return bool(is_mean.sum() == np.count_nonzero(values[row]) > 1)

@@ -113,6 +113,11 @@ class DelimitedReader(GridReader):
         has_comment = b"#" in block and (block.startswith(b"#") or b"\n#" in block)
         if has_comment or b"---" in block or not block.endswith(b"\n") or len(self.names) == 1:
             return None
+        if (
+            block[-200:].rstrip(b"\r\n").endswith((self._separator * 2).encode())
+            and b": " in block[-200:]
+        ):
+            return None  # it may end with a footnote
         text = dict.fromkeys(self.names, pl.String)
         # Polars would take the point in 1.234 for a decimal one, whatever the table's mark.
         for typed in [[]] if self.decimal.mark != "." and b"." in block else [numbers, []]:

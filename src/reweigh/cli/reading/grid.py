@@ -103,37 +103,42 @@ class GridReader(Reader):
         A line of bare separators is a record with every value missing, unless only such lines
         follow it. So it is held back until a row that holds something comes.
         """
+        is_apart = False  # whether a blank row has come since the last full one
         for row in rows:
             if row.line in (self.options.skip or ()):
                 continue
             if _RULER.fullmatch(text := "".join(row.cells)) and any("---" in c for c in row.cells):
                 self._passed["ruled"] += 1
-            elif self._is_footnote(row):
+            elif self._is_footnote(row.cells, is_apart):
                 self._footer.append(row)
-            elif text.strip("\x1a\0 \t\xa0"):
+            elif is_apart := not text.strip("\x1a\0 \t\xa0"):
+                if self.unit == "line" and len(row.cells) == len(self.names) > 0:
+                    self._held.append(row.line)
+                else:
+                    self._passed["blank"] += 1
+            else:
                 yield from self._release()
                 yield row
-            elif self.unit == "line" and len(row.cells) == len(self.names) > 0:
-                self._held.append(row.line)
-            else:
-                self._passed["blank"] += 1
 
-    def _is_footnote(self, row: Row) -> bool:
-        """Tell whether a short line is like "(80 rows)" or "Source: survey, 2024"."""
-        if not 0 < len(row.cells) < len(self.names):
+    def _is_footnote(self, cells: list[str], is_apart: bool) -> bool:
+        """Tell whether a row is like "(80 rows)" or "Source: survey, 2024"."""
+        if not cells or len(self.names) < 2 or not _FOOTNOTE.search(cells[0]):
             return False
-        return bool(_FOOTNOTE.search(row.cells[0])) and (len(row.cells) == 1 or ":" in row.cells[0])
+        if len(cells) < len(self.names):
+            return len(cells) == 1 or ":" in cells[0]
+        # A spreadsheet pads it with empty cells, as it does a row with values missing.
+        return len(cells) > 2 and not any(cells[1:]) and (is_apart or ": " in cells[0])
 
     def _release(self) -> list[Row]:
-        """Give the rows held back, since data follows them. `_frame` refuses a footnote there."""
-        held, self._held = self._held, []
+        """Give the rows held back, since data follows them. `_frame` refuses a short one."""
+        held, footer, self._held, self._footer = self._held, self._footer, [], []
         if held and not self._has_empty_records:
             self._has_empty_records = True
             say(
                 f"{self.place} {held[0]}: a row of empty cells counts as a row of missing values; "
                 f"--skip {held[0]} leaves it out"
             )
-        return [Row(line, [""] * len(self.names)) for line in held] + self._footer
+        return sorted([Row(line, [""] * len(self.names)) for line in held] + footer)
 
     def _frame(self, rows: Iterable[Row]) -> Batch:
         width = len(self.names)
