@@ -188,6 +188,11 @@ def test_groups_stay_whole(reweigh, searches, options):
     assert all(set(groups[train]).isdisjoint(groups[held]) for train, held in search.cv or [])
 
 
+def test_groups_that_begin_with_different_classes_can_be_held_out(reweigh):
+    Path("t.csv").write_text("site,x,y\n" + "p,1,a\nq,2,b\np,2,b\nq,1,a\n" * 10)
+    assert reweigh(f"fit t.csv --group site {QUICK} --json").json["test"]["rows"] == 20
+
+
 LEAKS = {
     "filled": pl.when(state="bad").then(pl.col("b")),
     "filled for some": pl.when(pl.col("b") > 0, state="bad").then(pl.lit("x")),
@@ -217,6 +222,7 @@ def test_a_number_that_gives_the_target_away_is_named(reweigh, walk):
         ("n", np.random.default_rng(0).permutation(120) + 5000, True),
         ("n", np.arange(120) * 3 // 2, True),
         ("customer_id", np.arange(120) ** 2, True),
+        ("row.names", np.arange(120) % 70, True),
         ("price", np.arange(120) ** 2, False),
         ("n", np.arange(120) // 2, False),
     ],
@@ -244,7 +250,8 @@ def test_the_report_opens_with_a_verdict_and_every_note(reweigh, loans):
     *notes, _ = (line for line in result.err.splitlines() if "Compiling" not in line)
     assert any("'later' is filled only for the class 'bad'" in note for note in notes)
     assert all(note.replace("private/", "") in top for note in notes)
-    assert "The model is better than always giving the same answer." in top
+    assert "The model's answers are better than always giving the same answer." in top
+    assert re.search(r"The 10% of rows that it finds likeliest to be 'bad' hold [4-9]\d%", top)
     assert "private" not in top
     suspects = re.findall(r"<tr><td[^>]*>(\d+)</td><td>(\d+)<", page.split('id="suspects"')[1])
     assert suspects

@@ -16,8 +16,11 @@ def held_rows(
     """Mark a share of each class's rows, or of its groups. A class of one is kept for training."""
     unit = "row" if groups is None else "group"
     groups = np.arange(len(strata)) if groups is None else groups
-    _, first, group_of = np.unique(groups, return_index=True, return_inverse=True)
-    _, codes, counts = np.unique(strata[first], return_inverse=True, return_counts=True)
+    _, classes, sizes = np.unique(strata, return_inverse=True, return_counts=True)
+    distinct, group_of = np.unique(groups, return_inverse=True)
+    by_size, rarest = sizes.argsort(kind="stable"), np.full(len(distinct), len(sizes))
+    np.minimum.at(rarest, group_of, by_size.argsort()[classes])  # a group's class is its rarest
+    _, codes, counts = np.unique(by_size[rarest], return_inverse=True, return_counts=True)
     rows, n_classes = np.flatnonzero(counts[codes] > 1), np.count_nonzero(counts > 1)
     if not n_classes:
         raise InputError(

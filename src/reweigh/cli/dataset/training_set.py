@@ -1,5 +1,6 @@
 """From a table to the columns and target that a model is fitted on."""
 
+import re
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -29,6 +30,7 @@ from reweigh.cli.reading.opening import open_table
 from reweigh.cli.reading.reader import Reader
 
 _FEW_ROWS = 20
+_ROW_NAME = re.compile(r"(?i)row[._ ]?(names?|id)")
 
 
 @dataclass(frozen=True)
@@ -261,6 +263,8 @@ def _numbers_rows(column: pl.Series, n_rows: int) -> bool:
     """Tell whole numbers that never repeat, though chance would make them, or named like "id"."""
     if not column.dtype.is_numeric() or len(column) < _FEW_ROWS or column.has_nulls():
         return False
+    if _ROW_NAME.fullmatch(column.name):  # which may start again, where tables were joined
+        return True
     values = column.to_numpy()
     if (values[:_FEW_ROWS] % 1).any() or not column.head(1000).is_unique().all():
         return False

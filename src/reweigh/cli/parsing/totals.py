@@ -77,7 +77,7 @@ def _sums(values: np.ndarray, worded: set[int], subtotals: set[int]) -> list[int
                 is_sum &= (np.abs(own) > 1.5 * np.abs(others).max(axis=0)) & (
                     len(others) >= _FEW_ROWS
                 )
-            is_total = _adds_up(own, is_sum).any()
+            is_total = bool(_adds_up(own, is_sum).any())
         if is_total:
             found.append(row)
             run, whole = -own, whole - own

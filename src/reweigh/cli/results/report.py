@@ -13,7 +13,7 @@ from reweigh.cli.messages import counted, printable
 from reweigh.cli.results import pictures
 from reweigh.cli.results.pool_members import team_table
 from reweigh.cli.results.scores import Scores
-from reweigh.cli.results.summary import rare_class_line, score_line, standing, verdict
+from reweigh.cli.results.summary import ranking_line, rare_class_line, score_line, standing, verdict
 from reweigh.cli.terminal import cell_text
 from reweigh.estimators.diagnostics import label_scores
 from reweigh.estimators.internal import fitted_model
@@ -63,6 +63,7 @@ def render(
         n_scored=counted(last.rows, "row"),
         standing=standing(last),
         verdict=verdict(last),
+        ranking=ranking_line(last),
         rare_class=rare_class_line(last),
         warnings=[note.removeprefix("Warning: ") for note in notes if note.startswith("Warning: ")],
         notes=[note for note in notes if not note.startswith("Warning: ")],

@@ -2,6 +2,7 @@
 
 import numpy as np
 from rich.cells import cell_len, set_cell_size
+from sklearn.metrics import roc_curve
 
 from reweigh.cli.messages import counted, listed, quoted, say
 from reweigh.cli.parsing.batch import spellings
@@ -9,6 +10,7 @@ from reweigh.cli.results.scores import ClassScores, NumberScores, Scores
 from reweigh.cli.terminal import output_width, show, show_table, showable
 
 _LABEL_WIDTH = 24
+_SHORT_LIST = 0.1  # of the rows
 _COMPARED = {"average": "average restart", "best": "best restart", "boosted": "boosted"}
 _FEW_ROWS = 3  # of a class; fewer may all be missed by chance
 
@@ -42,6 +44,8 @@ def standing(scores: Scores) -> str:
     """Say whether the model is "better", "not clearly better" or "no better" than the baseline."""
     if isinstance(scores, NumberScores):
         gain, chance = scores.baseline - scores.rmse, 0.01 * scores.baseline
+        if scores.r2 is not None and scores.r2 <= 0:  # the mean of these rows does as well
+            return "no better"
     else:  # from the rows on which just one of the two is right, as in McNemar's test
         k, hits = scores.guessed, scores.confusion.diagonal()
         won, lost = hits.sum() - hits[k], scores.sizes[k] - hits[k]
@@ -62,14 +66,27 @@ def verdict(scores: Scores) -> str:
     )
 
 
+def ranking_line(scores: Scores) -> str | None:
+    """Say how many of a rare class a short list would find, which accuracy does not tell."""
+    if isinstance(scores, NumberScores) or not (rare := scores.rare) or rare.share > _SHORT_LIST:
+        return None
+    k = scores.classes.index(rare.label)
+    false, true, _ = roc_curve(scores.truth == k, scores.chances[:, k])
+    found = np.interp(_SHORT_LIST, rare.share * true + (1 - rare.share) * false, true)
+    return (
+        f"The {_SHORT_LIST:.0%} of rows that it finds likeliest to be {quoted(rare.label)} "
+        f"hold {found:.0%} of the rows that are."
+    )
+
+
 def warn_of_weakness(scores: Scores) -> None:
     """Say in words what the figures could hide."""
     how = standing(scores)
     if isinstance(scores, NumberScores):
-        if how != "better" and scores.baseline:
-            say(f"Warning: the model is {how} than the baseline, which always answers the mean")
-        elif scores.r2 is not None and scores.r2 <= 0:
+        if how == "no better" and scores.rmse < scores.baseline:
             say("Warning: the model is no better than one fixed answer, the mean of these rows")
+        elif how != "better" and scores.baseline:
+            say(f"Warning: the model is {how} than the baseline, which always answers the mean")
         return
     # A threshold gives up accuracy on purpose.
     if how != "better" and scores.baseline < 1 and scores.threshold is None:
