@@ -13,6 +13,7 @@ from numpy.testing import assert_allclose
 from reweigh import load
 
 FIT = "fit loans.csv --no-tuning --holdout 0 -o model.json"
+pytestmark = pytest.mark.filterwarnings("ignore:The default load_merged_cells")  # pandas's call
 
 
 @pytest.fixture(autouse=True)
@@ -26,7 +27,7 @@ def X():
 def read(path):
     if path.endswith(".csv"):
         return pd.read_csv(path).replace("'=debt", "=debt")
-    return pd.read_excel(path, engine="calamine", engine_kwargs={"load_merged_cells": False})
+    return pd.read_excel(path, engine="calamine")
 
 
 @pytest.mark.parametrize("option", ["--threshold 0.8", "--costs bad=4", "--costs good=2,BAD=8"])
