@@ -134,7 +134,7 @@ class OnCluster(BaseAdaBoost):
 
     def _apply(self, method: str, X: Any, **options: Any) -> Any:
         if not is_lazy(X):
-            return getattr(self._plain, method)(self, X)
+            return getattr(self._plain, method)(self, X, **options)
         check_is_fitted(self)
         return predicting.predict_lazily(self.to_local(), method, X, options)
 

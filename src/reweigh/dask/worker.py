@@ -17,7 +17,7 @@ from reweigh.dask.loading import Piece
 from reweigh.dask.progress import Mailbox, Update, pack, take_update, unpack
 from reweigh.model.algorithms import traits_of
 from reweigh.runtime.threads import count_threads
-from reweigh.tables.distributed import learn_shared_schema
+from reweigh.tables.distributed import learn_shared_schema, with_new_terms
 from reweigh.training.data import TreeData
 from reweigh.training.fit import fit_model
 from reweigh.training.fitted import FittedModel
@@ -110,10 +110,12 @@ def _fit(
     earlier, resumed = (unpack(each) if each else None for each in (job.earlier, job.checkpoint))
     weight = loading.take_weights(training, comm)
     if earlier:
-        schema = earlier.model.schema
+        schema = with_new_terms(earlier.model.schema, [p.X for p in training], weight, comm)
     else:
-        categorical = params["categorical_features"]
-        schema, concerns = learn_shared_schema([p.X for p in training], categorical, weight, comm)
+        categorical, text = params["categorical_features"], params["text_features"]
+        schema, concerns = learn_shared_schema(
+            [p.X for p in training], categorical, weight, comm, text
+        )
         for concern in concerns:
             warn(concern)
     X = loading.take_matrix(training, schema, "X")

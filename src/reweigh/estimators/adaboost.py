@@ -21,6 +21,7 @@ from reweigh.training.fitted import FittedModel
 from reweigh.training.progress import Callback, Monitor, Progress
 from reweigh.training.session import FitSession
 from reweigh.training.targets import read_target
+from reweigh.training.terms import without_unused_terms
 from reweigh.training.tree_options import tree_params
 from reweigh.training.trim import trimmed
 from reweigh.training.validation.rows import read_validation
@@ -50,6 +51,7 @@ class BaseAdaBoost(BaseBoosting):
         ],
         "max_bins": [Interval(Integral, 2, 65535, closed="both"), None],
         "categorical_features": ["array-like", StrOptions({"from_dtype"}), None],
+        "text_features": ["array-like", StrOptions({"auto"}), None],
         "n_iter_no_change": [COUNT, None],
         "validation_fraction": [_FRACTION, None],
         "scoring": [str, callable, None],
@@ -136,13 +138,14 @@ class BaseAdaBoost(BaseBoosting):
         same_learner = (self._fitted.ensemble.forest is None) == (tree_params(params) is None)
         if self.algorithm.lower() != self._fitted_params["algorithm"].lower() or not same_learner:
             raise ValueError("warm_start=True cannot change the algorithm or the kind of learner.")
-        named, before = params["categorical_features"], self._fitted_params["categorical_features"]
-        if not np.array_equal(np.array(named, object), np.array(before, object)):
-            raise ValueError("warm_start=True cannot change categorical_features.")
+        for name in ("categorical_features", "text_features"):
+            named, before = params[name], self._fitted_params.get(name, params[name])
+            if not np.array_equal(np.array(named, object), np.array(before, object)):
+                raise ValueError(f"warm_start=True cannot change {name}.")
         return None if self._fitted.model.traits.has_goal else self._fitted
 
     def _finish(self, fitted: FittedModel, params: dict[str, Any]) -> Self:
-        self._adopt(fitted)
+        self._adopt(without_unused_terms(fitted))
         self._fitted_params = params | {"estimator": clone(params["estimator"], safe=False)}
         self.notes_: dict[str, Any] = {}
         return self

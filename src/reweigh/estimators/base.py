@@ -1,14 +1,15 @@
 """What all the boosting estimators share."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from copy import copy
 from functools import cached_property
 from itertools import islice
 from numbers import Integral
-from typing import Any, cast
+from typing import Any, Self, cast
 
 import numpy as np
+from msgspec.structs import replace
 from sklearn.base import BaseEstimator, MetaEstimatorMixin
 from sklearn.utils import check_scalar, get_tags
 
@@ -53,6 +54,25 @@ class BaseBoosting(HoldsModel, MetaEstimatorMixin, BaseEstimator):
         """
         saving.save(self, path)
 
+    def set_feature_names(self, names: Iterable[str]) -> Self:
+        """Name the columns of a model that was fitted to a sparse matrix, which has no names.
+
+        Explanations, plots, exports and the saved file then use them.
+
+        Parameters
+        ----------
+        names : iterable of str
+            One for each column, such as a vectoriser's `get_feature_names_out()`.
+
+        Returns
+        -------
+        self
+        """
+        model = self._fitted.model
+        schema = replace(model.schema, names=tuple(map(str, names)))
+        self._adopt(self._fitted._replace(model=replace(model, schema=schema)))
+        return self
+
     def contributions(
         self, X: Any, *, log_odds: bool = False, detailed: bool = False
     ) -> np.ndarray:
@@ -68,8 +88,8 @@ class BaseBoosting(HoldsModel, MetaEstimatorMixin, BaseEstimator):
             True makes a classifier's values add up to the logits behind `predict_proba`: for two
             classes, the log-odds of the second.
         detailed : bool, default=False
-            A column's value includes those of the features derived from it, such as a date's
-            weekday. True lists these apart, after the columns; `schema_.name(j)` names the j-th.
+            A column's value includes those of the features derived from it: a date's parts, or a
+            text's terms. True lists these after the columns; `schema_.name(j)` names the j-th.
 
         Returns
         -------

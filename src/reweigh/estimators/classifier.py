@@ -52,6 +52,9 @@ class AdaBoostClassifier(BaseClassifier, BaseAdaBoost):
     class_weight : dict or "balanced", optional
         Multiplies the sample weights, once. Probabilities then describe the reweighted classes.
     categorical_features : "from_dtype", None, or positions, names or a mask of columns
+    text_features : "auto", None, or positions, names or a mask of columns
+        The columns of free text, of which trees ask whether they contain a term. "auto" takes
+        those that hold sentences, or phrases that seldom recur.
     error_goal : float or "auto"
         The share of rows that RobustBoost may give up on. "auto" finds about the least that can
         be reached within `n_estimators` rounds.
@@ -123,6 +126,7 @@ class AdaBoostClassifier(BaseClassifier, BaseAdaBoost):
     calibration: str | None = "auto"
     class_weight: Any = None
     categorical_features: Any = "from_dtype"
+    text_features: Any = "auto"
     error_goal: float | str = "auto"
     n_iter_no_change: int | None = None
     validation_fraction: float | None = 0.1

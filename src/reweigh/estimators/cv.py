@@ -33,7 +33,7 @@ class AdaBoostClassifierCV(BaseClassifier, BaseCV):
         A scikit-learn scorer. By default accuracy is reported, and the Brier score chooses.
     max_leaf_nodes, min_samples_leaf, min_weight_fraction_leaf, max_features
         "auto", a value, or a list. Once a tree size is given, "auto" is the booster's default.
-    criterion, resample, class_weight, error_goal, categorical_features, n_jobs
+    criterion, resample, class_weight, error_goal, categorical_features, text_features, n_jobs
         As for `AdaBoostClassifier`.
     calibration : {"auto", "train", "cv"} or None
         "auto" and "cv" fit the scale of the probabilities to the folds' held-out rows.
@@ -85,6 +85,7 @@ class AdaBoostClassifierCV(BaseClassifier, BaseCV):
     class_weight: Any = None
     error_goal: float | str = "auto"
     categorical_features: Any = "from_dtype"
+    text_features: Any = "auto"
     random_state: Any = None
     n_jobs: int | None = None
     verbose: int = 0
@@ -131,6 +132,7 @@ class AdaBoostRegressorCV(BaseRegressor, BaseCV):
     loss: str = "linear"
     resample: bool = False
     categorical_features: Any = "from_dtype"
+    text_features: Any = "auto"
     random_state: Any = None
     n_jobs: int | None = None
     verbose: int = 0

@@ -5,6 +5,7 @@ from functools import cache, cached_property, partial
 from typing import Any
 
 import numpy as np
+from scipy.sparse import issparse
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from reweigh.boosting import rule
@@ -59,7 +60,9 @@ class HoldsModel:
         return [*_ADOPTED, *lazy]
 
     def _check_names(self, X: Any) -> None:
-        if (None if type(X) is np.ndarray else column_names(X)) != self._fitted.model.schema.names:
+        if (
+            None if type(X) is np.ndarray else column_names(X)
+        ) != self._fitted.model.schema.names and not issparse(X):
             validate_data(self, X, reset=False, skip_check_array=True, ensure_2d=False)
 
     def _encode(self, X: Any) -> Any:

@@ -31,7 +31,7 @@ class AdaBoostRegressor(BaseRegressor, BaseAdaBoost):
         weights is always boosted that way.
     estimator, n_estimators, learning_rate, random_state, max_leaf_nodes, min_samples_leaf
         As for `AdaBoostClassifier`.
-    min_weight_fraction_leaf, max_features, max_bins, categorical_features
+    min_weight_fraction_leaf, max_features, max_bins, categorical_features, text_features
         As for `AdaBoostClassifier`.
     n_iter_no_change, validation_fraction, scoring
         As for `AdaBoostClassifier`; "loss" and None are the root mean squared error.
@@ -69,6 +69,7 @@ class AdaBoostRegressor(BaseRegressor, BaseAdaBoost):
     criterion: str = "auto"
     resample: bool = False
     categorical_features: Any = "from_dtype"
+    text_features: Any = "auto"
     n_iter_no_change: int | None = None
     validation_fraction: float | None = 0.1
     scoring: Any = "loss"

@@ -6,6 +6,7 @@ import numpy as np
 
 from reweigh.model.forest import LEAF, Forest
 from reweigh.model.schema import Column, Schema
+from reweigh.model.terms import quoted
 
 
 def describe_tree(forest: Forest, schema: Schema, outcomes: Sequence[str]) -> str:
@@ -28,6 +29,8 @@ def describe_split(forest: Forest, schema: Schema, node: int) -> tuple[str, str]
     """Say which rows go left at a split, and which go right."""
     name, column = schema.name(forest.column[node]), schema.column(forest.column[node])
     missing_left, threshold = forest.missing_left[node], forest.threshold[node]
+    if column.kind == "text":
+        return describe_absence(schema, forest.column[node]), name
     if column.kind == "category":
         levels = ", ".join(str(column.categories[code]) for code in forest.listed(node))
         listed, others = f"{name} in {{{levels}}}", f"{name} not in {{{levels}}}"
@@ -37,6 +40,12 @@ def describe_split(forest: Forest, schema: Schema, node: int) -> tuple[str, str]
     value = describe_value(threshold, column)
     left, right = f"{name} <= {value}", f"{name} > {value}"
     return (f"{left} or missing", right) if missing_left else (left, f"{right} or missing")
+
+
+def describe_absence(schema: Schema, feature: int) -> str:
+    """Say that a text does not contain a term."""
+    source, term = schema.derived[feature]
+    return f"{schema.name(source)} lacks {quoted(term)}"
 
 
 def describe_value(value: float, column: Column) -> str:

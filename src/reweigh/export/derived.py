@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from reweigh.export.link import Backend, Value
-from reweigh.export.prepared import PreparedModel
+from reweigh.export.prepared import ExportError, PreparedModel
 from reweigh.model.schema import Column
-from reweigh.tables.dates import DAY, HOUR
+from reweigh.tables.derived.dates import DAY, HOUR
 
 _DAYS_BEFORE_1970 = 719_468  # since 1 March of the year 0
 _DAYS_IN_400_YEARS, _DAYS_IN_4_YEARS, _DAYS_IN_5_MONTHS = 146_097, 1461, 153
@@ -14,6 +14,8 @@ _DAYS_IN_400_YEARS, _DAYS_IN_4_YEARS, _DAYS_IN_5_MONTHS = 146_097, 1461, 153
 def date_parts(ops: Backend, prepared: PreparedModel, inputs: Sequence[Value]) -> list[str]:
     """Give the code of each part of a date that the trees use, from the values of the inputs."""
     schema, codes = prepared.model.schema, []
+    if texts := [each.name for each in prepared.inputs if each.column.kind == "text"]:
+        raise ExportError(f"Column {texts[0]!r} is text, whose terms this format cannot match.")
     for column, x in zip(prepared.inputs, inputs, strict=True):
         used = [
             each for each in prepared.derived if schema.source(each.position) == column.position

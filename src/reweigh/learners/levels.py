@@ -1,18 +1,44 @@
 """Between the levels of category columns and the codes that trees are grown on."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array, hstack
 
 from reweigh.model.forest import Forest
 
 
 def recoded(X: Any, new_codes: dict[int, np.ndarray]) -> Any:
     """Copy a matrix, with a new code, or NaN, for each code in some of its columns."""
-    X = X.copy(order="K") if new_codes else X
-    for at, table in new_codes.items():
-        X[:, at] = np.append(table, np.nan)[np.fmin(X[:, at], len(table)).astype(np.intp)]
+    columns = (
+        (at, np.append(table, np.nan)[codes_in(X, at, len(table))])
+        for at, table in new_codes.items()
+    )
+    return with_columns(X, columns)
+
+
+def column_of(X: Any, at: int) -> np.ndarray:
+    """Read one column of a dense or sparse matrix."""
+    return X[:, at] if isinstance(X, np.ndarray) else X[:, at : at + 1].toarray()[:, 0]
+
+
+def codes_in(X: Any, at: int, n_levels: int) -> np.ndarray:
+    """Read a category column as integers, with `n_levels` where it is missing."""
+    return np.fmin(column_of(X, at), n_levels).astype(np.intp)
+
+
+def with_columns(X: Any, columns: Iterable[tuple[int, np.ndarray]]) -> Any:
+    """Copy a dense or sparse matrix with new values in some columns, if there are any."""
+    given = X
+    for at, values in columns:
+        if isinstance(X, np.ndarray):
+            X = X.copy(order="K") if X is given else X
+            X[:, at] = values
+        else:
+            column = csr_array(values[:, None], dtype=X.dtype)
+            X = hstack([X[:, :at], column, X[:, at + 1 :]], format="csr")
     return X
 
 

@@ -116,6 +116,9 @@ def _check_splits(forest: Forest, model: Model) -> None:
     described = [schema.column(column) for column in used.tolist()]
     by_category = np.array([column.kind == "category" for column in described])[position]
     _require(by_category == (forest.n_levels > 0), "a split does not fit its column's kind")
+    by_text = np.array([column.kind == "text" for column in described])[position]
+    on_term = (forest.column >= schema.n_columns) & (forest.threshold == 0.5)
+    _require(on_term[by_text], "a split on text does not ask for a term")
     n_levels = np.array([len(column.categories) for column in described])[position]
     node = np.repeat(np.arange(len(position)), forest.n_levels)
     _require(_within(forest.levels, 0, n_levels[node] - 1), "a level is out of range")

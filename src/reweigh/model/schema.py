@@ -11,8 +11,11 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
-Kind = Literal["number", "category", "date", "duration"]
+from reweigh.model.terms import quoted
+
+Kind = Literal["number", "category", "date", "duration", "text"]
 ValueType = Literal["text", "number", "date", "duration"]
 Level = str | int | float | bool
 
@@ -51,9 +54,9 @@ class Column(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True
 
     Attributes
     ----------
-    kind : {"number", "category", "date", "duration"}
+    kind : {"number", "category", "date", "duration", "text"}
         Booleans are numbers. Dates include date-times, and count seconds from the start of
-        1970 in UTC. Durations count seconds.
+        1970 in UTC. Durations count seconds. Text is 0, and counts only by its terms.
     categories : tuple
         For a category column, the levels that have a code; the code is the position.
         Any other value counts as missing.
@@ -67,7 +70,7 @@ class Column(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True
     uncoded : float
         Of the training rows that had a level, the share whose level has no code.
     derived : tuple of str
-        The features that are derived from it: for a date, the names of its parts.
+        The features that are derived from it: a date's parts, or a text's terms.
     clock : Clock or None
         The time zone in which a date's parts are read; None for UTC.
     """
@@ -85,8 +88,8 @@ class Column(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True
         levels = self.categories
         if self.kind != "category" and (levels or self.holds or self.ordered):
             raise ValueError(f"a {self.kind} column cannot have categories")
-        if self.kind == "category" and self.offset:
-            raise ValueError("a category column cannot have an offset")
+        if self.kind in ("category", "text") and self.offset:
+            raise ValueError(f"a {self.kind} column cannot have an offset")
         if len(levels) > MAX_LEVELS or len(set(levels)) < len(levels):
             raise ValueError(f"a column's categories must be distinct and at most {MAX_LEVELS}")
         if any(isinstance(level, float) and not math.isfinite(level) for level in levels):
@@ -95,11 +98,14 @@ class Column(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True
             raise ValueError("a column's uncoded share must lie between 0 and 1")
         if abs(self.offset) > sys.float_info.max:
             raise ValueError("a column's offset must lie within the range of float64")
-        if not DATE_PARTS.keys() >= set(self.derived) or (self.derived and self.kind != "date"):
+        keys = set(self.derived)
+        if len(keys) < len(self.derived) or not all(map(str.strip, keys)):
+            raise ValueError("a column's derived features must be distinct and not blank")
+        if self.kind != "text" and keys.difference(DATE_PARTS if self.kind == "date" else ()):
             raise ValueError(f"a {self.kind} column cannot have these derived features")
 
 
-_PLAIN = Column()
+_PLAIN, _TERM = Column(), Column("text")
 _PARTS = {part: Column("category", levels, ordered=True) for part, levels in DATE_PARTS.items()}
 
 
@@ -146,6 +152,22 @@ class Schema(Struct, frozen=True, dict=True, forbid_unknown_fields=True):
         """The number of columns and derived features together."""
         return self.n_columns + len(self.derived)
 
+    @property
+    def text_columns(self) -> list[int]:
+        """The positions of the text columns."""
+        return [at for at, column in self.special.items() if column.kind == "text"]
+
+    def with_terms(self, terms: dict[int, tuple[str, ...]]) -> "Schema":
+        """Copy the schema, with other terms for the text columns at some positions."""
+        changed = {at: Column("text", derived=each) for at, each in terms.items()}
+        return replace(self, special=self.special | changed)
+
+    def derived_from(self, position: int) -> range:
+        """Give the numbers of the features that are derived from a column."""
+        before = sum(len(column.derived) for at, column in self.special.items() if at < position)
+        first = self.n_columns + before
+        return range(first, first + len(self.column(position).derived))
+
     def source(self, feature: int) -> int:
         """Give the position of the column that a feature is, or is derived from."""
         return self.derived[feature].source if feature in self.derived else feature
@@ -157,14 +179,19 @@ class Schema(Struct, frozen=True, dict=True, forbid_unknown_fields=True):
         return columns
 
     def column(self, feature: int) -> Column:
-        """Describe a column, or a derived feature. A date's part is an ordered category."""
-        if feature in self.derived:
-            return _PARTS[self.derived[feature].key]
-        return self.special.get(feature, _PLAIN)
+        """Describe a column, or a derived feature.
+
+        A date's part is an ordered category. A term is of the kind "text", and is 1 or 0.
+        """
+        if feature not in self.derived:
+            return self.special.get(feature, _PLAIN)
+        source, key = self.derived[feature]
+        return _TERM if self.special[source].kind == "text" else _PARTS[key]
 
     def name(self, feature: int) -> str:
         """Name a column, or a derived feature, for display."""
-        if feature in self.derived:
-            source, key = self.derived[feature]
-            return f"{self.name(source)} ({key})"
-        return self.names[feature] if self.names else f"x{feature}"
+        if feature not in self.derived:
+            return self.names[feature] if self.names else f"x{feature}"
+        source, key = self.derived[feature]
+        words = f"contains {quoted(key)}" if self.special[source].kind == "text" else f"({key})"
+        return f"{self.name(source)} {words}"

@@ -43,6 +43,11 @@ class Cells(NamedTuple):
     ordered: bool = False
     zone: tzinfo | str | None = None
 
+    @property
+    def n_rows(self) -> int:
+        """How many rows there are."""
+        return len(self.values if self.positions is None else self.positions)
+
     def types(self) -> set[ValueType]:
         """Tell what the cells hold: nothing, if every row is missing."""
         kind = self.values.dtype.kind

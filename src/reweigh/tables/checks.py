@@ -1,6 +1,6 @@
 """Refusals that several readers share, in the words that scikit-learn's checks look for."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -51,48 +51,74 @@ def check_length(n_targets: int, n_rows: int) -> None:
         )
 
 
-def select_categorical(features: Any, schema: Schema) -> set[int] | None:
-    """Find the positions of the category columns; None leaves that to their dtypes."""
+class Selected(NamedTuple):
+    """The positions of the columns that the user listed; None leaves a choice to their content."""
+
+    categorical: set[int] | None
+    text: set[int] | None
+
+    @classmethod
+    def of(cls, categorical_features: Any, text_features: Any, schema: Schema) -> "Selected":
+        """Read both parameters."""
+        categorical = _select("categorical_features", categorical_features, "from_dtype", schema)
+        text = _select("text_features", text_features, "auto", schema)
+        if both := (categorical or set()) & (text or set()):
+            raise ValueError(
+                f"Column {schema.name(min(both))!r} is in both categorical_features and "
+                "text_features."
+            )
+        return cls(categorical, text)
+
+    def is_category(self, position: int) -> bool | None:
+        """Say whether a column is to be read as categories, if the user has decided."""
+        return None if self.categorical is None else position in self.categorical
+
+    def is_text(self, position: int) -> bool | None:
+        """Say whether a column is to be read as text, if the user has decided."""
+        if self.text is None:
+            return False if self.is_category(position) else None
+        return position in self.text
+
+
+def _select(parameter: str, features: Any, automatic: str, schema: Schema) -> set[int] | None:
     if features is None:
         return set()
-    if isinstance(features, str) and features == "from_dtype":
+    if isinstance(features, str) and features == automatic:
         return None
     items = np.asarray(features, dtype=object).tolist()
     if isinstance(items, list):
         if all(isinstance(item, str) for item in items):
-            return _by_name(items, schema.names)
+            return _by_name(parameter, items, schema.names)
         if all(isinstance(item, bool | np.bool_) for item in items):
-            return _by_mask(items, schema.n_columns)
+            return _by_mask(parameter, items, schema.n_columns)
         if all(isinstance(item, int | np.integer) and type(item) is not bool for item in items):
-            return _by_position(items, schema.n_columns)
+            return _by_position(parameter, items, schema.n_columns)
     raise ValueError(
-        "categorical_features must be 'from_dtype', None, or a list of column positions, "
+        f"{parameter} must be {automatic!r}, None, or a list of column positions, "
         f"of column names or of one boolean per column; got {features!r}."
     )
 
 
-def _by_name(wanted: list[str], names: tuple[str, ...] | None) -> set[int]:
+def _by_name(parameter: str, wanted: list[str], names: tuple[str, ...] | None) -> set[int]:
     if wanted and names is None:
-        raise ValueError("categorical_features holds names, but X has no column names.")
+        raise ValueError(f"{parameter} holds names, but X has no column names.")
     chosen = set(wanted)
     if unknown := sorted(chosen.difference(names or ())):
-        raise ValueError(f"categorical_features names columns that X lacks: {unknown}.")
+        raise ValueError(f"{parameter} names columns that X lacks: {unknown}.")
     return {position for position, name in enumerate(names or ()) if name in chosen}
 
 
-def _by_mask(mask: list[bool], n_columns: int) -> set[int]:
+def _by_mask(parameter: str, mask: list[bool], n_columns: int) -> set[int]:
     if len(mask) != n_columns:
         raise ValueError(
-            f"categorical_features is a mask of {len(mask)} booleans, "
-            f"but X has {n_columns} columns."
+            f"{parameter} is a mask of {len(mask)} booleans, but X has {n_columns} columns."
         )
     return set(np.flatnonzero(mask).tolist())
 
 
-def _by_position(positions: list[int], n_columns: int) -> set[int]:
+def _by_position(parameter: str, positions: list[int], n_columns: int) -> set[int]:
     if min(positions) < 0 or max(positions) >= n_columns:
         raise ValueError(
-            f"Positions in categorical_features must lie between 0 and {n_columns - 1}; "
-            f"got {positions}."
+            f"Positions in {parameter} must lie between 0 and {n_columns - 1}; got {positions}."
         )
     return set(map(int, positions))

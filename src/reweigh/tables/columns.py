@@ -6,7 +6,7 @@ from reweigh.model.schema import MAX_LEVELS, Column, Kind
 from reweigh.runtime.collective import LOCAL, Communicator
 from reweigh.tables.categories import as_levels, learn_levels, to_codes
 from reweigh.tables.cells import TIME_KINDS, Cells
-from reweigh.tables.dates import with_date_parts
+from reweigh.tables.derived.dates import with_date_parts
 from reweigh.tables.numeric import choose_offset, is_exact, parse_numbers, spells_number, to_floats
 
 Learned = tuple[Column, str | None]
@@ -15,6 +15,10 @@ Learned = tuple[Column, str | None]
 _FEWEST_UNSEEN = 5  # rows; a few new levels are to be expected
 COLLISIONS = "has distinct values too close together for float64; no split can separate those"
 MOSTLY_RARE = "has levels too rare to learn from in most of its rows, which count as missing"
+ALL_RARE = (
+    "has levels too rare to learn from in all its rows, as an id does, and is left out. "
+    "If it is free text, list it in text_features"
+)
 TOO_MANY = f"has over {MAX_LEVELS:,} levels; all but that many of the commonest count as missing"
 NUMBERS_AS_TEXT = (
     "seems to hold numbers, but is read as categories, most of them too rare to learn from. "
@@ -51,7 +55,9 @@ def learn_category(cells: Cells, row_counts: np.ndarray | None) -> Learned:
         return column, TOO_MANY if len(levels) == MAX_LEVELS and uncoded else None
     sample = cells.values[:: cells.values.size // 100 + 1]
     spells_numbers = "text" in holds and 2 * sum(map(spells_number, sample)) > sample.size
-    return column, NUMBERS_AS_TEXT if spells_numbers and not cells.categorical else MOSTLY_RARE
+    if spells_numbers and not cells.categorical:
+        return column, NUMBERS_AS_TEXT
+    return column, MOSTLY_RARE if levels else ALL_RARE
 
 
 def present_quantities(cells: Cells, row_counts: np.ndarray | None) -> np.ndarray:
@@ -71,6 +77,9 @@ def learn_quantity(values: np.ndarray, zones: list, comm: Communicator = LOCAL) 
 
 def encode_column(cells: Cells, column: Column) -> np.ndarray:
     """Convert cells to one float per row."""
+    if column.kind == "text":
+        _check_types(cells, ("text",))
+        return np.zeros(cells.n_rows, np.float32)
     if column.kind == "category":
         if column.holds:
             _check_types(cells, column.holds)

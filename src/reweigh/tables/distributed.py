@@ -14,7 +14,7 @@ from reweigh.model.schema import MAX_LEVELS, Schema
 from reweigh.runtime.collective import Communicator
 from reweigh.tables.categories import count_repeats, distinct
 from reweigh.tables.cells import TIME_KINDS, Cells, SparseTable, factorize
-from reweigh.tables.checks import select_categorical
+from reweigh.tables.checks import Selected
 from reweigh.tables.columns import (
     Learned,
     learn_category,
@@ -23,6 +23,8 @@ from reweigh.tables.columns import (
     present_quantities,
 )
 from reweigh.tables.containers import open_table
+from reweigh.tables.derived.text import is_free_text, learn_text
+from reweigh.tables.derived.vocabulary import in_order
 from reweigh.tables.encoding import assemble_schema, on_column
 from reweigh.tables.sparse import learn_sparse
 
@@ -50,6 +52,7 @@ def learn_shared_schema(
     categorical_features: Any,
     sample_weight: np.ndarray | None,
     comm: Communicator,
+    text_features: Any = "auto",
 ) -> tuple[Schema, list[str]]:
     """Give the schema that `learn_schema` would learn from all the parts, and its warnings.
 
@@ -64,21 +67,49 @@ def learn_shared_schema(
         )
     ((n_columns, names, is_sparse),) = layouts
     plain = Schema(n_columns, names)
-    selected = select_categorical(categorical_features, plain)
+    selected = Selected.of(categorical_features, text_features, plain)
     if is_sparse:
         return assemble_schema(plain, learn_sparse([t.rows for t in tables], selected, comm))
-    if not selected and comm.min(all(table.matrix() is not None for table in tables)):
+    if not any(selected) and comm.min(all(table.matrix() is not None for table in tables)):
         return plain, []
-    counts, ends = count_repeats(sample_weight, comm), np.cumsum([t.shape[0] for t in tables])
-    row_counts = [None] * len(tables) if counts is None else np.split(counts, ends[:-1])
+    row_counts = _by_table(count_repeats(sample_weight, comm), tables)
     in_frame = comm.max(any(table.is_frame for table in tables))
 
     def learn(position: int) -> Learned:
-        cells = [table.cells(position) for table in tables]
-        chosen = None if selected is None else position in selected
-        return _learn_column(list(zip(cells, row_counts, strict=True)), chosen, in_frame, comm)
+        column = _column_parts(tables, row_counts, position)
+        is_text = selected.is_text(position)
+        if is_text or (is_text is None and is_free_text(column, comm)):
+            return learn_text(column, comm)
+        return _learn_column(column, selected.is_category(position), in_frame, comm)
 
     return assemble_schema(plain, {at: on_column(plain, at, learn) for at in range(n_columns)})
+
+
+def with_new_terms(
+    schema: Schema, parts: Sequence[Any], sample_weight: np.ndarray | None, comm: Communicator
+) -> Schema:
+    """Add the terms of these rows to a fitted model's, which are only those that it uses."""
+    if not schema.text_columns:
+        return schema
+    tables: list[Any] = list(map(open_table, parts))
+    if any(isinstance(t, SparseTable) or t.shape[1] != schema.n_columns for t in tables):
+        return schema  # `encode` refuses these
+    weights = _by_table(sample_weight, tables)
+
+    def learn(position: int) -> tuple[str, ...]:
+        column, _ = learn_text(_column_parts(tables, weights, position), comm)
+        return in_order(schema.column(position).derived + column.derived)
+
+    return schema.with_terms({at: on_column(schema, at, learn) for at in schema.text_columns})
+
+
+def _by_table(per_row: np.ndarray | None, tables: list) -> list:
+    ends = np.cumsum([table.shape[0] for table in tables])
+    return [None] * len(tables) if per_row is None else np.split(per_row, ends[:-1])
+
+
+def _column_parts(tables: list, weights: list, position: int) -> list:
+    return [(table.cells(position), each) for table, each in zip(tables, weights, strict=True)]
 
 
 def _learn_column(
@@ -138,7 +169,7 @@ def _count_values(cells: Cells, row_counts: np.ndarray | None) -> _ValueCounts:
     if cells.values.size > MAX_DISTINCT:
         raise ValueError(
             f"it has over {MAX_DISTINCT:,} distinct values, which is the limit for categories on "
-            "a cluster. If it is an id or free text, leave it out."
+            "a cluster. If it is an id, leave it out; if free text, list it in text_features."
         )
     return _ValueCounts(cells.values, cells.totals(row_counts))
 

@@ -4,12 +4,13 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numpy as np
+from scipy.sparse import csr_array, hstack
 
 from reweigh.caller import warn_caller
 from reweigh.model.schema import Column, Schema
 from reweigh.tables.categories import count_repeats
-from reweigh.tables.cells import DenseTable, SparseTable
-from reweigh.tables.checks import check_width, select_categorical
+from reweigh.tables.cells import Cells, DenseTable, SparseTable
+from reweigh.tables.checks import Selected, check_width
 from reweigh.tables.columns import (
     Learned,
     count_unseen,
@@ -18,7 +19,8 @@ from reweigh.tables.columns import (
     looks_categorical,
 )
 from reweigh.tables.containers import open_table
-from reweigh.tables.dates import date_parts
+from reweigh.tables.derived.dates import date_parts
+from reweigh.tables.derived.text import is_free_text, learn_text, term_matrix
 from reweigh.tables.numeric import FLOATS, Matrix
 from reweigh.tables.sparse import learn_sparse, with_float_data
 
@@ -26,7 +28,10 @@ T = TypeVar("T")
 
 
 def learn_schema(
-    X: Any, categorical_features: Any = "from_dtype", sample_weight: np.ndarray | None = None
+    X: Any,
+    categorical_features: Any = "from_dtype",
+    sample_weight: np.ndarray | None = None,
+    text_features: Any = "auto",
 ) -> tuple[Schema, Matrix]:
     """Work out how each column of a training table becomes numbers, and convert the table.
 
@@ -39,6 +44,8 @@ def learn_schema(
         position, name or mask.
     sample_weight : ndarray of shape (n_rows,), optional
         Finite and not negative. It bears on which levels are common enough for a code.
+    text_features : "auto", None, or array-like of int, str or bool
+        The text columns: those that look like free text, none, or those given.
 
     Returns
     -------
@@ -51,26 +58,30 @@ def learn_schema(
     if sample_weight is not None and len(sample_weight) != n_rows:
         raise ValueError(f"X has {n_rows} rows, but sample_weight has {len(sample_weight)}.")
     plain = Schema(n_columns, table.names)
-    selected = select_categorical(categorical_features, plain)
+    selected = Selected.of(categorical_features, text_features, plain)
     learned: dict[int, Learned] = {}
+    texts: dict[int, Cells] = {}
     if isinstance(table, SparseTable):
         learned, matrix = learn_sparse([table.rows], selected), with_float_data(table.rows)
-    elif selected or (matrix := table.matrix()) is None:
+    elif any(selected) or (matrix := table.matrix()) is None:
         row_counts = count_repeats(sample_weight)
 
         def learn(at: int) -> np.ndarray:
             cells = table.cells(at)
-            is_category = (
-                looks_categorical(cells, table.is_frame) if selected is None else at in selected
-            )
-            learned[at] = learn_column(cells, is_category, row_counts)
+            is_text, is_category = selected.is_text(at), selected.is_category(at)
+            if is_text or (is_text is None and is_free_text([(cells, row_counts)])):
+                learned[at], texts[at] = learn_text([(cells, row_counts)]), cells
+            else:
+                if is_category is None:
+                    is_category = looks_categorical(cells, table.is_frame)
+                learned[at] = learn_column(cells, is_category, row_counts)
             return encode_column(cells, learned[at][0])
 
         matrix = _fill(table, plain, learn)
     schema, warnings = assemble_schema(plain, learned)
     for message in warnings:
         warn_caller(message)
-    return schema, _with_derived(matrix, schema)
+    return schema, _with_derived(matrix, schema, texts)
 
 
 def encode(
@@ -110,9 +121,13 @@ def encode(
     if not schema.special and (matrix := table.matrix()) is not None:
         return matrix
 
+    texts: dict[int, Cells] = {}
+
     def convert(at: int) -> np.ndarray:
         cells, column = table.cells(at), schema.column(at)
         floats = encode_column(cells, column)
+        if column.kind == "text":
+            texts[at] = cells
         if n_unseen := count_unseen(cells, floats, column, most_unseen):
             warn_caller(
                 f"Column {schema.name(at)!r} has levels that training never saw in {n_unseen:,} "
@@ -120,7 +135,7 @@ def encode(
             )
         return floats
 
-    return _with_derived(_fill(table, schema, convert), schema)
+    return _with_derived(_fill(table, schema, convert), schema, texts)
 
 
 def on_column(schema: Schema, position: int, read: Callable[[int], T]) -> T:
@@ -139,12 +154,18 @@ def assemble_schema(plain: Schema, learned: dict[int, Learned]) -> tuple[Schema,
     return Schema(plain.n_columns, plain.names, special), warnings
 
 
-def _with_derived(matrix: Matrix, schema: Schema) -> Matrix:
-    """Put the derived features after the table's own columns."""
+def _with_derived(matrix: Matrix, schema: Schema, texts: dict[int, Cells]) -> Matrix:
+    """Put the derived features after the table's own columns. Terms make the matrix sparse."""
     if not schema.derived:
         return matrix
-    sources = [(at, column) for at, column in sorted(schema.special.items()) if column.derived]
-    return np.hstack([matrix, *(date_parts(matrix[:, at], column) for at, column in sources)])
+    parts = [matrix] + [
+        term_matrix(texts[at], column) if at in texts else date_parts(matrix[:, at], column)
+        for at, column in sorted(schema.special.items())
+        if column.derived
+    ]
+    if all(isinstance(part, np.ndarray) for part in parts):
+        return np.hstack(parts)
+    return hstack([csr_array(part) for part in parts], format="csr")
 
 
 def _fill(table: DenseTable, schema: Schema, convert: Callable[[int], np.ndarray]) -> np.ndarray:

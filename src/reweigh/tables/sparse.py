@@ -8,6 +8,7 @@ from scipy.sparse import csc_array, csr_array
 
 from reweigh.model.schema import Column
 from reweigh.runtime.collective import LOCAL, Communicator
+from reweigh.tables.checks import Selected
 from reweigh.tables.columns import COLLISIONS, Learned
 from reweigh.tables.numeric import EXACT_INTEGERS, count_collisions, exact_floats, may_be_rounded
 
@@ -38,10 +39,12 @@ def with_float_data(rows: csr_array) -> csr_array:
 
 
 def learn_sparse(
-    parts: list[csr_array], selected: set[int] | None, comm: Communicator = LOCAL
+    parts: list[csr_array], selected: Selected, comm: Communicator = LOCAL
 ) -> dict[int, Learned]:
-    """Refuse categories, and find the columns in which distinct entries round to one float."""
-    if selected:
+    """Refuse categories and text, and find the columns whose distinct entries round together."""
+    if selected.text:
+        raise ValueError("Sparse input holds numbers only, so it cannot have text_features.")
+    if selected.categorical:
         raise ValueError(
             "Sparse input cannot have categorical_features. One-hot encode those columns, "
             "or pass a dense table."

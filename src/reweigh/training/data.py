@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import Any, Self
 
 import numpy as np
@@ -24,9 +25,11 @@ from reweigh.runtime.collective import LOCAL, Communicator
 from reweigh.runtime.threads import count_threads
 from reweigh.tables import column_names, encode, learn_schema
 from reweigh.tables.checks import check_names
+from reweigh.tables.distributed import with_new_terms
 from reweigh.training.fitted import FittedModel
 from reweigh.training.inputs import check_weights, for_sklearn_learner
 from reweigh.training.progress import warn
+from reweigh.training.terms import without_rare_terms
 from reweigh.training.tree_options import engine_options, tree_params
 
 
@@ -102,15 +105,24 @@ class TreeData(TrainingData):
 
     groups: dict[int, np.ndarray] = field(default_factory=dict)
 
+    def part(self, rows: np.ndarray) -> Self:
+        part = super().part(rows)
+        if self.schema.text_columns and issparse(part.X):
+            part.X = without_rare_terms(part.X, self.schema)
+        return part
+
     def encode(self, X: Any, name: str) -> Any:
-        check_names(column_names(X), self.schema, name)
+        if not issparse(X):
+            check_names(column_names(X), self.schema, name)
         return encode(X, self.schema)
 
     def learner(
         self, params: dict[str, Any], traits: Algorithm, classes: np.ndarray, cover: Any
     ) -> Learner:
         schema, categorical = self.schema, np.zeros(self.schema.n_features, bool)
-        special = [(at, schema.column(at)) for at in (*schema.special, *schema.derived)]
+        dates = [at for at, column in schema.special.items() if column.kind == "date"]
+        features = chain(schema.special, *map(schema.derived_from, dates))
+        special = [(at, schema.column(at)) for at in features]
         for position, column in special:
             categorical[position] = column.kind == "category" and not column.ordered
         codes = LevelCodes(self.groups, {at: len(c.categories) for at, c in special if c.ordered})
@@ -187,19 +199,21 @@ def read_data(
     """Check and convert what `fit` is given: for a warm start, as the `earlier` fit did."""
     weight, estimator = check_weights(sample_weight, X), params["estimator"]
     schema, named = earlier.model.schema if earlier else None, params["categorical_features"]
-    if schema is not None:
+    if schema is not None and not issparse(X):
         check_names(column_names(X), schema, "X")
     elif is_into_dataframe(X) and column_names(X) is None and str in map(type, X.columns):
         warn("Only some of X's column names are text, so none is kept or checked.")
     if tree_params(params) is None:
-        if not (named is None or isinstance(named, str)):
-            warn("categorical_features is ignored: it is only for the built-in trees.")
+        for name in ("categorical_features", "text_features"):
+            if not (params[name] is None or isinstance(params[name], str)):
+                warn(f"{name} is ignored: it is only for the built-in trees.")
         as_frame = getattr(earlier.ensemble, "takes_frames", False) if earlier else True
         n_columns = schema.n_columns if schema else None
         learned, rows = for_sklearn_learner(X, estimator, as_frame, n_columns)
         return SklearnData(schema or learned, rows, weight, given=X, estimator=estimator)
     if schema is None:
-        return TreeData(*learn_schema(X, named, weight), weight, given=X)
+        return TreeData(*learn_schema(X, named, weight, params["text_features"]), weight, given=X)
+    schema = with_new_terms(schema, [X], weight, LOCAL)
     return TreeData(schema, encode(X, schema, most_unseen=0.02), weight, given=X)
 
 

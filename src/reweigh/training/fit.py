@@ -15,6 +15,7 @@ from reweigh.training.history import with_history
 from reweigh.training.progress import warn
 from reweigh.training.session import FitSession
 from reweigh.training.shares import with_step_shares
+from reweigh.training.terms import renumbered
 from reweigh.training.warm_start import replay
 
 
@@ -26,6 +27,7 @@ def fit_model(
     `earlier` is the fit that a warm start continues. `checkpoint` has the rounds of an attempt
     that was interrupted, after those of `earlier`.
     """
+    earlier = earlier and renumbered(earlier, session.data.schema)
     rate = session.params["learning_rate"]
     if rate >= 2 and session.traits.decision != "median":
         warn(

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from reweigh.model.algorithms import traits_of
+from reweigh.model.schema import Schema
 from reweigh.training.targets import Target
 
 SEARCHED = (
@@ -22,6 +23,9 @@ _FEWEST_FOR_LARGE_TREES = 100  # rows of rare classes; with fewer, such trees wi
 _DEEP_ROWS = 10_000  # for each score; past this, deep trees cost far more than the others
 
 BoosterOptions = dict[str, Any]
+
+# Many terms each say a little. Drawing a few for each split spreads the weight over more of them.
+TEXT_STUMPS = {"algorithm": "gentle", "learning_rate": 0.5, "max_depth": 1, "max_features": "sqrt"}
 
 
 def given_options(params: dict[str, Any]) -> list[BoosterOptions]:
@@ -40,7 +44,12 @@ def given_options(params: dict[str, Any]) -> list[BoosterOptions]:
 
 
 def complete(
-    given: BoosterOptions, target: Target, n_rows: int, own_tree: bool, n_scarce: int
+    given: BoosterOptions,
+    target: Target,
+    n_rows: int,
+    own_tree: bool,
+    n_scarce: int,
+    schema: Schema,
 ) -> list[BoosterOptions]:
     """Fill in what `given` leaves open, in each of the ways that are worth trying.
 
@@ -54,6 +63,8 @@ def complete(
         if target.task == "regression"
         else _for_classes(n_rows, target, n_scarce)
     )
+    if schema.text_columns and target.task != "regression":
+        recipes = _for_text(n_rows, has_others=len(schema.text_columns) < schema.n_columns)
     algorithms = [given["algorithm"]] if "algorithm" in given else [r["algorithm"] for r in recipes]
     if not own_tree or "max_depth" in given or given.get("max_leaf_nodes"):
         tree = {"max_depth": None} if own_tree else {}
@@ -93,6 +104,13 @@ def _for_classes(n_rows: int, target: Target, n_scarce: int) -> list[BoosterOpti
         _recipe("gentle", 0.5, max_depth=2, **leaf, max_features=0.5),
         _recipe("real", 0.7, max_depth=1),
     ]
+
+
+def _for_text(n_rows: int, has_others: bool) -> list[BoosterOptions]:
+    """Draws of a few features seldom hold a table's other columns, so one tree sees them all."""
+    leaf = {"min_samples_leaf": min(3, _least_leaf(n_rows))}
+    large = _recipe("gentle", 0.2, max_depth=None, max_leaf_nodes=16, **leaf, max_features="sqrt")
+    return [large] + [_recipe("gentle", 0.1, max_depth=4, **leaf)] * has_others
 
 
 def _for_numbers(n_rows: int) -> list[BoosterOptions]:

@@ -6,7 +6,12 @@ import numpy as np
 from sklearn.base import clone, is_regressor
 
 from reweigh.boosting.early_stopping import rounds_on_trust
-from reweigh.estimators.tuning.candidates import BoosterOptions, complete, given_options
+from reweigh.estimators.tuning.candidates import (
+    TEXT_STUMPS,
+    BoosterOptions,
+    complete,
+    given_options,
+)
 from reweigh.estimators.tuning.folds import split_rows
 from reweigh.estimators.tuning.race import Candidate, checkpoints, race
 from reweigh.estimators.tuning.scoring import FoldScorer, Point, SklearnFoldScorer
@@ -24,6 +29,7 @@ from reweigh.training.validation.rows import rows_to_divide
 
 _SCARCE_ROWS, _SCARCE_SHARE = 1000, 0.15  # outside the commonest class
 _MOST_ON_TRUST = 64  # rounds
+_LITTLE_LEFT = 0.15  # of the loss of always giving the classes' shares
 _UNTUNED_ROUNDS = 50  # where there are too few rows to hold any out
 
 
@@ -70,6 +76,7 @@ class Search:
         data = read_data(checked[0], X, sample_weight)
         data, target, _ = trimmed(params, data, self._read_target(y, data.n_rows))
         weight = starting_weights(params, target, data.sample_weight)
+        self._schema, self._weight = data.schema, weight
         self._n_threads = n_threads = count_threads(template.n_jobs)
         self._target, self._n_rows = target, len(np.unique(data.hashes(0, n_threads)[weight > 0]))
         seed = template.random_state
@@ -107,7 +114,8 @@ class Search:
             self._candidates = [Candidate(self._complete(self._given[0])[0], [])]
             return Choice(0, self._candidates[0].options | rounds, None)
         for place, given in enumerate(self._given):
-            self._race(given, n_races_after=len(self._given) - place - 1)
+            if given or not self._stumps_suffice():
+                self._race(given, n_races_after=len(self._given) - place - 1)
         self._choices = [
             Choice(index, candidate.options | {"n_estimators": point.n_rounds}, point)
             for index, candidate in enumerate(self._candidates)
@@ -175,7 +183,17 @@ class Search:
 
     def _complete(self, given: BoosterOptions) -> list[BoosterOptions]:
         own_tree = self._template.estimator is None
-        return complete(given, self._target, self._n_rows, own_tree, self._n_scarce)
+        return complete(given, self._target, self._n_rows, own_tree, self._n_scarce, self._schema)
+
+    def _stumps_suffice(self) -> bool:
+        """On text alone, try stumps first: they are far quicker, and make a scorecard."""
+        if len(self._schema.text_columns) < self._schema.n_columns or self._target.labels is None:
+            return False
+        if self._template.estimator is not None:
+            return False
+        self._race(TEXT_STUMPS, n_races_after=1)
+        shares = np.bincount(self._target.labels, self._weight) / self._weight.sum()
+        return self._candidates[-1].best().loss < _LITTLE_LEFT * (1 - shares @ shares) / 2
 
     def _race(self, given: BoosterOptions, n_races_after: int) -> None:
         # Folds on threads beat threads inside one fit. Other learners may not be thread-safe.

@@ -7,7 +7,7 @@ from functools import cache, partial
 import numpy as np
 from msgspec import structs
 
-from reweigh.learners.levels import recoded
+from reweigh.learners.levels import codes_in, column_of, recoded, with_columns
 from reweigh.model.schema import Column
 from reweigh.tables.categories import ENOUGH_ROWS, FEWEST_ROWS, count_repeats
 from reweigh.tables.columns import MOSTLY_RARE
@@ -59,16 +59,16 @@ def group_levels(data: TreeData, target: Target, weight: np.ndarray) -> TreeData
     One of a group's levels stands for it. Rows of weight 0 play no part in the groups.
     """
     outcomes = cache(partial(_outcomes, data, target, weight))
-    X, groups = data.X, {}
+    columns, groups = {}, {}
     for at, _, codes, rows in _level_counts(data, weight, _FEW_LEVELS):
         if not (pooled := rows < _rows_to_stand_alone(data, target, weight)).any():
             continue
         sums = outcomes().by_level(codes, len(rows))
         n_missing = data.comm.sum(np.count_nonzero(weight[codes == len(rows)]))
         groups[at], by_fold = _find_groups(sums, pooled, n_missing >= ENOUGH_ROWS)
-        X = X.copy(order="K") if X is data.X else X
-        X[:, at] = np.vstack([by_fold, np.full(by_fold.shape[1], np.nan)])[codes, outcomes().fold]
-    return replace(data, X=X, groups=groups) if groups else data
+        by_fold = np.vstack([by_fold, np.full(by_fold.shape[1], np.nan)]).astype(np.float32)
+        columns[at] = by_fold[codes, outcomes().fold]
+    return replace(data, X=with_columns(data.X, columns.items()), groups=groups) if groups else data
 
 
 def _find_groups(
@@ -119,7 +119,7 @@ def _level_counts(
     repeats = cache(partial(_repeats, data, weight))
     for at, column in data.schema.special.items():
         if not column.ordered and (n_levels := len(column.categories)) > more_than:
-            codes = np.fmin(data.X[:, at], n_levels).astype(np.intp)
+            codes = codes_in(data.X, at, n_levels)
             yield at, column, codes, data.comm.sum(np.bincount(codes, repeats(), n_levels + 1))[:-1]
 
 
@@ -130,7 +130,7 @@ def _repeats(data: TreeData, weight: np.ndarray) -> np.ndarray:
 
 def _outcomes(data: TreeData, target: Target, weight: np.ndarray) -> Outcomes:
     columns = range(data.schema.n_columns)
-    numbers = (data.X[:, at] for at in columns if data.schema.column(at).kind != "category")
+    numbers = (column_of(data.X, at) for at in columns if data.schema.column(at).kind != "category")
     return Outcomes(target, weight, _repeats(data, weight), data.hashes(0, 1), numbers, data.comm)
 
 
