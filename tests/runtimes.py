@@ -97,8 +97,15 @@ def c_rows(library, source, X):
         else:
             unused = cells.dtype.kind == "O" and not pd.api.types.is_numeric_dtype(np.array(cells))
             columns.append(np.zeros(len(X)) if unused else two_parts(cells).sum(axis=1))
-    assert len(columns + rests) == ctypes.c_int32.in_dll(library, "model_row_length").value
-    return np.column_stack(columns + rests).copy("C")
+    texts = [at for at in range(X.shape[1]) if f"Column {at} is free text" in source]
+    n_terms = ctypes.c_int32.in_dll(library, "model_row_length").value - len(columns + rests)
+    assert bool(n_terms) == bool(texts)
+    rows = np.column_stack([*columns, *rests, np.full((len(X), n_terms), np.nan)]).copy("C")
+    for at in texts:
+        for row, text in zip(rows, X.iloc[:, at], strict=True):
+            given = text.encode() if isinstance(text, str) else None
+            assert library.model_read_text(at, given, row.ctypes) == 0
+    return rows
 
 
 def run_c(model, X):
@@ -147,7 +154,7 @@ def postgresql_of(X, table="data"):
 def run_query(model, X, connect, dialect):
     has_times = any(cells.dtype.kind in "Mm" for _, cells in frame(X).items())
     with connect(X) as connection:
-        is_needed = has_times or dialect == "postgresql"
+        is_needed = has_times or model.schema_.text_columns or dialect == "postgresql"
         cursor = connection.execute(to_sql(model, dialect=dialect if is_needed else None))
         multilabel = cursor.description[0][0] != "prediction"
         rows = np.array(cursor.fetchall(), object)

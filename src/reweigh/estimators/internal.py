@@ -9,6 +9,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from reweigh.estimators.base import BaseBoosting
+from reweigh.explain import importances
 from reweigh.training.fitted import FittedModel
 
 
@@ -31,6 +32,11 @@ def encode_rows(estimator: BaseBoosting, X: Any) -> Any:
 def check_column_names(estimator: BaseBoosting, X: Any) -> None:
     """Refuse other column names than the training table's, or warn if only one table has any."""
     estimator._check_names(X)
+
+
+def main_features(estimator: BaseBoosting) -> dict[int, float]:
+    """Give the share of the gain of each column or term that the trees use, the greatest first."""
+    return importances.main_features(*estimator._weighted_trees("The gain"), estimator.schema_)
 
 
 def reads_table(estimator: BaseBoosting) -> bool:

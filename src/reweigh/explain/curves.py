@@ -67,6 +67,9 @@ class Curve:
         if self.column.kind == "category":
             yield from self._groups(most_levels)
             return
+        if self.column.kind == "text" and len(self.thresholds):  # a term, which is never missing
+            yield from zip(["yes", "no"], np.array([[1], [0]]), strict=True)
+            return
         edges = [describe_value(threshold, self.column) for threshold in self.thresholds]
         if len(set(edges)) < len(edges):
             edges = [repr(self.column.offset + value) for value in self.thresholds.tolist()]

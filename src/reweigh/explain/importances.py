@@ -1,5 +1,7 @@
 """How much each column matters to a forest. A derived feature counts for its column."""
 
+from collections import defaultdict
+
 import numpy as np
 
 from reweigh.model.forest import Forest
@@ -25,6 +27,14 @@ def feature_gains(forest: Forest, tree_weight: np.ndarray) -> dict[int, float]:
     used = _in_order_of_use(_split_features(forest, tree_weight))
     used = used[np.argsort(-shares[used], kind="stable")]
     return dict(zip(used.tolist(), shares[used].tolist(), strict=True))
+
+
+def main_features(forest: Forest, tree_weight: np.ndarray, schema: Schema) -> dict[int, float]:
+    """Give `feature_gains` as people read them: each term alone, but a date with its parts."""
+    shares: defaultdict[int, float] = defaultdict(float)
+    for feature, share in feature_gains(forest, tree_weight).items():
+        shares[feature if schema.is_term(feature) else schema.source(feature)] += share
+    return dict(sorted(shares.items(), key=lambda item: (-item[1], item[0])))
 
 
 def order_of_use(forest: Forest, tree_weight: np.ndarray, schema: Schema) -> np.ndarray:

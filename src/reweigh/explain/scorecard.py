@@ -88,7 +88,7 @@ class Scorecard:
             edges = [-math.inf, *(curve.thresholds + curve.column.offset).tolist(), math.inf]
             for words, places in curve.named_places(most_levels):
                 at, share = places[0], float(curve.shares[places].sum())
-                is_range = curve.column.kind != "category" and at < len(curve.points)
+                is_range = curve.column.kind not in ("category", "text") and at < len(curve.points)
                 span = edges[at : at + 2] if is_range else [math.nan] * 2
                 rows.append((curve.name, words, *span, *points[at], share))
         of_points = [f"points({label})" for label in self.classes] or ["points"]
@@ -100,6 +100,8 @@ class Scorecard:
         for curve in self.curves:
             if column in (curve.position, curve.name):
                 return curve
+        if derived := [each.name for each in self.curves if each.name.startswith(f"{column} ")]:
+            raise KeyError(f"There is no curve for {column!r} itself. Try {derived[0]!r}.")
         raise KeyError(f"The model makes no use of a column {column!r}.")
 
     def __repr__(self) -> str:

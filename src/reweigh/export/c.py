@@ -7,11 +7,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from reweigh.export.derived import date_parts
+from reweigh.export.derived import date_parts, replacements
 from reweigh.export.infix import Infix
 from reweigh.export.link import Operation, link
 from reweigh.export.prepared import ExportError, PreparedModel
 from reweigh.model.forest import LEAF
+from reweigh.model.schema import Derived
 
 
 def to_c(model: Any, *, name: str = "model") -> str:
@@ -43,6 +44,10 @@ def to_c(model: Any, *, name: str = "model") -> str:
     predictions, probabilities = link(ops, prepared.model, sums)
     deriving = _C()
     derived = date_parts(deriving, prepared, [f"x[{at}]" for at in range(len(prepared.inputs))])
+    shifted = [column for column in prepared.inputs if column.column.offset]
+    first_term = prepared.model.schema.n_columns + len(shifted)
+    terms = _terms(prepared)
+    derived |= {feature: f"row[{at}]" for at, feature in enumerate(terms, first_term)}
     jinja = Environment(
         undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True, keep_trailing_newline=True
     )
@@ -52,8 +57,11 @@ def to_c(model: Any, *, name: str = "model") -> str:
         prepared=prepared,
         model=prepared.model,
         texts=[column for column in prepared.inputs if column.is_text],
-        shifted=[column for column in prepared.inputs if column.column.offset],
-        derived=derived,
+        shifted=shifted,
+        first_term=first_term,
+        terms=[*terms.values()],
+        replacements=replacements(term for _, term in terms.values()) if terms else [],
+        derived=[derived[each.position] for each in prepared.derived],
         derived_stages=deriving.stages,
         stages=ops.stages,
         predictions=predictions,
@@ -80,6 +88,11 @@ def _text(text: str) -> str:
         raise ExportError(f"A string in C cannot hold the NUL character in {text!r}.")
     escaped = re.sub(rb"[^\w .,:;<=>()+&'-]", lambda byte: b"\\%03o" % byte[0][0], text.encode())
     return f'"{escaped.decode()}"'
+
+
+def _terms(prepared: PreparedModel) -> dict[int, Derived]:
+    schema = prepared.model.schema
+    return {at: schema.derived[at] for at in prepared.packed.used.tolist() if schema.is_term(at)}
 
 
 def _tables(prepared: PreparedModel) -> dict[str, Any]:

@@ -1,29 +1,39 @@
 """Derived features, worked out in the export from the columns that it is given."""
 
-from collections.abc import Sequence
+import sys
+from collections.abc import Iterable, Sequence
 
 from reweigh.export.link import Backend, Value
-from reweigh.export.prepared import ExportError, PreparedModel
+from reweigh.export.prepared import PreparedModel
 from reweigh.model.schema import Column
+from reweigh.model.terms import MARKS, SPACES
 from reweigh.tables.derived.dates import DAY, HOUR
 
 _DAYS_BEFORE_1970 = 719_468  # since 1 March of the year 0
 _DAYS_IN_400_YEARS, _DAYS_IN_4_YEARS, _DAYS_IN_5_MONTHS = 146_097, 1461, 153
 
 
-def date_parts(ops: Backend, prepared: PreparedModel, inputs: Sequence[Value]) -> list[str]:
+def date_parts(ops: Backend, prepared: PreparedModel, inputs: Sequence[Value]) -> dict[int, str]:
     """Give the code of each part of a date that the trees use, from the values of the inputs."""
-    schema, codes = prepared.model.schema, []
-    if texts := [each.name for each in prepared.inputs if each.column.kind == "text"]:
-        raise ExportError(f"Column {texts[0]!r} is text, whose terms this format cannot match.")
+    codes: dict[int, str] = {}
     for column, x in zip(prepared.inputs, inputs, strict=True):
-        used = [
-            each for each in prepared.derived if schema.source(each.position) == column.position
-        ]
-        if used:
+        if column.column.kind == "date" and (parts := prepared.derived_from(column)):
             seconds = _local_seconds(ops, x, column.column)
-            codes += [_part(ops, schema.derived[each.position].key, seconds) for each in used]
+            codes |= {at: _part(ops, part, seconds) for at, part in parts.items()}
     return codes
+
+
+def replacements(terms: Iterable[str]) -> list[tuple[str, str]]:
+    """List, sorted, the characters to replace in a text before these terms are looked for.
+
+    All that is then left to do is to put a space at each end, and to make spaces single. A letter
+    need not be case-folded if the result would be in none of the terms.
+    """
+    letters = set("".join(terms))
+    cased = (each for each in map(chr, range(sys.maxunicode + 1)) if each.casefold() != each)
+    table = {each: each.casefold() for each in cased if not letters.isdisjoint(each.casefold())}
+    table |= {mark: f" {mark} " for mark in MARKS} | dict.fromkeys(SPACES.replace(" ", ""), " ")
+    return sorted(table.items())
 
 
 def _local_seconds(ops: Backend, x: Value, column: Column) -> str:

@@ -59,6 +59,11 @@ class _Graph:
 def build_graph(prepared: PreparedModel, all_columns: bool, float32: bool) -> ModelProto:
     """Write the whole model."""
     schema = prepared.model.schema
+    if texts := [each.name for each in prepared.inputs if each.column.kind == "text"]:
+        raise ExportError(
+            f"Column {texts[0]!r} holds free text, whose terms ONNX cannot match exactly. "
+            "Export to SQL or C."
+        )
     declared = range(schema.n_columns) if all_columns else [x.position for x in prepared.inputs]
     names = [*map(schema.name, declared)] if schema.special else []
     if "" in names or len(set(names)) < len(names):
@@ -92,7 +97,7 @@ def _features(
     parts, feature, width = [], np.zeros(len(forest.column), np.int64), 0
     given = {at: _read(ops, schema.name(at), schema.column(at)) for at in declared}
     values = [given[column.position] for column in prepared.inputs]
-    values += date_parts(ops, prepared, values)
+    values += date_parts(ops, prepared, values).values()
     for column, x in zip(prepared.inputs + prepared.derived, values, strict=True):
         (nodes,) = (forest.column == column.position).nonzero()
         if not column.codes:

@@ -102,6 +102,13 @@ class PreparedModel:
             features.append(Input(at, schema.name(at), schema.column(at), codes))
         return features
 
+    def derived_from(self, column: Input) -> dict[int, str]:
+        """Give the parts or terms of a column that the trees use, by their feature's number."""
+        features = {
+            each.position: self.model.schema.derived[each.position] for each in self.derived
+        }
+        return {at: key for at, (source, key) in features.items() if source == column.position}
+
     @cached_property
     def labels(self) -> np.ndarray:
         """The classes as numbers or text. Dates and durations become text."""

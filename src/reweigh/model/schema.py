@@ -178,6 +178,10 @@ class Schema(Struct, frozen=True, dict=True, forbid_unknown_fields=True):
         columns[is_derived] = [*map(self.source, features[is_derived].tolist())]
         return columns
 
+    def is_term(self, feature: int) -> bool:
+        """Tell whether a feature is one of a text column's terms."""
+        return feature in self.derived and self.special[self.source(feature)].kind == "text"
+
     def column(self, feature: int) -> Column:
         """Describe a column, or a derived feature.
 
@@ -185,13 +189,12 @@ class Schema(Struct, frozen=True, dict=True, forbid_unknown_fields=True):
         """
         if feature not in self.derived:
             return self.special.get(feature, _PLAIN)
-        source, key = self.derived[feature]
-        return _TERM if self.special[source].kind == "text" else _PARTS[key]
+        return _TERM if self.is_term(feature) else _PARTS[self.derived[feature].key]
 
     def name(self, feature: int) -> str:
         """Name a column, or a derived feature, for display."""
         if feature not in self.derived:
             return self.names[feature] if self.names else f"x{feature}"
         source, key = self.derived[feature]
-        words = f"contains {quoted(key)}" if self.special[source].kind == "text" else f"({key})"
+        words = f"contains {quoted(key)}" if self.is_term(feature) else f"({key})"
         return f"{self.name(source)} {words}"

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.dates import ConciseDateFormatter
 from matplotlib.ticker import MaxNLocator
 
-from reweigh.estimators.internal import fitted_model
+from reweigh.estimators.internal import fitted_model, main_features
 from reweigh.explain.curves import Curve
 from reweigh.plot.canvas import GUIDE, axes, drawable, literal, literals
 
@@ -20,6 +20,8 @@ _PER_ROW = 3
 def importances(model: Any, *, top: int = 15, ax: Axes | None = None) -> Axes:
     """Draw the largest `gain_importances_`, or `feature_importances_` for other learners.
 
+    A text column's share is divided among its terms.
+
     Parameters
     ----------
     model : fitted booster
@@ -30,6 +32,9 @@ def importances(model: Any, *, top: int = 15, ax: Axes | None = None) -> Axes:
     fitted_model(model)  # refuses anything else
     by_gain = hasattr(model, "gain_importances_")
     shares = model.gain_importances_ if by_gain else model.feature_importances_
+    if model.schema_.text_columns:
+        gains = main_features(model)
+        shares = np.bincount(np.array([*gains], np.intp), [*gains.values()])
     shown = np.argsort(-shares, kind="stable")[: min(top, np.count_nonzero(shares))]
     ax = axes(ax)
     ax.barh(range(len(shown)), shares[shown])
@@ -56,7 +61,7 @@ def feature_curve(model: Any, column: int | str, *, ax: Axes | None = None) -> A
     curve, ax = card[column], axes(ax)
     swing = np.ptp([*curve.points, curve.missing], axis=0).reshape(-1)
     main = np.sort(np.argsort(-swing, kind="stable")[:_MOST_CLASSES])
-    draw = _steps if len(curve.thresholds) else _levels
+    draw = _steps if _has_ranges(curve) else _levels
     handles = draw(ax, curve, main)
     if card.classes:
         names = np.take(literals(card.classes, 14), main).tolist()
@@ -105,8 +110,12 @@ def feature_curves(
     reach = 1.1 * max(np.abs([*curve.points, curve.missing]).max() for curve in curves)
     for each, curve in zip(grid, curves, strict=False):
         feature_curve(model, curve.position, ax=each)
-        (each.set_ylim if len(curve.thresholds) else each.set_xlim)(-reach, reach)
+        (each.set_ylim if _has_ranges(curve) else each.set_xlim)(-reach, reach)
     return grid
+
+
+def _has_ranges(curve: Curve) -> bool:
+    return len(curve.thresholds) > 0 and curve.column.kind != "text"
 
 
 def _steps(ax: Axes, curve: Curve, main: np.ndarray) -> list[Any]:

@@ -42,7 +42,13 @@ def renumbered(fitted: FittedModel, schema: Schema) -> FittedModel:
     if forest is None or not schema.text_columns:
         return fitted
     number = {feature: at for at, feature in schema.derived.items()}
-    column, is_derived = forest.column.copy(), forest.column >= old.n_columns
-    column[is_derived] = [number[old.derived[at]] for at in column[is_derived].tolist()]
+
+    def move(at: int) -> int:
+        return number[old.derived[at]] if at in old.derived else at
+
+    column = np.array([*map(move, forest.column.tolist())], forest.column.dtype)
     model = structs.replace(fitted.model, schema=schema)
+    if model.step_shares:
+        shares = {move(at): each for at, each in model.step_shares.items()}
+        model = structs.replace(model, step_shares=shares)
     return FittedModel.of_forest(model, replace(forest, column=column))

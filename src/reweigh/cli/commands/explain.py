@@ -22,8 +22,10 @@ from reweigh.cli.reading.reader import distinct_names
 from reweigh.cli.results.pool_members import show_team
 from reweigh.cli.results.writing import check_output, write_table
 from reweigh.cli.terminal import cell_text, computing, show, show_table
-from reweigh.estimators.internal import fitted_model
+from reweigh.estimators.internal import encode_rows, fitted_model, main_features
 from reweigh.explain.scorecard import Scorecard, format_points
+from reweigh.explain.wording import describe_absence
+from reweigh.model.schema import Schema
 
 _ROWS_AT_ONCE = 1000  # contributions take rows x columns x classes numbers
 _ROUNDING = 1e-15  # of a row's largest contribution
@@ -98,11 +100,10 @@ def _describe(model: Booster, points: Points, top: int) -> None:
 
 
 def _show_gains(model: Booster, top: int) -> None:
-    shares, n_used = model.gain_importances_, len(model.feature_order_)
+    shares, n_used = main_features(model), len(model.feature_order_)
     used = f"{n_used:,} of {counted(model.n_features_in_, 'column')}"
     show(f"{counted(model.best_iteration_, 'round')} of trees use {used}. The main ones:")
-    main = np.argsort(-shares, kind="stable")[: min(top, n_used)]
-    rows = ([model.schema_.name(at), f"{shares[at]:.1%}"] for at in main)
+    rows = ([model.schema_.name(at), f"{shares[at]:.1%}"] for at in [*shares][:top])
     show_table(["column", "share of the gain"], rows)
 
 
@@ -137,19 +138,28 @@ def _print_rows(rows: _Rows, explained: list[list[str]]) -> None:
 
 def _contributions_table(model: Booster, rows: _Rows, log_odds: bool) -> pl.DataFrame:
     predicted = predictions_of(model, rows.X)
-    parts = _contributions(model, rows.X, predicted, log_odds)
+    parts = _contributions(model, rows.X, predicted, log_odds=log_odds)
     columns = map(model.schema_.name, range(model.n_features_in_))
     names = ["line", *rows.titles.columns[1:], "prediction", *columns, "base", "total"]
     values = [*rows.titles, predicted.tolist(), *parts.T, parts.sum(axis=1)]
     return pl.DataFrame(dict(zip(distinct_names(names), values, strict=True)))
 
 
-def _contributions(model: Any, X: Any, predicted: np.ndarray, log_odds: bool) -> np.ndarray:
+def _contributions(model: Any, X: Any, predicted: np.ndarray, **options: bool) -> np.ndarray:
     """Give each row's contributions; with many classes, to the class that is predicted."""
-    parts = model.contributions(X, log_odds=log_odds)
+    parts = model.contributions(X, **options)
     if parts.ndim == 2:
         return parts
     return parts[np.arange(len(parts)), :, np.searchsorted(cast(Any, classes_of(model)), predicted)]
+
+
+def _without_date_parts(detailed: np.ndarray, schema: Schema) -> np.ndarray:
+    """Give the contributions of a date's parts to the date. Each term keeps its own."""
+    for at in schema.derived:
+        if not schema.is_term(at):
+            detailed[:, schema.source(at)] += detailed[:, at]
+            detailed[:, at] = 0
+    return detailed
 
 
 def _reasons(model: Any, X: Any, top: int, log_odds: bool) -> list[list[str]]:
@@ -168,18 +178,27 @@ def _reasons(model: Any, X: Any, top: int, log_odds: bool) -> list[list[str]]:
             totals = [f"total, the log-odds of {classes[1]}"] * len(predicted)
         else:
             totals = [f"total; above 0 means {classes[1]}"] * len(predicted)
-    parts = _contributions(model, X, predicted, log_odds)
+    schema, parts = (
+        model.schema_,
+        _contributions(model, X, predicted, log_odds=log_odds, detailed=True),
+    )
+    parts = _without_date_parts(parts, schema)
     cells, explained = X.rows() if isinstance(X, pl.DataFrame) else X.tolist(), []
-    for verdict, total, row, shares in zip(verdicts, totals, cells, parts, strict=True):
+    encoded = encode_rows(model, X) if schema.text_columns else None
+    other = "other feature" if schema.text_columns else "other column"
+
+    def describe(row: int, at: int) -> str:
+        if encoded is None or not schema.is_term(at):
+            return f"{schema.name(at)} = {cell_text(cells[row][at])}"
+        return schema.name(at) if encoded[row, at] else describe_absence(schema, at)
+
+    for row, (verdict, total, shares) in enumerate(zip(verdicts, totals, parts, strict=True)):
         size = np.abs(shares[:-1])
         (order,) = (size > _ROUNDING * size.max()).nonzero()
         order = order[(-size[order]).argsort(kind="stable")]
-        terms = [
-            (shares[at], f"{model.schema_.name(at)} = {cell_text(row[at])}")
-            for at in order[:top].tolist()
-        ]
+        terms = [(shares[at], describe(row, at)) for at in order[:top].tolist()]
         if len(rest := order[top:]):
-            terms.append((shares[rest].sum(), counted(len(rest), "other column")))
+            terms.append((shares[rest].sum(), counted(len(rest), other)))
         terms += [(shares[-1], "base"), (shares.sum(), total)]
         explained.append(
             [verdict, *(f"{format_points(points):>12}  {why}" for points, why in terms)]

@@ -24,8 +24,9 @@ _DEEP_ROWS = 10_000  # for each score; past this, deep trees cost far more than 
 
 BoosterOptions = dict[str, Any]
 
-# Many terms each say a little. Drawing a few for each split spreads the weight over more of them.
-TEXT_STUMPS = {"algorithm": "gentle", "learning_rate": 0.5, "max_depth": 1, "max_features": "sqrt"}
+# Where many terms each say a little, drawing a few for each split spreads the weight over more.
+_STUMPS = {"algorithm": "gentle", "learning_rate": 0.5, "max_depth": 1}
+TEXT_STUMPS = _STUMPS, _STUMPS | {"max_features": "sqrt"}
 
 
 def given_options(params: dict[str, Any]) -> list[BoosterOptions]:

@@ -191,9 +191,11 @@ class Search:
             return False
         if self._template.estimator is not None:
             return False
-        self._race(TEXT_STUMPS, n_races_after=1)
+        for stumps in TEXT_STUMPS:  # in races of their own, as the second starts slowly
+            self._race(stumps, n_races_after=1)
         shares = np.bincount(self._target.labels, self._weight) / self._weight.sum()
-        return self._candidates[-1].best().loss < _LITTLE_LEFT * (1 - shares @ shares) / 2
+        loss = min(candidate.best().loss for candidate in self._candidates)
+        return loss < _LITTLE_LEFT * (1 - shares @ shares) / 2
 
     def _race(self, given: BoosterOptions, n_races_after: int) -> None:
         # Folds on threads beat threads inside one fit. Other learners may not be thread-safe.

@@ -12,6 +12,7 @@ from reweigh.export.sql.card import CardWriter
 from reweigh.export.sql.postgres import PostgresQuery
 from reweigh.export.sql.query import Query
 from reweigh.export.sql.terms import Dialect, identifier
+from reweigh.export.sql.text import find_terms
 from reweigh.export.sql.trees import TreeWriter
 
 
@@ -41,7 +42,8 @@ def to_sql(
     keep : sequence of str
         Columns to copy to the result, such as a key.
     dialect : {"sqlite", "duckdb", "postgresql"}, optional
-        Without one the query runs on both SQLite and DuckDB, but cannot read dates or durations.
+        Without one the query runs on both SQLite and DuckDB, but cannot read dates, durations
+        or free text.
     pdo, base_points, base_odds : float, optional
         Any of these adds the ``points`` of the model's `scorecard` on that scale.
     reasons : int, default=0
@@ -97,10 +99,14 @@ def _read_table(ops: Query, keep: list[str]) -> tuple[str, list[str], list[str]]
     copied = [f"t.{identifier(name)}" for name in keep]
     row_number, *names = ops.bind(["row_number() OVER ()", *copied, *read])
     kept, columns = names[: len(keep)], names[len(keep) :]
-    if parts := date_parts(ops, prepared, columns):
-        pairs = zip(prepared.derived, ops.bind([*parts]), strict=True)
-        columns += ops.bind([ops.read_column(part, x) for part, x in pairs])
-    return row_number, kept, columns
+    derived = date_parts(ops, prepared, columns)
+    if parts := [each for each in prepared.derived if each.position in derived]:
+        tokens = ops.bind([*map(ops.read_column, parts, ops.bind([*derived.values()]))])
+        derived = dict(zip(derived, tokens, strict=True))
+    for column, x in zip(prepared.inputs, columns, strict=True):
+        if column.column.kind == "text":
+            derived |= find_terms(ops, column, x)
+    return row_number, kept, columns + [derived[each.position] for each in prepared.derived]
 
 
 def _results(ops: Query, sums: list[Value]) -> list[tuple[str, str]]:

@@ -31,6 +31,8 @@ class PostgresQuery(Query):
         return PostgresQuery.number(value) if isinstance(value, float) else terms.literal(value)
 
     def read_column(self, column: Input, x: str) -> str:
+        if column.column.kind == "text":
+            return f'CAST({x} AS text) COLLATE "C"'
         if column.column.kind == "category":
             value = f'CAST({x} AS text) COLLATE "C"' if column.is_text else self._number(column, x)
             return terms.look_up(value, column, self.literal)

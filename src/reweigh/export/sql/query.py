@@ -30,7 +30,7 @@ class Query(Infix):
         self.prepared, self.dialect = prepared, dialect
 
     def read_column(self, column: Input, x: str) -> str:
-        """Convert the table's column `x` to a float64 or a token, or to NULL if it is missing."""
+        """Convert the column `x` to a float64, a token or text, or to NULL if it is missing."""
         return terms.read_column(column, x, self.dialect)
 
     def find(self, x: str, *codes: int) -> str:

@@ -102,6 +102,8 @@ def look_up(value: str, column: Input, spell: Callable[[Any], str]) -> str:
 def read_column(column: Input, x: str, dialect: Dialect | None) -> str:
     """Convert the table's column `x` to a float64 or a token, or to NULL if it is missing."""
     kind, offset = column.column.kind, number(column.column.offset)
+    if kind == "text":
+        return f'substr({x}, 1) COLLATE "binary"'
     if kind == "category":
         # Not a CAST: DuckDB should refuse a column that has lost its spelling, as "007" in 7.
         value = f'substr({x}, 1) COLLATE "binary"' if column.is_text else _double(x)

@@ -1,0 +1,51 @@
+"""Exports find the same terms in a text as the model does."""
+
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from runtimes import RUNTIMES
+from texts import HOSTILE, WORDS, messages
+
+from reweigh import AdaBoostClassifier, AdaBoostRegressor
+from reweigh.export import ExportError, to_onnx, to_sql
+from reweigh.export.derived import replacements
+from reweigh.model.terms import MARKS, SPACES
+
+EXACT = [name for name in RUNTIMES if name != "onnxruntime"]
+
+
+def hostile_table(n, seed):
+    random = np.random.default_rng(seed)
+    pieces = np.array([*HOSTILE, *WORDS[:5], *[" "] * 12, "   "], object)
+    texts = ["".join(random.choice(pieces, at % 9)) if at % 40 else None for at in range(n)]
+    X = pd.DataFrame({"it's": texts, "day": pd.date_range("2024", periods=n)})
+    X = X.assign(message=messages(n, seed)[0]["message"], colour=random.choice(["r", "g"], n))
+    return X, random.normal(size=n) + (X["day"].dt.day_of_week > 4) + (X["colour"] == "r")
+
+
+@pytest.mark.parametrize("runtime", EXACT)
+@pytest.mark.parametrize("depth", [1, 3])
+def test_hostile_text_beside_other_columns(runtime, depth):
+    options = {"n_estimators": 180 // depth, "max_depth": depth, "max_features": 0.2}
+    model = AdaBoostRegressor(algorithm="residual", text_features=[0, 2], random_state=0, **options)
+    model.fit(*hostile_table(400, seed=0))
+    assert len(model.schema_.column(0).derived) > 30
+    X, _ = hostile_table(300, seed=1)
+    np.testing.assert_array_equal(RUNTIMES[runtime](model, X)[0], model.predict(X))
+
+
+def test_replacing_characters_one_after_another_is_safe():
+    table = dict(replacements(map(chr, range(sys.maxunicode + 1))))
+    for old, new in table.items():
+        assert len(new.encode()) <= 3 * len(old.encode())  # C allots that much
+        assert old in MARKS + SPACES or table.keys().isdisjoint(new)
+
+
+def test_refusals_name_the_column():
+    model = AdaBoostClassifier(n_estimators=3).fit(*messages(100))
+    with pytest.raises(ExportError, match="'message' holds free text"):
+        to_onnx(model)
+    with pytest.raises(ExportError, match=r"'message' holds text.*Give a dialect"):
+        to_sql(model)
