@@ -64,7 +64,8 @@ def test_a_killed_worker_costs_only_time(
     model.fit(*lazy(X, y), monitor=lambda *counts: told.append(counts))
     assert model.traffic_["attempts"] == 2
     assert_same(model, plain, X)
-    assert (told, capsys.readouterr().out) == (expected, printed)
+    refit = "calibration: refit 1 of 1\n"  # which, unlike a round, is begun again
+    assert (told, capsys.readouterr().out.replace(2 * refit, refit)) == (expected, printed)
     assert_clean()
 
 

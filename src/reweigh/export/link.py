@@ -46,7 +46,7 @@ def link(ops: Backend, model: Model, sums: list[Value]) -> tuple[list[Value], li
         return chosen, [_sigmoid(ops, logit) for logit in logits]
     top, winner = first_greatest(ops, scores)
     if model.probability_intercepts:
-        odds = _moved_odds(ops, model, scores, winner)
+        odds = _moved_odds(ops, model, scores, top, winner)
     elif model.link == "softmax":
         odds = [ops("Exp", ops("Mul", ops("Sub", s, top), model.probability_scale)) for s in scores]
     else:
@@ -70,21 +70,23 @@ def _move_logit(ops: Backend, score: Value, logit: Value, intercept: float) -> s
     return ops("Where", ops("Greater", score, 0.0), *sides)
 
 
-def _moved_odds(ops: Backend, model: Model, scores: list[str], winner: Value) -> list[str]:
+def _moved_odds(
+    ops: Backend, model: Model, scores: list[str], top: str, winner: Value
+) -> list[str]:
     """Add the intercepts, and give odds against the likeliest class. The winner's become 1."""
-    pairs = zip(scores, model.probability_intercepts, strict=True)
-    *logits, won = ops.bind([*(ops("Sum", _logit(ops, model, s), b) for s, b in pairs), winner])
-    top, _ = first_greatest(ops, logits)
-    odds = [ops("Exp", ops("Sub", logit, top)) for logit in logits]
-    return [
-        ops(
-            "Where",
-            ops("Greater", won, k + 0.5),
-            own,
-            ops("Where", ops("Greater", won, k - 0.5), 1.0, own),
-        )
-        for k, own in enumerate(odds)
-    ]
+    leads = (ops("Mul", ops("Sub", score, top), model.probability_scale) for score in scores)
+    greatest = logits = ops.bind([*map(partial(ops, "Sum"), leads, model.probability_intercepts)])
+    while len(greatest) > 1:
+        pairs = zip(greatest[::2], greatest[1::2], strict=False)
+        odd = greatest[len(greatest) // 2 * 2 :]
+        greatest = ops.bind([ops("Where", ops("Greater", a, b), a, b) for a, b in pairs]) + odd
+
+    def odds(k: int) -> str:
+        own = ops("Exp", ops("Sub", logits[k], greatest[0]))
+        unless_later = ops("Where", ops("Greater", winner, k - 0.5), 1.0, own)
+        return ops("Where", ops("Greater", winner, k + 0.5), own, unless_later)
+
+    return [*map(odds, range(len(logits)))]
 
 
 def _at_most_zero(ops: Backend, value: Value) -> str:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import narwhals as nw
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba_array
@@ -32,8 +33,8 @@ def decision_boundary(
     schema = model.schema_
     if fitted.model.task != "classification" or schema.n_columns != 2 or schema.special:
         raise ValueError("decision_boundary needs a classifier fitted to two columns of numbers.")
-    rows = encode_rows(model, X)
-    rows = np.asarray(rows.toarray() if issparse(rows) else rows, float)
+    given = encode_rows(model, X)
+    rows = np.asarray(given.toarray() if issparse(given) else given, float)
     truth = fitted.target(y, len(rows)).values
     even = np.full(len(rows), 1 / len(rows))  # for RobustBoost, whose weights are not kept
     weight = even if fitted.model.traits.has_goal else model.row_weights(X, y, sample_weight)
@@ -48,6 +49,8 @@ def decision_boundary(
     centres = low + (high - low) * ((np.arange(_PIXELS)[:, None] + 0.5) / _PIXELS)
     with np.errstate(over="ignore"):  # the margin may overflow to infinity
         grid = np.stack(np.meshgrid(*centres.T), axis=2).reshape(-1, 2) * units
+    if (frame := nw.from_native(given, pass_through=True)) is not given:  # as the learners had
+        grid = nw.from_numpy(grid, frame.columns, backend=frame.implementation).to_native()
     scores = fitted.scores(grid, model.n_jobs)
     colours = to_rgba_array(class_colours(model.n_classes_))
     regions = colours[

@@ -117,7 +117,7 @@ class LevelSums(NamedTuple):
         The first is 0 unless it is significant. It comes from products of sums in different folds,
         which noise leaves at 0 on average whatever the weights are.
         """
-        chosen = chosen & (~self.alike | (self.rows >= ENOUGH_ROWS))
+        chosen = chosen & (self.rows >= np.where(self.alike, ENOUGH_ROWS, 1))
         rows, weight, excess, alike, square = (part[chosen] for part in self)
         whole = weight.sum(axis=1)
         # Each level is made of parts whose noise is independent: its folds, or else its rows.
