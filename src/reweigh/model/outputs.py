@@ -47,7 +47,8 @@ def log_probabilities(model: Model, scores: np.ndarray) -> np.ndarray:
         return log_expit(logits)
     if model.n_classes == 2:
         return log_expit(logits * [-1, 1])
-    return log_softmax(log_expit(logits) if model.link == "sigmoid" else logits, axis=1)
+    logs = log_softmax(log_expit(logits) if model.link == "sigmoid" else logits, axis=1)
+    return _break_ties(model, logs, winners(scores, model.n_classes))
 
 
 def probabilities(model: Model, scores: np.ndarray) -> np.ndarray:
@@ -63,11 +64,15 @@ def probabilities(model: Model, scores: np.ndarray) -> np.ndarray:
         logits -= logits[np.arange(len(logits)), winner, None]
         odds = np.exp(logits, out=logits)
         odds /= odds.sum(axis=1, keepdims=True)
-    # The likeliest class must be the one predicted, also where rounding makes a tie.
-    (tied,) = (odds.argmax(axis=1) != winner).nonzero()
+    return _break_ties(model, odds, winner)
+
+
+def _break_ties(model: Model, chances: np.ndarray, winner: np.ndarray) -> np.ndarray:
+    """Make the predicted class the likeliest, where it is held level or rounding makes a tie."""
+    (tied,) = (chances.argmax(axis=1) != winner).nonzero()
     if len(tied) and model.threshold is None:
-        odds[tied, winner[tied]] = np.nextafter(odds[tied].max(axis=1), 1)
-    return odds
+        chances[tied, winner[tied]] = np.nextafter(chances[tied].max(axis=1), 1)
+    return chances
 
 
 def in_log_odds(model: Model, parts: np.ndarray, scores: np.ndarray) -> np.ndarray:

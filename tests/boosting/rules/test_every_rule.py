@@ -173,6 +173,7 @@ def test_early_stopping_keeps_the_best_round(algorithm, patience, watched):
     X, y = data(algorithm, 400)
     X, y, X_val, y_val = X[::2], y[::2], X[1::2], y[1::2]
     model = booster(algorithm, n_estimators=30, n_iter_no_change=patience)
+    model.set_params(scoring="loss" if algorithm in REGRESSORS else "accuracy")
     if watched == "training":
         patience, X_val, y_val = patience or 1, X, y
         model.set_params(validation_fraction=None, n_iter_no_change=patience).fit(X, y)
@@ -210,7 +211,7 @@ def test_held_out_rows_are_not_trained_on(algorithm):
         ({"X_val": [[0]], "y_val": [7]}, "labels that y lacks"),
         ({"X_val": [[0]], "y_val": [0, 1]}, "inconsistent"),
         ({"X_val": [[0, 1]], "y_val": [0]}, "features"),
-        ({"X_val": [[0]], "y_val": [2]}, "no weight"),
+        ({"X_val": [[0]], "y_val": [2]}, "has weight"),
         ({}, "holds out no rows"),
     ],
 )
