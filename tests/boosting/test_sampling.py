@@ -37,3 +37,14 @@ def test_a_large_noisy_table_is_calibrated_on_held_out_rows(options):
     model = AdaBoostClassifier(max_depth=None, **options).fit(X[:50_000], y[:50_000])
     confidence = model.predict_proba(X[50_000:]).max(axis=1).mean()
     assert confidence == pytest.approx(model.score(X[50_000:], y[50_000:]), abs=0.03)
+
+
+def test_a_sample_draws_each_group_whose_luck_is_under_its_odds():
+    random = np.random.default_rng(0)
+    hashes = random.random(60_000)
+    group = (60_000 * random.random(100_000) ** 3).astype(int)
+    weight = random.poisson(1.0, len(group)) * 1.0
+    odds = np.bincount(group, weight, len(hashes)) * 1000 / weight.sum()
+    sample = DistinctRows(hashes[group], None, weight, n_threads=3).sample(1000)
+    drawn = (hashes * 2**24 % 1 < odds)[group] & (weight > 0)
+    assert_array_equal(np.sort(sample.rows), np.flatnonzero(drawn))

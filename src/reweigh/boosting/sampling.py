@@ -4,20 +4,25 @@ The choice is also the same however the rows are divided among shards. They shar
 and no more of those for many rows than for few.
 """
 
-from itertools import pairwise
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from reweigh.engine.data.hashing import hash_rows
 from reweigh.engine.data.sorting import sort_values
 from reweigh.runtime.collective import LOCAL, Communicator, collective_property
+from reweigh.runtime.intrinsics import atomic_add
+from reweigh.runtime.jit import kernel, signed
+from reweigh.runtime.threads import blocks, thread_map
 
 SAMPLE_SIZE = 10_000  # rows; plenty for a link or a curve
 MANY_REPEATS = 5  # where rows recur this often, new rows will be ones already seen
 _LEAST_SHARE = 0.2  # of a sample, divided among the classes
 _MOST_COUNTED = 1 << 15  # distinct rows; more are evenly enough spread by their hashes alone
 _ESTIMATE_MARGIN = 1.03  # five standard errors, so that rows without twins all count
+_BLOCK = 1 << 14  # rows
+_N_BUCKETS, _CERTAIN = 1 << 17, 2.0**32  # odds are summed in buckets, as integers
 
 
 class Sample(NamedTuple):
@@ -46,6 +51,7 @@ class DistinctRows:
         What a sample's weights add up to, on average; by default, what `weight` does.
     comm : Communicator, optional
         With one, even of a single shard, the choice is one that any number of shards can make.
+    n_threads : int
     """
 
     def __init__(
@@ -55,16 +61,15 @@ class DistinctRows:
         weight: np.ndarray,
         total: float | None = None,
         comm: Communicator | None = None,
+        n_threads: int = 1,
     ) -> None:
-        order, hashes = sort_values(draw)
-        if not weight.all():
-            present = (weight > 0)[order]
-            order, hashes = order[present], hashes[present]
-        self._order, self._hashes, self._weight = order, hashes, weight
+        n_rows = np.count_nonzero(weight)
+        self._hashes = draw if n_rows == len(draw) else np.where(weight > 0, draw, np.inf)
         self._total, self.comm, self._classified = total, comm or LOCAL, labels is not None
-        self._limit = _MOST_COUNTED if comm else len(order)
-        self._labels = np.zeros(len(weight), np.int8) if labels is None else labels
-        least, n_rows = self._least(hashes), self.comm.sum(len(order))
+        self._weight, self._n_threads = weight, n_threads
+        self._limit = _MOST_COUNTED if comm else n_rows
+        self._labels = np.zeros(len(weight), np.int32) if labels is None else labels
+        least, n_rows = self._least(self._hashes), self.comm.sum(n_rows)
         self._count = len(least)
         if self._count > self._limit:
             self._count = int(min(n_rows, _ESTIMATE_MARGIN * self._limit / least[-1]))
@@ -75,11 +80,14 @@ class DistinctRows:
 
     @collective_property
     def _by_class(self) -> np.ndarray:
-        """Each class's share of the rows, and of the weight."""
-        labels, weight, n_classes = self._labels, self._weight, self._n_classes
-        totals = [np.bincount(labels, each, n_classes) for each in (weight > 0, weight)]
-        totals = self.comm.sum(np.array(totals))
-        return totals / np.sum(totals, axis=1, keepdims=True)
+        """Each class's number of rows, and its weight."""
+        n_classes = self._n_classes
+
+        def count(rows: slice) -> list[np.ndarray]:
+            labels, weight = self._labels[rows].astype(np.intp), self._weight[rows]
+            return [np.bincount(labels, each, n_classes) for each in (weight > 0, weight)]
+
+        return self.comm.sum(np.sum(self._map_blocks(count), axis=0))
 
     @property
     def n_rare(self) -> int:
@@ -90,42 +98,44 @@ class DistinctRows:
     @property
     def balanced_size(self) -> float:
         """How many rows tell as much as these do if no class is rare: a quarter or more."""
-        rare = 1 - self._by_class[0].max()
+        rare = 1 - self._by_class[0].max() / self._by_class[0].sum()
         return len(self) * min(1, 4 * rare) if rare else len(self)
 
     @property
     def efficiency(self) -> float:
         """What a row is worth on average, where the weights favour some classes: at most 1."""
         rows, weight = self._by_class[:, self._by_class[0] > 0]
-        return 1 / (weight**2 / rows).sum()
+        return 1 / ((weight / weight.sum()) ** 2 / rows).sum() / rows.sum()
 
     def sample(self, size: int) -> Sample:
         """Draw about `size` rows, with odds by weight; equal rows of one class become one.
 
         Rows of a rare class get better odds, and stand for fewer others.
         """
-        comm, hashes, pull = self.comm, self._hashes, self._weight
-        total = comm.sum(pull.sum())
+        comm, total = self.comm, self._by_class[1].sum()
         rate = size / total if len(self) > size else np.inf
-        shares = self._by_class[1]
+        shares = self._by_class[1] / total
         favour = (_LEAST_SHARE / len(shares) / np.where(shares, shares, 1)).clip(1)
-        pull = pull * favour[self._labels] if favour.max() > 1 else pull
+        rows = self._candidates(favour * rate) if len(self) > size else self._weight.nonzero()[0]
+        order, hashes = sort_values(self._hashes[rows])
+        rows = rows[order]
+        pull, opens = self._weight[rows] * favour[self._labels[rows]], _opens(hashes)
         # If a group is drawn, then some shard would draw it with its part of the weight times
         # the number of shards.
-        drawn = np.unique(comm.allgather(self._lucky(pull, rate * comm.size))[0])
-        starts = hashes.searchsorted(drawn)
-        sizes = hashes.searchsorted(drawn, "right") - starts
-        group = np.repeat(np.arange(len(drawn)), sizes)
-        rows = self._order[np.arange(len(group)) + (starts + sizes - sizes.cumsum())[group]]
-        odds = np.minimum(1, comm.sum(np.bincount(group, pull[rows], len(drawn))) * rate)
-        stays = (_luck(drawn) < odds)[group]
-        rows, group = rows[stays], group[stays]
+        own, part = hashes[opens], np.bincount(opens.cumsum() - 1, pull)
+        lucky = own[_luck(own) / (rate * comm.size) < part * (1 + 1e-9)]
+        drawn = np.unique(comm.allgather(lucky)[0])
+        group = drawn.searchsorted(hashes)
+        (kept,) = (np.append(drawn, -1)[group] == hashes).nonzero()
+        odds = np.minimum(1, comm.sum(np.bincount(group[kept], pull[kept], len(drawn))) * rate)
+        kept = kept[(_luck(drawn) < odds)[group[kept]]]
+        rows, group = rows[kept], group[kept]
         if not len(rows):
             return Sample.empty()
         weight = self._weight[rows] / odds[group] * ((self._total or total) / total)
         if not self._classified:
             return Sample(rows, weight)
-        key = group * (int(self._labels.max()) + 1) + self._labels[rows]
+        key = group * self._n_classes + self._labels[rows]
         _, first, merged = np.unique(key, return_index=True, return_inverse=True)
         return Sample(rows[first], np.bincount(merged, weight))
 
@@ -135,23 +145,35 @@ class DistinctRows:
         remaining = np.bincount(self._labels, self._weight * ~held, self._n_classes)
         return held & (self.comm.sum(remaining) > 0)[self._labels]
 
-    def _lucky(self, pull: np.ndarray, rate: float) -> np.ndarray:
-        """List the hashes of the groups that this shard's own weights would draw."""
-        lucky, hashes = [np.empty(0)], self._hashes
-        # Blocks of whole groups spare most of the memory.
-        edges = np.unique(np.append(hashes.searchsorted(hashes[:: 1 << 16]), len(hashes)))
-        for start, stop in pairwise(edges):
-            (opens,) = _opens(hashes[start:stop]).nonzero()
-            weight = np.add.reduceat(pull[self._order[start:stop]], opens)
-            groups = hashes[start:stop][opens]
-            lucky.append(groups[_luck(groups) / rate < weight * (1 + 1e-9)])
-        return np.concatenate(lucky)
+    def _map_blocks(self, function: Callable[[slice], Any]) -> list[Any]:
+        return thread_map(function, blocks(len(self._weight), _BLOCK), self._n_threads)
+
+    def _candidates(self, rate: np.ndarray) -> np.ndarray:
+        """List the rows that a sample could draw, at a rate for each class, without sorting them.
+
+        A group's odds are at most the sum of the odds in its hash's bucket.
+        """
+        hashes, weight, own = self._hashes, self._weight, np.zeros(_N_BUCKETS, np.int64)
+        self._map_blocks(
+            lambda rows: _sum_odds(hashes[rows], self._labels[rows], weight[rows], rate, own)
+        )
+        odds = self.comm.sum(own)
+
+        def choose(rows: slice) -> np.ndarray:
+            (places,) = weight[rows].nonzero()
+            draw = hashes[rows][places]
+            bound = odds.take((draw * _N_BUCKETS).astype(np.intp))
+            return rows.start + places[_luck(draw) * _CERTAIN < bound]
+
+        return np.concatenate(self._map_blocks(choose))
 
     def _least(self, hashes: np.ndarray) -> np.ndarray:
         """List the least distinct hashes on all the shards, up to one more than can be counted."""
         first = slice(self._limit + 1)
-        own = hashes[np.flatnonzero(_opens(hashes))[first]]
-        return self.comm.allreduce(own, lambda *both: np.union1d(*both)[first])
+        bound = min(1, 1.1 * first.stop / max(len(hashes), 1))  # enough, unless rows have twins
+        while len(own := np.unique(hashes.compress(hashes < bound))) < first.stop and bound < 1:
+            bound = min(1, 4 * bound)
+        return self.comm.allreduce(own[first], lambda *both: np.union1d(*both)[first])
 
     @collective_property
     def _n_classes(self) -> int:
@@ -159,7 +181,7 @@ class DistinctRows:
 
     @collective_property
     def _least_by_class(self) -> list[np.ndarray]:
-        labels = self._labels[self._order]
+        labels = self._labels.astype(np.int16)  # which NumPy sorts by counting
         ends = np.bincount(labels, minlength=self._n_classes).cumsum()
         by_class = np.split(self._hashes[labels.argsort(kind="stable")], ends[:-1])
         return list(map(self._least, by_class))
@@ -171,16 +193,29 @@ class DistinctRows:
         label = np.repeat(np.arange(len(counted)), list(map(len, counted)))
         # Twins of different classes stay together, in the first of those classes.
         groups, first = np.unique(np.concatenate(counted), return_index=True)
+        if not len(groups):
+            return self._hashes
         label = label[first]
         order, counts = label.argsort(kind="stable"), np.bincount(label)
         rank = np.empty(len(groups))
         rank[order] = np.arange(len(groups)) - np.repeat(counts.cumsum() - counts, counts)
-        even, at = np.append((rank + 0.5) / counts[label], 0), groups.searchsorted(self._hashes)
-        place = np.full(len(self._labels), np.nan)
-        place[self._order] = np.where(
-            np.append(groups, 1)[at] == self._hashes, even[at], self._hashes
-        )
+        even, place = (rank + 0.5) / counts[label], self._hashes.copy()
+        order, hashes = sort_values(place)
+        at = groups[:-1].searchsorted(hashes)
+        (found,) = (groups[at] == hashes).nonzero()
+        place[order[found]] = even[at[found]]
         return place
+
+
+@kernel
+def _sum_odds(
+    hashes: np.ndarray, labels: np.ndarray, weight: np.ndarray, rate: np.ndarray, odds: np.ndarray
+) -> None:
+    """Add each row's odds, rounded up, to its bucket. Threads may do so at once."""
+    for row in range(len(hashes)):
+        if weight[row]:
+            own = min(weight[row] * rate[labels[row]], 1.0)
+            atomic_add(odds, signed(hashes[row] * _N_BUCKETS), signed(own * _CERTAIN) + 2)
 
 
 def tell_twins_apart(content: np.ndarray, comm: Communicator) -> np.ndarray:
