@@ -16,7 +16,7 @@ ALGORITHMS = CLASSIFIERS + REGRESSORS
 
 
 def booster(algorithm, **options):
-    """A small, seeded model. RobustBoost is given a goal, as finding one takes eight fits."""
+    """A small, seeded model. RobustBoost is given a goal, as finding one takes more fits."""
     kind = AdaBoostRegressor if algorithm in REGRESSORS else AdaBoostClassifier
     usual = {"n_estimators": 8, "random_state": 0, "n_jobs": 1}
     goal = {"error_goal": 0.15} if algorithm == "robust" else {}

@@ -45,8 +45,8 @@ def running_scores(traits: Algorithm, n_rows: int, base: list[float]) -> Sum | M
     return Median(n_rows) if traits.decision == "median" else Sum(n_rows, base)
 
 
-def round_step(steps: Steps, n_rows: int, n_outputs: int) -> np.ndarray:
-    """Add up one round's members, to shape (n_rows, n_outputs)."""
+def sum_steps(steps: Steps, n_rows: int, n_outputs: int) -> np.ndarray:
+    """Add up some members, to shape (n_rows, n_outputs)."""
     total = np.zeros((n_rows, n_outputs))
     for step in steps:
         Step(*step).add_to(total)

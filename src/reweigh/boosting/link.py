@@ -10,8 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from reweigh.boosting.passes import row_pass
 from reweigh.runtime.collective import LOCAL, Communicator
-from reweigh.runtime.jit import kernel
+from reweigh.runtime.crew import Crew, block_of
 
 _LEAST_LOGIT, _GREATEST_LOGIT = 1e-3, 1e4  # of the widest gap between two scores
 _TOLERANCE = 1e-10  # of the mean log loss
@@ -40,6 +41,7 @@ class LinkFitter:
     absent : tuple of int
         Classes that the model cannot predict. They get no probability, and their rows no weight.
     comm : Communicator
+    crew : Crew, optional
 
     Attributes
     ----------
@@ -54,8 +56,10 @@ class LinkFitter:
         n_classes: int,
         absent: tuple[int, ...],
         comm: Communicator = LOCAL,
+        crew: Crew | None = None,
     ) -> None:
-        self._present = present = ~np.isin(np.arange(n_classes), absent)
+        self._crew = crew or Crew.of(1)
+        self._present = present = np.array([k not in absent for k in range(n_classes)])
         if absent:
             weight, labels = weight * present[labels], (present.cumsum() - 1).clip(0)[labels]
             n_classes -= len(absent)
@@ -79,12 +83,10 @@ class LinkFitter:
         scale, pull = (min(max(start.scale, low), high), start.pull) if start else (1 / widest, 0.5)
         least, loss, step = math.inf, math.nan, (0.0, 0.0)
         for _ in range(_MOST_STEPS):
-            sums = np.zeros(7)
-            given = self._labels, self._weight, self._log_prior, self._doubt
-            _add_derivatives(scores, *given, scale + step[0], pull + step[1], sums)
-            value, plain, by_scale, by_pull, curve, cross, pull_curve = self._comm.sum(
-                sums
-            ).tolist()
+            given = self._labels, scores, self._weight, self._log_prior, self._doubt
+            sums = _sum_derivatives(self._crew, *given, scale + step[0], pull + step[1])
+            sums = self._comm.sum(sums.sum(axis=0))
+            value, plain, by_scale, by_pull, curve, cross, pull_curve = sums.tolist()
             # A standard normal prior keeps the pull small where the rows say little of it.
             if (value := value + (pull + step[1]) ** 2 / 2) > least:
                 step = step[0] / 2, step[1] / 2
@@ -107,16 +109,18 @@ class LinkFitter:
         return FittedLink(scale, pull, intercepts, loss / self._total)
 
 
-@kernel
-def _add_derivatives(
-    scores: np.ndarray,
+@row_pass(n_sums=7)
+def _sum_derivatives(
+    block: int,
+    thread: int,
+    sums: np.ndarray,
     labels: np.ndarray,
+    scores: np.ndarray,
     weight: np.ndarray,
     log_prior: np.ndarray,
     doubt: np.ndarray,
     scale: float,
     pull: float,
-    sums: np.ndarray,
 ) -> None:
     """Add up the smoothed loss, the plain loss, and the former's gradient and Hessian.
 
@@ -125,7 +129,9 @@ def _add_derivatives(
     """
     n_classes = log_prior.shape[1]
     first = n_classes - scores.shape[1]
-    for row in range(len(labels)):
+    start, stop = block_of(block, len(labels))
+    smoothed = plain = by_scale = by_pull = curve = cross = pull_curve = 0.0
+    for row in range(start, stop):
         choice, label = row % len(log_prior), labels[row]
         own = scores[row, label - first] if label >= first else 0.0
         top = 0.0
@@ -144,10 +150,13 @@ def _add_derivatives(
             all_x, all_z = all_x + x, all_z + z
         each, per_total = doubt[choice, label] / (n_classes - 1), 1 / total
         loss, mean_x, mean_z = top + math.log(total), mean_x * per_total, mean_z * per_total
-        sums[0] += weight[row] * (loss - each * (scale * all_x + pull * all_z))
-        sums[1] += weight[row] * loss
-        sums[2] += weight[row] * (mean_x - each * all_x)
-        sums[3] += weight[row] * (mean_z - each * all_z)
-        sums[4] += weight[row] * (xx * per_total - mean_x * mean_x)
-        sums[5] += weight[row] * (xz * per_total - mean_x * mean_z)
-        sums[6] += weight[row] * (zz * per_total - mean_z * mean_z)
+        smoothed += weight[row] * (loss - each * (scale * all_x + pull * all_z))
+        plain += weight[row] * loss
+        by_scale += weight[row] * (mean_x - each * all_x)
+        by_pull += weight[row] * (mean_z - each * all_z)
+        curve += weight[row] * (xx * per_total - mean_x * mean_x)
+        cross += weight[row] * (xz * per_total - mean_x * mean_z)
+        pull_curve += weight[row] * (zz * per_total - mean_z * mean_z)
+    sums[block, 0], sums[block, 1] = smoothed, plain
+    sums[block, 2], sums[block, 3] = by_scale, by_pull
+    sums[block, 4], sums[block, 5], sums[block, 6] = curve, cross, pull_curve

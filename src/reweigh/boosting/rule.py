@@ -3,13 +3,14 @@
 from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
 from reweigh.learners.protocol import (
     GeneralLearner,
+    Learner,
     Member,
     ReplayableWeights,
     Step,
@@ -20,6 +21,7 @@ from reweigh.learners.protocol import (
 from reweigh.learners.weights import RowWeights
 from reweigh.model.model import StopReason
 from reweigh.runtime.collective import LOCAL, Communicator
+from reweigh.runtime.crew import Crew
 from reweigh.runtime.jit import kernel
 
 NEGLIGIBLE = 1e-12  # a gain on guessing, or a step, that is only rounding
@@ -52,6 +54,11 @@ class Problem(Generic[L]):
     def present(self) -> list[int]:
         """The classes that count."""
         return [k for k in range(self.n_classes) if k not in self.absent]
+
+    @cached_property
+    def crew(self: "Problem[Learner]") -> Crew:
+        """The threads that share a rule's passes over the rows."""
+        return Crew.of(1) if self.learner is None else self.learner.crew
 
     def labelled_weights(self: "Problem[GeneralLearner]") -> ReplayableWeights:
         """Hand the weights to the learner to keep, or keep them in an array if there is none."""
@@ -125,7 +132,7 @@ def vote(fit: WeakFit, alpha: float) -> Step:
     """Give alpha to the class that the learner predicts."""
     if fit.estimate.shape[1] > 2:
         return Step(fit.votes, np.array([[alpha]]).repeat(len(fit.votes), 0))
-    return plain(np.array([[-alpha], [alpha]]).take(fit.votes, 0))
+    return plain(np.array((-alpha, alpha)).take(fit.votes)[:, None])
 
 
 def scaled(fit: WeakFit, factor: float, output: int = 0) -> Step:
@@ -137,6 +144,11 @@ def plain(value: np.ndarray, output: int = 0) -> Step:
     """Make a step that goes to the same scores for every group."""
     outputs = np.zeros(len(value), np.intp)
     return Step(outputs + output if output else outputs, value)
+
+
+def greatest(values: np.ndarray) -> float:
+    """Give the greatest value. On a tree's few leaves, `max` takes several times as long."""
+    return values.item(values.argmax())
 
 
 @kernel
@@ -152,5 +164,6 @@ def voting_error(votes: np.ndarray, class_weight: np.ndarray) -> float:
 
 def exponential_factors(scores: np.ndarray, rate: float, comm: Communicator = LOCAL) -> np.ndarray:
     """Give exp(-rate * score) for each class, up to a multiple. One score serves two classes."""
-    exponent = -rate * (scores * [-1, 1] if scores.shape[1] == 1 else scores)
-    return np.exp(np.maximum(exponent - comm.max(exponent.max()), -600))
+    exponent = scores * (np.array((rate, -rate)) if scores.shape[1] == 1 else -rate)
+    exponent -= comm.max(greatest(exponent))
+    return np.exp(np.maximum(exponent, -600.0))

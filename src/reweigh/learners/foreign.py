@@ -17,6 +17,7 @@ from reweigh.engine.predict.running_median import RunningMedians
 from reweigh.learners.protocol import Member, Step, StepFunction, WeakFit, draw_seed
 from reweigh.learners.weights import RowWeights, Sampler, draw_by_weight
 from reweigh.model.algorithms import Answer
+from reweigh.runtime.crew import Crew
 from reweigh.runtime.threads import blocks
 
 _VALUES_AT_ONCE = 1 << 19
@@ -39,7 +40,7 @@ class SklearnLearner:
     ) -> None:
         self._estimator, self._X, self._sampler = estimator, X, sampler
         self._classes, self._answer = classes, answer
-        self.resamples = sampler is not None
+        self.resamples, self.crew = sampler is not None, Crew.of(1)
 
     def classify(
         self, labels: np.ndarray, weight: np.ndarray, random: np.random.RandomState
@@ -51,7 +52,8 @@ class SklearnLearner:
         self, target: np.ndarray, weight: np.ndarray, random: np.random.RandomState
     ) -> WeakFit:
         """Fit numbers."""
-        return self._fit(target, target, weight, random)
+        # Rules write over their targets, and an estimator may keep the ones that it is given.
+        return self._fit(target, target.copy(), weight, random)
 
     def weigh(self, labels: np.ndarray, weight: np.ndarray) -> RowWeights:
         """Keep weights for a series of fits."""

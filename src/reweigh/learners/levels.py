@@ -58,9 +58,9 @@ class LevelCodes(NamedTuple):
 
     def spell_out(self, forest: Forest) -> Forest:
         """Turn each split on such a column into the list of levels that it amounts to."""
-        (nodes,) = np.isin(forest.column, [*self.groups, *self.ordered]).nonzero()
-        if not len(nodes):
+        if not (columns := [*self.groups, *self.ordered]):
             return forest
+        (nodes,) = np.isin(forest.column, columns).nonzero()
         n_levels, threshold = forest.n_levels.copy(), forest.threshold.copy()
         parts, done = list[np.ndarray](), 0
         for node, column in zip(nodes.tolist(), forest.column[nodes].tolist(), strict=True):

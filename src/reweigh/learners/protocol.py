@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from reweigh.model.forest import Forest
+from reweigh.runtime.crew import Crew
 
 
 class WeakFit(NamedTuple):
@@ -30,7 +31,7 @@ class Step(NamedTuple):
 
     def take(self, groups: np.ndarray) -> "Step":
         """Spread the groups' steps over rows."""
-        return Step(self.output[groups], self.value[groups])
+        return Step(self.output.take(groups), self.value.take(groups, 0))
 
     def add_to(self, scores: np.ndarray) -> np.ndarray:
         """Add to scores of shape (n, n_outputs), in place, and return them."""
@@ -105,6 +106,8 @@ class Learner(Protocol):
     Weights may be in any unit. Rows of weight 0 are left out of the fit, but have groups.
     """
 
+    crew: Crew  # the threads that share a fit's passes over rows
+
     def weigh(self, labels: np.ndarray, weight: np.ndarray) -> Weights:
         """Keep weights for a series of fits."""
 
@@ -142,9 +145,9 @@ class GeneralLearner(Learner, Protocol):
         """Keep weights for a series of fits."""
 
     def groups(self) -> np.ndarray:
-        """Give each training row's group in the last fit."""
+        """Give each training row's group in the last fit, valid until the next."""
 
 
 def draw_seed(random: np.random.RandomState) -> int:
     """Draw a learner's seed as scikit-learn's ensembles do."""
-    return int(random.randint(2**31 - 1))
+    return int(random.randint(2**31 - 1, dtype=np.int32))

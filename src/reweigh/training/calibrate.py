@@ -11,6 +11,7 @@ import numpy as np
 from msgspec.structs import replace
 from scipy.special import entr, expit
 
+from reweigh.boosting.aggregate import sum_steps
 from reweigh.boosting.link import LinkFitter
 from reweigh.boosting.loop import Rounds, boost
 from reweigh.boosting.rules.discrete import WorseThanRandom
@@ -81,7 +82,8 @@ def _calibrate(
     labels, weight = _gathered(session, session.target.values[rows]), _gathered(session, weight)
 
     def fitter(rows: np.ndarray | slice) -> LinkFitter:
-        return LinkFitter(labels[rows], weight[rows], fitted.model.n_classes, session.target.absent)
+        classes = fitted.model.n_classes, session.target.absent
+        return LinkFitter(labels[rows], weight[rows], *classes, crew=session.problem.crew)
 
     seen = fitter(slice(None))
     link = seen.fit(scores)
@@ -116,8 +118,11 @@ def _overfits(session: FitSession, ensemble: Ensemble, loss: float, entropy: flo
 
 
 def _refits(session: FitSession, model: Model) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Boost without each of as few folds as will do. Yield it, and the scores, for the sample."""
-    distinct = session.distinct
+    """Boost without each of as few folds as will do. Yield it, and the scores, for the sample.
+
+    On fewer rows, half the rounds overfit about as much as all of them do on the whole table.
+    """
+    distinct, X = session.distinct, session.data.take(session.sample.rows)
     n_folds = min(_N_FOLDS, math.ceil(_ENOUGH_HELD_OUT * _N_FOLDS / distinct.balanced_size))
     n_rounds = model.planned_rounds if model.ran_unwatched else len(model.alphas)
     for fold in range(n_folds):
@@ -126,13 +131,13 @@ def _refits(session: FitSession, model: Model) -> Iterator[tuple[np.ndarray, np.
             continue
         session.progress.say(f"calibration: refit {fold + 1} of {n_folds}")
         problem, random = session.without(held), np.random.RandomState(session.seed(held))
-        rounds = boost(session.make_rule(problem), random, Rounds(), n_rounds)
+        rounds = boost(session.make_rule(problem), random, Rounds(), math.ceil(n_rounds / 2))
+        steps = (problem.learner.step(each, X) for played in rounds for each in played.members)
         try:
-            members = [problem.learner.keep(each) for played in rounds for each in played.members]
+            scores = sum_steps(steps, X.shape[0], len(problem.base))
         except WorseThanRandom:  # as a learner may be, on part of the rows
             continue
-        ensemble = problem.learner.assemble(members, len(problem.base), summed=True)
-        yield unseen, _gathered(session, session.sample_scores(ensemble))
+        yield unseen, _gathered(session, scores)
 
 
 def _gathered(session: FitSession, of_sample: np.ndarray) -> np.ndarray:

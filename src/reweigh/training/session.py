@@ -14,8 +14,8 @@ from reweigh.boosting.aggregate import running_scores
 from reweigh.boosting.early_stopping import EarlyStopping, rounds_on_trust
 from reweigh.boosting.rule import Problem, Rule
 from reweigh.boosting.rules import make_rule
+from reweigh.boosting.rules.error_goal import find_error_goal
 from reweigh.boosting.rules.one_against_rest import binary_problems
-from reweigh.boosting.rules.robust import find_error_goal
 from reweigh.boosting.sampling import SAMPLE_SIZE, DistinctRows, Sample
 from reweigh.learners.protocol import Ensemble, Learner
 from reweigh.model.algorithms import ALGORITHMS
@@ -100,8 +100,8 @@ class FitSession:
     @collective_property
     def distinct(self) -> DistinctRows:
         """The training rows, with weights that sum to `n_rows`."""
-        weight = self.problem.weight
-        return DistinctRows(self.hashes, self.target.labels, weight, self.n_rows, self.comm)
+        given = self.hashes, self.target.labels, self.problem.weight
+        return DistinctRows(*given, self.n_rows, self.comm, self.n_threads)
 
     @collective_property
     def sample(self) -> Sample:
@@ -149,7 +149,7 @@ class FitSession:
             ):  # or nothing is worth waiting for
                 least_rounds = rounds_on_trust(self._n_rare_watched)
         scores = running_scores(self.traits, len(rows.weight), self.problem.base)
-        loss = validation_loss(scoring, self.blank_model(), rows, self.comm)
+        loss = validation_loss(scoring, self.blank_model(), rows, self.comm, self.problem.crew)
         return EarlyStopping(rows.X, scores, loss, self.params["n_iter_no_change"], least_rounds)
 
     def blank_model(self) -> Model:

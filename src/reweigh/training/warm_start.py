@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from reweigh.boosting.aggregate import round_step
+from reweigh.boosting.aggregate import sum_steps
 from reweigh.boosting.early_stopping import EarlyStopping
 from reweigh.boosting.loop import Rounds
 from reweigh.boosting.rule import Problem, Rule
@@ -24,7 +24,7 @@ def replay(
     model, data, problem = earlier.model, session.data, session.problem
     rounds = Rounds([], list(model.errors), list(model.round_sizes))
     for steps, alpha in zip(earlier.steps_by_round(data.X, 1), model.alphas, strict=True):
-        step = round_step(steps, data.n_rows, len(model.base))
+        step = sum_steps(steps, data.n_rows, len(model.base))
         rounds.alphas.append(rule.replay(step) or alpha)
     if stopping:
         for steps, alpha in zip(earlier.steps_by_round(stopping.X, 1), rounds.alphas, strict=True):
@@ -59,7 +59,7 @@ def final_weights(
     # Rounds of no weight change nothing, and nor does a perfect one.
     n_rounds = sum(map(bool, model.alphas)) - (model.stop_reason == "perfect_learner")
     for steps in islice(fitted.steps_by_round(X, params["n_jobs"]), max(n_rounds, 0)):
-        rule.replay(round_step(steps, len(weight), len(model.base)))
+        rule.replay(sum_steps(steps, len(weight), len(model.base)))
     if not (weights := rule.row_weights()):
         raise ValueError("Boosting would have stopped on these rows. Give all the training rows.")
     return np.mean([each / each.sum() for each in weights], axis=0)

@@ -8,7 +8,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 from reference import blobs
 from reference_rules import ALGORITHMS, CLASSIFIERS, REGRESSORS, booster, scores, trees_of
 from scipy import sparse
-from sklearn.datasets import make_hastie_10_2, make_moons, make_multilabel_classification
+from sklearn.datasets import (
+    make_classification,
+    make_hastie_10_2,
+    make_moons,
+    make_multilabel_classification,
+)
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import balanced_accuracy_score, recall_score
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
@@ -18,6 +23,7 @@ from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from reweigh import AdaBoostClassifier, AdaBoostRegressor
+from reweigh.boosting.rules.robust import Robust
 
 WITH_ANY_LEARNER = [name for name in ALGORITHMS if name != "mh"]
 BY_CLASS = [name for name in CLASSIFIERS if name not in ("logit", "mh")]
@@ -68,6 +74,16 @@ def test_robust_boost_finds_a_goal_that_ignores_flipped_labels():
     assert plain.score(X, y) < 0.8 < 0.95 < robust.score(X, y)
     assert robust.stop_reason_ == "goal_reached"
     assert 0.1 < robust.error_goal_ < 0.3
+
+
+def test_the_search_for_a_goal_plays_few_rounds_and_leaves_few_unused(monkeypatch):
+    played, next_round = [], Robust.next_round
+    monkeypatch.setattr(Robust, "next_round", lambda *given: played.append(1) or next_round(*given))
+    X, y = make_classification(3000, 10, n_informative=6, flip_y=0.05, random_state=0)
+    model = AdaBoostClassifier(algorithm="robust", n_estimators=100, calibration="train").fit(X, y)
+    assert model.stop_reason_ == "goal_reached"
+    assert len(model) > 50
+    assert len(played) < 400
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])

@@ -1,5 +1,6 @@
 """Rules whose leaves say how sure they are: Real AdaBoost, Gentle AdaBoost and SAMME.R."""
 
+import math
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -12,6 +13,7 @@ from reweigh.boosting.rule import (
     Round,
     at_chance,
     exponential_factors,
+    greatest,
     plain,
     voting_error,
 )
@@ -40,7 +42,8 @@ def log_shares(
         total = weight.sum(axis=1, keepdims=True)
         weight = np.maximum(weight / np.where(total > 0, total, 1.0), floor)
     logs = np.log(weight) * rate
-    logs[np.arange(len(logs)), fit.votes] += bonus
+    if bonus:
+        logs[np.arange(len(logs)), fit.votes] += bonus
     n_classes = logs.shape[1]
     if n_classes <= 2:
         return plain((logs[:, -1:] - logs[:, :1]) / 2)
@@ -50,9 +53,9 @@ def log_shares(
 
 def mean_sign(fit: WeakFit, rate: float) -> Step:
     """The weighted mean of labels that are -1 or +1."""
-    negative, positive = fit.estimate[:, :1], fit.estimate[:, 1:]
-    total = positive + negative
-    return plain(rate * (positive - negative) / np.where(total > 0, total, 1.0))
+    negative, positive = fit.estimate[:, 0], fit.estimate[:, 1]
+    total = np.maximum(positive + negative, math.ulp(0))  # a group may have no weight
+    return plain((rate * (positive - negative) / total)[:, None])
 
 
 class Confident:
@@ -77,7 +80,7 @@ class Confident:
 
     def _decide(self, fit: WeakFit, error: float) -> Round:
         member, rate = Member.of(fit, self._step_function), self._problem.learning_rate
-        reach = np.abs(member.step.value).max()
+        reach = greatest(abs(member.step.value))
         if reach < NEGLIGIBLE * rate:
             return at_chance([member], error)
         self._total_reach += reach

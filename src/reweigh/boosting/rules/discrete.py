@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from reweigh.boosting.passes import exp, row_pass
 from reweigh.boosting.rule import (
     NEGLIGIBLE,
     Problem,
@@ -16,6 +17,7 @@ from reweigh.boosting.rule import (
     voting_error,
 )
 from reweigh.learners.protocol import GeneralLearner, Member, WeakFit
+from reweigh.runtime.crew import block_of
 from reweigh.runtime.jit import kernel
 
 _LARGEST_EXPONENT = math.log(sys.float_info.max)
@@ -92,39 +94,108 @@ def _fill_factors(votes: np.ndarray, of_right: float, factor: np.ndarray) -> Non
             factor[group, k] = of_right if k == votes[group] else 1.0
 
 
+class Margins:
+    """For rules of two classes that work each row's weight out from its margin.
+
+    Attributes
+    ----------
+    margin, weight : ndarray of shape (n_rows,)
+        The rule's to fill.
+    right : ndarray of shape (n_rows,)
+        1 where the last learner is right, and -1 where it is wrong.
+    """
+
+    def __init__(self, problem: Problem[GeneralLearner]) -> None:
+        self._problem = problem
+        self.margin, self.weight, self.right = np.zeros((3, len(problem.target)))
+
+    def fit(self, random: np.random.RandomState) -> tuple[WeakFit, float]:
+        """Fit the learner to the weights, and give its weighted error."""
+        return beat_chance(self._attempt, 0.5, self._problem.learner, random)
+
+    def _attempt(self, random: np.random.RandomState) -> tuple[WeakFit, float]:
+        problem = self._problem
+        fit = problem.learner.classify(problem.target, self.weight, random)
+        given = problem.target, problem.learner.groups(), fit.votes.copy(), self.weight
+        sums = _mark_right(problem.crew, *given, self.right)
+        wrong, total = problem.comm.sum(sums.sum(axis=0)).tolist()
+        return fit, wrong / total
+
+
+@row_pass(n_sums=2)
+def _mark_right(
+    block: int,
+    thread: int,
+    sums: np.ndarray,
+    labels: np.ndarray,
+    groups: np.ndarray,
+    votes: np.ndarray,
+    weight: np.ndarray,
+    right: np.ndarray,
+) -> None:
+    """Fill in `right`. Weigh the rows that are wrong, and all."""
+    start, stop = block_of(block, len(labels))
+    wrong = total = 0.0
+    for row in range(start, stop):
+        right[row] = 1 - 2 * (votes[groups[row]] ^ labels[row])
+    for row in range(start, stop):
+        wrong += weight[row] * (right[row] < 0)
+        total += weight[row]
+    sums[block, 0], sums[block, 1] = wrong, total
+
+
 class Mada(Discrete):
     """Discrete AdaBoost in which no row's weight rises above its starting weight."""
 
     def __init__(self, problem: Problem[GeneralLearner]) -> None:
         super().__init__(problem, problem.learning_rate / 2)
-        self._sign = 2.0 * problem.target - 1
-        self._margin = np.zeros(len(problem.target))
-        self._left_out, self._perfect = np.where(problem.weight > 0, 0, np.inf), False
+        self._rows, self._perfect = Margins(problem), False
+        self._advance(self._rows.right, 0.0)
 
     def next_round(self, random: np.random.RandomState) -> Round:
         if self._perfect:
             return Round([], 0.0, 0.0, "perfect_learner")
-        fit, error = beat_chance(self._attempt, self._chance, self._problem.learner, random)
-        played = self._vote(fit, error)
-        self._margin += played.alpha - 2 * played.alpha * self._wrong
+        played = self._vote(*self._rows.fit(random))
+        self._advance(self._rows.right, played.alpha)
         return played
 
     def replay(self, step: np.ndarray) -> None:
-        gained = self._sign * step[:, 0]
-        self._margin += gained
+        gained = (2.0 * self._problem.target - 1) * step[:, 0]
+        self._advance(gained, 1.0)
         self._total_alpha += self._problem.reach(step)
         self._perfect |= not self._problem.fraction(self._problem.weight, gained <= 0)
 
     def row_weights(self) -> list[np.ndarray]:
-        if self._perfect:
-            return []
-        problem = self._problem
-        least = problem.comm.min((self._margin + self._left_out).min())
-        weight = np.subtract(max(least, 0), self._margin).clip(-400, 0)
-        return [np.multiply(np.exp(weight, out=weight), problem.weight, out=weight)]
+        return [] if self._perfect else [self._rows.weight]
 
-    def _attempt(self, random: np.random.RandomState) -> tuple[WeakFit, float]:
-        problem, (weight,) = self._problem, self.row_weights()
-        fit = problem.learner.classify(problem.target, weight, random)
-        self._wrong = fit.votes.take(problem.learner.groups()) != problem.target
-        return fit, problem.fraction(weight, self._wrong)
+    def _advance(self, gained: np.ndarray, factor: float) -> None:
+        """Add a multiple of `gained` to the margins, and weigh the rows."""
+        problem, rows = self._problem, self._rows
+        given = problem.crew, rows.margin, gained, problem.weight, rows.weight
+        if not problem.comm.sum(_cap_weights(*given, factor, 0.0).sum()):
+            # No row is at the cap, so the weights could underflow. Measure from the heaviest.
+            least = problem.comm.min(rows.margin.min(initial=np.inf, where=problem.weight > 0))
+            _cap_weights(*given, 0.0, float(least))
+
+
+@row_pass(n_sums=1)
+def _cap_weights(
+    block: int,
+    thread: int,
+    sums: np.ndarray,
+    margin: np.ndarray,
+    gained: np.ndarray,
+    given: np.ndarray,
+    weight: np.ndarray,
+    factor: float,
+    shift: float,
+) -> None:
+    """Advance the margins, and weigh rows by their lead on `shift`. Sum those that have none."""
+    start, stop = block_of(block, len(margin))
+    capped = 0.0
+    for row in range(start, stop):
+        margin[row] += factor * gained[row]
+    for row in range(start, stop):
+        weight[row] = given[row] * exp(min(max(shift - margin[row], -400.0), 0.0))
+        capped += given[row] * (margin[row] <= shift)
+    sums[block, 0] = capped

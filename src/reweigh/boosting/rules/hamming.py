@@ -5,19 +5,21 @@ from functools import partial
 
 import numpy as np
 
+from reweigh.boosting.passes import row_pass
 from reweigh.boosting.rule import NEGLIGIBLE, Problem, Round, beat_chance, plain
 from reweigh.engine.constants import FLOOR
 from reweigh.learners.protocol import Member, Step, WeakFit
 from reweigh.learners.tree import TreeLearner
-from reweigh.learners.weights import normalised
 from reweigh.model.model import StopReason
-from reweigh.runtime.jit import relaxed_kernel
+from reweigh.runtime.crew import block_of
 
 
 def _votes(fit: WeakFit, alpha: float, absent: tuple[int, ...]) -> Step:
     """Give alpha for or against each label, and nothing to the classes that the tree lacks."""
+    if not absent:
+        return plain(alpha * fit.estimate)
     places = [k - before for before, k in enumerate(absent)]
-    return plain(alpha * (np.insert(fit.estimate, places, 0, axis=1) if absent else fit.estimate))
+    return plain(alpha * np.insert(fit.estimate, places, 0, axis=1))
 
 
 class Hamming:
@@ -25,15 +27,13 @@ class Hamming:
 
     def __init__(self, problem: Problem[TreeLearner]) -> None:
         self._problem, self._learner = problem, problem.learner
-        has = problem.target
-        if has.ndim == 1:  # two classes mirror each other, so one of them will do
-            has = has[:, None] == np.array(problem.present[-len(problem.base) :])
-        n_has = has.sum(axis=1, keepdims=True)
-        # Half of a row's weight goes to the labels that it has, and half to the others.
-        share = 1 / np.where(has, n_has, has.shape[1] - n_has)
-        weight = share * (problem.weight[:, None] / share.sum(axis=1, keepdims=True))
-        weight = normalised(weight, problem.weight[:, None] > 0, problem.comm)
-        self._cells = np.ascontiguousarray(np.where(has, weight, -weight).T)  # by label and row
+        if problem.target.ndim == 1:  # two classes mirror each other, so one of them will do
+            has = problem.target == np.array(problem.present[-len(problem.base) :])[:, None]
+        else:
+            has = np.ascontiguousarray(problem.target.T)
+        self._cells = np.empty(has.shape)  # by label and row; negative where the row lacks it
+        total = float(problem.comm.sum(problem.weight.sum()))
+        _share_out(problem.crew, problem.weight, total, has, self._cells)
         self._total_alpha = 0.0
 
     def next_round(self, random: np.random.RandomState) -> Round:
@@ -64,35 +64,76 @@ class Hamming:
     def _error_of(self, votes: np.ndarray, groups: np.ndarray) -> float:
         """Note each group's votes on the labels, and give their weighted error."""
         self._votes, self._groups = np.ascontiguousarray(votes.T), groups
-        sums = _weigh_votes(self._cells, self._votes, groups)
-        self._wrong, self._right = self._problem.comm.sum(sums)
-        return float(self._wrong / (self._wrong + self._right))
+        sums = _weigh_votes(self._problem.crew, groups, self._votes, self._cells)
+        self._wrong, self._right = self._problem.comm.sum(sums.sum(axis=0)).tolist()
+        return self._wrong / (self._wrong + self._right)
 
     def _update(self, alpha: float) -> None:
         self._total_alpha += alpha
         factor = math.exp(max(-2 * alpha, -600))
         total = self._wrong + factor * self._right
-        _scale(self._cells, self._votes, self._groups, 1 / total, factor / total)
+        given = self._groups, self._votes, self._cells
+        _scale(self._problem.crew, *given, 1 / total, factor / total)
 
 
-@relaxed_kernel
-def _weigh_votes(cells: np.ndarray, votes: np.ndarray, groups: np.ndarray) -> tuple[float, float]:
+@row_pass()
+def _share_out(
+    block: int,
+    thread: int,
+    sums: np.ndarray,
+    weight: np.ndarray,
+    total: float,
+    has: np.ndarray,
+    cells: np.ndarray,
+) -> None:
+    """Give half of a row's weight to the labels that it has, and half to the others."""
+    start, stop = block_of(block, len(weight))
+    for row in range(start, stop):
+        n_has = 0
+        for label in range(len(has)):
+            n_has += has[label, row]
+        half = weight[row] / total / (1 + (0 < n_has < len(has)))
+        floor = FLOOR if weight[row] else 0.0
+        own, other = max(half / max(n_has, 1), floor), max(half / max(len(has) - n_has, 1), floor)
+        for label in range(len(has)):
+            cells[label, row] = own if has[label, row] else -other
+
+
+@row_pass(n_sums=2)
+def _weigh_votes(
+    block: int,
+    thread: int,
+    sums: np.ndarray,
+    groups: np.ndarray,
+    votes: np.ndarray,
+    cells: np.ndarray,
+) -> None:
+    """Weigh the cells that their group's vote gets wrong, and the others."""
+    start, stop = block_of(block, len(groups))
     wrong = right = 0.0
     for label in range(len(cells)):
-        for row in range(len(groups)):
+        for row in range(start, stop):
             cell = cells[label, row]
             is_wrong = cell * votes[label, groups[row]] < 0
             wrong += abs(cell) * is_wrong
             right += abs(cell) * (not is_wrong)
-    return wrong, right
+    sums[block, 0], sums[block, 1] = wrong, right
 
 
-@relaxed_kernel
+@row_pass()
 def _scale(
-    cells: np.ndarray, votes: np.ndarray, groups: np.ndarray, of_wrong: float, of_right: float
+    block: int,
+    thread: int,
+    sums: np.ndarray,
+    groups: np.ndarray,
+    votes: np.ndarray,
+    cells: np.ndarray,
+    of_wrong: float,
+    of_right: float,
 ) -> None:
+    start, stop = block_of(block, len(groups))
     for label in range(len(cells)):
-        for row in range(len(groups)):
+        for row in range(start, stop):
             cell = cells[label, row]
             factor = of_wrong if cell * votes[label, groups[row]] < 0 else of_right
             size = max(abs(cell) * factor, FLOOR if cell else 0.0)

@@ -6,9 +6,10 @@ from functools import partial
 
 import numpy as np
 
-from reweigh.boosting.rule import NEGLIGIBLE, Problem, Round, at_chance, scaled
+from reweigh.boosting.passes import exp, row_pass
+from reweigh.boosting.rule import NEGLIGIBLE, Problem, Round, at_chance, greatest, scaled
 from reweigh.learners.protocol import GeneralLearner, Member
-from reweigh.runtime.jit import kernel, relaxed_kernel
+from reweigh.runtime.crew import block_of
 
 _LARGEST_RESPONSE = 3.0
 _LEAST_RESIDUAL = 1e-200
@@ -29,25 +30,27 @@ class Logit:
         self._scores = np.zeros(self._is_class.shape)
         self._total_weight = problem.comm.sum(problem.weight.sum())
         self._factor = problem.learning_rate * (n_classes - 1) / n_classes
+        n_rows = len(problem.target)
+        self._response, self._weight = np.empty((2, n_rows))
+        self._top, self._others = np.empty((2, n_rows if len(classes) > 1 else 0))
 
     def next_round(self, random: np.random.RandomState) -> Round:
-        problem, scores = self._problem, self._scores
-        members, errors, heaviest = [], [], 0.0
+        problem, negligible = self._problem, NEGLIGIBLE * self._factor
+        members, errors, heaviest, reach = [], [], 0.0, 0.0
         for k, (response, weight) in enumerate(self._newton_problems()):
             fit = problem.learner.regress(response, weight, random)
             members.append(
                 Member.of(fit, partial(scaled, factor=self._factor, output=self._outputs[k]))
             )
             steps, groups = members[-1].step.value.ravel(), problem.learner.groups()
-            rises = steps > NEGLIGIBLE * self._factor  # a step of 0 may have either sign
-            sums = _advance(scores[k], steps, rises, groups, self._is_class[k], weight)
-            wrong, total = problem.comm.sum(sums)
+            given = self._scores[k], groups, steps, negligible, self._is_class[k], weight
+            wrong, total = problem.comm.sum(_advance(problem.crew, *given).sum(axis=0)).tolist()
             errors.append(wrong / total)
-            heaviest = max(heaviest, total)
+            heaviest, reach = max(heaviest, total), max(reach, greatest(abs(steps)))
         if heaviest < self._total_weight * math.exp(-2 * _SAFE_LEAD):
             self._shorten_leads()
-        error = float(sum(errors) / len(errors))
-        if max(np.abs(member.step.value).max() for member in members) < NEGLIGIBLE * self._factor:
+        error = sum(errors) / len(errors)
+        if reach < negligible:
             return at_chance(members, error)
         return Round(members, self._factor, error)
 
@@ -56,15 +59,20 @@ class Logit:
         self._shorten_leads()
 
     def row_weights(self) -> list[np.ndarray]:
-        return [weight for _, weight in self._newton_problems()]
+        return [weight.copy() for _, weight in self._newton_problems()]
 
     def _newton_problems(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Yield each score's targets and weights, all from the scores as they stand now."""
-        odds, others = self._odds()
-        for k, is_class in enumerate(self._is_class):
-            response, weight = np.empty(len(others)), np.empty(len(others))
-            _respond(is_class, odds[k], others, self._problem.weight, response, weight)
-            yield response, weight
+        """Yield each score's targets and weights, in the same two arrays.
+
+        All come from the scores as they stand now, though those already yielded may change.
+        """
+        problem, out = self._problem, (self._response, self._weight)
+        if len(self._scores) > 1:
+            _sum_odds(problem.crew, self._top, self._others, self._scores)
+        for k in range(len(self._scores)):
+            given = self._scores[k], self._top, self._others, self._is_class[k], problem.weight
+            _respond(problem.crew, *given, *out)
+            yield out
 
     def _shorten_leads(self) -> None:
         """Once every row is surely right, take the same from all their leads.
@@ -81,58 +89,80 @@ class Logit:
         least = problem.comm.min(leads.min(initial=np.inf, where=problem.weight > 0))
         scores -= direction * max(0.0, least - _SAFE_LEAD)
 
-    def _odds(self) -> tuple[np.ndarray, np.ndarray]:
-        """Give each class's odds against a reference class, and the sum of all but that one's."""
-        scores = self._scores
-        if len(scores) == 1:
-            odds = np.minimum(2 * scores, 700)
-            return np.exp(odds, out=odds), odds[0]
-        odds, (below, n_ones) = scores - scores.max(axis=0), np.zeros((2, scores.shape[1]))
-        _sum_apart(np.exp(odds, out=odds), below, n_ones)
-        return odds, below + (n_ones - 1)
 
-
-@kernel
-def _sum_apart(odds: np.ndarray, below: np.ndarray, n_ones: np.ndarray) -> None:
-    """Sum each row's odds below 1 apart from its ones, beside which they could be rounded away."""
-    for k in range(len(odds)):
-        for row in range(len(below)):
-            below[row] += odds[k, row] if odds[k, row] < 1 else 0.0
-            n_ones[row] += odds[k, row] == 1
-
-
-@kernel
-def _respond(
-    is_class: np.ndarray,
-    odds: np.ndarray,
+@row_pass()
+def _sum_odds(
+    block: int,
+    thread: int,
+    sums: np.ndarray,
+    top: np.ndarray,
     others: np.ndarray,
+    scores: np.ndarray,
+) -> None:
+    """Find each row's top score, and sum the other classes' odds against that class.
+
+    Its own odds of 1 are left out, as beside them the others could be rounded away.
+    """
+    start, stop = block_of(block, len(top))
+    for row in range(start, stop):
+        top[row], others[row] = scores[0, row], 0.0
+    for k in range(1, len(scores)):
+        for row in range(start, stop):
+            lead, so_far = scores[k, row] - top[row], others[row]
+            odds = exp(-abs(lead))
+            others[row] = (so_far + 1) * odds if lead > 0 else so_far + odds
+            top[row] = max(top[row], scores[k, row])
+
+
+@row_pass()
+def _respond(
+    block: int,
+    thread: int,
+    sums: np.ndarray,
+    scores: np.ndarray,
+    top: np.ndarray,
+    others: np.ndarray,
+    is_class: np.ndarray,
     given: np.ndarray,
     response: np.ndarray,
     weight: np.ndarray,
 ) -> None:
-    """Fill in the targets and weights of a Newton step."""
-    for row in range(len(odds)):
-        own, rest = odds[row], others[row] if odds[row] == 1 else 1 + (others[row] - odds[row])
-        residual = (rest if is_class[row] else own) / (1 + others[row])
+    """Fill in the targets and weights of a Newton step. For two classes, `top` is empty."""
+    start, stop = block_of(block, len(scores))
+    # Short loops, each over few arrays, are vectorised. `response` first holds the odds.
+    if len(top):
+        for row in range(start, stop):
+            own, other = exp(scores[row] - top[row]), others[row]
+            response[row] = own / (other if own == 1 else 1 - own + other)
+    else:
+        for row in range(start, stop):
+            response[row] = exp(2 * scores[row])
+    for row in range(start, stop):
+        odds = response[row]
+        residual = (1.0 if is_class[row] else odds) / (1 + odds)
         shrinkage = max(1 - residual, 1 / _LARGEST_RESPONSE)
         response[row] = (1.0 if is_class[row] else -1.0) / shrinkage
         weight[row] = given[row] * max(residual, _LEAST_RESIDUAL) * shrinkage
 
 
-@relaxed_kernel
+@row_pass(n_sums=2)
 def _advance(
+    block: int,
+    thread: int,
+    sums: np.ndarray,
     scores: np.ndarray,
-    steps: np.ndarray,
-    rises: np.ndarray,
     groups: np.ndarray,
+    steps: np.ndarray,
+    negligible: float,
     is_class: np.ndarray,
     weight: np.ndarray,
-) -> tuple[float, float]:
+) -> None:
     """Add each group's step to its rows. Weigh those that it moves the wrong way, and all."""
+    start, stop = block_of(block, len(scores))
     wrong = total = 0.0
-    for row in range(len(scores)):
-        scores[row] += steps[groups[row]]
-    for row in range(len(scores)):
-        wrong += weight[row] * (rises[groups[row]] != is_class[row])
+    for row in range(start, stop):
+        step = steps[groups[row]]
+        scores[row] += step
+        wrong += weight[row] * ((step > negligible) ^ is_class[row])  # 0 may have either sign
         total += weight[row]
-    return wrong, total
+    sums[block, 0], sums[block, 1] = wrong, total

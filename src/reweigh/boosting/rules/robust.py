@@ -2,24 +2,25 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
 from functools import cache, partial
 
 import numpy as np
 from scipy.optimize import brentq
-from scipy.special import erfc, erfinv
+from scipy.special import erfinv
 
-from reweigh.boosting.loop import Rounds, boost
-from reweigh.boosting.rule import NEGLIGIBLE, Problem, Round, beat_chance, vote
-from reweigh.learners.protocol import GeneralLearner, Member, WeakFit
+from reweigh.boosting.passes import exp, row_pass
+from reweigh.boosting.rule import NEGLIGIBLE, Problem, Round, vote
+from reweigh.boosting.rules.discrete import Margins
+from reweigh.learners.protocol import GeneralLearner, Member
+from reweigh.runtime.crew import block_of
+from reweigh.runtime.jit import inline, relaxed_kernel, signed
 
 _FINAL_WIDTH = 0.1
 _NEARLY_DONE = 1e-3  # of the clock
 _STALLED = 1e-7
 _OUT_OF_SIGHT = 4.0  # in widths; a higher row has next to no weight
-_HALVINGS = 7
-_NEARLY_ALL = 0.85
 _MOST_SINGLE_ROWS, _N_BANDS = 5000, 1024
+_UNITS = 2.0**60  # in the whole weight, where it is summed as integers
 
 
 def _width(clock: float) -> float:
@@ -36,19 +37,19 @@ class Robust:
     def __init__(self, problem: Problem[GeneralLearner]) -> None:
         self._problem, self.clock = problem, 0.0
         self._share = problem.weight / problem.comm.sum(problem.weight.sum())
-        self._margin = np.zeros(len(self._share))
-        self._is_few = problem.comm.sum(np.count_nonzero(problem.weight)) <= _MOST_SINGLE_ROWS
+        self._rows, self._weighed = Margins(problem), None
+        if problem.comm.sum(np.count_nonzero(problem.weight)) <= _MOST_SINGLE_ROWS:
+            (self._weighed,) = problem.weight.nonzero()
         self._widest = 0.0  # the margin of a row that every learner gets right
         self._drift = _width(0) * erfinv(1 - problem.error_goals[0]) / (math.e - 1)
+        self._advance(0.0, 0.0)
 
     def next_round(self, random: np.random.RandomState) -> Round:
-        fit, error = beat_chance(self._attempt, 0.5, self._problem.learner, random)
+        fit, error = self._rows.fit(random)
         if error > 0.5 - NEGLIGIBLE:
             return Round([Member.of(fit, partial(vote, alpha=0.0))], 0.0, error, "chance_learner")
         step, time = self._solve(*self._margin_bands())
-        self._margin = self._margin * math.exp(-time) + step * self._right
-        self.clock += time
-        self._widest = self._widest * math.exp(-time) + step
+        self._advance(step, time)
         alpha = step * math.exp(self.clock - 1)
         played = Round([Member.of(fit, partial(vote, alpha=alpha))], alpha, error)
         if self.clock > 1 - _NEARLY_DONE:
@@ -59,52 +60,55 @@ class Robust:
         raise TypeError("The clock cannot be read from a model, so RobustBoost starts afresh.")
 
     def row_weights(self) -> list[np.ndarray]:
-        return [self._share * _weight(self._height(self._margin, self.clock))]
+        return [self._rows.weight]
 
-    def _attempt(self, random: np.random.RandomState) -> tuple[WeakFit, float]:
-        problem, (weight,) = self._problem, self.row_weights()
-        fit = problem.learner.classify(problem.target, weight, random)
-        self._wrong = fit.votes.take(problem.learner.groups()) != problem.target
-        self._right = 1.0 - 2 * self._wrong
-        return fit, problem.fraction(weight, self._wrong)
+    def _advance(self, step: float, time: float) -> None:
+        """Take a step and move the clock, and weigh the rows."""
+        self.clock += time
+        decay, rows = math.exp(-time), self._rows
+        self._widest = self._widest * decay + step
+        given = rows.margin, rows.right, self._share, rows.weight, decay, step
+        _reweigh(self._problem.crew, *given, self._cutoff(self.clock), _width(self.clock))
+
+    def _cutoff(self, clock: float) -> float:
+        """Give the margin below which a row is given up. Its *height* is measured from there."""
+        return self._drift * (1 - math.exp(1 - clock))
 
     def _margin_bands(self) -> list[np.ndarray]:
         """List margins, whether the learner is right there, and their shares of the weight.
 
         A step is solved for in some dozens of passes, so many rows are first merged into bands.
         """
-        comm, margin, share = self._problem.comm, self._margin, self._share
-        if self._is_few:
-            return comm.allgather(margin[share > 0], self._right[share > 0], share[share > 0])
-        place = (margin * (_N_BANDS / 2 / (self._widest or 1.0)) + (_N_BANDS + 1) / 2).astype(int)
-        place = 2 * place + self._wrong
-        sums = [np.bincount(place, each, 2 * _N_BANDS + 2) for each in (share, share * margin)]
-        share, moment = comm.sum(np.array(sums))
+        comm, crew, widest = self._problem.comm, self._problem.crew, self._widest or 1.0
+        given = self._rows.margin, self._rows.right, self._share
+        if self._weighed is not None:
+            return comm.allgather(*(each.take(self._weighed) for each in given))
+        by_thread = np.zeros((crew.size, 2, 2 * _N_BANDS + 2), np.int64)
+        _sum_bands(crew, *given, widest, by_thread)
+        share, moment = comm.sum(by_thread.sum(axis=0))
         (place,) = share.nonzero()
-        return [moment[place] / share[place], 1.0 - 2 * (place % 2), share[place]]
-
-    def _height(self, margin: np.ndarray, clock: float) -> np.ndarray:
-        """How far, in widths, each margin is above the point where its row is given up."""
-        return (margin + self._drift * (math.exp(1 - clock) - 1)) / _width(clock)
+        share = share[place]
+        return [moment[place] / share * widest, 1.0 - 2 * (place & 1), share / _UNITS]
 
     def _solve(
         self, margin: np.ndarray, right: np.ndarray, share: np.ndarray
     ) -> tuple[float, float]:
         """Find the step that leaves the learner no edge, and the time that it pays for."""
-        start = _potential(self._height(margin, self.clock), share)
-        pull, guess = share * right, 0.05
-        affordable = {0.0: 0.0}  # steps by time
+
+        def height_after(time: float) -> np.ndarray:
+            clock = self.clock + time
+            return (margin * math.exp(-time) - self._cutoff(clock)) / _width(clock)
+
+        start = _potential(height_after(0.0), right, share, 0.0)
+        affordable, guess = {0.0: 0.0}, 0.0  # steps by time
 
         def rise(time: float) -> float:
             """Say by how much the potential would rise in a time, given that time's step."""
             nonlocal guess
-            height = self._height(margin * math.exp(-time), self.clock + time)
-            limit = np.abs(height).max() + _OUT_OF_SIGHT
-            guess = _first_root(
-                lambda step: -(pull * _weight(height + step * right)).sum(), guess, limit
-            )
+            height = height_after(time)
+            guess = _step_without_edge(height, right, share, guess)
             step = guess * min(self._problem.learning_rate, 1.0)
-            risen = _potential(height + step * right, share) - start
+            risen = _potential(height, right, share, step) - start
             if risen < NEGLIGIBLE:
                 affordable[time] = step * _width(self.clock + time)
             return risen
@@ -115,12 +119,81 @@ class Robust:
         return affordable[time], time
 
 
-def _potential(height: np.ndarray, share: np.ndarray) -> float:
-    return float((share * erfc(np.maximum(height, 0))).sum())
+@inline
+def _weight(height: float) -> float:
+    return exp(-min(height * height, 400.0)) * (height > 0)
 
 
-def _weight(height: np.ndarray) -> np.ndarray:
-    return np.exp(-np.minimum(height * height, 400)) * (height > 0)
+@row_pass()
+def _reweigh(
+    block: int,
+    thread: int,
+    sums: np.ndarray,
+    margin: np.ndarray,
+    right: np.ndarray,
+    share: np.ndarray,
+    weight: np.ndarray,
+    decay: float,
+    step: float,
+    cutoff: float,
+    width: float,
+) -> None:
+    start, stop = block_of(block, len(margin))
+    for row in range(start, stop):
+        margin[row] = margin[row] * decay + step * right[row]
+    for row in range(start, stop):
+        weight[row] = share[row] * _weight((margin[row] - cutoff) * (1 / width))
+
+
+@row_pass()
+def _sum_bands(
+    block: int,
+    thread: int,
+    sums: np.ndarray,
+    margin: np.ndarray,
+    right: np.ndarray,
+    share: np.ndarray,
+    widest: float,
+    by_thread: np.ndarray,
+) -> None:
+    """Sum shares, and shares times relative margins, by band. Wrong rows take the odd places."""
+    start, stop = block_of(block, len(margin))
+    for row in range(start, stop):
+        relative, units = margin[row] * (1 / widest), share[row] * _UNITS
+        place = 2 * signed(relative * (_N_BANDS / 2) + (_N_BANDS + 1) / 2) + (right[row] < 0)
+        by_thread[thread, 0, place] += signed(units)
+        by_thread[thread, 1, place] += signed(units * relative)
+
+
+@relaxed_kernel
+def _potential(height: np.ndarray, right: np.ndarray, share: np.ndarray, step: float) -> float:
+    potential = 0.0
+    for i in range(len(height)):
+        potential += share[i] * math.erfc(max(height[i] + step * right[i], 0.0))
+    return potential
+
+
+@relaxed_kernel
+def _step_without_edge(
+    height: np.ndarray, right: np.ndarray, share: np.ndarray, step: float
+) -> float:
+    """Find, from a guess, a step that leaves no edge: by Newton's method, or else by halving."""
+    low = high = 0.0
+    for i in range(len(height)):
+        high = max(high, abs(height[i]) + _OUT_OF_SIGHT)
+    step = min(step, high)
+    for _ in range(200):
+        edge = fall = 0.0
+        for i in range(len(height)):
+            moved = height[i] + step * right[i]
+            weight = share[i] * _weight(moved)
+            edge, fall = edge + weight * right[i], fall + 2 * weight * moved
+        low, high = (step, high) if edge > 0 else (low, step)
+        change = edge / fall if fall else high
+        if abs(change) < 1e-8 or high - low < 1e-10:
+            return min(max(step + change, low), high)
+        step = step + change if low < step + change < high else (low + high) / 2
+    return step
 
 
 def _first_root(function: Callable[[float], float], guess: float, limit: float) -> float:
@@ -134,18 +207,3 @@ def _first_root(function: Callable[[float], float], guess: float, limit: float) 
     if low == 0 and function(low) >= 0:
         return 0.0
     return brentq(function, low, high, xtol=1e-10, rtol=1e-8)
-
-
-def find_error_goal(problem: Problem, n_rounds: int, seed: int) -> float:
-    """Find, by halving, about the least error goal whose clock runs out within `n_rounds`."""
-    low, high = 0.0, 1.0
-    for _ in range(_HALVINGS):
-        goal = (low + high) / 2
-        rule, rounds = Robust(replace(problem, error_goals=[goal])), Rounds()
-        for _ in boost(rule, np.random.RandomState(seed), rounds, n_rounds):
-            pass
-        low, high = (low, goal) if rounds.stop_reason == "goal_reached" else (goal, high)
-    # A goal near the rarer class's share is met by giving up on that whole class.
-    share = problem.fraction(problem.weight, problem.target == 1)
-    rarer = min(share, 1 - share)
-    return rarer / 2 if 0 < _NEARLY_ALL * rarer < high else min(high, 0.99)

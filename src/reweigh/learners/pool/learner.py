@@ -12,6 +12,7 @@ from reweigh.learners.pool.vote_sums import Marks, VoteSums
 from reweigh.learners.pool.votes import ABSTAIN, Voter, Votes
 from reweigh.learners.protocol import Member, Step, WeakFit
 from reweigh.learners.weights import normalised
+from reweigh.runtime.crew import Crew
 
 _TIE, _ROUNDING = 1e-9, 1e-15  # of the best gain, and of the whole weight
 
@@ -34,6 +35,7 @@ class PoolLearner:
     ) -> None:
         self.votes, self.n_classes, self.reuse, self.n_threads = votes, n_classes, reuse, n_threads
         self.cover = np.ones(len(votes.codes)) if cover is None else cover
+        self.crew = Crew.of(1)  # its own passes are long, and use `thread_map`
 
     def weigh(self, labels: np.ndarray, weight: np.ndarray) -> "PoolWeights":
         """Start a series of choices, with every column unused."""

@@ -9,6 +9,7 @@ import numpy as np
 from reweigh.boosting.link import FittedLink, LinkFitter
 from reweigh.model.model import Model
 from reweigh.runtime.collective import Communicator
+from reweigh.runtime.crew import Crew
 from reweigh.training.inputs import count_rows
 from reweigh.training.validation.rows import LabelledRows
 from reweigh.training.validation.scorer import StageScorer
@@ -20,7 +21,7 @@ def needs_scorer(scoring: Any) -> bool:
 
 
 def validation_loss(
-    scoring: Any, model: Model, rows: LabelledRows, comm: Communicator
+    scoring: Any, model: Model, rows: LabelledRows, comm: Communicator, crew: Crew
 ) -> Callable[[np.ndarray, float], float]:
     """Make the function from the rows' scores, and the sum of the alphas, to what is minimised."""
     target, weight = rows.target, rows.weight
@@ -29,7 +30,7 @@ def validation_loss(
     scorer = StageScorer(scoring, rows.given, target, weight) if needs_scorer(scoring) else None
     in_rows = weight * (count_rows(weight, comm) / comm.sum(weight.sum()))
     fitter = (
-        LinkFitter(target.values, in_rows, model.n_classes, target.absent, comm)
+        LinkFitter(target.values, in_rows, model.n_classes, target.absent, comm, crew)
         if model.classes
         else None
     )
