@@ -69,6 +69,13 @@ def test_a_wrapper_around_a_fitted_model_keeps_its_number():
     assert wrapper.estimator.threshold_ is None
 
 
+def test_a_single_tree_has_neither_the_threshold_nor_the_shares_of_its_model():
+    model = AdaBoostClassifier(n_estimators=20).fit(X, y)
+    votes = model[0].predict(X)
+    tree = pickle.loads(pickle.dumps(model.set_threshold(0.999)[0]))
+    assert_array_equal(tree.predict(X), votes)
+
+
 def test_refusals():
     model = AdaBoostClassifier(n_estimators=2).fit(X, y)
     for options, reason in [

@@ -47,6 +47,9 @@ class TreeView(HoldsModel):
                 validation_losses=[],
                 training_errors=[],
                 error_bounds=[],
+                step_shares=None,
+                threshold=None,
+                cutoff=0.0,
             )
             trees.append(cls(**params, random_state=int(forest.seed[t])))  # type: ignore[call-arg]
             trees[-1]._adopt(FittedModel.of_forest(alone, forest[t : t + 1]))
