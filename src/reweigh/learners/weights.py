@@ -54,7 +54,7 @@ SAMPLERS: dict[bool | str, Sampler | None] = {  # by the option `resample`
 
 
 class RowWeights:
-    """Weights in a plain array, handed to the learner at each fit."""
+    """Weights in a plain array, which are normalised and handed to the learner at each fit."""
 
     def __init__(
         self,
@@ -63,21 +63,22 @@ class RowWeights:
         weight: np.ndarray,
         comm: Communicator = LOCAL,
     ) -> None:
-        self._learner, self._labels, self._active, self._comm = learner, labels, weight > 0, comm
-        self.weight = normalised(weight, self._active, comm)
+        self._learner, self._labels, self._comm = learner, labels, comm
+        self.weight, self._active = weight, weight > 0
 
     def fit(self, random: np.random.RandomState) -> tuple[WeakFit, np.ndarray]:
         """Fit the learner; also give the weight of each group's rows of each class."""
+        self.weight = normalised(self.weight, self._active, self._comm)
         fit = self._learner.classify(self._labels, self.weight, random)
         self._cells = self._learner.groups() * fit.estimate.shape[1] + self._labels
         class_weight = np.bincount(self._cells, self.weight, fit.estimate.size)
         return fit, self._comm.sum(class_weight).reshape(fit.estimate.shape)
 
     def scale(self, factor: np.ndarray) -> None:
-        """Multiply weights by `factor[group, class]` of the last fit, and renormalise."""
-        self.weight = normalised(self.weight * factor.take(self._cells), self._active, self._comm)
+        """Multiply weights by `factor[group, class]` of the last fit."""
+        self.weight = self.weight * factor.take(self._cells)
 
     def scale_rows(self, factor: np.ndarray) -> None:
-        """Multiply weights by `factor[row, class]`, and renormalise."""
+        """Multiply weights by `factor[row, class]`."""
         own = factor[np.arange(len(factor)), self._labels]
-        self.weight = normalised(self.weight * own, self._active, self._comm)
+        self.weight = normalised(self.weight, self._active, self._comm) * own
