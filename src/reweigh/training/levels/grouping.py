@@ -18,7 +18,7 @@ from reweigh.training.targets import Target
 
 _FEW_LEVELS = 16  # whose subsets are too few to fit much noise
 _ROWS_TO_STAND_ALONE = 200  # of two balanced classes; rarer classes need as much of the rare one
-_SIGNAL_TO_STAND_ALONE = 10  # times the variance of a level's mean
+_SIGNAL_TO_STAND_ALONE = 50  # times the variance of a level's mean
 _GROUP_COST = 4  # in variances within a level: what one more group must explain
 _MOST_GROUPS = 32
 
