@@ -165,6 +165,16 @@ def test_options(options):
     assert_same(fit_shards(model, X, y, edges=[700, 900, 3999]), model.fit(X, y), X)
 
 
+@pytest.mark.parametrize("loss", ["linear", "absolute_error", "huber", "quantile", "poisson"])
+def test_every_loss_in_an_average(loss):
+    X, y = task("residual", 3000, 3)
+    weight = np.random.default_rng(0).random(len(y)) * (np.arange(len(y)) > 9)
+    model = booster("residual", loss=loss, quantile=0.9, min_samples_leaf=30, learning_rate=0.5)
+    model.set_params(average_with=[{"share": 0.4, "max_depth": 1}])
+    sharded = fit_shards(model, X, y + 1, weight, edges=[1, 2000])
+    assert_same(sharded, model.fit(X, y + 1, weight), X)
+
+
 @pytest.mark.parametrize("algorithm", ["samme", "r2", "residual"])
 def test_validation_rows(algorithm):
     X, y = task(algorithm, 3000, 2)

@@ -83,6 +83,7 @@ def with_edge_cases(model, X):
 def target(signal, task):
     return {
         "numbers": signal,
+        "amounts": abs(signal),
         "two": np.where(signal > 0, "yes", "no"),
         "five": 10 * np.digitize(signal, [-1, 0, 1, 2]) - 7,
         "labels": np.column_stack([signal > 0, abs(signal) > 1]),
@@ -100,12 +101,14 @@ CLASSIFIERS = ["samme", "samme.r", "real", "gentle", "logit", "mh", "mada", "rob
         *((name, "five", {}) for name in ("samme", "samme.r", "gentle", "mh")),
         ("mh", "labels", {"max_depth": 2}),
         ("residual", "numbers", {}),
+        ("residual", "numbers", {"loss": "quantile"}),
+        ("residual", "amounts", {"loss": "poisson"}),
         ("r2", "numbers", {"max_depth": 4, "n_estimators": 40}),
     ],
 )
 def test_every_algorithm(algorithm, task, options):
     X, signal = mixed_table()
-    booster = AdaBoostRegressor if task == "numbers" else AdaBoostClassifier
+    booster = AdaBoostRegressor if algorithm in ("r2", "residual") else AdaBoostClassifier
     model = booster(algorithm=algorithm, **{"n_estimators": 8} | options).fit(
         X, target(signal, task)
     )

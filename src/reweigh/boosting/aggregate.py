@@ -6,7 +6,7 @@ import numpy as np
 
 from reweigh.engine.predict.running_median import RunningMedians
 from reweigh.learners.protocol import Step
-from reweigh.model.algorithms import Algorithm
+from reweigh.model.model import Model
 
 Steps = Iterable[tuple[np.ndarray, np.ndarray]]
 """The `Step` of each of a round's members, for every row."""
@@ -25,6 +25,13 @@ class Sum:
         return self._sum + self._base
 
 
+class Product(Sum):
+    """Scores whose log is the sum of the steps so far."""
+
+    def add(self, steps: Steps, alpha: float) -> np.ndarray:
+        return np.exp(super().add(steps, alpha))
+
+
 class Median:
     """Scores that are the weighted median of the steps so far."""
 
@@ -40,9 +47,11 @@ class Median:
         return self._medians.medians()[:, None]
 
 
-def running_scores(traits: Algorithm, n_rows: int, base: list[float]) -> Sum | Median:
-    """Start the scores of some rows, to combine rounds as an algorithm does."""
-    return Median(n_rows) if traits.decision == "median" else Sum(n_rows, base)
+def running_scores(model: Model, n_rows: int) -> Sum | Median:
+    """Start the scores of some rows, to combine rounds as a model does."""
+    if not model.summed:
+        return Median(n_rows)
+    return (Product if model.link == "exp" else Sum)(n_rows, model.base)
 
 
 def sum_steps(steps: Steps, n_rows: int, n_outputs: int) -> np.ndarray:

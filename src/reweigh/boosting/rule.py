@@ -45,10 +45,11 @@ class Problem(Generic[L]):
     learning_rate: float
     n_rows: float  # that the weights stand for, where a rule smooths
     base: list[float]  # the scores before the first round
-    loss: str = "linear"  # AdaBoost.R2's
+    loss: str = "linear"  # a regressor's
     comm: Communicator = LOCAL  # whose other shards have the rest of the rows
     absent: tuple[int, ...] = ()  # classes that have no weight, and so must not count
     error_goals: list[float] = field(default_factory=list)  # RobustBoost's, for each score
+    quantile: float = 0.5  # for the loss of that name
 
     @property
     def present(self) -> list[int]:

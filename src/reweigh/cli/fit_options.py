@@ -8,7 +8,7 @@ import typer
 
 from reweigh.cli.card_options import Decision
 from reweigh.cli.messages import InputError
-from reweigh.model.algorithms import ALGORITHMS
+from reweigh.model.algorithms import ALGORITHMS, LOSSES
 
 Task = Literal["classification", "regression"]
 
@@ -24,13 +24,16 @@ _PARAMETERS = {
     "restarts": "n_restarts",
     "symbols": "max_symbols",
     "iterations": "max_iter",
-} | {name: name for name in ["learning_rate", "criterion", "class_weight", "loss", "max_tokens"]}
+} | {
+    name: name for name in ["learning_rate", "criterion", "class_weight", "quantile", "max_tokens"]
+}
 _FOR_TREES = [
     "algorithm",
     "depth",
     "max_bins",
     "criterion",
     "loss",
+    "quantile",
     "resample",
     "rusboost",
     "categorical",
@@ -62,6 +65,12 @@ def output_option(text: str) -> Any:
 
 def _hmm(text: str, default: str) -> Any:
     return typer.Option(help=text, min=1, show_default=default, rich_help_panel="Sequences")
+
+
+def _level(value: float | None) -> float | None:
+    if value is not None and not 0 < value < 1:
+        raise typer.BadParameter("must lie between 0 and 1")
+    return value
 
 
 def _above_zero(value: float | None) -> float | None:
@@ -134,7 +143,11 @@ class FitOptions(Decision, ColumnChoice):
         boosting_option("What a classifier's split minimises.", case_sensitive=False),
     ] = None
     loss: Annotated[
-        Literal["linear", "square", "exponential"] | None, boosting_option("AdaBoost.R2's loss.")
+        Literal["linear", *LOSSES] | None,  # type: ignore[valid-type]
+        boosting_option("For numbers. The first three are AdaBoost.R2's."),
+    ] = None
+    quantile: Annotated[
+        float | None, boosting_option("Predict this quantile, such as 0.9.", callback=_level)
     ] = None
     resample: Resample = False
     rusboost: Annotated[
@@ -169,8 +182,10 @@ class FitOptions(Decision, ColumnChoice):
             unfit.append("--task regression")
         if unfit:
             raise InputError(f"{unfit[0]} is not for --learner {self.learner}; leave it out")
-        if self.loss and self.algorithm and ALGORITHMS[self.algorithm].fits_residuals:
-            raise typer.BadParameter("only --algorithm r2 has a loss", param_hint="--loss")
+        if self.quantile and self.loss not in (None, "quantile"):
+            raise typer.BadParameter(f"it is not for --loss {self.loss}", param_hint="--quantile")
+        if self._loss and self.algorithm not in (None, owner := LOSSES.get(self._loss, "r2")):
+            raise typer.BadParameter(f"it is for --algorithm {owner}", param_hint="--loss")
         if self.test is not None and self.holdout is not None:
             raise InputError("give --test or --holdout, not both")
         if self.time is not None and self.shuffle:
@@ -216,11 +231,16 @@ class FitOptions(Decision, ColumnChoice):
     def parameters(self) -> dict[str, Any]:
         """The booster's parameters that the options set."""
         given = {parameter: getattr(self, name) for name, parameter in _PARAMETERS.items()} | {
-            "algorithm": self.algorithm or (self.loss and "r2"),
+            "algorithm": self.algorithm or (self._loss and LOSSES.get(self._loss, "r2")),
+            "loss": self._loss,
             "resample": "balanced" if self.rusboost else self.resample or None,
             "reuse": self.reuse or None,
         }
         return {name: value for name, value in given.items() if value is not None}
+
+    @property
+    def _loss(self) -> str | None:
+        return "quantile" if self.quantile else self.loss
 
     def _given(self, *names: str) -> list[str]:
         return [
@@ -231,7 +251,7 @@ class FitOptions(Decision, ColumnChoice):
 
     def _only_for(self, task: Task) -> list[str]:
         regresses = task == "regression"
-        options = self._given("loss") if regresses else self._given(*_FOR_CLASSES)
+        options = self._given("loss", "quantile") if regresses else self._given(*_FOR_CLASSES)
         if self.algorithm and ALGORITHMS[self.algorithm].regression == regresses:
             options.append(f"--algorithm {self.algorithm}")
         return options + ["--criterion"] * (not regresses and self.criterion not in (None, "auto"))

@@ -11,10 +11,12 @@ from sklearn.utils._param_validation import (
     InvalidParameterError,
     RealNotInt,
     StrOptions,
+    validate_parameter_constraints,
 )
 
 from reweigh.estimators.base import BaseBoosting
 from reweigh.model.model import MAX_ROUNDS
+from reweigh.training.averaging import partners
 from reweigh.training.data import read_data
 from reweigh.training.fit import fit_model
 from reweigh.training.fitted import FittedModel
@@ -50,6 +52,7 @@ class BaseAdaBoost(BaseBoosting):
             None,
         ],
         "max_bins": [Interval(Integral, 2, 65535, closed="both"), None],
+        "average_with": [list, None],
         "categorical_features": ["array-like", StrOptions({"from_dtype"}), None],
         "text_features": ["array-like", StrOptions({"auto"}), None],
         "n_iter_no_change": [COUNT, None],
@@ -121,6 +124,8 @@ class BaseAdaBoost(BaseBoosting):
                 f"The 'algorithm' parameter of {type(self).__name__} must be one of "
                 f"{', '.join(map(repr, self._algorithms))}. Got {self.algorithm!r} instead."
             )
+        for options in partners(params):
+            validate_parameter_constraints(self._parameter_constraints, options, "average_with")
         tree_params(params)
         return params
 

@@ -51,6 +51,9 @@ class AdaBoostClassifier(BaseClassifier, BaseAdaBoost):
         whichever the model needs. None uses the loss's own link.
     class_weight : dict or "balanced", optional
         Multiplies the sample weights, once. Probabilities then describe the reweighted classes.
+    average_with : list of dict, optional
+        For "logit": other boosters, with whose scores this one's are averaged. Each dict has its
+        "share" of the rounds, and its learning rate and tree options. The CV estimators set it.
     categorical_features : "from_dtype", None, or positions, names or a mask of columns
     text_features : "auto", None, or positions, names or a mask of columns
         The columns of free text, of which trees ask whether they contain a term. "auto" takes
@@ -121,6 +124,7 @@ class AdaBoostClassifier(BaseClassifier, BaseAdaBoost):
     min_weight_fraction_leaf: float = 0.0
     max_features: float | str | None = None
     max_bins: int | None = None
+    average_with: list[dict[str, Any]] | None = None
     criterion: str = "auto"
     resample: bool | str = False
     calibration: str | None = "auto"

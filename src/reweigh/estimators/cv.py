@@ -130,6 +130,7 @@ class AdaBoostRegressorCV(BaseRegressor, BaseCV):
     max_features: Any = "auto"
     criterion: str = "auto"
     loss: str = "linear"
+    quantile: float = 0.5
     resample: bool = False
     categorical_features: Any = "from_dtype"
     text_features: Any = "auto"

@@ -9,7 +9,7 @@ from scipy.sparse import issparse
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from reweigh.boosting import rule
-from reweigh.boosting.rules import confident, one_against_rest
+from reweigh.boosting.rules import confident, losses, one_against_rest
 from reweigh.learners.foreign import Committee
 from reweigh.model import document
 from reweigh.model.model import Model
@@ -99,6 +99,7 @@ _STEP_FUNCTIONS: dict[str, Any] = {
     "silenced": rule._silenced,
     "log_shares": confident.log_shares,
     "mean_sign": confident.mean_sign,
+    "log_ratio": losses.log_ratio,
     "for_class": one_against_rest.for_class,
 }
 

@@ -1,14 +1,14 @@
 """AdaBoost for regression."""
 
 from dataclasses import KW_ONLY, dataclass
+from numbers import Real
 from typing import Any, ClassVar
 
-from sklearn.utils._param_validation import StrOptions
+from sklearn.utils._param_validation import Interval, StrOptions
 
-from reweigh.boosting.rules.regression import LOSSES
 from reweigh.estimators.adaboost import BaseAdaBoost
 from reweigh.estimators.base_regressor import BaseRegressor
-from reweigh.model.algorithms import FOR_NUMBERS
+from reweigh.model.algorithms import FOR_NUMBERS, LOSSES
 
 
 @dataclass(eq=False, repr=False)
@@ -21,8 +21,14 @@ class AdaBoostRegressor(BaseRegressor, BaseAdaBoost):
         "r2" reweights rows by their error and predicts the learners' weighted median, over the
         first rounds that give the least squared error on the training rows. Later rounds stay,
         with weight 0. "residual" fits each learner to what the others leave, and adds them up.
-    loss : {"linear", "square", "exponential"}
-        How "r2" turns a row's error, relative to the largest, into its loss.
+    loss : str, default="linear"
+        For "r2": "linear", "square" or "exponential", which turn a row's error, relative to the
+        largest, into its loss. For "residual": "squared_error", which the default also means there,
+        "absolute_error", "huber", "quantile" or "poisson".
+    quantile : float, default=0.5
+        The share of the targets that `loss="quantile"` puts below the prediction.
+    average_with : list of dict, optional
+        As for `AdaBoostClassifier`, with "residual".
     max_depth : int, None or "auto"
         "auto" is 3, or no limit when `max_leaf_nodes` is set. None is no limit.
     criterion : {"auto", "squared_error"}
@@ -34,7 +40,7 @@ class AdaBoostRegressor(BaseRegressor, BaseAdaBoost):
     min_weight_fraction_leaf, max_features, max_bins, categorical_features, text_features
         As for `AdaBoostClassifier`.
     n_iter_no_change, validation_fraction, scoring
-        As for `AdaBoostClassifier`; "loss" and None are the root mean squared error.
+        As for `AdaBoostClassifier`; "loss" is the root mean squared error, or the other `loss`.
     warm_start, n_jobs, verbose
         As for `AdaBoostClassifier`, whose attributes it also has, but for those about classes.
 
@@ -47,7 +53,8 @@ class AdaBoostRegressor(BaseRegressor, BaseAdaBoost):
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **BaseAdaBoost._parameter_constraints,
-        "loss": [StrOptions(set(LOSSES))],
+        "loss": [StrOptions({"linear", *LOSSES})],
+        "quantile": [Interval(Real, 0, 1, closed="neither")],
         "criterion": [StrOptions({"auto", "squared_error"})],
         "resample": ["boolean"],
     }
@@ -58,6 +65,7 @@ class AdaBoostRegressor(BaseRegressor, BaseAdaBoost):
     n_estimators: int = 50
     learning_rate: float = 1.0
     loss: str = "linear"
+    quantile: float = 0.5
     random_state: Any = None
     algorithm: str = "r2"
     max_depth: int | str | None = "auto"
@@ -66,6 +74,7 @@ class AdaBoostRegressor(BaseRegressor, BaseAdaBoost):
     min_weight_fraction_leaf: float = 0.0
     max_features: float | str | None = None
     max_bins: int | None = None
+    average_with: list[dict[str, Any]] | None = None
     criterion: str = "auto"
     resample: bool = False
     categorical_features: Any = "from_dtype"

@@ -166,7 +166,7 @@ def plain_card(
     """Make a card of exact points. `decide` is the linear map from sums to reported scores."""
     start, classes = decide(base[None])[0], model.class_names
     if model.task == "regression":
-        rule = "the total is the prediction"
+        rule = f"the total is the {'log of the ' * (model.link == 'exp')}prediction"
     elif model.task == "multilabel":
         rule = "it has each label whose total is above 0"
     elif len(classes) == 2:

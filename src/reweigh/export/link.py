@@ -30,7 +30,7 @@ def link(ops: Backend, model: Model, sums: list[Value]) -> tuple[list[Value], li
     pairs = zip(sums, model.base, strict=True)
     scores = ops.bind([ops("Sum", total, base) if base else total for total, base in pairs])
     if model.classes is None:
-        return [*scores], []
+        return [ops("Exp", score) if model.link == "exp" else score for score in scores], []
     if model.task == "multilabel" or len(model.classes.values) == 2:
         chosen: list[Value] = [
             ops("Where", ops("Greater", s, model.cutoff), 1.0, 0.0) for s in scores

@@ -35,6 +35,8 @@ def weight_keyword(estimator: Any) -> str | None:
 class SklearnLearner:
     """Clones and fits an estimator each round. Each row is a group of its own."""
 
+    has_free_leaves = False
+
     def __init__(
         self, estimator: Any, X: Any, classes: np.ndarray, answer: Answer, sampler: Sampler | None
     ) -> None:

@@ -130,6 +130,7 @@ class GeneralLearner(Learner, Protocol):
     """A learner that also fits any targets and weights that a rule hands it."""
 
     resamples: bool
+    has_free_leaves: bool  # whether a rule may give each group any step that it likes
 
     def classify(
         self, labels: np.ndarray, weight: np.ndarray, random: np.random.RandomState

@@ -31,6 +31,8 @@ class TreeLearner:
     comm : Communicator
     """
 
+    has_free_leaves = True
+
     def __init__(
         self,
         grower: Grower,

@@ -48,6 +48,8 @@ class Algorithm(NamedTuple):
     has_goal : bool
         Whether it runs a clock towards an error goal. A model does not keep that clock, so such
         a fit cannot be continued.
+    losses : tuple of str
+        The values of a regressor's `loss` that it takes.
     """
 
     rule: str
@@ -61,6 +63,7 @@ class Algorithm(NamedTuple):
     leaf_steps: bool = False
     least_squares: bool = False
     has_goal: bool = False
+    losses: tuple[str, ...] = ()
 
     @property
     def regression(self) -> bool:
@@ -71,6 +74,11 @@ class Algorithm(NamedTuple):
     def fits_residuals(self) -> bool:
         """Whether it starts from the mean, and fits each learner to what the others leave."""
         return self.regression and self.decision == "sum"
+
+    @property
+    def can_average(self) -> bool:
+        """Whether its scores estimate the same thing whatever its trees and learning rate."""
+        return self.answer == "numbers" and self.leaf_steps
 
     @property
     def multilabel(self) -> bool:
@@ -140,17 +148,26 @@ ALGORITHMS = {
     "robust": Algorithm(
         "robust:Robust", "votes", rates=(1.0, 1.0), many_classes="against_rest", has_goal=True
     ),
-    "r2": Algorithm("regression:R2", "numbers", criterion="squared_error", decision="median"),
+    "r2": Algorithm(
+        "regression:R2",
+        "numbers",
+        criterion="squared_error",
+        decision="median",
+        losses=("linear", "square", "exponential"),
+    ),
     "residual": Algorithm(
-        "regression:Residual",
+        "losses:for_loss",
         "numbers",
         criterion="squared_error",
         rates=(0.2, 0.05),
         leaf_steps=True,
+        losses=("linear", "squared_error", "absolute_error", "huber", "quantile", "poisson"),
     ),
 }
 FOR_CLASSES = tuple(name for name, traits in ALGORITHMS.items() if not traits.regression)
 FOR_NUMBERS = tuple(name for name, traits in ALGORITHMS.items() if traits.regression)
+LOSSES = {loss: name for name, traits in ALGORITHMS.items() for loss in traits.losses[1:]}
+"""The algorithm that each loss belongs to. Both take the default, "linear"."""
 
 
 def traits_of(name: str) -> Algorithm:

@@ -29,6 +29,7 @@ def check_model(model: Model) -> None:
         (model.task == "regression") == model.traits.regression == (model.classes is None),
         "the task, the algorithm and the classes disagree",
     )
+    _require(model.link != "exp" or model.traits.fits_residuals, "the link does not fit the task")
     n_scores = 1
     if model.classes is not None:
         classes = model.classes.to_array()

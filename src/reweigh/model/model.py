@@ -67,7 +67,8 @@ class Model(Struct, frozen=True, forbid_unknown_fields=True):
     stop_reason : str
     base : list of float
         The scores before the first round. Its length is the number of scores.
-    link : {"softmax", "sigmoid"}
+    link : {"softmax", "sigmoid", "exp"}
+        "exp" is for a regressor whose trees add up to the log of its prediction.
     probability_scale, probability_shift : float
         Probabilities are the link of `scale * scores + shift`. One score stands for two classes,
         the first of which scores 0. Sigmoids are normalised, unless the task is multilabel.
@@ -98,7 +99,7 @@ class Model(Struct, frozen=True, forbid_unknown_fields=True):
     planned_rounds: int
     stop_reason: StopReason
     base: list[float]
-    link: Literal["softmax", "sigmoid"] = "softmax"
+    link: Literal["softmax", "sigmoid", "exp"] = "softmax"
     probability_scale: float = 1.0
     probability_shift: float = 0.0
     probability_intercepts: list[float] = []

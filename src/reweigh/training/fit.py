@@ -97,7 +97,7 @@ def _warn_of_bad_ending(model: Model, params: dict[str, Any]) -> None:
     elif model.stop_reason == "loss_too_high":
         warn(
             f"Boosting stopped after {n_rounds} of {planned} rounds, as a learner's weighted loss "
-            "reached 0.5. Try a deeper learner, a lower learning_rate, or algorithm='residual'."
+            "reached 0.5. Try AdaBoostRegressorCV, which fits residuals and tunes itself."
         )
     elif model.stop_reason == "stalled":
         warn(f"RobustBoost stalled: error_goal={goal} is too low for this learner.")

@@ -32,12 +32,13 @@ class FittedModel(NamedTuple):
         return self.ensemble if isinstance(self.ensemble, Predictor) else None
 
     def scores(self, X: Any, n_jobs: int | None) -> np.ndarray:
-        """Give the scores, of shape (n_rows, n_outputs)."""
+        """Give the scores, of shape (n_rows, n_outputs). A regressor's are its predictions."""
         model, ensemble = self
         if not model.summed:
             return ensemble.medians(X, np.array(model.alphas[: model.best_round]), n_jobs)[:, None]
         scores = ensemble.scores(X, n_jobs)
-        return scores + model.base if any(model.base) else scores
+        scores = scores + model.base if any(model.base) else scores
+        return np.exp(scores) if model.link == "exp" else scores
 
     def staged_scores(self, X: Any, n_jobs: int | None) -> Iterator[np.ndarray]:
         """Yield the scores after each round."""
@@ -45,7 +46,7 @@ class FittedModel(NamedTuple):
         if self.predictor and not model.summed:
             stages = self.predictor.staged_medians(X, np.array(model.alphas), n_jobs)
             return (medians[:, None] for medians in stages)
-        scores = running_scores(model.traits, X.shape[0], model.base)
+        scores = running_scores(model, X.shape[0])
         return map(scores.add, self.steps_by_round(X, n_jobs), model.alphas)
 
     def steps_by_round(self, X: Any, n_jobs: int | None) -> Iterator[Steps]:

@@ -36,7 +36,7 @@ def _training_errors(session: FitSession, fitted: FittedModel) -> list[float]:
     is_large = session.comm.sum(session.data.n_rows) > SAMPLE_SIZE
     rows, weight = session.sample if is_large else (slice(None), session.problem.weight)
     X, target = session.given_data.take(rows, ensemble), session.target[rows]
-    if fitted.predictor and model.summed:
+    if fitted.predictor and model.summed and model.link != "exp":
         errors = partial(staged_errors, model, fitted.predictor, X, target.values)
         return target.over_shards(errors, weight, session.comm).tolist()
     scores = fitted.staged_scores(X, 1)

@@ -15,13 +15,15 @@ from reweigh.boosting.early_stopping import EarlyStopping, rounds_on_trust
 from reweigh.boosting.rule import Problem, Rule
 from reweigh.boosting.rules import make_rule
 from reweigh.boosting.rules.error_goal import find_error_goal
+from reweigh.boosting.rules.losses import starting_score
 from reweigh.boosting.rules.one_against_rest import binary_problems
 from reweigh.boosting.sampling import SAMPLE_SIZE, DistinctRows, Sample
 from reweigh.learners.protocol import Ensemble, Learner
-from reweigh.model.algorithms import ALGORITHMS
+from reweigh.model.algorithms import ALGORITHMS, LOSSES
 from reweigh.model.model import NEVER, Labels, Model
 from reweigh.runtime.collective import collective_property
 from reweigh.runtime.threads import count_threads
+from reweigh.training.averaging import averaged
 from reweigh.training.data import TrainingData, TreeData
 from reweigh.training.inputs import class_factors, count_rows
 from reweigh.training.levels.grouping import group_levels
@@ -88,6 +90,8 @@ class FitSession:
         cover = None if data.sample_weight is None and weight is given else weight
         self.data = group_levels(data, target, weight) if isinstance(data, TreeData) else data
         self.problem = self._pose(weight, cover)
+        if params.get("average_with") and self.traits.can_average:
+            self.make_rule = averaged(params, self.data, target.classes, cover)
 
     @cached_property
     def hashes(self) -> np.ndarray:
@@ -131,6 +135,8 @@ class FitSession:
         same = not model.classes or np.array_equal(self.target.classes, model.classes.to_array())
         if self.target.task != model.task or not same:
             raise ValueError("warm_start=True needs a y with the same classes as before.")
+        if (model.link == "exp") != (self.problem.loss == "poisson"):
+            raise ValueError("warm_start=True cannot change the loss to or from 'poisson'.")
         if self.traits.fits_residuals:
             self.problem = replace(self.problem, base=model.base)
         return self.problem
@@ -148,13 +154,15 @@ class FitSession:
                 totals.max() < (1 - _NEGLIGIBLE_SHARE) * totals.sum()
             ):  # or nothing is worth waiting for
                 least_rounds = rounds_on_trust(self._n_rare_watched)
-        scores = running_scores(self.traits, len(rows.weight), self.problem.base)
-        loss = validation_loss(scoring, self.blank_model(), rows, self.comm, self.problem.crew)
+        model = self.blank_model()
+        scores = running_scores(model, len(rows.weight))
+        loss = validation_loss(scoring, model, rows, self.problem)
         return EarlyStopping(rows.X, scores, loss, self.params["n_iter_no_change"], least_rounds)
 
     def blank_model(self) -> Model:
         """Give the model as it is before the first round."""
         classes = self.target.classes
+        link: Any = "sigmoid" if self.target.task == "multilabel" else "softmax"
         return Model(
             task=self.target.task,
             algorithm=self.algorithm,
@@ -167,7 +175,7 @@ class FitSession:
             planned_rounds=self.n_rounds,
             stop_reason="n_estimators",
             base=self.problem.base,
-            link="sigmoid" if self.target.task == "multilabel" else "softmax",
+            link="exp" if self.problem.loss == "poisson" else link,
             error_goals=self.problem.error_goals,
         )
 
@@ -190,11 +198,19 @@ class FitSession:
             len(target.classes),
             min(float(params["learning_rate"]), _LARGEST_RATE),
             self._smoothing_rows(weight),
-            [target.mean(weight, self.comm)] if traits.fits_residuals else base,
+            base,
             params.get("loss", "linear"),
             self.comm,
             target.absent,
+            quantile=params.get("quantile", 0.5),
         )
+        if LOSSES.get(problem.loss, self.algorithm) != self.algorithm:
+            raise ValueError(
+                f"loss={problem.loss!r} is for algorithm={LOSSES[problem.loss]!r}, and not for "
+                f"algorithm={self.algorithm!r}."
+            )
+        if traits.fits_residuals:
+            return replace(problem, base=[starting_score(problem, target.mean(weight, self.comm))])
         if not traits.has_goal:
             return problem
         goal = params["error_goal"]

@@ -166,7 +166,8 @@ def _reasons(model: Any, X: Any, top: int, log_odds: bool) -> list[list[str]]:
     """Give, for each row, its prediction and then lines of points that add up to its score."""
     if (classes := classes_of(model)) is None:
         predicted = predictions_of(model, X)
-        verdicts, totals = [f"{value:.7g}" for value in predicted], ["total"] * len(predicted)
+        total = "total, its log" if fitted_model(model).model.link == "exp" else "total"
+        verdicts, totals = [f"{value:.7g}" for value in predicted], [total] * len(predicted)
     else:
         predicted, chances = with_chances(model, X)
         own = chances[np.arange(len(chances)), classes.searchsorted(predicted)]

@@ -37,8 +37,8 @@ class Trial:
         problem, n_held = session.problem, len(fold.held_rows)
         self._rule, self._learner = session.make_rule(problem), problem.learner
         self.model, self._random, self._X = session.blank_model(), session.random, fold.held_X
-        self._running = running_scores(session.traits, n_held, problem.base)
-        self.scores = np.tile(problem.base, (n_held, 1))
+        self._running = running_scores(self.model, n_held)
+        self.scores = np.zeros((n_held, len(problem.base)))
         self.rounds, self.total_alpha = Rounds(), 0.0
 
     def advance(self, n_rounds: int) -> None:

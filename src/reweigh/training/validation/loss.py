@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from reweigh.boosting.link import FittedLink, LinkFitter
+from reweigh.boosting.rule import Problem
+from reweigh.boosting.rules.losses import is_squared, mean_loss
 from reweigh.model.model import Model
-from reweigh.runtime.collective import Communicator
-from reweigh.runtime.crew import Crew
 from reweigh.training.inputs import count_rows
 from reweigh.training.validation.rows import LabelledRows
 from reweigh.training.validation.scorer import StageScorer
@@ -21,16 +21,18 @@ def needs_scorer(scoring: Any) -> bool:
 
 
 def validation_loss(
-    scoring: Any, model: Model, rows: LabelledRows, comm: Communicator, crew: Crew
+    scoring: Any, model: Model, rows: LabelledRows, problem: Problem
 ) -> Callable[[np.ndarray, float], float]:
     """Make the function from the rows' scores, and the sum of the alphas, to what is minimised."""
-    target, weight = rows.target, rows.weight
+    target, weight, comm = rows.target, rows.weight, problem.comm
+    if scoring == "loss" and not is_squared(problem.loss):
+        return lambda scores, _: mean_loss(problem, target.values, scores[:, 0], weight)
     if not needs_scorer(scoring) and (scoring != "loss" or model.n_classes < 2):
         return lambda scores, _: target.loss(scores, weight, comm)
     scorer = StageScorer(scoring, rows.given, target, weight) if needs_scorer(scoring) else None
     in_rows = weight * (count_rows(weight, comm) / comm.sum(weight.sum()))
     fitter = (
-        LinkFitter(target.values, in_rows, model.n_classes, target.absent, comm, crew)
+        LinkFitter(target.values, in_rows, model.n_classes, target.absent, comm, problem.crew)
         if model.classes
         else None
     )

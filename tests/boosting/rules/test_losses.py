@@ -1,0 +1,179 @@
+"""Residual boosting under each loss, against scikit-learn and a slow reference."""
+
+import pickle
+
+import numpy as np
+import pytest
+from sklearn.base import clone
+from sklearn.ensemble import GradientBoostingRegressor
+from sklearn.linear_model import LinearRegression
+from sklearn.metrics import mean_pinball_loss, mean_poisson_deviance
+from sklearn.tree import DecisionTreeRegressor
+
+import reweigh
+from reweigh import AdaBoostRegressor
+from reweigh.boosting.quantiles import quantiles
+from reweigh.runtime.collective import LOCAL
+
+LOSSES = ["squared_error", "absolute_error", "huber", "quantile", "poisson"]
+RANDOM = np.random.default_rng(0)
+X = RANDOM.normal(size=(601, 4)).astype(np.float32)
+Y = RANDOM.gamma(2, np.exp(X[:, 0] / 2 + (X[:, 1] > 0)))
+TREE = {"max_depth": 2, "min_samples_leaf": 30}  # in smaller leaves, splits tie
+WEIGHT = RANDOM.uniform(0.5, 2, len(Y))
+
+
+def booster(loss, **options):
+    usual = {"n_estimators": 12, "learning_rate": 0.3, "quantile": 0.8, "random_state": 0}
+    return AdaBoostRegressor(algorithm="residual", loss=loss, **usual | options)
+
+
+def weighted_quantile(values, weight, level):
+    return np.quantile(values, level, weights=weight, method="inverted_cdf")
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_quantiles_of_groups_are_numpys(seed):
+    random = np.random.default_rng(seed)
+    n_rows, level = random.integers(1, 3000), random.choice([0.01, 0.5, 0.9])
+    values = random.standard_cauchy(n_rows).round(random.choice([0, 12])) ** random.choice([1, 9])
+    groups, weight = random.integers(7, size=n_rows), random.integers(3, size=n_rows).astype(float)
+    expected = [
+        weighted_quantile(values[own], weight[own], level) if weight[own].any() else 0
+        for own in (groups == group for group in range(9))
+    ]
+    np.testing.assert_array_equal(quantiles(values, weight, groups, 9, level, LOCAL), expected)
+
+
+def slow_fit(loss, n_rounds=12, rate=0.3):
+    level = 0.8 if loss == "quantile" else 0.5
+    start = weighted_quantile(Y, WEIGHT, level)
+    scores = np.full(len(Y), np.log(np.average(Y, 0, WEIGHT)) if loss == "poisson" else start)
+    for _ in range(n_rounds):
+        miss, weight = Y - scores, WEIGHT
+        limit = weighted_quantile(np.abs(miss), WEIGHT, 0.9)
+        slope = miss.clip(-limit, limit) if loss == "huber" else (level - (miss < 0)) * (miss != 0)
+        if loss == "poisson":
+            slope, weight = Y / np.exp(scores) - 1, WEIGHT * np.exp(scores)
+        leaves = DecisionTreeRegressor(**TREE).fit(X, slope, weight).apply(X)
+        for own in (leaves == leaf for leaf in set(leaves)):
+            step = weighted_quantile(miss[own], weight[own], level)
+            if loss == "huber":
+                step += np.average((miss[own] - step).clip(-limit, limit), 0, weight[own])
+            if loss == "poisson":
+                newton = np.average(slope[own], 0, weight[own])
+                step = min(newton, np.log1p(newton), key=abs)
+            scores[own] += rate * step
+    return np.exp(scores) if loss == "poisson" else scores
+
+
+@pytest.mark.parametrize("loss", LOSSES[1:])
+def test_each_loss_is_its_slow_reference(loss):
+    predicted = booster(loss, **TREE).fit(X, Y, WEIGHT).predict(X)
+    np.testing.assert_allclose(predicted, slow_fit(loss), rtol=1e-9)
+
+
+@pytest.mark.parametrize("loss", LOSSES[:4])
+def test_each_loss_does_as_well_as_scikit_learns(loss):
+    level = 0.8 if loss == "quantile" else 0.5
+    theirs = GradientBoostingRegressor(loss=loss, alpha=0.8 if loss == "quantile" else 0.9)
+    theirs.set_params(n_estimators=12, learning_rate=0.3, random_state=0)
+    ours, expected = (
+        mean_pinball_loss(Y, model.fit(X, Y).predict(X), alpha=level)
+        for model in (booster(loss), theirs)
+    )
+    assert ours == pytest.approx(expected, rel=0.03)
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+def test_weights_warm_starts_stages_and_files_agree(loss, tmp_path):
+    repeats = np.arange(len(Y)) % 3
+    model = booster(loss).fit(X, Y, repeats)
+    expected = model.predict(X)
+    repeated = booster(loss).fit(X.repeat(repeats, 0), Y.repeat(repeats))
+    np.testing.assert_allclose(repeated.predict(X), expected, rtol=1e-9)
+    np.testing.assert_allclose([*model.staged_predict(X)][-1], expected, rtol=1e-12)
+    error = np.sqrt(np.average((expected - Y) ** 2, 0, repeats))
+    assert model.history_["training_error"][-1] == pytest.approx(error)
+    total = model.contributions(X).sum(axis=1)
+    np.testing.assert_allclose(np.exp(total) if loss == "poisson" else total, expected)
+    booster(loss, n_estimators=5, warm_start=True).fit(X, Y, repeats).save(tmp_path / "m.json")
+    resumed = reweigh.load(tmp_path / "m.json").set_params(n_estimators=12).fit(X, Y, repeats)
+    np.testing.assert_allclose(resumed.predict(X), expected, rtol=1e-9)
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+def test_each_loss_boosts_another_learner(loss):
+    model = booster(loss, estimator=LinearRegression(), n_estimators=40).fit(X, Y)
+    predicted = pickle.loads(pickle.dumps(model)).predict(X)
+    assert np.corrcoef(predicted, Y)[0, 1] > 0.45
+    if loss in ("quantile", "absolute_error"):
+        assert (predicted > Y).mean() == pytest.approx(0.8 if loss == "quantile" else 0.5, abs=0.03)
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+@pytest.mark.parametrize("unit", [1e-90, 1e90])
+def test_the_unit_of_y_and_a_constant_do_not_matter(loss, unit):
+    expected = booster(loss).fit(X, Y).predict(X)
+    np.testing.assert_allclose(booster(loss).fit(X, Y * unit).predict(X) / unit, expected, 1e-9)
+    np.testing.assert_allclose(booster(loss).fit(X, np.full(len(X), unit)).predict(X), unit)
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+def test_a_target_that_is_nearly_always_zero_is_learned(loss):
+    y = 7.0 * (X[:, 0] > 1.7)
+    predicted = booster(loss, n_estimators=60).fit(X, y).predict(X)
+    np.testing.assert_allclose(predicted, y, atol=0.01)
+
+
+@pytest.mark.parametrize("loss", ["absolute_error", "huber"])
+def test_robust_losses_shrug_off_wild_targets(loss):
+    wild = np.where(np.arange(len(Y)) % 100, Y, 1e6)
+    clean, found = (booster(loss, min_samples_leaf=10).fit(X, y).predict(X) for y in (Y, wild))
+    assert np.abs(found - Y).mean() < 1.03 * np.abs(clean - Y).mean()
+
+
+def test_early_stopping_watches_the_models_own_loss():
+    for loss, measure in [
+        ("quantile", lambda *both: mean_pinball_loss(*both, alpha=0.8)),
+        ("poisson", mean_poisson_deviance),
+    ]:
+        model = booster(loss).fit(X[:400], Y[:400], X_val=X[400:], y_val=Y[400:])
+        expected = [measure(Y[400:], stage) for stage in model.staged_predict(X[400:])]
+        np.testing.assert_allclose(model.history_["validation_loss"], expected)
+
+
+def test_a_loss_that_does_not_belong_is_refused():
+    with pytest.raises(ValueError, match="'square' is for algorithm='r2'"):
+        booster("square").fit(X, Y)
+    with pytest.raises(ValueError, match="'huber' is for algorithm='residual'"):
+        AdaBoostRegressor(loss="huber").fit(X, Y)
+    with pytest.raises(ValueError, match="never negative"):
+        booster("poisson").fit(X, Y - 1)
+    with pytest.raises(ValueError, match="to or from 'poisson'"):
+        booster("huber", warm_start=True).fit(X, Y).set_params(loss="poisson").fit(X, Y)
+
+
+@pytest.mark.parametrize("task", ["numbers", "two classes", "three classes"])
+def test_an_average_is_the_mean_of_its_boosters(task):
+    y = Y if task == "numbers" else np.digitize(Y, [2, 5][: 1 + (task == "three classes")])
+    first = booster("linear")
+    if task != "numbers":
+        first = reweigh.AdaBoostClassifier(algorithm="logit", n_estimators=12, max_depth=3)
+    other, method = {"max_depth": 1, "learning_rate": 0.5}, "decision_function"
+    method = "predict" if task == "numbers" else method
+    both = clone(first).set_params(n_estimators=32, average_with=[other | {"share": 20 / 32}])
+    parts = first, clone(first).set_params(n_estimators=20, **other)
+    expected = np.mean([getattr(each.fit(X, y), method)(X) for each in parts], axis=0)
+    np.testing.assert_allclose(getattr(both.fit(X, y), method)(X), expected, atol=1e-9)
+    both.set_params(n_estimators=9).fit(X, y).set_params(n_estimators=32, warm_start=True)
+    np.testing.assert_allclose(getattr(both.fit(X, y), method)(X), expected, atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    "others",
+    [[{}], [{"share": 1.0}], [{"share": 0.5, "loss": "huber"}], [{"share": 0.5, "max_depth": 0}]],
+)
+def test_a_bad_average_is_refused(others):
+    with pytest.raises(ValueError, match="average_with"):
+        booster("linear", average_with=others).fit(X, Y)
