@@ -12,7 +12,7 @@ import statistics
 import tracemalloc
 import warnings
 from collections.abc import Iterable
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,14 +20,15 @@ import pandas as pd
 import scipy.sparse
 from datasets import Split, load
 from peers import best_time, peers
+from serial import serial_share
 from sklearn import ensemble, tree
 from sklearn.datasets import make_classification, make_friedman1
-from sklearn.metrics import accuracy_score, r2_score
+from sklearn.metrics import accuracy_score, log_loss, mean_squared_error, r2_score
 
 from reweigh import AdaBoostClassifier, AdaBoostRegressor
+from reweigh.model.algorithms import FOR_CLASSES, FOR_NUMBERS
 
 N_TEST = 10_000
-CELLS_FOR_SCIKIT_LEARN = 5_000_000  # it plays as many rounds as come to this, and at least one
 
 
 class Generated(NamedTuple):
@@ -51,54 +52,71 @@ class Cell(NamedTuple):
     algorithm: str
     depth: int
     rounds: int
+    max_bins: int | None = None
 
     def booster(self) -> Any:
         """Build our estimator."""
-        kind = AdaBoostRegressor if self.algorithm in ("r2", "residual") else AdaBoostClassifier
+        kind = AdaBoostRegressor if self.algorithm in FOR_NUMBERS else AdaBoostClassifier
         rate = 0.1 if self.algorithm == "residual" else 1.0
         options = {"algorithm": self.algorithm, "max_depth": self.depth, "learning_rate": rate}
-        return kind(n_estimators=self.rounds, **options)
+        return kind(n_estimators=self.rounds, max_bins=self.max_bins, **options)
 
 
 MEDIUM, LARGE = Generated(100_000, 50), Generated(1_000_000, 28)
 SEVEN, NUMBERS = Generated(50_000, 30, 7), Generated(200_000, 16, 0)
-HEADLINE = [
+STUMPS = [
     *(
         Cell(table, name, 1, 200)
         for table in (MEDIUM, LARGE)
         for name in ("samme", "real", "gentle")
     ),
-    Cell(Generated(5_000_000, 10), "samme", 1, 100),
+    Cell(Generated(2_000_000, 10), "samme", 1, 100),
 ]
-OTHERS = [
-    *(Cell(MEDIUM, name, 1, 100) for name in ("samme.r", "logit", "mada", "mh", "robust")),
-    *(Cell(MEDIUM, name, 4, 100) for name in ("samme", "gentle", "logit")),
-    Cell(MEDIUM, "samme", 12, 30),
-    Cell(LARGE, "samme", 4, 100),
-    *(Cell(SEVEN, name, 1, 50) for name in ("gentle", "logit", "mh")),
+RULES = [
+    *(Cell(MEDIUM, name, 1, 100) for name in ("samme.r", "mada", "mh", "robust")),
+    *(Cell(MEDIUM, name, 4, 100) for name in ("samme", "gentle")),
+    Cell(MEDIUM, "samme", 12, 20),
+    *(Cell(SEVEN, name, 1, 50) for name in ("gentle", "mh")),
     Cell(SEVEN, "samme", 4, 50),
-    *(Cell(NUMBERS, "residual", depth, rounds) for depth, rounds in ((1, 100), (4, 100), (12, 20))),
-    Cell(NUMBERS, "r2", 4, 50),
+]
+SHAPES = [
+    Cell(LARGE, "samme", 4, 100),
+    Cell(Generated(500_000, 5), "samme", 4, 50),
+    Cell(Generated(1000, 5000), "samme", 1, 50),
+    *(Cell(Generated(5000, 50), "samme", *size) for size in ((1, 200), (4, 200), (1, 5000))),
+]
+KINDS = [
     *(
         Cell(Generated(150_000, 24, 2, kind), "samme", 4, 100)
         for kind in ("float64", "few values", "NaN", "categories")
     ),
-    Cell(Generated(50_000, 1000, 2, "sparse"), "samme", 4, 100),
-    Cell(Generated(500_000, 5), "samme", 4, 50),
-    Cell(Generated(1000, 10_000), "samme", 1, 50),
-    Cell(Generated(5000, 50), "samme", 1, 200),
-    Cell(Generated(5000, 50), "samme", 4, 200),
-    Cell(Generated(5000, 50), "samme", 1, 10_000),
-    Cell(Generated(200, 10), "samme", 1, 50),
-    Cell(Generated(200, 10), "samme", 4, 50),
+    Cell(Generated(20_000, 1000, 2, "sparse"), "samme", 4, 100),
     Cell("sms-spam", "samme", 1, 400),
     Cell("adult", "samme", 1, 400),
     Cell("spambase", "gentle", 4, 100),
     Cell("letter", "samme", 12, 30),
     Cell("letter", "mh", 4, 50),
-    Cell("california-housing", "residual", 4, 200),
-    Cell("concrete", "r2", 4, 50),
 ]
+LEAST_SQUARES = [
+    *(Cell(MEDIUM, "logit", depth, 100) for depth in (1, 4)),
+    Cell(SEVEN, "logit", 1, 50),
+    *(Cell(NUMBERS, "residual", *size) for size in ((1, 100), (4, 100), (8, 50))),
+    Cell(NUMBERS, "r2", 4, 100),
+    Cell("california-housing", "residual", 4, 200),
+]
+SMALL = [
+    Cell(Generated(*shape, 0 if name == "residual" else 2), name, depth, 100)
+    for shape in ((200, 10), (600, 20), (2000, 20))
+    for name in ("samme", "logit", "residual")
+    for depth in (1, 4)
+]
+THREADS = [
+    *(Cell(Generated(100_000, 30), name, 1, 100) for name in FOR_CLASSES),
+    *(Cell(Generated(100_000, 30), name, 4, 100) for name in ("samme", "gentle", "logit")),
+    *(Cell(NUMBERS, name, 4, 50) for name in FOR_NUMBERS),
+    *(Cell(Generated(1_000_000, 10), "samme", depth, 50) for depth in (1, 4)),
+]
+TO_LOSS = ["adult", "spambase", "satimage", "pendigits", "california-housing", "concrete"]
 
 
 @lru_cache(1)
@@ -132,21 +150,25 @@ def _dress(X: np.ndarray, kind: str) -> Any:
     return X
 
 
+def read(table: Generated | str, folder: str | None) -> Split:
+    """Generate a table, or load a public one."""
+    return generate(table) if isinstance(table, Generated) else load(str(folder), table)
+
+
 def race(cells: Iterable[Cell], folder: str | None) -> None:
     """Print a row of a Markdown table for each cell, and then the ratios' geometric mean."""
     ratios = []
     for cell in cells:
         if isinstance(cell.table, str) and not folder:
             continue
-        data = load(folder, cell.table) if isinstance(cell.table, str) else generate(cell.table)
-        ours, score = _time_fit(cell.booster(), data)
-        theirs, their_score, peer = _fastest_peer(cell, data)
+        data, model = read(cell.table, folder), cell.booster()
+        ours = _time_fit(model, data)
+        theirs, name, peer = _fastest_peer(cell.table, folder, cell.depth, cell.rounds)
         ratios.append(theirs / ours)
-        slow = _scikit_learns_time(cell, data)
         print(
             f"| {cell.table} | `{cell.algorithm}` | {cell.depth} | {cell.rounds:,} "
-            f"| {ours:.3g} ({score:.3f}) | {peer} {theirs:.3g} ({their_score:.3f}) "
-            f"| {ratios[-1]:.1f} | {f'{slow / ours:.0f}' if slow else ''} |",
+            f"| {ours:.3g} ({_score(model, data):.3f}) "
+            f"| {name} {theirs:.3g} ({_score(peer, data):.3f}) | {ratios[-1]:.1f} |",
             flush=True,
         )
     slower = sum(ratio < 1 for ratio in ratios)
@@ -155,48 +177,126 @@ def race(cells: Iterable[Cell], folder: str | None) -> None:
     )
 
 
-def _time_fit(model: Any, data: Split) -> tuple[float, float]:
+def _time_fit(model: Any, data: Split) -> float:
     fit = partial(model.fit, data.X_train, data.y_train)
     if type(model).__module__.startswith("reweigh"):  # compiles or loads the kernels
         fit()
-    seconds = best_time(fit, budget=0.7)
+    return best_time(fit, budget=0.4, most=5)
+
+
+def _score(model: Any, data: Split) -> float:
     measure = r2_score if data.y_test.dtype.kind == "f" else accuracy_score
-    return seconds, measure(data.y_test, model.predict(data.X_test))
+    return measure(data.y_test, model.predict(data.X_test))
 
 
-def _fastest_peer(cell: Cell, data: Split) -> tuple[float, float, str]:
-    """Time each peer, unless a tenth of its rounds takes longer than another's whole fit."""
-    best, regression = (np.inf, np.nan, ""), data.y_train.dtype.kind == "f"
-    trials = peers(cell.depth, cell.rounds // 10, regression, data.X_train)
-    for name, model in peers(cell.depth, cell.rounds, regression, data.X_train).items():
-        trial = partial(trials[name].fit, data.X_train, data.y_train)
-        if not best[2] or best_time(trial, most=1) < best[0]:
-            best = min(best, (*_time_fit(model, data), name))
-    return best
-
-
-def _scikit_learns_time(cell: Cell, data: Split) -> float | None:
-    """Scale up a few rounds, where its AdaBoost has the algorithm and takes the table."""
-    X = data.X_train
-    if cell.algorithm not in ("samme", "r2") or X.shape[0] < 5000 or hasattr(X, "columns"):
-        return None
-    if not hasattr(X, "nnz") and np.isnan(X).any():
-        return None
-    few = min(max(1, CELLS_FOR_SCIKIT_LEARN // (X.size * cell.depth)), cell.rounds)
-    kind = "Regressor" if cell.algorithm == "r2" else "Classifier"
-    learner = getattr(tree, f"DecisionTree{kind}")(max_depth=cell.depth)
-    slow = getattr(ensemble, f"AdaBoost{kind}")(learner, n_estimators=few)
-    return best_time(partial(slow.fit, X, data.y_train), most=1) * cell.rounds / len(slow)
+@cache
+def _fastest_peer(
+    table: Generated | str, folder: str | None, depth: int, rounds: int, **options: Any
+) -> tuple[float, str, Any]:
+    """Give the least time of any peer, its name, and its model."""
+    data = read(table, folder)
+    models = peers(depth, rounds, data.y_train.dtype.kind == "f", data.X_train)
+    return min(
+        (_time_fit(model.set_params(**options), data), name, model)
+        for name, model in models.items()
+    )
 
 
 def stumps(folder: str | None) -> None:
     """Two classes and stumps, on large tables."""
-    race(HEADLINE, folder)
+    race(STUMPS, folder)
 
 
-def others(folder: str | None) -> None:
-    """Other rules, trees, many classes, regression, and other kinds and sizes of table."""
-    race(OTHERS, folder)
+def rules(folder: str | None) -> None:
+    """Other rules, trees and many classes."""
+    race(RULES, folder)
+
+
+def shapes(folder: str | None) -> None:
+    """Long, narrow and wide tables, and many rounds."""
+    race(SHAPES, folder)
+
+
+def kinds(folder: str | None) -> None:
+    """Other kinds of column, and public tables."""
+    race(KINDS, folder)
+
+
+def regression(folder: str | None) -> None:
+    """Regression and LogitBoost: exact, and then with max_bins=255."""
+    for max_bins in (None, 255):
+        race((cell._replace(max_bins=max_bins) for cell in LEAST_SQUARES), folder)
+
+
+def small(folder: str | None) -> None:
+    """Tables of 200 to 2,000 rows."""
+    race(SMALL, folder)
+
+
+def scikit_learn(folder: str | None) -> None:
+    """How many times as fast as scikit-learn's AdaBoost, scaled up from a few of its rounds."""
+    for cell, few in ((STUMPS[0], 3), (Cell(MEDIUM, "samme", 4, 100), 1)):
+        data = generate(MEDIUM)
+        slow = ensemble.AdaBoostClassifier(
+            tree.DecisionTreeClassifier(max_depth=cell.depth), n_estimators=few
+        )
+        ratio = _time_fit(slow, data) * cell.rounds / few / _time_fit(cell.booster(), data)
+        print(f"{MEDIUM}, depth {cell.depth}, {cell.rounds} rounds: {ratio:.0f}", flush=True)
+
+
+def loss(folder: str | None) -> None:
+    """Seconds (and rounds) to the test loss of the fastest peer's 100 rounds: exact, and 255 bins.
+
+    All have depth 4, a rate of 0.1, and no calibration.
+    """
+    for table in [*(TO_LOSS if folder else []), MEDIUM, Generated(20_000, 30, 5), NUMBERS]:
+        data = read(table, folder)
+        theirs, name, peer = _fastest_peer(table, folder, 4, 100, learning_rate=0.1)
+        if data.y_test.dtype.kind == "f":
+            model, method, measure = (
+                AdaBoostRegressor(algorithm="residual"),
+                "predict",
+                mean_squared_error,
+            )
+        else:
+            model = AdaBoostClassifier(algorithm="logit", calibration=None)
+            method, measure = "predict_proba", log_loss
+        goal = measure(data.y_test, getattr(peer, method)(data.X_test))
+        row = f"| {table} | {goal:.4g} | {name} {theirs:.3g} |"
+        for max_bins in (None, 255):
+            model.set_params(max_depth=4, learning_rate=0.1, max_bins=max_bins)
+            if rounds := _rounds_to_reach(goal, model, method, measure, data):
+                ours = _time_fit(model.set_params(n_estimators=rounds), data)
+                row += f" {ours:.3g} ({rounds}) | {theirs / ours:.1f} |"
+            else:
+                row += " not reached | |"
+        print(row, flush=True)
+
+
+def _rounds_to_reach(goal: float, model: Any, method: str, measure: Any, data: Split) -> int | None:
+    for most in (120, 400):
+        model.set_params(n_estimators=most).fit(data.X_train, data.y_train)
+        for rounds, stage in enumerate(getattr(model, f"staged_{method}")(data.X_test), 1):
+            if measure(data.y_test, stage) <= goal:
+                return rounds
+    return None
+
+
+def threads(folder: str | None) -> None:
+    """The measured gain from a second thread, and the serial share for 8 and 16 (an estimate)."""
+    for cell in THREADS:
+        fit = partial(_fit_on_threads, cell.booster(), generate(cell.table))
+        fit(2)  # which may load kernels
+        one, two = (best_time(partial(fit, n_jobs), budget=0.4) for n_jobs in (1, 2))
+        shares = " | ".join(f"{serial_share(fit, n_jobs).serial:.0%}" for n_jobs in (8, 16))
+        print(
+            f"| {cell.table} | `{cell.algorithm}` | {cell.depth} | {one / two:.2f} | {shares} |",
+            flush=True,
+        )
+
+
+def _fit_on_threads(model: Any, data: Split, n_jobs: int) -> None:
+    model.set_params(n_jobs=n_jobs).fit(data.X_train, data.y_train)
 
 
 def scaling(folder: str | None) -> None:
@@ -250,7 +350,8 @@ def _extra_memory(shape: tuple[int, int], depth: int) -> float:
 
 def main() -> None:
     """Run the parts that are asked for."""
-    parts = {part.__name__: part for part in (stumps, others, scaling, memory)}
+    races = stumps, rules, shapes, kinds, regression, small, scikit_learn, loss
+    parts = {part.__name__: part for part in (*races, threads, scaling, memory)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", nargs="?")
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
