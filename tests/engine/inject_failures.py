@@ -32,7 +32,7 @@ from reweigh.explain import shapley
 
 PACKAGE = os.path.dirname(reweigh.__file__)
 PATIENCE = 300  # seconds without progress that count as a hang; a job may have to compile first
-REACHED_BY_ALL = "._run_section", "._update_children"
+REACHED_BY_ALL = ".add_rows", ".bound_columns", ".subtract"
 
 
 class CompileFailed(Exception):

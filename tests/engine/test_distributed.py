@@ -198,6 +198,19 @@ def test_max_bins_on_more_values_than_are_sampled(store):
     assert_same(fit_shards(model, store(X), y, weight, edges=[1, 9000]), model.fit(X, y, weight), X)
 
 
+def test_a_level_of_a_tree_takes_as_few_allreduces_as_one_node():
+    X, y = blobs(4000)
+    counts = [
+        fit_shards(
+            booster("samme", max_depth=depth, max_bins=255), X, y, edges=[1500]
+        ).comm.n_allreduces
+        for depth in (3, 4)
+    ]
+    assert (
+        counts[1] - counts[0] <= 5 * 3
+    )  # in each round: histograms, sizes and perhaps light leaves
+
+
 def test_bins_too_large_to_send_their_values_are_cut_first():
     X, y = blobs(400_000)
     model = booster("samme", max_depth=2)

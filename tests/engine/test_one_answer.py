@@ -1,6 +1,7 @@
 """The model depends on the data, not on threads, bins, storage or how weights are written."""
 
 import tracemalloc
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -14,8 +15,9 @@ from sklearn.datasets import load_iris, make_friedman1
 from sklearn.tree import ExtraTreeClassifier
 from sklearn.utils import compute_sample_weight
 
-from reweigh import AdaBoostClassifier
+from reweigh import AdaBoostClassifier, AdaBoostRegressor
 from reweigh.engine import grower
+from reweigh.runtime import threads
 
 SETTINGS = [
     (2, {}),
@@ -59,6 +61,24 @@ def test_threads(store, n_classes, options):
     alone = fit(X, y, n_jobs=1, n_estimators=4, **options)
     for n_jobs in (2, 3):
         assert_identical(alone, fit(X, y, n_jobs=n_jobs, n_estimators=4, **options), X)
+
+
+@pytest.mark.parametrize("n_columns", [2, 9])
+@pytest.mark.parametrize("algorithm", ["samme", "gentle", "mh", "logit", "r2"])
+def test_work_cut_for_many_threads(monkeypatch, algorithm, n_columns):
+    """A narrow table is shared by its rows. Floats that are summed over rows must agree too."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(330_000 // n_columns, n_columns))
+    y, weight = np.digitize(X[:, 0] * X[:, 1] + rng.normal(size=len(X)), [0, 1]), rng.random(len(X))
+    kind = AdaBoostRegressor if algorithm == "r2" else partial(AdaBoostClassifier, calibration=None)
+    model, forests = kind(algorithm=algorithm, n_estimators=2, max_depth=5, random_state=0), []
+    for n_jobs in (1, 2, 16):
+        monkeypatch.setattr(threads, "observer", (lambda *_: None) if n_jobs == 16 else None)
+        model.set_params(n_jobs=n_jobs).fit(X, y, weight * (weight > 0.1))
+        forests.append(model._fitted.ensemble.forest)
+    for name in ("column", "threshold", "left", "value", "cover", "impurity", "gain"):
+        for forest in forests[1:]:
+            assert_array_equal(getattr(forest, name), getattr(forests[0], name), name)
 
 
 def test_threads_on_trees_of_thousands_of_nodes():

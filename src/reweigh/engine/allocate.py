@@ -7,11 +7,12 @@ import numpy as np
 
 from reweigh.engine.data.binning import BinnedData
 from reweigh.engine.data.sorting import MOST_RANKED
-from reweigh.engine.split.histogram import BLOCK, SUMS_IN_CACHE
-from reweigh.engine.split.parallel import CACHE_LINE, N_SHARED_SIGNALS
+from reweigh.engine.data.strips import SUMS_IN_STRIP, cut_strips
+from reweigh.engine.split.criteria import SQUARED
 from reweigh.engine.split.prune import CHUNK
-from reweigh.engine.tree.node_stats import N_STATS
+from reweigh.engine.tree.blocks import N_STATS
 from reweigh.engine.workspace import (
+    Batch,
     Boxes,
     HistogramPool,
     NodeSearch,
@@ -23,31 +24,48 @@ from reweigh.engine.workspace import (
     WeightedRows,
     Workspace,
 )
+from reweigh.runtime.crew import CACHE_LINE, ROW_BLOCK, Crew
 from reweigh.runtime.kernel_struct import KernelStruct
 from reweigh.runtime.simd import WIDTH, aligned_empty
 
 _CELLS_PER_THREAD = 20_000  # a thread with less to do only gets in the way
 _POOL_BYTES = 1 << 27
+_BINS_PER_SECTION = 4096
+_MOST_PARENTS = 32
+_PARENTS_ON_SHARDS = 16  # the same on each, whatever its threads
 
 Struct = TypeVar("Struct", bound=KernelStruct)
 Sizes = dict[str | int, int]
 
 
 def measure(
-    options: TreeOptions, data: BinnedData, n_classes: int, n_channels: int, n_threads: int
+    options: TreeOptions,
+    data: BinnedData,
+    n_classes: int,
+    n_channels: int,
+    n_threads: int,
+    n_shards: int,
 ) -> Sizes:
     """Give the length of each axis that the workspace names."""
     n_rows, n_columns, n_bins = data.matrix.n_rows, data.matrix.n_columns, len(data.bin_top)
     most_bins = int(np.diff(data.first_bin).max())
-    n_sections = max(1, min(n_threads, n_columns, len(data.order) // _CELLS_PER_THREAD))
+    n_threads = max(1, min(n_threads, int(data.bin_start[-1]) // _CELLS_PER_THREAD))
     level_bins = data.categorical[data.bin_column] & ~np.isnan(data.bin_top)
-    useful = options.max_leaf_nodes if options.best_first else options.max_depth
     affordable = max(2, _POOL_BYTES // (8 * n_channels * n_bins))
+    widest = 2 ** min(options.max_depth - 1, 30)  # the most nodes that are searched at one depth
+    # One thread does best with one parent at a time, whose rows and histogram are in its cache.
+    n_parents = _PARENTS_ON_SHARDS if n_shards > 1 else 1 if n_threads == 1 else 2 * n_threads
+    n_parents = 1 if options.best_first else min(n_parents, widest, affordable // 2, _MOST_PARENTS)
+    n_searches = min(2 * n_parents, widest)
+    useful = options.max_leaf_nodes if options.best_first else n_parents * options.max_depth
     return {
         **{n: n for n in (1, 2, 4)},
         "rows": n_rows,
         "padded_rows": n_rows + WIDTH,  # a SIMD vector may start at the last item
-        "batch": 256,
+        "labelled": n_rows * (n_classes > 0),
+        "targets": n_rows * (options.criterion == SQUARED),
+        "sparse_rows": n_rows * data.matrix.sparse,
+        "row_block": ROW_BLOCK,
         "ranked": MOST_RANKED,
         "classes": n_classes,
         "channels": n_channels,
@@ -61,10 +79,15 @@ def measure(
         "nodes": 256,  # a power of two, doubled whenever a tree needs more
         "tournament": 512,  # twice that
         "stats": N_STATS,
-        "histograms": 1 + (0 if options.max_depth == 1 else min(useful, affordable, 64)),
-        "sections": n_sections,
-        "cache_line": CACHE_LINE,
-        "signals": (N_SHARED_SIGNALS + n_sections) * CACHE_LINE,
+        "parents": n_parents,
+        "children": 2 * n_parents,
+        "child_ends": 2 * n_parents + 1,
+        "blocks": n_rows // ROW_BLOCK + 2 * n_parents,
+        "searches": n_searches,
+        "histograms": 1 + max(n_searches, min(useful, widest, affordable, 64)),
+        "spares": min(n_threads - 1, affordable // 2),
+        "threads": n_threads,
+        "sections": min(n_columns, n_threads * (1 + n_bins // (n_threads * _BINS_PER_SECTION))),
     }
 
 
@@ -77,28 +100,29 @@ def allocate(struct: type[Struct], sizes: Sizes, *given: Any) -> Struct:
 def new_workspace(
     options: TreeOptions, data: BinnedData, sample_weight: np.ndarray, sizes: Sizes
 ) -> Workspace:
-    """Allocate all that the leader needs."""
+    """Allocate all that a fit needs."""
     channels = np.arange(sizes["channels"] - (options.min_samples_leaf > 1))
     rows = allocate(WeightedRows, sizes, sizes["classes"], channels, sample_weight)
     rows.extra[:, len(channels) - rows.n_classes :] = 1  # the row count, if there is one
     partition, pool = allocate(RowPartition, sizes), allocate(HistogramPool, sizes)
-    # Each cell is summed and each bin is bounded, so sections get equal parts of both.
-    load = data.bin_start[data.first_bin] + 50 * data.first_bin
-    ends = np.arange(sizes["sections"] + 1) * (load[-1] / sizes["sections"])
-    section_start = ((load[:-1] + load[1:]) / 2).searchsorted(ends)
+    crew = Crew.of(sizes["threads"])
+    strips = cut_strips(data, sizes["classes"], sizes["channels"], crew)
+    n_lanes = min(sizes["bins"] << strips.shift, SUMS_IN_STRIP) if strips.shift else 0
+    scratch = tuple(new_scratch(sizes, n_lanes) for _ in range(crew.size))
     shared = options, data, rows, partition
-    left = allocate(NodeSearch, sizes, *shared, pool.histograms, section_start)
-    right = allocate(NodeSearch, sizes, *shared, pool.histograms, section_start)
-    tree, splitter = allocate(TreeBuffers, sizes), allocate(Splitter, sizes, left, right)
-    return allocate(Workspace, sizes, *shared, tree, pool, splitter, new_scratch(sizes))
+    searches = tuple(
+        allocate(NodeSearch, sizes, *shared, strips, pool.histograms)
+        for _ in range(sizes["searches"])
+    )
+    ends = np.arange(sizes["sections"] + 1) * (sizes["bins"] / sizes["sections"])
+    section_start = ((data.first_bin[:-1] + data.first_bin[1:]) / 2).searchsorted(ends)
+    splitter = allocate(Splitter, sizes, crew, scratch, searches, section_start)
+    tree, batch = allocate(TreeBuffers, sizes), allocate(Batch, sizes)
+    return allocate(Workspace, sizes, *shared, crew, scratch, tree, batch, pool, splitter)
 
 
-def new_scratch(sizes: Sizes) -> ThreadScratch:
+def new_scratch(sizes: Sizes, n_lanes: int) -> ThreadScratch:
     """Allocate one thread's own arrays."""
-    # Summing four channels at a time pays only if a row adds to most of them.
-    by_fours = sizes["classes"] < min(sizes["channels"], 4)
-    strip_bins = min(sizes["bins"], SUMS_IN_CACHE // 4 + sizes["column_bins"])
-    block = aligned_empty(np.int64, 4 * BLOCK // WIDTH).ravel()
-    fours = aligned_empty(np.int64, (1 + 4 * strip_bins // WIDTH) * by_fours).ravel()
-    fours.fill(0)
-    return allocate(ThreadScratch, sizes, allocate(Boxes, sizes), block, fours)
+    lanes = aligned_empty(np.int64, 1, width=n_lanes).ravel()
+    lanes.fill(0)
+    return allocate(ThreadScratch, sizes, allocate(Boxes, sizes), lanes)

@@ -1,24 +1,21 @@
 """The engine's face for training: weighted rows from which trees are grown, one after another."""
 
-import math
 from dataclasses import fields, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from reweigh.engine.allocate import allocate, measure, new_scratch, new_workspace
+from reweigh.engine.allocate import allocate, measure, new_workspace
 from reweigh.engine.constants import NONE
-from reweigh.engine.data.binning import BinRanges, bin_columns
+from reweigh.engine.data.binning import bin_columns
 from reweigh.engine.data.quantiles import bin_by_quantiles
 from reweigh.engine.distributed.global_bins import bin_together
-from reweigh.engine.distributed.sync import DistributedGrower
-from reweigh.engine.split import parallel
+from reweigh.engine.distributed.sync import Shard
 from reweigh.engine.split.criteria import SQUARED, count_channels
 from reweigh.engine.tree import growth, weights
 from reweigh.engine.tree.leaves import mark_leaves
 from reweigh.engine.workspace import TreeBuffers, TreeOptions
 from reweigh.runtime.collective import Communicator
-from reweigh.runtime.crew import Crew
 
 _SUMS_WORTH_KEEPING = 1 << 17
 
@@ -64,26 +61,22 @@ class Grower:
         n_threads: int,
         comm: Communicator,
     ) -> None:
-        n_classes, n_channels = count_channels(options.criterion, width)
+        n_classes, n_channels = count_channels(options.criterion, width, not options.max_bins)
         n_channels += options.min_samples_leaf > 1
         sample_weight = np.empty(0) if cover is None else np.ascontiguousarray(cover)
+        ranges = None
         if options.max_bins:
             given = X, categorical, sample_weight, options.max_bins
             data = bin_by_quantiles(*given, n_threads, comm)
-            ranges = BinRanges(data.first_bin, data.bin_start[1:], data.bin_top, data.bin_top)
         elif comm.size > 1:
             data, ranges = bin_together(X, categorical, n_channels, n_threads, comm)
         else:
             data = bin_columns(X, categorical, n_threads, _coarseness(options, X, n_rounds))
-        self._sizes = sizes = measure(options, data, n_classes, n_channels, n_threads)
+        self._sizes = sizes = measure(options, data, n_classes, n_channels, n_threads, comm.size)
         self._work = work = new_workspace(options, data, sample_weight, sizes)
-        self._comm, self._rows, self._partition = comm, work.rows, work.partition
-        self._grow = growth.grow
-        if comm.size > 1:
-            self._grow = DistributedGrower(work, sizes, ranges, n_threads, comm).grow
-        scratch = [new_scratch(sizes) for _ in range(sizes["sections"] - 1)]
-        self._workers = parallel.Workers(work.splitter, scratch)
-        self.crew = Crew.of(sizes["sections"])
+        self._rows, self._partition, self.crew = work.rows, work.partition, work.crew
+        self._run = Shard(work, sizes, ranges, comm).run if comm.size > 1 else self.crew.run
+        self._leaves = np.empty(data.matrix.n_rows, np.int64)
         self.matrix, self.n_levels = data.matrix, sizes["levels"]
 
     @property
@@ -93,23 +86,15 @@ class Grower:
 
     def set_classes(self, labels: np.ndarray, weight: np.ndarray) -> None:
         """Start from rows with these class numbers and weights."""
-        labels, total = labels.astype(np.int32, copy=False), self._comm.sum(weight.sum())
-        weights.set_classes(self._rows, self._partition, labels, weight, total)
+        self._run(weights.set_classes, self._work, labels.astype(np.int32, copy=False), weight)
 
     def set_targets(self, target: np.ndarray, weight: np.ndarray) -> None:
         """Start from rows with these targets and weights."""
-        comm, rows, target = self._comm, self._rows, np.ascontiguousarray(target)
-        largest = comm.max(weights.largest_target(target, weight))
-        unit = math.ldexp(1, math.frexp(max(largest, 1e-300))[1])  # a power of two rounds nothing
-        given = target, weight, comm.sum(weights.total_magnitude(weight)), unit
-        centre = comm.sum(weights.deviations(*given, 0.0)[0])
-        spread = comm.sum(weights.deviations(*given, centre)[1])
-        weights.set_targets(rows, self._partition, *given, centre, max(spread, 1e-100))
+        self._run(weights.set_targets, self._work, np.ascontiguousarray(target), weight)
 
     def set_cells(self, cells: np.ndarray) -> None:
         """Start from a weight for each label and row, negative where the row lacks the label."""
-        total = self._comm.sum(weights.total_magnitude(cells.ravel()))
-        weights.set_cells(self._rows, self._partition, cells, total)
+        self._run(weights.set_cells, self._work, cells)
 
     def set_aside(self) -> list[np.ndarray]:
         """Copy the classes and their weights, so that others can be set for a while."""
@@ -124,11 +109,9 @@ class Grower:
             part[...] = copy
 
     def leaves(self) -> np.ndarray:
-        """Give each row's leaf in the newest tree, or NONE if it was left out."""
-        n_rows = self.matrix.n_rows
-        out = np.full(n_rows, NONE) if self.leaves_out_rows else np.empty(n_rows, np.int64)
-        mark_leaves(self._partition, self._work.tree, out)
-        return out
+        """Give each row's leaf in the newest tree, or NONE if it was left out, in one array."""
+        self.crew.run(mark_leaves, self._work, self._leaves)
+        return self._leaves
 
     @property
     def leaves_out_rows(self) -> bool:
@@ -137,21 +120,11 @@ class Grower:
 
     def grow(self, seed: int) -> GrownTree:
         """Grow a tree on the current weights."""
-        signals = self._work.splitter.signals
-        try:
-            signals[parallel.GROWING] = 1
-            self._workers.start()
-            n_nodes = self._grow(self._work, seed, True)
-            while not n_nodes:
-                if self._work.tree.n_nodes[0] + 2 > self._sizes["nodes"]:
-                    self._enlarge_tree()
-                self._workers.start()
-                n_nodes = self._grow(self._work, seed, False)
-        except parallel.WorkerFailed:
-            pass  # its own error is raised below
-        finally:
-            signals[parallel.GROWING] = 0  # or the workers would wait for ever
-        self._workers.raise_error()
+        n_nodes = self._run(growth.grow, self._work, seed, True)
+        while not n_nodes:
+            if self._work.tree.n_nodes[0] + self._sizes["children"] >= self._sizes["nodes"]:
+                self._enlarge_tree()
+            n_nodes = self._run(growth.grow, self._work, seed, False)
         tree, used = self._work.tree, slice(n_nodes)
         return GrownTree(
             tree.nodes[used], tree.sums[used], tree.class_weight[used], tree.level_side[used]
@@ -159,7 +132,7 @@ class Grower:
 
     def scale_weights(self, factor: np.ndarray) -> None:
         """Multiply weights by `factor[leaf, class]` of the newest tree, overwriting `factor`."""
-        weights.scale_weights(self._work, factor)
+        self.crew.run(weights.scale_weights, self._work, factor)
 
     def _weight_state(self) -> list[np.ndarray]:
         rows, n_changed = self._rows, self._rows.n_changed[0]

@@ -3,8 +3,8 @@
 Weights are summed as integers. Such sums are exact, so they depend on no order of addition, and a
 histogram can be updated or subtracted without drift.
 
-A *channel* is one such sum. Each row adds its weight to the channel of its class, and its `extra`
-amounts to the channels after the classes'. If leaves have a least size, the last one counts rows.
+A *channel* is one such sum. A row adds its weight to the channel of its class, if the criterion has
+classes, and its `extra` amounts to the others. If leaves have a least size, the last counts rows.
 A 1 in channel k stands for `unit[k]` of weight, so a class is reweighted without touching its rows.
 
 A struct's fields cannot be assigned, so a number that changes lives in an array of one item.
@@ -18,9 +18,11 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from reweigh.engine.data.binning import BinnedData
+from reweigh.engine.data.strips import Strips
 from reweigh.engine.split.criteria import SQUARED
+from reweigh.runtime.crew import Crew
 from reweigh.runtime.intrinsics import call_back
-from reweigh.runtime.jit import inline, signed
+from reweigh.runtime.jit import inline, inner, lazy, signed
 from reweigh.runtime.kernel_struct import KernelStruct
 
 RIGHT, LEFT = 0, 1
@@ -62,6 +64,14 @@ NODE = _record(
 )
 Node: TypeAlias = Any  # one NODE record
 
+BLOCK = _record(
+    slot=np.int64,  # its node's place in the batch
+    start=np.int64,  # among the node's rows
+    stop=np.int64,
+    n_left=np.int64,  # how many of its rows go left, and how many of the blocks before it
+    left_before=np.int64,
+)
+
 
 @dataclass(frozen=True, eq=False)
 class TreeOptions(KernelStruct):
@@ -83,13 +93,13 @@ class TreeOptions(KernelStruct):
 class WeightedRows(KernelStruct):
     """What each row adds to the channels. Only `tree.weights` changes it."""
 
-    n_classes: int
+    n_classes: int  # 0 for least squares and Hamming
     channels: np.ndarray  # those that the criterion reads: all but the row count
     sample_weight: np.ndarray  # empty when all are 1
-    weight: np.ndarray = _array(np.float64, "rows")  # in its class's unit
-    label: np.ndarray = _array(np.uint16, "rows")
+    weight: np.ndarray = _array(np.float64, "labelled")  # in its class's unit
+    label: np.ndarray = _array(np.uint16, "labelled")
     extra: np.ndarray = _array(np.int64, "rows", "extra_channels")
-    target: np.ndarray = _array(np.float64, "rows")  # for least squares
+    target: np.ndarray = _array(np.float64, "targets")  # for least squares
     target_unit: np.ndarray = _array(np.float64, 1)  # what a target of 1 stands for
     centre: np.ndarray = _array(np.float64, 1)  # the mean target
     unit: np.ndarray = _array(np.float64, "channels")
@@ -97,8 +107,8 @@ class WeightedRows(KernelStruct):
     lightest: np.ndarray = _array(np.float64, "classes")  # no row of the class weighs less
     # The changes of weight that the root's histogram lacks. A count of NONE asks for a new one.
     n_changed: np.ndarray = _array(np.int64, 1)
-    changed: np.ndarray = _array(np.uint32, "rows")
-    change: np.ndarray = _array(np.int64, "rows")
+    changed: np.ndarray = _array(np.uint32, "labelled")
+    change: np.ndarray = _array(np.int64, "labelled")
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,11 +124,7 @@ class RowPartition(KernelStruct):
     indices: np.ndarray = _array(np.uint32, "rows")  # the other nodes' rows, ascending in each
     tag: np.ndarray = _array(np.int32, "rows")
     root_tag: np.ndarray = _array(np.int64, 1)
-    # Scratch for making a split.
-    right_rows: np.ndarray = _array(np.uint32, "rows")
-    codes: np.ndarray = _array(np.uint16, "rows")  # each row's bin in a sparse column
-    bin_side: np.ndarray = _array(np.uint8, "column_bins")
-    row_side: np.ndarray = _array(np.uint8, "batch")
+    divided: np.ndarray = _array(np.uint32, "rows")  # scratch for making splits
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,7 +140,21 @@ class TreeBuffers(KernelStruct):
     queue: np.ndarray = _array(np.int64, "nodes")  # the nodes that wait to be split
     best_gain: np.ndarray = _array(np.float64, "tournament")  # see `tree.queue`
     class_weight: np.ndarray = _array(np.float64, "nodes", "classes")  # 0 but for finished leaves
-    stats: np.ndarray = _array(np.float64, 2, "stats")  # of the two newest nodes; see `node_stats`
+    number: np.ndarray = _array(np.int64, "nodes")  # scratch for `renumber`
+
+
+@dataclass(frozen=True, eq=False)
+class Batch(KernelStruct):
+    """The nodes that are being split together, and then their children. Each has a *slot*."""
+
+    parents: np.ndarray = _array(np.int64, "parents")
+    bin_side: np.ndarray = _array(np.uint8, "parents", "column_bins")
+    codes: np.ndarray = _array(np.uint16, "parents", "sparse_rows")  # in a sparse column
+    visited: np.ndarray = _array(np.bool_, "children")  # whether its rows' targets are to be read
+    stats: np.ndarray = _array(np.float64, "children", "stats")  # see `tree.blocks`
+    first_block: np.ndarray = _array(np.int64, "child_ends")
+    blocks: np.ndarray = _array(BLOCK, "blocks")
+    block_stats: np.ndarray = _array(np.float64, "blocks", "stats")
 
 
 @dataclass(frozen=True, eq=False)
@@ -153,8 +173,8 @@ class NodeSearch(KernelStruct):
     data: BinnedData
     rows: WeightedRows
     partition: RowPartition
+    strips: Strips
     histograms: np.ndarray  # the pool's
-    section_start: np.ndarray  # the first column of each section, and then the number of columns
     number: np.ndarray = _array(np.int64, 1)  # the node's, or NONE if it is not to be searched
     node: np.ndarray = _array(NODE, 1)
     sums: np.ndarray = _array(np.int64, "channels")
@@ -164,19 +184,7 @@ class NodeSearch(KernelStruct):
     excluded: np.ndarray = _array(np.bool_, "columns")  # by `max_features`
     bound: np.ndarray = _array(np.float64, "bins")  # no split in or just after the bin costs less
     ceiling: np.ndarray = _array(np.float64, 1)  # no split that costs more can win or tie
-    # The columns that the bounds leave in the running. A section's list begins at its first column.
-    contenders: np.ndarray = _array(np.int64, "columns")
-    contenders_stop: np.ndarray = _array(np.int64, "sections", "cache_line")
-    cost: np.ndarray = _array(np.float64, "columns")  # the least in each contender
-
-
-@dataclass(frozen=True, eq=False)
-class Splitter(KernelStruct):
-    """What threads share: the searches of two siblings or, in `left` alone, of the root."""
-
-    left: NodeSearch
-    right: NodeSearch
-    signals: np.ndarray = _array(np.int64, "signals")  # see `parallel`
+    cost: np.ndarray = _array(np.float64, "columns")  # the least in each, if under the ceiling
 
 
 @dataclass(frozen=True, eq=False)
@@ -196,13 +204,18 @@ class Boxes(KernelStruct):
 
 @dataclass(frozen=True, eq=False)
 class ThreadScratch(KernelStruct):
-    """One thread's own arrays. They carry nothing from one column to the next."""
+    """One thread's own arrays. They carry nothing from one job to the next."""
 
     boxes: Boxes
     # For summing histograms.
-    block: np.ndarray  # what each of a block of rows adds to four channels
-    fours: np.ndarray  # a histogram of four channels, interleaved; all 0 between uses
+    lanes: np.ndarray  # a histogram of a few channels, interleaved; all 0 between uses
     added: np.ndarray = _array(np.int64, "padded_channels")  # by a list of sparse rows
+    # For passes over rows.
+    changed: np.ndarray = _array(np.uint32, "row_block")
+    change: np.ndarray = _array(np.int64, "row_block")
+    floats: np.ndarray = _array(np.float64, 2, "row_block")
+    by_class: np.ndarray = _array(np.float64, "padded_channels")
+    total: np.ndarray = _array(np.int64, "padded_channels")
     # For bounding bins.
     running: np.ndarray = _array(np.int64, "chunk")  # one channel's sum up to each bin
     # For scanning a column: the sums left of the threshold, and either side of the screened rows.
@@ -220,34 +233,76 @@ class ThreadScratch(KernelStruct):
 
 
 @dataclass(frozen=True, eq=False)
+class Splitter(KernelStruct):
+    """The searches of a batch: of pairs of siblings, side by side, or of the root alone."""
+
+    crew: Crew
+    scratch: tuple[ThreadScratch, ...]
+    searches: tuple[NodeSearch, ...]
+    section_start: np.ndarray  # the first column of each section, and then the number of columns
+    row_start: np.ndarray = _array(np.int64, "child_ends")  # see `split.summing`
+    spares: np.ndarray = _array(np.int64, "spares", "channels", "bins")
+
+
+@dataclass(frozen=True, eq=False)
 class Workspace(KernelStruct):
-    """Everything that the leader, the thread that grows the tree, works with."""
+    """Everything that tree growth works with."""
 
     options: TreeOptions
     data: BinnedData
     rows: WeightedRows
     partition: RowPartition
+    crew: Crew
+    scratch: tuple[ThreadScratch, ...]  # for each thread
     tree: TreeBuffers
+    batch: Batch
     pool: HistogramPool
     splitter: Splitter
-    scratch: ThreadScratch
-    callback: np.ndarray = _array(np.int64, 1)  # the address that `sync` calls; 0 on one machine
+    # The address that `sync` calls, which is 0 on one machine, and whether that call failed.
+    callback: np.ndarray = _array(np.int64, 2)
 
 
-ADD_STATS, FIND_SPLITS, ADD_LEAVES = range(3)  # the topics of `sync`
+ADD_STATS, ADD_ROOT, ADD_HISTOGRAMS, FIND_SPLITS, ADD_LEAVES = range(5)  # the topics of `sync`
+
+
+class SyncFailed(Exception):
+    """Takes a shard out of compiled code, so that it can raise the error that `sync` met."""
 
 
 @inline
-def sync(work: Workspace, topic: int, number: int) -> None:
+def sync(work: Workspace, topic: int, count: int) -> None:
     """Combine this shard's results with the other shards', if any; see `distributed.sync`."""
-    if work.callback[0]:
-        call_back(work.callback[0], topic, number)
+    if is_shard(work):
+        _call_python(work, topic, count)
+
+
+@lazy
+@inner
+def _call_python(work: Workspace, topic: int, count: int) -> None:
+    call_back(work.callback[0], topic, count)
+    if work.callback[1]:
+        raise SyncFailed
+
+
+@inline
+def is_shard(work: Workspace) -> bool:
+    """Say whether other shards have rows too."""
+    return work.callback[0] != 0
 
 
 @inline
 def amount(weight: float) -> int:
     """Round a row's weight, which is in its class's unit, to the integer that is summed."""
     return signed(weight + 0.5)
+
+
+@inline
+def add_row(rows: WeightedRows, row: int, sums: np.ndarray) -> None:
+    """Add a row to a sum for each channel."""
+    if rows.n_classes:
+        sums[rows.label[row]] += amount(rows.weight[row])
+    for e in range(rows.extra.shape[1]):
+        sums[rows.n_classes + e] += rows.extra[row, e]
 
 
 @inline

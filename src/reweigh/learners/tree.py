@@ -96,7 +96,7 @@ class TreeLearner:
         return kind(self, labels, weight, self._comm)
 
     def groups(self) -> np.ndarray:
-        """Give each training row's leaf in the last tree."""
+        """Give each training row's leaf in the last tree. The next fit overwrites the array."""
         if self._groups is None:
             self._groups = self.grower.leaves()
             if self.grower.leaves_out_rows:
@@ -160,7 +160,8 @@ class TreeLearner:
         return self._record(grown, (grown.nodes["weight"] * (grown.nodes["left"] == 0))[:, None])
 
     def _route(self, tree: Tree, matrix: InputMatrix, leaves: np.ndarray) -> np.ndarray:
-        route_unmarked(tree.nodes, tree.listed_levels, self.grower.n_levels, matrix, leaves)
+        given = tree.nodes, tree.listed_levels, self.grower.n_levels, matrix, leaves
+        self.crew.run(route_unmarked, self.crew, *given)
         return leaves
 
 

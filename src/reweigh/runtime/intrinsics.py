@@ -46,12 +46,6 @@ def atomic_add(_: Any, array: Any, index: Any, amount: Any) -> Any:
 
 
 @intrinsic
-def atomic_max(_: Any, array: Any, index: Any, value: Any) -> Any:
-    """Raise `array[index]` to at least `value` and return its earlier value."""
-    return types.int64(array, index, types.int64), _update("max")
-
-
-@intrinsic
 def atomic_swap(_: Any, array: Any, index: Any, value: Any) -> Any:
     """Set `array[index]` and return its earlier value."""
     return types.int64(array, index, types.int64), _update("xchg")
@@ -80,18 +74,19 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
 
 
 @intrinsic
-def add_four(_: Any, array: Any, index: Any, amounts: Any) -> Any:
-    """Add a tuple of four integers to `array[index : index + 4]`."""
+def add_items(_: Any, array: Any, index: Any, amounts: Any) -> Any:
+    """Add a tuple of integers to the items from `array[index]` on, in one instruction."""
+    width = len(amounts)
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        vector = ir.Constant(ir.VectorType(ir.IntType(64), 4), ir.Undefined)
-        for place, item in enumerate(cgutils.unpack_tuple(builder, arguments[2], 4)):
+        vector = ir.Constant(ir.VectorType(ir.IntType(64), width), ir.Undefined)
+        for place, item in enumerate(cgutils.unpack_tuple(builder, arguments[2], width)):
             vector = builder.insert_element(vector, item, cgutils.int32_t(place))
         address = _address(context, builder, signature, arguments)
         address = builder.bitcast(address, vector.type.as_pointer())
         builder.store(builder.add(builder.load(address, align=8), vector), address, align=8)
 
-    return types.void(array, index, types.UniTuple(types.int64, 4)), generate
+    return types.void(array, index, types.UniTuple(types.int64, width)), generate
 
 
 @intrinsic

@@ -39,7 +39,7 @@ def strided() -> Any:
 
 @dataclass(frozen=True, eq=False)
 class KernelStruct:
-    """Base class. Fields are arrays, ints, floats or other structs."""
+    """Base class. Fields are arrays, ints, floats, other structs, or tuples of like structs."""
 
     def __post_init__(self) -> None:
         state = vars(self)
@@ -48,7 +48,11 @@ class KernelStruct:
         kinds: list[Any] = []  # quick to hash, as Numba's types are not
         for name, declared in _declarations(cls):
             value = state[name]
-            if isinstance(value, np.ndarray):
+            if isinstance(value, tuple):  # kernels see an array of structs
+                addresses = state[f"_{name}"] = array("q", [vars(s)["_address"] for s in value])
+                words += *addresses.buffer_info(), addresses.itemsize
+                kinds.append(types.Array(vars(value[0])["_numba_type_"], 1, "C"))
+            elif isinstance(value, np.ndarray):
                 if declared != "A" and not value.flags.c_contiguous:
                     raise ValueError(f"{cls.__name__}.{name} must be C-contiguous.")
                 words += _data_pointer(id(value) + _HEADER).value, *value.shape, *value.strides

@@ -18,7 +18,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-from reweigh.runtime.intrinsics import add_four
+from reweigh.runtime.intrinsics import add_items
 from reweigh.runtime.jit import inline, kernel
 
 WIDTH = 64
@@ -238,7 +238,7 @@ def _try_everything(f8: Any, i8: Any, u8: Any, u4: Any, u1: Any) -> None:
     store(f8[3], power * exponent / _load(f8[0]) + _broadcast(total(_load(f8[0]))))
     store(i8[3], running_sum(_load(i8[0])))
     store(u8[3], (_load(u8[0]) | _load(u8[1])) ^ (_load(u8[0]) & 6))
-    add_four(i8[3], 1, (i8[0, 0], i8[0, 1], i8[0, 2], i8[0, 3]))
+    add_items(i8[3], 1, (i8[0, 0], i8[0, 1], i8[0, 2], i8[0, 3]))
 
 
 @cache

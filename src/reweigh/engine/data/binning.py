@@ -54,7 +54,6 @@ class BinnedData(KernelStruct):
     bin_column: np.ndarray  # (bins,)
     has_missing: np.ndarray  # (columns,)
     column_codes: np.ndarray  # (columns, rows) uint16 bin within the column; dense only
-    row_codes: np.ndarray  # (rows, columns) uint16: the last 16 bits of the bin's number
     entry_bin: np.ndarray  # (entries,) uint32; sparse only
 
 
@@ -132,11 +131,11 @@ def code_cells(
     n_threads: int,
     edges: np.ndarray = _NO_EDGES,
 ) -> BinnedData:
-    """Give each cell its *code*: the number of its bin."""
+    """Give each cell its *code*: the number of its bin within its column."""
     matrix, order, entries = columns
     first_bin = np.concatenate([[0], ranges.n_bins.cumsum()])
     n_negative = np.add.reduceat(ranges.top < 0, first_bin[:-1], dtype=np.int64)
-    dense_shape = (0, 0) if matrix.sparse else (matrix.n_rows, matrix.n_columns)
+    dense_shape = (0, 0) if matrix.sparse else (matrix.n_columns, matrix.n_rows)
     data = BinnedData(
         matrix=matrix,
         categorical=categorical,
@@ -150,8 +149,7 @@ def code_cells(
         bin_opens=np.zeros(len(ranges.top), np.uint8),
         bin_column=np.repeat(np.arange(len(categorical), dtype=np.int32), ranges.n_bins),
         has_missing=np.isnan(ranges.top[first_bin[1:] - 1]),
-        column_codes=np.empty(dense_shape[::-1], np.uint16),
-        row_codes=np.empty(dense_shape, np.uint16),
+        column_codes=np.empty(dense_shape, np.uint16),
         entry_bin=np.empty(len(entries), np.uint32),
     )
     data.bin_opens[first_bin[:-1]] = 1
@@ -161,8 +159,6 @@ def code_cells(
     elif matrix.n_rows:
         parts = blocks(matrix.n_columns, 1 + 4 * _CELLS_PER_TASK // matrix.n_rows)
         thread_map(lambda part: _code_columns(data, part.start, part.stop), parts, n_threads)
-        parts = blocks(matrix.n_rows, 1 + 16 * _CELLS_PER_TASK // matrix.n_columns)
-        thread_map(lambda part: _code_rows(data, part.start, part.stop), parts, n_threads)
     return data
 
 
@@ -306,13 +302,3 @@ def _code_columns(data: BinnedData, start: int, stop: int) -> None:
         for b in range(first, data.first_bin[column + 1]):
             for row in data.order[data.bin_start[b] : data.bin_start[b + 1]]:
                 codes[row] = b - first
-
-
-@kernel
-def _code_rows(data: BinnedData, start: int, stop: int) -> None:
-    """Transpose `column_codes`, a few rows at a time so that they stay in the cache."""
-    for begin in range(start, stop, 128):
-        for column in range(data.matrix.n_columns):
-            codes, first = data.column_codes[column], data.first_bin[column]
-            for row in range(begin, min(begin + 128, stop)):
-                data.row_codes[row, column] = first + codes[row]

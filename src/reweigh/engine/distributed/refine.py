@@ -13,10 +13,16 @@ from reweigh.engine.constants import NONE
 from reweigh.engine.data.binning import BinnedData, BinRanges, SortedColumns, code_cells
 from reweigh.engine.data.matrix import InputMatrix
 from reweigh.engine.distributed import sub_bins
-from reweigh.engine.distributed.sub_bins import LOW, SOURCE, SUMS, TOP, SubBins
+from reweigh.engine.distributed.sub_bins import LOW, PLACE, SIZE, SOURCE, SUMS, TOP, WHOLE, SubBins
 from reweigh.engine.split.prune import has_rows
-from reweigh.engine.split.splitter import bound_section, choose, prepare, scan_section
-from reweigh.engine.workspace import NodeSearch, ThreadScratch, TreeBuffers
+from reweigh.engine.split.splitter import bound_columns, choose, prepare, scan_columns
+from reweigh.engine.workspace import (
+    NodeSearch,
+    ThreadScratch,
+    TreeBuffers,
+    has_channel,
+    histogram_of,
+)
 from reweigh.runtime.jit import kernel
 
 # Bins are cut into about as many parts as take half the bytes of a histogram.
@@ -27,9 +33,22 @@ _MOST_BINS_AT_ONCE = 4096
 class BinRefiner:
     """Runs the ordinary search on sub-bins, in a `NodeSearch` of its own that is like `local`."""
 
-    def __init__(self, local: NodeSearch, sizes: Sizes, n_threads: int) -> None:
-        self._local, self._sizes, self._n_threads = local, sizes, n_threads
+    def __init__(self, local: NodeSearch, sizes: Sizes, ranges: BinRanges) -> None:
+        self._local, self._sizes = local, sizes
+        self._whole = SubBins(
+            np.empty((SUMS, sizes["bins"]), np.int64), np.array([ranges.low, ranges.top])
+        )
+        integers = self._whole.integers
+        integers[SOURCE], integers[PLACE], integers[SIZE] = (
+            np.arange(sizes["bins"]),
+            WHOLE,
+            ranges.sizes,
+        )
         self._allocate(sizes["bins"])
+
+    def begin(self, search: NodeSearch) -> tuple[SubBins, SubBins]:
+        """Divide the bins of a node that has just been bounded, as `try_to_settle` does."""
+        return self._divide(search, self._whole)
 
     def try_to_settle(
         self, tree: TreeBuffers, node: int, bins: SubBins
@@ -44,6 +63,9 @@ class BinRefiner:
         _load(search.data, search.histograms[0], self._local.data.bin_column, *bins)
         if _settle(search, self._scratch, tree, node, bins.ends.shape[1]):
             return None
+        return self._divide(search, bins)
+
+    def _divide(self, search: NodeSearch, bins: SubBins) -> tuple[SubBins, SubBins]:
         integers, ends = self._out.first(_condense(search, *bins, *self._out))
         (multivalued,) = (ends[LOW] < ends[TOP]).nonzero()
         likeliest = search.bound[multivalued].argsort(kind="stable")[:_MOST_BINS_AT_ONCE]
@@ -59,7 +81,7 @@ class BinRefiner:
         """Sum this shard's rows of a node in the parts of some bins."""
         affordable = self._sizes["bins"] // _BINS_PER_PART // bins.ends.shape[1]
         n_parts = min(max(affordable, _FEWEST_PARTS), _MOST_PARTS)
-        return sub_bins.cut(search, bins, n_parts, self._n_threads)
+        return sub_bins.cut(search, bins, n_parts, self._sizes["threads"])
 
     def _allocate(self, n_bins: int) -> None:
         local, n_channels, n_columns = self._local, self._sizes["channels"], self._sizes["columns"]
@@ -70,11 +92,11 @@ class BinRefiner:
         data = code_cells(
             SortedColumns(matrix, no_rows, no_rows), ranges, local.data.categorical, 1
         )
-        sizes = measure(local.options, data, local.rows.n_classes, n_channels, 1)
+        sizes = measure(local.options, data, local.rows.n_classes, n_channels, 1, 1)
         sizes["levels"] = self._sizes["levels"]
-        histograms, one_section = np.empty((1, n_channels, n_bins), np.int64), [0, n_columns]
-        given = local.options, data, local.rows, local.partition, histograms, np.array(one_section)
-        self._search, self._scratch = allocate(NodeSearch, sizes, *given), new_scratch(sizes)
+        histograms = np.empty((1, n_channels, n_bins), np.int64)
+        given = local.options, data, local.rows, local.partition, local.strips, histograms
+        self._search, self._scratch = allocate(NodeSearch, sizes, *given), new_scratch(sizes, 0)
         self._out = SubBins.empty(n_channels, n_bins)
 
 
@@ -108,12 +130,12 @@ def _settle(
     multivalued = search.data.bin_multivalued[:n_bins]
     prepare(search, tree, node, True)
     search.node[0].histogram = 0  # this search has only one
-    bound_section(search, scratch, 0)
+    bound_columns(search, scratch, 0, len(search.cost))
     for b in range(n_bins):
         if search.bound[b] <= search.ceiling[0] and multivalued[b] and has_rows(search, b):
             return False
     fill(multivalued, False)
-    scan_section(search, scratch, 0)
+    scan_columns(search, scratch, 0, len(search.cost))
     choose(search, scratch, tree)
     return True
 
@@ -132,16 +154,18 @@ def _condense(
     may lie just below it. That value is then one of the node's own: a bin of several values next
     to the best threshold is never ruled out.
     """
-    bound, at, run_column = search.bound, -1, NONE
+    bound, histogram, at, run_column = search.bound, histogram_of(search), -1, NONE
     for b in range(ends.shape[1]):
         stays = bound[b] <= search.ceiling[0] or np.isnan(ends[TOP, b])
-        if not stays and search.data.bin_column[b] == run_column:
-            for line in range(SUMS, len(out)):
-                out[line, at] += integers[line, b]
-        elif has_rows(search, b):
+        if stays or search.data.bin_column[b] != run_column:
+            if not has_rows(search, b):
+                continue
             at, run_column = at + 1, NONE if stays else search.data.bin_column[b]
             for line in range(len(out)):
-                out[line, at] = integers[line, b]
+                out[line, at] = integers[line, b] if line < SUMS else 0
             out_ends[LOW, at], out_ends[TOP, at] = ends[LOW, b], ends[TOP if stays else LOW, b]
             bound[at] = bound[b]
+        for k in range(len(histogram)):
+            if has_channel(search.options, search.sums, k):
+                out[SUMS + k, at] += histogram[k, b]
     return at + 1

@@ -10,7 +10,7 @@ import numpy as np
 from reweigh.engine.data.matrix import prefetch_cell, value_at
 from reweigh.engine.data.sorting import in_float_order
 from reweigh.engine.distributed.global_bins import first_above
-from reweigh.engine.workspace import NodeSearch, amount, holds
+from reweigh.engine.workspace import NodeSearch, add_row, holds
 from reweigh.runtime.intrinsics import AHEAD, bits_of, prefetch
 from reweigh.runtime.jit import inline, kernel, signed, unsigned
 from reweigh.runtime.threads import blocks, thread_map
@@ -104,9 +104,7 @@ def _cut(
                 out_ends[LOW, part] = value
             out_ends[TOP, part] = value
             out[SIZE, part] += 1
-            out[SUMS + rows.label[row], part] += amount(rows.weight[row])
-            for e in range(rows.extra.shape[1]):
-                out[SUMS + rows.n_classes + e, part] += rows.extra[row, e]
+            add_row(rows, row, out[SUMS:, part])
     return part + 1
 
 
@@ -119,6 +117,7 @@ def _prefetch_ahead(search: NodeSearch, column: int, at: int, stop: int) -> None
     prefetch_cell(search.data.matrix, soon, column)
     prefetch(rows.weight, soon)
     prefetch(rows.label, soon)
+    prefetch(rows.extra, (soon, 0))
 
 
 @kernel

@@ -14,9 +14,9 @@ import numpy as np
 
 from reweigh.engine.arrays import fill
 from reweigh.engine.split.criteria import (
-    ABOVE,
-    BELOW,
     BITS_PER_NAT,
+    DEVIATION,
+    DISTANCE,
     ENTROPY,
     ERROR,
     GINI,
@@ -43,8 +43,11 @@ def bound_boxes(search: NodeSearch, boxes: Boxes, count: int, multivalued: bool)
     criterion, total, unit = search.options.criterion, search.sums, search.rows.unit
     channels, weight = channels_of(search), search.node[0].weight
     if criterion == SQUARED:
-        moment = (total[ABOVE] - total[BELOW]) * unit[ABOVE]
-        _bound_squared(boxes, count, moment, weight, search.node[0].unsplit)
+        moment = total[DEVIATION] * unit[DEVIATION]
+        if multivalued:
+            _bound_squared(boxes, count, moment, weight, search.node[0].unsplit)
+        else:
+            _squared_edges(boxes, count, moment, weight, search.node[0].unsplit)
     elif criterion == HAMMING:
         _bound_hamming(boxes, count, total[: len(channels)], unit[0])
     elif criterion == ERROR:
@@ -197,20 +200,28 @@ def _bound_error(search: NodeSearch, boxes: Boxes, not_right: np.ndarray, out: n
 def _bound_squared(boxes: Boxes, count: int, moment: float, weight: float, unsplit: float) -> None:
     for b in range(count):
         light, heavy = boxes.low[WEIGHT, b], boxes.high[WEIGHT, b]
-        above, below = boxes.high[ABOVE, b], boxes.high[BELOW, b]
-        least, most = boxes.low[ABOVE, b] - below, above - boxes.low[BELOW, b]
+        before, after = boxes.low[DEVIATION, b], boxes.high[DEVIATION, b]
         under_light, under_heavy = _denominator(light, weight), _denominator(heavy, weight)
         per_both = 1 / (under_light * under_heavy)
         by_light, by_heavy = under_heavy * per_both, under_light * per_both
         # The gain grows with the left sum's distance from its share of the whole.
-        middle, half = (least + most) * (weight / 2), (most - least) * (weight / 2)
+        middle = (before + after) * (weight / 2)
+        half = (boxes.high[DISTANCE, b] - boxes.low[DISTANCE, b]) * (weight / 2)
         gain = max(
             by_light * (abs(middle - light * moment) + half) ** 2,
             by_heavy * (abs(middle - heavy * moment) + half) ** 2,
         )
-        surplus = (above - below) * weight - heavy * moment
+        surplus = after * weight - heavy * moment
         boxes.edge[b] = max(0.0, unsplit - by_heavy * surplus * surplus)
         boxes.bound[b] = unsplit - gain
+
+
+@lazy
+@relaxed
+def _squared_edges(boxes: Boxes, count: int, moment: float, weight: float, unsplit: float) -> None:
+    for b in range(count):
+        over, under = gain_fraction(boxes.high[DEVIATION, b], boxes.high[WEIGHT, b], moment, weight)
+        boxes.edge[b] = boxes.bound[b] = max(0.0, unsplit - over / under)
 
 
 @lazy

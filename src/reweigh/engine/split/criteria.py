@@ -1,9 +1,9 @@
 """The exact cost of a split: each side's impurity times its weight.
 
 The class criteria (GINI, ENTROPY, ERROR, and Real AdaBoost's Z) come first, and read one channel
-for each class. SQUARED (least squares) reads the weighted distances of the targets below and above
-their mean, and then the weight. HAMMING (AdaBoost.MH) reads the weight, and then for each label the
-weight of its positive cells less its negative ones.
+for each class. SQUARED (least squares) reads the weight, and the weighted distance of the targets
+from their mean: with its sign and, to bound the splits inside bins, without. HAMMING (AdaBoost.MH)
+reads the weight, and then for each label the weight of its positive cells less its negative ones.
 """
 
 import math
@@ -21,16 +21,16 @@ CRITERIA = {
     "squared_error": SQUARED,
     "hamming": HAMMING,
 }
-BELOW, ABOVE, WEIGHT = range(3)  # the channels of SQUARED
+WEIGHT, DEVIATION, DISTANCE = range(3)  # the channels of SQUARED
 
 UNREACHABLE = 1e30  # the cost of a forbidden split; finite, for the sake of relaxed arithmetic
 TINY = 1e-150  # keeps an empty side from dividing by 0
 BITS_PER_NAT = 1 / math.log(2)
 
 
-def count_channels(criterion: int, width: int) -> tuple[int, int]:
+def count_channels(criterion: int, width: int, exact: bool) -> tuple[int, int]:
     """Count the channels that rows choose by their label, and all that the criterion reads."""
-    return {SQUARED: (2, 3), HAMMING: (1, 1 + width)}.get(criterion, (width, width))
+    return {SQUARED: (0, 2 + exact), HAMMING: (0, 1 + width)}.get(criterion, (width, width))
 
 
 @inline
@@ -48,9 +48,7 @@ def split_cost(
     """
     if criterion == SQUARED:
         left_weight, right_weight = _sides(left[WEIGHT], total[WEIGHT], unit[WEIGHT])
-        left_sum, right_sum = _sides(
-            left[ABOVE] - left[BELOW], total[ABOVE] - total[BELOW], unit[ABOVE]
-        )
+        left_sum, right_sum = _sides(left[DEVIATION], total[DEVIATION], unit[DEVIATION])
         gap = left_sum * right_weight - right_sum * left_weight
         spread = left_weight * right_weight * (left_weight + right_weight)
         return max(0.0, unsplit - gap * gap / (spread + TINY))
@@ -95,7 +93,7 @@ def _join(criterion: int, weight: float, mix: float, added: float) -> tuple[floa
 @inline
 def is_weight(criterion: int, channel: int) -> bool:
     """Say whether a channel that the criterion reads is part of the rows' weight."""
-    return criterion < SQUARED or channel == (WEIGHT if criterion == SQUARED else 0)
+    return criterion < SQUARED or channel == WEIGHT
 
 
 @inline
@@ -112,7 +110,7 @@ def level_key(
 ) -> float:
     """Place a level, which is bin `b` of a histogram, by its mean target or a channel's share."""
     if criterion == SQUARED:
-        return (sums[ABOVE, b] - sums[BELOW, b]) / sums[WEIGHT, b]
+        return sums[DEVIATION, b] / sums[WEIGHT, b]
     weight = 0.0
     for k in channels:
         weight += sums[k, b] * unit[k] * is_weight(criterion, k)

@@ -13,7 +13,7 @@ from reweigh.engine.constants import NONE, TIE
 from reweigh.engine.data.binning import value_bins, value_of
 from reweigh.engine.data.sorting import sort_by_key
 from reweigh.engine.split.criteria import UNREACHABLE, is_weight, level_key, orderings, split_cost
-from reweigh.engine.split.histogram import build_histogram
+from reweigh.engine.split.histogram import add_rows, clear
 from reweigh.engine.split.prune import CHUNK, first_at_most, has_rows, lower_ceiling
 from reweigh.engine.split.screen import screen_rows
 from reweigh.engine.split.sorted_rows import extreme_value, list_all, list_bins
@@ -22,11 +22,11 @@ from reweigh.engine.workspace import (
     RIGHT,
     NodeSearch,
     ThreadScratch,
-    WeightedRows,
-    amount,
+    add_row,
     channels_of,
     has_channel,
     histogram_of,
+    indices_of,
 )
 from reweigh.runtime.jit import hot, inline, inner, lazy
 
@@ -97,7 +97,7 @@ def _scan_small_node(
     for side in range(1 + has_missing):
         fill(scratch.left[: len(search.sums)], 0)
         for row in scratch.sorted_rows[n_values : n_rows if side == LEFT else n_values]:
-            _add_row(search.rows, scratch.left, row)
+            add_row(search.rows, row, scratch.left)
         # Going on to the first missing value tries the split of the missing from all the others.
         end = n_values + (has_missing and side == RIGHT)
         best = min(best, _scan_rows(search, scratch, column, 0, end, stop_at))
@@ -120,7 +120,7 @@ def _scan_rows(
         i = first_at_most(rough, search.ceiling[0])
         while i < len(rough):
             for row in listed[added : i + 1]:
-                _add_row(search.rows, scratch.left, row)
+                add_row(search.rows, row, scratch.left)
             added, cost = i + 1, _cost(search, scratch.left)
             if cost < best:
                 # Values are fetched only now, as they are rarely in the cache.
@@ -141,9 +141,11 @@ def _scan_rows(
 @inner
 def _scan_levels(search: NodeSearch, scratch: ThreadScratch, column: int, stop_at: float) -> float:
     """Order the levels and try each cut, which is exact for two classes and least squares."""
-    if not search.node[0].binned:
-        build_histogram(search, scratch, column, column + 1)
     data, histogram, bins, keys = search.data, histogram_of(search), scratch.bins, scratch.bin_key
+    if not search.node[0].binned:
+        indices, no_change = indices_of(search.partition, search.node[0]), search.rows.change[:0]
+        clear(search, histogram, column, column + 1)
+        add_rows(search, scratch, histogram, indices, no_change, 1, column, column + 1)
     criterion, channels, best = search.options.criterion, channels_of(search), UNREACHABLE
     for c in range(*orderings(criterion, len(channels))):
         count = 0
@@ -213,10 +215,3 @@ def _add_bins(search: NodeSearch, left: np.ndarray, first: int, stop: int) -> No
             for b in range(first, stop):
                 added += histogram[k, b]
             left[k] += added
-
-
-@inline
-def _add_row(rows: WeightedRows, left: np.ndarray, row: int) -> None:
-    left[rows.label[row]] += amount(rows.weight[row])
-    for e in range(rows.extra.shape[1]):
-        left[rows.n_classes + e] += rows.extra[row, e]

@@ -1,193 +1,178 @@
-"""Histograms: a node's sum in each channel and bin. Most of a fit's time goes into them.
+"""Adding rows to a histogram: a node's sum in each channel and bin. It takes most of a fit's time.
 
-As few rows as possible are added. The root's histogram is kept from tree to tree, and gets only
-the rows whose weight changed. A larger child's is its parent's less the smaller child's.
 Each function works on the columns `start:stop`, so threads can fill one histogram together.
 """
 
-from typing import Any
-
 import numpy as np
 
-from reweigh.engine.arrays import copy, fill, lower_bound
-from reweigh.engine.constants import NONE
-from reweigh.engine.workspace import (
-    NodeSearch,
-    Splitter,
-    ThreadScratch,
-    WeightedRows,
-    amount,
-    has_channel,
-    histogram_of,
-    indices_of,
-)
-from reweigh.runtime.intrinsics import AHEAD, add_four, prefetch
+from reweigh.engine.arrays import fill, lower_bound
+from reweigh.engine.data.strips import Strips
+from reweigh.engine.workspace import NodeSearch, ThreadScratch, WeightedRows, amount, has_channel
+from reweigh.runtime.intrinsics import AHEAD, add_items, prefetch
 from reweigh.runtime.jit import hot, inline, inner, lazy, signed
 
-BLOCK = 64  # rows
-# Wide tables are summed in equal strips of columns, of at most this many sums or else one column.
-SUMS_IN_CACHE = 100_000  # so a strip has fewer than 2**16 bins
-_CHANGES = 0  # in place of a sign: add each row's change of weight, not its weight
 
-
-@inline
-def update_histograms(splitter: Splitter, scratch: ThreadScratch, start: int, stop: int) -> None:
-    """Bring the histograms of the nodes that are about to be searched up to date."""
-    left, rows = splitter.left, splitter.left.rows
-    if left.node[0].depth:
-        _update_children(left, splitter.right, scratch, start, stop)
-    elif rows.n_changed[0] == NONE:
-        build_histogram(left, scratch, start, stop)
-    else:
-        _add_rows(left, scratch, rows.changed[: rows.n_changed[0]], _CHANGES, start, stop)
-
-
-@lazy
 @hot
-def _update_children(
-    left: NodeSearch, right: NodeSearch, scratch: ThreadScratch, start: int, stop: int
-) -> None:
-    for child in (left, right):
-        if child.node[0].binned and child.node[0].parent_histogram == NONE:
-            build_histogram(child, scratch, start, stop)
-    child, sibling = (left, right) if left.node[0].parent_histogram != NONE else (right, left)
-    node, other = child.node[0], sibling.node[0]
-    if node.parent_histogram == NONE:
-        return
-    first, last = child.data.first_bin[start], child.data.first_bin[stop]
-    for k in range(len(child.sums)):
-        if has_channel(child.options, child.sums, k):
-            out = histogram_of(child)[k, first:last]
-            if node.parent_histogram != node.histogram:
-                copy(child.histograms[node.parent_histogram, k, first:last], out)
-            if other.binned and has_channel(child.options, sibling.sums, k):
-                part = histogram_of(sibling)[k, first:last]
-                for b in range(len(out)):
-                    out[b] -= part[b]
-    if not other.binned:
-        _add_rows(child, scratch, indices_of(child.partition, other), -1, start, stop)
-
-
-@lazy
-@hot
-def build_histogram(search: NodeSearch, scratch: ThreadScratch, start: int, stop: int) -> None:
-    """Sum a node's rows afresh."""
+def clear(search: NodeSearch, histogram: np.ndarray, start: int, stop: int) -> None:
+    """Set to 0 the channels that a node uses."""
     first, last = search.data.first_bin[start], search.data.first_bin[stop]
-    for k in range(len(search.sums)):
+    for k in range(len(histogram)):
         if has_channel(search.options, search.sums, k):
-            fill(histogram_of(search)[k, first:last], 0)
-    _add_rows(search, scratch, indices_of(search.partition, search.node[0]), 1, start, stop)
+            fill(histogram[k, first:last], 0)
 
 
 @lazy
 @inner
-def _add_rows(
+def add_rows(
     search: NodeSearch,
     scratch: ThreadScratch,
+    histogram: np.ndarray,
     indices: np.ndarray,
+    change: np.ndarray,
     sign: int,
     start: int,
     stop: int,
 ) -> None:
-    """Add `sign` times some rows to the node's histogram."""
+    """Add `sign` times some rows or, unless `change` is empty, just their changes of weight."""
+    strips, first_bin = search.strips, search.data.first_bin
     if not len(indices):
         return
     if search.data.matrix.sparse:
-        _add_sparse(search, scratch, indices, sign, start, stop)
+        _add_sparse(search, scratch, histogram, indices, change, sign, start, stop)
         return
-    first_bin = search.data.first_bin
-    by_fours = scratch.fours.size > 0 and sign != _CHANGES
-    by_fours &= len(indices) * (stop - start) > 2 * (first_bin[stop] - first_bin[start])
+    in_lanes = strips.shift > 0 and not len(change)
+    in_lanes &= len(indices) * (stop - start) > 2 * (first_bin[stop] - first_bin[start])
+    strip = lower_bound(strips.start, 0, len(strips.start), start + 1) - 1
     while start < stop:
-        n_bins = first_bin[stop] - first_bin[start]
-        n_strips = 1 + n_bins * (4 if by_fours else max(2, len(search.sums))) // SUMS_IN_CACHE
-        limit = first_bin[start] + n_bins // n_strips
-        end = lower_bound(first_bin, start + 2, stop + 1, limit + 1) - 1
-        if by_fours:
-            _add_by_fours(search, scratch, indices, sign, start, end)
+        first, end = first_bin[strips.start[strip]], min(strips.start[strip + 1], stop)
+        if in_lanes:
+            _add_in_lanes(search, scratch.lanes, histogram, indices, sign, first, start, end)
         else:
-            _add_dense(search, indices, sign, start, end)
-        start = end
+            _add_singly(search, histogram, indices, change, sign, first, start, end)
+        start, strip = end, strip + 1
 
 
 @hot
-def _add_dense(search: NodeSearch, indices: np.ndarray, sign: int, start: int, stop: int) -> None:
-    histogram, first = histogram_of(search), search.data.first_bin[start]
-    for term in range(_count_terms(search.rows, sign)):
+def _add_singly(
+    search: NodeSearch,
+    histogram: np.ndarray,
+    indices: np.ndarray,
+    change: np.ndarray,
+    sign: int,
+    first: int,
+    start: int,
+    stop: int,
+) -> None:
+    """Add to one channel at a time. `first` is the first bin of the strip."""
+    rows, strips = search.rows, search.strips
+    for term in range(_count_terms(rows, change)):
         for i in range(len(indices)):
-            _prefetch_row(search, indices, i, sign != _CHANGES, start, stop)
-            channel, weight = _term(search.rows, indices, i, sign, term)
-            codes = search.data.row_codes[indices[i]]
-            for j in range(start, stop):
-                histogram[channel, first + _bins_after(first, codes[j])] += weight
+            _prefetch_row(rows, strips, indices, i, not len(change), start, stop)
+            channel, added = _term(rows, indices, change, i, term)
+            places, added = strips.places[indices[i]], sign * added
+            if strips.shift:
+                for j in range(start, stop):
+                    histogram[channel, first + (places[j] >> strips.shift)] += added
+            else:
+                for j in range(start, stop):
+                    histogram[channel, first + places[j]] += added
 
 
 @lazy
 @hot
-def _add_by_fours(
+def _add_in_lanes(
     search: NodeSearch,
-    scratch: ThreadScratch,
+    lanes: np.ndarray,
+    histogram: np.ndarray,
     indices: np.ndarray,
     sign: int,
+    first: int,
     start: int,
     stop: int,
 ) -> None:
-    """Sum four channels side by side, so that one SIMD instruction adds a row to a bin."""
-    histogram, fours = histogram_of(search), scratch.fours
-    first, last = search.data.first_bin[start], search.data.first_bin[stop]
+    """Sum a few channels side by side, so that one SIMD instruction adds a row to a bin."""
+    first_bin, width = search.data.first_bin, 1 << search.strips.shift
     for k in range(0, len(histogram), 4):
-        for begin in range(0, len(indices), BLOCK):
-            _gather_block(search.rows, indices[begin : begin + BLOCK], k, scratch.block)
-            _add_block(search, scratch, indices[begin:], start, stop)
-        for lane in range(min(4, len(histogram) - k)):
-            for b in range(last - first):
-                histogram[k + lane, first + b] += sign * fours[4 * b + lane]
-        fill(fours[: 4 * (last - first)], 0)
+        if width == 2:
+            _fill_two_lanes(search.rows, search.strips, lanes, indices, start, stop)
+        else:
+            _fill_four_lanes(search.rows, search.strips, lanes, indices, k, start, stop)
+        for begin in range(first_bin[start], first_bin[stop], 512):  # these stay in the cache
+            end = min(begin + 512, first_bin[stop])
+            own = lanes[width * (begin - first) : width * (end - first)]
+            for lane in range(min(width, len(histogram) - k)):
+                sums = histogram[k + lane, begin:end]
+                for b in range(len(sums)):
+                    sums[b] += sign * own[width * b + lane]
+            fill(own, 0)
 
 
+@lazy
 @hot
-def _gather_block(rows: WeightedRows, indices: np.ndarray, k: int, block: np.ndarray) -> None:
-    """Fill a block with what each of its rows adds to the four channels from `k` on."""
-    fill(block[: 4 * len(indices)], 0)
-    for i in range(len(indices) if k < rows.n_classes else 0):  # there are fewer than four classes
-        block[4 * i + rows.label[indices[i]]] = amount(rows.weight[indices[i]])
-    for channel in range(max(k, rows.n_classes), min(k + 4, len(rows.total))):
-        for i in range(len(indices)):
-            block[4 * i + channel - k] = rows.extra[indices[i], channel - rows.n_classes]
-
-
-@hot
-def _add_block(
-    search: NodeSearch, scratch: ThreadScratch, indices: np.ndarray, start: int, stop: int
+def _fill_two_lanes(
+    rows: WeightedRows,
+    strips: Strips,
+    lanes: np.ndarray,
+    indices: np.ndarray,
+    start: int,
+    stop: int,
 ) -> None:
-    first, block, fours = search.data.first_bin[start], scratch.block, scratch.fours
-    for i in range(min(len(indices), BLOCK)):
-        _prefetch_row(search, indices, i, True, start, stop)
-        codes = search.data.row_codes[indices[i]]
-        amounts = block[4 * i], block[4 * i + 1], block[4 * i + 2], block[4 * i + 3]
+    for i in range(len(indices)):
+        _prefetch_row(rows, strips, indices, i, True, start, stop)
+        places, extra = strips.places[indices[i]], rows.extra[indices[i]]
+        two = extra[0], extra[1]
         for j in range(start, stop):
-            add_four(fours, 4 * _bins_after(first, codes[j]), amounts)
+            add_items(lanes, places[j], two)
 
 
-@inline
-def _bins_after(first: int, code: Any) -> int:
-    """Count the bins from a strip's first to a cell's, of whose number `code` has 16 bits."""
-    return (code - first) & 0xFFFF
+@lazy
+@hot
+def _fill_four_lanes(
+    rows: WeightedRows,
+    strips: Strips,
+    lanes: np.ndarray,
+    indices: np.ndarray,
+    k: int,
+    start: int,
+    stop: int,
+) -> None:
+    """Sum the channels from `k` on. A lane beyond the last channel is never read."""
+    last = len(rows.total) - 1
+    second, third, fourth = min(k + 1, last), min(k + 2, last), min(k + 3, last)
+    for i in range(len(indices)):
+        _prefetch_row(rows, strips, indices, i, True, start, stop)
+        row, places = indices[i], strips.places[indices[i]]
+        if rows.n_classes:  # two or three, and then the count of rows
+            own, label = amount(rows.weight[row]), rows.label[row]
+            four = own * (label == 0), own * (label == 1), own * (label == 2) + (last == 2), 1
+        else:
+            extra = rows.extra[row]
+            four = extra[k], extra[second], extra[third], extra[fourth]
+        for j in range(start, stop):
+            add_items(lanes, places[j], four)
 
 
 @inline
 def _prefetch_row(
-    search: NodeSearch, indices: np.ndarray, i: int, with_weight: bool, start: int, stop: int
+    rows: WeightedRows,
+    strips: Strips,
+    indices: np.ndarray,
+    i: int,
+    with_weight: bool,
+    start: int,
+    stop: int,
 ) -> None:
-    row = indices[min(i + BLOCK, len(indices) - 1)]
-    if with_weight:
-        prefetch(search.rows.weight, row)
-        prefetch(search.rows.extra[row], 0)
-    codes = search.data.row_codes[row]
-    prefetch(search.rows.label, row)
-    prefetch(codes, start)
-    prefetch(codes, (start + stop) >> 1)
-    prefetch(codes, stop - 1)
+    row = indices[min(i + AHEAD, len(indices) - 1)]
+    if not rows.n_classes:
+        prefetch(rows.extra, (row, 0))
+        prefetch(rows.extra, (row, rows.extra.shape[1] - 1))
+    else:
+        prefetch(rows.label, row)
+        if with_weight:
+            prefetch(rows.weight, row)
+    prefetch(strips.places, (row, start))
+    prefetch(strips.places, (row, (start + stop) >> 1))
+    prefetch(strips.places, (row, stop - 1))
 
 
 @lazy
@@ -195,13 +180,15 @@ def _prefetch_row(
 def _add_sparse(
     search: NodeSearch,
     scratch: ThreadScratch,
+    histogram: np.ndarray,
     indices: np.ndarray,
+    change: np.ndarray,
     sign: int,
     start: int,
     stop: int,
 ) -> None:
     """Add each row to every column's zero bin, and move it from there for each entry it stores."""
-    data, matrix, histogram = search.data, search.data.matrix, histogram_of(search)
+    data, matrix = search.data, search.data.matrix
     fill(scratch.added, 0)
     for i in range(len(indices)):
         later = matrix.row_start[indices[min(i + AHEAD, len(indices) - 1)]]
@@ -209,13 +196,13 @@ def _add_sparse(
         prefetch(data.entry_bin, later)
         end = matrix.row_start[indices[i] + 1]
         first_entry = lower_bound(matrix.entry_column, matrix.row_start[indices[i]], end, start)
-        for term in range(_count_terms(search.rows, sign)):
-            channel, weight = _term(search.rows, indices, i, sign, term)
-            sums, entry = histogram[channel], first_entry
-            scratch.added[channel] += weight
+        for term in range(_count_terms(search.rows, change)):
+            channel, added = _term(search.rows, indices, change, i, term)
+            sums, entry, added = histogram[channel], first_entry, sign * added
+            scratch.added[channel] += added
             while entry < end and matrix.entry_column[entry] < stop:
-                sums[data.entry_bin[entry]] += weight
-                sums[data.zero_bin[matrix.entry_column[entry]]] -= weight
+                sums[data.entry_bin[entry]] += added
+                sums[data.zero_bin[matrix.entry_column[entry]]] -= added
                 entry += 1
     for k in range(len(histogram)):
         if scratch.added[k]:
@@ -224,14 +211,18 @@ def _add_sparse(
 
 
 @inline
-def _count_terms(rows: WeightedRows, sign: int) -> int:
-    return 1 if sign == _CHANGES else 1 + rows.extra.shape[1]
+def _count_terms(rows: WeightedRows, change: np.ndarray) -> int:
+    return 1 if len(change) else (rows.n_classes > 0) + rows.extra.shape[1]
 
 
 @inline
-def _term(rows: WeightedRows, indices: np.ndarray, i: int, sign: int, term: int) -> tuple[int, int]:
-    """Give a channel and what the i-th row adds to it: first its class's, then each extra one."""
+def _term(
+    rows: WeightedRows, indices: np.ndarray, change: np.ndarray, i: int, term: int
+) -> tuple[int, int]:
+    """Give a channel and what the i-th row adds to it."""
+    row = indices[i]
+    if not rows.n_classes:
+        return term, rows.extra[row, term]
     if term:
-        return rows.n_classes + term - 1, sign * rows.extra[indices[i], term - 1]
-    weight = rows.change[i] if sign == _CHANGES else sign * amount(rows.weight[indices[i]])
-    return signed(rows.label[indices[i]]), weight
+        return rows.n_classes, 1
+    return signed(rows.label[row]), change[i] if len(change) else amount(rows.weight[row])

@@ -7,7 +7,7 @@ the usual ones, have quicker ways that need only one pass over the rows.
 import numpy as np
 
 from reweigh.engine.split.box_bounds import bound_boxes, gain_fraction
-from reweigh.engine.split.criteria import GINI, SQUARED, TINY, WEIGHT
+from reweigh.engine.split.criteria import DEVIATION, GINI, SQUARED, TINY, WEIGHT
 from reweigh.engine.workspace import NodeSearch, ThreadScratch, WeightedRows, amount, channels_of
 from reweigh.runtime.jit import hot, inline, lazy, relaxed
 
@@ -22,8 +22,10 @@ def screen_rows(search: NodeSearch, scratch: ThreadScratch, indices: np.ndarray)
         scratch.next_left[k] = scratch.left[k] + (k >= len(search.rows.channels)) * len(indices)
     if search.options.criterion == GINI and len(channels_of(search)) > 2:
         _screen_by_squares(search, scratch, indices)
-    elif search.options.criterion == GINI or search.options.criterion == SQUARED:
-        _screen_by_moments(search, scratch, indices)
+    elif search.options.criterion == GINI:
+        _screen_two_classes(search, scratch, indices)
+    elif search.options.criterion == SQUARED:
+        _screen_targets(search, scratch, indices)
     else:
         _screen_as_bins(search, scratch, indices)
 
@@ -45,30 +47,47 @@ def _screen_as_bins(search: NodeSearch, scratch: ThreadScratch, indices: np.ndar
     bound_boxes(search, scratch.boxes, len(indices), False)
 
 
+@lazy
 @relaxed
-def _screen_by_moments(search: NodeSearch, scratch: ThreadScratch, indices: np.ndarray) -> None:
-    """Gini with two classes is least squares, and both need only a weight and a weighted sum."""
-    rows, node, unit, after = search.rows, search.node[0], search.rows.unit, scratch.next_left
-    moments, weights = scratch.boxes.temporary[0], scratch.boxes.temporary[1]
+def _screen_two_classes(search: NodeSearch, scratch: ThreadScratch, indices: np.ndarray) -> None:
+    rows, node, after = search.rows, search.node[0], scratch.next_left
+    firsts, seconds = scratch.boxes.temporary[0], scratch.boxes.temporary[1]
     one, other = search.channels[0], search.channels[1]
-    is_squared = search.options.criterion == SQUARED
-    first, second, weight = after[one], after[other], after[WEIGHT] if is_squared else 0
+    first, second, unit, other_unit = after[one], after[other], rows.unit[one], rows.unit[other]
     for i in range(len(indices)):
         added = amount(rows.weight[indices[i]])
         own = added * (rows.label[indices[i]] == one)
-        first, second = first + own, second + added - own
-        weight += rows.extra[indices[i], 0] if is_squared else 0
-        moments[i] = second - first if is_squared else second
-        weights[i] = weight if is_squared else first  # for Gini, the other class is added below
+        firsts[i] = first = first + own
+        seconds[i] = second = second + added - own
     after[one], after[other] = first, second
-    if is_squared:
-        after[WEIGHT] = weight
-    moment = (search.sums[other] - search.sums[one] * is_squared) * unit[other]
+    moment, weight, unsplit = search.sums[other] * other_unit, node.weight, node.unsplit
     for i in range(len(indices)):
-        left_sum = moments[i] * unit[other]
-        left = weights[i] * unit[WEIGHT] if is_squared else weights[i] * unit[one] + left_sum
-        over, under = gain_fraction(left_sum, left, moment, node.weight)
-        scratch.boxes.edge[i] = node.unsplit - (1 if is_squared else 2) * over / under
+        left_sum = seconds[i] * other_unit
+        over, under = gain_fraction(left_sum, firsts[i] * unit + left_sum, moment, weight)
+        scratch.boxes.edge[i] = unsplit - 2 * over / under
+
+
+@lazy
+@relaxed
+def _screen_targets(search: NodeSearch, scratch: ThreadScratch, indices: np.ndarray) -> None:
+    """The sum of the distances without their signs is not kept up, as no exact cost reads it."""
+    rows, node, after = search.rows, search.node[0], scratch.next_left
+    weights, moments = scratch.boxes.temporary[0], scratch.boxes.temporary[1]
+    left, left_sum = after[WEIGHT], after[DEVIATION]
+    for i in range(len(indices)):
+        weights[i] = left = left + rows.extra[indices[i], WEIGHT]
+        moments[i] = left_sum = left_sum + rows.extra[indices[i], DEVIATION]
+    after[WEIGHT], after[DEVIATION] = left, left_sum
+    unit, sum_unit, weight, unsplit = (
+        rows.unit[WEIGHT],
+        rows.unit[DEVIATION],
+        node.weight,
+        node.unsplit,
+    )
+    moment = search.sums[DEVIATION] * sum_unit
+    for i in range(len(indices)):
+        over, under = gain_fraction(moments[i] * sum_unit, weights[i] * unit, moment, weight)
+        scratch.boxes.edge[i] = unsplit - over / under
 
 
 @lazy

@@ -1,24 +1,26 @@
 """Finding a node's best split: every threshold is considered, but few are evaluated.
 
-1. `histogram` sums the node's rows by bin.
+1. `summing` sums the node's rows by bin.
 2. `prune` gives each bin a *bound*: no split in the bin costs less. It also finds the cost of the
    split after each bin. The least of those is the *ceiling*: the best split costs no more.
 3. `exact_scan` visits the rows of the few bins whose bound is under the ceiling.
 4. `choose` takes the cheapest split, or the first among those that tie.
 
-The first three phases take one *section* of the columns at a time, so that `parallel` can give each
-thread its own.
+A batch of nodes is searched together. A task of the second or third phase is one *section* of the
+columns of one or two of them.
 """
 
 import numpy as np
 
-from reweigh.engine.arrays import copy
+from reweigh.engine.arrays import copy, fill
 from reweigh.engine.constants import NONE, TIE
 from reweigh.engine.data.hashing import uniform
 from reweigh.engine.split.criteria import ERROR, HAMMING, UNREACHABLE
 from reweigh.engine.split.exact_scan import scan_column
 from reweigh.engine.split.prune import bound_bins, first_at_most, least_of, lower_ceiling
-from reweigh.engine.workspace import NodeSearch, ThreadScratch, TreeBuffers, has_channel
+from reweigh.engine.split.summing import subtract
+from reweigh.engine.workspace import NodeSearch, Splitter, ThreadScratch, TreeBuffers, has_channel
+from reweigh.runtime.crew import shared
 from reweigh.runtime.jit import inline, inner, lazy, signed
 
 _NEVER = -1.0  # as the cost for a scan to stop at
@@ -40,56 +42,90 @@ def prepare(search: NodeSearch, tree: TreeBuffers, node: int, wanted: bool) -> N
         _draw_columns(search)
 
 
+@inner
+def bound_nodes(splitter: Splitter, count: int, subtracts: bool) -> None:
+    """Bound the bins of the first `count` searches, after any subtraction of histograms."""
+    n_tasks = (count + 1) // 2 * (len(splitter.section_start) - 1)
+    _bound_siblings(splitter.crew, n_tasks, splitter, count, subtracts)
+
+
+@shared
+@inner
+def _bound_siblings(
+    task: int, thread: int, splitter: Splitter, count: int, subtracts: bool
+) -> None:
+    pair, start, stop = _section(splitter, task, (count + 1) // 2)
+    for i in range(2 * pair, min(2 * pair + 2, count)):
+        search, node = splitter.searches[i], splitter.searches[i].node[0]
+        if subtracts and node.parent_histogram != NONE and splitter.searches[i ^ 1].node[0].binned:
+            subtract(search, splitter.searches[i ^ 1], start, stop)
+        if search.number[0] != NONE and node.binned:
+            bound_columns(search, splitter.scratch[thread], start, stop)
+
+
+@inline
+def _section(splitter: Splitter, task: int, count: int) -> tuple[int, int, int]:
+    """Give a task's one of `count` items, and its columns. A thread keeps to the same columns."""
+    section = task // count
+    return task % count, splitter.section_start[section], splitter.section_start[section + 1]
+
+
 @lazy
 @inner
-def bound_section(search: NodeSearch, scratch: ThreadScratch, section: int) -> None:
-    """Bound the costs in a section, and list its contenders: columns that may have the best."""
-    data, searched, binned = search.data, search.number[0] != NONE, search.node[0].binned
-    column = at = search.section_start[section]
-    stop = search.section_start[section + 1]
-    if searched and binned:
-        lower_ceiling(search, bound_bins(search, scratch, column, stop))
-    while searched and column < stop:
-        if binned:
+def bound_columns(search: NodeSearch, scratch: ThreadScratch, start: int, stop: int) -> None:
+    """Bound the costs in some columns, and lower the ceiling to the best of their edges."""
+    lower_ceiling(search, bound_bins(search, scratch, start, stop))
+
+
+@inner
+def settle_nodes(splitter: Splitter, count: int, tree: TreeBuffers) -> None:
+    """Scan what the bounds have left of the first `count` searches, and choose their splits."""
+    _scan_section(splitter.crew, count * (len(splitter.section_start) - 1), splitter, count)
+    _choose_for(splitter.crew, count, splitter, tree)
+
+
+@shared
+@inner
+def _scan_section(task: int, thread: int, splitter: Splitter, count: int) -> None:
+    i, start, stop = _section(splitter, task, count)
+    if splitter.searches[i].number[0] != NONE:
+        scan_columns(splitter.searches[i], splitter.scratch[thread], start, stop)
+
+
+@inner
+def scan_columns(search: NodeSearch, scratch: ThreadScratch, column: int, stop: int) -> None:
+    """Find the least cost in each of some columns, if its bounds leave it in the running."""
+    data = search.data
+    fill(search.cost[column:stop], UNREACHABLE)
+    while column < stop:
+        if search.node[0].binned:
             first, last = data.first_bin[column], data.first_bin[stop]
             b = first + first_at_most(search.bound[first:last], search.ceiling[0])
             if b == last:
                 break
             column = signed(data.bin_column[b])
-        search.contenders[at] = column
-        at, column = at + (not search.excluded[column]), column + 1
-    search.contenders_stop[section, 0] = at
+        if not search.excluded[column]:
+            search.cost[column] = scan_column(search, scratch, column, _NEVER)
+            lower_ceiling(search, search.cost[column])
+        column += 1
 
 
+@shared
 @inner
-def scan_section(search: NodeSearch, scratch: ThreadScratch, section: int) -> None:
-    """Find the least cost in each of a section's contenders."""
-    for at in range(search.section_start[section], search.contenders_stop[section, 0]):
-        scan_contender(search, scratch, at)
-
-
-@inline
-def scan_contender(search: NodeSearch, scratch: ThreadScratch, at: int) -> None:
-    """Find the least cost in one contender."""
-    search.cost[at] = scan_column(search, scratch, search.contenders[at], _NEVER)
-    lower_ceiling(search, search.cost[at])
+def _choose_for(task: int, thread: int, splitter: Splitter, tree: TreeBuffers) -> None:
+    if splitter.searches[task].number[0] != NONE:
+        choose(splitter.searches[task], splitter.scratch[thread], tree)
 
 
 @inner
 def choose(search: NodeSearch, scratch: ThreadScratch, tree: TreeBuffers) -> None:
     """Record in the tree the node's best split, if it has one."""
-    number, starts, stops = search.number[0], search.section_start, search.contenders_stop
-    node, found = tree.nodes[number], search.node[0]
-    best, node.column = UNREACHABLE, NONE
-    for section in range(len(stops)):
-        best = min(best, least_of(search.cost[starts[section] : stops[section, 0]]))
+    number, best = search.number[0], least_of(search.cost)
+    node, found, tied = tree.nodes[number], search.node[0], best * (1 + TIE)
+    node.column = NONE
     if best > _worst_acceptable(search):
         return
-    tied, section = best * (1 + TIE), 0
-    while least_of(search.cost[starts[section] : stops[section, 0]]) > tied:
-        section += 1
-    at = starts[section] + first_at_most(search.cost[starts[section] : stops[section, 0]], tied)
-    node.column = search.contenders[at]
+    node.column = first_at_most(search.cost, tied)
     gain = node.unsplit - scan_column(search, scratch, node.column, tied)
     node.gain = gain if gain > TIE * node.unsplit else 0.0
     node.threshold, node.missing = found.threshold, found.missing

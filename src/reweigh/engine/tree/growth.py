@@ -1,7 +1,9 @@
 """Growing one tree: which node is split next, and when a node is a leaf.
 
-A node is searched as soon as it is made, together with its sibling. If it has a split worth making
-it joins a queue, and waits there with its histogram until its turn comes.
+A node is searched as soon as it is made. If it has a split worth making it joins a queue, and waits
+there with its histogram until its turn comes. Unless trees grow best first, the order does not
+matter, and a *batch* of nodes is split at once: a whole level, if it fits. Threads and shards then
+wait for each other once for each batch, and not for each node.
 """
 
 import numpy as np
@@ -10,21 +12,25 @@ from reweigh.engine.arrays import copy, fill
 from reweigh.engine.constants import NONE, TIE
 from reweigh.engine.data.hashing import scramble
 from reweigh.engine.split.criteria import SQUARED
-from reweigh.engine.split.parallel import BOUND, SCAN, SUM, run_phases
-from reweigh.engine.split.splitter import choose, prepare
+from reweigh.engine.split.splitter import bound_nodes, prepare, settle_nodes
+from reweigh.engine.split.summing import sum_histograms
+from reweigh.engine.tree.blocks import size_of
 from reweigh.engine.tree.node_stats import EPS, describe_nodes, weigh_leaves
-from reweigh.engine.tree.partition import partition_rows, tag_rows
-from reweigh.engine.tree.queue import dequeue, enqueue, rank_queue
+from reweigh.engine.tree.partition import partition_rows
+from reweigh.engine.tree.queue import dequeue, enqueue, rank_queue, renumber
 from reweigh.engine.workspace import (
+    ADD_HISTOGRAMS,
     FIND_SPLITS,
     LEFT,
     RIGHT,
     HistogramPool,
     Node,
+    NodeSearch,
     TreeBuffers,
     TreeOptions,
     Workspace,
     has_channel,
+    is_shard,
     sync,
 )
 from reweigh.runtime.jit import inline, inner, kernel, lazy
@@ -39,17 +45,21 @@ def grow(work: Workspace, seed: int, starts: bool) -> int:
 
     It pauses after a while, and when the tree's arrays are full.
     """
-    tree, cells = work.tree, 0
+    tree, parents, cells = work.tree, work.batch.parents, 0
     if starts:
         _start_tree(work, seed)
     if work.options.best_first:
         rank_queue(tree)
     while tree.queue_length[0] and _may_add_leaf(work.options, tree):
-        if cells > _CELLS_BEFORE_PAUSE or tree.n_nodes[0] + 2 > len(tree.nodes):
+        if cells > _CELLS_BEFORE_PAUSE or tree.n_nodes[0] + 2 * len(parents) >= len(tree.nodes):
             return 0
-        node = dequeue(tree, work.options.best_first)
-        _split(work, node)
-        cells += _size(tree.nodes[node]) * work.data.matrix.n_columns
+        count = min(len(parents), tree.queue_length[0])
+        for slot in range(count):
+            parents[slot] = dequeue(tree, work.options.best_first)
+            cells += size_of(tree.nodes[parents[slot]]) * work.data.matrix.n_columns
+        _split(work, count)
+    if len(parents) > 1:
+        renumber(tree)
     weigh_leaves(work)
     return tree.n_nodes[0]
 
@@ -68,11 +78,11 @@ def _start_tree(work: Workspace, seed: int) -> None:
     fill(work.pool.owner, NONE)
     root.start, root.stop, root.depth, root.seed = 0, partition.n_active[0], 0, seed
     root.tag, root.histogram, root.binned = partition.root_tag[0], 0, True
-    root.left, root.every_column = 0, False
-    describe_nodes(work, NONE)
-    prepare(work.splitter.left, tree, 0, _may_split(work.options, tree, root))
-    prepare(work.splitter.right, tree, 0, False)
-    _search(work, NONE)
+    root.left, root.every_column, root.column, root.parent_histogram = 0, False, NONE, NONE
+    describe_nodes(work, 0)
+    prepare(work.splitter.searches[0], tree, 0, _may_split(work.options, tree, root))
+    _search(work, 1)
+    _queue_nodes(work, 0)
     work.rows.n_changed[0] = 0  # the root's histogram is now up to date
 
 
@@ -92,84 +102,118 @@ def _may_add_leaf(options: TreeOptions, tree: TreeBuffers) -> bool:
 
 
 @inner
-def _search(work: Workspace, parent: int) -> None:
-    """Search the prepared nodes, and queue those that have a split worth making."""
-    tree, options, searches = work.tree, work.options, (work.splitter.left, work.splitter.right)
-    alone = work.callback[0] == 0  # shards only sum their histograms here; `sync` does the rest
-    for first_phase in (SUM, BOUND):  # the second try is for nodes whose drawn columns had no split
-        run_phases(work.splitter, work.scratch, first_phase, SCAN if alone else SUM)
-        sync(work, FIND_SPLITS, parent)
-        for search in searches:
-            number = search.number[0]
-            if number == NONE:
-                continue
-            if alone:
-                choose(search, work.scratch, tree)
-            node = tree.nodes[number]
-            found = node.column != NONE
-            if not (found or node.every_column) and options.max_features < len(search.cost):
-                node.every_column = True
-                prepare(search, tree, number, True)
-                continue
-            search.number[0], gain = NONE, (node.gain + EPS) * work.rows.target_unit[0] ** 2
-            queued = found and gain >= options.min_impurity_decrease
-            if queued:
-                enqueue(tree, number, options.best_first)
-            if not (queued and node.binned):
-                _release(work.pool, node)
-        if searches[0].number[0] == searches[1].number[0] == NONE:
+def _search(work: Workspace, count: int) -> None:
+    """Find the best splits of the nodes in the first `count` searches."""
+    sum_histograms(work.splitter, count)
+    sync(work, ADD_HISTOGRAMS, count)
+    for attempt in range(2):  # the second is for nodes whose drawn columns had no split
+        bound_nodes(work.splitter, count, attempt == 0)
+        if is_shard(work) and not work.options.max_bins:
+            sync(work, FIND_SPLITS, count)
+        else:
+            settle_nodes(work.splitter, count, work.tree)
+        again = False
+        for i in range(count):
+            again |= _prepare_again(work.splitter.searches[i], work.tree)
+        if not again:
             break
 
 
+@inline
+def _prepare_again(search: NodeSearch, tree: TreeBuffers) -> bool:
+    """Offer every column to a node whose drawn ones had no split, and say if it is such a node."""
+    number, search.number[0] = search.number[0], NONE
+    if number == NONE or search.options.max_features == len(search.cost):
+        return False
+    node = tree.nodes[number]
+    if node.column != NONE or node.every_column:
+        return False
+    node.every_column = True
+    prepare(search, tree, number, True)
+    return True
+
+
 @inner
-def _split(work: Workspace, node: int) -> None:
-    """Make a node's split, and search its children."""
-    tree, parent = work.tree, work.tree.nodes[node]
+def _queue_nodes(work: Workspace, first: int) -> None:
+    """Queue those of the nodes from `first` on that have a split worth making."""
+    for number in range(first, work.tree.n_nodes[0]):
+        node, unit = work.tree.nodes[number], work.rows.target_unit[0]
+        gains_enough = (node.gain + EPS) * unit**2 >= work.options.min_impurity_decrease
+        queued = node.column != NONE and gains_enough
+        if queued:
+            enqueue(work.tree, number, work.options.best_first)
+        if not (queued and node.binned):
+            _release(work.pool, node)
+
+
+@inner
+def _split(work: Workspace, count: int) -> None:
+    """Make the splits of the batch's `count` parents, and search their children."""
+    tree, first = work.tree, work.tree.n_nodes[0]
+    for slot in range(count):
+        _add_children(tree, work.batch.parents[slot])
+    partition_rows(work, count)
+    describe_nodes(work, count)
+    n_searches = 0
+    for slot in range(count):
+        parent = tree.nodes[work.batch.parents[slot]]
+        left, right, inherited = (
+            tree.nodes[parent.left],
+            tree.nodes[parent.left + 1],
+            parent.histogram,
+        )
+        if parent.missing == NONE:
+            parent.missing = RIGHT if right.cover > left.cover * (1 + TIE) else LEFT
+        _release(work.pool, parent)
+        wanted = _may_split(work.options, tree, left), _may_split(work.options, tree, right)
+        if wanted[0] or wanted[1]:
+            _prepare_children(work, parent.left, inherited, wanted, first, n_searches)
+            n_searches += 2
+    if n_searches:
+        _search(work, n_searches)
+        _queue_nodes(work, first)
+
+
+@inline
+def _add_children(tree: TreeBuffers, node: int) -> None:
+    parent = tree.nodes[node]
     parent.left = first = tree.n_nodes[0]
     tree.n_nodes[0] += 2
-    left, right = tree.nodes[first], tree.nodes[first + 1]
-    middle = parent.start + partition_rows(work.partition, work.data, parent, tree.level_side[node])
-    left.start, left.stop, right.start, right.stop = parent.start, middle, middle, parent.stop
     for k in range(tree.sums.shape[1]):
         tree.sums[first, k] = tree.left_sums[node, k]
         tree.sums[first + 1, k] = tree.sums[node, k] - tree.left_sums[node, k]
     for i in range(2):
         child = tree.nodes[first + i]
-        child.depth, child.seed, child.tag = parent.depth + 1, scramble(parent.seed, i), parent.tag
-        child.histogram = child.parent_histogram = NONE
+        child.depth, child.seed = parent.depth + 1, scramble(parent.seed, i)
+        child.column = child.histogram = child.parent_histogram = NONE
         child.left, child.binned, child.every_column = 0, False, False
-    describe_nodes(work, node)
-    if parent.missing == NONE:
-        parent.missing = RIGHT if right.cover > left.cover * (1 + TIE) else LEFT
-    inherited = parent.histogram
-    _release(work.pool, parent)
-    wanted = _may_split(work.options, tree, left), _may_split(work.options, tree, right)
-    if wanted[0] or wanted[1]:
-        _prepare_children(work, first, inherited, wanted)
-        _search(work, node)
 
 
 @lazy
 @inner
 def _prepare_children(
-    work: Workspace, left: int, inherited: int, wanted: tuple[bool, bool]
+    work: Workspace, left: int, inherited: int, wanted: tuple[bool, bool], first: int, at: int
 ) -> None:
-    """Tag the smaller child's rows, and lend histograms. `inherited` is the parent's, or NONE."""
-    nodes = work.tree.nodes
-    larger = left + (_size(nodes[left]) < _size(nodes[left + 1]))
+    """Lend two siblings histograms, and give them the searches from `at` on.
+
+    `inherited` is the parent's histogram, or NONE. `first` is the first child in the batch.
+    """
+    nodes, pool = work.tree.nodes, work.pool
+    larger = left + (nodes[left].n_rows < nodes[left + 1].n_rows)
     smaller = 2 * left + 1 - larger
-    nodes[smaller].tag = work.partition.root_tag[0] + smaller
-    tag_rows(work.partition, nodes[smaller])
-    for child in (larger, smaller):
-        if wanted[child - left]:
-            # The larger child's histogram is written over its parent's, unless that is the root's.
-            reuses = child == larger and inherited > 0
-            place = inherited if reuses else _free_histogram(work.pool, nodes, larger)
-            work.pool.owner[place], nodes[child].histogram = child, place
-            nodes[child].binned = _is_worth_binning(work, child)
-    nodes[larger].parent_histogram = inherited if nodes[larger].binned else NONE
-    prepare(work.splitter.left, work.tree, left, wanted[0])
-    prepare(work.splitter.right, work.tree, left + 1, wanted[1])
+    if wanted[
+        larger - left
+    ]:  # its histogram is written over its parent's, unless that is the root's
+        _lend(pool, nodes, larger, inherited if inherited > 0 else _free_place(pool, nodes, first))
+        nodes[larger].binned = _is_worth_binning(work, larger)
+        nodes[larger].parent_histogram = inherited if nodes[larger].binned else NONE
+    # Rows can be taken out of a histogram one by one only in place, and on one machine.
+    is_needed = nodes[larger].parent_histogram != NONE and (inherited == 0 or is_shard(work))
+    if wanted[smaller - left] or is_needed:
+        _lend(pool, nodes, smaller, _free_place(pool, nodes, first))
+        nodes[smaller].binned = is_needed or _is_worth_binning(work, smaller)
+    for i in range(2):
+        prepare(work.splitter.searches[at + i], work.tree, left + i, wanted[i])
 
 
 @inline
@@ -177,17 +221,18 @@ def _is_worth_binning(work: Workspace, node: int) -> bool:
     data, n_sums = work.data, 0
     for k in work.rows.channels:
         n_sums += has_channel(work.options, work.tree.sums[node], k) * len(data.bin_top)
-    cells = _size(work.tree.nodes[node]) * data.matrix.n_columns
-    return data.matrix.sparse or work.callback[0] != 0 or cells * _BINS_PER_SORTED_CELL > n_sums
+    cells = work.tree.nodes[node].n_rows * data.matrix.n_columns
+    return data.matrix.sparse or is_shard(work) or cells * _BINS_PER_SORTED_CELL > n_sums
 
 
 @inner
-def _free_histogram(pool: HistogramPool, nodes: np.ndarray, keep: int) -> int:
-    """Find a free place in the pool, or else take that of the smallest node other than `keep`."""
+def _free_place(pool: HistogramPool, nodes: np.ndarray, first: int) -> int:
+    """Find a free place in the pool, or else take it from the smallest node older than `first`."""
     place, fewest = NONE, np.inf
     for other in range(1, len(pool.owner)):
-        n_rows = 0 if pool.owner[other] == NONE else _size(nodes[pool.owner[other]])
-        if n_rows < fewest and pool.owner[other] != keep:
+        owner = pool.owner[other]
+        n_rows = 0 if owner == NONE else nodes[owner].n_rows
+        if n_rows < fewest and owner < first:
             place, fewest = other, n_rows
     if pool.owner[place] != NONE:
         _release(pool, nodes[pool.owner[place]])
@@ -195,13 +240,12 @@ def _free_histogram(pool: HistogramPool, nodes: np.ndarray, keep: int) -> int:
 
 
 @inline
+def _lend(pool: HistogramPool, nodes: np.ndarray, node: int, place: int) -> None:
+    pool.owner[place], nodes[node].histogram = node, place
+
+
+@inline
 def _release(pool: HistogramPool, node: Node) -> None:
     if node.histogram != NONE:
         pool.owner[node.histogram] = NONE
     node.histogram = NONE
-
-
-@inline
-def _size(node: Node) -> int:
-    """Count a node's rows on this shard."""
-    return node.stop - node.start

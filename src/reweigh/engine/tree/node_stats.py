@@ -1,15 +1,35 @@
 """A new node's size, cover, weight and impurity, and a finished leaf's class weights.
 
-The integer sums give most of these. The rest need a pass over the node's rows, into `tree.stats`.
+The integer sums give most of these. The rest need a pass over the node's rows, into `batch.stats`.
 """
 
 import numpy as np
 
 from reweigh.engine.arrays import fill
-from reweigh.engine.constants import NONE, TIE
-from reweigh.engine.split.criteria import ABOVE, BELOW, HAMMING, SQUARED, WEIGHT, Z, split_cost
+from reweigh.engine.constants import TIE
+from reweigh.engine.split.criteria import (
+    DEVIATION,
+    HAMMING,
+    SQUARED,
+    WEIGHT,
+    Z,
+    is_weight,
+    split_cost,
+)
+from reweigh.engine.tree.blocks import (
+    COUNT,
+    COVER,
+    HIGHEST,
+    MOMENT,
+    NEGATED_LOWEST,
+    SQUARE,
+    add_blocks,
+    list_blocks,
+    size_of,
+)
 from reweigh.engine.workspace import (
     ADD_LEAVES,
+    ADD_ROOT,
     ADD_STATS,
     Node,
     WeightedRows,
@@ -17,50 +37,67 @@ from reweigh.engine.workspace import (
     indices_of,
     sync,
 )
-from reweigh.runtime.jit import inline, inner, lazy, relaxed, signed
+from reweigh.runtime.crew import shared
+from reweigh.runtime.jit import inline, inner, lazy, relaxed
 
 EPS = 2.0**-52
 _LEAST_PRECISE_SUM = 2**44
 _LEAST_PRECISE_IMPURITY = 1e-4  # of the root's, for one that is found by subtraction
 
-# The stats of some rows: sums and, from HIGHEST on, maxima. The last four are of the targets.
-COUNT, COVER, MOMENT, SQUARE, HIGHEST, NEGATED_LOWEST, N_STATS = range(7)
-
 
 @inner
-def describe_nodes(work: Workspace, parent: int) -> None:
-    """Describe a node's two children or, for NONE, the root."""
-    tree, criterion = work.tree, work.options.criterion
-    first, count = (0, 1) if parent == NONE else (tree.nodes[parent].left, 2)
-    heavier = NONE  # a child whose targets are not visited: they are the parent's less the other's
-    if criterion == SQUARED and parent != NONE:
-        heavier = first + (tree.sums[first + 1, WEIGHT] > tree.sums[first, WEIGHT])
-    while True:
-        for i in range(count):
-            _gather(work, first + i, tree.stats[i], criterion == SQUARED and first + i != heavier)
-        sync(work, ADD_STATS, count)
-        for i in range(count):
-            node, sums, stats = tree.nodes[first + i], tree.sums[first + i], tree.stats[i]
-            node.n_rows, node.cover = stats[COUNT], stats[COVER]
-            if criterion == SQUARED:
-                _describe_targets(work.rows, node, sums, stats)
-            else:
-                _describe_classes(criterion, work.rows, node, sums)
-        if heavier == NONE or _subtract(tree.nodes, parent, 2 * first + 1 - heavier, heavier):
-            return
-        heavier = NONE  # the subtraction lost too many digits
+def describe_nodes(work: Workspace, n_parents: int) -> None:
+    """Describe the newest nodes: the children of the batch's parents or, if none, the root."""
+    tree, batch, criterion = work.tree, work.batch, work.options.criterion
+    count = max(1, 2 * n_parents)
+    first = tree.n_nodes[0] - count
+    for slot in range(count):  # the heavier child's targets are the parent's less the other's
+        is_heavier = n_parents > 0 and slot == _heavier(tree.sums, first, slot // 2)
+        batch.visited[slot] = criterion == SQUARED and not is_heavier
+    _gather(work, first, ADD_STATS if n_parents else ADD_ROOT)
+    for slot in range(count):
+        node = tree.nodes[first + slot]
+        node.n_rows, node.cover = batch.stats[slot, COUNT], batch.stats[slot, COVER]
+        _describe_sums(criterion, work.rows, node, tree.sums[first + slot])
+    if criterion == SQUARED:
+        _describe_all_targets(work, first, n_parents)
 
 
 @inline
-def _gather(work: Workspace, node: int, stats: np.ndarray, with_targets: bool) -> None:
-    rows, indices = work.rows, indices_of(work.partition, work.tree.nodes[node])
-    stats[COUNT] = stats[COVER] = len(indices)
-    stats[MOMENT] = stats[SQUARE] = 0.0
-    stats[HIGHEST] = stats[NEGATED_LOWEST] = -np.inf
+def _heavier(sums: np.ndarray, first: int, parent: int) -> int:
+    """Give the slot of a parent's heavier child, for least squares."""
+    left = 2 * parent
+    return left + (sums[first + left + 1, WEIGHT] > sums[first + left, WEIGHT])
+
+
+@inner
+def _gather(work: Workspace, first: int, topic: int) -> None:
+    """Fill in the stats of the nodes from `first` on."""
+    batch, nodes, count = work.batch, work.tree.nodes, work.tree.n_nodes[0] - first
+    is_weighted = len(work.rows.sample_weight) > 0
+    for slot in range(count):
+        list_blocks(
+            batch, slot, size_of(nodes[first + slot]) * (is_weighted or batch.visited[slot])
+        )
+    _gather_block(work.crew, batch.first_block[count], work, first)
+    for slot in range(count):
+        stats = batch.stats[slot]
+        add_blocks(batch.block_stats, batch.first_block[slot], batch.first_block[slot + 1], stats)
+        stats[COUNT] = size_of(nodes[first + slot])
+        stats[COVER] = stats[COVER if is_weighted else COUNT]
+    sync(work, topic, count)
+
+
+@shared
+@inner
+def _gather_block(task: int, thread: int, work: Workspace, first: int) -> None:
+    rows, block, stats = work.rows, work.batch.blocks[task], work.batch.block_stats[task]
+    node, sums = work.tree.nodes[first + block.slot], work.tree.sums[first + block.slot]
+    indices = indices_of(work.partition, node)[block.start : block.stop]
     if len(rows.sample_weight):
         stats[COVER] = _cover(rows.sample_weight, indices)
-    if with_targets:
-        _gather_targets(rows, indices, work.tree.nodes[node], work.tree.sums[node], stats)
+    if work.batch.visited[block.slot]:
+        _gather_targets(rows, indices, node, sums, stats)
 
 
 @lazy
@@ -80,11 +117,9 @@ def _gather_targets(
     """Moments are taken about the node's rough mean, so that they lose no digits."""
     anchor = _rough_mean(rows, node, sums)
     moment, square, highest, lowest = 0.0, 0.0, -np.inf, np.inf
-    has_all_rows = len(indices) == len(rows.target)  # then they can be read in order
-    for i in range(len(indices)):
-        row = i if has_all_rows else signed(indices[i])
+    for row in indices:
         target = rows.target[row]
-        part = rows.extra[row, 0] * (target - anchor)
+        part = rows.extra[row, WEIGHT] * (target - anchor)
         moment, square = moment + part, square + part * (target - anchor)
         highest = target if target > highest else highest
         lowest = target if target < lowest else lowest
@@ -94,15 +129,15 @@ def _gather_targets(
 
 @inline
 def _rough_mean(rows: WeightedRows, node: Node, sums: np.ndarray) -> float:
-    lead = (sums[ABOVE] - sums[BELOW]) * rows.unit[ABOVE] / (sums[WEIGHT] * rows.unit[WEIGHT])
+    lead = sums[DEVIATION] * rows.unit[DEVIATION] / (sums[WEIGHT] * rows.unit[WEIGHT])
     return rows.centre[0] + (lead if node.depth else 0.0)
 
 
 @inline
-def _describe_classes(criterion: int, rows: WeightedRows, node: Node, sums: np.ndarray) -> None:
+def _describe_sums(criterion: int, rows: WeightedRows, node: Node, sums: np.ndarray) -> None:
     node.weight = 0.0
-    for k in range(rows.n_classes):
-        node.weight += sums[k] * rows.unit[k]
+    for k in rows.channels:
+        node.weight += sums[k] * rows.unit[k] * is_weight(criterion, k)
     node.unsplit = split_cost(criterion, sums, sums, rows.unit, rows.channels, 0.0)
     node.impurity = max(0.0, node.unsplit - node.weight) if criterion == HAMMING else node.unsplit
     node.scale = node.weight * (1e5 if criterion == Z else 1.0)  # square roots magnify rounding
@@ -110,17 +145,40 @@ def _describe_classes(criterion: int, rows: WeightedRows, node: Node, sums: np.n
 
 @lazy
 @inner
+def _describe_all_targets(work: Workspace, first: int, n_parents: int) -> None:
+    tree, batch, again = work.tree, work.batch, False
+    _describe_visited(work, first)
+    for parent in range(n_parents):
+        slot = _heavier(tree.sums, first, parent)
+        is_precise = _subtract(tree.nodes, batch.parents[parent], first + (slot ^ 1), first + slot)
+        batch.visited[slot], batch.visited[slot ^ 1] = not is_precise, False
+        again |= not is_precise
+    if again:
+        _gather(work, first, ADD_STATS)
+        _describe_visited(work, first)
+
+
+@inner
+def _describe_visited(work: Workspace, first: int) -> None:
+    tree, batch = work.tree, work.batch
+    for node in range(first, tree.n_nodes[0]):
+        if batch.visited[node - first]:
+            _describe_targets(
+                work.rows, tree.nodes[node], tree.sums[node], batch.stats[node - first]
+            )
+
+
+@inline
 def _describe_targets(rows: WeightedRows, node: Node, sums: np.ndarray, stats: np.ndarray) -> None:
     shift, unit, centre = stats[MOMENT] / sums[WEIGHT], rows.unit[WEIGHT], rows.centre[0]
-    node.weight, node.mean = sums[WEIGHT] * unit, _rough_mean(rows, node, sums) + shift
+    node.mean = _rough_mean(rows, node, sums) + shift
     impurity = (stats[SQUARE] - stats[MOMENT] * shift) * unit
     if stats[HIGHEST] == -stats[NEGATED_LOWEST]:
         node.mean, impurity = stats[HIGHEST], 0.0
     _set_spread(node, impurity, max(stats[HIGHEST] - centre, stats[NEGATED_LOWEST] + centre))
 
 
-@lazy
-@inner
+@inline
 def _subtract(nodes: np.ndarray, parent: int, lighter: int, heavier: int) -> bool:
     """Describe a child's targets from its parent's and its sibling's, and say if it is precise."""
     whole, part, rest = nodes[parent], nodes[lighter], nodes[heavier]
@@ -141,14 +199,10 @@ def weigh_leaves(work: Workspace) -> None:
     """Weigh the classes in each leaf. Its vote is the heaviest, or the first that ties with it."""
     tree, rows, n_nodes, any_rough = work.tree, work.rows, work.tree.n_nodes[0], False
     for node in range(n_nodes):
-        weight = tree.class_weight[node]
-        fill(weight, 0.0)
-        if _is_rough(work, node):  # a tiny error sets a large alpha, so it needs all its digits
-            any_rough = True
-            for row in indices_of(work.partition, tree.nodes[node]):
-                weight[rows.label[row]] += rows.weight[row] * rows.unit[rows.label[row]]
+        fill(tree.class_weight[node], 0.0)
+        any_rough |= _is_rough(work, node)
     if any_rough:
-        sync(work, ADD_LEAVES, n_nodes)
+        _weigh_rough_leaves(work)
     for node in range(n_nodes):
         record, weight = tree.nodes[node], tree.class_weight[node]
         from_sums, record.vote = record.left == 0 and not _is_rough(work, node), 0
@@ -159,10 +213,30 @@ def weigh_leaves(work: Workspace) -> None:
                 record.vote = k
 
 
+@lazy
+@inner
+def _weigh_rough_leaves(work: Workspace) -> None:
+    """A tiny error sets a large alpha, so it needs all its digits."""
+    _weigh_if_rough(work.crew, work.tree.n_nodes[0], work)
+    sync(work, ADD_LEAVES, work.tree.n_nodes[0])
+
+
+@shared
+@inner
+def _weigh_if_rough(node: int, thread: int, work: Workspace) -> None:
+    rows, weight = work.rows, work.scratch[thread].by_class[: work.rows.n_classes]
+    if _is_rough(work, node):
+        fill(weight, 0.0)
+        for row in indices_of(work.partition, work.tree.nodes[node]):
+            weight[rows.label[row]] += rows.weight[row] * rows.unit[rows.label[row]]
+        for k in range(len(weight)):
+            work.tree.class_weight[node, k] = weight[k]
+
+
 @inner
 def _is_rough(work: Workspace, node: int) -> bool:
     """Say whether a node is a leaf with a class so light that its integer sum has few digits."""
     rough = False
     for k in range(work.rows.n_classes):
         rough |= 0 < work.tree.sums[node, k] < _LEAST_PRECISE_SUM
-    return rough and work.tree.nodes[node].left == 0 and work.options.criterion < SQUARED
+    return rough and work.tree.nodes[node].left == 0

@@ -1,4 +1,7 @@
-"""Partitioning a node's rows between its children.
+"""Partitioning the rows of a batch of nodes between their children.
+
+Each block of rows is divided by itself. Once it is known how many of every block go left, each is
+moved to its place, so that a child's rows still ascend.
 
 A row's bin nearly always tells its side. Only in the bin that the threshold cuts through is its
 value read.
@@ -6,77 +9,68 @@ value read.
 
 import numpy as np
 
-from reweigh.engine.arrays import copy, fill, lower_bound
+from reweigh.engine.arrays import fill, lower_bound
 from reweigh.engine.constants import NONE
 from reweigh.engine.data.binning import BinnedData, value_bins
 from reweigh.engine.data.matrix import prefetch_cell, value_at
-from reweigh.engine.workspace import LEFT, RIGHT, Node, RowPartition, indices_of
-from reweigh.runtime.intrinsics import AHEAD, prefetch
-from reweigh.runtime.jit import hot, inner, lazy
+from reweigh.engine.tree.blocks import list_blocks, size_of
+from reweigh.engine.workspace import LEFT, RIGHT, Workspace, indices_of
+from reweigh.runtime.crew import shared
+from reweigh.runtime.jit import hot, inner, lazy, signed
 
 _BOTH = 2  # the side of the bin that the threshold cuts through
 
 
 @inner
-def partition_rows(
-    partition: RowPartition, data: BinnedData, node: Node, level_side: np.ndarray
-) -> int:
-    """Put the rows that go left at a node's split before the others, and count them."""
-    _side_bins(partition, data, node, level_side)
-    if data.matrix.sparse:
-        _spread_codes(data, node.column, partition.codes)
-    indices, sides = indices_of(partition, node), partition.row_side
-    left, right = partition.indices[node.start :], partition.right_rows
-    n_left = n_right = 0
-    for start in range(0, len(indices), len(sides)):
-        batch = indices[start : start + len(sides)]
-        _side_rows(partition, data, node, batch)
-        for i in range(len(batch)):  # writing both sides spares a branch that is hard to predict
-            left[n_left] = right[n_right] = batch[i]
-            n_left, n_right = n_left + sides[i], n_right + 1 - sides[i]
-    copy(right, left[n_left : n_left + n_right])
-    return n_left
+def partition_rows(work: Workspace, count: int) -> None:
+    """Give the children of the batch's `count` parents their rows and their tags."""
+    batch, nodes = work.batch, work.tree.nodes
+    for slot in range(count):
+        list_blocks(batch, slot, size_of(nodes[batch.parents[slot]]))
+    _side_bins(work.crew, count, work)
+    _divide_block(work.crew, batch.first_block[count], work)
+    for slot in range(count):
+        parent, n_left = nodes[batch.parents[slot]], 0
+        for at in range(batch.first_block[slot], batch.first_block[slot + 1]):
+            batch.blocks[at].left_before = n_left
+            n_left += batch.blocks[at].n_left
+        left, right, middle = nodes[parent.left], nodes[parent.left + 1], parent.start + n_left
+        left.start, left.stop, right.start, right.stop = parent.start, middle, middle, parent.stop
+        left.tag = right.tag = parent.tag
+        if left.depth < work.options.max_depth and not work.options.max_bins:  # tags will be read
+            smaller = parent.left + (size_of(left) >= size_of(right))
+            nodes[smaller].tag = work.partition.root_tag[0] + smaller
+    _place_block(work.crew, batch.first_block[count], work)
 
 
+@shared
 @inner
-def _side_bins(
-    partition: RowPartition, data: BinnedData, node: Node, level_side: np.ndarray
-) -> None:
-    """Fill `bin_side` for the column that is split."""
-    (first, stop), bin_side = value_bins(data, node.column), partition.bin_side
+def _side_bins(slot: int, thread: int, work: Workspace) -> None:
+    """Fill `bin_side` for the column that a parent is split by."""
+    data, number, bin_side = work.data, work.batch.parents[slot], work.batch.bin_side[slot]
+    node = work.tree.nodes[number]
+    first, stop = value_bins(data, node.column)
+    if data.matrix.sparse:
+        _spread_codes(data, node.column, work.batch.codes[slot])
     bin_side[stop - first] = node.missing == LEFT
     if data.categorical[node.column]:
         for b in range(first, stop):
-            side = level_side[int(data.bin_top[b])]
+            side = work.tree.level_side[number, int(data.bin_top[b])]
             bin_side[b - first] = RIGHT if side == NONE else side
         return
     cut = lower_bound(data.bin_top, first, stop, node.threshold)
     if len(data.bin_edge):  # the threshold moves to the edge after the last bin that goes left
         cut -= cut == stop or data.bin_top[cut] > node.threshold
         node.threshold, cut = data.bin_edge[cut], cut + 1
-    for code in range(stop - first):
-        bin_side[code] = code < cut - first
+    fill(bin_side[: cut - first], LEFT)
+    fill(bin_side[cut - first : stop - first], RIGHT)
     if cut < stop and data.bin_top[cut] == node.threshold:
         bin_side[cut - first] = LEFT
     elif cut < stop and data.bin_multivalued[cut]:
         bin_side[cut - first] = _BOTH
-        if 8 * (node.stop - node.start) > len(partition.tag):  # then it has many of the bin's rows
+        if 8 * size_of(node) > data.matrix.n_rows:  # then it has many of the bin's rows
             for row in data.order[data.bin_start[cut] : data.bin_start[cut + 1]]:
                 prefetch_cell(data.matrix, row, node.column)
-
-
-@hot
-def _side_rows(partition: RowPartition, data: BinnedData, node: Node, batch: np.ndarray) -> None:
-    """Fill `row_side` for some rows."""
-    codes = partition.codes if data.matrix.sparse else data.column_codes[node.column]
-    sides, n_unknown = partition.row_side, 0
-    for i in range(len(batch)):
-        sides[i] = partition.bin_side[codes[batch[i]]]
-    for i in range(len(batch)):
-        n_unknown += sides[i] == _BOTH
-    for i in range(len(batch) if n_unknown else 0):
-        if sides[i] == _BOTH:
-            sides[i] = value_at(data.matrix, batch[i], node.column) <= node.threshold
 
 
 @lazy
@@ -90,10 +84,46 @@ def _spread_codes(data: BinnedData, column: int, codes: np.ndarray) -> None:
             codes[row] = b - first
 
 
+@shared
+@hot
+def _divide_block(task: int, thread: int, work: Workspace) -> None:
+    """Write the rows that go left from the start of the block, and the rest from its end."""
+    batch, data, block = work.batch, work.data, work.batch.blocks[task]
+    node, bin_side = work.tree.nodes[batch.parents[block.slot]], batch.bin_side[block.slot]
+    codes = batch.codes[block.slot] if data.matrix.sparse else data.column_codes[node.column]
+    indices = indices_of(work.partition, node)[block.start : block.stop]
+    out = work.partition.divided[node.start + block.start :]
+    n_left, last = 0, len(indices) - 1
+    for row in indices:
+        side = signed(bin_side[codes[row]])
+        if side == _BOTH:
+            side = signed(value_at(data.matrix, row, node.column) <= node.threshold)
+        out[n_left] = out[last] = row  # writing both sides spares a branch that is hard to predict
+        n_left, last = n_left + side, last + side - 1
+    block.n_left = n_left
+
+
+@shared
+@hot
+def _place_block(task: int, thread: int, work: Workspace) -> None:
+    partition, nodes, block = work.partition, work.tree.nodes, work.batch.blocks[task]
+    parent = nodes[work.batch.parents[block.slot]]
+    left, right = nodes[parent.left], nodes[parent.left + 1]
+    divided = partition.divided[parent.start + block.start : parent.start + block.stop]
+    lefts, rights = divided[: block.n_left], divided[block.n_left :]
+    out = partition.indices[left.start + block.left_before :]
+    for i in range(len(lefts)):
+        out[i] = lefts[i]
+    out = partition.indices[right.start + block.start - block.left_before :]
+    for i in range(len(rights)):
+        out[i] = rights[len(rights) - 1 - i]
+    if left.tag != right.tag:
+        _tag_rows(
+            partition.tag, rights if left.tag == parent.tag else lefts, max(left.tag, right.tag)
+        )
+
+
 @inner
-def tag_rows(partition: RowPartition, node: Node) -> None:
-    """Give a node's rows its tag."""
-    tags, indices, tag = partition.tag, indices_of(partition, node), node.tag
-    for i in range(len(indices)):
-        prefetch(tags, indices[min(i + AHEAD, len(indices) - 1)])
-        tags[indices[i]] = tag
+def _tag_rows(tags: np.ndarray, indices: np.ndarray, tag: int) -> None:
+    for row in indices:
+        tags[row] = tag

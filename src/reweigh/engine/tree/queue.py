@@ -5,7 +5,7 @@ oldest of those that tie with it, and leaves NONE in its place. It finds that no
 tournament: the second half has the gain at each place, and item i is the greater of 2i and 2i + 1.
 """
 
-from reweigh.engine.arrays import fill
+from reweigh.engine.arrays import copy, fill
 from reweigh.engine.constants import NONE, TIE
 from reweigh.engine.workspace import TreeBuffers
 from reweigh.runtime.jit import inline, inner, lazy
@@ -60,3 +60,32 @@ def _set_gain(tree: TreeBuffers, place: int, gain: float) -> None:
     while i > 1:
         i >>= 1
         tree.best_gain[i] = max(tree.best_gain[2 * i], tree.best_gain[2 * i + 1])
+
+
+@lazy
+@inner
+def renumber(tree: TreeBuffers) -> None:
+    """Number a finished tree's nodes as if they had been split one by one, whatever the batches."""
+    number, stack, height, n_nodes = tree.number, tree.queue, 1, 1
+    number[0] = stack[0] = 0
+    while height:
+        height -= 1
+        node = tree.nodes[stack[height]]
+        if node.left:
+            for i in range(2):
+                number[node.left + i], stack[height + i] = n_nodes + i, node.left + i
+            node.left, n_nodes, height = n_nodes, n_nodes + 2, height + 2
+    for at in range(n_nodes):
+        while number[at] != at:  # swap it with the node in its place, by way of a spare one
+            place = number[at]
+            _move(tree, place, n_nodes)
+            _move(tree, at, place)
+            _move(tree, n_nodes, at)
+
+
+@inner
+def _move(tree: TreeBuffers, source: int, out: int) -> None:
+    tree.nodes[out], tree.number[out] = tree.nodes[source], tree.number[source]
+    copy(tree.sums[source], tree.sums[out])
+    for level in range(tree.level_side.shape[1]):
+        tree.level_side[out, level] = tree.level_side[source, level]

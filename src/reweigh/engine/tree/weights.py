@@ -1,23 +1,30 @@
 """Setting and updating the rows' weights, which always sum to about 1.
 
-There is a `set_` function for each kind of criterion: classes, least squares and Hamming.
+There is a `set_` function for each kind of criterion: classes, least squares and Hamming. Each
+thread adds up its own rows' amounts in its scratch, and `_collect` then adds those to the totals.
 """
+
+import math
 
 import numpy as np
 
-from reweigh.engine.arrays import fill
+from reweigh.engine.arrays import copy, fill
 from reweigh.engine.constants import FLOOR, NONE
-from reweigh.engine.split.criteria import ABOVE, BELOW, WEIGHT
+from reweigh.engine.split.criteria import DEVIATION, DISTANCE, WEIGHT
+from reweigh.engine.tree.blocks import COUNT, COVER, HIGHEST, MOMENT, SQUARE, add_blocks
+from reweigh.engine.tree.leaves import count_ranges, in_range
 from reweigh.engine.workspace import (
-    RowPartition,
+    ADD_STATS,
+    ThreadScratch,
     TreeBuffers,
     WeightedRows,
     Workspace,
     amount,
-    indices_of,
+    sync,
 )
-from reweigh.runtime.intrinsics import AHEAD, bits_of, from_bits, prefetch
-from reweigh.runtime.jit import inline, kernel, relaxed_kernel
+from reweigh.runtime.crew import ROW_BLOCK, block_of, count_row_blocks, shared
+from reweigh.runtime.intrinsics import atomic_add, bits_of, from_bits
+from reweigh.runtime.jit import hot, inline, inner, kernel, relaxed, signed
 
 # A unit is reset if it gets so coarse that sums lose digits, or so fine that they could overflow.
 _FRESH_UNIT, _COARSEST_UNIT, _LARGEST_SUM = 2.0**-60, 2.0**-57, 2.0**62
@@ -25,108 +32,180 @@ _LEFT_OUT = 2**31 - 1  # the tag of a row without weight
 
 
 @kernel
-def set_classes(
-    rows: WeightedRows,
-    partition: RowPartition,
-    labels: np.ndarray,
-    weight: np.ndarray,
-    total: float,
+def set_classes(work: Workspace, labels: np.ndarray, weight: np.ndarray) -> None:
+    """Start from rows with these class numbers and weights. Those of weight 0 are left out."""
+    n_blocks = count_row_blocks(len(weight))
+    _weigh_block(work.crew, n_blocks, work, weight)
+    _set_classes(work.crew, n_blocks, work, labels, weight, _restart(work, weight))
+    _collect(work)
+
+
+@shared
+@inner
+def _weigh_block(task: int, thread: int, work: Workspace, weight: np.ndarray) -> None:
+    _weigh(weight[_block(task, len(weight))], work.batch.block_stats[task])
+
+
+@inline
+def _block(task: int, n_rows: int) -> slice:
+    start, stop = block_of(task, n_rows)
+    return slice(start, stop)
+
+
+@relaxed
+def _weigh(weight: np.ndarray, stats: np.ndarray) -> None:
+    """Count the rows that have weight, and add it up."""
+    count, total = 0, 0.0
+    for i in range(len(weight)):
+        count, total = count + (weight[i] != 0), total + abs(weight[i])
+    stats[COUNT], stats[COVER] = count, total
+
+
+@shared
+@hot
+def _set_classes(
+    task: int, thread: int, work: Workspace, labels: np.ndarray, weight: np.ndarray, total: float
 ) -> None:
-    """Start from the weights `weight / total`; rows of weight 0 are left out."""
-    _restart(rows, partition, weight)
-    for row in range(len(weight)):
-        rows.weight[row] = _units(weight[row], total)
-    for row in range(len(weight)):
-        rows.label[row] = labels[row]
-    for row in partition.active[: partition.n_active[0]]:
-        own, label = rows.weight[row], rows.label[row]
-        rows.total[label] += amount(own)
-        if own < rows.lightest[label]:
-            rows.lightest[label] = own
+    block, scratch = _block(task, len(weight)), work.scratch[thread]
+    given, own, classes = weight[block], work.rows.weight[block], labels[block]
+    label = work.rows.label[block]
+    for i in range(len(own)):
+        own[i] = _units(given[i], total)
+    for i in range(len(own)):
+        label[i] = classes[i]
+    for i in range(len(own)):
+        scratch.total[label[i]] += amount(own[i])
+        if own[i] < scratch.by_class[label[i]] and own[i] > 0:
+            scratch.by_class[label[i]] = own[i]
 
 
 @kernel
-def largest_target(target: np.ndarray, weight: np.ndarray) -> float:
-    """Give the greatest magnitude among the targets that have weight."""
-    largest = 0
-    for row in range(len(weight)):  # the loop compares integers, to be vectorised
-        largest = max(largest, bits_of(abs(target[row])) if weight[row] else 0)
-    return from_bits(largest)
+def set_targets(work: Workspace, target: np.ndarray, weight: np.ndarray) -> None:
+    """Start from weighted targets. They are summed as distances from their mean."""
+    rows, stats, n_blocks = work.rows, work.batch.stats[0], count_row_blocks(len(weight))
+    _weigh_targets(work.crew, n_blocks, work, target, weight)
+    total = _restart(work, weight)
+    # A power of two rounds nothing.
+    unit = rows.target_unit[0] = 2 * from_bits(bits_of(max(stats[HIGHEST], 1e-300)) >> 52 << 52)
+    rows.centre[0] = 0.0
+    for stat in (MOMENT, SQUARE):
+        _deviations(work.crew, n_blocks, work, target, weight, total)
+        add_blocks(work.batch.block_stats, 0, n_blocks, stats)
+        sync(work, ADD_STATS, 1)
+        if stat == MOMENT:
+            rows.centre[0] = stats[MOMENT]
+    spread = max(stats[SQUARE], 1e-100)
+    fill(rows.unit[DEVIATION : len(rows.channels)], _FRESH_UNIT * spread)
+    _set_targets(work.crew, n_blocks, work, target, weight, total, unit, spread)
+    _collect(work)
 
 
-@relaxed_kernel
-def total_magnitude(values: np.ndarray) -> float:
-    """Add up absolute values."""
-    total = 0.0
-    for i in range(len(values)):
-        total += abs(values[i])
-    return total
+@shared
+@hot
+def _weigh_targets(
+    task: int, thread: int, work: Workspace, target: np.ndarray, weight: np.ndarray
+) -> None:
+    """Also find the greatest magnitude among the targets that have weight."""
+    block, stats, largest = _block(task, len(weight)), work.batch.block_stats[task], 0
+    given, targets = weight[block], target[block]
+    _weigh(given, stats)
+    for i in range(len(given)):  # the loop compares integers, to be vectorised
+        size = bits_of(abs(targets[i]))
+        largest = max(largest, size if given[i] else 0)
+    stats[HIGHEST] = from_bits(largest)
 
 
-@relaxed_kernel
-def deviations(
-    target: np.ndarray, weight: np.ndarray, total: float, unit: float, centre: float
-) -> tuple[float, float]:
-    """Average the distance of `target / unit` from a centre, with its sign and without."""
-    mean = spread = 0.0
-    for row in range(len(weight)):
-        share = max(weight[row] * (1 / total), FLOOR)
-        part = share * (target[row] * (1 / unit) - centre) if weight[row] else 0.0
+@shared
+@relaxed
+def _deviations(
+    task: int, thread: int, work: Workspace, target: np.ndarray, weight: np.ndarray, total: float
+) -> None:
+    """Average the targets' distance from the centre, with its sign and without."""
+    block, stats = _block(task, len(weight)), work.batch.block_stats[task]
+    given, targets = weight[block], target[block]
+    per_unit, centre, mean, spread = 1 / work.rows.target_unit[0], work.rows.centre[0], 0.0, 0.0
+    for i in range(len(given)):
+        share, scaled = max(given[i] * (1 / total), FLOOR), targets[i] * per_unit
+        part = share * (scaled - centre) if given[i] else 0.0
         mean, spread = mean + part, spread + abs(part)
-    return mean, spread
+    stats[MOMENT], stats[SQUARE] = mean, spread
 
 
-@kernel
-def set_targets(
-    rows: WeightedRows,
-    partition: RowPartition,
+@shared
+@hot
+def _set_targets(
+    task: int,
+    thread: int,
+    work: Workspace,
     target: np.ndarray,
     weight: np.ndarray,
     total: float,
     unit: float,
-    centre: float,
     spread: float,
 ) -> None:
-    """Start from weighted targets, which in the given unit have this mean and mean deviation."""
-    _restart(rows, partition, weight)
-    rows.target_unit[0], rows.centre[0] = unit, centre
-    rows.unit[BELOW] = rows.unit[ABOVE] = _FRESH_UNIT * spread
+    rows, block, scratch = work.rows, _block(task, len(weight)), work.scratch[thread]
+    given, targets, own, extra = weight[block], target[block], rows.target[block], rows.extra[block]
+    shares, moments, centre = scratch.floats[0], scratch.floats[1], rows.centre[0]
     # Short loops, each over few arrays, are vectorised.
-    all_weight = both = above = 0
-    for row in range(len(weight)):
-        rows.target[row] = target[row] * (1 / unit) if weight[row] else 0.0
-    for row in range(len(weight)):
-        rows.extra[row, 0] = units = amount(_units(weight[row], total))
-        all_weight += units
-    for row in range(len(weight)):
-        share, deviation = _units(weight[row], total), rows.target[row] - centre
-        own = max(share * abs(deviation) * (1 / spread), 1.0) if share else 0.0
-        rows.weight[row] = own
-        both, above = both + amount(own), above + (amount(own) if deviation > 0 else 0)
-    for row in range(len(weight)):
-        rows.label[row] = rows.target[row] > centre
-    rows.total[BELOW], rows.total[ABOVE], rows.total[WEIGHT] = both - above, above, all_weight
+    for i in range(len(given)):
+        scaled = targets[i] * (1 / unit)
+        own[i] = scaled if given[i] else 0.0
+    for i in range(len(given)):
+        share = _units(given[i], total)
+        moment = share * (own[i] - centre) * (1 / spread)
+        shares[i], moments[i] = share + 0.5, moment + math.copysign(0.5, moment)
+    all_weight = deviation = distance = 0
+    has_distance = len(rows.channels) > DISTANCE
+    for i in range(len(given)):
+        units, moved = signed(shares[i]), signed(moments[i])
+        extra[i, WEIGHT], extra[i, DEVIATION] = units, moved
+        all_weight, deviation = all_weight + units, deviation + moved
+        if has_distance:
+            extra[i, DISTANCE], distance = abs(moved), distance + abs(moved)
+    scratch.total[WEIGHT] += all_weight
+    scratch.total[DEVIATION] += deviation
+    scratch.total[DISTANCE] += distance
 
 
 @kernel
-def set_cells(rows: WeightedRows, partition: RowPartition, cells: np.ndarray, total: float) -> None:
+def set_cells(work: Workspace, cells: np.ndarray) -> None:
     """Start from a weight for each label and row, negative where the row lacks the label."""
-    _restart(rows, partition, cells[0])
-    for row in range(cells.shape[1]):
-        rows.weight[row], rows.label[row] = 0.0, 0
-    for start in range(0, cells.shape[1], 1024):  # a block of `extra` stays in the cache
-        for k in range(len(cells)):
-            lead = 0
-            for row in range(start, min(start + 1024, cells.shape[1])):
-                cell = _units(abs(cells[k, row]), total)
-                rows.extra[row, k] = part = amount(cell) if cells[k, row] > 0 else -amount(cell)
-                rows.weight[row] += cell
-                lead += part
-            rows.total[1 + k] += lead
+    n_blocks = count_row_blocks(cells.shape[1])
+    _weigh_cells(work.crew, n_blocks, work, cells)
+    _set_cells(work.crew, n_blocks, work, cells, _restart(work, cells[0]))
+    _collect(work)
+
+
+@shared
+@inner
+def _weigh_cells(task: int, thread: int, work: Workspace, cells: np.ndarray) -> None:
+    block, stats, total = _block(task, cells.shape[1]), work.batch.block_stats[task], 0.0
+    for k in range(len(cells) - 1, -1, -1):  # the first label's cells tell which rows have weight
+        _weigh(cells[k][block], stats)
+        total += stats[COVER]
+    stats[COVER] = total
+
+
+@shared
+@hot
+def _set_cells(task: int, thread: int, work: Workspace, cells: np.ndarray, total: float) -> None:
+    block, scratch = _block(task, cells.shape[1]), work.scratch[thread]
+    extra, weight, rounded = work.rows.extra[block], scratch.floats[0], scratch.floats[1]
+    fill(weight[: len(extra)], 0.0)
+    for k in range(len(cells)):
+        given, lead = cells[k][block], 0
+        for i in range(len(given)):
+            cell = _units(abs(given[i]), total)
+            weight[i], rounded[i] = weight[i] + cell, math.copysign(cell + 0.5, given[i])
+        for i in range(len(given)):
+            extra[i, 1 + k] = part = signed(rounded[i])
+            lead += part
+        scratch.total[1 + k] += lead
     all_weight = 0
-    for row in range(cells.shape[1]):
-        all_weight += amount(rows.weight[row])
-    rows.total[0] = all_weight
+    for i in range(len(extra)):
+        extra[i, WEIGHT] = part = amount(weight[i])
+        all_weight += part
+    scratch.total[WEIGHT] += all_weight
 
 
 @inline
@@ -134,21 +213,53 @@ def _units(weight: float, total: float) -> float:
     return max(weight * (1 / total), FLOOR) * (1 / _FRESH_UNIT) if weight > 0 else 0.0
 
 
-@inline
-def _restart(rows: WeightedRows, partition: RowPartition, weight: np.ndarray) -> None:
-    """Forget all the weights, and note which rows will have one."""
-    n_active = 0
-    for row in range(len(weight)):
-        n_active += weight[row] != 0
+@inner
+def _restart(work: Workspace, weight: np.ndarray) -> float:
+    """Forget all the weights, and note which rows will have one. Give the blocks' total weight."""
+    rows, partition, stats = work.rows, work.partition, work.batch.stats[0]
+    add_blocks(work.batch.block_stats, 0, count_row_blocks(len(weight)), stats)
+    n_active = signed(stats[COUNT])
     if not n_active == partition.n_active[0] == len(weight):
-        at = 0
-        for row in range(len(weight)):
-            partition.tag[row], partition.active[at] = 0 if weight[row] else _LEFT_OUT, row
-            at += weight[row] != 0
+        before = 0
+        for task in range(count_row_blocks(len(weight))):
+            work.batch.blocks[task].left_before = before
+            before += signed(work.batch.block_stats[task, COUNT])
+        _list_active(work.crew, count_row_blocks(len(weight)), work, weight)
     for k in range(len(rows.total)):
         rows.unit[k], rows.total[k] = _FRESH_UNIT, 0 if k < len(rows.channels) else n_active
     fill(rows.lightest, np.inf)
     partition.n_active[0], rows.n_changed[0], rows.target_unit[0] = n_active, NONE, 1.0
+    _clear_threads(work)
+    sync(work, ADD_STATS, 1)
+    return stats[COVER]
+
+
+@shared
+@inner
+def _list_active(task: int, thread: int, work: Workspace, weight: np.ndarray) -> None:
+    listed, count, at = work.scratch[thread].changed, 0, work.batch.blocks[task].left_before
+    for row in range(*block_of(task, len(weight))):
+        work.partition.tag[row], listed[count] = _LEFT_OUT * (weight[row] == 0), row
+        count += weight[row] != 0
+    copy(listed, work.partition.active[at : at + count])
+
+
+@inner
+def _clear_threads(work: Workspace) -> None:
+    for thread in range(work.crew.size):
+        fill(work.scratch[thread].total, 0)
+        fill(work.scratch[thread].by_class, np.inf)
+
+
+@inner
+def _collect(work: Workspace) -> None:
+    """Add each thread's amounts to the totals, and note the lightest rows that it met."""
+    rows = work.rows
+    for thread in range(work.crew.size):
+        for k in rows.channels:
+            rows.total[k] += work.scratch[thread].total[k]
+        for k in range(rows.n_classes):
+            rows.lightest[k] = min(rows.lightest[k], work.scratch[thread].by_class[k])
 
 
 @kernel
@@ -168,30 +279,51 @@ def scale_weights(work: Workspace, factor: np.ndarray) -> None:
         any_floored |= _fold_into_unit(rows, tree, factor, k, total)
     if any_floored:
         fill(rows.lightest, np.inf)
-    count = 0
-    for node in range(n_nodes):
+    rows.n_changed[0] = 0
+    _clear_threads(work)
+    _scale_range(work.crew, count_ranges(work), work, factor, any_floored)
+    _collect(work)
+
+
+@shared
+@inner
+def _scale_range(
+    task: int, thread: int, work: Workspace, factor: np.ndarray, any_floored: bool
+) -> None:
+    rows, tree, scratch, n_ranges = work.rows, work.tree, work.scratch[thread], count_ranges(work)
+    for node in range(len(factor)):
         touched = any_floored
-        for k in range(n_classes):
+        for k in range(rows.n_classes):
             touched |= tree.sums[node, k] != 0 and factor[node, k] != 1.0
         if tree.nodes[node].left or not touched:
             continue
-        indices = indices_of(work.partition, tree.nodes[node])
-        for i in range(len(indices)):
-            later, row = indices[min(i + AHEAD, len(indices) - 1)], indices[i]
-            prefetch(rows.weight, later)
-            prefetch(rows.label, later)
-            k = rows.label[row]
-            weight = rows.weight[row] * factor[node, k]
-            if weight * rows.unit[k] < FLOOR:
-                weight = FLOOR / rows.unit[k]
-            change = amount(weight) - amount(rows.weight[row])
-            rows.weight[row] = weight
-            rows.total[k] += change
-            if weight < rows.lightest[k]:
-                rows.lightest[k] = weight
-            rows.changed[count], rows.change[count] = row, change
-            count += change != 0
-    rows.n_changed[0] = count
+        indices = in_range(work, tree.nodes[node], task, n_ranges)
+        for start in range(0, len(indices), ROW_BLOCK):
+            count = _scale_rows(rows, scratch, indices[start : start + ROW_BLOCK], factor[node])
+            at = atomic_add(rows.n_changed, 0, count)  # integer sums need the list in no order
+            copy(scratch.changed, rows.changed[at : at + count])
+            copy(scratch.change, rows.change[at : at + count])
+
+
+@hot
+def _scale_rows(
+    rows: WeightedRows, scratch: ThreadScratch, indices: np.ndarray, factor: np.ndarray
+) -> int:
+    """Reweight some rows of one leaf. List those whose amount changes, and count them."""
+    count = 0
+    for row in indices:
+        k, old = rows.label[row], rows.weight[row]
+        weight = old * factor[k]
+        if weight * rows.unit[k] < FLOOR:
+            weight = FLOOR / rows.unit[k]
+        change = amount(weight) - amount(old)
+        rows.weight[row] = weight
+        scratch.total[k] += change
+        if weight < scratch.by_class[k]:
+            scratch.by_class[k] = weight
+        scratch.changed[count], scratch.change[count] = row, change
+        count += change != 0
+    return count
 
 
 @inline

@@ -1,0 +1,42 @@
+"""Cutting the rows of a batch's nodes into blocks, which are the tasks of a pass over them.
+
+Blocks depend on the node alone, and their sums are added in order. So floats too come out the
+same, whatever the threads and the batch.
+"""
+
+import numpy as np
+
+from reweigh.engine.workspace import Batch, Node
+from reweigh.runtime.crew import ROW_BLOCK
+from reweigh.runtime.jit import inline, inner
+
+# The stats of some rows: sums and, from HIGHEST on, maxima. The last four are of the targets.
+COUNT, COVER, MOMENT, SQUARE, HIGHEST, NEGATED_LOWEST, N_STATS = range(7)
+
+
+@inner
+def list_blocks(batch: Batch, slot: int, n_rows: int) -> None:
+    """List the blocks of a node, after those of the slots before it."""
+    at = batch.first_block[slot]
+    for start in range(0, n_rows, ROW_BLOCK):
+        block = batch.blocks[at]
+        block.slot, block.start, block.stop = slot, start, min(start + ROW_BLOCK, n_rows)
+        at += 1
+    batch.first_block[slot + 1] = at
+
+
+@inner
+def add_blocks(block_stats: np.ndarray, first: int, stop: int, out: np.ndarray) -> None:
+    """Combine the stats of some blocks."""
+    for stat in range(N_STATS):
+        whole = 0.0 if stat < HIGHEST else -np.inf
+        for block in range(first, stop):
+            part = block_stats[block, stat]
+            whole = whole + part if stat < HIGHEST else max(whole, part)
+        out[stat] = whole
+
+
+@inline
+def size_of(node: Node) -> int:
+    """Count a node's rows on this shard."""
+    return node.stop - node.start
