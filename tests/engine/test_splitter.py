@@ -185,6 +185,8 @@ def test_many_classes_are_told_apart_by_their_levels():
 def test_a_column_of_ids_cannot_win_by_memorising():
     X, y = blobs()
     frame = pd.DataFrame({"id": [f"row {i}" for i in range(len(y))], "x": X[:, 0]})
-    with_ids, without = (fit(table, y, n_estimators=20) for table in (frame, frame[["x"]]))
+    with pytest.warns(UserWarning, match="too rare to learn from"):
+        with_ids = fit(frame, y, n_estimators=20)
+    without = fit(frame[["x"]], y, n_estimators=20)
     assert_array_equal(with_ids.feature_importances_, [0, 1])
     assert_array_equal(with_ids.estimator_errors_, without.estimator_errors_)
