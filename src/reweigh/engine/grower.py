@@ -11,7 +11,7 @@ from reweigh.engine.data.binning import bin_columns
 from reweigh.engine.data.quantiles import bin_by_quantiles
 from reweigh.engine.distributed.global_bins import bin_together
 from reweigh.engine.distributed.sync import Shard
-from reweigh.engine.split.criteria import SQUARED, count_channels
+from reweigh.engine.split.criteria import HAMMING, SQUARED, count_channels
 from reweigh.engine.tree import growth, weights
 from reweigh.engine.tree.leaves import mark_leaves
 from reweigh.engine.workspace import TreeBuffers, TreeOptions
@@ -26,6 +26,7 @@ class GrownTree(NamedTuple):
     nodes: np.ndarray  # NODE records
     sums: np.ndarray  # (nodes, channels)
     class_weight: np.ndarray  # (nodes, classes); 0 but for leaves
+    estimate: np.ndarray  # the same, but for leaves that a monotone constraint has clipped
     level_side: np.ndarray  # (nodes, levels)
 
 
@@ -62,6 +63,10 @@ class Grower:
         comm: Communicator,
     ) -> None:
         n_classes, n_channels = count_channels(options.criterion, width, not options.max_bins)
+        if len(options.monotonic) and (
+            n_classes > 2 or options.criterion == HAMMING or options.monotonic[categorical].any()
+        ):
+            raise ValueError("A monotone constraint needs one score, and a column with an order.")
         n_channels += options.min_samples_leaf > 1
         sample_weight = np.empty(0) if cover is None else np.ascontiguousarray(cover)
         ranges = None
@@ -126,9 +131,9 @@ class Grower:
                 self._enlarge_tree()
             n_nodes = self._run(growth.grow, self._work, seed, False)
         tree, used = self._work.tree, slice(n_nodes)
-        return GrownTree(
-            tree.nodes[used], tree.sums[used], tree.class_weight[used], tree.level_side[used]
-        )
+        weight = tree.class_weight[used]
+        estimate = tree.estimate[used] if len(self._work.options.monotonic) else weight
+        return GrownTree(tree.nodes[used], tree.sums[used], weight, estimate, tree.level_side[used])
 
     def scale_weights(self, factor: np.ndarray) -> None:
         """Multiply weights by `factor[leaf, class]` of the newest tree, overwriting `factor`."""

@@ -54,6 +54,8 @@ NODE = _record(
     unsplit=np.float64,  # the cost of not splitting it
     reach=np.float64,  # no target of its rows is further from the centre
     scale=np.float64,  # the rounding errors in its bounds are in proportion to this
+    lowest=np.float64,  # the limits on its value, from monotone constraints
+    highest=np.float64,
     cover=np.float64,  # the sum of its rows' sample weights
     column=np.int64,  # the best split, from here to `gain`; NONE if it has none
     threshold=np.float64,  # NaN at a split by category
@@ -87,6 +89,7 @@ class TreeOptions(KernelStruct):
     min_impurity_decrease: float
     max_features: int
     max_bins: int  # 0 for exact splits
+    monotonic: np.ndarray  # int8: 1, -1 or 0 for each column, or empty; see `split.monotone`
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,6 +143,7 @@ class TreeBuffers(KernelStruct):
     queue: np.ndarray = _array(np.int64, "nodes")  # the nodes that wait to be split
     best_gain: np.ndarray = _array(np.float64, "tournament")  # see `tree.queue`
     class_weight: np.ndarray = _array(np.float64, "nodes", "classes")  # 0 but for finished leaves
+    estimate: np.ndarray = _array(np.float64, "nodes", "classes")  # those, within monotone limits
     number: np.ndarray = _array(np.int64, "nodes")  # scratch for `renumber`
 
 
@@ -333,3 +337,12 @@ def channels_of(search: NodeSearch) -> np.ndarray:
 def histogram_of(search: NodeSearch) -> np.ndarray:
     """Give the node's histogram, of shape (channels, bins)."""
     return search.histograms[search.node[0].histogram]
+
+
+@inline
+def has_rows(search: NodeSearch, b: int) -> bool:
+    """Say whether the node has rows in a bin."""
+    found = False
+    for k in channels_of(search):
+        found |= histogram_of(search)[k, b] != 0
+    return found

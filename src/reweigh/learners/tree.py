@@ -56,13 +56,13 @@ class TreeLearner:
         """Fit class numbers."""
         seed = draw_seed(random)
         self.grower.set_classes(labels, self._sample(labels, weight, random))
-        return self._covered(self.grow_classes(seed))
+        return self._covered(self.grow_classes(seed)[0])
 
-    def grow_classes(self, seed: int) -> WeakFit:
-        """Fit the classes and weights that the grower holds."""
+    def grow_classes(self, seed: int) -> tuple[WeakFit, np.ndarray]:
+        """Fit the classes and weights that the grower holds, and weigh the classes in each leaf."""
         grown = self.grower.grow(seed)
-        tree = self._record(grown, grown.class_weight)
-        return WeakFit(tree, grown.class_weight, tree.nodes["vote"])
+        tree = self._record(grown, grown.estimate)
+        return WeakFit(tree, grown.estimate, tree.nodes["vote"]), grown.class_weight
 
     def regress(
         self, target: np.ndarray, weight: np.ndarray, random: np.random.RandomState
@@ -186,8 +186,7 @@ class _EngineWeights(RowWeights):
     def fit(self, random: np.random.RandomState) -> tuple[WeakFit, np.ndarray]:
         if (in_engine := self._learner.in_engine()) is not self:
             self._take_over(in_engine)
-        fit = self._learner.grow_classes(draw_seed(random))
-        return fit, fit.estimate
+        return self._learner.grow_classes(draw_seed(random))
 
     def scale(self, factor: np.ndarray) -> None:
         self._learner.grower.scale_weights(factor)

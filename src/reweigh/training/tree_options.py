@@ -4,6 +4,8 @@ import math
 from numbers import Integral
 from typing import Any
 
+import numpy as np
+
 from reweigh.engine.split.criteria import CRITERIA
 from reweigh.engine.workspace import TreeOptions
 from reweigh.model.algorithms import Algorithm, traits_of
@@ -89,6 +91,12 @@ def engine_options(params: dict[str, Any], n_rows: int, n_columns: int) -> TreeO
         features = int(math.sqrt(n_columns) if features == "sqrt" else math.log2(n_columns))
     elif not isinstance(features, Integral):
         features = int((features or 1.0) * n_columns)
+    given = params.get("monotonic_cst")
+    monotonic = np.array(given if np.any(given) else [], np.int8)
+    if len(monotonic) not in (0, n_columns):
+        raise ValueError(
+            f"monotonic_cst has {len(monotonic)} items, but X has {n_columns} columns."
+        )
     return TreeOptions(
         criterion=CRITERIA[params["criterion"].replace("log_loss", "entropy")],
         max_depth=min(params["max_depth"] or _NO_LIMIT, _NO_LIMIT),
@@ -100,4 +108,5 @@ def engine_options(params: dict[str, Any], n_rows: int, n_columns: int) -> TreeO
         min_impurity_decrease=params.get("min_impurity_decrease", 0.0),
         max_features=max(1, min(int(features), n_columns)),
         max_bins=params.get("max_bins") or 0,
+        monotonic=monotonic,
     )

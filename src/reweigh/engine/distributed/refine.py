@@ -14,13 +14,13 @@ from reweigh.engine.data.binning import BinnedData, BinRanges, SortedColumns, co
 from reweigh.engine.data.matrix import InputMatrix
 from reweigh.engine.distributed import sub_bins
 from reweigh.engine.distributed.sub_bins import LOW, PLACE, SIZE, SOURCE, SUMS, TOP, WHOLE, SubBins
-from reweigh.engine.split.prune import has_rows
 from reweigh.engine.split.splitter import bound_columns, choose, prepare, scan_columns
 from reweigh.engine.workspace import (
     NodeSearch,
     ThreadScratch,
     TreeBuffers,
     has_channel,
+    has_rows,
     histogram_of,
 )
 from reweigh.runtime.jit import kernel

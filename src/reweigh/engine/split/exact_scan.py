@@ -14,7 +14,8 @@ from reweigh.engine.data.binning import value_bins, value_of
 from reweigh.engine.data.sorting import sort_by_key
 from reweigh.engine.split.criteria import UNREACHABLE, is_weight, level_key, orderings, split_cost
 from reweigh.engine.split.histogram import add_rows, clear
-from reweigh.engine.split.prune import CHUNK, first_at_most, has_rows, lower_ceiling
+from reweigh.engine.split.monotone import is_allowed, last_with_values
+from reweigh.engine.split.prune import CHUNK, first_at_most, lower_ceiling
 from reweigh.engine.split.screen import screen_rows
 from reweigh.engine.split.sorted_rows import extreme_value, list_all, list_bins
 from reweigh.engine.workspace import (
@@ -25,6 +26,7 @@ from reweigh.engine.workspace import (
     add_row,
     channels_of,
     has_channel,
+    has_rows,
     histogram_of,
     indices_of,
 )
@@ -49,6 +51,8 @@ def _scan_bins(search: NodeSearch, scratch: ThreadScratch, column: int, stop_at:
     bins = scratch.bins[: _find_candidates(search, scratch, first, stop)]
     list_bins(search, scratch, column, bins)
     has_missing, best = data.has_missing[column] and has_rows(search, stop), UNREACHABLE
+    is_constrained = has_missing and len(search.options.monotonic) > 0
+    free = last_with_values(search, column) if is_constrained else NONE
     for side in range(1 + has_missing):
         missing, summed = side if has_missing else NONE, first
         fill(left[: len(search.sums)], 0)
@@ -61,7 +65,7 @@ def _scan_bins(search: NodeSearch, scratch: ThreadScratch, column: int, stop_at:
             summed = b + 1
             if data.bin_multivalued[b]:
                 cost = _scan_rows(search, scratch, column, at, scratch.bin_stop[c], stop_at)
-            if cost > stop_at:
+            if cost > stop_at and (b == free or is_allowed(search, left, column)):
                 cost = min(cost, _cost(search, left))
                 if cost <= stop_at:
                     search.node[0].threshold = _threshold_after(search, column, b)
@@ -126,7 +130,7 @@ def _scan_rows(
                 # Values are fetched only now, as they are rarely in the cache.
                 low = value_of(search.data, listed[i], column)
                 high = value_of(search.data, listed[i + 1], column)
-                if low != high:
+                if low != high and (np.isnan(high) or is_allowed(search, scratch.left, column)):
                     if cost <= stop_at:
                         search.node[0].threshold = _threshold(low, high)
                         return cost

@@ -11,21 +11,13 @@ from reweigh.engine.constants import TIE
 from reweigh.engine.data.binning import BinnedData
 from reweigh.engine.split.box_bounds import BOUND_ERROR, bound_boxes
 from reweigh.engine.split.criteria import UNREACHABLE, is_weight
+from reweigh.engine.split.monotone import drop_forbidden
 from reweigh.engine.workspace import Boxes, NodeSearch, ThreadScratch, channels_of, histogram_of
 from reweigh.runtime.intrinsics import bits_of, from_bits
-from reweigh.runtime.jit import hot, inline, inner, lazy
+from reweigh.runtime.jit import hot, inner, lazy
 from reweigh.runtime.simd import WIDTH, load, running_sum, store, where
 
 CHUNK = 512  # whole columns are taken about this many bins at a time, to stay in the cache
-
-
-@inline
-def has_rows(search: NodeSearch, b: int) -> bool:
-    """Say whether the node has rows in a bin."""
-    found = False
-    for k in channels_of(search):
-        found |= histogram_of(search)[k, b] != 0
-    return found
 
 
 @inner
@@ -62,6 +54,8 @@ def bound_bins(search: NodeSearch, scratch: ThreadScratch, start: int, stop: int
         for missing_left in range(0 if excluded else 1 + has_missing):
             _fill_boxes(search, scratch, start, end, missing_left)
             bound_boxes(search, boxes, len(bound), has_multivalued)
+            if len(options.monotonic):
+                drop_forbidden(search, boxes, start, end)
             if has_categories:
                 _keep_categories(data, boxes, start, end)
             if options.min_samples_leaf > 1 or options.min_weight_fraction_leaf > 0:

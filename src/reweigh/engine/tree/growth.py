@@ -12,6 +12,7 @@ from reweigh.engine.arrays import copy, fill
 from reweigh.engine.constants import NONE, TIE
 from reweigh.engine.data.hashing import scramble
 from reweigh.engine.split.criteria import SQUARED
+from reweigh.engine.split.monotone import NO_LIMIT, clip_values, limit_children
 from reweigh.engine.split.splitter import bound_nodes, prepare, settle_nodes
 from reweigh.engine.split.summing import sum_histograms
 from reweigh.engine.tree.blocks import size_of
@@ -61,6 +62,8 @@ def grow(work: Workspace, seed: int, starts: bool) -> int:
     if len(parents) > 1:
         renumber(tree)
     weigh_leaves(work)
+    if len(work.options.monotonic):
+        clip_values(work)
     return tree.n_nodes[0]
 
 
@@ -79,6 +82,7 @@ def _start_tree(work: Workspace, seed: int) -> None:
     root.start, root.stop, root.depth, root.seed = 0, partition.n_active[0], 0, seed
     root.tag, root.histogram, root.binned = partition.root_tag[0], 0, True
     root.left, root.every_column, root.column, root.parent_histogram = 0, False, NONE, NONE
+    root.lowest, root.highest = -NO_LIMIT, NO_LIMIT
     describe_nodes(work, 0)
     prepare(work.splitter.searches[0], tree, 0, _may_split(work.options, tree, root))
     _search(work, 1)
@@ -151,7 +155,7 @@ def _split(work: Workspace, count: int) -> None:
     """Make the splits of the batch's `count` parents, and search their children."""
     tree, first = work.tree, work.tree.n_nodes[0]
     for slot in range(count):
-        _add_children(tree, work.batch.parents[slot])
+        _add_children(work, work.batch.parents[slot])
     partition_rows(work, count)
     describe_nodes(work, count)
     n_searches = 0
@@ -175,8 +179,8 @@ def _split(work: Workspace, count: int) -> None:
 
 
 @inline
-def _add_children(tree: TreeBuffers, node: int) -> None:
-    parent = tree.nodes[node]
+def _add_children(work: Workspace, node: int) -> None:
+    tree, parent = work.tree, work.tree.nodes[node]
     parent.left = first = tree.n_nodes[0]
     tree.n_nodes[0] += 2
     for k in range(tree.sums.shape[1]):
@@ -187,6 +191,9 @@ def _add_children(tree: TreeBuffers, node: int) -> None:
         child.depth, child.seed = parent.depth + 1, scramble(parent.seed, i)
         child.column = child.histogram = child.parent_histogram = NONE
         child.left, child.binned, child.every_column = 0, False, False
+        child.lowest, child.highest = parent.lowest, parent.highest
+    if len(work.options.monotonic):
+        limit_children(work, parent)
 
 
 @lazy
