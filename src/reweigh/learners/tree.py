@@ -46,6 +46,7 @@ class TreeLearner:
         self._codes, self.crew = codes, grower.crew
         n_covered = self._matrix.n_rows if cover is None else np.count_nonzero(cover)
         self._n_covered = comm.sum(n_covered)
+        self.covers = True  # trees that will not be kept can do without `_covered`
         self.in_engine: Callable[[], _EngineWeights | None] = lambda: None
         self._groups: np.ndarray | None = None
         self._watched: tuple[Any, InputMatrix] = None, self._matrix
@@ -139,7 +140,7 @@ class TreeLearner:
     def _covered(self, fit: WeakFit) -> WeakFit:
         """Make the cover count every training row, also those that this tree was not grown on."""
         nodes = fit.hypothesis.nodes
-        if nodes["n_rows"][0] < self._n_covered:
+        if self.covers and nodes["n_rows"][0] < self._n_covered:
             cover, left = nodes["cover"], nodes["left"]
             cover[:] = self._comm.sum(np.bincount(self.groups(), self._cover, len(nodes)))
             for depth in reversed(range(nodes["depth"].max())):
