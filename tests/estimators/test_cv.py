@@ -218,7 +218,7 @@ def test_folds_are_stratified_and_fewer_for_more_rows():
     assert sorted(np.concatenate(folds)) == list(range(200))
     assert [y[rows].sum() for rows in folds] == [4] * 5
     assert len(held_out_rows(X, y, cv=3)) == 3
-    assert [round(len(rows), -2) for rows in held_out_rows(*noisy(10_000))] == [2000]
+    assert [round(len(rows), -2) for rows in held_out_rows(*noisy(10_000))] == [2000, 2000]
     assert [round(len(rows), -2) for rows in held_out_rows(*noisy(150_000))] == [20_000]
 
 

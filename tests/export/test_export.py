@@ -48,6 +48,9 @@ HOSTILE = [
 def assert_exports_agree(model, X, runtimes=RUNTIMES):
     for name in runtimes:
         predicted, probabilities = RUNTIMES[name](model, X)
+        if getattr(model, "loss", None) == "poisson":  # libraries round `exp` differently
+            np.testing.assert_allclose(predicted.astype(float), model.predict(X), 1e-15, 0)
+            continue
         assert predicted.tolist() == model.predict(X).tolist(), name
         if hasattr(model, "predict_proba"):
             expected = model.predict_proba(X)

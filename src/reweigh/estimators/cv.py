@@ -15,8 +15,9 @@ from reweigh.model.algorithms import ALGORITHMS
 class AdaBoostClassifierCV(BaseClassifier, BaseCV):
     """`AdaBoostClassifier`, with its rounds, algorithm, trees and learning rate chosen for you.
 
-    Each candidate is boosted once on each fold and scored as it goes. The best is refitted on all
-    the rows, and this object then has the methods and attributes of that booster.
+    Each candidate is boosted once on each fold and scored as it goes. The best, or an average of
+    the best, is refitted on all the rows. This object then has that booster's methods and
+    attributes.
 
     Parameters
     ----------
@@ -31,7 +32,7 @@ class AdaBoostClassifierCV(BaseClassifier, BaseCV):
         By default five stratified folds, of which fewer are used as the rows grow.
     scoring : str or callable, optional
         A scikit-learn scorer. By default accuracy is reported, and the Brier score chooses.
-    max_leaf_nodes, min_samples_leaf, min_weight_fraction_leaf, max_features
+    max_leaf_nodes, min_samples_leaf, min_weight_fraction_leaf, max_features, max_bins
         "auto", a value, or a list. Once a tree size is given, "auto" is the booster's default.
     criterion, resample, class_weight, error_goal, categorical_features, text_features, n_jobs
         As for `AdaBoostClassifier`.
@@ -79,6 +80,7 @@ class AdaBoostClassifierCV(BaseClassifier, BaseCV):
     min_samples_leaf: Any = "auto"
     min_weight_fraction_leaf: Any = "auto"
     max_features: Any = "auto"
+    max_bins: Any = "auto"
     criterion: str = "auto"
     resample: bool | str = False
     calibration: str | None = "auto"
@@ -103,7 +105,8 @@ class AdaBoostRegressorCV(BaseRegressor, BaseCV):
     """`AdaBoostRegressor`, with its rounds, algorithm, trees and learning rate chosen for you.
 
     Parameters and attributes are those of `AdaBoostClassifierCV`, but for those about classes.
-    By default R² is reported, and the squared error chooses. `loss` is for `algorithm="r2"`.
+    By default R² is reported, and the `loss` chooses. The default loss is `"trimmed"`, which leaves
+    out a few wild targets, unless X predicts them. The held-out rows also give `predict_interval`.
 
     Examples
     --------
@@ -128,6 +131,7 @@ class AdaBoostRegressorCV(BaseRegressor, BaseCV):
     min_samples_leaf: Any = "auto"
     min_weight_fraction_leaf: Any = "auto"
     max_features: Any = "auto"
+    max_bins: Any = "auto"
     criterion: str = "auto"
     loss: str = "linear"
     quantile: float = 0.5

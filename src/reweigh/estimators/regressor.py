@@ -24,7 +24,8 @@ class AdaBoostRegressor(BaseRegressor, BaseAdaBoost):
     loss : str, default="linear"
         For "r2": "linear", "square" or "exponential", which turn a row's error, relative to the
         largest, into its loss. For "residual": "squared_error", which the default also means there,
-        "absolute_error", "huber", "quantile" or "poisson".
+        "trimmed" (the same, without a few wild targets), "absolute_error", "huber", "quantile" or
+        "poisson".
     quantile : float, default=0.5
         The share of the targets that `loss="quantile"` puts below the prediction.
     average_with : list of dict, optional

@@ -4,9 +4,11 @@ from dataclasses import fields
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
 from reweigh.model.algorithms import ALGORITHMS
 from reweigh.model.forest import LEAF, Forest
+from reweigh.model.intervals import Intervals
 from reweigh.model.model import MAX_ROUNDS, Labels, Model
 from reweigh.model.steps import step_edges
 
@@ -53,10 +55,21 @@ def check_model(model: Model) -> None:
         _require(model.is_binary and model.threshold is not None, "the threshold does not fit")
         _require(_within(model.threshold, 0, 1), "the threshold is not between 0 and 1")
         _require(abs(model.cutoff) < _LARGEST, "the cutoff is out of range")
+    if model.intervals:
+        _check_intervals(model.intervals, model)
     _require(_within(model.errors, 0, 1), "an error is not between 0 and 1")
     _require(_within(model.alphas, 0, _LARGEST), "an alpha is out of range")
     _require(_within(model.base, -_LARGEST, _LARGEST), "a base score is out of range")
     _require(0 < model.probability_scale < _LARGEST, "probability_scale is out of range")
+
+
+def _check_intervals(intervals: Intervals, model: Model) -> None:
+    steps = np.diff([-_LARGEST, *intervals.quantiles, _LARGEST])
+    _require(model.task == "regression" and len(steps) > 2, "the intervals do not fit the task")
+    _require(steps >= 0, "the intervals' quantiles are not in order")
+    if intervals.trees:
+        forest = intervals.trees.to_forest()
+        check_forest(forest, replace(model, round_sizes=[len(forest)], step_shares=None))
 
 
 def check_forest(forest: Forest, model: Model) -> None:

@@ -1,6 +1,5 @@
 """The model file: one JSON document, checked in full before anything uses it."""
 
-from dataclasses import fields
 from typing import Any, Literal
 
 import msgspec
@@ -9,6 +8,7 @@ from msgspec import Struct
 
 from reweigh.model.checks import check_forest, check_model
 from reweigh.model.forest import Forest
+from reweigh.model.forest_lists import ForestLists
 from reweigh.model.model import Model
 from reweigh.model.restarts import Restarts
 
@@ -17,27 +17,6 @@ VERSION = 2  # only adds fields with defaults, so one schema reads every version
 
 class ModelFileError(ValueError):
     """A saved model is damaged, is no model at all, or needs a newer release."""
-
-
-class ForestLists(Struct, forbid_unknown_fields=True):
-    """A `Forest`, as lists."""
-
-    size: list[int]
-    seed: list[int]
-    column: list[int]
-    threshold: list[float | Literal["inf", "-inf"]]
-    missing_left: list[bool]
-    left: list[int]
-    cover: list[float]
-    impurity: list[float]
-    gain: list[float]
-    output: list[int]
-    value: list[float]
-    n_levels: list[int]
-    levels: list[int]
-    n_mixed: list[int]
-    mixed_class: list[int]
-    mixed_weight: list[float]
 
 
 class _Header(Struct):
@@ -65,13 +44,7 @@ def write(
     restarts: Restarts | None = None,
 ) -> bytes:
     """Encode a model as JSON. Floats are written with all their digits."""
-    trees = None
-    if forest is not None:
-        trees = ForestLists(
-            **{f.name: getattr(forest, f.name).ravel().tolist() for f in fields(forest)}
-        )
-        for node in np.flatnonzero(np.isinf(forest.threshold)):  # JSON has no infinite numbers
-            trees.threshold[node] = "inf" if forest.threshold[node] > 0 else "-inf"
+    trees = None if forest is None else ForestLists.of(forest)
     document = Document("reweigh", VERSION, estimator, params, notes, model, trees, restarts)
     return msgspec.json.encode(document, enc_hook=_from_numpy) + b"\n"
 
@@ -89,7 +62,8 @@ def read(content: bytes, source: str) -> tuple[Document, Forest | None]:
         if 1 <= version <= VERSION:
             document = msgspec.json.decode(content, type=Document)
             check_model(document.model)
-            forest = _to_forest(document.trees, document.model) if document.trees else None
+            if (forest := document.trees.to_forest() if document.trees else None) is not None:
+                check_forest(forest, document.model)
             return document, forest
     except (ValueError, TypeError, OverflowError, RecursionError, msgspec.DecodeError) as error:
         raise ModelFileError(f"{source} is damaged, or is not a reweigh model: {error}") from None
@@ -98,11 +72,3 @@ def read(content: bytes, source: str) -> tuple[Document, Forest | None]:
         f"{source} has format version {version}, and this release reads up to {VERSION}: {advice}"
         + (", as it is from a newer release." if version > VERSION else ".")
     )
-
-
-def _to_forest(trees: ForestLists, model: Model) -> Forest:
-    arrays = msgspec.structs.asdict(trees)
-    arrays["value"] = np.reshape(trees.value, (len(trees.column), -1))
-    forest = Forest.of(**arrays)
-    check_forest(forest, model)
-    return forest

@@ -7,6 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from reweigh.model.algorithms import ALGORITHMS, Algorithm
+from reweigh.model.intervals import Intervals
 from reweigh.model.schema import Schema
 
 StopReason = Literal[
@@ -86,6 +87,8 @@ class Model(Struct, frozen=True, forbid_unknown_fields=True):
         The probability of the second of two classes from which it is predicted, if one was set.
     cutoff : float
         The score above which that class is predicted.
+    intervals : Intervals or None
+        A regressor's, if rows were held out.
     """
 
     task: Task
@@ -109,6 +112,7 @@ class Model(Struct, frozen=True, forbid_unknown_fields=True):
     step_shares: dict[int, list[float]] | None = None
     threshold: float | None = None
     cutoff: float = 0.0
+    intervals: Intervals | None = None
 
     def calibrated(self, scale: float, intercepts: np.ndarray) -> "Model":
         """Copy the model with a fitted link. Balanced classes need no intercepts."""

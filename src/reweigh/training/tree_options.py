@@ -11,7 +11,7 @@ from reweigh.engine.workspace import TreeOptions
 from reweigh.model.algorithms import Algorithm, traits_of
 
 _NO_LIMIT = 2**40
-_OWN_DEFAULTS = {
+TREE_DEFAULTS = {
     "max_depth": "auto",
     "max_leaf_nodes": None,
     "min_samples_leaf": 1,
@@ -19,15 +19,15 @@ _OWN_DEFAULTS = {
     "max_features": None,
     "criterion": "auto",
 }
-_SUPPORTED = {*_OWN_DEFAULTS, "min_samples_split", "min_impurity_decrease"}
+_SUPPORTED = {*TREE_DEFAULTS, "min_samples_split", "min_impurity_decrease"}
 
 
 def tree_params(booster: dict[str, Any]) -> dict[str, Any] | None:
     """Give a booster's tree's parameters under scikit-learn's names; None for another learner."""
     name, traits = booster["algorithm"].lower(), traits_of(booster["algorithm"])
-    tree = {option: booster[option] for option in _OWN_DEFAULTS}
+    tree = {option: booster[option] for option in TREE_DEFAULTS}
     if booster["estimator"] is not None:
-        if changed := [option for option in tree if tree[option] != _OWN_DEFAULTS[option]]:
+        if changed := [option for option in tree if tree[option] != TREE_DEFAULTS[option]]:
             raise ValueError(
                 f"Both estimator and {changed[0]} were given. {changed[0]} shapes the built-in "
                 "tree, so set it on the estimator instead, or leave estimator out."

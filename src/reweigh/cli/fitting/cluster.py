@@ -104,10 +104,8 @@ class ClusterFiles:
         }
         X = pl.concat([part.X for part in parts], how="vertical_relaxed")
         with explain_compiling():
-            chosen = search(
-                replace(self._like, X=X, **joined), self._options.parameters
-            ).best_params_
-        return self.fit(rows, self._options.parameters | chosen, "Fitting")
+            tuned = search(replace(self._like, X=X, **joined), self._options.parameters)
+        return self.fit(rows, tuned.best_estimator_.get_params(), "Fitting")
 
     def fit(self, rows: list, parameters: dict[str, Any], title: str) -> Any:
         kind = "Regressor" if self._like.task == "regression" else "Classifier"

@@ -13,10 +13,11 @@ from sklearn.utils._param_validation import StrOptions
 from reweigh.estimators.adaboost import BaseAdaBoost
 from reweigh.estimators.base import BaseBoosting
 from reweigh.estimators.tuning.candidates import SEARCHED
+from reweigh.estimators.tuning.intervals import add_intervals
 from reweigh.estimators.tuning.scoring import with_link
 from reweigh.estimators.tuning.search import Choice, Search
 from reweigh.learners.protocol import draw_seed
-from reweigh.training.fitted import FittedModel
+from reweigh.training.calibrate import may_drop_intercept, without_idle_intercept
 from reweigh.training.progress import Monitor
 
 _NOT_PASSED_ON = {"max_estimators", "cv", "scoring", "verbose", *SEARCHED}
@@ -69,6 +70,9 @@ class BaseCV(BaseBoosting):
         while choice:
             chosen, booster = choice, self._refit(search, choice, X, y, sample_weight)
             choice = search.reconsider(choice, booster)
+        if chosen.point and booster._fitted.model.task == "regression":
+            rows, truth, scores, weight = search.held_out(chosen)
+            add_intervals(booster, X, rows, truth, scores[:, 0], weight)
         self._adopt(booster._fitted)
         self._fitted_params, self.notes_ = booster._fitted_params, dict[str, Any]()
         self.cv_results_, self.best_index_ = search.results(), chosen.index
@@ -110,8 +114,10 @@ class BaseCV(BaseBoosting):
         booster.set_params(calibration="train")
         booster.fit(X, y, sample_weight, monitor=search.final_monitor())
         booster._fitted_params["calibration"] = calibration
-        model, ensemble = booster._fitted
-        booster._adopt(
-            FittedModel(with_link(model, choice.point.link, sum(model.alphas)), ensemble)
-        )
+        fitted = booster._fitted
+        model = with_link(fitted.model, choice.point.link, sum(fitted.model.alphas))
+        if may_drop_intercept(fitted._replace(model=model)):
+            *_, scores, weight = search.held_out(choice)
+            model = without_idle_intercept(model, scores, weight)
+        booster._adopt(fitted._replace(model=model))
         return booster

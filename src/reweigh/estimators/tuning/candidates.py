@@ -18,8 +18,11 @@ SEARCHED = (
     "min_samples_leaf",
     "min_weight_fraction_leaf",
     "max_features",
+    "max_bins",
 )
 _FEWEST_FOR_LARGE_TREES = 100  # rows of rare classes; with fewer, such trees win only by luck
+_MOST_FOR_SMALL_TREES = 5  # classes; more need large trees, and make every candidate costly
+_BINNED_ROWS = 2000  # from here on, bins save time and cost small trees no accuracy
 _DEEP_ROWS = 10_000  # for each score; past this, deep trees cost far more than the others
 
 BoosterOptions = dict[str, Any]
@@ -86,24 +89,22 @@ def complete(
 
 
 def _for_classes(n_rows: int, target: Target, n_scarce: int) -> list[BoosterOptions]:
-    leaf = {"min_samples_leaf": _least_leaf(n_rows)}
-    recipes = [
+    leaf, bins = {"min_samples_leaf": _least_leaf(n_rows)}, _bins(n_rows)
+    large = [
         _recipe("gentle", 0.3, **_leafy_tree(n_rows)),
         _recipe("samme", 1.0, **_deep_tree(n_rows, target)),
-        _recipe("logit", 0.2, max_depth=4, **leaf, max_features=0.5),
     ]
-    if n_scarce:  # bold steps fit so few rows at once, and leave only a handful of good rounds
-        return [
-            *recipes[0 if n_scarce >= _FEWEST_FOR_LARGE_TREES else 2 :],
-            _recipe("logit", 0.1, max_depth=2, **leaf, max_features=0.5),
-            _recipe("logit", 0.2, max_depth=1),
-        ]
-    if target.n_present > 2:
-        return recipes
+    middling = _recipe("logit", 0.2, max_depth=4, **leaf, max_features=0.5, **bins)
+    if target.n_present > _MOST_FOR_SMALL_TREES and not n_scarce:
+        return [*large, middling]
+    # Bold steps fit a few rare rows at once, and leave only a handful of good rounds.
+    rate = 0.2 if n_scarce else 0.6
     return [
-        *recipes,
-        _recipe("gentle", 0.5, max_depth=2, **leaf, max_features=0.5),
-        _recipe("real", 0.7, max_depth=1),
+        *([] if 0 < n_scarce < _FEWEST_FOR_LARGE_TREES else large),
+        middling,
+        _recipe("logit", 0.2, max_depth=5, min_samples_leaf=min(5, _least_leaf(n_rows))),
+        _recipe("logit", rate / 2, max_depth=2, **leaf, max_features=0.5, **bins),
+        _recipe("logit", rate, max_depth=1, **bins),
     ]
 
 
@@ -115,16 +116,19 @@ def _for_text(n_rows: int, has_others: bool) -> list[BoosterOptions]:
 
 
 def _for_numbers(n_rows: int) -> list[BoosterOptions]:
-    share = float(f"{min(0.02, _least_leaf(n_rows) / n_rows):.2g}")
+    share, bins = float(f"{min(0.02, _least_leaf(n_rows) / n_rows):.2g}"), _bins(n_rows)
+    leaf, small_leaf = ({"min_weight_fraction_leaf": each} for each in (share, share / 2))
     return [
-        _recipe(
-            "residual", 0.06, **_leaves(n_rows), min_weight_fraction_leaf=share, max_features=0.4
-        ),
-        _recipe(
-            "residual", 0.08, max_depth=4, min_weight_fraction_leaf=share / 2, max_features=0.5
-        ),
-        _recipe("residual", 0.15, max_depth=2),
+        _recipe("residual", 0.06, **_leaves(n_rows), **leaf, max_features=0.4),
+        _recipe("residual", 0.08, max_depth=4, **small_leaf, max_features=0.5, **bins),
+        _recipe("residual", 0.12, max_depth=5, **small_leaf),
+        _recipe("residual", 0.15, max_depth=2, **bins),
+        _recipe("residual", 0.3, max_depth=1, **bins),
     ]
+
+
+def _bins(n_rows: int) -> BoosterOptions:
+    return {"max_bins": 255} if n_rows >= _BINNED_ROWS else {}
 
 
 def _leafy_tree(n_rows: int) -> BoosterOptions:

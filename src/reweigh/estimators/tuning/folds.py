@@ -11,8 +11,8 @@ from reweigh.boosting.sampling import DistinctRows
 from reweigh.training.targets import Target
 
 _N_PARTS = 5
-_ENOUGH_HELD_OUT = 1200  # rows over all the folds, if no class is rare
-_MOST_ROWS = 100_000  # that the default search looks at
+_ENOUGH_HELD_OUT = 2400  # rows over all the folds, if no class is rare
+MOST_ROWS = 100_000  # that the default search looks at
 
 
 class Split(NamedTuple):
@@ -56,7 +56,7 @@ def _n_folds(n_rows: float) -> int:
 
 def _by_content(cv: Any, distinct: DistinctRows) -> list[Any]:
     """Stratify, and keep each group of `distinct` together."""
-    used = 1.0 if cv else min(1.0, _MOST_ROWS / len(distinct))
+    used = 1.0 if cv else min(1.0, MOST_ROWS / len(distinct))
     unused, width = distinct.held_out(used, 1), used / (cv or _N_PARTS)
     parts = range(cv or _n_folds(distinct.balanced_size * used))
     masks = (distinct.held_out(part * width, (part + 1) * width) for part in parts)
@@ -67,8 +67,8 @@ def _by_group(cv: Any, groups: np.ndarray, weight: np.ndarray, seed: int, size: 
     (rows,) = weight.nonzero()
     if (n_groups := len(np.unique(groups[rows]))) < 2:
         raise ValueError("Cross-validation by groups needs at least two groups.")
-    if cv is None and len(rows) > _MOST_ROWS:
-        sample = np.sort(np.random.default_rng(seed).choice(rows, _MOST_ROWS, replace=False))
+    if cv is None and len(rows) > MOST_ROWS:
+        sample = np.sort(np.random.default_rng(seed).choice(rows, MOST_ROWS, replace=False))
         if (n_sampled := len(np.unique(groups[sample]))) > 1:
             rows, n_groups = sample, n_sampled
     splits = list(GroupKFold(min(cv or _N_PARTS, n_groups)).split(rows, groups=groups[rows]))

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from operator import attrgetter, methodcaller
+from itertools import islice
+from operator import methodcaller
 from typing import Any
 
 from reweigh.estimators.tuning.scoring import FoldScorer, Point
-from reweigh.estimators.tuning.trial import Trial
+from reweigh.estimators.tuning.trial import Stage, Trial
 from reweigh.runtime.threads import thread_map
 
 _POINTS_PER_DOUBLING = 8
@@ -17,15 +18,19 @@ _LEAST_GAIN = 0.005  # of the loss, for twice the rounds
 
 @dataclass(eq=False)
 class Candidate:
-    """A set of options, its trial on each fold while it races, and its curve."""
+    """A set of options, its trial on each fold while it races, and its curve.
+
+    `stages` are the folds' at the point of the curve that would be chosen.
+    """
 
     options: dict[str, Any]
     trials: list[Trial]
     curve: list[Point] = field(default_factory=list)
+    stages: list[Stage] = field(default_factory=list)
 
-    def best(self) -> Point:
+    def best(self, least_rounds: int = 1) -> Point:
         """Give the best point of the curve; the first, if several tie."""
-        return max(self.curve, key=attrgetter("merit"))
+        return max(self.curve, key=methodcaller("standing", least_rounds))
 
     def promise(self) -> float:
         """Give the merit after twice the rounds, if it gains as in the last doubling."""
@@ -39,7 +44,7 @@ class Candidate:
             return last.stopped
         now, before = (min(p.steady_loss for p in part) for part in self._now_and_before())
         # Ask more where doubling costs more, and less where a slow rate has gained little in all.
-        cost = min(self.trials[0].scores.shape[1], 4) * max(1, last.n_rounds / 256)
+        cost = min(self.stages[0].scores.shape[1], 4) * max(1, last.n_rounds / 256)
         stalled = before - now <= _LEAST_GAIN * cost * min(now, self.curve[0].loss - now)
         scorer_gains = len(last.merit) > 1 and 2 * self.best().n_rounds > last.n_rounds
         return stalled and not scorer_gains
@@ -75,9 +80,12 @@ def race(
         if not (playing := [candidate for candidate in contenders if candidate.trials]):
             return
         trials = [trial for candidate in playing for trial in candidate.trials]
-        thread_map(methodcaller("advance", n_rounds), trials, n_threads)
+        reached = iter(thread_map(methodcaller("advance", n_rounds), trials, n_threads))
         for candidate in playing:
-            candidate.curve.append(scorer(candidate.trials, n_rounds, candidate.curve))
+            stages = list(islice(reached, len(candidate.trials)))
+            candidate.curve.append(point := scorer(stages, n_rounds, candidate.curve))
+            if point is candidate.best(least_rounds):
+                candidate.stages = stages
             if n_rounds == rounds[-1] or candidate.is_done(least_rounds):
                 candidate.trials = []
         if n_rounds in _CUTS and n_rounds < rounds[-1]:

@@ -7,7 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from reweigh.boosting.link import FittedLink, LinkFitter
-from reweigh.estimators.tuning.trial import Fold, Trial
+from reweigh.boosting.rule import Problem
+from reweigh.boosting.rules.losses import is_squared, mean_loss, starting_score
+from reweigh.estimators.tuning.trial import Fold, Stage
 from reweigh.model.model import Model
 from reweigh.model.outputs import probabilities
 from reweigh.training.data import TrainingData
@@ -27,7 +29,7 @@ class Point(NamedTuple):
     score : float
         Their mean.
     loss : float
-        The Brier score, or the squared error as a share of the variance, of all held-out rows.
+        The Brier score of all held-out rows, or a regressor's loss as a share of a constant's.
     steady_loss : float
         Its mean over the last third of the rounds, so that no lucky dip is chosen.
     merit : tuple of float
@@ -47,6 +49,10 @@ class Point(NamedTuple):
     link: FittedLink | None
     stopped: bool
 
+    def standing(self, least_rounds: int) -> tuple[bool, tuple[float, ...]]:
+        """Give what is to be greatest, where no point before `least_rounds` is to be trusted."""
+        return self.stopped or self.n_rounds >= least_rounds, self.merit
+
 
 class FoldScorer:
     """Scores by accuracy or R², but ranks by the loss, which is far less noisy.
@@ -55,13 +61,14 @@ class FoldScorer:
     ----------
     folds : list of Fold
     target : Target
-    weight : ndarray
-        Of all the rows, times their classes' weights.
+    problem : Problem
+        It has all the rows' weights, times their classes', and a regressor's loss.
     """
 
     fault = "too few rows, or too few of some class, are held out."  # why a score may be NaN
 
-    def __init__(self, folds: list[Fold], target: Target, weight: np.ndarray) -> None:
+    def __init__(self, folds: list[Fold], target: Target, problem: Problem) -> None:
+        self._problem, weight = problem, problem.weight
         held = np.concatenate([fold.held_rows for fold in folds])
         self._folds, self._target, self._weight = folds, target, weight
         self._held = target[held]
@@ -71,16 +78,20 @@ class FoldScorer:
             self._fitter = LinkFitter(
                 self._held.values, self._held_weight, len(target.classes), target.absent
             )
-        if target.task == "regression":
+        else:
             mean = np.average(target.values, weights=weight)
             self._unit = target.loss(np.full((len(weight), 1), mean), weight) or 1.0
+            if not is_squared(problem.loss):
+                start = starting_score(problem, float(mean))
+                constant = np.full(len(weight), mean if problem.loss == "poisson" else start)
+                self._own_unit = mean_loss(problem, target.values, constant, weight) or 1.0
 
-    def __call__(self, trials: Sequence[Trial], n_rounds: int, curve: list[Point]) -> Point:
-        """Give the next point of a candidate's curve. Its trials are in the order of the folds."""
-        loss, link = self._loss(trials, curve[-1].link if curve else None)
-        scores = self._fold_scores(trials, link)
+    def __call__(self, stages: Sequence[Stage], n_rounds: int, curve: list[Point]) -> Point:
+        """Give the next point of a candidate's curve. Its stages are in the order of the folds."""
+        loss, link = self._loss(stages, curve[-1].link if curve else None)
+        scores = self._fold_scores(stages, link)
         score = fmean([each for each in scores if not np.isnan(each)] or [np.nan])
-        stopped = all(trial.rounds.stopped for trial in trials)
+        stopped = all(stage.stopped for stage in stages)
         recent = [point.loss for point in curve if 3 * point.n_rounds > 2 * n_rounds]
         steady = loss if stopped else max(loss, fmean([*recent, loss]))
         merit = tuple(float(f"{value:.10g}") for value in self._merit(score, steady))
@@ -90,26 +101,29 @@ class FoldScorer:
         return [-loss]
 
     def _loss(
-        self, trials: Sequence[Trial], last: FittedLink | None
+        self, stages: Sequence[Stage], last: FittedLink | None
     ) -> tuple[float, FittedLink | None]:
         held, weight = self._held, self._held_weight
         if held.task == "regression":
-            scores = np.concatenate([trial.scores for trial in trials])
+            scores = np.concatenate([stage.scores for stage in stages])
+            if not is_squared(self._problem.loss):
+                loss = mean_loss(self._problem, held.values, scores[:, 0], weight)
+                return loss / self._own_unit, None
             relative = held.loss(scores, weight) / self._unit
             return relative * relative, None
         # Alphas differ from fold to fold, and most of all where one fold has a perfect learner.
-        votes = np.concatenate([trial.scores / (trial.total_alpha or 1.0) for trial in trials])
+        votes = np.concatenate([stage.scores / (stage.total_alpha or 1.0) for stage in stages])
         link = self._fitter.fit(votes, last)
-        miss = probabilities(trials[0].model.calibrated(link.scale, link.intercepts), votes)
+        miss = probabilities(stages[0].model.calibrated(link.scale, link.intercepts), votes)
         if held.labels is None:
             return float(np.average((miss - held.values) ** 2, 0, weight).mean()), link
         miss[np.arange(len(miss)), held.labels] -= 1
         return float(np.average(np.einsum("ij,ij->i", miss, miss), weights=weight) / 2), link
 
-    def _fold_scores(self, trials: Sequence[Trial], link: FittedLink | None) -> list[float]:
+    def _fold_scores(self, stages: Sequence[Stage], link: FittedLink | None) -> list[float]:
         errors = [
-            self._target[fold.held_rows].loss(trial.scores, self._weight[fold.held_rows])
-            for fold, trial in zip(self._folds, trials, strict=True)
+            self._target[fold.held_rows].loss(stage.scores, self._weight[fold.held_rows])
+            for fold, stage in zip(self._folds, stages, strict=True)
         ]
         if self._target.task == "regression":
             errors = [(error / self._unit) * (error / self._unit) for error in errors]
@@ -123,11 +137,11 @@ class SklearnFoldScorer(FoldScorer):
         self,
         folds: list[Fold],
         target: Target,
-        weight: np.ndarray,
+        problem: Problem,
         scoring: Any,
         data: TrainingData,
     ) -> None:
-        super().__init__(folds, target, weight)
+        super().__init__(folds, target, problem)
         own = np.ones(data.n_rows) if data.sample_weight is None else data.sample_weight
         self._scorers = [
             StageScorer(scoring, data.take_given(rows, scoring), target[rows], own[rows])
@@ -137,12 +151,12 @@ class SklearnFoldScorer(FoldScorer):
     def _merit(self, score: float, loss: float) -> list[float]:
         return [-np.inf if np.isnan(score) else score, -loss]
 
-    def _fold_scores(self, trials: Sequence[Trial], link: FittedLink | None) -> list[float]:
+    def _fold_scores(self, stages: Sequence[Stage], link: FittedLink | None) -> list[float]:
         scores = []
-        for scorer, trial in zip(self._scorers, trials, strict=True):
-            model = with_link(trial.model, link, trial.total_alpha)
+        for scorer, stage in zip(self._scorers, stages, strict=True):
+            model = with_link(stage.model, link, stage.total_alpha)
             try:
-                scores.append(scorer(model, trial.scores, trial.total_alpha))
+                scores.append(scorer(model, stage.scores, stage.total_alpha))
             except ValueError as error:
                 scores.append(np.nan)
                 self.fault = str(error)

@@ -1,35 +1,40 @@
 """One search: its rows and folds, a race for each combination of given options, and the choice."""
 
+import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import clone, is_regressor
 
 from reweigh.boosting.early_stopping import rounds_on_trust
+from reweigh.boosting.rule import Problem
+from reweigh.boosting.sampling import DistinctRows
+from reweigh.estimators.tuning.averaging import best_average
 from reweigh.estimators.tuning.candidates import (
     TEXT_STUMPS,
     BoosterOptions,
     complete,
     given_options,
 )
-from reweigh.estimators.tuning.folds import split_rows
+from reweigh.estimators.tuning.folds import MOST_ROWS, split_rows
 from reweigh.estimators.tuning.race import Candidate, checkpoints, race
 from reweigh.estimators.tuning.scoring import FoldScorer, Point, SklearnFoldScorer
-from reweigh.estimators.tuning.trial import Fold, Trial
+from reweigh.estimators.tuning.trial import Fold, Trial, out_of_fold
 from reweigh.model.algorithms import traits_of
 from reweigh.runtime.threads import count_threads
 from reweigh.training import targets
-from reweigh.training.data import read_data
+from reweigh.training.data import TrainingData, read_data
 from reweigh.training.inputs import starting_weights
 from reweigh.training.progress import Monitor
 from reweigh.training.targets import Target
 from reweigh.training.tree_options import tree_params
-from reweigh.training.trim import trimmed
+from reweigh.training.trim import trimmed, wild_targets
 from reweigh.training.validation.rows import rows_to_divide
 
 _SCARCE_ROWS, _SCARCE_SHARE = 1000, 0.15  # outside the commonest class
 _MOST_ON_TRUST = 64  # rounds
 _LITTLE_LEFT = 0.15  # of the loss of always giving the classes' shares
+_UNPREDICTED = 0.8  # of the squared error of never expecting a wild target
 _UNTUNED_ROUNDS = 50  # where there are too few rows to hold any out
 
 
@@ -74,7 +79,10 @@ class Search:
         if others:
             raise ValueError("The algorithms listed need different kinds of estimator.")
         data = read_data(checked[0], X, sample_weight)
-        data, target, _ = trimmed(params, data, self._read_target(y, data.n_rows))
+        target = self._read_target(y, data.n_rows)
+        self._loss = self._settle_loss(data, target)
+        with warnings.catch_warnings(action="ignore"):  # the final fit gives them
+            data, target, _ = trimmed(template.get_params(), data, target)
         weight = starting_weights(params, target, data.sample_weight)
         self._schema, self._weight = data.schema, weight
         self._n_threads = n_threads = count_threads(template.n_jobs)
@@ -94,10 +102,12 @@ class Search:
             for train, held in (splits if len(target.classes) != 1 else [])
         ]
         if self._folds:
+            numbers = {name: params[name] for name in ("loss", "quantile") if name in params}
+            problem = Problem(None, target.values, weight, 0, 1.0, len(weight), [], **numbers)
             self._scorer = (
-                FoldScorer(self._folds, target, weight)
+                FoldScorer(self._folds, target, problem)
                 if params["scoring"] is None
-                else SklearnFoldScorer(self._folds, target, weight, params["scoring"], data)
+                else SklearnFoldScorer(self._folds, target, problem, params["scoring"], data)
             )
         self._candidates: list[Candidate] = []
         self._choices: list[Choice] = []
@@ -116,8 +126,9 @@ class Search:
         for place, given in enumerate(self._given):
             if given or not self._stumps_suffice():
                 self._race(given, n_races_after=len(self._given) - place - 1)
+        self._add_average()
         self._choices = [
-            Choice(index, candidate.options | {"n_estimators": point.n_rounds}, point)
+            Choice(index, candidate.options | self._loss | {"n_estimators": point.n_rounds}, point)
             for index, candidate in enumerate(self._candidates)
             for point in candidate.curve
         ]
@@ -149,6 +160,12 @@ class Search:
 
         return count_on
 
+    def held_out(self, choice: Choice) -> tuple[np.ndarray, ...]:
+        """Give the held-out rows' numbers, targets, scores by a choice, and weights."""
+        rows = np.concatenate([fold.held_rows for fold in self._folds])
+        scores = np.concatenate([each.scores for each in self._candidates[choice.index].stages])
+        return rows, self._target.values[rows], scores, self._weight[rows]
+
     def results(self) -> dict[str, Any]:
         """Give `cv_results_`."""
         candidates = self._candidates
@@ -172,14 +189,30 @@ class Search:
 
     def _best(self) -> Choice:
         def standing(choice: Choice) -> tuple[Any, ...]:
-            point = choice.point
-            return (
-                (point.stopped or point.n_rounds >= self._least_rounds, point.merit)
-                if point
-                else ()
-            )
+            return choice.point.standing(self._least_rounds) if choice.point else ()
 
         return max(self._choices, key=standing)
+
+    def _settle_loss(self, data: TrainingData, target: Target) -> BoosterOptions:
+        """Trim by default. Give that as an option of the choice, if it makes a difference here."""
+        names = {given.get("algorithm", "residual").lower() for given in self._given}
+        if self._params.get("loss") != "linear" or names != {"residual"}:
+            return {}
+        wild = wild_targets(data, target)
+        if wild is not None and _is_predictable(wild, self._template, data):
+            return {}
+        self._template.set_params(loss="trimmed")
+        return {} if wild is None else {"loss": "trimmed"}
+
+    def _add_average(self) -> None:
+        """Enter an average of the built-in candidates, unless the user has chosen among them."""
+        given, *others = self._given
+        sized = given.keys() & {"max_depth", "max_leaf_nodes"}
+        if others or sized or self._template.estimator is not None or self._n_rows > MOST_ROWS:
+            return
+        limits = self._least_rounds, self._max_rounds
+        if average := best_average(self._candidates, self._scorer, *limits):
+            self._candidates.append(average)
 
     def _complete(self, given: BoosterOptions) -> list[BoosterOptions]:
         own_tree = self._template.estimator is None
@@ -231,6 +264,15 @@ class Search:
         if not candidates:
             raise faults[0]
         return candidates
+
+
+def _is_predictable(wild: np.ndarray, template: Any, data: TrainingData) -> bool:
+    """Say whether X tells which rows have wild targets, which are then no mistakes."""
+    weight = np.ones(data.n_rows) if data.sample_weight is None else data.sample_weight
+    rows = DistinctRows(data.hashes(0, 1), wild.astype(np.intp), weight)
+    booster = clone(template).set_params(algorithm="residual", learning_rate=0.5)
+    (predicted,) = out_of_fold(booster, data, wild * 1.0, rows, [10])
+    return bool(((predicted - wild) ** 2 * weight).sum() < _UNPREDICTED * weight[wild].sum())
 
 
 def _usual_algorithm(learner: Any) -> str:
