@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reweigh.boosting.passes import row_pass
 from reweigh.runtime.collective import LOCAL, Communicator
-from reweigh.runtime.crew import Crew, block_of
+from reweigh.runtime.crew import Crew
+from reweigh.runtime.passes import row_pass, rows_of
 
 _LEAST_LOGIT, _GREATEST_LOGIT = 1e-3, 1e4  # of the widest gap between two scores
 _TOLERANCE = 1e-10  # of the mean log loss
@@ -84,7 +84,7 @@ class LinkFitter:
         least, loss, step = math.inf, math.nan, (0.0, 0.0)
         for _ in range(_MOST_STEPS):
             given = self._labels, scores, self._weight, self._log_prior, self._doubt
-            sums = _sum_derivatives(self._crew, *given, scale + step[0], pull + step[1])
+            sums = _sum_derivatives(self._crew, *given, scale + step[0], pull + step[1], shape=(7,))
             sums = self._comm.sum(sums.sum(axis=0))
             value, plain, by_scale, by_pull, curve, cross, pull_curve = sums.tolist()
             # A standard normal prior keeps the pull small where the rows say little of it.
@@ -109,7 +109,7 @@ class LinkFitter:
         return FittedLink(scale, pull, intercepts, loss / self._total)
 
 
-@row_pass(n_sums=7)
+@row_pass
 def _sum_derivatives(
     block: int,
     thread: int,
@@ -129,7 +129,7 @@ def _sum_derivatives(
     """
     n_classes = log_prior.shape[1]
     first = n_classes - scores.shape[1]
-    start, stop = block_of(block, len(labels))
+    start, stop = rows_of(block, sums, len(labels))
     smoothed = plain = by_scale = by_pull = curve = cross = pull_curve = 0.0
     for row in range(start, stop):
         choice, label = row % len(log_prior), labels[row]

@@ -4,7 +4,9 @@ import numpy as np
 
 from reweigh.engine.constants import TIE
 from reweigh.runtime.collective import Communicator
-from reweigh.runtime.jit import inline, kernel
+from reweigh.runtime.crew import Crew
+from reweigh.runtime.jit import inline
+from reweigh.runtime.passes import row_pass, rows_of
 
 _N_BUCKETS = 64
 
@@ -16,6 +18,7 @@ def quantiles(
     n_groups: int,
     level: float,
     comm: Communicator,
+    crew: Crew,
 ) -> np.ndarray:
     """Give each group's least value with `level` of its weight at or below it; 0 if it has none.
 
@@ -24,62 +27,78 @@ def quantiles(
     """
     found, wanted, each = np.zeros(n_groups), None, np.arange(n_groups)
     kept = np.empty_like(values), np.empty_like(weight), np.empty_like(groups)
+    rows = [values, weight, groups]
     while True:
-        ends = np.full((2, n_groups), -np.inf)
-        _find_ends(values, weight, groups, ends)
-        below, high = comm.max(ends)
+        below, high = comm.max(_find_ends(crew, *rows, shape=(2, n_groups)).max(axis=0))
         np.copyto(found, high, where=high == -below)
         if not (span := np.maximum(high + below, 0)).any():
             return found
-        sums = np.zeros((n_groups, _N_BUCKETS + 1))  # the first stays 0
-        _add_to_buckets(values, weight, groups, below, span, sums)
-        sums = comm.sum(sums).cumsum(axis=1)
+        shape = n_groups, _N_BUCKETS + 1  # the first bucket stays empty
+        sums = _add_to_buckets(crew, *rows, below, span, shape=shape)
+        sums = comm.sum(sums.sum(axis=0)).cumsum(axis=1)
         wanted = level * (1 - TIE) * sums[:, -1] if wanted is None else wanted
         chosen = (sums[:, :-1] < wanted[:, None]).sum(axis=1)
         wanted -= sums[each, chosen - 1]
-        n_kept = _keep(values, weight, groups, below, span, chosen, *kept)
-        values, weight, groups = kept[0][:n_kept], kept[1][:n_kept], kept[2][:n_kept]
+        runs = _keep(crew, *rows, below, span, chosen, *kept, shape=(2,)).astype(np.intp).tolist()
+        rows = [np.concatenate([part[start:stop] for start, stop in runs]) for part in kept]
 
 
-def quantile(values: np.ndarray, weight: np.ndarray, level: float, comm: Communicator) -> float:
+def quantile(
+    values: np.ndarray, weight: np.ndarray, level: float, comm: Communicator, crew: Crew
+) -> float:
     """Give the quantile of all the rows."""
-    return float(quantiles(values, weight, np.zeros(len(values), np.intp), 1, level, comm)[0])
+    return float(quantiles(values, weight, np.zeros(len(values), np.intp), 1, level, comm, crew)[0])
 
 
-@kernel
+@row_pass
 def _find_ends(
-    values: np.ndarray, weight: np.ndarray, groups: np.ndarray, ends: np.ndarray
+    block: int,
+    thread: int,
+    sums: np.ndarray,
+    values: np.ndarray,
+    weight: np.ndarray,
+    groups: np.ndarray,
 ) -> None:
-    """Fill in minus each group's least value, and its greatest."""
-    for row in range(len(values)):
+    """Give minus each group's least value, and its greatest."""
+    start, stop = rows_of(block, sums, len(values))
+    ends = sums[block]
+    for group in range(ends.shape[1]):
+        ends[0, group] = ends[1, group] = -np.inf
+    for row in range(start, stop):
         value, group = values[row], groups[row]
         if (-value > ends[0, group] or value > ends[1, group]) and weight[row] > 0:
             ends[0, group], ends[1, group] = max(ends[0, group], -value), max(ends[1, group], value)
 
 
 @inline
-def _bucket(above_least: float, span: float) -> int:
+def _bucket(value: float, below: float, span: float) -> int:
     """Number the buckets from 1. Rows of weight 0 may lie outside the span."""
-    return 1 + int(min(max(above_least / span * _N_BUCKETS, 0.0), _N_BUCKETS - 1.0))
+    return 1 + int(min(max((value + below) / span * _N_BUCKETS, 0.0), _N_BUCKETS - 1.0))
 
 
-@kernel
+@row_pass
 def _add_to_buckets(
+    block: int,
+    thread: int,
+    sums: np.ndarray,
     values: np.ndarray,
     weight: np.ndarray,
     groups: np.ndarray,
     below: np.ndarray,
     span: np.ndarray,
-    sums: np.ndarray,
 ) -> None:
-    for row in range(len(values)):
+    start, stop = rows_of(block, sums, len(values))
+    for row in range(start, stop):
         group = groups[row]
         if span[group]:
-            sums[group, _bucket(values[row] + below[group], span[group])] += weight[row]
+            sums[block, group, _bucket(values[row], below[group], span[group])] += weight[row]
 
 
-@kernel
+@row_pass
 def _keep(
+    block: int,
+    thread: int,
+    sums: np.ndarray,
     values: np.ndarray,
     weight: np.ndarray,
     groups: np.ndarray,
@@ -89,12 +108,13 @@ def _keep(
     kept_values: np.ndarray,
     kept_weight: np.ndarray,
     kept_groups: np.ndarray,
-) -> int:
-    n_kept = 0
-    for row in range(len(values)):
+) -> None:
+    """Copy the rows in the chosen buckets, and give the start and the stop of the copies."""
+    start, stop = rows_of(block, sums, len(values))
+    at = start
+    for row in range(start, stop):
         group = groups[row]
-        if span[group] and _bucket(values[row] + below[group], span[group]) == chosen[group]:
-            kept_values[n_kept], kept_weight[n_kept] = values[row], weight[row]
-            kept_groups[n_kept] = group
-            n_kept += 1
-    return n_kept
+        if span[group] and _bucket(values[row], below[group], span[group]) == chosen[group]:
+            kept_values[at], kept_weight[at], kept_groups[at] = values[row], weight[row], group
+            at += 1
+    sums[block, 0], sums[block, 1] = start, at

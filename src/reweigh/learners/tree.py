@@ -12,6 +12,7 @@ from reweigh.engine.grower import Grower, GrownTree
 from reweigh.engine.predict.predictor import Predictor
 from reweigh.engine.tree.leaves import route_unmarked
 from reweigh.engine.workspace import NODE
+from reweigh.learners.cover import count_cover
 from reweigh.learners.levels import LevelCodes, recoded
 from reweigh.learners.protocol import Member, Step, WeakFit, draw_seed
 from reweigh.learners.to_forest import Tree, listed_levels, to_forest
@@ -46,7 +47,6 @@ class TreeLearner:
         self._codes, self.crew = codes, grower.crew
         n_covered = self._matrix.n_rows if cover is None else np.count_nonzero(cover)
         self._n_covered = comm.sum(n_covered)
-        self.covers = True  # trees that will not be kept can do without `_covered`
         self.in_engine: Callable[[], _EngineWeights | None] = lambda: None
         self._groups: np.ndarray | None = None
         self._watched: tuple[Any, InputMatrix] = None, self._matrix
@@ -140,12 +140,8 @@ class TreeLearner:
     def _covered(self, fit: WeakFit) -> WeakFit:
         """Make the cover count every training row, also those that this tree was not grown on."""
         nodes = fit.hypothesis.nodes
-        if self.covers and nodes["n_rows"][0] < self._n_covered:
-            cover, left = nodes["cover"], nodes["left"]
-            cover[:] = self._comm.sum(np.bincount(self.groups(), self._cover, len(nodes)))
-            for depth in reversed(range(nodes["depth"].max())):
-                splits = (nodes["depth"] == depth) & (left > 0)
-                cover[splits] = cover[left[splits]] + cover[left[splits] + 1]
+        if nodes["n_rows"][0] < self._n_covered:
+            count_cover(nodes, self.groups(), self._cover, self.crew, self._comm)
         return fit
 
     def _record(self, grown: GrownTree, class_weight: np.ndarray) -> Tree:

@@ -14,6 +14,7 @@ import reweigh
 from reweigh import AdaBoostRegressor
 from reweigh.boosting.quantiles import quantiles
 from reweigh.runtime.collective import LOCAL
+from reweigh.runtime.crew import Crew
 
 LOSSES = ["squared_error", "absolute_error", "huber", "quantile", "poisson"]
 RANDOM = np.random.default_rng(0)
@@ -35,14 +36,15 @@ def weighted_quantile(values, weight, level):
 @pytest.mark.parametrize("seed", range(30))
 def test_quantiles_of_groups_are_numpys(seed):
     random = np.random.default_rng(seed)
-    n_rows, level = random.integers(1, 3000), random.choice([0.01, 0.5, 0.9])
+    n_rows, level = random.integers(1, 9000), random.choice([0.01, 0.5, 0.9])
     values = random.standard_cauchy(n_rows).round(random.choice([0, 12])) ** random.choice([1, 9])
     groups, weight = random.integers(7, size=n_rows), random.integers(3, size=n_rows).astype(float)
     expected = [
         weighted_quantile(values[own], weight[own], level) if weight[own].any() else 0
         for own in (groups == group for group in range(9))
     ]
-    np.testing.assert_array_equal(quantiles(values, weight, groups, 9, level, LOCAL), expected)
+    found = quantiles(values, weight, groups, 9, level, LOCAL, Crew.of(2))
+    np.testing.assert_array_equal(found, expected)
 
 
 def slow_fit(loss, n_rounds=12, rate=0.3):

@@ -6,7 +6,6 @@ from functools import partial
 
 import numpy as np
 
-from reweigh.boosting.passes import exp, row_pass
 from reweigh.boosting.rule import (
     NEGLIGIBLE,
     Problem,
@@ -17,8 +16,8 @@ from reweigh.boosting.rule import (
     voting_error,
 )
 from reweigh.learners.protocol import GeneralLearner, Member, WeakFit
-from reweigh.runtime.crew import block_of
 from reweigh.runtime.jit import kernel
+from reweigh.runtime.passes import exp, row_pass, rows_of
 
 _LARGEST_EXPONENT = math.log(sys.float_info.max)
 
@@ -117,12 +116,12 @@ class Margins:
         problem = self._problem
         fit = problem.learner.classify(problem.target, self.weight, random)
         given = problem.target, problem.learner.groups(), fit.votes.copy(), self.weight
-        sums = _mark_right(problem.crew, *given, self.right)
+        sums = _mark_right(problem.crew, *given, self.right, shape=(2,))
         wrong, total = problem.comm.sum(sums.sum(axis=0)).tolist()
         return fit, wrong / total
 
 
-@row_pass(n_sums=2)
+@row_pass
 def _mark_right(
     block: int,
     thread: int,
@@ -134,7 +133,7 @@ def _mark_right(
     right: np.ndarray,
 ) -> None:
     """Fill in `right`. Weigh the rows that are wrong, and all."""
-    start, stop = block_of(block, len(labels))
+    start, stop = rows_of(block, sums, len(labels))
     wrong = total = 0.0
     for row in range(start, stop):
         right[row] = 1 - 2 * (votes[groups[row]] ^ labels[row])
@@ -172,13 +171,13 @@ class Mada(Discrete):
         """Add a multiple of `gained` to the margins, and weigh the rows."""
         problem, rows = self._problem, self._rows
         given = problem.crew, rows.margin, gained, problem.weight, rows.weight
-        if not problem.comm.sum(_cap_weights(*given, factor, 0.0).sum()):
+        if not problem.comm.sum(_cap_weights(*given, factor, 0.0, shape=(1,)).sum()):
             # No row is at the cap, so the weights could underflow. Measure from the heaviest.
             least = problem.comm.min(rows.margin.min(initial=np.inf, where=problem.weight > 0))
-            _cap_weights(*given, 0.0, float(least))
+            _cap_weights(*given, 0.0, float(least), shape=(1,))
 
 
-@row_pass(n_sums=1)
+@row_pass
 def _cap_weights(
     block: int,
     thread: int,
@@ -191,7 +190,7 @@ def _cap_weights(
     shift: float,
 ) -> None:
     """Advance the margins, and weigh rows by their lead on `shift`. Sum those that have none."""
-    start, stop = block_of(block, len(margin))
+    start, stop = rows_of(block, sums, len(margin))
     capped = 0.0
     for row in range(start, stop):
         margin[row] += factor * gained[row]

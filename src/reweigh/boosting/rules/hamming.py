@@ -5,13 +5,12 @@ from functools import partial
 
 import numpy as np
 
-from reweigh.boosting.passes import row_pass
 from reweigh.boosting.rule import NEGLIGIBLE, Problem, Round, beat_chance, plain
 from reweigh.engine.constants import FLOOR
 from reweigh.learners.protocol import Member, Step, WeakFit
 from reweigh.learners.tree import TreeLearner
 from reweigh.model.model import StopReason
-from reweigh.runtime.crew import block_of
+from reweigh.runtime.passes import row_pass, rows_of
 
 
 def _votes(fit: WeakFit, alpha: float, absent: tuple[int, ...]) -> Step:
@@ -64,7 +63,7 @@ class Hamming:
     def _error_of(self, votes: np.ndarray, groups: np.ndarray) -> float:
         """Note each group's votes on the labels, and give their weighted error."""
         self._votes, self._groups = np.ascontiguousarray(votes.T), groups
-        sums = _weigh_votes(self._problem.crew, groups, self._votes, self._cells)
+        sums = _weigh_votes(self._problem.crew, groups, self._votes, self._cells, shape=(2,))
         self._wrong, self._right = self._problem.comm.sum(sums.sum(axis=0)).tolist()
         return self._wrong / (self._wrong + self._right)
 
@@ -76,7 +75,7 @@ class Hamming:
         _scale(self._problem.crew, *given, 1 / total, factor / total)
 
 
-@row_pass()
+@row_pass
 def _share_out(
     block: int,
     thread: int,
@@ -87,7 +86,7 @@ def _share_out(
     cells: np.ndarray,
 ) -> None:
     """Give half of a row's weight to the labels that it has, and half to the others."""
-    start, stop = block_of(block, len(weight))
+    start, stop = rows_of(block, sums, len(weight))
     for row in range(start, stop):
         n_has = 0
         for label in range(len(has)):
@@ -99,7 +98,7 @@ def _share_out(
             cells[label, row] = own if has[label, row] else -other
 
 
-@row_pass(n_sums=2)
+@row_pass
 def _weigh_votes(
     block: int,
     thread: int,
@@ -109,7 +108,7 @@ def _weigh_votes(
     cells: np.ndarray,
 ) -> None:
     """Weigh the cells that their group's vote gets wrong, and the others."""
-    start, stop = block_of(block, len(groups))
+    start, stop = rows_of(block, sums, len(groups))
     wrong = right = 0.0
     for label in range(len(cells)):
         for row in range(start, stop):
@@ -120,7 +119,7 @@ def _weigh_votes(
     sums[block, 0], sums[block, 1] = wrong, right
 
 
-@row_pass()
+@row_pass
 def _scale(
     block: int,
     thread: int,
@@ -131,7 +130,7 @@ def _scale(
     of_wrong: float,
     of_right: float,
 ) -> None:
-    start, stop = block_of(block, len(groups))
+    start, stop = rows_of(block, sums, len(groups))
     for label in range(len(cells)):
         for row in range(start, stop):
             cell = cells[label, row]

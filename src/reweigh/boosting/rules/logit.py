@@ -6,10 +6,9 @@ from functools import partial
 
 import numpy as np
 
-from reweigh.boosting.passes import exp, row_pass
 from reweigh.boosting.rule import NEGLIGIBLE, Problem, Round, at_chance, greatest, scaled
 from reweigh.learners.protocol import GeneralLearner, Member
-from reweigh.runtime.crew import block_of
+from reweigh.runtime.passes import exp, row_pass, rows_of
 
 _LARGEST_RESPONSE = 3.0
 _LEAST_RESIDUAL = 1e-200
@@ -44,7 +43,8 @@ class Logit:
             )
             steps, groups = members[-1].step.value.ravel(), problem.learner.groups()
             given = self._scores[k], groups, steps, negligible, self._is_class[k], weight
-            wrong, total = problem.comm.sum(_advance(problem.crew, *given).sum(axis=0)).tolist()
+            sums = _advance(problem.crew, *given, shape=(2,)).sum(axis=0)
+            wrong, total = problem.comm.sum(sums).tolist()
             errors.append(wrong / total)
             heaviest, reach = max(heaviest, total), max(reach, greatest(abs(steps)))
         if heaviest < self._total_weight * math.exp(-2 * _SAFE_LEAD):
@@ -90,7 +90,7 @@ class Logit:
         scores -= direction * max(0.0, least - _SAFE_LEAD)
 
 
-@row_pass()
+@row_pass
 def _sum_odds(
     block: int,
     thread: int,
@@ -103,7 +103,7 @@ def _sum_odds(
 
     Its own odds of 1 are left out, as beside them the others could be rounded away.
     """
-    start, stop = block_of(block, len(top))
+    start, stop = rows_of(block, sums, len(top))
     for row in range(start, stop):
         top[row], others[row] = scores[0, row], 0.0
     for k in range(1, len(scores)):
@@ -114,7 +114,7 @@ def _sum_odds(
             top[row] = max(top[row], scores[k, row])
 
 
-@row_pass()
+@row_pass
 def _respond(
     block: int,
     thread: int,
@@ -128,7 +128,7 @@ def _respond(
     weight: np.ndarray,
 ) -> None:
     """Fill in the targets and weights of a Newton step. For two classes, `top` is empty."""
-    start, stop = block_of(block, len(scores))
+    start, stop = rows_of(block, sums, len(scores))
     # Short loops, each over few arrays, are vectorised. `response` first holds the odds.
     if len(top):
         for row in range(start, stop):
@@ -145,7 +145,7 @@ def _respond(
         weight[row] = given[row] * max(residual, _LEAST_RESIDUAL) * shrinkage
 
 
-@row_pass(n_sums=2)
+@row_pass
 def _advance(
     block: int,
     thread: int,
@@ -158,7 +158,7 @@ def _advance(
     weight: np.ndarray,
 ) -> None:
     """Add each group's step to its rows. Weigh those that it moves the wrong way, and all."""
-    start, stop = block_of(block, len(scores))
+    start, stop = rows_of(block, sums, len(scores))
     wrong = total = 0.0
     for row in range(start, stop):
         step = steps[groups[row]]

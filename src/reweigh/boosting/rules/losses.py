@@ -15,7 +15,7 @@ from reweigh.boosting.quantiles import quantile, quantiles
 from reweigh.boosting.rule import NEGLIGIBLE, Problem, Round, Rule, plain, scaled
 from reweigh.boosting.rules.regression import Residual
 from reweigh.learners.protocol import GeneralLearner, Member, Step, WeakFit
-from reweigh.runtime.jit import relaxed_kernel
+from reweigh.runtime.passes import row_pass, rows_of
 
 _SQUARED_SHARE = 0.9  # of the residuals, under Huber's loss
 _LEAST_MEAN, _GREATEST_MEAN = 1e-12, 1e100  # in units of the target's mean
@@ -51,8 +51,8 @@ class Quantile:
         return self._slope
 
     def _best_steps(self, groups: np.ndarray, n_groups: int) -> np.ndarray:
-        weight, comm = self._problem.weight, self._problem.comm
-        return quantiles(self._residual, weight, groups, n_groups, self._level, comm)
+        problem, given = self._problem, (groups, n_groups, self._level)
+        return quantiles(self._residual, problem.weight, *given, problem.comm, problem.crew)
 
     def _best_multiple(self, predicted: np.ndarray) -> float:
         """Search along the learner's predictions. That too is a weighted quantile."""
@@ -60,33 +60,37 @@ class Quantile:
         weight = self._problem.weight * np.abs(predicted) * moves
         levels = np.where(predicted > 0, self._level, 1 - self._level)
         level = comm.sum((weight * levels).sum()) / (comm.sum(weight.sum()) or 1.0)
-        return max(
-            0.0, quantile(self._residual / np.where(moves, predicted, 1), weight, level, comm)
-        )
+        multiples = self._residual / np.where(moves, predicted, 1)
+        return max(0.0, quantile(multiples, weight, level, comm, self._problem.crew))
 
     def _subtract(self, steps: np.ndarray, groups: np.ndarray | None) -> float:
         groups = np.zeros(len(self._slope), np.intp) if groups is None else groups
         given = steps, groups, self._problem.weight, self._level
-        return float(self._problem.comm.sum(_subtract(self._residual, self._slope, *given)))
+        losses = _subtract(self._problem.crew, self._residual, self._slope, *given, shape=(1,))
+        return float(self._problem.comm.sum(losses.sum()))
 
 
-@relaxed_kernel
+@row_pass
 def _subtract(
+    block: int,
+    thread: int,
+    sums: np.ndarray,
     residual: np.ndarray,
     slope: np.ndarray,
     steps: np.ndarray,
     groups: np.ndarray,
     weight: np.ndarray,
     level: float,
-) -> float:
+) -> None:
     """Take each group's step from its rows' residuals. Fill in their slopes, and sum their loss."""
+    start, stop = rows_of(block, sums, len(residual))
     loss = 0.0
-    for row in range(len(residual)):
+    for row in range(start, stop):
         residual[row] -= steps[groups[row]]
-    for row in range(len(residual)):
+    for row in range(start, stop):
         slope[row] = level * (residual[row] > 0) + (level - 1) * (residual[row] < 0)
         loss += weight[row] * slope[row] * residual[row]
-    return loss
+    sums[block, 0] = loss
 
 
 class Huber(Quantile):
@@ -94,34 +98,39 @@ class Huber(Quantile):
 
     def _slopes(self) -> np.ndarray:
         sizes, weight, comm = np.abs(self._residual), self._problem.weight, self._problem.comm
-        limit = quantile(sizes, weight, _SQUARED_SHARE, comm)
+        limit = quantile(sizes, weight, _SQUARED_SHARE, comm, self._problem.crew)
         self._limit = limit or comm.ratio((sizes * weight).sum(), weight.sum())
         return self._residual.clip(-self._limit, self._limit, out=sizes)
 
     def _best_steps(self, groups: np.ndarray, n_groups: int) -> np.ndarray:
         """Go one step from each leaf's median towards the least loss."""
-        medians, sums = super()._best_steps(groups, n_groups), np.zeros((2, n_groups))
-        _sum_clipped(self._residual, self._problem.weight, groups, medians, self._limit, sums)
-        clipped, total = self._problem.comm.sum(sums)
+        problem, medians = self._problem, super()._best_steps(groups, n_groups)
+        given = self._residual, problem.weight, groups, medians, float(self._limit)
+        sums = _sum_clipped(problem.crew, *given, shape=(2, n_groups))
+        clipped, total = problem.comm.sum(sums.sum(axis=0))
         return medians + clipped / np.where(total, total, 1)
 
     def _best_multiple(self, predicted: np.ndarray) -> float:
         return 1.0  # the slopes are already in the unit of y
 
 
-@relaxed_kernel
+@row_pass
 def _sum_clipped(
+    block: int,
+    thread: int,
+    sums: np.ndarray,
     residual: np.ndarray,
     weight: np.ndarray,
     groups: np.ndarray,
     centres: np.ndarray,
     limit: float,
-    sums: np.ndarray,
 ) -> None:
-    for row in range(len(residual)):
+    start, stop = rows_of(block, sums, len(residual))
+    for row in range(start, stop):
         group = groups[row]
-        sums[0, group] += weight[row] * min(max(residual[row] - centres[group], -limit), limit)
-        sums[1, group] += weight[row]
+        miss = residual[row] - centres[group]
+        sums[block, 0, group] += weight[row] * min(max(miss, -limit), limit)
+        sums[block, 1, group] += weight[row]
 
 
 def log_ratio(fit: WeakFit, rate: float) -> Step:
@@ -154,12 +163,16 @@ class Poisson:
 
     def _add(self, steps: np.ndarray, groups: np.ndarray) -> None:
         given = steps, np.exp(steps.clip(max=200)), groups, self._target, self._problem.weight
-        change = _multiply(self._mean, self._response, self._weight, *given)
-        self._loss += float(self._problem.comm.sum(change))
+        rows = self._mean, self._response, self._weight
+        changes = _multiply(self._problem.crew, *rows, *given, shape=(1,))
+        self._loss += float(self._problem.comm.sum(changes.sum()))
 
 
-@relaxed_kernel
+@row_pass
 def _multiply(
+    block: int,
+    thread: int,
+    sums: np.ndarray,
     mean: np.ndarray,
     response: np.ndarray,
     weight: np.ndarray,
@@ -168,14 +181,15 @@ def _multiply(
     groups: np.ndarray,
     target: np.ndarray,
     given: np.ndarray,
-) -> float:
-    """Move the rows' means, and pose Newton's next problem. Return the change in the loss."""
+) -> None:
+    """Move the rows' means, and pose Newton's next problem. Sum the change in the loss."""
+    start, stop = rows_of(block, sums, len(mean))
     change = 0.0
-    for row in range(len(mean)):
+    for row in range(start, stop):
         new = min(max(mean[row] * factors[groups[row]], _LEAST_MEAN), _GREATEST_MEAN)
         change += given[row] * (new - mean[row] - target[row] * steps[groups[row]])
         mean[row], response[row], weight[row] = new, target[row] / new - 1, given[row] * new
-    return change
+    sums[block, 0] = change
 
 
 def _round(member: Member, problem: Problem, start: float, before: float, loss: float) -> Round:
@@ -205,7 +219,7 @@ def _level(problem: Problem) -> float:
 def starting_score(problem: Problem, mean: float) -> float:
     """Give the constant that has the least loss, given the target's mean."""
     if problem.loss != "poisson":
-        given = problem.target, problem.weight, _level(problem), problem.comm
+        given = problem.target, problem.weight, _level(problem), problem.comm, problem.crew
         return quantile(*given) if problem.loss in _RULES else mean
     if problem.comm.min(problem.target.min()) < 0 or mean <= 0:
         raise ValueError("loss='poisson' needs a y that is never negative, and not all 0.")

@@ -1,7 +1,6 @@
 """Rules for numbers: AdaBoost.R2, and fitting residuals."""
 
 import math
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -10,13 +9,11 @@ from reweigh.boosting.rule import NEGLIGIBLE, Problem, Round, scaled
 from reweigh.engine.constants import FLOOR
 from reweigh.learners.protocol import GeneralLearner, Member
 from reweigh.learners.weights import normalised
-from reweigh.runtime.jit import kernel, relaxed_kernel
+from reweigh.runtime.intrinsics import bits_of, from_bits
+from reweigh.runtime.passes import exp, row_pass, rows_of
 
-LOSSES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
-    "linear": lambda relative: relative,
-    "square": np.square,
-    "exponential": lambda relative: -np.expm1(-relative),
-}
+_LINEAR, _SQUARE, _EXPONENTIAL = range(3)
+_LOSSES = {"linear": _LINEAR, "square": _SQUARE, "exponential": _EXPONENTIAL}
 _LEAST_UNIT, _DIVERGED = 1e-300, 1e110
 
 
@@ -24,8 +21,9 @@ class R2:
     """Drucker's rule: rows gain weight by their error, and learners meet in a weighted median."""
 
     def __init__(self, problem: Problem[GeneralLearner]) -> None:
-        self._problem, self._loss, self._total_alpha = problem, LOSSES[problem.loss], 0.0
+        self._problem, self._loss, self._total_alpha = problem, _LOSSES[problem.loss], 0.0
         self._weight = normalised(problem.weight, problem.weight > 0, problem.comm)
+        self._miss = np.empty(len(self._weight))
 
     def next_round(self, random: np.random.RandomState) -> Round:
         learner = self._problem.learner
@@ -44,35 +42,100 @@ class R2:
 
     def _update(self, values: np.ndarray, groups: np.ndarray) -> tuple[float, float]:
         """Reweight the rows by each group's prediction, and give the round's alpha and error."""
-        comm, miss = self._problem.comm, np.empty(len(groups))
-        _find_misses(values, groups, self._problem.target, self._weight, miss)
-        loss = self._loss(np.divide(miss, comm.max(miss.max()) or 1.0, out=miss))
-        error = float(comm.sum(_dot(self._weight, loss)))
+        problem, rows = self._problem, (self._miss, self._weight)
+        comm, crew = problem.comm, problem.crew
+        given = values, groups, problem.target
+        largest = comm.max(_find_misses(crew, *rows, *given, shape=(1,)).max()) or 1.0
+        error = float(comm.sum(_find_losses(crew, *rows, largest, self._loss, shape=(1,)).sum()))
         if error == 0:  # it must outweigh all the earlier rounds together
             alpha = self._total_alpha + 1
         elif error >= 0.5 - NEGLIGIBLE:
             alpha = 0.0
         else:
             alpha = self._problem.learning_rate * math.log((1 - error) / error)
-            loss -= self._loss(np.array(1.0))
-            factor = np.exp(np.multiply(loss, alpha, out=loss), out=loss)
-            _reweigh(self._weight, factor, comm.sum(_dot(self._weight, factor)))
+            worst = -math.expm1(-1) if self._loss == _EXPONENTIAL else 1.0
+            total = comm.sum(_find_weights(crew, *rows, worst, alpha, shape=(1,)).sum())
+            _normalise(crew, *rows, total)
         self._total_alpha += alpha
         return alpha, error
 
 
-@kernel
+@row_pass
 def _find_misses(
-    values: np.ndarray, groups: np.ndarray, target: np.ndarray, weight: np.ndarray, miss: np.ndarray
+    block: int,
+    thread: int,
+    sums: np.ndarray,
+    miss: np.ndarray,
+    weight: np.ndarray,
+    values: np.ndarray,
+    groups: np.ndarray,
+    target: np.ndarray,
 ) -> None:
-    for row in range(len(miss)):
+    """Fill in how far each row that has weight is missed, and give the farthest."""
+    start, stop = rows_of(block, sums, len(miss))
+    largest = 0
+    for row in range(start, stop):
         miss[row] = abs(values[groups[row]] - target[row]) * (weight[row] > 0)
+    for row in range(start, stop):  # the loop compares integers, to be vectorised
+        largest = max(largest, bits_of(miss[row]))
+    sums[block, 0] = from_bits(largest)
 
 
-@kernel
-def _reweigh(weight: np.ndarray, factor: np.ndarray, total: float) -> None:
-    for row in range(len(weight)):
-        weight[row] = max(weight[row] * factor[row] * (1 / total), FLOOR if weight[row] else 0.0)
+@row_pass
+def _find_losses(
+    block: int,
+    thread: int,
+    sums: np.ndarray,
+    miss: np.ndarray,
+    weight: np.ndarray,
+    largest: float,
+    kind: int,
+) -> None:
+    """Turn misses into losses, and give their weighted sum."""
+    start, stop = rows_of(block, sums, len(miss))
+    error = 0.0
+    for row in range(start, stop):
+        loss = miss[row] / largest
+        miss[row] = loss * loss if kind == _SQUARE else loss
+    if kind == _EXPONENTIAL:
+        for row in range(start, stop):
+            miss[row] = 1 - exp(-miss[row])
+    for row in range(start, stop):
+        error += weight[row] * miss[row]
+    sums[block, 0] = error
+
+
+@row_pass
+def _find_weights(
+    block: int,
+    thread: int,
+    sums: np.ndarray,
+    loss: np.ndarray,
+    weight: np.ndarray,
+    worst: float,
+    alpha: float,
+) -> None:
+    """Turn losses into new weights, and sum them."""
+    start, stop = rows_of(block, sums, len(loss))
+    total = 0.0
+    for row in range(start, stop):
+        loss[row] = weight[row] * exp(min(alpha * (loss[row] - worst), 0.0))
+        total += loss[row]
+    sums[block, 0] = total
+
+
+@row_pass
+def _normalise(
+    block: int,
+    thread: int,
+    sums: np.ndarray,
+    new: np.ndarray,
+    weight: np.ndarray,
+    total: float,
+) -> None:
+    start, stop = rows_of(block, sums, len(new))
+    for row in range(start, stop):
+        weight[row] = max(new[row] * (1 / total), FLOOR if weight[row] else 0.0)
 
 
 class Residual:
@@ -90,8 +153,9 @@ class Residual:
         problem, rate, before = self._problem, self._problem.learning_rate, self._size
         fit = problem.learner.regress(self._residual, problem.weight, random)
         unit = max(before, _LEAST_UNIT)
-        given = fit.estimate.ravel(), problem.learner.groups(), rate, self._share, unit
-        squares = problem.comm.sum(_subtract(self._residual, *given))
+        given = fit.estimate.ravel(), problem.learner.groups(), self._share, rate, unit
+        sums = _subtract(problem.crew, self._residual, *given, shape=(3,))
+        squares = problem.comm.sum(sums.sum(axis=0)).tolist()
         step, left, self._size = (unit * math.sqrt(square) for square in squares)
         error = min(1.0, (left / (before or 1.0)) ** 2)
         played = Round([Member.of(fit, partial(scaled, factor=rate))], rate, error)
@@ -112,37 +176,34 @@ class Residual:
         """Give the residuals' root mean square, safely for the tiniest units."""
         comm, sizes = self._problem.comm, np.abs(self._residual) * (self._share > 0)
         largest = float(comm.max(sizes.max())) or 1.0
-        return largest * math.sqrt(comm.sum(_dot(self._share, (sizes / largest) ** 2)))
+        sizes /= largest
+        # `einsum`, as `dot` would wake the threads of NumPy's linear algebra, in the way of ours.
+        return largest * math.sqrt(comm.sum(np.einsum("i,i,i", self._share, sizes, sizes)))
 
 
-@relaxed_kernel
-def _dot(first: np.ndarray, second: np.ndarray) -> float:
-    """NumPy's would wake the threads of its linear algebra, which then get in the way of ours."""
-    total = 0.0
-    for i in range(len(first)):
-        total += first[i] * second[i]
-    return total
-
-
-@relaxed_kernel
+@row_pass
 def _subtract(
+    block: int,
+    thread: int,
+    sums: np.ndarray,
     residual: np.ndarray,
     values: np.ndarray,
     groups: np.ndarray,
-    rate: float,
     share: np.ndarray,
+    rate: float,
     unit: float,
-) -> tuple[float, float, float]:
+) -> None:
     """Take `rate` times each group's value from its rows' residuals.
 
-    Return the mean squares, in a unit, of the values, of what they would leave, and of the rest.
+    Give the mean squares, in a unit, of the values, of what they would leave, and of the rest.
     """
+    start, stop = rows_of(block, sums, len(residual))
     of_values = of_rest = of_new = 0.0
-    for row in range(len(residual)):
+    for row in range(start, stop):
         value, per_unit = values[groups[row]], 1 / unit if share[row] else 0.0
         new = residual[row] - rate * value
         of_values += share[row] * (value * per_unit) ** 2
         of_rest += share[row] * ((residual[row] - value) * per_unit) ** 2
         of_new += share[row] * (new * per_unit) ** 2
         residual[row] = new
-    return of_values, of_rest, of_new
+    sums[block, 0], sums[block, 1], sums[block, 2] = of_values, of_rest, of_new

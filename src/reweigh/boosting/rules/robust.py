@@ -8,19 +8,17 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import erfinv
 
-from reweigh.boosting.passes import exp, row_pass
 from reweigh.boosting.rule import NEGLIGIBLE, Problem, Round, vote
 from reweigh.boosting.rules.discrete import Margins
 from reweigh.learners.protocol import GeneralLearner, Member
-from reweigh.runtime.crew import block_of
 from reweigh.runtime.jit import inline, relaxed_kernel, signed
+from reweigh.runtime.passes import exp, row_pass, rows_of
 
 _FINAL_WIDTH = 0.1
 _NEARLY_DONE = 1e-3  # of the clock
 _STALLED = 1e-7
 _OUT_OF_SIGHT = 4.0  # in widths; a higher row has next to no weight
 _MOST_SINGLE_ROWS, _N_BANDS = 5000, 1024
-_UNITS = 2.0**60  # in the whole weight, where it is summed as integers
 
 
 def _width(clock: float) -> float:
@@ -83,12 +81,10 @@ class Robust:
         given = self._rows.margin, self._rows.right, self._share
         if self._weighed is not None:
             return comm.allgather(*(each.take(self._weighed) for each in given))
-        by_thread = np.zeros((crew.size, 2, 2 * _N_BANDS + 2), np.int64)
-        _sum_bands(crew, *given, widest, by_thread)
-        share, moment = comm.sum(by_thread.sum(axis=0))
+        sums = _sum_bands(crew, *given, widest, shape=(2, 2 * _N_BANDS + 2))
+        share, moment = comm.sum(sums.sum(axis=0))
         (place,) = share.nonzero()
-        share = share[place]
-        return [moment[place] / share * widest, 1.0 - 2 * (place & 1), share / _UNITS]
+        return [moment[place] / share[place], 1.0 - 2 * (place & 1), share[place]]
 
     def _solve(
         self, margin: np.ndarray, right: np.ndarray, share: np.ndarray
@@ -124,7 +120,7 @@ def _weight(height: float) -> float:
     return exp(-min(height * height, 400.0)) * (height > 0)
 
 
-@row_pass()
+@row_pass
 def _reweigh(
     block: int,
     thread: int,
@@ -138,14 +134,14 @@ def _reweigh(
     cutoff: float,
     width: float,
 ) -> None:
-    start, stop = block_of(block, len(margin))
+    start, stop = rows_of(block, sums, len(margin))
     for row in range(start, stop):
         margin[row] = margin[row] * decay + step * right[row]
     for row in range(start, stop):
         weight[row] = share[row] * _weight((margin[row] - cutoff) * (1 / width))
 
 
-@row_pass()
+@row_pass
 def _sum_bands(
     block: int,
     thread: int,
@@ -154,15 +150,14 @@ def _sum_bands(
     right: np.ndarray,
     share: np.ndarray,
     widest: float,
-    by_thread: np.ndarray,
 ) -> None:
-    """Sum shares, and shares times relative margins, by band. Wrong rows take the odd places."""
-    start, stop = block_of(block, len(margin))
+    """Sum shares, and shares times margins, by band. Wrong rows take the odd places."""
+    start, stop = rows_of(block, sums, len(margin))
     for row in range(start, stop):
-        relative, units = margin[row] * (1 / widest), share[row] * _UNITS
-        place = 2 * signed(relative * (_N_BANDS / 2) + (_N_BANDS + 1) / 2) + (right[row] < 0)
-        by_thread[thread, 0, place] += signed(units)
-        by_thread[thread, 1, place] += signed(units * relative)
+        band = signed(margin[row] * (_N_BANDS / 2 / widest) + (_N_BANDS + 1) / 2)
+        place = 2 * band + (right[row] < 0)
+        sums[block, 0, place] += share[row]
+        sums[block, 1, place] += share[row] * margin[row]
 
 
 @relaxed_kernel
