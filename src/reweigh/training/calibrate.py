@@ -125,12 +125,14 @@ def _refits(session: FitSession, model: Model) -> Iterator[tuple[np.ndarray, np.
     distinct, X = session.distinct, session.data.take(session.sample.rows)
     n_folds = min(_N_FOLDS, math.ceil(_ENOUGH_HELD_OUT * _N_FOLDS / distinct.balanced_size))
     n_rounds = model.planned_rounds if model.ran_unwatched else len(model.alphas)
+    random = np.random.RandomState()  # making one takes as long as several small rounds
     for fold in range(n_folds):
         held = distinct.held_out(fold / _N_FOLDS, (fold + 1) / _N_FOLDS)
         if not 0 < (unseen := _gathered(session, held[session.sample.rows])).mean() < 1:
             continue
         session.progress.say(f"calibration: refit {fold + 1} of {n_folds}")
-        problem, random = session.without(held), np.random.RandomState(session.seed(held))
+        problem = session.without(held)
+        random.seed(session.seed(held))
         rounds = boost(session.make_rule(problem), random, Rounds(), math.ceil(n_rounds / 2))
         steps = (problem.learner.step(each, X) for played in rounds for each in played.members)
         try:
