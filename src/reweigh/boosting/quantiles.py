@@ -44,10 +44,15 @@ def quantiles(
 
 
 def quantile(
-    values: np.ndarray, weight: np.ndarray, level: float, comm: Communicator, crew: Crew
+    values: np.ndarray,
+    weight: np.ndarray,
+    level: float,
+    comm: Communicator,
+    crew: Crew | None = None,
 ) -> float:
     """Give the quantile of all the rows."""
-    return float(quantiles(values, weight, np.zeros(len(values), np.intp), 1, level, comm, crew)[0])
+    groups = np.zeros(len(values), np.intp)
+    return float(quantiles(values, weight, groups, 1, level, comm, crew or Crew.of(1))[0])
 
 
 @row_pass
