@@ -138,6 +138,9 @@ def results(n_jobs=2):
     X, stored, target = tables(random)
     for name, model, data in (*boosters(X, stored, target, n_jobs), *pools(random, target, n_jobs)):
         found |= describe(name, model.fit(*data), data[0])
+    texts = np.array([[f"Row {row % 7}, Größe {row * row % 11}!"] for row in range(77)], object)
+    model = AdaBoostClassifier(n_estimators=3, text_features=[0], n_jobs=n_jobs)
+    found |= describe("text", model.fit(texts, in_classes(target[:77], 2)), texts)
     model = AdaBoostClassifier(n_estimators=3, max_depth=3, random_state=0, n_jobs=1)
     return found | describe("shards", fit_in_shards(model, X, in_classes(target, 3)), X)
 

@@ -33,6 +33,10 @@ CLASSES = np.array(["low", "middle", "high"])[np.digitize(AMOUNT, [18, 27])]
 SIGN = (AMOUNT > 22).to_numpy()
 VOTES = np.column_stack([SIGN ^ (ROWS % step == 0) for step in (3, 4, 5)] + [AMOUNT + ROWS % 19])
 SEQUENCES = [list("aab" * 4 + "cb" * (2 + 3 * k + i % 4)) for i, k in enumerate(SIGN.tolist())]
+NOTES = TABLE.assign(
+    day=pd.date_range("2023", periods=60, freq="173h", tz="Europe/Paris"),
+    note=[f"Row {i} is {word}, and no mistake" for i, word in enumerate(CLASSES[ROWS - ROWS % 2])],
+)
 
 # Each kind's estimator, options, X and y.
 KINDS = {
@@ -41,12 +45,14 @@ KINDS = {
         name: ("AdaBoostClassifier", {"algorithm": name, "max_depth": 2}, TABLE, CLASSES)
         for name in ("samme", "samme.r", "real", "gentle", "logit", "mh", "mada", "robust")
     },
+    "derived": ("AdaBoostClassifier", {"max_depth": 3}, NOTES, CLASSES),
     "multilabel": ("AdaBoostClassifier", {"algorithm": "mh"}, TABLE, np.c_[SIGN, AMOUNT > 15]),
     "r2": ("AdaBoostRegressor", {}, TABLE, AMOUNT),
     "residual": ("AdaBoostRegressor", {"algorithm": "residual"}, TABLE, AMOUNT),
     "pool": ("PoolBoostClassifier", {}, VOTES, SIGN),
     "hmm": ("HMMBoostClassifier", {"n_restarts": 3, "random_state": 0}, SEQUENCES, SIGN),
 }
+SINCE = {"derived": 2}  # the first version with a kind, if not 1
 
 NUMBERS = np.c_[ROWS * 37 % 23, ROWS * 13 % 31, ROWS % 7].astype(float)
 CONSTANT, APART = np.c_[ROWS // 2 % 2, ROWS // 4 % 3], NUMBERS + 100 * SIGN[:, None]
@@ -98,8 +104,9 @@ def outputs(model, kind):
 
 
 @pytest.mark.parametrize("form", ["json", "pickle"])
-@pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("version", VERSIONS)
+@pytest.mark.parametrize(
+    ("version", "kind"), [(v, kind) for v in VERSIONS for kind in KINDS if v >= SINCE.get(kind, 1)]
+)
 def test_a_saved_model_gives_what_it_gave(version, kind, form):
     path = FIXTURES / f"v{version}" / f"{kind}.{form}"
     model = reweigh.load(path) if form == "json" else pickle.loads(path.read_bytes())

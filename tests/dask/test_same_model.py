@@ -13,6 +13,7 @@ from scipy.sparse import csr_array
 from sklearn.base import clone
 from sklearn.exceptions import DataConversionWarning, NotFittedError
 from sklearn.linear_model import LogisticRegression
+from texts import messages
 
 import reweigh
 from reweigh.dask import AdaBoostClassifier, AdaBoostRegressor
@@ -43,6 +44,20 @@ def test_any_number_of_workers(client, data, assert_same, n_workers, depth):
     model = AdaBoostClassifier(n_estimators=12 // depth, max_depth=depth).fit(placed, lazy(y))
     assert model.traffic_["workers"] == n_workers  # rows that are placed stay there
     assert_same(model, clone(model.to_local()).fit(X, y), X)
+
+
+def test_text_beside_categories_and_a_warm_start(client, assert_same):
+    X, y = messages(600)
+    X = X.assign(colour=np.array(["red", "green", "blue"])[np.arange(600) % 3])
+    X.loc[0, "message"] = None
+    y = (y == "spam") ^ (X["colour"] == "green").to_numpy() ^ (np.arange(600) % 17 == 0)
+    spread = frame_of([X[:1], X[1:300], X[300:]]), lazy(y, (1, 299, 300))
+    model = AdaBoostClassifier(n_estimators=2, max_depth=3, warm_start=True).fit(*spread)
+    model.set_params(n_estimators=4).fit(*spread)
+    local = clone(model.to_local()).set_params(n_estimators=2).fit(X, y)
+    assert_same(model, local.set_params(n_estimators=4).fit(X, y), X)
+    assert model.schema_.column(0).derived == local.schema_.column(0).derived != ()
+    assert (model.predict(spread[0]).compute() == local.predict(X)).all()
 
 
 def test_the_parts_of_dates(client, assert_same):

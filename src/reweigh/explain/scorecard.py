@@ -137,7 +137,9 @@ class Scorecard:
                 yield from (f"  {line}" for line in above)
                 yield f"  {last:<{width}}  {self.in_words(points)}"
         if hidden := len(self.curves) - len(shown):
-            yield from ("", f"... and {hidden} more of the {len(self.curves)} columns in use")
+            has_terms = any(curve.column.kind == "text" for curve in self.curves)
+            in_use = f"{len(self.curves)} {'features' if has_terms else 'columns'} in use"
+            yield from ("", f"... and {hidden} more of the {in_use}")
 
     def in_words(self, points: np.ndarray) -> str:
         """Write points; of many classes' points, only the largest."""
