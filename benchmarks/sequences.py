@@ -15,6 +15,7 @@ from pathlib import Path
 import numpy as np
 from joblib import Parallel, cpu_count, delayed
 from scipy.sparse.csgraph import connected_components
+from scipy.stats import sem
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.model_selection import StratifiedGroupKFold
 
@@ -73,37 +74,45 @@ def morphed(samples: Samples, y: np.ndarray, percent: int, random: np.random.Gen
 def conditions(
     samples: Samples, y: np.ndarray, train: np.ndarray, test: np.ndarray, seed: int
 ) -> Iterator:
-    """Yield a name, a training set and a test set. Dead code never crosses between the two."""
+    """Yield a name, the training rows, their set and the test set. Dead code stays on its side."""
     random = np.random.default_rng(seed)
 
     def part(rows: np.ndarray) -> tuple[Samples, np.ndarray]:
         return [samples[row] for row in rows], y[rows]
 
-    yield "plain", part(train), part(test)
+    yield "plain", train, part(train), part(test)
+    if y.dtype != bool:  # all the families at once
+        return
     for percent in DEAD_CODE:
         both = ((morphed(*part(rows), percent, random), y[rows]) for rows in (train, test))
-        yield f"morphed {percent}%", *both
+        yield f"morphed {percent}%", train, *both
     sides = [random.permutation(train[y[train] == side]) for side in (False, True)]
     for size in COLD_SIZES:
-        yield f"cold start {size}", part(np.concatenate([s[:size] for s in sides])), part(test)
+        rows = np.concatenate([side[:size] for side in sides])
+        yield f"cold start {size}", rows, part(rows), part(test)
 
 
 def cross_validate(samples: Samples, y: np.ndarray, groups: np.ndarray, options: dict) -> dict:
-    """Give, for each condition, the mean over the folds of each measure and model."""
+    """Give, for each condition, each measure and model in each fold."""
     found: dict[str, list] = {}
     folds = StratifiedGroupKFold(N_FOLDS, shuffle=True, random_state=0).split(samples, y, groups)
     for seed, (train_rows, test_rows) in enumerate(folds):
-        for name, training, test in conditions(samples, y, train_rows, test_rows, seed):
-            report = HMMBoostClassifier(random_state=seed, **options).fit(*training).compare(*test)
+        for name, rows, training, test in conditions(samples, y, train_rows, test_rows, seed):
+            model = HMMBoostClassifier(random_state=seed, **options)
+            report = model.fit(*training, groups=groups[rows]).compare(*test)
             found.setdefault(name, []).append([report[m][key] for key in MEASURES for m in MODELS])
-    return {name: np.mean(rows, axis=0) for name, rows in found.items()}
+    return found
 
 
 def print_table(title: str, rows: dict) -> None:
+    """Give the means over the folds, and the standard error of the team's gain on the best."""
     heads = [f"{key}, {model}" for key in ("Accuracy", "AUC") for model in MODELS]
     print(f"\n| {title} | {' | '.join(heads)} |\n|{'---|' * 7}")
-    for name, row in rows.items():
-        print(f"| {name} | {' | '.join(f'{value:.3f}' for value in row)} |", flush=True)
+    for name, folds in rows.items():
+        cells = [f"{value:.3f}" for value in np.mean(folds, axis=0)]
+        for boosted in 2, 5:
+            cells[boosted] += f" ± {sem([fold[boosted] - fold[boosted - 1] for fold in folds]):.3f}"
+        print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
 
 def experiment(data: Path, options: dict) -> None:
@@ -125,8 +134,16 @@ def experiment(data: Path, options: dict) -> None:
                 )
         for family, result in results.items():
             print_table(family, result)
-        means = {key: np.mean([each[key] for each in results.values()], axis=0) for key in result}
-        print_table(f"Mean of {len(results)} families", means)
+        pooled = {key: np.vstack([each[key] for each in results.values()]) for key in result}
+        print_table(f"Mean of {len(results)} families", pooled)
+        if not against:
+            at_once = {
+                f"{n} restarts": cross_validate(
+                    samples, families, groups, options | {"n_restarts": n}
+                )["plain"]
+                for n in (10, options["n_restarts"])
+            }
+            print_table("All families at once", at_once)
 
 
 def peer_fit(start: Models, symbols: np.ndarray, lengths: np.ndarray, n_iter: int) -> tuple:
@@ -184,7 +201,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path)
     parser.add_argument("--speed", action="store_true")
-    parser.add_argument("--restarts", type=int, default=1000)
+    parser.add_argument("--restarts", type=int, default=100)
     parser.add_argument("--max-tokens", type=int, default=5000, help="to train a class's models")
     parser.add_argument("--jobs", type=int)
     given = parser.parse_args()

@@ -20,6 +20,7 @@ StopReason = Literal[
     "goal_reached",
     "stalled",
     "pool_exhausted",
+    "best_restart",
     "callback",
 ]
 Task = Literal["classification", "multilabel", "regression"]

@@ -42,6 +42,9 @@ class Restarts(Struct, frozen=True, forbid_unknown_fields=True):
         The restart with the least error in training.
     cuts : list of Cut
         With two classes, one for each restart.
+    softness : float
+        If not 0, the best restart is the whole team. A lead of d then gives the share
+        d / (softness + |d|) of its vote.
     """
 
     alphabet: list[Token]
@@ -52,6 +55,7 @@ class Restarts(Struct, frozen=True, forbid_unknown_fields=True):
     n_iter: list[int]
     best: int = 0
     cuts: list[Cut] = []
+    softness: float = 0.0
 
     def check(self) -> None:
         """Raise ValueError unless the parts agree."""
@@ -64,6 +68,8 @@ class Restarts(Struct, frozen=True, forbid_unknown_fields=True):
             or not 0 <= self.best < self.n_restarts
         ):
             raise ValueError("the sizes of its hidden Markov models disagree")
+        if self.softness < 0:
+            raise ValueError("its softness is negative")
         if len(set(self.alphabet)) < len(self.alphabet):
             raise ValueError("its alphabet repeats a token")
         table = np.reshape(self.table, (n_models, n_rows, self.n_states))

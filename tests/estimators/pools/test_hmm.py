@@ -9,6 +9,7 @@ import polars as pl
 import pytest
 from hmmlearn.hmm import CategoricalHMM
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import softmax
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import log_loss, roc_auc_score
 from sklearn.model_selection import cross_val_score
@@ -34,7 +35,7 @@ def small(**options):
 
 @pytest.mark.parametrize("n_classes", [2, 3])
 def test_learns_order_and_compares_with_its_restarts(n_classes):
-    model = small().fit(*make_sequences(150, n_classes))
+    model = small(fallback=False).fit(*make_sequences(150, n_classes))
     X, y = make_sequences(300, n_classes, seed=1)
     report, proba = model.compare(X, y), model.predict_proba(X)
     assert report["boosted"]["accuracy"] == model.score(X, y) > 0.88
@@ -50,6 +51,62 @@ def test_learns_order_and_compares_with_its_restarts(n_classes):
     else:
         right = model.classes_[scores.argmax(axis=1)] == y[:, None]
         assert report["average"]["accuracy"] == pytest.approx(right.mean())
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_with_few_samples_the_best_restart_stands_in_and_ranks_by_its_score(n_classes, tmp_path):
+    few = make_sequences(4 * n_classes, n_classes, length=(100, 140))
+    X, y = make_sequences(300, n_classes, seed=1, length=(5, 60))
+    model, team = small().fit(*few), small(fallback=False).fit(*few)
+    report = model.compare(X, y)
+    assert report["boosted"] == pytest.approx(report["best"])
+    assert team.compare(X, y)["boosted"]["auc"] < report["best"]["auc"] - 0.02
+    assert (model.stop_reason_, *model.members_) == ("best_restart", model.best_restart_)
+    proba = model.predict_proba(X)
+    assert len(np.unique(proba[:, 0].round(2))) > 30
+    assert log_loss(y, proba) < 0.75 * np.log(n_classes)
+    assert_array_equal(list(model.staged_predict_proba(X))[-1], proba)
+    assert_allclose(model.contributions(X).sum(axis=1), model.decision_function(X))
+    logits = model.contributions(X, log_odds=True).sum(axis=1)
+    assert_allclose(softmax(np.c_[0 * logits, logits] if n_classes == 2 else logits, axis=1), proba)
+    assert np.abs(model.margins(X, y)).max() <= 1
+    model.save(tmp_path / "hmm.json")
+    assert_array_equal(load(tmp_path / "hmm.json").predict_proba(X), proba)
+
+
+def test_a_team_is_kept_where_it_is_better():
+    def draw(n, seed):
+        """The first class is of two kinds, and the second lies between them."""
+        random, y = np.random.RandomState(seed), np.arange(n) % 2
+        share = np.where(y, 0.5, random.choice([0.2, 0.8], n))
+        return (random.rand(n, 60) < share[:, None]).astype(int), y
+
+    model = small(n_states=1).fit(*draw(200, 0))
+    report = model.compare(*draw(400, 1))
+    assert report["boosted"]["accuracy"] > 0.9 > 0.8 > report["best"]["accuracy"]
+
+
+def test_outliers_of_a_rare_class_do_not_reverse_a_restart():
+    random, y = np.random.RandomState(0), (np.arange(400) % 20 == 0).astype(int)
+    share = 0.5 + 0.06 * y
+    share[[0, 20]] = 0.02
+    X = (random.rand(400, 60) < share[:, None]).astype(int)
+    X[y == 1, :8] = 1
+    report = small(n_states=1).fit(X, y).compare(X, y)
+    assert report["boosted"]["auc"] >= report["best"]["auc"] > 0.7
+
+
+def test_near_copies_in_a_group_do_not_vouch_for_each_other():
+    groups, losses = np.arange(240) % 40, []
+    for random in map(np.random.RandomState, range(4)):
+        X, y = random.randint(100, size=(40, 15))[groups], groups % 2
+        X[:, 0], new = random.randint(100, size=240), random.randint(100, size=(240, 15))
+        models = (small(max_symbols=100).fit(X, y, groups=given) for given in (None, groups))
+        losses.append([log_loss(y, model.predict_proba(new)) for model in models])
+    fooled, told = np.mean(losses, axis=0)
+    assert told < 0.8 < 1.2 < fooled  # the labels are random
+    with pytest.raises(ValueError, match="inconsistent"):
+        small().fit(X, y, groups=groups[1:])
 
 
 def test_scores_are_log_likelihoods_per_symbol():
@@ -155,6 +212,7 @@ def test_tokens_that_json_cannot_hold_are_pickled(tmp_path):
         lambda document: document["restarts"]["alphabet"].append("more"),
         lambda document: document["restarts"].update(best=12),
         lambda document: document["restarts"].update(n_states=3),
+        lambda document: document["restarts"].update(softness=-1.0),
         lambda document: document["model"]["schema"].update(n_columns=40, names=None),
     ],
 )

@@ -6,8 +6,7 @@ Scores have the shape (sequences, classes, restarts).
 import numpy as np
 from scipy.stats import rankdata
 
-from reweigh.estimators.pools.restart_votes import verdicts
-from reweigh.learners.pool.thresholds import ThresholdSearch
+from reweigh.estimators.pools.restart_votes import leads, verdicts
 from reweigh.model.restarts import Cut, Restarts
 from reweigh.training.targets import winners
 
@@ -40,17 +39,19 @@ def compare(
 
 
 def _learn_cuts(scores: np.ndarray, labels: np.ndarray, weight: np.ndarray) -> list[Cut]:
-    """Give each restart the threshold that it would get as the first member of a team."""
-    _, n_classes, n_restarts = scores.shape
-    if n_classes > 2:
+    """Give each restart the threshold of least error, above which it votes for the second class.
+
+    The sides are never swapped: a few outliers of a rare class would turn its ranking upside down.
+    """
+    if scores.shape[1] > 2:
         return []
-    cuts = ThresholdSearch(verdicts(scores).T, labels, n_classes, weight > 0, n_threads=1)
-    cuts.search(weight / weight.sum(), np.ones(n_restarts, bool))
-    voters = (cuts.voter(r, r) for r in range(n_restarts))
-    return [
-        Cut("inf" if threshold == np.inf else threshold, *votes[1:].tolist())  # type: ignore[arg-type]
-        for _, votes, threshold in voters
-    ]
+    lead, signed = np.nan_to_num(verdicts(scores[weight > 0])), weight * (2.0 * labels - 1)
+    order = lead.argsort(axis=0)
+    lead, signed = np.take_along_axis(lead, order, axis=0), signed[weight > 0]
+    errors = (signed[order].cumsum(axis=0) / weight.sum()).round(12)  # less a constant
+    above = np.vstack([lead[1:], lead[-1:]])
+    at = np.where(above > lead, errors, np.inf).argmin(axis=0)[None]
+    return [Cut(t, 0, 1) for t in np.take_along_axis((lead + above) / 2, at, axis=0)[0].tolist()]
 
 
 def _lone_predictions(scores: np.ndarray, cuts: list[Cut]) -> np.ndarray:
@@ -66,11 +67,10 @@ def _mean_auc(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
 
     It is the mean over the classes that `labels` holds, and NaN if that is only one.
     """
-    areas = []
+    areas, lead = [], np.nan_to_num(leads(scores))
     for k in range(scores.shape[1]):
         n_own, n_others = (labels == k).sum(), (labels != k).sum()
         if n_own and n_others:
-            lead = np.nan_to_num(scores[:, k] - np.delete(scores, k, axis=1).max(axis=1))
-            ranks = rankdata(lead, axis=0)[labels == k].sum(axis=0)
+            ranks = rankdata(lead[:, k], axis=0)[labels == k].sum(axis=0)
             areas.append((ranks - n_own * (n_own + 1) / 2) / (n_own * n_others))
     return np.mean(areas, axis=0) if areas else np.full(scores.shape[2], np.nan)

@@ -25,10 +25,13 @@ class PoolData(TrainingData):
         Gives other samples as a forest takes them, with every column filled.
     content : ndarray of shape (n_rows, 1), optional
         What tells the samples apart, where their scores would differ by rounding.
+    groups : ndarray of shape (n_rows,), optional
+        A hash of each sample's group.
     """
 
     read: Callable[[Any], np.ndarray]
     content: np.ndarray | None = None
+    groups: np.ndarray | None = None
 
     @property
     def n_rows(self) -> int:
@@ -41,7 +44,9 @@ class PoolData(TrainingData):
     def hashes(self, salt: int, n_threads: int) -> np.ndarray:
         said = self.X.codes.view(np.float64), self.X.scores.T  # only the bits matter
         parts = [part for part in said if part.size] if self.content is None else [self.content]
-        return np.sum([hash_rows(part, salt, n_threads) for part in parts], 0) % 1
+        own = np.sum([hash_rows(part, salt, n_threads) for part in parts], 0) % 1
+        # Rows are held out in the order of their hashes, so neighbours go together.
+        return own if self.groups is None else (self.groups + own * 2.0**-24) % 1
 
     def encode(self, X: Any, name: str) -> np.ndarray:
         return self.read(X)

@@ -1,6 +1,7 @@
 """Boosting over the random restarts of hidden Markov models."""
 
 import os
+from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
 from itertools import count
@@ -10,24 +11,29 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from msgspec.structs import replace
 from sklearn.utils._param_validation import Interval
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d
 
+from reweigh.boosting.link import LinkFitter
+from reweigh.engine.data.hashing import hash_rows
 from reweigh.estimators.adaboost import COUNT
 from reweigh.estimators.pools import restart_votes
 from reweigh.estimators.pools.base import BasePool
 from reweigh.estimators.pools.comparing import best_restart, compare
 from reweigh.estimators.pools.data import PoolData
+from reweigh.estimators.pools.fallback import Trial, cross_validate, lone_pool, soft_votes
 from reweigh.estimators.pools.restarts import per_symbol, train_restarts
 from reweigh.hmm.baum_welch import Models
 from reweigh.hmm.sequences import Tokens
 from reweigh.model.document import Document
 from reweigh.model.forest import Forest
+from reweigh.model.outputs import in_log_odds
 from reweigh.model.restarts import Restarts, is_plain
 from reweigh.runtime.threads import count_threads
 from reweigh.tables import encode_labels
 from reweigh.tables.labels import find_classes
 from reweigh.training.inputs import check_weights
 from reweigh.training.progress import Callback, Monitor
+from reweigh.training.session import FitSession
 
 _AMOUNT = Interval(Real, 0, 1e100, closed="both")
 
@@ -37,7 +43,8 @@ class HMMBoostClassifier(BasePool):
     """Classifies sequences by a weighted team of hidden Markov models.
 
     Each restart trains a discrete model on each class, from a random start. Their log likelihoods
-    per symbol are the pool, together with each restart's own verdict.
+    per symbol are the pool, together with each restart's own verdict. The team is kept only if
+    cross-validation shows it to be better than the best restart.
 
     Parameters
     ----------
@@ -57,10 +64,14 @@ class HMMBoostClassifier(BasePool):
     n_estimators : int or None, default=100
     reuse : bool, default=True
         As in `PoolBoostClassifier`.
+    learning_rate : float, default=0.3
+    fallback : bool, default=True
+        Whether the best restart takes the place of a team that is not clearly better. It then
+        votes by its own score, and `stop_reason_` is "best_restart".
     random_state : int, RandomState or None
         Seeds the starts.
     calibration : {"auto", "train", "cv"} or None, default="cv"
-    learning_rate, class_weight, n_iter_no_change, validation_fraction, scoring, n_jobs, verbose
+    class_weight, n_iter_no_change, validation_fraction, scoring, n_jobs, verbose
         As in `AdaBoostClassifier`.
 
     Attributes
@@ -92,6 +103,7 @@ class HMMBoostClassifier(BasePool):
         "tol": [_AMOUNT],
         "smoothing": [_AMOUNT],
         "max_tokens": [COUNT, None],
+        "fallback": ["boolean"],
     }
 
     _: KW_ONLY
@@ -104,7 +116,8 @@ class HMMBoostClassifier(BasePool):
     max_tokens: int | None = None
     n_estimators: int | None = 100
     reuse: bool = True
-    learning_rate: float = 1.0
+    learning_rate: float = 0.3
+    fallback: bool = True
     random_state: Any = None
     calibration: str | None = "cv"
     class_weight: Any = None
@@ -120,6 +133,7 @@ class HMMBoostClassifier(BasePool):
         y: Any,
         sample_weight: Any = None,
         *,
+        groups: Any = None,
         X_val: Any = None,
         y_val: Any = None,
         sample_weight_val: Any = None,
@@ -134,6 +148,9 @@ class HMMBoostClassifier(BasePool):
             Of any lengths and any hashable tokens. A string is a sequence of characters, so split
             a line of words first. On an empty sequence every model abstains.
         y : array-like of shape (n_sequences,)
+        groups : array-like of shape (n_sequences,), optional
+            Sequences that share a group, such as near-copies, are held out together. By default
+            only exact copies are.
         sample_weight, X_val, y_val, sample_weight_val, monitor, callback : optional
             As in `AdaBoostClassifier.fit`. The monitor counts iterations, and then rounds.
 
@@ -151,12 +168,15 @@ class HMMBoostClassifier(BasePool):
         alphabet: list[Any] = tokens.commonest(params["max_symbols"], weight)
         n_steps, step, tell = n_classes * params["max_iter"], count(1), monitor or (lambda *_: None)
         sequences = tokens.encode(alphabet)
+        content = sequences.hashes()
+        hashes = content if groups is None else _group_hashes(groups, labels)
         trained = train_restarts(
             params,
             sequences,
             len(alphabet) + 1,
             labels,
             weight,
+            hashes,
             lambda: tell(next(step), n_steps + (params["n_estimators"] or 0)),
         )
         shape = n_classes, params["n_restarts"], params["n_states"]
@@ -166,19 +186,50 @@ class HMMBoostClassifier(BasePool):
             return restart_votes.pool_matrix(self._score(X_val, restarts, _models_of(restarts)))
 
         schema = restart_votes.pool_schema(target.classes, params["n_restarts"])
-        votes, content = restart_votes.pool_votes(trained.scores), sequences.hashes()[:, None]
-        data = PoolData(schema, votes, given, given=X, read=read, content=content)
+        data = PoolData(
+            schema,
+            restart_votes.pool_votes(restart_votes.pool_matrix(trained.scores), *shape[:2]),
+            given,
+            given=X,
+            read=read,
+            content=content[:, None],
+            groups=None if groups is None else hashes,
+        )
+        validation = X_val, y_val, sample_weight_val
         session = self._boost(
             params,
             data,
             target,
-            (X_val, y_val, sample_weight_val),
+            validation,
             callback,
             lambda done, n: tell(n_steps + done, n_steps + n),
         )
         best, cuts = best_restart(trained.scores, labels, session.problem.weight)
         self._restarts = replace(restarts, best=best, cuts=cuts)
+        if params["fallback"] and self.stop_reason_ != "callback":
+            trial = cross_validate(session, trained.scores, hashes, self.n_estimators_)
+            # A perfect member is a team of one, whose two scores would rank nothing.
+            if not trial.team_wins or self.stop_reason_ == "perfect_learner":
+                data.X = restart_votes.pool_votes(lone_pool(trained.scores, best, cuts), *shape[:2])
+                alone = params | {"n_estimators": 1, "calibration": None, "verbose": 0}
+                self._boost(alone, data, target, validation, None, None)
+                self._vote_softly(session, trial)
+                self._fitted_params = params
         return self
+
+    def _vote_softly(self, session: FitSession, trial: Trial) -> None:
+        """Let the best restart, which is the only member, vote by its own score."""
+        model = self._fitted.model
+        model = replace(model, stop_reason="best_restart", planned_rounds=session.n_rounds)
+        if alpha := model.alphas[0]:
+            self._restarts = replace(self._restarts, softness=trial.softness)
+        if alpha and session.params["calibration"]:
+            target, weight = session.target, session.problem.weight
+            weight = weight * (session.n_rows / weight.sum())
+            link = LinkFitter(target.values, weight, model.n_classes, target.absent)
+            scale, _, intercepts, _ = link.fit(alpha * trial.votes)
+            model = replace(model, probability_shift=0.0).calibrated(scale, intercepts)
+        self._adopt(self._fitted._replace(model=model))
 
     def score_sequences(self, X: Any) -> np.ndarray:
         """Give every model's log likelihood per symbol.
@@ -221,8 +272,20 @@ class HMMBoostClassifier(BasePool):
 
     def _compare(self, scores: np.ndarray, labels: np.ndarray) -> dict[str, dict[str, float]]:
         """Give `compare` from `score_sequences` and class numbers."""
-        team = self._fitted.scores(restart_votes.pool_matrix(scores), self.n_jobs)
-        return compare(scores, team, self._restarts, labels)
+        return compare(scores, self._team_scores(scores), self._restarts, labels)
+
+    def contributions(
+        self, X: Any, *, log_odds: bool = False, detailed: bool = False
+    ) -> np.ndarray:
+        """Divide each sequence's score among the pool's columns, as in `AdaBoostClassifier`."""
+        check_is_fitted(self)
+        if not self._restarts.softness:
+            return super().contributions(X, log_odds=log_odds, detailed=detailed)
+        scores = self._scores(X)
+        whole = scores if log_odds else self._fitted.decision_values(scores)
+        parts = np.zeros((len(scores), self.schema_.n_columns + 1, *whole.shape[1:]))
+        parts[:, self._restarts.best] = whole
+        return in_log_odds(self._fitted.model, parts, scores) if log_odds else parts
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to a JSON file that `reweigh.load` reads, if JSON can hold its tokens."""
@@ -281,9 +344,29 @@ class HMMBoostClassifier(BasePool):
         return per_model.reshape(self.n_classes_, -1, *per_model.shape[1:]).copy()
 
     def _prepare(self, X: Any) -> np.ndarray:
+        return self._pool_matrix(self._score_members(X))
+
+    def _scores(self, X: Any) -> np.ndarray:
+        return self._team_scores(self._score_members(X))
+
+    def _staged_scores(self, X: Any) -> Iterator[np.ndarray]:
+        check_is_fitted(self)
+        yield from [self._scores(X)] if self._restarts.softness else super()._staged_scores(X)
+
+    def _team_scores(self, scores: np.ndarray) -> np.ndarray:
+        restarts, fitted = self._restarts, self._fitted
+        if not restarts.softness:
+            return fitted.scores(self._pool_matrix(scores), self.n_jobs)
+        votes = soft_votes(scores, restarts.best, restarts.cuts, restarts.softness)
+        return fitted.model.alphas[0] * votes + fitted.model.base
+
+    def _pool_matrix(self, scores: np.ndarray) -> np.ndarray:
+        return np.ascontiguousarray(restart_votes.pool_matrix(scores)[:, : self.schema_.n_columns])
+
+    def _score_members(self, X: Any) -> np.ndarray:
         models, restarts, used = self._models, self._restarts, self._forest.used_columns
         wanted = restart_votes.models_behind(used, restarts.n_classes, restarts.n_restarts)
-        return restart_votes.pool_matrix(self._score(X, restarts, models, wanted.ravel()))
+        return self._score(X, restarts, models, wanted.ravel())
 
     def _score(
         self, X: Any, restarts: Restarts, models: Models, wanted: np.ndarray | slice = slice(None)
@@ -305,10 +388,19 @@ class HMMBoostClassifier(BasePool):
             raise ValueError("it lacks a hidden Markov model for each class")
         restarts.check()
         schema = read.model.schema
-        expected = restart_votes.pool_schema(classes.to_array(), restarts.n_restarts)
+        with_leads = schema.n_columns > (1 + restarts.n_classes) * restarts.n_restarts
+        expected = restart_votes.pool_schema(classes.to_array(), restarts.n_restarts, with_leads)
         if (schema.n_columns, schema.special) != (expected.n_columns, expected.special):
             raise ValueError("its pool does not fit its hidden Markov models")
+        if restarts.softness and forest.column[forest.root[:-1]].tolist() != [restarts.best]:
+            raise ValueError("it has a softness, but its best restart is not the whole team")
         self._restarts = restarts
+
+
+def _group_hashes(groups: Any, labels: np.ndarray) -> np.ndarray:
+    check_consistent_length(groups := column_or_1d(groups), labels)
+    numbers = np.unique(groups.astype(str), return_inverse=True)[1]
+    return hash_rows(numbers[:, None] + 1.0, 0, 1)
 
 
 def _models_of(restarts: Restarts) -> Models:

@@ -14,12 +14,13 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from reweigh.boosting.sampling import DistinctRows
+from reweigh.estimators.pools.restart_votes import leads
 from reweigh.hmm.baum_welch import Models, expect, log_likelihoods, train
 from reweigh.hmm.sequences import Sequences
 from reweigh.runtime.threads import count_threads
 from reweigh.training.inputs import count_rows
 
-_N_FOLDS = 3
+N_FOLDS = 3
 _CLEAR_LEAD = 10  # times the optimism
 
 
@@ -43,14 +44,18 @@ def train_restarts(
     n_symbols: int,
     labels: np.ndarray,
     weight: np.ndarray,
+    hashes: np.ndarray,
     on_iteration: Callable[[], object],
 ) -> Trained:
-    """Train each class's models from random starts, and score each sequence without its fold."""
+    """Train each class's models from random starts, and score each sequence without its fold.
+
+    `hashes` are equal for sequences that must share a fold.
+    """
     random, n_threads = check_random_state(params["random_state"]), count_threads(params["n_jobs"])
     weight = weight * (count_rows(weight) / weight.sum())  # smoothing is counted in tokens
     counted = weight * (sequences.lengths > 0)
-    fold = _folds(sequences.hashes(), labels, counted)
-    parts = [sequences.where(fold == number) for number in range(_N_FOLDS + 1)]
+    fold = folds(hashes, labels, counted)
+    parts = [sequences.where(fold == number) for number in range(N_FOLDS + 1)]
     members = [(labels == k) & (counted > 0) for k in range(labels.max() + 1)]
     scores = np.empty((len(labels), len(members), params["n_restarts"]))
 
@@ -64,18 +69,20 @@ def train_restarts(
         classes.append(_ClassModels(params, starts, sequences.where(own), weight[own], fold[own]))
         classes[k].train(on_iteration)
         score(k, classes[k].recounted)
-    typical = scores.mean(axis=2)
+    typical = leads(scores.mean(axis=2))
     for k, own in enumerate(members):
-        lead = typical[own, k] - np.delete(typical[own], k, axis=1).max(axis=1)
-        if abs(np.average(lead, weights=weight[own])) < _CLEAR_LEAD * classes[k].optimism:
+        # By Akaike's rule, how much better a token scores for having been trained on.
+        distinct = np.unique(hashes[own], return_index=True)[1]
+        optimism = starts.table[0].size / sequences.lengths[own][distinct].sum()
+        if abs(np.average(typical[own, k], weights=weight[own])) < _CLEAR_LEAD * optimism:
             score(k, classes[k].retrained)
     order = np.argsort(-np.sum([each.likelihood for each in classes], axis=0), kind="stable")
-    tables = np.array([each.recounted(_N_FOLDS).table[order] for each in classes])
+    tables = np.array([each.recounted(N_FOLDS).table[order] for each in classes])
     return Trained(tables, np.array([each.n_iter[order] for each in classes]), scores[..., order])
 
 
 class _ClassModels:
-    """One class's models, as they are without one fold. Fold `_N_FOLDS` is never left out."""
+    """One class's models, as they are without one fold. Fold `N_FOLDS` is never left out."""
 
     def __init__(
         self,
@@ -91,9 +98,6 @@ class _ClassModels:
         self._run = partial(
             train, tol=params["tol"], smoothing=params["smoothing"], n_threads=self._n_threads
         )
-        # By Akaike's rule, how much better a token scores for having been trained on.
-        distinct = np.unique(hashes, return_index=True)[1]
-        self.optimism = starts.table[0].size / sequences.lengths[distinct].sum()
 
     def train(self, on_iteration: Callable[[], object]) -> None:
         """Train on all the folds, and keep the last iteration's counts apart for each."""
@@ -102,7 +106,7 @@ class _ClassModels:
             self._starts, sample, weight, max_iter - 1, on_iteration=on_iteration
         )
         self.n_iter, self.likelihood, self._counts = n_iter + 1, np.zeros(len(models)), []
-        for part in (self._fold == number for number in range(_N_FOLDS + 1)):
+        for part in (self._fold == number for number in range(N_FOLDS + 1)):
             counts, logs = expect(models, sample.where(part), weight[part], self._n_threads)
             self._counts.append(counts.table)
             self.likelihood += np.einsum("s,sm->m", weight[part], logs)
@@ -110,22 +114,22 @@ class _ClassModels:
 
     def recounted(self, number: int) -> Models:
         """Leave a fold out of the last iteration."""
-        others = [counts for f, counts in enumerate(self._counts) if f != number or f == _N_FOLDS]
+        others = [counts for f, counts in enumerate(self._counts) if f != number or f == N_FOLDS]
         return Models(np.sum(others, axis=0)).normalised(self._params["smoothing"])
 
     def retrained(self, number: int) -> Models:
         """Leave a fold out from the start."""
         kept, max_iter = self._fold != number, self._params["max_iter"]
-        if kept.all() or number == _N_FOLDS:
+        if kept.all() or number == N_FOLDS:
             return self.recounted(number)
         return self._run(self._starts, self._sample.where(kept), self._weight[kept], max_iter)[0]
 
 
-def _folds(hashes: np.ndarray, labels: np.ndarray, weight: np.ndarray) -> np.ndarray:
-    """Number the folds; copies share one. `_N_FOLDS` marks sequences that cannot be held out."""
-    distinct, fold = DistinctRows(hashes, labels, weight), np.full(len(labels), _N_FOLDS)
-    for number in range(_N_FOLDS):
-        fold[distinct.held_out(number / _N_FOLDS, (number + 1) / _N_FOLDS)] = number
+def folds(hashes: np.ndarray, labels: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """Number the folds; copies share one. `N_FOLDS` marks sequences that cannot be held out."""
+    distinct, fold = DistinctRows(hashes, labels, weight), np.full(len(labels), N_FOLDS)
+    for number in range(N_FOLDS):
+        fold[distinct.held_out(number / N_FOLDS, (number + 1) / N_FOLDS)] = number
     return fold
 
 
