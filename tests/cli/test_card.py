@@ -87,9 +87,19 @@ def test_onnx_options_and_the_remark_on_class_weights(reweigh, X):
     assert inputs[0].type.tensor_type.elem_type == onnx.TensorProto.FLOAT
 
 
+def test_monotone_effects(reweigh):
+    fitted = reweigh("fit loans.csv --rounds 9 --increasing 1,noise --decreasing =DEBT -o m.json")
+    assert "the probability of 'good' never falls with 'income'" in fitted.err
+    assert load("m.json").monotonic_cst == {"income": 1, "noise": 1, "=debt": -1}
+
+
 def test_refusals(reweigh):
     reweigh(f"{FIT} --depth 2 --rounds 2")
     for command, reason in [
+        (f"{FIT} --increasing purpose", "has no order"),
+        (f"{FIT} --increasing outcome", "is not a feature"),
+        (f"{FIT} --increasing income --decreasing income", "is also --increasing"),
+        (f"{FIT} --increasing income --target purpose", "needs two classes"),
         (f"{FIT} --threshold 0", "between 0 and 1"),
         (f"{FIT} --threshold 0.5 --costs bad=2", "not both"),
         (f"{FIT} --costs 5,1", "as in bad=5,good=1"),

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from distributed import futures_of, wait
+from loans import DIRECTIONS, loans
 from scipy.sparse import csr_array
 from sklearn.base import clone
 from sklearn.exceptions import DataConversionWarning, NotFittedError
@@ -58,6 +59,17 @@ def test_text_beside_categories_and_a_warm_start(client, assert_same):
     assert_same(model, local.set_params(n_estimators=4).fit(X, y), X)
     assert model.schema_.column(0).derived == local.schema_.column(0).derived != ()
     assert (model.predict(spread[0]).compute() == local.predict(X)).all()
+
+
+@pytest.mark.parametrize("depth", [1, 3])
+def test_a_monotone_card(client, assert_same, depth):
+    X, y = loans(900)
+    spread, options = frame_of([X[:1], X[1:300], X[300:]]), {"monotonic_cst": DIRECTIONS}
+    model = AdaBoostClassifier(algorithm="real", n_estimators=6, max_depth=depth, **options)
+    local = clone(model.fit(spread, lazy(y, (1, 299, 600))).to_local()).fit(X, y)
+    assert_same(model, local, X)
+    assert model._fitted.model.step_shares == local._fitted.model.step_shares
+    assert model.reasons(spread, 2).compute().tolist() == local.reasons(X, 2).tolist()
 
 
 def test_the_parts_of_dates(client, assert_same):

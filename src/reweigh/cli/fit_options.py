@@ -37,6 +37,8 @@ _FOR_TREES = [
     "resample",
     "rusboost",
     "categorical",
+    "increasing",
+    "decreasing",
 ]
 _FOR_SEQUENCES = ["states", "restarts", "symbols", "iterations", "max_tokens"]
 _FOR_CLASSES = ["class_weight", "rusboost", "threshold", "costs"]
@@ -155,6 +157,13 @@ class FitOptions(Decision, ColumnChoice):
     ] = False
     class_weight: Annotated[
         Literal["balanced"] | None, boosting_option("Give each class the same total weight.")
+    ] = None
+    increasing: Annotated[
+        list[str] | None,
+        boosting_option("The prediction never falls as these rise.", metavar="COL"),
+    ] = None
+    decreasing: Annotated[
+        list[str] | None, boosting_option("It never rises as these rise.", metavar="COL")
     ] = None
     reuse: Annotated[bool, boosting_option("A pool's member may come again.", "--reuse")] = False
     states: Annotated[int | None, _hmm("Hidden states in each model.", "2")] = None

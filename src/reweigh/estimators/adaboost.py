@@ -20,6 +20,7 @@ from reweigh.training.averaging import partners
 from reweigh.training.data import read_data
 from reweigh.training.fit import fit_model
 from reweigh.training.fitted import FittedModel
+from reweigh.training.monotone import given_constraint
 from reweigh.training.progress import Callback, Monitor, Progress
 from reweigh.training.session import FitSession
 from reweigh.training.targets import read_target
@@ -54,6 +55,7 @@ class BaseAdaBoost(BaseBoosting):
         "max_bins": [Interval(Integral, 2, 65535, closed="both"), None],
         "average_with": [list, None],
         "categorical_features": ["array-like", StrOptions({"from_dtype"}), None],
+        "monotonic_cst": ["array-like", dict, None],
         "text_features": ["array-like", StrOptions({"auto"}), None],
         "n_iter_no_change": [COUNT, None],
         "validation_fraction": [_FRACTION, None],
@@ -147,6 +149,9 @@ class BaseAdaBoost(BaseBoosting):
             named, before = params[name], self._fitted_params.get(name, params[name])
             if not np.array_equal(np.array(named, object), np.array(before, object)):
                 raise ValueError(f"warm_start=True cannot change {name}.")
+        now, then = (np.array(given_constraint(p), object) for p in (params, self._fitted_params))
+        if self._fitted.predictor and not np.array_equal(now, then):
+            raise ValueError("warm_start=True cannot change monotonic_cst.")
         return None if self._fitted.model.traits.has_goal else self._fitted
 
     def _finish(self, fitted: FittedModel, params: dict[str, Any]) -> Self:

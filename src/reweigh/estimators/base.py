@@ -32,6 +32,7 @@ from reweigh.model.document import Document
 from reweigh.model.forest import Forest
 from reweigh.model.outputs import in_log_odds
 from reweigh.training.inputs import for_sklearn_learner, starting_weights
+from reweigh.training.monotone import directions, given_constraint
 from reweigh.training.tree_options import tree_params
 from reweigh.training.validation.loss import needs_scorer
 from reweigh.training.warm_start import final_weights
@@ -255,7 +256,7 @@ class BaseBoosting(HoldsModel, MetaEstimatorMixin, BaseEstimator):
             return given
         from reweigh.estimators.tree_view import view_type
 
-        return view_type(model).unfitted(tree_params(self._fitted_params))
+        return view_type(model).unfitted(self._tree_params())
 
     @cached_property
     def estimators_(self) -> list[Any]:
@@ -373,7 +374,14 @@ class BaseBoosting(HoldsModel, MetaEstimatorMixin, BaseEstimator):
             return [estimator for estimator, *_ in cast(Committee, ensemble).members]
         from reweigh.estimators.tree_view import view_type
 
-        return view_type(model).each(model, ensemble.forest, tree_params(self._fitted_params))
+        return view_type(model).each(model, ensemble.forest, self._tree_params())
+
+    def _tree_params(self) -> dict[str, Any]:
+        """Give our trees' parameters as scikit-learn's trees take them, with no dict of names."""
+        constraint, schema = given_constraint(self._fitted_params), self._fitted.model.schema
+        signs = directions(constraint, schema)
+        listed = None if signs is None else signs[: schema.n_columns].tolist()
+        return (tree_params(self._fitted_params) or {}) | {"monotonic_cst": listed}
 
     def _padded(self, per_round: list[float], filler: float) -> np.ndarray:
         padding = self._fitted.model.planned_rounds - len(per_round)

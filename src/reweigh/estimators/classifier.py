@@ -58,6 +58,9 @@ class AdaBoostClassifier(BaseClassifier, BaseAdaBoost):
     text_features : "auto", None, or positions, names or a mask of columns
         The columns of free text, of which trees ask whether they contain a term. "auto" takes
         those that hold sentences, or phrases that seldom recur.
+    monotonic_cst : array-like of shape (n_columns,), or dict by column name, optional
+        For two classes. As a column rises, the probability of `classes_[1]` never falls (1), never
+        rises (-1), or is free (0).
     error_goal : float or "auto"
         The share of rows that RobustBoost may give up on. "auto" finds about the least that can
         be reached within `n_estimators` rounds.
@@ -131,6 +134,7 @@ class AdaBoostClassifier(BaseClassifier, BaseAdaBoost):
     class_weight: Any = None
     categorical_features: Any = "from_dtype"
     text_features: Any = "auto"
+    monotonic_cst: Any = None
     error_goal: float | str = "auto"
     n_iter_no_change: int | None = None
     validation_fraction: float | None = 0.1

@@ -36,6 +36,8 @@ class AdaBoostClassifierCV(BaseClassifier, BaseCV):
         "auto", a value, or a list. Once a tree size is given, "auto" is the booster's default.
     criterion, resample, class_weight, error_goal, categorical_features, text_features, n_jobs
         As for `AdaBoostClassifier`.
+    monotonic_cst : array-like or dict, optional
+        As for `AdaBoostClassifier`. It holds for every candidate.
     calibration : {"auto", "train", "cv"} or None
         "auto" and "cv" fit the scale of the probabilities to the folds' held-out rows.
     random_state : int, RandomState or None
@@ -88,6 +90,7 @@ class AdaBoostClassifierCV(BaseClassifier, BaseCV):
     error_goal: float | str = "auto"
     categorical_features: Any = "from_dtype"
     text_features: Any = "auto"
+    monotonic_cst: Any = None
     random_state: Any = None
     n_jobs: int | None = None
     verbose: int = 0
@@ -138,6 +141,7 @@ class AdaBoostRegressorCV(BaseRegressor, BaseCV):
     resample: bool = False
     categorical_features: Any = "from_dtype"
     text_features: Any = "auto"
+    monotonic_cst: Any = None
     random_state: Any = None
     n_jobs: int | None = None
     verbose: int = 0

@@ -40,6 +40,8 @@ class AdaBoostRegressor(BaseRegressor, BaseAdaBoost):
         As for `AdaBoostClassifier`.
     min_weight_fraction_leaf, max_features, max_bins, categorical_features, text_features
         As for `AdaBoostClassifier`.
+    monotonic_cst : array-like of shape (n_columns,), or dict by column name, optional
+        As a column rises, the prediction never falls (1), never rises (-1), or is free (0).
     n_iter_no_change, validation_fraction, scoring
         As for `AdaBoostClassifier`; "loss" is the root mean squared error, or the other `loss`.
     warm_start, n_jobs, verbose
@@ -80,6 +82,7 @@ class AdaBoostRegressor(BaseRegressor, BaseAdaBoost):
     resample: bool = False
     categorical_features: Any = "from_dtype"
     text_features: Any = "auto"
+    monotonic_cst: Any = None
     n_iter_no_change: int | None = None
     validation_fraction: float | None = 0.1
     scoring: Any = "loss"

@@ -28,6 +28,7 @@ from reweigh.tables.checks import check_names
 from reweigh.tables.distributed import with_new_terms
 from reweigh.training.fitted import FittedModel
 from reweigh.training.inputs import check_weights, for_sklearn_learner
+from reweigh.training.monotone import directions, given_constraint
 from reweigh.training.progress import warn
 from reweigh.training.terms import without_rare_terms
 from reweigh.training.tree_options import engine_options, tree_params
@@ -127,6 +128,7 @@ class TreeData(TrainingData):
             categorical[position] = column.kind == "category" and not column.ordered
         codes = LevelCodes(self.groups, {at: len(c.categories) for at, c in special if c.ordered})
         tree = (tree_params(params) or {}) | {"max_bins": params.get("max_bins")}
+        tree["monotonic_cst"] = directions(given_constraint(params), schema)
         if len(classes) == 1 and traits.answer == "votes":  # SAMME stands in for another rule
             tree["criterion"] = "gini"
         options = engine_options(tree, self.comm.sum(self.n_rows), schema.n_features)

@@ -27,6 +27,7 @@ from reweigh.training.averaging import averaged
 from reweigh.training.data import TrainingData, TreeData
 from reweigh.training.inputs import class_factors, count_rows
 from reweigh.training.levels.grouping import group_levels
+from reweigh.training.monotone import check_rule, directions, given_constraint
 from reweigh.training.progress import Progress
 from reweigh.training.targets import Target
 from reweigh.training.validation.loss import validation_loss
@@ -191,6 +192,9 @@ class FitSession:
         # Joint rules give an absent class the least step anyway. The others leave its score alone.
         ruled_out = () if traits.many_classes == "jointly" else target.absent
         base = [NEVER if k in ruled_out else 0.0 for k in range(target.n_outputs)]
+        constraint = given_constraint(params) if isinstance(self.data, TreeData) else None
+        if is_monotone := directions(constraint, self.data.schema) is not None:
+            check_rule(params, traits, target.n_outputs)
         problem = Problem(
             self.data.learner(params, traits, told_apart, cover),
             target.values,
@@ -203,6 +207,7 @@ class FitSession:
             self.comm,
             target.absent,
             quantile=params.get("quantile", 0.5),
+            is_monotone=is_monotone,
         )
         if LOSSES.get(problem.loss, self.algorithm) != self.algorithm:
             raise ValueError(

@@ -33,10 +33,11 @@ def tree_params(booster: dict[str, Any]) -> dict[str, Any] | None:
                 "tree, so set it on the estimator instead, or leave estimator out."
             )
         if (plain := _plain_tree(booster["estimator"], traits)) is None:
-            if booster.get("max_bins"):
-                raise ValueError(
-                    "max_bins is for the built-in tree, and cannot be used with this estimator."
-                )
+            for option in ("max_bins", "monotonic_cst"):
+                if booster.get(option) is not None:
+                    raise ValueError(
+                        f"{option} is for the built-in tree, and cannot go with this estimator."
+                    )
             return None
         tree = plain
     if tree["max_depth"] == "auto":
@@ -67,7 +68,9 @@ def _plain_tree(estimator: Any, traits: Algorithm) -> dict[str, Any] | None:
     params, defaults = estimator.get_params(), type(estimator)().get_params()
     changed = {name for name in params if _differs(params[name], defaults[name])}
     is_regressor = type(estimator) is DecisionTreeRegressor
-    if changed - _SUPPORTED - {"random_state"} or (is_regressor and "criterion" in changed):
+    if changed - _SUPPORTED - {"random_state", "monotonic_cst"} or (
+        is_regressor and "criterion" in changed
+    ):
         return None
     if "criterion" not in changed and (fits_numbers or is_regressor):
         params["criterion"] = "auto"
@@ -91,12 +94,7 @@ def engine_options(params: dict[str, Any], n_rows: int, n_columns: int) -> TreeO
         features = int(math.sqrt(n_columns) if features == "sqrt" else math.log2(n_columns))
     elif not isinstance(features, Integral):
         features = int((features or 1.0) * n_columns)
-    given = params.get("monotonic_cst")
-    monotonic = np.array(given if np.any(given) else [], np.int8)
-    if len(monotonic) not in (0, n_columns):
-        raise ValueError(
-            f"monotonic_cst has {len(monotonic)} items, but X has {n_columns} columns."
-        )
+    signs = params.get("monotonic_cst")
     return TreeOptions(
         criterion=CRITERIA[params["criterion"].replace("log_loss", "entropy")],
         max_depth=min(params["max_depth"] or _NO_LIMIT, _NO_LIMIT),
@@ -108,5 +106,5 @@ def engine_options(params: dict[str, Any], n_rows: int, n_columns: int) -> TreeO
         min_impurity_decrease=params.get("min_impurity_decrease", 0.0),
         max_features=max(1, min(int(features), n_columns)),
         max_bins=params.get("max_bins") or 0,
-        monotonic=monotonic,
+        monotonic=np.array([] if signs is None else signs, np.int8),
     )

@@ -13,6 +13,7 @@ from reweigh.training.data import TrainingData, TreeData
 from reweigh.training.fitted import FittedModel
 from reweigh.training.inputs import class_factors, count_rows
 from reweigh.training.levels.grouping import drop_rare_levels
+from reweigh.training.monotone import given_constraint, without_cycles
 from reweigh.training.progress import warn
 from reweigh.training.targets import Target
 from reweigh.training.validation.rows import LabelledRows
@@ -42,6 +43,10 @@ def trimmed(
                 target=replace(validation.target, absent=target.absent)
             )
     if isinstance(data, TreeData) and data.schema.special and not earlier:  # whose schema stands
+        schema, kept = without_cycles(given_constraint(params), data.schema)
+        if kept:
+            data = replace(data, schema=schema, X=data.X[:, kept])
+            validation = validation and validation._replace(X=validation.X[:, kept])
         data, new_codes = drop_rare_levels(data, target)
         validation = validation and validation._replace(X=recoded(validation.X, new_codes))
     return data, target, validation

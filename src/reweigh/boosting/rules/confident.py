@@ -99,11 +99,11 @@ class Real(Confident):
     """Real AdaBoost: the step that is best in each leaf, smoothed by half a row."""
 
     def __init__(self, problem: Problem[GeneralLearner]) -> None:
-        guard: Any = (
-            {"floor": _LEAST_SHARE}
-            if len(problem.present) > 2
-            else {"smoothing": 0.5 / problem.n_rows}
-        )
+        guard: Any = {"smoothing": 0.5 / problem.n_rows}
+        if len(problem.present) > 2:
+            guard = {"floor": _LEAST_SHARE}
+        elif problem.is_monotone:  # smoothing shrinks a light leaf more, which can change the order
+            guard = {"floor": 0.5 / (1 + problem.n_rows**0.5)}
         super().__init__(
             problem,
             partial(log_shares, rate=problem.learning_rate, absent=list(problem.absent), **guard),

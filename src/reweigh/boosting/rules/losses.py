@@ -32,7 +32,7 @@ class Quantile:
     def next_round(self, random: np.random.RandomState) -> Round:
         problem, learner, before = self._problem, self._problem.learner, self._loss
         fit, factor = learner.regress(self._slopes(), problem.weight, random), problem.learning_rate
-        if learner.has_free_leaves:
+        if learner.has_free_leaves and not problem.is_monotone:
             steps = self._best_steps(learner.groups(), len(fit.estimate))
             fit = fit._replace(estimate=steps[:, None])
         else:

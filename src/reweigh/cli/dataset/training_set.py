@@ -18,6 +18,7 @@ from reweigh.cli.dataset.classes import (
 )
 from reweigh.cli.dataset.column_choice import choose_column, choose_columns
 from reweigh.cli.dataset.holdout import held_rows, start_of_latest, time_order
+from reweigh.cli.dataset.monotone import monotone_parameters
 from reweigh.cli.dataset.row_keys import RowKeys
 from reweigh.cli.dataset.saved_model import TableNotes
 from reweigh.cli.dataset.task import ID_NAME, measured_rows, plain_task, task_of
@@ -48,6 +49,7 @@ class TrainingSet:
     times: np.ndarray | None
     groups: np.ndarray | None
     ids: pl.DataFrame
+    constraints: dict[str, Any]  # the booster's parameters that name columns
 
     @property
     def fields(self) -> dict[str, Any]:
@@ -165,8 +167,13 @@ def training_set_of(
         missing=table.options.missing or [],
         not_missing=table.options.not_missing or [],
     )
+    constraints = monotone_parameters(
+        table, choice, X.columns, y if task == "classification" else None
+    )
     lines, keyed = batch.lines.to_numpy(), keys.read(batch)
-    return TrainingSet(table.source, X, y, task, notes, lines, batch.place, keys, **keyed)
+    return TrainingSet(
+        table.source, X, y, task, notes, lines, batch.place, keys, **keyed, constraints=constraints
+    )
 
 
 def _read_target(

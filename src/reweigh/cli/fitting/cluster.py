@@ -109,7 +109,7 @@ class ClusterFiles:
 
     def fit(self, rows: list, parameters: dict[str, Any], title: str) -> Any:
         kind = "Regressor" if self._like.task == "regression" else "Classifier"
-        model = getattr(boosters, f"AdaBoost{kind}")(**parameters)
+        model = getattr(boosters, f"AdaBoost{kind}")(**parameters | self._like.constraints)
         model.client = self._client
         X, y = Partitions([each.X for each in rows]), Partitions([each.y for each in rows])
         try:

@@ -46,7 +46,7 @@ class LocalTable:
     def fit(self, rows: TrainingSet, parameters: dict[str, Any], title: str) -> Any:
         kind = "Regressor" if rows.task == "regression" else "Classifier"
         family = "PoolBoost" if self._options.learner == "pool" else "AdaBoost"
-        model = getattr(reweigh, f"{family}{kind}")(**parameters)
+        model = getattr(reweigh, f"{family}{kind}")(**parameters | rows.constraints)
         return self._noted(fit_with_progress(model, rows.X, rows.y, title, rows.source))
 
     def _noted(self, model: Any) -> Any:

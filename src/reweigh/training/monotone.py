@@ -1,0 +1,84 @@
+"""Monotone constraints: reading `monotonic_cst`, and what it rules out."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from msgspec import structs
+
+from reweigh.model.algorithms import Algorithm
+from reweigh.model.schema import Schema
+
+
+def given_constraint(params: dict[str, Any]) -> Any:
+    """Give a booster's own `monotonic_cst`, or else that of its estimator."""
+    own, of_tree = (
+        params.get("monotonic_cst"),
+        getattr(params.get("estimator"), "monotonic_cst", None),
+    )
+    if own is not None and of_tree is not None:
+        raise ValueError("Both the booster and its estimator have a monotonic_cst. Give only one.")
+    return of_tree if own is None else own
+
+
+def directions(constraint: Any, schema: Schema) -> np.ndarray | None:
+    """Give 1, -1 or 0 for each feature; None if nothing is constrained."""
+    if constraint is None:
+        return None
+    if isinstance(constraint, Mapping):
+        if constraint and schema.names is None:
+            raise ValueError("monotonic_cst has names, but X has none. Give a list.")
+        if unknown := [name for name in constraint if name not in (schema.names or ())]:
+            raise ValueError(f"monotonic_cst names columns that X lacks: {unknown}.")
+        constraint = [constraint.get(schema.name(at), 0) for at in range(schema.n_columns)]
+    signs = np.asarray(constraint)
+    if signs.shape != (schema.n_columns,) or not np.isin(signs, (-1, 0, 1)).all():
+        raise ValueError(
+            f"monotonic_cst must hold 1, -1 or 0 for each of X's {schema.n_columns} columns, or be "
+            "a dict from some of their names to those."
+        )
+    for at, column in schema.special.items():
+        if signs[at] and column.kind in ("category", "text") and not column.ordered:
+            raise ValueError(
+                f"Column {schema.name(at)!r} has no order, so its effect cannot be monotone. Give "
+                "it as numbers or, in Python, as an ordered category."
+            )
+    n_derived = schema.n_features - schema.n_columns
+    return np.pad(signs.astype(np.int8), (0, n_derived)) if signs.any() else None
+
+
+def check_rule(params: dict[str, Any], traits: Algorithm, n_scores: int) -> None:
+    """Refuse a fit whose steps would not follow the order of its leaves."""
+    name = params["algorithm"].lower()
+    if n_scores > 1:
+        raise ValueError("A monotone constraint needs two classes, or regression.")
+    if traits.multilabel:
+        raise ValueError(
+            f"algorithm={name!r} cannot keep a monotone constraint, as sibling leaves always vote "
+            "in opposite ways. Use 'samme' or 'gentle'."
+        )
+    if traits.answer == "probabilities" and params["resample"]:
+        raise ValueError(
+            f"algorithm={name!r} cannot keep a monotone constraint when it resamples, as it weighs "
+            "the leaves on other rows than they were grown on. Use 'samme', or class weights."
+        )
+
+
+def without_cycles(constraint: Any, schema: Schema) -> tuple[Schema, list[int] | None]:
+    """Drop a constrained date's weekday, month and hour, whose effects must fall back each time.
+
+    Also list the features that are left, unless all are.
+    """
+    signs = directions(constraint, schema)
+    dates = {
+        at: c for at, c in schema.special.items() if c.derived and signs is not None and signs[at]
+    }
+    if not dates:
+        return schema, None
+    kept = [
+        at
+        for at in range(schema.n_features)
+        if at < schema.n_columns or schema.source(at) not in dates
+    ]
+    plain = {at: structs.replace(column, derived=(), clock=None) for at, column in dates.items()}
+    return structs.replace(schema, special=schema.special | plain), kept
