@@ -60,6 +60,8 @@ def boosters(X, stored, target, n_jobs):
     yield "few values", AdaBoostClassifier(**common), ((X * 9).round(), two)
     wide = np.hstack([np.roll(X, shift, axis=0) for shift in range(20)])
     yield "enough for threads", AdaBoostClassifier(**common, max_depth=3), (wide, two)
+    long = np.vstack([X[:, :2] + shift for shift in range(12_000 // N_ROWS)])
+    yield "enough to sample", AdaBoostClassifier(**common), (long, np.resize(two, len(long)))
     for name in ("r2", "residual"):
         yield name, AdaBoostRegressor(**deep, algorithm=name), (X, target, weight)
         yield f"{name}, binned", AdaBoostRegressor(**deep, algorithm=name, max_bins=30), (X, target)
