@@ -49,6 +49,7 @@ class Problem(Generic[L]):
     comm: Communicator = LOCAL  # whose other shards have the rest of the rows
     absent: tuple[int, ...] = ()  # classes that have no weight, and so must not count
     error_goals: list[float] = field(default_factory=list)  # RobustBoost's, for each score
+    rehearsed: list[list["Round"]] = field(default_factory=list)  # the rounds that found each goal
     is_monotone: bool = False  # whether steps must keep the order of the leaves' shares or means
     quantile: float = 0.5  # for the loss of that name
 

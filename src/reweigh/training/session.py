@@ -14,9 +14,8 @@ from reweigh.boosting.aggregate import running_scores
 from reweigh.boosting.early_stopping import EarlyStopping, rounds_on_trust
 from reweigh.boosting.rule import Problem, Rule
 from reweigh.boosting.rules import make_rule
-from reweigh.boosting.rules.error_goal import find_error_goal
+from reweigh.boosting.rules.error_goal import with_error_goals
 from reweigh.boosting.rules.losses import starting_score
-from reweigh.boosting.rules.one_against_rest import binary_problems
 from reweigh.boosting.sampling import SAMPLE_SIZE, DistinctRows, Sample
 from reweigh.learners.protocol import Ensemble, Learner
 from reweigh.model.algorithms import ALGORITHMS, LOSSES
@@ -122,14 +121,15 @@ class FitSession:
         """Score the rows of `sample`."""
         return ensemble.scores(self.data.take(self.sample.rows, ensemble), self.n_threads)
 
-    def seed(self, rows: np.ndarray | bool = True) -> int:
+    def seed(self, rows: np.ndarray) -> int:
         """Make a seed from the content of the rows that are marked."""
         return int(self.comm.min(self.hashes.min(initial=1, where=rows)) * 2**32)
 
     def without(self, held: np.ndarray) -> Problem:
         """Pose the same problem without some of the rows."""
         weight = self.problem.weight * ~held
-        return replace(self.problem, weight=weight, n_rows=self._smoothing_rows(weight))
+        n_rows = self._smoothing_rows(weight)
+        return replace(self.problem, weight=weight, n_rows=n_rows, rehearsed=[])
 
     def resume_from(self, model: Model) -> Problem:
         """Go on from an earlier fit, which must have the same classes. Its mean stands."""
@@ -218,12 +218,7 @@ class FitSession:
             return replace(problem, base=[starting_score(problem, target.mean(weight, self.comm))])
         if not traits.has_goal:
             return problem
-        goal = params["error_goal"]
-        goals = [
-            find_error_goal(binary, self.n_rounds, self.seed()) if goal == "auto" else float(goal)
-            for binary in binary_problems(problem)
-        ]
-        return replace(problem, error_goals=goals)
+        return with_error_goals(problem, params["error_goal"], self.n_rounds, self.random)
 
     def _smoothing_rows(self, weight: np.ndarray) -> float:
         """Weights have no unit: take the larger of their sum and the number of distinct rows."""

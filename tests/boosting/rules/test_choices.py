@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from reference import blobs
 from reference_rules import ALGORITHMS, CLASSIFIERS, REGRESSORS, booster, scores, trees_of
 from scipy import sparse
+from sklearn.base import clone
 from sklearn.datasets import (
     make_classification,
     make_hastie_10_2,
@@ -23,7 +24,7 @@ from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from reweigh import AdaBoostClassifier, AdaBoostRegressor
-from reweigh.boosting.rules.robust import Robust
+from reweigh.boosting.rules.discrete import Margins
 
 WITH_ANY_LEARNER = [name for name in ALGORITHMS if name != "mh"]
 BY_CLASS = [name for name in CLASSIFIERS if name not in ("logit", "mh")]
@@ -77,13 +78,25 @@ def test_robust_boost_finds_a_goal_that_ignores_flipped_labels():
 
 
 def test_the_search_for_a_goal_plays_few_rounds_and_leaves_few_unused(monkeypatch):
-    played, next_round = [], Robust.next_round
-    monkeypatch.setattr(Robust, "next_round", lambda *given: played.append(1) or next_round(*given))
+    played, fit = [], Margins.fit
+    monkeypatch.setattr(Margins, "fit", lambda *given: played.append(1) or fit(*given))
     X, y = make_classification(3000, 10, n_informative=6, flip_y=0.05, random_state=0)
     model = AdaBoostClassifier(algorithm="robust", n_estimators=100, calibration="train").fit(X, y)
     assert model.stop_reason_ == "goal_reached"
     assert len(model) > 50
-    assert len(played) < 400
+    assert len(played) < 300
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_the_goal_that_is_found_gives_the_same_model_when_it_is_set(n_classes):
+    X, y = blobs(400, n_classes)
+    found = booster("robust", error_goal="auto", n_estimators=30, calibration="cv").fit(X, y)
+    scores = found.decision_function(X).reshape(len(X), -1)
+    for k, goal in enumerate(np.atleast_1d(found.error_goal_)):
+        given = clone(found).set_params(error_goal=goal).fit(X, y == k if n_classes > 2 else y)
+        assert_allclose(scores[:, k], given.decision_function(X), atol=1e-12)
+        if n_classes == 2:
+            assert_allclose(found.predict_proba(X), given.predict_proba(X))
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from functools import cache, partial
+from itertools import chain
 
 import numpy as np
 from scipy.optimize import brentq
@@ -34,6 +35,7 @@ class Robust:
 
     def __init__(self, problem: Problem[GeneralLearner]) -> None:
         self._problem, self.clock = problem, 0.0
+        self._rehearsed = chain(*problem.rehearsed)
         self._share = problem.weight / problem.comm.sum(problem.weight.sum())
         self._rows, self._weighed = Margins(problem), None
         if problem.comm.sum(np.count_nonzero(problem.weight)) <= _MOST_SINGLE_ROWS:
@@ -43,6 +45,8 @@ class Robust:
         self._advance(0.0, 0.0)
 
     def next_round(self, random: np.random.RandomState) -> Round:
+        if played := next(self._rehearsed, None):
+            return played
         fit, error = self._rows.fit(random)
         if error > 0.5 - NEGLIGIBLE:
             return Round([Member.of(fit, partial(vote, alpha=0.0))], 0.0, error, "chance_learner")
