@@ -44,7 +44,7 @@ def _find_goal(problem: Problem, n_rounds: int, seed: int) -> tuple[float, list[
         return rarer / 2 or _RESOLUTION, []
     while len(best) < _ENOUGH * n_rounds and high - low > _RESOLUTION:
         growth = min(_GROWTH, _AIM * n_rounds / len(best))
-        goal = min(high / growth ** (1 / power), 1.1 * best[0].error)
+        goal = min(high * growth ** (-1 / power), 1.1 * best[0].error)
         goal = max(goal, (low + high) / 2 if low else _RESOLUTION)
         if rounds := _try_goal(problem, goal, n_rounds, seed):
             if len(best) > 1:
