@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from loans import loans
 from scipy.sparse import coo_array
 from sklearn.datasets import (
     load_iris,
@@ -306,3 +307,10 @@ def test_the_monitor_counts_up_to_its_total():
 def test_bad_input_is_named(options, groups, message):
     with pytest.raises(ValueError, match=message):
         Classifier(**options).fit(*noisy(), groups=groups)
+
+
+def test_stumps_need_one_candidate_unless_an_option_rules_it_out():
+    X, y = loans(200)
+    model = AdaBoostClassifierCV(max_depth=1, max_estimators=5, cv=2)
+    assert [each["algorithm"] for each in model.fit(X, y).cv_results_["params"]] == ["logit"]
+    assert len(model.set_params(criterion="entropy").fit(X, y).cv_results_["params"]) > 1

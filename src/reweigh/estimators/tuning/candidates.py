@@ -108,6 +108,15 @@ def _for_classes(n_rows: int, target: Target, n_scarce: int) -> list[BoosterOpti
     ]
 
 
+def for_stumps(n_rows: int, target: Target) -> BoosterOptions:
+    """Give the one candidate for a scorecard: at its best round, any other is much the same."""
+    # Without a least leaf, a row or two at a column's end would get a huge step of their own.
+    if target.task == "regression":
+        leaf = {"min_weight_fraction_leaf": _least_share(n_rows) / 2}
+        return _recipe("residual", 0.3, max_depth=1, **leaf, **_bins(n_rows))
+    return _recipe("logit", 0.4, max_depth=1, min_samples_leaf=_least_leaf(n_rows), **_bins(n_rows))
+
+
 def _for_text(n_rows: int, has_others: bool) -> list[BoosterOptions]:
     """Draws of a few features seldom hold a table's other columns, so one tree sees them all."""
     leaf = {"min_samples_leaf": min(3, _least_leaf(n_rows))}
@@ -116,7 +125,7 @@ def _for_text(n_rows: int, has_others: bool) -> list[BoosterOptions]:
 
 
 def _for_numbers(n_rows: int) -> list[BoosterOptions]:
-    share, bins = float(f"{min(0.02, _least_leaf(n_rows) / n_rows):.2g}"), _bins(n_rows)
+    share, bins = _least_share(n_rows), _bins(n_rows)
     leaf, small_leaf = ({"min_weight_fraction_leaf": each} for each in (share, share / 2))
     return [
         _recipe("residual", 0.06, **_leaves(n_rows), **leaf, max_features=0.4),
@@ -151,6 +160,10 @@ def _leaves(n_rows: int, n_scores: int = 1) -> BoosterOptions:
 
 def _least_leaf(n_rows: int) -> int:
     return min(max(1, n_rows // 20), 10)
+
+
+def _least_share(n_rows: int) -> float:
+    return float(f"{min(0.02, _least_leaf(n_rows) / n_rows):.2g}")
 
 
 def _recipe(algorithm: str, learning_rate: float, **tree: Any) -> BoosterOptions:

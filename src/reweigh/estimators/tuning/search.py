@@ -14,6 +14,7 @@ from reweigh.estimators.tuning.candidates import (
     TEXT_STUMPS,
     BoosterOptions,
     complete,
+    for_stumps,
     given_options,
 )
 from reweigh.estimators.tuning.folds import MOST_ROWS, split_rows
@@ -215,7 +216,11 @@ class Search:
             self._candidates.append(average)
 
     def _complete(self, given: BoosterOptions) -> list[BoosterOptions]:
-        own_tree = self._template.estimator is None
+        template, own_tree = self._template, self._template.estimator is None
+        is_plain = own_tree and template.criterion == "auto" and not template.resample
+        is_table = not self._schema.text_columns and self._target.task != "multilabel"
+        if is_plain and is_table and given == {"max_depth": 1}:
+            return [for_stumps(self._n_rows, self._target)]
         return complete(given, self._target, self._n_rows, own_tree, self._n_scarce, self._schema)
 
     def _stumps_suffice(self) -> bool:
