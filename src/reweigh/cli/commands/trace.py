@@ -57,7 +57,8 @@ def run(
             if played.stopped:
                 break
             alpha = played.alphas[-1] / 2  # the classic alpha is half of SAMME's
-            _show_update(table, learner, alpha, *rule.row_weights())
+            (weight,) = rule.row_weights()  # in any unit
+            _show_update(table, learner, alpha, weight / weight.sum())
             votes += alpha * (learner.votes[:, None] == classes)
             n_right = (votes.argmax(axis=1) == labels).sum()
             show(f"Voting by alpha, the stumps so far get {n_right} of {len(labels)} rows right.")
