@@ -162,6 +162,6 @@ def _coarseness(options: TreeOptions, X: Any, n_rounds: int) -> float:
     # Late rounds gain little, so that more bins come close to the best.
     for_rounds = min(max((200 / n_rounds) ** 0.2, 0.45), 1)
     if options.criterion == SQUARED:  # whose bounds are looser
-        return for_rounds * min(2.0, X.shape[0] ** 0.25 / 4)
+        return for_rounds * min(3.5, X.shape[0] ** 0.25 / 4)
     depth = min(options.max_depth, (options.max_leaf_nodes - 1).bit_length(), 10)
     return for_rounds * 1.4 * depth**0.67 * max(1, X.size / X.shape[0] / 50) ** 0.15

@@ -181,7 +181,9 @@ def _sort_dense(
 ) -> tuple[SortedColumns, list[T]]:
     n_rows, n_columns = X.shape
     order = np.empty((n_columns, n_rows), np.uint32)
-    matrix, group_size = InputMatrix.of(X), min(n_columns, 1 + _CELLS_PER_TASK // n_rows)
+    # Several columns are copied in one pass over the rows, if that leaves each thread some groups.
+    group_size = max(1 + _CELLS_PER_TASK // n_rows, min(4, n_columns // (4 * n_threads)))
+    matrix, group_size = InputMatrix.of(X), min(n_columns, group_size)
 
     @cache  # fresh memory for each group would cost as much as sorting it
     def scratch(thread: int) -> np.ndarray:
@@ -237,10 +239,11 @@ def _cut(
 
 @kernel
 def _copy_columns(matrix: InputMatrix, first: int, out: np.ndarray) -> None:
-    for line in range(len(out)):
-        for row in range(matrix.n_rows):
-            prefetch_cell(matrix, row + 2 * AHEAD, first + line)
-            out[line, row] = stored(matrix, row, first + line)
+    for start in range(0, matrix.n_rows, 2 * AHEAD):
+        for line in range(len(out)):
+            for row in range(start, min(start + 2 * AHEAD, matrix.n_rows)):
+                prefetch_cell(matrix, row + 2 * AHEAD, first + line)
+                out[line, row] = stored(matrix, row, first + line)
 
 
 @kernel

@@ -14,7 +14,7 @@ from reweigh.engine.split.criteria import UNREACHABLE, is_weight
 from reweigh.engine.split.monotone import drop_forbidden
 from reweigh.engine.workspace import Boxes, NodeSearch, ThreadScratch, channels_of, histogram_of
 from reweigh.runtime.intrinsics import bits_of, from_bits
-from reweigh.runtime.jit import hot, inner, lazy
+from reweigh.runtime.jit import hot, inline, inner, lazy, signed
 from reweigh.runtime.simd import WIDTH, load, running_sum, store, where
 
 CHUNK = 512  # whole columns are taken about this many bins at a time, to stay in the cache
@@ -52,7 +52,7 @@ def bound_bins(search: NodeSearch, scratch: ThreadScratch, start: int, stop: int
         if excluded:
             fill(bound, UNREACHABLE)
         for missing_left in range(0 if excluded else 1 + has_missing):
-            _fill_boxes(search, scratch, start, end, missing_left)
+            _fill_boxes(search, scratch, start, end, missing_left, has_multivalued)
             bound_boxes(search, boxes, len(bound), has_multivalued)
             if len(options.monotonic):
                 drop_forbidden(search, boxes, start, end)
@@ -103,7 +103,12 @@ def _add_missing(
 
 @hot
 def _fill_boxes(
-    search: NodeSearch, scratch: ThreadScratch, start: int, stop: int, missing_left: int
+    search: NodeSearch,
+    scratch: ThreadScratch,
+    start: int,
+    stop: int,
+    missing_left: int,
+    has_multivalued: bool,
 ) -> None:
     first, last = search.data.first_bin[start], search.data.first_bin[stop]
     running, multivalued = scratch.running, search.data.bin_multivalued[first:last]
@@ -112,8 +117,18 @@ def _fill_boxes(
         sums, unit = histogram_of(search)[k, first:last], search.rows.unit[k]
         low, high = scratch.boxes.low[c], scratch.boxes.high[c]
         for b in range(len(sums)):
-            low[b] = (running[b] - sums[b] * multivalued[b]) * unit
-            high[b] = running[b] * unit
+            high[b] = _to_float(running[b]) * unit
+        for b in range(len(sums) if has_multivalued else 0):
+            low[b] = _to_float(running[b] - (sums[b] & -signed(multivalued[b]))) * unit
+        for b in range(0 if has_multivalued else len(sums)):
+            low[b] = high[b]
+
+
+@inline
+def _to_float(number: int) -> float:
+    """Convert as `float` does, but by halves of 32 bits, which is vectorised without AVX-512."""
+    upper = from_bits((number >> 32 & 0xFFFFFFFF) ^ 0x4530000080000000)  # 2**84 + 2**63 + its part
+    return upper - (2.0**84 + 2.0**63 + 2.0**52) + from_bits(number & 0xFFFFFFFF | 0x433 << 52)
 
 
 @lazy

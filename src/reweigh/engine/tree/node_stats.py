@@ -38,6 +38,7 @@ from reweigh.engine.workspace import (
     sync,
 )
 from reweigh.runtime.crew import shared
+from reweigh.runtime.intrinsics import AHEAD, prefetch
 from reweigh.runtime.jit import inline, inner, lazy, relaxed
 
 EPS = 2.0**-52
@@ -79,13 +80,20 @@ def _gather(work: Workspace, first: int, topic: int) -> None:
         list_blocks(
             batch, slot, size_of(nodes[first + slot]) * (is_weighted or batch.visited[slot])
         )
-    _gather_block(work.crew, batch.first_block[count], work, first)
+    if batch.first_block[count]:
+        _gather_blocks(work, batch.first_block[count], first)
     for slot in range(count):
         stats = batch.stats[slot]
         add_blocks(batch.block_stats, batch.first_block[slot], batch.first_block[slot + 1], stats)
         stats[COUNT] = size_of(nodes[first + slot])
         stats[COVER] = stats[COVER if is_weighted else COUNT]
     sync(work, topic, count)
+
+
+@lazy
+@inner
+def _gather_blocks(work: Workspace, n_blocks: int, first: int) -> None:
+    _gather_block(work.crew, n_blocks, work, first)
 
 
 @shared
@@ -100,7 +108,6 @@ def _gather_block(task: int, thread: int, work: Workspace, first: int) -> None:
         _gather_targets(rows, indices, node, sums, stats)
 
 
-@lazy
 @relaxed
 def _cover(sample_weight: np.ndarray, indices: np.ndarray) -> float:
     cover = 0.0
@@ -117,7 +124,10 @@ def _gather_targets(
     """Moments are taken about the node's rough mean, so that they lose no digits."""
     anchor = _rough_mean(rows, node, sums)
     moment, square, highest, lowest = 0.0, 0.0, -np.inf, np.inf
-    for row in indices:
+    for i in range(len(indices)):
+        row, later = indices[i], indices[min(i + AHEAD, len(indices) - 1)]
+        prefetch(rows.target, later)
+        prefetch(rows.extra, (later, WEIGHT))
         target = rows.target[row]
         part = rows.extra[row, WEIGHT] * (target - anchor)
         moment, square = moment + part, square + part * (target - anchor)

@@ -3,6 +3,9 @@
 Left out are closures, generators, `with`, `try`, array expressions and reference counting.
 """
 
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from copy import copy
 from typing import Any
 
@@ -29,6 +32,18 @@ class _LoweringPass(NativeLowering):
     lowering_class = Lowering
 
 
+@contextmanager
+def _without_collections() -> Iterator[None]:
+    """Compiling makes so many objects that the collector would search the whole heap repeatedly."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 class Pipeline(CompilerBase):
     """Compiles a kernel or, given LLVM's `attributes` for it, a function that only kernels call."""
 
@@ -48,7 +63,7 @@ class Pipeline(CompilerBase):
 
     def _compile_core(self) -> Any:
         state = self.state
-        with ConfigStack().enter(state.flags.copy()):
+        with ConfigStack().enter(state.flags.copy()), _without_collections():
             state.func_ir = Interpreter(state.func_id).interpret(state.bc)
             dead_branch_prune(state.func_ir, state.args)
             rewrite_registry.apply("before-inference", state)  # finds constant subscripts
