@@ -18,7 +18,7 @@ PLAIN = {"max_depth": 5, "max_leaf_nodes": None, "min_samples_leaf": 1, "max_fea
 
 def prepare(X, y, weight, comm=LOCAL, **params):
     options = engine_options(PLAIN | {"min_weight_fraction_leaf": 0.0} | params, *X.shape)
-    grower = Grower(X, np.zeros(X.shape[1], bool), 2, None, options, 1, 1, comm)
+    grower = Grower(X, np.zeros(X.shape[1], bool), 2, None, options, 1, comm)
     (grower.set_targets if params["criterion"] == "squared_error" else grower.set_classes)(
         y, weight
     )

@@ -99,6 +99,18 @@ def test_bins(monkeypatch, store, n_classes, options):
         assert_identical(usual, fit(X, y, weight, **options), X)
 
 
+@pytest.mark.parametrize("algorithm", ["samme", "gentle", "logit"])
+def test_bins_that_are_refined_during_the_fit(monkeypatch, algorithm):
+    X, y = untidy(2000, 3)
+    options = {"algorithm": algorithm, "max_depth": 3, "calibration": None}
+    usual, binning, coarseness = fit(X, y, **options), grower.bin_columns, []
+    monkeypatch.setattr(grower, "_coarseness", lambda *_: 40.0)
+    monkeypatch.setattr(grower, "_NS_TO_BIN_TABLE", -grower._NS_TO_BIN_CELL * X.size)
+    monkeypatch.setattr(grower, "bin_columns", lambda *a: coarseness.append(a[-1]) or binning(*a))
+    assert_identical(usual, fit(X, y, **options), X)
+    assert coarseness[:3] == [40, 20, 10]
+
+
 def every_cell_stored(X):
     """A matrix with 64-bit indices and explicit zeros."""
     return sparse.coo_array((X.ravel(), np.indices(X.shape).reshape(2, -1))).tocsr()

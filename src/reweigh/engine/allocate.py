@@ -86,6 +86,7 @@ def measure(
         "searches": n_searches,
         "histograms": 1 + max(n_searches, min(useful, widest, affordable, 64)),
         "spares": min(n_threads - 1, affordable // 2),
+        "cache_line": CACHE_LINE,
         "threads": n_threads,
         "sections": min(n_columns, n_threads * (1 + n_bins // (n_threads * _BINS_PER_SECTION))),
     }
@@ -97,15 +98,28 @@ def allocate(struct: type[Struct], sizes: Sizes, *given: Any) -> Struct:
     return struct(*given, *(np.zeros(array["shape"](sizes), array["dtype"]) for array in declared))
 
 
-def new_workspace(
-    options: TreeOptions, data: BinnedData, sample_weight: np.ndarray, sizes: Sizes
-) -> Workspace:
-    """Allocate all that a fit needs."""
+def new_state(
+    options: TreeOptions, sample_weight: np.ndarray, sizes: Sizes
+) -> tuple[WeightedRows, RowPartition, Crew, TreeBuffers]:
+    """Allocate the parts of a workspace that do not depend on the bins."""
     channels = np.arange(sizes["channels"] - (options.min_samples_leaf > 1))
     rows = allocate(WeightedRows, sizes, sizes["classes"], channels, sample_weight)
     rows.extra[:, len(channels) - rows.n_classes :] = 1  # the row count, if there is one
-    partition, pool = allocate(RowPartition, sizes), allocate(HistogramPool, sizes)
     crew = Crew.of(sizes["threads"])
+    return rows, allocate(RowPartition, sizes), crew, allocate(TreeBuffers, sizes)
+
+
+def new_workspace(
+    options: TreeOptions,
+    data: BinnedData,
+    sizes: Sizes,
+    rows: WeightedRows,
+    partition: RowPartition,
+    crew: Crew,
+    tree: TreeBuffers,
+) -> Workspace:
+    """Allocate the rest of what a fit needs."""
+    pool, batch = allocate(HistogramPool, sizes), allocate(Batch, sizes)
     strips = cut_strips(data, sizes["classes"], sizes["channels"], crew)
     n_lanes = min(sizes["bins"] << strips.shift, SUMS_IN_STRIP) if strips.shift else 0
     scratch = tuple(new_scratch(sizes, n_lanes) for _ in range(crew.size))
@@ -117,7 +131,6 @@ def new_workspace(
     ends = np.arange(sizes["sections"] + 1) * (sizes["bins"] / sizes["sections"])
     section_start = ((data.first_bin[:-1] + data.first_bin[1:]) / 2).searchsorted(ends)
     splitter = allocate(Splitter, sizes, crew, scratch, searches, section_start)
-    tree, batch = allocate(TreeBuffers, sizes), allocate(Batch, sizes)
     return allocate(Workspace, sizes, *shared, crew, scratch, tree, batch, pool, splitter)
 
 

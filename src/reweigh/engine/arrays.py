@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from reweigh.runtime.jit import hot, inline
+from reweigh.runtime.crew import Crew, shared
+from reweigh.runtime.jit import hot, inline, inner, kernel
 
 
 @inline
@@ -19,6 +20,19 @@ def copy(source: np.ndarray, out: np.ndarray) -> None:
     """Fill `out` from the start of `source`."""
     for i in range(len(out)):
         out[i] = source[i]
+
+
+@kernel
+def copy_on_threads(crew: Crew, source: np.ndarray, out: np.ndarray) -> None:
+    """Copy a long array."""
+    _copy_part(crew, crew.size, crew.size, source, out)
+
+
+@shared
+@inner
+def _copy_part(task: int, thread: int, n_parts: int, source: np.ndarray, out: np.ndarray) -> None:
+    start, stop = task * len(out) // n_parts, (task + 1) * len(out) // n_parts
+    copy(source[start:], out[start:stop])
 
 
 @inline

@@ -1,11 +1,13 @@
 """The engine's face for training: weighted rows from which trees are grown, one after another."""
 
+import math
 from dataclasses import fields, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from reweigh.engine.allocate import allocate, measure, new_workspace
+from reweigh.engine.allocate import allocate, measure, new_state, new_workspace
+from reweigh.engine.arrays import copy_on_threads
 from reweigh.engine.constants import NONE
 from reweigh.engine.data.binning import bin_columns
 from reweigh.engine.data.quantiles import bin_by_quantiles
@@ -16,8 +18,10 @@ from reweigh.engine.tree import growth, weights
 from reweigh.engine.tree.leaves import mark_leaves
 from reweigh.engine.workspace import TreeBuffers, TreeOptions
 from reweigh.runtime.collective import Communicator
+from reweigh.runtime.crew import ROW_BLOCK
 
 _SUMS_WORTH_KEEPING = 1 << 17
+_NS_TO_BIN_CELL, _NS_TO_BIN_TABLE = 20, 1e6
 
 
 class GrownTree(NamedTuple):
@@ -28,6 +32,14 @@ class GrownTree(NamedTuple):
     class_weight: np.ndarray  # (nodes, classes); 0 but for leaves
     estimate: np.ndarray  # the same, but for leaves that a monotone constraint has clipped
     level_side: np.ndarray  # (nodes, levels)
+
+
+class WeightsAside(NamedTuple):
+    """Weights that have left the grower. Their root's histogram serves only the same bins."""
+
+    coarseness: float
+    n_changed: int
+    copies: list[np.ndarray]
 
 
 class Grower:
@@ -44,8 +56,6 @@ class Grower:
     cover : ndarray of shape (n_rows,) or None
         Sample weights, summed for each node's cover. None counts rows.
     options : TreeOptions
-    n_rounds : int
-        About how many trees are to come. It bears only on speed.
     n_threads : int
     comm : Communicator
         With other shards, each tree is grown on the rows of them all.
@@ -58,7 +68,6 @@ class Grower:
         width: int,
         cover: np.ndarray | None,
         options: TreeOptions,
-        n_rounds: int,
         n_threads: int,
         comm: Communicator,
     ) -> None:
@@ -69,18 +78,22 @@ class Grower:
             raise ValueError("A monotone constraint needs one score, and a column with an order.")
         n_channels += options.min_samples_leaf > 1
         sample_weight = np.empty(0) if cover is None else np.ascontiguousarray(cover)
-        ranges = None
+        ranges, self._coarseness = None, _coarseness(options, X)
         if options.max_bins:
             given = X, categorical, sample_weight, options.max_bins
             data = bin_by_quantiles(*given, n_threads, comm)
         elif comm.size > 1:
             data, ranges = bin_together(X, categorical, n_channels, n_threads, comm)
         else:
-            data = bin_columns(X, categorical, n_threads, _coarseness(options, X, n_rounds))
+            data = bin_columns(X, categorical, n_threads, self._coarseness)
         self._sizes = sizes = measure(options, data, n_classes, n_channels, n_threads, comm.size)
-        self._work = work = new_workspace(options, data, sample_weight, sizes)
+        self._work = work = new_workspace(
+            options, data, sizes, *new_state(options, sample_weight, sizes)
+        )
         self._rows, self._partition, self.crew = work.rows, work.partition, work.crew
         self._run = Shard(work, sizes, ranges, comm).run if comm.size > 1 else self.crew.run
+        self._table, self._saving = (X, categorical, n_threads), work.splitter.saving
+        self._cost_of_binning = _NS_TO_BIN_CELL * len(data.order) + _NS_TO_BIN_TABLE
         self._leaves = np.empty(data.matrix.n_rows, np.int64)
         self.matrix, self.n_levels = data.matrix, sizes["levels"]
 
@@ -101,17 +114,18 @@ class Grower:
         """Start from a weight for each label and row, negative where the row lacks the label."""
         self._run(weights.set_cells, self._work, cells)
 
-    def set_aside(self) -> list[np.ndarray]:
+    def set_aside(self) -> WeightsAside:
         """Copy the classes and their weights, so that others can be set for a while."""
         if self._work.pool.histograms[0].size > 4 * self.matrix.n_rows + _SUMS_WORTH_KEEPING:
             self._rows.n_changed[0] = NONE  # with many classes, copies would fill the memory
-        return [part.copy() for part in self._weight_state()]
+        copies = [self._copy(part, np.empty_like(part)) for part in self._weight_state()]
+        return WeightsAside(self._coarseness, self._rows.n_changed[0], copies)
 
-    def take_up(self, copies: list[np.ndarray]) -> None:
+    def take_up(self, aside: WeightsAside) -> None:
         """Go on from `set_aside`. The same rows must have had weight in the meantime."""
-        self._rows.n_changed[:] = copies[0]
-        for part, copy in zip(self._weight_state(), copies, strict=True):
-            part[...] = copy
+        self._rows.n_changed[0] = aside.n_changed if aside.coarseness == self._coarseness else NONE
+        for part, copy in zip(self._weight_state(), aside.copies, strict=False):
+            self._copy(copy, part)
 
     def leaves(self) -> np.ndarray:
         """Give each row's leaf in the newest tree, or NONE if it was left out, in one array."""
@@ -125,6 +139,8 @@ class Grower:
 
     def grow(self, seed: int) -> GrownTree:
         """Grow a tree on the current weights."""
+        if self._saving[0] > self._cost_of_binning:
+            self._refine_bins()
         n_nodes = self._run(growth.grow, self._work, seed, True)
         while not n_nodes:
             if self._work.tree.n_nodes[0] + self._sizes["children"] >= self._sizes["nodes"]:
@@ -141,11 +157,36 @@ class Grower:
 
     def _weight_state(self) -> list[np.ndarray]:
         rows, n_changed = self._rows, self._rows.n_changed[0]
-        state = [rows.n_changed, rows.weight, rows.label, rows.unit, rows.lightest, rows.total]
+        state = [rows.weight, rows.label, rows.unit, rows.lightest, rows.total]
         if n_changed != NONE:  # the root's histogram lacks only those rows
             root = self._work.pool.histograms[0]
             state += root, rows.changed[:n_changed], rows.change[:n_changed]
         return state
+
+    def _copy(self, source: np.ndarray, out: np.ndarray) -> np.ndarray:
+        if self.crew.size > 1 and source.size > 8 * ROW_BLOCK:
+            as_bytes = (part.ravel().view(np.uint8) for part in (source, out))
+            self.crew.run(copy_on_threads, self.crew, *as_bytes)
+        else:
+            out[...] = source
+        return out
+
+    def _refine_bins(self) -> None:
+        """Halve the bins, since the time that this takes has by now been lost in scanning them.
+
+        Late rounds gain little, so that many more bins come close to the best.
+        """
+        work, sizes = self._work, self._sizes
+        options, rows, kept = work.options, work.rows, (work.partition, work.crew, work.tree)
+        del work, self._work  # so that the old bins and the new are not in memory together
+        self._coarseness /= 2
+        data = bin_columns(*self._table, self._coarseness)
+        self._sizes = measure(options, data, rows.n_classes, sizes["channels"], sizes["threads"], 1)
+        if self._sizes["bins"] <= sizes["bins"]:  # they are as fine as they can be
+            self._cost_of_binning = math.inf
+        self._sizes |= {axis: sizes[axis] for axis in ("nodes", "tournament")}
+        self._work = new_workspace(options, data, self._sizes, rows, *kept)
+        self._saving, rows.n_changed[0] = self._work.splitter.saving, NONE
 
     def _enlarge_tree(self) -> None:
         self._sizes["nodes"] *= 2
@@ -157,11 +198,9 @@ class Grower:
         self._work = replace(self._work, tree=tree)
 
 
-def _coarseness(options: TreeOptions, X: Any, n_rounds: int) -> float:
+def _coarseness(options: TreeOptions, X: Any) -> float:
     """Balance the bins that each node bounds against the rows that it visits in a few of them."""
-    # Late rounds gain little, so that more bins come close to the best.
-    for_rounds = min(max((200 / n_rounds) ** 0.2, 0.45), 1)
     if options.criterion == SQUARED:  # whose bounds are looser
-        return for_rounds * min(3.5, X.shape[0] ** 0.25 / 4)
+        return min(3.5, X.shape[0] ** 0.25 / 4)
     depth = min(options.max_depth, (options.max_leaf_nodes - 1).bit_length(), 10)
-    return for_rounds * 1.4 * depth**0.67 * max(1, X.size / X.shape[0] / 50) ** 0.15
+    return 1.4 * depth**0.67 * max(1, X.size / X.shape[0] / 50) ** 0.15

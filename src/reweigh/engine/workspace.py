@@ -26,6 +26,7 @@ from reweigh.runtime.jit import inline, inner, lazy, signed
 from reweigh.runtime.kernel_struct import KernelStruct
 
 RIGHT, LEFT = 0, 1
+SUMMED, BOUNDED, PICKED, SCANNED = range(4)  # cells, sums of bins, and rows in those bins
 
 
 def _record(**fields: type) -> np.dtype:
@@ -208,12 +209,13 @@ class Boxes(KernelStruct):
 
 @dataclass(frozen=True, eq=False)
 class ThreadScratch(KernelStruct):
-    """One thread's own arrays. They carry nothing from one job to the next."""
+    """One thread's own arrays. Most carry nothing from one job to the next."""
 
     boxes: Boxes
     # For summing histograms.
     lanes: np.ndarray  # a histogram of a few channels, interleaved; all 0 between uses
     added: np.ndarray = _array(np.int64, "padded_channels")  # by a list of sparse rows
+    tally: np.ndarray = _array(np.int64, "cache_line")  # of work done: see SUMMED and the rest
     # For passes over rows.
     changed: np.ndarray = _array(np.uint32, "row_block")
     change: np.ndarray = _array(np.int64, "row_block")
@@ -245,6 +247,7 @@ class Splitter(KernelStruct):
     searches: tuple[NodeSearch, ...]
     section_start: np.ndarray  # the first column of each section, and then the number of columns
     row_start: np.ndarray = _array(np.int64, "child_ends")  # see `split.summing`
+    saving: np.ndarray = _array(np.float64, 1)  # see `splitter.note_saving`
     spares: np.ndarray = _array(np.int64, "spares", "channels", "bins")
 
 

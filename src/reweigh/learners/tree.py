@@ -8,7 +8,7 @@ import numpy as np
 
 from reweigh.engine.constants import NONE, TIE
 from reweigh.engine.data.matrix import InputMatrix
-from reweigh.engine.grower import Grower, GrownTree
+from reweigh.engine.grower import Grower, GrownTree, WeightsAside
 from reweigh.engine.predict.predictor import Predictor
 from reweigh.engine.tree.leaves import route_unmarked
 from reweigh.engine.workspace import NODE
@@ -178,7 +178,7 @@ class _EngineWeights(RowWeights):
     """
 
     _learner: TreeLearner
-    _aside: list[np.ndarray] | None = None
+    _aside: WeightsAside | None = None
 
     def fit(self, random: np.random.RandomState) -> tuple[WeakFit, np.ndarray]:
         if (in_engine := self._learner.in_engine()) is not self:

@@ -132,16 +132,20 @@ def _read_field(context: Any, builder: Any, owner: Any, address: Any, name: str)
 
     if not isinstance(kind, types.Array):
         return builder.bitcast(read(0), context.get_value_type(kind))
-    # Numba's `populate_array` would write several times as many instructions.
-    item = context.get_data_type(kind.dtype)
     shape = [read(1 + axis) for axis in range(kind.ndim)]
     strides = [read(1 + kind.ndim + axis) for axis in range(kind.ndim)]
+    data = builder.inttoptr(read(0), context.get_data_type(kind.dtype).as_pointer())
+    return array_of(context, builder, kind, data, shape, strides)
+
+
+def array_of(context: Any, builder: Any, kind: Any, data: Any, shape: list, strides: list) -> Any:
+    """Make an array that nothing owns. Numba would write several times as many instructions."""
     parts = {
-        "data": builder.inttoptr(read(0), item.as_pointer()),
+        "data": data,
         "shape": cgutils.pack_array(builder, shape),
         "strides": cgutils.pack_array(builder, strides),
         "nitems": reduce(builder.mul, shape),
-        "itemsize": _WORD(context.get_abi_sizeof(item)),
+        "itemsize": _WORD(context.get_abi_sizeof(context.get_data_type(kind.dtype))),
     }
     made = context.get_constant_null(kind)
     for part, value in parts.items():

@@ -132,9 +132,9 @@ class TreeData(TrainingData):
         if len(classes) == 1 and traits.answer == "votes":  # SAMME stands in for another rule
             tree["criterion"] = "gini"
         options = engine_options(tree, self.comm.sum(self.n_rows), schema.n_features)
-        n_rounds, n_threads = int(params["n_estimators"]), count_threads(params["n_jobs"])
+        n_threads = count_threads(params["n_jobs"])
         given = self.X, categorical, len(classes), cover, options
-        grower = Grower(*given, n_rounds, n_threads, self.comm)
+        grower = Grower(*given, n_threads, self.comm)
         return TreeLearner(grower, codes, cover, SAMPLERS[params["resample"]], self.comm)
 
     def n_parameters(self, ensemble: Any) -> float:

@@ -154,8 +154,10 @@ def code_cells(
     )
     data.bin_opens[first_bin[:-1]] = 1
     if matrix.sparse:
-        bins = np.arange(len(ranges.sizes), dtype=np.uint32)
-        data.entry_bin[entries] = np.repeat(bins, ranges.sizes)
+        parts = blocks(len(ranges.top), 1 + len(ranges.top) // (4 * n_threads))
+        thread_map(
+            lambda part: _code_entries(data, entries, part.start, part.stop), parts, n_threads
+        )
     elif matrix.n_rows:
         parts = blocks(matrix.n_columns, 1 + 4 * _CELLS_PER_TASK // matrix.n_rows)
         thread_map(lambda part: _code_columns(data, part.start, part.stop), parts, n_threads)
@@ -305,3 +307,10 @@ def _code_columns(data: BinnedData, start: int, stop: int) -> None:
         for b in range(first, data.first_bin[column + 1]):
             for row in data.order[data.bin_start[b] : data.bin_start[b + 1]]:
                 codes[row] = b - first
+
+
+@kernel
+def _code_entries(data: BinnedData, entries: np.ndarray, start: int, stop: int) -> None:
+    for b in range(start, stop):
+        for entry in entries[data.bin_start[b] : data.bin_start[b + 1]]:
+            data.entry_bin[entry] = b

@@ -7,7 +7,14 @@ import numpy as np
 
 from reweigh.engine.arrays import fill, lower_bound
 from reweigh.engine.data.strips import Strips
-from reweigh.engine.workspace import NodeSearch, ThreadScratch, WeightedRows, amount, has_channel
+from reweigh.engine.workspace import (
+    SUMMED,
+    NodeSearch,
+    ThreadScratch,
+    WeightedRows,
+    amount,
+    has_channel,
+)
 from reweigh.runtime.intrinsics import AHEAD, add_items, prefetch
 from reweigh.runtime.jit import hot, inline, inner, lazy, signed
 
@@ -40,6 +47,7 @@ def add_rows(
     if search.data.matrix.sparse:
         _add_sparse(search, scratch, histogram, indices, change, sign, start, stop)
         return
+    scratch.tally[SUMMED] += len(indices) * (stop - start)
     in_lanes = strips.shift > 0 and not len(change)
     in_lanes &= len(indices) * (stop - start) > 2 * (first_bin[stop] - first_bin[start])
     strip = lower_bound(strips.start, 0, len(strips.start), start + 1) - 1

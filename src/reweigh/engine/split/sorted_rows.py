@@ -9,7 +9,7 @@ import numpy as np
 from reweigh.engine.data.binning import value_of
 from reweigh.engine.data.matrix import stored, value_at
 from reweigh.engine.data.sorting import sort_by_key
-from reweigh.engine.workspace import NodeSearch, ThreadScratch, holds, indices_of
+from reweigh.engine.workspace import PICKED, SCANNED, NodeSearch, ThreadScratch, holds, indices_of
 from reweigh.runtime.intrinsics import prefetch
 from reweigh.runtime.jit import hot, inline, inner, lazy
 
@@ -42,6 +42,8 @@ def list_bins(search: NodeSearch, scratch: ThreadScratch, column: int, bins: np.
     for b in bins:
         n_picks += data.bin_multivalued[b] * (data.bin_start[b + 1] - data.bin_start[b])
     expected = n_picks * n_rows / len(tags)
+    scratch.tally[PICKED] += min(n_picks, n_rows)
+    scratch.tally[SCANNED] += int(expected)
     if n_picks > n_rows + expected * _PICKS_PER_SORTED_ROW and not data.matrix.sparse:
         _sort_bins(search, scratch, column, bins)
         return

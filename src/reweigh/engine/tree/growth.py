@@ -13,7 +13,7 @@ from reweigh.engine.constants import NONE, TIE
 from reweigh.engine.data.hashing import scramble
 from reweigh.engine.split.criteria import SQUARED
 from reweigh.engine.split.monotone import NO_LIMIT, clip_values, limit_children
-from reweigh.engine.split.splitter import bound_nodes, prepare, settle_nodes
+from reweigh.engine.split.splitter import bound_nodes, note_saving, prepare, settle_nodes
 from reweigh.engine.split.summing import sum_histograms
 from reweigh.engine.tree.blocks import size_of
 from reweigh.engine.tree.node_stats import EPS, describe_nodes, weigh_leaves
@@ -61,6 +61,7 @@ def grow(work: Workspace, seed: int, starts: bool) -> int:
         _split(work, count)
     if len(parents) > 1:
         renumber(tree)
+    note_saving(work.splitter)
     weigh_leaves(work)
     if len(work.options.monotonic):
         clip_values(work)
@@ -142,7 +143,7 @@ def _queue_nodes(work: Workspace, first: int) -> None:
     """Queue those of the nodes from `first` on that have a split worth making."""
     for number in range(first, work.tree.n_nodes[0]):
         node, unit = work.tree.nodes[number], work.rows.target_unit[0]
-        gains_enough = (node.gain + EPS) * unit**2 >= work.options.min_impurity_decrease
+        gains_enough = (node.gain + EPS) * (unit * unit) >= work.options.min_impurity_decrease
         queued = node.column != NONE and gains_enough
         if queued:
             enqueue(work.tree, number, work.options.best_first)
