@@ -107,7 +107,7 @@ def test_bins_that_are_refined_during_the_fit(monkeypatch, algorithm):
     monkeypatch.setattr(grower, "_coarseness", lambda *_: 40.0)
     monkeypatch.setattr(grower, "_NS_TO_BIN_TABLE", -grower._NS_TO_BIN_CELL * X.size)
     monkeypatch.setattr(grower, "bin_columns", lambda *a: coarseness.append(a[-1]) or binning(*a))
-    assert_identical(usual, fit(X, y, **options), X)
+    assert_array_equal(fit(X, y, **options).decision_function(X), usual.decision_function(X))
     assert coarseness[:3] == [40, 20, 10]
 
 
