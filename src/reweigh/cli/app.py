@@ -31,7 +31,8 @@ app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 Data = Annotated[
     str,
     typer.Argument(
-        metavar="DATA", help="A CSV, TSV, Parquet or Excel file, or - for standard input."
+        metavar="DATA",
+        help="A CSV, TSV, Parquet or Excel file, - for standard input, or a folder of messages.",
     ),
 ]
 Model = Annotated[str, typer.Argument(metavar="MODEL", help="A model file.")]

@@ -39,6 +39,7 @@ _FOR_TREES = [
     "categorical",
     "increasing",
     "decreasing",
+    "text",
 ]
 _FOR_SEQUENCES = ["states", "restarts", "symbols", "iterations", "max_tokens"]
 _FOR_CLASSES = ["class_weight", "rusboost", "threshold", "costs"]
@@ -106,6 +107,7 @@ class ColumnChoice:
 class FitOptions(Decision, ColumnChoice):
     """What to fit, how to score it, and where the results go."""
 
+    text: Annotated[list[str] | None, column_option("Read these as free text.")] = None
     task: Annotated[Task | None, typer.Option(help="By default, as the target suggests.")] = None
     test: Annotated[str | None, typer.Option(metavar="FILE", help="Score on this file.")] = None
     holdout: Annotated[

@@ -14,6 +14,7 @@ MAX_LINE_BYTES = 16 * 2**20
 # Control characters, and those that reverse the direction of the text after them.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 _CAPTURED: ContextVar[tuple[list[str], bool]] = ContextVar("captured")
+_MOST_LINES = 10
 
 
 class InputError(Exception):
@@ -25,12 +26,26 @@ def printable(text: object) -> str:
     return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], str(text))
 
 
+def as_text(name: str) -> str:
+    """Spell out the bytes of a file's name that are not text."""
+    return name.encode(errors="backslashreplace").decode()
+
+
 def say(message: object) -> None:
     """Write one line to standard error."""
     lines, silent = _CAPTURED.get(([], False))
     lines.append(str(message))
     if not silent:
         print(printable(message), file=sys.stderr)
+
+
+def say_some(messages: Iterable[str]) -> None:
+    """Write the first few distinct lines, of what may be one for each of many files."""
+    lines = list(dict.fromkeys(messages))
+    for line in lines[:_MOST_LINES]:
+        say(line)
+    if len(lines) > _MOST_LINES:
+        say(f"and {counted(len(lines) - _MOST_LINES, 'more such line')}")
 
 
 @contextmanager

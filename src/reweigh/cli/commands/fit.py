@@ -31,6 +31,7 @@ _MAIN_PARAMETERS = [
     "n_restarts",
     "n_states",
 ]
+_UNSHOWN = ["random_state", "text_features"]
 
 
 class FitData(Protocol):
@@ -133,7 +134,7 @@ def _settings(model: Any) -> str:
     if "max_depth" in used:  # which may be "auto"
         used["max_depth"] = (tree_params(used) or used)["max_depth"]
     shown = [name for name in used if name in _MAIN_PARAMETERS or used[name] != usual[name]]
-    return ", ".join(f"{name}={used[name]}" for name in shown if name != "random_state")
+    return ", ".join(f"{name}={used[name]}" for name in shown if name not in _UNSHOWN)
 
 
 def _print(model: Any, scores: dict[str, Scores], options: FitOptions) -> None:

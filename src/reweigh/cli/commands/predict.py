@@ -16,8 +16,8 @@ from reweigh.cli.dataset.saved_model import (
     takes_sequences,
     with_chances,
 )
-from reweigh.cli.fitting.sequence_folder import as_text, notes_on_sequences, tokens_for
-from reweigh.cli.messages import InputError, counted, say
+from reweigh.cli.fitting.sequence_folder import notes_on_sequences, tokens_for
+from reweigh.cli.messages import InputError, as_text, counted, say
 from reweigh.cli.read_options import ReadOptions
 from reweigh.cli.reading.reader import distinct_names
 from reweigh.cli.reading.sequence_files import read_files, read_folder

@@ -37,7 +37,11 @@ def warn_of_leaks(data: TrainingSet) -> None:
             continue
         # What drifts with time is told by the date, and a holdout in time order allows for that.
         is_time = column.dtype == pl.Datetime or column.name == data.keys.time
-        if not is_time and _unexplained(column, target, by_class) < least:
+        if (
+            not is_time
+            and column.name not in data.texts
+            and _unexplained(column, target, by_class) < least
+        ):
             leaks.append(column.name)
     if leaks:
         each = "each of " * (len(leaks) > 1)

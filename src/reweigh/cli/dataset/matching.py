@@ -1,5 +1,6 @@
 """Reading a table for a fitted model: by its schema, without guessing again."""
 
+import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -46,8 +47,19 @@ def open_for_model(
         missing=notes.missing + (options.missing or []),
         not_missing=notes.not_missing + (options.not_missing or []),
     )
-    names = model.schema_.names
-    expected = Expected(names or (), notes.header if names else False, notes.decimal_comma)
+    schema, classes = model.schema_, classes_of(model)
+    expected = Expected(
+        schema.names or (),
+        notes.header if schema.names else False,
+        notes.decimal_comma,
+        labelled,
+        has_text=bool(schema.text_columns),
+        is_text=schema.n_columns == len(schema.text_columns) == 1,
+        classes=() if classes is None else spellings(classes.tolist()),
+        whole_files=notes.whole_files,
+    )
+    if os.path.isdir(path) and not expected.is_text:
+        raise InputError(f"{path}: is a folder, which only a model of one text column can read")
     with open_table(path, options, expected) as table:
         yield MatchedReader(model, table, labelled, target, ids)
 
@@ -73,9 +85,11 @@ class MatchedReader:
         self._labelled = labelled
         self.source = table.source
         self.rows = 0  # how many have been read
-        self.ids = choose_columns(table, ids, "--id")  # the columns to copy to the output
+        self.ids = choose_columns(table, ids, "--id") or list(table.ids)  # to copy to the output
         self.target = "" if target is None else choose_column(table, target, "--target")
-        if table.header and self._schema.names and self._notes.header is not False:
+        if table.texts:  # messages, whatever the model calls them
+            self._features, self.target = list(table.texts), table.names[-1]
+        elif table.header and self._schema.names and self._notes.header is not False:
             self._features = self._match_names(labelled)
         else:
             self._features = self._match_positions(labelled)

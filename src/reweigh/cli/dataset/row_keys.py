@@ -37,7 +37,7 @@ class RowKeys(NamedTuple):
             return cls()
         time = choice.time and choose_column(table, choice.time, "--time")
         group = choice.group and choose_column(table, choice.group, "--group")
-        ids = tuple(choose_columns(table, choice.ids, "--id"))
+        ids = tuple(choose_columns(table, choice.ids, "--id") or table.ids)
         return cls(time, group, ids, choice.seed, not (time or group or choice.shuffle))
 
     def settled(self, batch: Batch, candidates: list[str]) -> "RowKeys":

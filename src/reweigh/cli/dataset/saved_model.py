@@ -26,6 +26,7 @@ class TableNotes(Struct):
     first_year: int | None = 1969  # given to --first-year; older files were read from 1969
     missing: list[str] = []  # the words given to --missing
     not_missing: list[str] = []
+    whole_files: bool | None = None  # for a folder: whether its messages ran over several lines
 
 
 def load_model(path: str) -> Booster:

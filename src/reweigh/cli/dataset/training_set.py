@@ -22,7 +22,7 @@ from reweigh.cli.dataset.monotone import monotone_parameters
 from reweigh.cli.dataset.row_keys import RowKeys
 from reweigh.cli.dataset.saved_model import TableNotes
 from reweigh.cli.dataset.task import ID_NAME, measured_rows, plain_task, task_of
-from reweigh.cli.fit_options import ColumnChoice, Task
+from reweigh.cli.fit_options import ColumnChoice, FitOptions, Task
 from reweigh.cli.messages import InputError, counted, listed, quoted, say
 from reweigh.cli.parsing.batch import Batch
 from reweigh.cli.parsing.kinds import Content, content_of
@@ -49,7 +49,12 @@ class TrainingSet:
     times: np.ndarray | None
     groups: np.ndarray | None
     ids: pl.DataFrame
-    constraints: dict[str, Any]  # the booster's parameters that name columns
+    parameters: dict[str, Any]  # the booster's that name columns
+
+    @property
+    def texts(self) -> list[str]:
+        """The columns of X that are free text."""
+        return self.parameters.get("text_features") or []
 
     @property
     def fields(self) -> dict[str, Any]:
@@ -65,7 +70,11 @@ class TrainingSet:
         """Give the rows for training, and the holdout: the latest, or some of each class."""
         if (order := self.order) is None:
             strata = self.y if self.task == "classification" else np.zeros(len(self.y))
-            held = held_rows(strata, share, seed, self.source, self.groups)
+            groups = self.groups
+            if groups is None and self.notes.whole_files is not None:  # copies stay on one side
+                first: dict[tuple, int] = {}
+                groups = np.array([first.setdefault(x, at) for at, x in enumerate(self.X.rows())])
+            held = held_rows(strata, share, seed, self.source, groups)
             if self.groups is not None:
                 n_held, n_groups = (
                     len(np.unique(each)) for each in (self.groups[held], self.groups)
@@ -115,11 +124,15 @@ def training_set_of(
     columns, (target, features) = table.used_names, choose_target(table, choice)
     keys = RowKeys.chosen(table, choice)
     categorical = set(choose_columns(table, choice.categorical, "--categorical"))
-    given = task or ("classification" if target in categorical else None)
+    takes_text = isinstance(choice, FitOptions) and not is_pool
+    texts = {*table.texts, *choose_columns(table, getattr(choice, "text", None), "--text")}
+    if both := texts & {target, *categorical}:
+        raise InputError(f"{listed(both)} cannot be --text, and also the target or --categorical")
+    given = task or ("classification" if target in categorical or table.texts else None)
     task = given or plain_task(table, target)
     numbers = {*features, target} if task == "regression" else set(features)
     # Votes such as 1.1 and 1.10 need their spelling.
-    batch = table.read(() if is_pool else numbers - categorical)
+    batch = table.read(() if is_pool else numbers - categorical - texts)
     for name in table.names[len(columns) :]:
         if len(filled := batch.text(name).is_not_null().arg_true()) and name not in features:
             raise batch.error(name, filled[0], "is in a column that began empty; name the column")
@@ -131,7 +144,10 @@ def training_set_of(
     def judge(name: str) -> Content:
         if is_pool and holds_votes(batch, name, classes):
             return "vote"
-        return "category" if name in categorical else content_of(batch, name)
+        if name in categorical:
+            return "category"
+        content = "text" if name in texts else content_of(batch, name)
+        return "id" if content == "text" and not takes_text else content
 
     with ThreadPoolExecutor() as pool:
         contents = dict(zip(features, pool.map(judge, features), strict=True))
@@ -141,7 +157,7 @@ def training_set_of(
     kept += features if len(features) == 1 else []
     numeric = [name for name in features if contents[name] == "number" and name not in kept]
     counters = [name for name in numeric if _numbers_rows(batch.cells[name], n_rows)]
-    contents = _usable(contents, table, counters)
+    contents = _usable(contents, table, counters, takes_text)
     orders = {name: batch.date_order(name) for name in contents if contents[name] == "date"}
     X = pl.DataFrame(
         [
@@ -151,8 +167,9 @@ def training_set_of(
             for name, kind in contents.items()
         ]
     )
-    header = "a header" if table.header else "no header"
-    say(f"{table.source}: {counted(len(y), 'row')}, {counted(len(columns), 'column')}, {header}")
+    layout = f"{counted(len(columns), 'column')}, {'a' if table.header else 'no'} header"
+    size = counted(len(y), "message") if table.texts else f"{counted(len(y), 'row')}, {layout}"
+    say(f"{table.source}: {size}")
     say(f"Target: {quoted(target)}, {values}")
     say(f"Task: {task}{'' if given else ', judged from the target; --task overrides'}")
     _describe_features(batch, contents, table.head)
@@ -166,13 +183,16 @@ def training_set_of(
         first_year=table.options.first_year,
         missing=table.options.missing or [],
         not_missing=table.options.not_missing or [],
+        whole_files=batch.raw(table.texts[0]).str.contains("\n").any() if table.texts else None,
     )
-    constraints = monotone_parameters(
+    parameters = monotone_parameters(
         table, choice, X.columns, y if task == "classification" else None
     )
     lines, keyed = batch.lines.to_numpy(), keys.read(batch)
+    if takes_text:  # so that the booster does not judge the columns again, on fewer rows
+        parameters["text_features"] = [n for n in contents if contents[n] == "text"] or None
     return TrainingSet(
-        table.source, X, y, task, notes, lines, batch.place, keys, **keyed, constraints=constraints
+        table.source, X, y, task, notes, lines, batch.place, keys, **keyed, parameters=parameters
     )
 
 
@@ -195,7 +215,7 @@ def _read_target(
 def _describe_features(batch: Batch, contents: dict[str, Content], head: pl.DataFrame) -> None:
     kinds = ", ".join(f"{count:,} {kind}" for kind, count in Counter(contents.values()).items())
     say(f"Features: {len(contents):,} ({kinds})")
-    for kind, title in ("category", "Categories"), ("date", "Dates"):
+    for kind, title in ("category", "Categories"), ("date", "Dates"), ("text", "Text"):
         if names := [name for name in contents if contents[name] == kind]:
             say(f"{title}: {listed(names)}")
     for name in [name for name in contents if contents[name] == "date"]:
@@ -216,7 +236,7 @@ def choose_target(table: Reader, choice: ColumnChoice) -> tuple[str, list[str]]:
     if len(columns := table.used_names) < 2:
         raise InputError(f"{table.source}: only one column; is there another --separator?")
     keys = RowKeys.chosen(table, choice)
-    dropped = {*choose_columns(table, choice.drop, "--drop"), keys.group, *keys.ids}
+    dropped = {*choose_columns(table, choice.drop, "--drop"), keys.group, *keys.ids, *table.ids}
     if choice.target is None:
         passed = {*dropped, keys.time, *index_columns(table)}
         target = next((name for name in reversed(columns) if name not in passed), columns[-1])
@@ -242,27 +262,27 @@ def index_columns(table: Reader) -> list[str]:
     ]
 
 
-def _usable(contents: dict[str, Content], table: Reader, counters: list[str]) -> dict[str, Content]:
+def _usable(
+    contents: dict[str, Content], table: Reader, counters: list[str], takes_text: bool
+) -> dict[str, Content]:
     """Leave out, and report, the columns that nothing can be learned from."""
     indexes = {*index_columns(table), *counters}
+    ids = [name for name in contents if contents[name] == "id"]
     left_out = {
-        "free text or ids": [name for name in contents if contents[name] == "free text"],
+        "ids" if takes_text else "free text or ids": ids,
         "empty": [name for name in contents if contents[name] == "empty"],
         "row numbers": [name for name in contents if name in indexes],
     }
     unusable = {name for names in left_out.values() for name in names}
     usable = {name: kind for name, kind in contents.items() if name not in unusable}
     reasons = [f"{listed(names)} ({reason})" for reason, names in left_out.items() if names]
+    hints = "; --text reads a column as text" * bool(ids and takes_text)
+    hints += "; --columns can name row numbers back in" * bool(counters)
     if not usable:
-        hint = (
-            "; turn text into columns of numbers or categories first"
-            if "free text" in contents.values()
-            else ""
-        )
         but = f" but {', '.join(reasons)}" if reasons else " beside the target"
-        raise InputError(f"{table.source}: no columns to learn from{but}{hint}")
+        raise InputError(f"{table.source}: no columns to learn from{but}{hints}")
     if reasons:
-        say(f"Left out {', '.join(reasons)}{'; --columns can name one back in' * bool(counters)}")
+        say(f"Left out {', '.join(reasons)}{hints}")
     return usable
 
 

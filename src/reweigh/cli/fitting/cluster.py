@@ -23,7 +23,7 @@ from reweigh.cli.dataset.training_set import (
 from reweigh.cli.fit_options import FitOptions
 from reweigh.cli.fitting import cluster_tasks as tasks
 from reweigh.cli.fitting.tuning import search
-from reweigh.cli.messages import InputError, counted, say
+from reweigh.cli.messages import InputError, counted, say, say_some
 from reweigh.cli.read_options import ReadOptions
 from reweigh.cli.reading.header import Expected
 from reweigh.cli.reading.opening import open_table
@@ -43,7 +43,6 @@ from reweigh.dask.partitions import Partitions
 from reweigh.dask.supervisor import compute
 
 _SAMPLE_ROWS, _SAMPLE_CELLS = 100_000, 5_000_000
-_MOST_LINES = 10
 
 
 @contextmanager
@@ -109,7 +108,7 @@ class ClusterFiles:
 
     def fit(self, rows: list, parameters: dict[str, Any], title: str) -> Any:
         kind = "Regressor" if self._like.task == "regression" else "Classifier"
-        model = getattr(boosters, f"AdaBoost{kind}")(**parameters | self._like.constraints)
+        model = getattr(boosters, f"AdaBoost{kind}")(**parameters | self._like.parameters)
         model.client = self._client
         X, y = Partitions([each.X for each in rows]), Partitions([each.y for each in rows])
         try:
@@ -127,7 +126,7 @@ class ClusterFiles:
         work = partial(_task, tasks.score_part, shipped)
         jobs = [[work(r, self._reading, _SAMPLE_CELLS // len(rows)) for r in rows] for rows in sets]
         messages, *found = compute(self._client, self._read_messages, *jobs)
-        _repeat(messages)
+        say_some(line for each in messages for line in each)
         totals = [sum(parts[1:], parts[0]) for parts in map(_results, found) if parts]
         if held and len(totals) < 2:
             raise InputError(
@@ -196,13 +195,5 @@ def _task(work: Callable[..., Any], *arguments: Any) -> Any:
 
 def _results(found: list[tuple[Any, list[str]]]) -> list[Any]:
     """Repeat the messages of some `_task`s, and give their results that are not None."""
-    _repeat([messages for _, messages in found])
+    say_some(line for _, messages in found for line in messages)
     return [result for result, _ in found if result is not None]
-
-
-def _repeat(messages: list[list[str]]) -> None:
-    lines = list(dict.fromkeys(line for each in messages for line in each))
-    for line in lines[:_MOST_LINES]:
-        say(line)
-    if len(lines) > _MOST_LINES:
-        say(f"and {counted(len(lines) - _MOST_LINES, 'more such line')}")

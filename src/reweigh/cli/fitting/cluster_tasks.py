@@ -119,6 +119,7 @@ def read_file(path: str, form: FileFormat, like: TrainingSet) -> TrainingSet:
     target, orders = like.notes.target or "", like.notes.date_orders
     kinds = {pl.String: "category", pl.Datetime: "date"}
     contents = {column.name: kinds.get(type(column.dtype), "number") for column in like.X}
+    contents |= dict.fromkeys(like.texts, "text")
     with form.open(path) as table:
         batch = table.read([name for name in contents if contents[name] == "number"])
     if batch.text(target).null_count() == batch.cells.height:

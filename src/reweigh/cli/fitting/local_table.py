@@ -1,6 +1,5 @@
 """`reweigh fit` on a table that this machine reads."""
 
-import os
 from dataclasses import replace
 from typing import Any
 
@@ -12,7 +11,6 @@ from reweigh.cli.dataset.leaks import warn_of_leaks
 from reweigh.cli.dataset.training_set import TrainingSet, read_training_set
 from reweigh.cli.fit_options import FitOptions
 from reweigh.cli.fitting.tuning import search
-from reweigh.cli.messages import InputError
 from reweigh.cli.read_options import ReadOptions
 from reweigh.cli.results.evaluating import score_file, score_rows
 from reweigh.cli.results.scores import Scores
@@ -25,8 +23,6 @@ class LocalTable:
     unit = "row"
 
     def __init__(self, path: str, reading: ReadOptions, options: FitOptions) -> None:
-        if os.path.isdir(path):
-            raise InputError(f"{path}: is a folder; give a table, or --learner hmm for sequences")
         self._reading, self._options = reading, options
         is_pool = options.learner == "pool"
         self.rows = read_training_set(path, reading, options, options.given_task, is_pool)
@@ -46,7 +42,7 @@ class LocalTable:
     def fit(self, rows: TrainingSet, parameters: dict[str, Any], title: str) -> Any:
         kind = "Regressor" if rows.task == "regression" else "Classifier"
         family = "PoolBoost" if self._options.learner == "pool" else "AdaBoost"
-        model = getattr(reweigh, f"{family}{kind}")(**parameters | rows.constraints)
+        model = getattr(reweigh, f"{family}{kind}")(**parameters | rows.parameters)
         return self._noted(fit_with_progress(model, rows.X, rows.y, title, rows.source))
 
     def _noted(self, model: Any) -> Any:

@@ -12,7 +12,7 @@ import reweigh
 from reweigh.cli.dataset.classes import as_classes, match_labels
 from reweigh.cli.dataset.holdout import held_rows
 from reweigh.cli.fit_options import FitOptions
-from reweigh.cli.messages import InputError, counted, listed, say
+from reweigh.cli.messages import InputError, as_text, counted, listed, say
 from reweigh.cli.parsing.batch import spelled
 from reweigh.cli.read_options import ReadOptions
 from reweigh.cli.reading.sequence_files import (
@@ -102,11 +102,6 @@ def tokens_for(model: Any, records: list[Record], reading: ReadOptions, source: 
             f"it knows {listed(known, 5)}; check the --separator"
         )
     return [[known.get(token, token) for token in tokens] for tokens in X]
-
-
-def as_text(name: str) -> str:
-    """Spell out the bytes of a file's name that are not text."""
-    return name.encode(errors="backslashreplace").decode()
 
 
 def _labels(records: list[Record]) -> pl.Series:

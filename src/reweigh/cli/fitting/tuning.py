@@ -16,5 +16,5 @@ def search(rows: TrainingSet, parameters: dict[str, Any]) -> Any:
     estimator = AdaBoostRegressorCV if rows.task == "regression" else AdaBoostClassifierCV
     how = " in time order" if folds else "" if rows.groups is None else " over whole groups"
     say(f"Choosing the settings by cross-validation{how}; --no-tuning skips this")
-    model = estimator(**given, **rows.constraints, cv=folds)
+    model = estimator(**given, **rows.parameters, cv=folds)
     return fit_with_progress(model, rows.X, rows.y, "Fitting", rows.source, groups=rows.groups)

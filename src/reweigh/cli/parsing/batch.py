@@ -61,7 +61,10 @@ class Batch:
         return self._distinct[name]
 
     def read_as(self, kind: str, name: str, order: DateOrder | None = None) -> pl.Series:
-        """Give a column as a "number", a "date", a "duration" or a "category"."""
+        """Give a column as a "number", a "date", a "duration", "text" or a "category"."""
+        if kind == "text":
+            text = tidy(self.raw(name))
+            return text.set((text == "").fill_null(False), None)
         if kind == "duration":
             return self.durations(name)
         if kind == "date":

@@ -7,8 +7,9 @@ import polars as pl
 from reweigh.cli.parsing.batch import Batch, is_absent, spelled
 from reweigh.cli.parsing.dates import YEAR_AND_MONTH, look_like_dates
 from reweigh.cli.parsing.numbers import to_numbers
+from reweigh.tables import looks_like_text
 
-Content = Literal["number", "date", "category", "vote", "free text", "empty"]
+Content = Literal["number", "date", "category", "vote", "text", "id", "empty"]
 
 _JUDGED_VALUES = 2000
 _FEW_LEVELS = 12
@@ -47,6 +48,8 @@ def content_of(batch: Batch, name: str) -> Content:
         or values.str.contains(YEAR_AND_MONTH).all()
     ):
         return "date"
+    if looks_like_text(values.to_list(), column.count() // step):
+        return "text"
     if levels <= _MANY_LEVELS:
         return "category"
     with_unit = values.filter(values.str.contains(_NUMBER_AND_UNIT))
@@ -54,4 +57,4 @@ def content_of(batch: Batch, name: str) -> Content:
         return "number"
     # Counting the filled cells means cleaning every value, which a column of ids can do without.
     mostly_distinct = 2 * levels > len(column) or 2 * levels > batch.text(name).count()
-    return "free text" if mostly_distinct else "category"
+    return "id" if mostly_distinct else "category"

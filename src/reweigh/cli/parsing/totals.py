@@ -18,6 +18,7 @@ _MOST_COLUMNS, _MOST_NUMBERS = 16, 6  # that are looked at
 _FEW_ROWS = 10
 _LONGEST_RUN = 1000  # of rows in a subtotal that has no word such as "Total"
 _ROUNDING = 2e-3
+_LONG_LABEL = 40  # characters; more is a message
 
 
 def without_totals(batch: Batch) -> Batch:
@@ -47,7 +48,8 @@ def _totals(batch: Batch) -> list[int]:
         return []
     values = np.nan_to_num(np.stack(numbers[-_MOST_NUMBERS:]), False, posinf=0, neginf=0).T
     labelled = [each for each in words if batch.distinct(each.name).str.contains(_STATISTIC).any()]
-    worded = {row for column in labelled for row in column.str.contains(_TOTAL).arg_true()}
+    marks = [each.str.contains(_TOTAL) & (each.str.len_chars() < _LONG_LABEL) for each in labelled]
+    worded = {row for marked in marks for row in marked.arg_true()}
     found = set(_sums(values, worded, set(_subtotals(values))))
     found |= {len(values) - 1 - row for row in _subtotals(values[::-1])}
     for row in range(max(len(values) - _ENDS, _FEW_ROWS // 2), len(values)):
@@ -72,6 +74,7 @@ def _sums(values: np.ndarray, worded: set[int], subtotals: set[int]) -> list[int
         # If the first rows with the word are no sums, it is a category.
         if not is_total and row != 1 and (found or at < 2 * _FEW_ROWS or row in last):
             is_sum = np.isclose(own, [run, whole] if row else [values[1:].sum(0)], _ROUNDING, 0)
+            is_sum &= np.abs(own) != 1  # labels of 0 and 1 add up by chance
             if is_sum.any() and row not in worded:  # a sum of many rows stands out
                 others = np.delete(values[:row], found, axis=0) if row else values[1:]
                 is_sum &= (np.abs(own) > 1.5 * np.abs(others).max(axis=0)) & (

@@ -63,6 +63,13 @@ def line_blocks(stream: IO[bytes], source: str, encoding: str | None) -> Iterato
         yield rest.removeprefix(codecs.BOM_UTF8) + b"\n"
 
 
+def decoded(raw: bytes, source: str, encoding: str | None) -> str:
+    """Give a whole message as text. A stray byte is no reason to refuse it."""
+    if encoding is None and (not raw.isascii() or b"\0" in raw[:1000]):
+        encoding = _encoding_of(raw, source)
+    return raw.decode(encoding or "ascii", "replace").removeprefix("\ufeff")
+
+
 def _as_utf8(stream: IO[bytes], source: str, encoding: str | None) -> Iterator[bytes]:
     decoder = None
     for chunk in iter(partial(stream.read, BLOCK_BYTES), b""):

@@ -40,6 +40,7 @@ class DelimitedReader(GridReader):
     ) -> None:
         super().__init__(source, options)
         csv.field_size_limit(MAX_LINE_BYTES)
+        self._comment = re.compile(b"# ") if expected.has_text else _COMMENT  # not a hashtag
         blocks = line_blocks(stream, source, options.encoding)
         first = [next(blocks, b"")]
         self._separator = options.separator or _sniff(first[0].splitlines())
@@ -82,7 +83,7 @@ class DelimitedReader(GridReader):
 
         while lines:
             taken: list[bytes] = []
-            if self.options.comments and _COMMENT.match(lines[0]):
+            if self.options.comments and self._comment.match(lines[0]):
                 self._passed["comment"] += 1
                 taken.append(lines.popleft())
             else:
@@ -168,7 +169,8 @@ def _sniff(lines: Iterable[bytes]) -> str:
     sample = sample.replace("\0", "")  # which CleverCSV refuses
     spaced = 2 * sum(b" " in line.strip() for line in first) > len(first)
     only_decimals = all(re.fullmatch(r"[^,]*|-?\d+,\d+", word) for word in sample.split())
-    marks = ["", *(mark for mark in ",;\t|"[only_decimals:] if mark in sample)]
+    # A tie goes to the first, and text is likelier to hold a comma than a tab.
+    marks = ["", *(mark for mark in ("\t|;" if only_decimals else "\t|;,") if mark in sample)]
     dialects = [SimpleDialect(mark, quote, "") for mark in marks for quote in ('"', "")]
     # CleverCSV's own choice is None when dialects tie, even if they have one separator.
     scores = ConsistencyDetector().compute_consistency_scores(sample, dialects)

@@ -33,6 +33,11 @@ class Expected:
     names: Collection[str] = ()
     header: bool | None = None
     decimal_comma: bool = False
+    labelled: bool = True  # whether the file is to have the target
+    has_text: bool = False  # whether the model has a text column
+    is_text: bool = False  # whether the model's only column is text, so that it reads messages
+    classes: Collection[str] = ()
+    whole_files: bool | None = None  # as in `TableNotes`
 
 
 def sample(rows: Iterable[Row]) -> list[Row]:

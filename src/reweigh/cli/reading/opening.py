@@ -1,6 +1,7 @@
 """Choosing the reader for a file by what it holds, whatever it is called."""
 
 import gzip
+import os
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -11,6 +12,7 @@ from python_calamine import CalamineError
 
 from reweigh.cli.messages import InputError
 from reweigh.cli.read_options import ReadOptions
+from reweigh.cli.reading import message_files
 from reweigh.cli.reading.decoding import open_bytes, starts_with
 from reweigh.cli.reading.delimited import DelimitedReader
 from reweigh.cli.reading.header import Expected
@@ -32,15 +34,20 @@ _DAMAGE = (
 def open_table(
     path: str, options: ReadOptions, expected: Expected | None = None
 ) -> Iterator[Reader]:
-    """Open the table in a file, or on standard input for "-"."""
+    """Open the table in a file, on standard input for "-", or of the messages in a folder."""
     source = "standard input" if path == "-" else path
     expected = expected or Expected()
     try:
+        if os.path.isdir(path):
+            yield message_files.read_folder(path, options, expected)
+            return
         with open_bytes(path) as stream:
             if starts_with(stream, b"PAR1\x15"):
                 yield ParquetReader(stream, source, options)
             elif starts_with(stream, b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
                 yield WorkbookReader(stream, source, options, expected)
+            elif message_files.is_bare(stream, source, options, expected):
+                yield message_files.read_file(stream, source, options, bool(expected.whole_files))
             else:
                 yield DelimitedReader(stream, source, options, expected)
     except _DAMAGE as error:

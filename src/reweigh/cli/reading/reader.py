@@ -1,7 +1,7 @@
 """A table in a file of any kind, read a batch at a time."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cached_property
 
 import polars as pl
@@ -20,6 +20,8 @@ class Reader(ABC):
     n_rows: int | None = None  # of the whole table, if the batches are only a sample of it
     names: list[str]  # distinct; "column 3" where the file gives none
     head: pl.DataFrame  # the first rows
+    texts: Sequence[str] = ()  # the columns that are text, whatever they look like
+    ids: Sequence[str] = ()  # those that name the rows, where the user names none
     decimal = Decimal(None, "assumed")
 
     def __init__(self, source: str, options: ReadOptions) -> None:

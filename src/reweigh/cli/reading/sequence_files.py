@@ -60,6 +60,12 @@ def read_classes(folder: str, options: ReadOptions) -> list[Record]:
 
 def read_folder(folder: str, options: ReadOptions, whole_files: bool) -> list[Record]:
     """Read a folder's files, or each file in its folders as one sequence."""
+    labelled, is_nested = list_folder(folder)
+    return read_files(labelled, options, whole_files or is_nested)
+
+
+def list_folder(folder: str) -> tuple[list[tuple[str, Path]], bool]:
+    """Give the class and path of each file of data, and whether the classes are folders."""
     entries = _visible(Path(folder).iterdir())
     folders, files = [e for e in entries if e.is_dir()], _data_files(entries)
     if nested := len(folders) > 1 or not files:
@@ -72,8 +78,8 @@ def read_folder(folder: str, options: ReadOptions, whole_files: bool) -> list[Re
     if left_out := [entry.relative_to(folder) for entry in entries if entry not in used]:
         say(f"{folder}: left out {listed(left_out)}")
     if not labelled:
-        raise InputError(f"{folder}: holds no files of sequences")
-    return read_files(labelled, options, whole_files or nested)
+        raise InputError(f"{folder}: holds no files of data")
+    return labelled, nested
 
 
 def read_files(
