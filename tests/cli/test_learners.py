@@ -161,10 +161,10 @@ def test_a_model_from_python_and_lines_without_tokens(reweigh):
 
 def test_bad_folders_are_named_and_no_input_is_overwritten(reweigh):
     write_classes("data")
-    assert "--learner hmm" in reweigh("fit data").error
     assert "is also an input" in reweigh(f"fit data {HMM} -o data/zbot.txt").error
     Path("data/zbot.txt").write_text("")
     assert "no sequences of 'zbot'" in reweigh(f"fit data {HMM}").error
+    assert "no messages of 'zbot'" in reweigh("fit data").error
     Path("data/zbot.txt").unlink()
     assert "holds one class" in reweigh(f"fit data {HMM}").error
     Path("data/benign.txt").unlink()

@@ -1,6 +1,8 @@
 """The `reweigh` command."""
 
+import atexit
 import errno
+import gc
 import os
 import sys
 import warnings
@@ -12,6 +14,7 @@ __all__ = ["main"]
 
 _INTERRUPTED = 130
 _PIPE_CLOSED = 141
+_OBJECTS_PER_COLLECTION = 200_000
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -27,6 +30,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     int
         The exit status.
     """
+    if arguments is None:  # the process is ours
+        # Collecting garbage among the libraries' modules would slow both its start and its end.
+        gc.set_threshold(_OBJECTS_PER_COLLECTION)
+        atexit.register(gc.freeze)
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("default", UserWarning)

@@ -14,7 +14,15 @@ from typing import IO
 
 import polars as pl
 
-from reweigh.cli.messages import InputError, as_text, capture_messages, counted, say, say_some
+from reweigh.cli.messages import (
+    InputError,
+    as_text,
+    capture_messages,
+    counted,
+    listed,
+    say,
+    say_some,
+)
 from reweigh.cli.parsing.batch import Batch
 from reweigh.cli.read_options import ReadOptions
 from reweigh.cli.reading.decoding import decoded, open_bytes
@@ -63,6 +71,9 @@ def read_folder(folder: str, options: ReadOptions, expected: Expected) -> Messag
                 found = _messages(stream.read(), str(file), options, whole)
             rows += [(name, *each, as_text(label)) for each in found if each[1] or whole]
     say_some(notes)
+    empty = {as_text(label) for label, _ in labelled} - {row[-1] for row in rows}
+    if empty and expected.labelled:
+        raise InputError(f"{folder}: no messages of {listed(sorted(empty))}")
     return MessageReader(folder, options, rows)
 
 
