@@ -19,11 +19,11 @@ import numpy as np
 import pandas as pd
 import scipy.sparse
 from datasets import Split, load
+from lightgbm import LGBMRegressor
 from peers import best_time, peers
 from serial import serial_share
-from sklearn import ensemble, tree
+from sklearn import ensemble, metrics, tree
 from sklearn.datasets import make_classification, make_friedman1
-from sklearn.metrics import accuracy_score, log_loss, mean_squared_error, r2_score
 
 from reweigh import AdaBoostClassifier, AdaBoostRegressor
 from reweigh.model.algorithms import FOR_CLASSES, FOR_NUMBERS
@@ -185,7 +185,7 @@ def _time_fit(model: Any, data: Split) -> float:
 
 
 def _score(model: Any, data: Split) -> float:
-    measure = r2_score if data.y_test.dtype.kind == "f" else accuracy_score
+    measure = metrics.r2_score if data.y_test.dtype.kind == "f" else metrics.accuracy_score
     return measure(data.y_test, model.predict(data.X_test))
 
 
@@ -228,6 +228,26 @@ def regression(folder: str | None) -> None:
         race((cell._replace(max_bins=max_bins) for cell in LEAST_SQUARES), folder)
 
 
+def losses(folder: str | None) -> None:
+    """Other losses, against LightGBM's with the same one: exact, and 255 bins. Lower is better."""
+    data = generate(NUMBERS)
+    data = data._replace(y_train=data.y_train.clip(0), y_test=data.y_test.clip(0))
+    common = {"max_depth": 4, "n_estimators": 100, "learning_rate": 0.1}
+    for name, objective, measure in (
+        ("absolute_error", "l1", metrics.mean_absolute_error),
+        ("huber", "huber", metrics.mean_absolute_error),
+        ("quantile", "quantile", partial(metrics.mean_pinball_loss, alpha=0.9)),
+        ("poisson", "poisson", metrics.mean_poisson_deviance),
+    ):
+        ours = partial(AdaBoostRegressor, algorithm="residual", loss=name, quantile=0.9, **common)
+        peer = LGBMRegressor(objective=objective, alpha=0.9, num_leaves=16, verbose=-1, **common)
+        row = f"| `{name}` |"
+        for model in (peer, ours(), ours(max_bins=255)):
+            seconds = _time_fit(model, data)
+            row += f" {seconds:.3g} ({measure(data.y_test, model.predict(data.X_test)):.3f}) |"
+        print(row, flush=True)
+
+
 def small(folder: str | None) -> None:
     """Tables of 200 to 2,000 rows."""
     race(SMALL, folder)
@@ -253,14 +273,11 @@ def loss(folder: str | None) -> None:
         data = read(table, folder)
         theirs, name, peer = _fastest_peer(table, folder, 4, 100, learning_rate=0.1)
         if data.y_test.dtype.kind == "f":
-            model, method, measure = (
-                AdaBoostRegressor(algorithm="residual"),
-                "predict",
-                mean_squared_error,
-            )
+            model = AdaBoostRegressor(algorithm="residual")
+            method, measure = "predict", metrics.mean_squared_error
         else:
             model = AdaBoostClassifier(algorithm="logit", calibration=None)
-            method, measure = "predict_proba", log_loss
+            method, measure = "predict_proba", metrics.log_loss
         goal = measure(data.y_test, getattr(peer, method)(data.X_test))
         row = f"| {table} | {goal:.4g} | {name} {theirs:.3g} |"
         for max_bins in (None, 255):
@@ -350,7 +367,7 @@ def _extra_memory(shape: tuple[int, int], depth: int) -> float:
 
 def main() -> None:
     """Run the parts that are asked for."""
-    races = stumps, rules, shapes, kinds, regression, small, scikit_learn, loss
+    races = stumps, rules, shapes, kinds, regression, losses, small, scikit_learn, loss
     parts = {part.__name__: part for part in (*races, threads, scaling, memory)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", nargs="?")
