@@ -18,7 +18,7 @@ from reweigh import AdaBoostClassifier
 from reweigh.boosting.rules import confident
 
 LEAVES = {"letter": (64, 1024), "pendigits": (16, 128), "satimage": (16, 128), "vowel": (8, 32)}
-FLOORS = {"half a row": 0.0, "floor 1e-4": 1e-4, "floor 1e-8": 1e-8, "original": 2.2e-16}
+FLOORS = {"half a row": 0.0, "floor 1e-8": 1e-8, "original": 2.2e-16}
 log_shares = confident.log_shares
 
 

@@ -29,16 +29,16 @@ def main() -> None:
     print(f"{count} of {len(X)} labels flipped. Of the top {count} suspects, the share flipped")
     print("is both the precision and the recall.\n")
     print("  mean  least   most  settings")
-    for settings, cv in [*((each, None) for each in SETTINGS), (SETTINGS[-1], 3)]:
+    for settings in SETTINGS:
         shares = []
         for seed in SEEDS:
             flipped = np.random.default_rng(seed).choice(len(X), count, replace=False)
             y = clean.copy()
             y[flipped] ^= 1
             model = AdaBoostClassifier(**settings).fit(X, y)
-            shares.append(np.isin(model.suspects(X, y, cv=cv)[:count], flipped).mean())
+            shares.append(np.isin(model.suspects(X, y)[:count], flipped).mean())
         figures = " ".join(f"{summary(shares):6.1%}" for summary in (np.mean, min, max))
-        print(f"{figures}  {settings or 'the defaults'}{f', cv={cv}' if cv else ''}")
+        print(f"{figures}  {settings or 'the defaults'}")
 
 
 if __name__ == "__main__":
