@@ -22,7 +22,7 @@ FLOORS = {"half a row": 0.0, "floor 1e-8": 1e-8, "original": 2.2e-16}
 log_shares = confident.log_shares
 
 
-def guarded(fit, rate, absent, floor, bonus=0.0, *, chosen, n_rows):
+def guarded(fit, rate, bonus=0.0, *, chosen, n_rows, **_):
     return log_shares(fit, rate, 0.0 if chosen else 0.5 / n_rows, chosen, bonus)
 
 

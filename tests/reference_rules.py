@@ -151,7 +151,8 @@ def samme_r(audit, y, s, rate):
     F, w, K, delta = 0.0, s, y.max() + 1, 0.5 / max(s.sum(), len(s))
     while True:
         q = class_weights(audit, "gini", w, y)
-        logs = np.log(q + delta if K == 2 else np.maximum(q / q.sum(axis=1, keepdims=True), 1e-8))
+        is_small = K == 2 or len(np.unique(q, axis=0)) < 2 * K
+        logs = np.log(q + delta if is_small else np.maximum(q / q.sum(axis=1, keepdims=True), 1e-8))
         h = (K - 1) * (logs - logs.mean(axis=1, keepdims=True))
         F, w = F + rate * h, w / w.sum() * np.exp(-rate * h[np.arange(len(y)), y] / (K - 1))
         yield F if K > 2 else F[:, 1]

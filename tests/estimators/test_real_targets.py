@@ -14,7 +14,7 @@ from reweigh import AdaBoostRegressor, AdaBoostRegressorCV
 from reweigh.model.schema import Schema
 from reweigh.training.data import TreeData
 from reweigh.training.targets import numbers
-from reweigh.training.trim import wild_targets
+from reweigh.training.wild import wild_targets
 
 N = 1000  # training rows
 RANDOM = np.random.default_rng(0)
@@ -40,6 +40,21 @@ def test_a_few_wild_targets_cost_next_to_nothing(factors):
     np.testing.assert_array_equal(again.predict(X), model.predict(X))
 
 
+@pytest.mark.parametrize("options", [{"loss": "poisson"}, {"algorithm": "r2"}])
+def test_a_typo_is_found_in_a_skewed_target_with_heavy_rows(options):
+    y = np.exp(X[:, 0] / 2 + NOISE / 2)
+    typed, weight = np.r_[100, y[1:N]], np.r_[20, np.full(N - 1, 10)]
+    model = AdaBoostRegressorCV(max_estimators=50, **options)
+    with pytest.warns(UserWarning, match="1 target"):
+        found = model.fit(X[:N], typed, weight).score(X[N:], y[N:])
+    assert found > model.fit(X[:N], y[:N], weight).score(X[N:], y[N:]) - 0.03
+
+
+def test_many_large_targets_are_real():
+    y = MEAN + NOISE + 5000 * (np.arange(len(X)) % 60 == 0)
+    assert tuned(y).predict(X[:N]).mean() == pytest.approx(y[:N].mean(), rel=0.1)
+
+
 def test_extremes_that_x_predicts_are_kept():
     y = MEAN + NOISE + 5000 * (flag := np.arange(len(X)) % 100 == 0)
     table = np.c_[X, flag]
@@ -63,7 +78,7 @@ def test_a_skewed_target_gets_its_mean():
 )
 @pytest.mark.parametrize("n_rows", [60, 1000, 20_000])
 def test_real_tails_are_seldom_taken_for_wild(draw, n_rows):
-    data = TreeData(Schema(1), np.zeros((n_rows, 1)), None)
+    data = TreeData(Schema(1), np.arange(n_rows)[:, None] * 1.0, None)
     targets = (numbers(draw(np.random.default_rng(seed), n_rows), n_rows) for seed in range(40))
     assert sum(wild_targets(data, target) is not None for target in targets) <= 6
 
@@ -80,9 +95,7 @@ def test_the_search_serves_each_loss(loss):
 def test_intervals_cover_and_widen_with_the_noise(noise):
     scale = np.exp(X[:, 3] * (noise != "even") / 2)
     y = MEAN + 3 * scale * (np.exp(NOISE) if noise == "skewed" else NOISE)
-    model = AdaBoostRegressorCV(max_estimators=100, loss="squared_error").fit(
-        X[: 2 * N], y[: 2 * N]
-    )
+    model = AdaBoostRegressorCV(max_estimators=100, trim=False).fit(X[: 2 * N], y[: 2 * N])
     for coverage in (0.5, 0.9, 0.99):
         low, high = model.predict_interval(X[2 * N :], coverage).T
         assert ((low <= y[2 * N :]) & (y[2 * N :] <= high)).mean() == pytest.approx(

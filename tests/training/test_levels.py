@@ -12,7 +12,7 @@ from engine.test_distributed import assert_same, fit_shards
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import log_loss
+from sklearn.metrics import log_loss, roc_auc_score
 from sklearn.preprocessing import TargetEncoder
 
 import reweigh
@@ -76,6 +76,41 @@ def test_many_or_rare_levels_help_about_as_much_as_target_encoding(task, n_level
     assert without - loss(task, X, y) > 0.7 * (without - reference) > 0
 
 
+@pytest.mark.parametrize("other", ["a number", "a flag", "six levels"])
+@pytest.mark.parametrize("task", ["two classes", "numbers"])
+def test_levels_that_act_only_with_another_column_are_learned(task, other):
+    random = np.random.default_rng(0)
+    X, _ = table(task, 40, 0)
+    second = random.integers(2 if other == "a flag" else 6, size=2 * N)
+    X["second"] = second.astype(str)
+    side = X["x0"] if other == "a number" else random.permutation([-1, 1] * 3)[second]
+    side = 2 * second - 1 if other == "a flag" else side
+    signal = 2 * side * random.permutation([-1, 1] * 20)[X["code"].astype(int)]
+    y = signal + random.logistic(size=2 * N)
+    model = booster(task, max_depth=3).fit(X[:N], (y if task == "numbers" else y > 0)[:N])
+    scores = model.predict(X[N:]) if task == "numbers" else model.decision_function(X[N:])
+    assert np.corrcoef(scores, signal[N:])[0, 1] > 0.8
+
+
+@pytest.mark.parametrize("n_levels", [20, 50])
+def test_large_levels_of_noise_win_no_split(n_levels):
+    X, y = table("numbers", n_levels, 0)
+    assert booster("numbers", max_depth=4).fit(X, y).feature_importances_[4] == 0
+
+
+@pytest.mark.filterwarnings("ignore:Column 'code' has")
+def test_a_customers_id_does_not_crowd_out_what_new_customers_have():
+    random = np.random.default_rng(0)
+    customer, traits = np.arange(2 * N) // 8, random.normal(size=(N // 4, 3))
+    X = pd.DataFrame(traits[customer] + random.normal(size=(2 * N, 3)) / 2).add_prefix("x")
+    y = (traits.sum(axis=1) + random.logistic(size=N // 4) > 0)[customer]
+    without, with_id = (
+        roc_auc_score(y[N:], AdaBoostClassifier().fit(T[:N], y[:N]).decision_function(T[N:]))
+        for T in (X, X.assign(code=customer.astype(str)))
+    )
+    assert with_id > without - 0.03
+
+
 def test_one_wild_target_does_not_hide_the_levels():
     X, y = table("numbers", 800, 1.5)
     y[0] = 1e4
@@ -90,10 +125,11 @@ def test_a_column_that_is_the_whole_table_is_still_learned():
     assert AdaBoostClassifier().fit(X[:N], y[:N]).score(X[N:], y[N:]) > 0.67
 
 
-@pytest.mark.parametrize("form", ["once", "repeated", "weighted", "heavy"])
+@pytest.mark.parametrize("form", ["once", "repeated", "weighted", "heavy", "ordered"])
 def test_ids_neither_win_nor_are_stored(form):
     X, y = table("two classes", 2, 0)
     X, y = X[:500].assign(code=[f"person {i}" for i in range(500)]), y[:500]
+    X = X.astype({"code": pd.CategoricalDtype(ordered=True)}) if form == "ordered" else X
     rows = np.arange(500).repeat(3 if form == "repeated" else 1)
     weight = {"weighted": np.arange(500) % 5 + 1, "heavy": np.full(500, 1000)}.get(form)
     with pytest.warns(UserWarning, match="'code' has levels too rare") as caught:

@@ -187,6 +187,18 @@ def test_rare_classes_among_many_get_their_share(algorithm):
     assert_array_equal(proba.argmax(axis=1), model.predict(X[10_000:]))
 
 
+# SAMME.R's own votes go to rare classes far too often, and the likeliest class must follow them.
+@pytest.mark.parametrize("algorithm", [name for name in FOR_CLASSES if name != "samme.r"])
+def test_three_rare_classes_beat_the_base_rate(algorithm):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(12_000, 3))
+    logits = np.c_[np.zeros(len(X)), X * [1.2, 1.2, 1] - [5, 5.5, 4]]
+    y = (logits + random.gumbel(size=logits.shape)).argmax(axis=1)
+    proba = AdaBoostClassifier(algorithm=algorithm).fit(X[:4000], y[:4000]).predict_proba(X[4000:])
+    base_rate = np.tile(np.bincount(y[:4000]) / 4000, (8000, 1))
+    assert log_loss(y[4000:], proba) < log_loss(y[4000:], base_rate)
+
+
 def test_a_learners_error_in_a_calibration_refit_is_not_swallowed():
     class Fussy(GaussianNB):
         def fit(self, X, y, sample_weight):

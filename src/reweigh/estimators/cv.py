@@ -108,8 +108,9 @@ class AdaBoostRegressorCV(BaseRegressor, BaseCV):
     """`AdaBoostRegressor`, with its rounds, algorithm, trees and learning rate chosen for you.
 
     Parameters and attributes are those of `AdaBoostClassifierCV`, but for those about classes.
-    By default R² is reported, and the `loss` chooses. The default loss is `"trimmed"`, which leaves
-    out a few wild targets, unless X predicts them. The held-out rows also give `predict_interval`.
+    By default R² is reported, and the `loss` chooses. With `trim="auto"`, a few wild targets are
+    left out, unless X predicts them or the loss is a quantile. The held-out rows also give
+    `predict_interval`.
 
     Examples
     --------
@@ -138,6 +139,7 @@ class AdaBoostRegressorCV(BaseRegressor, BaseCV):
     criterion: str = "auto"
     loss: str = "linear"
     quantile: float = 0.5
+    trim: bool | str = "auto"
     resample: bool = False
     categorical_features: Any = "from_dtype"
     text_features: Any = "auto"

@@ -24,10 +24,11 @@ class AdaBoostRegressor(BaseRegressor, BaseAdaBoost):
     loss : str, default="linear"
         For "r2": "linear", "square" or "exponential", which turn a row's error, relative to the
         largest, into its loss. For "residual": "squared_error", which the default also means there,
-        "trimmed" (the same, without a few wild targets), "absolute_error", "huber", "quantile" or
-        "poisson".
+        "absolute_error", "huber", "quantile" or "poisson".
     quantile : float, default=0.5
         The share of the targets that `loss="quantile"` puts below the prediction.
+    trim : bool, default=False
+        Whether to leave out, with a warning, a few targets that lie far beyond all the others.
     average_with : list of dict, optional
         As for `AdaBoostClassifier`, with "residual".
     max_depth : int, None or "auto"
@@ -60,6 +61,7 @@ class AdaBoostRegressor(BaseRegressor, BaseAdaBoost):
         "quantile": [Interval(Real, 0, 1, closed="neither")],
         "criterion": [StrOptions({"auto", "squared_error"})],
         "resample": ["boolean"],
+        "trim": ["boolean"],
     }
     _algorithms = FOR_NUMBERS
 
@@ -69,6 +71,7 @@ class AdaBoostRegressor(BaseRegressor, BaseAdaBoost):
     learning_rate: float = 1.0
     loss: str = "linear"
     quantile: float = 0.5
+    trim: bool = False
     random_state: Any = None
     algorithm: str = "r2"
     max_depth: int | str | None = "auto"

@@ -161,15 +161,7 @@ ALGORITHMS = {
         criterion="squared_error",
         rates=(0.2, 0.05),
         leaf_steps=True,
-        losses=(
-            "linear",
-            "squared_error",
-            "trimmed",
-            "absolute_error",
-            "huber",
-            "quantile",
-            "poisson",
-        ),
+        losses=("linear", "squared_error", "absolute_error", "huber", "quantile", "poisson"),
     ),
 }
 FOR_CLASSES = tuple(name for name, traits in ALGORITHMS.items() if not traits.regression)

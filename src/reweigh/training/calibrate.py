@@ -164,8 +164,10 @@ def _prior(session: FitSession, model: Model) -> Model:
 
 def _warn_of_unused_classes(session: FitSession, scores: np.ndarray) -> None:
     n_classes = len(session.target.classes)
-    n_present = len(np.unique(_gathered(session, session.target.values[session.sample.rows])))
-    if 2 * (n_predicted := len(np.unique(winners(scores, n_classes)))) < n_present:
+    labels = _gathered(session, session.target.values[session.sample.rows])
+    totals = np.bincount(labels, _gathered(session, session.sample.weight))
+    n_common = np.count_nonzero(totals > totals.max() / 10)  # a rare class may never be likeliest
+    if 2 * (n_predicted := len(np.unique(winners(scores, n_classes)))) < n_common:
         advice = session.data.advice(
             "Try larger trees (max_depth or max_leaf_nodes), more rounds, or algorithm='gentle'."
         )

@@ -61,6 +61,11 @@ class TrainingData(ABC):
         """How many rows this shard has."""
         return self.X.shape[0]
 
+    @property
+    def weight(self) -> np.ndarray:
+        """The sample weights, which are 1 if none were given."""
+        return np.ones(self.n_rows) if self.sample_weight is None else self.sample_weight
+
     def part(self, rows: np.ndarray) -> Self:
         """Copy some of the rows, with their weights."""
         weight = None if self.sample_weight is None else self.sample_weight[rows]

@@ -70,7 +70,8 @@ def test_whole_weights_equal_repeated_rows_in_any_order(algorithm, options):
     weighted, repeated = (
         booster(algorithm, **options).fit(*table) for table in [(X, y, weight), (X[rows], y[rows])]
     )
-    precision = 1e-5 if algorithm == "robust" else 1e-9  # it solves its equations numerically
+    # RobustBoost solves its equations numerically. SAMME.R takes logs of shares as small as 1e-8.
+    precision = {"robust": 1e-5, "samme.r": 1e-6}.get(algorithm, 1e-9)
     assert_allclose(outputs(weighted, X), outputs(repeated, X), atol=precision)
 
 

@@ -25,7 +25,8 @@ WEIGHT = RANDOM.uniform(0.5, 2, len(Y))
 
 
 def booster(loss, **options):
-    usual = {"n_estimators": 12, "learning_rate": 0.3, "quantile": 0.8, "random_state": 0}
+    usual = {"n_estimators": 12, "learning_rate": 0.3, "random_state": 0}
+    usual["quantile"] = 0.5 if loss == "linear" else 0.8
     return AdaBoostRegressor(algorithm="residual", loss=loss, **usual | options)
 
 
@@ -150,6 +151,11 @@ def test_a_loss_that_does_not_belong_is_refused():
         booster("square").fit(X, Y)
     with pytest.raises(ValueError, match="'huber' is for algorithm='residual'"):
         AdaBoostRegressor(loss="huber").fit(X, Y)
+    with pytest.raises(ValueError, match="quantile is for loss='quantile'"):
+        booster("linear", quantile=0.9).fit(X, Y)
+    with pytest.raises(ValueError, match="y is negative"):
+        booster("poisson").fit(X, Y, X_val=X, y_val=Y - 1)
+    booster("poisson").fit(X, Y - 1, Y > 1)  # rows of no weight are not there
     with pytest.raises(ValueError, match="never negative"):
         booster("poisson").fit(X, Y - 1)
     with pytest.raises(ValueError, match="to or from 'poisson'"):

@@ -81,8 +81,9 @@ def test_missing_or_not_is_a_split(algorithm):
         assert (len(model), model.score(table, y), model.stop_reason_) == (1, 1, "perfect_learner")
 
 
-@each_algorithm
-@pytest.mark.parametrize("loss", ["linear", "square"])
+@pytest.mark.parametrize(
+    ("algorithm", "loss"), [("r2", "linear"), ("r2", "square"), ("residual", "linear")]
+)
 def test_whole_weights_equal_repeated_rows(algorithm, loss):
     X, y = make_friedman1(100, noise=0.5, random_state=0)
     w = np.random.RandomState(0).randint(0, 4, 100)

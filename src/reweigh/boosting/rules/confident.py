@@ -19,8 +19,8 @@ from reweigh.boosting.rule import (
 )
 from reweigh.learners.protocol import GeneralLearner, Member, Step, StepFunction, WeakFit
 
-# With many classes most leaves lack some, and smoothing by half a row would silence the light
-# leaves of a large tree. Zhu et al. floor the shares at 2e-16, which overshoots on small trees.
+# In a tree with two leaves or more for each class, most leaves lack some classes, and smoothing by
+# half a row would silence the light ones. Zhu et al. floor the shares at 2e-16, which overshoots.
 _LEAST_SHARE = 1e-8
 
 
@@ -100,9 +100,7 @@ class Real(Confident):
 
     def __init__(self, problem: Problem[GeneralLearner]) -> None:
         guard: Any = {"smoothing": 0.5 / problem.n_rows}
-        if len(problem.present) > 2:
-            guard = {"floor": _LEAST_SHARE}
-        elif problem.is_monotone:  # smoothing shrinks a light leaf more, which can change the order
+        if problem.is_monotone:  # smoothing shrinks a light leaf more, which can change the order
             guard = {"floor": 0.5 / (1 + problem.n_rows**0.5)}
         super().__init__(
             problem,
@@ -113,10 +111,18 @@ class Real(Confident):
 class SammeR(Real):
     """Real AdaBoost for any number of classes, which stops at a perfect learner."""
 
+    def __init__(self, problem: Problem[GeneralLearner]) -> None:
+        super().__init__(problem)
+        self._smoothed: Any = self._step_function
+
     def _decide(self, fit: WeakFit, error: float) -> Round:
+        n_classes, n_leaves = len(self._problem.present), (len(fit.estimate) + 1) // 2
+        is_large = n_classes > 2 and n_leaves >= 2 * n_classes
+        floored = partial(self._smoothed, smoothing=0.0, floor=_LEAST_SHARE)
+        self._step_function = floored if is_large else self._smoothed
         if error:
             return super()._decide(fit, error)
         # The bonus lets a perfect learner outvote all the earlier rounds together.
-        decisive = partial(self._step_function, bonus=2 * self._total_reach)  # type: ignore[call-arg]
+        decisive = partial(self._step_function, bonus=2 * self._total_reach)
         members = [Member.of(fit, decisive)]
         return Round(members, self._problem.learning_rate, error, "perfect_learner")

@@ -96,6 +96,8 @@ def _subtract(
 class Huber(Quantile):
     """The squared error for the smaller residuals, and the absolute error for the largest tenth."""
 
+    _limit: float  # between the two, in this round
+
     def _slopes(self) -> np.ndarray:
         sizes, weight, comm = np.abs(self._residual), self._problem.weight, self._problem.comm
         limit = quantile(sizes, weight, _SQUARED_SHARE, comm, self._problem.crew)
@@ -143,7 +145,8 @@ class Poisson:
 
     def __init__(self, problem: Problem[GeneralLearner]) -> None:
         self._problem, n_rows = problem, len(problem.target)
-        self._target, self._mean = problem.target / math.exp(problem.base[0]), np.ones(n_rows)
+        self._target = problem.target.clip(0) / math.exp(problem.base[0])
+        self._mean = np.ones(n_rows)
         self._response, self._weight = self._target - 1, problem.weight.astype(float)
         loss = (kl_div(self._target, 1) * problem.weight).sum()
         self._start = self._loss = float(problem.comm.sum(loss))
@@ -221,7 +224,7 @@ def starting_score(problem: Problem, mean: float) -> float:
     if problem.loss != "poisson":
         given = problem.target, problem.weight, _level(problem), problem.comm, problem.crew
         return quantile(*given) if problem.loss in _RULES else mean
-    if problem.comm.min(problem.target.min()) < 0 or mean <= 0:
+    if problem.comm.min(problem.target.min(where=problem.weight > 0, initial=0)) < 0 or mean <= 0:
         raise ValueError("loss='poisson' needs a y that is never negative, and not all 0.")
     return math.log(mean)
 
@@ -230,7 +233,9 @@ def mean_loss(problem: Problem, y: np.ndarray, predicted: np.ndarray, weight: np
     """Judge any rows by one of these losses. Huber's limit moves, so the absolute error serves."""
     miss = y - predicted
     if problem.loss == "poisson":
-        losses = 2 * kl_div(y, predicted)
+        if problem.comm.min(y.min(where=weight > 0, initial=0)) < 0:
+            raise ValueError("loss='poisson' cannot judge rows whose y is negative.")
+        losses = 2 * kl_div(y.clip(0), predicted)
     elif problem.loss == "quantile":
         losses = miss * (problem.quantile - (miss < 0))
     else:

@@ -20,7 +20,7 @@ from reweigh.learners.protocol import draw_seed
 from reweigh.training.calibrate import may_drop_intercept, without_idle_intercept
 from reweigh.training.progress import Monitor
 
-_NOT_PASSED_ON = {"max_estimators", "cv", "scoring", "verbose", *SEARCHED}
+_NOT_PASSED_ON = {"max_estimators", "cv", "scoring", "verbose", "trim", *SEARCHED}
 
 
 class BaseCV(BaseBoosting):

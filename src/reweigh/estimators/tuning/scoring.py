@@ -73,7 +73,7 @@ class FoldScorer:
         self._folds, self._target, self._weight = folds, target, weight
         self._held = target[held]
         self._held_weight = weight[held] * (count_rows(weight[held]) / weight[held].sum())
-        self._unit = 1.0
+        self._unit = self._own_unit = 1.0
         if target.task != "regression":
             self._fitter = LinkFitter(
                 self._held.values, self._held_weight, len(target.classes), target.absent
@@ -142,7 +142,7 @@ class SklearnFoldScorer(FoldScorer):
         data: TrainingData,
     ) -> None:
         super().__init__(folds, target, problem)
-        own = np.ones(data.n_rows) if data.sample_weight is None else data.sample_weight
+        own = data.weight
         self._scorers = [
             StageScorer(scoring, data.take_given(rows, scoring), target[rows], own[rows])
             for rows in (fold.held_rows for fold in folds)

@@ -29,8 +29,9 @@ from reweigh.training.inputs import starting_weights
 from reweigh.training.progress import Monitor
 from reweigh.training.targets import Target
 from reweigh.training.tree_options import tree_params
-from reweigh.training.trim import trimmed, wild_targets
+from reweigh.training.trim import trimmed
 from reweigh.training.validation.rows import rows_to_divide
+from reweigh.training.wild import wild_targets
 
 _SCARCE_ROWS, _SCARCE_SHARE = 1000, 0.15  # outside the commonest class
 _MOST_ON_TRUST = 64  # rounds
@@ -81,9 +82,9 @@ class Search:
             raise ValueError("The algorithms listed need different kinds of estimator.")
         data = read_data(checked[0], X, sample_weight)
         target = self._read_target(y, data.n_rows)
-        self._loss = self._settle_loss(data, target)
+        self._trim = self._settle_trim(data, target)
         with warnings.catch_warnings(action="ignore"):  # the final fit gives them
-            data, target, _ = trimmed(template.get_params(), data, target)
+            data, target, _ = trimmed(template._check_params(), data, target)
         weight = starting_weights(params, target, data.sample_weight)
         self._schema, self._weight = data.schema, weight
         self._n_threads = n_threads = count_threads(template.n_jobs)
@@ -129,7 +130,7 @@ class Search:
                 self._race(given, n_races_after=len(self._given) - place - 1)
         self._add_average()
         self._choices = [
-            Choice(index, candidate.options | self._loss | {"n_estimators": point.n_rounds}, point)
+            Choice(index, candidate.options | self._trim | {"n_estimators": point.n_rounds}, point)
             for index, candidate in enumerate(self._candidates)
             for point in candidate.curve
         ]
@@ -194,16 +195,20 @@ class Search:
 
         return max(self._choices, key=standing)
 
-    def _settle_loss(self, data: TrainingData, target: Target) -> BoosterOptions:
-        """Trim by default. Give that as an option of the choice, if it makes a difference here."""
-        names = {given.get("algorithm", "residual").lower() for given in self._given}
-        if self._params.get("loss") != "linear" or names != {"residual"}:
+    def _settle_trim(self, data: TrainingData, target: Target) -> BoosterOptions:
+        """Set the template's `trim`. Give it as an option of the choice, if "auto" finds a use."""
+        if (trim := self._params.get("trim")) is None:
+            return {}
+        if trim != "auto":
+            self._template.set_params(trim=trim)
             return {}
         wild = wild_targets(data, target)
-        if wild is not None and _is_predictable(wild, self._template, data):
+        if self._template.loss == "quantile" or (
+            wild is not None and _is_predictable(wild, self._template, data)
+        ):
             return {}
-        self._template.set_params(loss="trimmed")
-        return {} if wild is None else {"loss": "trimmed"}
+        self._template.set_params(trim=True)
+        return {} if wild is None else {"trim": True}
 
     def _add_average(self) -> None:
         """Enter an average of the built-in candidates, unless the user has chosen among them."""
@@ -273,9 +278,11 @@ class Search:
 
 def _is_predictable(wild: np.ndarray, template: Any, data: TrainingData) -> bool:
     """Say whether X tells which rows have wild targets, which are then no mistakes."""
-    weight = np.ones(data.n_rows) if data.sample_weight is None else data.sample_weight
+    weight = data.weight
     rows = DistinctRows(data.hashes(0, 1), wild.astype(np.intp), weight)
-    booster = clone(template).set_params(algorithm="residual", learning_rate=0.5)
+    booster = clone(template).set_params(
+        algorithm="residual", loss="squared_error", learning_rate=0.5
+    )
     (predicted,) = out_of_fold(booster, data, wild * 1.0, rows, [10])
     return bool(((predicted - wild) ** 2 * weight).sum() < _UNPREDICTED * weight[wild].sum())
 

@@ -12,15 +12,19 @@ from reweigh.model.schema import Column
 from reweigh.tables.categories import ENOUGH_ROWS, FEWEST_ROWS, count_repeats
 from reweigh.tables.columns import MOSTLY_RARE
 from reweigh.training.data import TreeData
+from reweigh.training.levels.other_columns import OtherColumns
 from reweigh.training.levels.statistics import LevelSums, Outcomes
 from reweigh.training.progress import warn
 from reweigh.training.targets import Target
 
 _FEW_LEVELS = 16  # whose subsets are too few to fit much noise
 _ROWS_TO_STAND_ALONE = 200  # of two balanced classes; rarer classes need as much of the rare one
+_BEYOND_HARM = 5  # times that: the mean rows of a level from which even noise does none
 _SIGNAL_TO_STAND_ALONE = 50  # times the variance of a level's mean
 _GROUP_COST = 4  # in variances within a level: what one more group must explain
 _MOST_GROUPS = 32
+_FOLDS_AS_IF_NEW = 2
+_ORDERED_IDS = 100  # levels; an ordered column with more, of a row each, is an id
 
 
 def drop_rare_levels(data: TreeData, target: Target) -> tuple[TreeData, dict[int, np.ndarray]]:
@@ -29,13 +33,14 @@ def drop_rare_levels(data: TreeData, target: Target) -> tuple[TreeData, dict[int
     A rare level stays only if its rows differ, as an id's copies do not, and if its column's rare
     levels together bear on the target.
     """
-    weight = np.ones(data.n_rows) if data.sample_weight is None else data.sample_weight
-    outcomes = cache(partial(_outcomes, data, target, weight))
+    weight = data.weight
+    outcomes = cache(lambda: _outcomes(data, target, weight, data.hashes(0, 1)))
     special, new_codes = dict(data.schema.special), {}
     for at, column, codes, rows in _level_counts(data, weight, 0):
         n_uncoded = rows.sum() * column.uncoded / (1 - column.uncoded)
         rare = rows < np.clip((len(rows) + n_uncoded) / 2, FEWEST_ROWS, ENOUGH_ROWS)
-        if not rare.any():
+        is_id = len(rows) > _ORDERED_IDS and (rows < FEWEST_ROWS).mean() > 0.9
+        if not rare.any() or (column.ordered and not is_id):
             continue
         sums = outcomes().by_level(codes, len(rows))
         between, _ = sums.variances(rare | (rows < _rows_to_stand_alone(data, target, weight)))
@@ -58,12 +63,22 @@ def group_levels(data: TreeData, target: Target, weight: np.ndarray) -> TreeData
 
     One of a group's levels stands for it. Rows of weight 0 play no part in the groups.
     """
-    outcomes = cache(partial(_outcomes, data, target, weight))
+    hashes = cache(partial(data.hashes, 0, 1))
+    outcomes = cache(lambda: _outcomes(data, target, weight, hashes()))
     columns, groups = {}, {}
-    for at, _, codes, rows in _level_counts(data, weight, _FEW_LEVELS):
-        if not (pooled := rows < _rows_to_stand_alone(data, target, weight)).any():
+    for at, column, codes, rows in _level_counts(data, weight, _FEW_LEVELS):
+        if column.ordered:
             continue
-        sums = outcomes().by_level(codes, len(rows))
+        enough = _rows_to_stand_alone(data, target, weight)
+        if not (pooled := rows < enough).any() and rows.mean() >= _BEYOND_HARM * enough:
+            continue
+        given = data, at, weight, _repeats(data, weight), hashes()
+        others = OtherColumns(*given) if rows.mean() >= ENOUGH_ROWS else None
+        sums = outcomes().by_level(codes, len(rows), others)
+        if not any(sums.variances(chosen)[0] for chosen in (pooled, rows > 0)):
+            pooled[:] = True  # the column is noise
+        if not pooled.any():
+            continue
         n_missing = data.comm.sum(np.count_nonzero(weight[codes == len(rows)]))
         groups[at], by_fold = _find_groups(sums, pooled, n_missing >= ENOUGH_ROWS)
         by_fold = np.vstack([by_fold, np.full(by_fold.shape[1], np.nan)]).astype(np.float32)
@@ -109,16 +124,18 @@ def _find_groups(
     code = np.arange(len(pooled), dtype=float)
     code_by_fold = np.repeat(code[:, None], by_fold.shape[1], axis=1)
     code[levels], code_by_fold[levels] = code_of_group[group[:-1]], code_of_group[by_fold]
+    # Where levels are rare, new ones will come, and the trees must learn to do without.
+    code_by_fold[sums.rows < ENOUGH_ROWS, :_FOLDS_AS_IF_NEW] = np.nan
     return code, code_by_fold
 
 
 def _level_counts(
     data: TreeData, weight: np.ndarray, more_than: int
 ) -> Iterator[tuple[int, Column, np.ndarray, np.ndarray]]:
-    """Yield each unordered category column, its codes with missing last, and its levels' rows."""
+    """Yield each category column, its codes with missing last, and its levels' rows."""
     repeats = cache(partial(_repeats, data, weight))
     for at, column in data.schema.special.items():
-        if not column.ordered and (n_levels := len(column.categories)) > more_than:
+        if (n_levels := len(column.categories)) > more_than:
             codes = codes_in(data.X, at, n_levels)
             yield at, column, codes, data.comm.sum(np.bincount(codes, repeats(), n_levels + 1))[:-1]
 
@@ -128,10 +145,10 @@ def _repeats(data: TreeData, weight: np.ndarray) -> np.ndarray:
     return (weight > 0) * (1.0 if repeats is None else repeats)
 
 
-def _outcomes(data: TreeData, target: Target, weight: np.ndarray) -> Outcomes:
+def _outcomes(data: TreeData, target: Target, weight: np.ndarray, hashes: np.ndarray) -> Outcomes:
     columns = range(data.schema.n_columns)
     numbers = (column_of(data.X, at) for at in columns if data.schema.column(at).kind != "category")
-    return Outcomes(target, weight, _repeats(data, weight), data.hashes(0, 1), numbers, data.comm)
+    return Outcomes(target, weight, _repeats(data, weight), hashes, numbers, data.comm)
 
 
 def _rows_to_stand_alone(data: TreeData, target: Target, weight: np.ndarray) -> float:

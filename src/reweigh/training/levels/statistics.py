@@ -9,13 +9,15 @@ import numpy as np
 
 from reweigh.runtime.collective import Communicator
 from reweigh.tables.categories import ENOUGH_ROWS
+from reweigh.training.levels.other_columns import OtherColumns
 from reweigh.training.targets import Target
 
 N_FOLDS = 10
 _MOST_CLASSES = 64  # the commonest; the others are told apart by the levels that stand alone
 _MOST_COVARIATES = 8
 _WILD = 6  # mean deviations, beyond which a number counts as no further out
-_SIGNIFICANT = 3  # standard errors
+_MOST_INTERACTIONS = 3
+_SIGNIFICANT, _SIGNIFICANT_OF_MANY = 3, 4.5  # standard errors
 
 
 class Outcomes:
@@ -62,10 +64,17 @@ class Outcomes:
             commonest = (-(shares / total).round(9)).argsort(kind="stable")[:_MOST_CLASSES]
             self._columns = [target.labels == k for k in commonest[: target.n_outputs]]
 
-    def by_level(self, codes: np.ndarray, n_levels: int) -> "LevelSums":
-        """Sum over the rows of each level. Rows with the code `n_levels` are left out."""
+    def by_level(
+        self, codes: np.ndarray, n_levels: int, others: OtherColumns | None = None
+    ) -> "LevelSums":
+        """Sum over the rows of each level. Rows with the code `n_levels` are left out.
+
+        With `others`, the effects of those columns that differ by level are outcomes too.
+        """
         cells, size = codes * N_FOLDS + self.fold, (n_levels + 1) * N_FOLDS
         columns = [self._adjusted(codes, n_levels + 1)] if self._covariates else self._columns
+        if others:
+            columns = columns + self._interactions(cells, n_levels, columns, others)
         parts = chain([self._repeats, self._weight], (self._weight * each for each in columns))
         sums = self._comm.sum(np.stack([np.bincount(cells, part, size) for part in parts], axis=1))
         sums = sums.reshape(n_levels + 1, N_FOLDS, -1)[:-1]
@@ -78,6 +87,30 @@ class Outcomes:
             squares = sum((x - mean) ** 2 for x, mean in zip(columns, means, strict=True))
             square = self._comm.sum(np.bincount(codes, self._weight * squares, n_levels + 1))[:-1]
         return LevelSums(rows, weight, excess, alike, square)
+
+    def _interactions(
+        self, cells: np.ndarray, n_levels: int, outcomes: list[np.ndarray], others: OtherColumns
+    ) -> list[np.ndarray]:
+        """Find the products of an outcome and another column's sign whose means differ by level."""
+        comm, rows, size = self._comm, others.rows, (n_levels + 1) * N_FOLDS
+        cells, weight = cells[rows], self._weight[rows]
+        total, outcomes = comm.sum(weight.sum()) or 1.0, outcomes[:_MOST_INTERACTIONS]
+        means = [comm.sum((weight * each[rows]).sum()) / total for each in outcomes]
+        weighted = [
+            weight * (each[rows] - mean) for each, mean in zip(outcomes, means, strict=True)
+        ]
+        parts = chain([weight], (each * signs for signs in others.signs.T for each in weighted))
+        sums = comm.sum(np.array([np.bincount(cells, part, size)[:-N_FOLDS] for part in parts]))
+        excess = sums[1:] - np.outer(sums[1:].sum(axis=1), sums[0] / (sums[0].sum() or 1.0))
+        excess = excess.reshape(-1, n_levels, N_FOLDS)
+        # As in `LevelSums.variances`: the sum of the products of different folds, and its error.
+        own = (excess**2).sum(axis=2)
+        products = (excess.sum(axis=2) ** 2 - own).sum(axis=1)
+        noise = (own**2 - (excess**4).sum(axis=2)).sum(axis=1)
+        scores = (products / np.sqrt(2 * noise.clip(0) + 1e-9)).round(6)
+        best = (-scores).argsort(kind="stable")[:_MOST_INTERACTIONS]
+        pairs = (divmod(at, len(outcomes)) for at in best[scores[best] > _SIGNIFICANT_OF_MANY])
+        return [(outcomes[k] - means[k]) * others.signs_of_all(test) for test, k in pairs]
 
     def _standardised(self, values: np.ndarray) -> np.ndarray:
         """Centre and scale some numbers, draw in the wild ones, and put 0 for the missing."""
