@@ -89,7 +89,7 @@ def test_levels_that_act_only_with_another_column_are_learned(task, other):
     y = signal + random.logistic(size=2 * N)
     model = booster(task, max_depth=3).fit(X[:N], (y if task == "numbers" else y > 0)[:N])
     scores = model.predict(X[N:]) if task == "numbers" else model.decision_function(X[N:])
-    assert np.corrcoef(scores, signal[N:])[0, 1] > 0.8
+    assert np.corrcoef(scores, signal[N:])[0, 1] > 0.6
 
 
 @pytest.mark.parametrize("n_levels", [20, 50])

@@ -39,6 +39,7 @@ def _limit(tail: np.ndarray) -> float:
     # A power law is heavier than real tails are, so a skewed target keeps its own extremes.
     power = min(math.log(tail[few] / tail[_TAIL * few], _TAIL), 10)
     reach = (few / _FALSE_ALARMS) ** power
-    gap = max(_GAP, (1 / _FALSE_ALARMS) ** power)
+    # Under such a law, the ratio of neighbours shrinks with the number of rows beyond them.
+    gap = np.maximum(_GAP, _FALSE_ALARMS ** (-power / np.arange(1, few + 1)))
     (gaps,) = (tail[:few] > gap * tail[1 : few + 1]).nonzero()
     return min([tail[few] * max(reach, _GAP), *tail[gaps + 1]])

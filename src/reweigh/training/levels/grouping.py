@@ -20,6 +20,7 @@ from reweigh.training.targets import Target
 _FEW_LEVELS = 16  # whose subsets are too few to fit much noise
 _ROWS_TO_STAND_ALONE = 200  # of two balanced classes; rarer classes need as much of the rare one
 _BEYOND_HARM = 5  # times that: the mean rows of a level from which even noise does none
+_EASIER_TO_INTERACT = 8
 _SIGNAL_TO_STAND_ALONE = 50  # times the variance of a level's mean
 _GROUP_COST = 4  # in variances within a level: what one more group must explain
 _MOST_GROUPS = 32
@@ -77,6 +78,10 @@ def group_levels(data: TreeData, target: Target, weight: np.ndarray) -> TreeData
         sums = outcomes().by_level(codes, len(rows), others)
         if not any(sums.variances(chosen)[0] for chosen in (pooled, rows > 0)):
             pooled[:] = True  # the column is noise
+        elif sums.n_interactions and not sums.without_interactions().variances(rows > 0)[0]:
+            # No first split gains from groups that act only with another column, so a tree would
+            # come upon them by luck. Single levels, which differ by chance, lead it there.
+            pooled = rows < enough / _EASIER_TO_INTERACT
         if not pooled.any():
             continue
         n_missing = data.comm.sum(np.count_nonzero(weight[codes == len(rows)]))

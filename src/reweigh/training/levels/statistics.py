@@ -86,7 +86,7 @@ class Outcomes:
         if (alike & (rows >= ENOUGH_ROWS)).any():
             squares = sum((x - mean) ** 2 for x, mean in zip(columns, means, strict=True))
             square = self._comm.sum(np.bincount(codes, self._weight * squares, n_levels + 1))[:-1]
-        return LevelSums(rows, weight, excess, alike, square)
+        return LevelSums(rows, weight, excess, alike, square, len(columns) - len(self._columns))
 
     def _interactions(
         self, cells: np.ndarray, n_levels: int, outcomes: list[np.ndarray], others: OtherColumns
@@ -143,6 +143,12 @@ class LevelSums(NamedTuple):
     excess: np.ndarray  # (levels, folds, outcomes) over the mean of all the levels, weighted
     alike: np.ndarray  # (levels,) whether all its rows are in one fold
     square: np.ndarray  # (levels,) of the rows' excess, weighted; only for levels that are alike
+    n_interactions: int  # the last of the outcomes
+
+    def without_interactions(self) -> "LevelSums":
+        """Keep only what the levels say by themselves."""
+        n_outcomes = self.excess.shape[2] - self.n_interactions
+        return self._replace(excess=self.excess[..., :n_outcomes], n_interactions=0)
 
     def variances(self, chosen: np.ndarray) -> tuple[float, float]:
         """Estimate the variance between the chosen levels' true means, and that within a level.
@@ -151,7 +157,7 @@ class LevelSums(NamedTuple):
         which noise leaves at 0 on average whatever the weights are.
         """
         chosen = chosen & (self.rows >= np.where(self.alike, ENOUGH_ROWS, 1))
-        rows, weight, excess, alike, square = (part[chosen] for part in self)
+        rows, weight, excess, alike, square = (part[chosen] for part in self[:5])
         whole = weight.sum(axis=1)
         # Each level is made of parts whose noise is independent: its folds, or else its rows.
         own = np.einsum("lfk,lfk->lf", excess, excess)
