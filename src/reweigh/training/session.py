@@ -22,13 +22,14 @@ from reweigh.model.algorithms import ALGORITHMS, LOSSES
 from reweigh.model.model import NEVER, Labels, Model
 from reweigh.runtime.collective import collective_property
 from reweigh.runtime.threads import count_threads
-from reweigh.training.averaging import averaged
+from reweigh.training.averaging import averaged, partners
 from reweigh.training.data import TrainingData, TreeData
 from reweigh.training.inputs import class_factors, count_rows
 from reweigh.training.levels.grouping import group_levels
 from reweigh.training.monotone import check_rule, directions, given_constraint
 from reweigh.training.progress import Progress
 from reweigh.training.targets import Target
+from reweigh.training.tree_options import tree_params
 from reweigh.training.validation.loss import validation_loss
 from reweigh.training.validation.rows import LabelledRows, rows_to_divide
 
@@ -77,7 +78,7 @@ class FitSession:
         self.progress, self.n_threads = progress or Progress(), count_threads(params["n_jobs"])
         self.random = check_random_state(params["random_state"])
 
-        given = np.ones(data.n_rows) if data.sample_weight is None else data.sample_weight
+        given = data.weight
         factor = class_factors(params, target, given, self.comm)
         weight = given if factor is None else given * factor[target.values]
         self._n_rare_watched = math.inf  # how many lie outside the commonest class
@@ -88,7 +89,9 @@ class FitSession:
                 given, weight = given * ~held, weight * ~held
         self.n_rows = count_rows(given, self.comm)
         cover = None if data.sample_weight is None and weight is given else weight
-        self.data = group_levels(data, target, weight) if isinstance(data, TreeData) else data
+        if isinstance(data, TreeData) and data.schema.special:
+            depth = (tree_params(params) or {}).get("max_depth")
+            self.data = group_levels(data, target, weight, depth == 1 and not partners(params))
         self.problem = self._pose(weight, cover)
         if params.get("average_with") and self.traits.can_average:
             self.make_rule = averaged(params, self.data, target.classes, cover)

@@ -59,10 +59,11 @@ def drop_rare_levels(data: TreeData, target: Target) -> tuple[TreeData, dict[int
     return replace(data, schema=schema, X=recoded(data.X, new_codes)), new_codes
 
 
-def group_levels(data: TreeData, target: Target, weight: np.ndarray) -> TreeData:
+def group_levels(data: TreeData, target: Target, weight: np.ndarray, stumps: bool) -> TreeData:
     """Give each row of a level that cannot stand alone its group, found without the row's fold.
 
-    One of a group's levels stands for it. Rows of weight 0 play no part in the groups.
+    One of a group's levels stands for it. Rows of weight 0 play no part in the groups, and nor, for
+    `stumps`, do other columns.
     """
     hashes = cache(partial(data.hashes, 0, 1))
     outcomes = cache(lambda: _outcomes(data, target, weight, hashes()))
@@ -74,7 +75,7 @@ def group_levels(data: TreeData, target: Target, weight: np.ndarray) -> TreeData
         if not (pooled := rows < enough).any() and rows.mean() >= _BEYOND_HARM * enough:
             continue
         given = data, at, weight, _repeats(data, weight), hashes()
-        others = OtherColumns(*given) if rows.mean() >= ENOUGH_ROWS else None
+        others = OtherColumns(*given) if rows.mean() >= ENOUGH_ROWS and not stumps else None
         sums = outcomes().by_level(codes, len(rows), others)
         if not any(sums.variances(chosen)[0] for chosen in (pooled, rows > 0)):
             pooled[:] = True  # the column is noise

@@ -1,8 +1,7 @@
 """Cutting a table's other columns in two, to see whether their effects differ by level."""
 
-from typing import Any
-
 import numpy as np
+from scipy.sparse import issparse
 
 from reweigh.learners.levels import column_of
 from reweigh.training.data import TreeData
@@ -26,7 +25,8 @@ class OtherColumns:
     Attributes
     ----------
     rows : ndarray
-    signs : ndarray of shape (len(rows), n_cuts)
+    signs : list of ndarray
+        For each cut, -1 or 1 for each of those rows.
     """
 
     def __init__(
@@ -38,28 +38,30 @@ class OtherColumns:
         )
         self.rows = np.flatnonzero(hashes * 2**24 % 1 < size / comm.sum(repeats.sum()))
         positions = [at for at in range(schema.n_columns) if at != own][:_MOST_CUTS]
-        sample = data.X[self.rows]
-        values = np.array([column_of(sample, at) for at in positions], float)
-        values = values.reshape(len(positions), len(self.rows))
-        known = np.isfinite(values) * weight[self.rows]
-        sums, totals = comm.sum(np.array([np.where(known, values, 0) * known, known]).sum(axis=2))
+        sample = data.X[self.rows][:, positions]
+        values = np.ascontiguousarray((sample.toarray() if issparse(sample) else sample).T)
+        known = np.isfinite(values)
+        both = np.where(known, values, 0), known
+        sums, totals = comm.sum(
+            np.array([np.einsum("cn,n", each, weight[self.rows]) for each in both])
+        )
         self._cuts: list[tuple[int, float, int]] = []
         for at, mean in zip(positions, sums / np.where(totals, totals, 1), strict=True):
             column = schema.column(at)
             by_code = len(column.categories) > 2 and not column.ordered
             scramblers = _SCRAMBLERS if by_code else (0,) * (column.kind != "text")
             self._cuts += [(at, float(f"{mean:.9g}"), each) for each in scramblers]
-        self.signs = np.array([_signs(sample, *cut) for cut in self._cuts]).T
+        self.signs = [_signs(values[positions.index(at)], mean, by) for at, mean, by in self._cuts]
 
     def __len__(self) -> int:
         return len(self._cuts)
 
     def signs_of_all(self, cut: int) -> np.ndarray:
         """Give every row's side of one cut."""
-        return _signs(self._data.X, *self._cuts[cut])
+        at, mean, scrambler = self._cuts[cut]
+        return _signs(column_of(self._data.X, at), mean, scrambler)
 
 
-def _signs(X: Any, at: int, mean: float, scrambler: int) -> np.ndarray:
-    values = column_of(X, at)
+def _signs(values: np.ndarray, mean: float, scrambler: int) -> np.ndarray:
     above = (np.fmax(values, 0).astype(int) * scrambler >> 16) & 1 if scrambler else values > mean
     return 2.0 * above - 1

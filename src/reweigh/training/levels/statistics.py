@@ -99,7 +99,7 @@ class Outcomes:
         weighted = [
             weight * (each[rows] - mean) for each, mean in zip(outcomes, means, strict=True)
         ]
-        parts = chain([weight], (each * signs for signs in others.signs.T for each in weighted))
+        parts = chain([weight], (each * signs for signs in others.signs for each in weighted))
         sums = comm.sum(np.array([np.bincount(cells, part, size)[:-N_FOLDS] for part in parts]))
         excess = sums[1:] - np.outer(sums[1:].sum(axis=1), sums[0] / (sums[0].sum() or 1.0))
         excess = excess.reshape(-1, n_levels, N_FOLDS)
