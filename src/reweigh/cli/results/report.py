@@ -56,6 +56,7 @@ def render(
     page = template.render(
         data=data,
         source=PurePath(data.source).name,
+        n_features=counted(data.X.width, "feature"),
         rounds=counted(model.n_estimators_, "round"),
         algorithm=fitted_model(model).model.algorithm,
         learner="stumps" if card else "a pool" if hasattr(model, "team_") else "trees",

@@ -64,14 +64,13 @@ class HMMBoostClassifier(BasePool):
     n_estimators : int or None, default=100
     reuse : bool, default=True
         As in `PoolBoostClassifier`.
-    learning_rate : float, default=0.3
     fallback : bool, default=True
         Whether the best restart takes the place of a team that is not clearly better. It then
         votes by its own score, and `stop_reason_` is "best_restart".
     random_state : int, RandomState or None
         Seeds the starts.
     calibration : {"auto", "train", "cv"} or None, default="cv"
-    class_weight, n_iter_no_change, validation_fraction, scoring, n_jobs, verbose
+    learning_rate, class_weight, n_iter_no_change, validation_fraction, scoring, n_jobs, verbose
         As in `AdaBoostClassifier`.
 
     Attributes
@@ -116,7 +115,7 @@ class HMMBoostClassifier(BasePool):
     max_tokens: int | None = None
     n_estimators: int | None = 100
     reuse: bool = True
-    learning_rate: float = 0.3
+    learning_rate: float = 1.0
     fallback: bool = True
     random_state: Any = None
     calibration: str | None = "cv"
