@@ -56,10 +56,12 @@ def fit_tfidf(X: pd.DataFrame, y: np.ndarray, groups: np.ndarray | None):
 
 
 def fit_catboost(X: pd.DataFrame, y: np.ndarray, groups: np.ndarray | None):
+    """Keep its defaults, but play a tenth of its rounds for many classes, which are far slower."""
     from catboost import CatBoostClassifier
 
     options = {"thread_count": 1, "verbose": False, "allow_writing_files": False}
-    return CatBoostClassifier(text_features=["text"], **options).fit(X, y)
+    rounds = 1000 if len(set(y)) == 2 else 100
+    return CatBoostClassifier(rounds, text_features=["text"], **options).fit(X, y)
 
 
 SETS = {"sms": sms, "reviews": reviews, "opcodes": opcodes}
