@@ -17,7 +17,7 @@ from sklearn.utils._param_validation import (
 from reweigh.estimators.base import BaseBoosting
 from reweigh.model.model import MAX_ROUNDS
 from reweigh.training.averaging import partners
-from reweigh.training.data import read_data
+from reweigh.training.data import TrainingData, read_data
 from reweigh.training.fit import fit_model
 from reweigh.training.fitted import FittedModel
 from reweigh.training.monotone import given_constraint
@@ -118,6 +118,13 @@ class BaseAdaBoost(BaseBoosting):
         progress = Progress(monitor, self.verbose, callback)
         session = FitSession(params, data, target, validation, progress)
         return self._finish(fit_model(session, earlier), params)
+
+    def _fit_encoded(self, data: TrainingData, y: Any, monitor: Monitor | None) -> Self:
+        """Fit to a table that a search has already read, which for text takes a while."""
+        params = self._check_params()
+        rows = trimmed(params, data, read_target(y, data.n_rows, self.algorithm))
+        session = FitSession(params, *rows, Progress(monitor, self.verbose))
+        return self._finish(fit_model(session), params)
 
     def _check_params(self) -> dict[str, Any]:
         params = super()._check_params()

@@ -68,7 +68,7 @@ class BaseCV(BaseBoosting):
         search = Search(template, params, X, y, sample_weight, groups, monitor)
         choice: Choice | None = search.run()
         while choice:
-            chosen, booster = choice, self._refit(search, choice, X, y, sample_weight)
+            chosen, booster = choice, self._refit(search, choice, y)
             choice = search.reconsider(choice, booster)
         if chosen.point and booster._fitted.model.task == "regression":
             rows, truth, scores, weight = search.held_out(chosen)
@@ -105,14 +105,14 @@ class BaseCV(BaseBoosting):
             return int(self.random_state or 0)
         return draw_seed(check_random_state(self.random_state))
 
-    def _refit(self, search: Search, choice: Choice, X: Any, y: Any, sample_weight: Any) -> Any:
+    def _refit(self, search: Search, choice: Choice, y: Any) -> Any:
         """Fit on all the rows. The folds give the probabilities' link, at no further cost."""
         booster = search.booster(choice.params)
         calibration = getattr(booster, "calibration", None)
         if calibration not in ("auto", "cv") or choice.point is None:
-            return booster.fit(X, y, sample_weight, monitor=search.final_monitor())
+            return booster._fit_encoded(search.data, y, search.final_monitor())
         booster.set_params(calibration="train")
-        booster.fit(X, y, sample_weight, monitor=search.final_monitor())
+        booster._fit_encoded(search.data, y, search.final_monitor())
         booster._fitted_params["calibration"] = calibration
         fitted = booster._fitted
         model = with_link(fitted.model, choice.point.link, sum(fitted.model.alphas))

@@ -12,6 +12,7 @@ from reweigh.training.targets import Target
 
 _N_PARTS = 5
 _ENOUGH_HELD_OUT = 2400  # rows over all the folds, if no class is rare
+_ENOUGH_TEXTS, _ENOUGH_RARE_TEXTS = 1500, 150
 MOST_ROWS = 100_000  # that the default search looks at
 
 
@@ -47,6 +48,16 @@ def split_rows(
     if not (folds or is_own):
         raise ValueError("cv gave no fold with rows both to train on and to hold out.")
     return folds
+
+
+def fewer_for_text(splits: list[Split], target: Target) -> list[Split]:
+    """Keep the first folds that will do. Text costs far more a round, and has few candidates."""
+    for n_folds in range(1, len(splits)):
+        held = np.concatenate([split.held for split in splits[:n_folds]])
+        n_commonest = 0 if target.labels is None else np.bincount(target.labels[held]).max()
+        if len(held) >= _ENOUGH_TEXTS and len(held) - n_commonest >= _ENOUGH_RARE_TEXTS:
+            return splits[:n_folds]
+    return splits
 
 
 def _n_folds(n_rows: float) -> int:

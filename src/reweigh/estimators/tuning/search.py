@@ -17,7 +17,7 @@ from reweigh.estimators.tuning.candidates import (
     for_stumps,
     given_options,
 )
-from reweigh.estimators.tuning.folds import MOST_ROWS, split_rows
+from reweigh.estimators.tuning.folds import MOST_ROWS, fewer_for_text, split_rows
 from reweigh.estimators.tuning.race import Candidate, checkpoints, race
 from reweigh.estimators.tuning.scoring import FoldScorer, Point, SklearnFoldScorer
 from reweigh.estimators.tuning.trial import Fold, Trial, out_of_fold
@@ -80,7 +80,7 @@ class Search:
         self._on_engine, *others = {tree_params(each) is not None for each in checked}
         if others:
             raise ValueError("The algorithms listed need different kinds of estimator.")
-        data = read_data(checked[0], X, sample_weight)
+        self.data = data = read_data(checked[0], X, sample_weight)
         target = self._read_target(y, data.n_rows)
         self._trim = self._settle_trim(data, target)
         with warnings.catch_warnings(action="ignore"):  # the final fit gives them
@@ -92,6 +92,8 @@ class Search:
         seed = template.random_state
         distinct = rows_to_divide(data.hashes(seed, n_threads), target, weight)
         splits = split_rows(params["cv"], X, distinct, target, weight, groups, seed)
+        if data.schema.text_columns and params["cv"] is None:
+            splits = fewer_for_text(splits, target)
         is_scarce = distinct.n_rare < min(_SCARCE_ROWS, _SCARCE_SHARE * len(distinct))
         self._n_scarce = distinct.n_rare * is_scarce
         # There, the best of many early points is mostly luck. The user's own scorer has its way.
