@@ -7,18 +7,20 @@ from typing import NamedTuple
 
 import numpy as np
 
+from reweigh.engine.arrays import fill
 from reweigh.engine.data.matrix import prefetch_cell, value_at
 from reweigh.engine.data.sorting import in_float_order
 from reweigh.engine.distributed.global_bins import first_above
 from reweigh.engine.workspace import NodeSearch, add_row, holds
-from reweigh.runtime.intrinsics import AHEAD, bits_of, prefetch
-from reweigh.runtime.jit import inline, kernel, signed, unsigned
+from reweigh.runtime.intrinsics import bits_of, prefetch
+from reweigh.runtime.jit import hot, inline, kernel, signed, unsigned
 from reweigh.runtime.threads import blocks, thread_map
 
 # The lines of `SubBins.integers`: the bin that it was cut from, its place in that bin, an upper
 # limit on the number of the node's rows in it, and then a line for each channel.
 SOURCE, PLACE, SIZE, SUMS = range(4)
 WHOLE = -(2**63)  # the place of a bin that is not cut; a part's is the ordinal of its first float
+_CHUNK = 512  # rows
 LOW, TOP = range(2)  # the lines of `SubBins.ends`
 
 
@@ -50,8 +52,14 @@ def cut(search: NodeSearch, bins: SubBins, n_parts: int, n_threads: int) -> SubB
     """
 
     def cut_some(some: slice) -> SubBins:
-        parts = SubBins.empty(len(search.sums), (some.stop - some.start) * n_parts)
-        return parts.first(_cut(search, *bins, some.start, some.stop, n_parts, *parts))
+        capacity = (some.stop - some.start) * n_parts
+        out, out_ends = (
+            np.empty((capacity, SUMS + len(search.sums)), np.int64),
+            np.empty((capacity, 2)),
+        )
+        scratch = np.empty(_CHUNK, np.uint32), np.empty(_CHUNK)
+        count = _cut(search, *bins, some.start, some.stop, n_parts, *scratch, out, out_ends)
+        return SubBins(out[:count].T.copy(), out_ends[:count].T.copy())
 
     n_bins = bins.ends.shape[1]
     return SubBins.join(*thread_map(cut_some, blocks(n_bins, -(-n_bins // n_threads)), n_threads))
@@ -72,9 +80,12 @@ def _cut(
     first: int,
     last: int,
     n_parts: int,
+    listed: np.ndarray,
+    values: np.ndarray,
     out: np.ndarray,
     out_ends: np.ndarray,
 ) -> int:
+    """Fill a line of `out` and of `out_ends` for each part, and count them."""
     data, rows, part = search.data, search.rows, -1
     matrix, order = data.matrix, data.order
     for b in range(first, last):
@@ -89,35 +100,44 @@ def _cut(
         if integers[SIZE, b] > n_parts:
             width += _floats_between(low, top) // unsigned(n_parts)
         begins, started = unsigned(0), False
-        for at in range(start, stop):
-            _prefetch_ahead(search, column, at, stop)
-            row = order[at]
-            if not holds(search, row):
-                continue
-            value = value_at(matrix, row, column)
-            offset = _floats_between(low, value)
-            if not started or offset - begins >= width:
-                part, begins, started = part + 1, offset - offset % width, True
-                for line in range(len(out)):
-                    out[line, part] = 0
-                out[SOURCE, part], out[PLACE, part] = source, _ordinal(low) + signed(begins)
-                out_ends[LOW, part] = value
-            out_ends[TOP, part] = value
-            out[SIZE, part] += 1
-            add_row(rows, row, out[SUMS:, part])
+        for at in range(start, stop, _CHUNK):
+            for i in range(
+                _fetch(search, column, order[at : min(at + _CHUNK, stop)], listed, values)
+            ):
+                offset = _floats_between(low, values[i])
+                if not started or offset - begins >= width:
+                    part, begins, started = part + 1, offset - offset % width, True
+                    fill(out[part], 0)
+                    out[part, SOURCE], out[part, PLACE] = source, _ordinal(low) + signed(begins)
+                    out_ends[part, LOW] = values[i]
+                out_ends[part, TOP] = values[i]
+                out[part, SIZE] += 1
+                add_row(rows, listed[i], out[part, SUMS:])
     return part + 1
 
 
-@inline
-def _prefetch_ahead(search: NodeSearch, column: int, at: int, stop: int) -> None:
-    rows, order = search.rows, search.data.order
-    prefetch(search.partition.tag, order[min(at + 2 * AHEAD, stop - 1)])
-    soon = order[min(at + AHEAD, stop - 1)]
-    soon = soon if holds(search, soon) else order[at]
-    prefetch_cell(search.data.matrix, soon, column)
-    prefetch(rows.weight, soon)
-    prefetch(rows.label, soon)
-    prefetch(rows.extra, (soon, 0))
+@hot
+def _fetch(
+    search: NodeSearch, column: int, order: np.ndarray, listed: np.ndarray, values: np.ndarray
+) -> int:
+    """List the node's among some rows, with their values, and count them.
+
+    The loops are short and have no branches, so that many reads from memory overlap.
+    """
+    rows, matrix, count = search.rows, search.data.matrix, 0
+    for row in order:
+        prefetch(search.partition.tag, row)
+    for row in order:
+        listed[count] = row
+        count += holds(search, row)
+    for row in listed[:count]:
+        prefetch_cell(matrix, row, column)
+        prefetch(rows.weight, row)
+        prefetch(rows.label, row)
+        prefetch(rows.extra, (row, 0))
+    for i in range(count):
+        values[i] = value_at(matrix, listed[i], column)
+    return count
 
 
 @kernel
