@@ -28,7 +28,7 @@ from reweigh.runtime.crew import CACHE_LINE, ROW_BLOCK, Crew
 from reweigh.runtime.kernel_struct import KernelStruct
 from reweigh.runtime.simd import WIDTH, aligned_empty
 
-_CELLS_PER_THREAD = 20_000  # a thread with less to do only gets in the way
+_CELLS_PER_THREAD = 60_000  # a thread with less to do only gets in the way
 _POOL_BYTES = 1 << 27
 _BINS_PER_SECTION = 4096
 _MOST_PARENTS = 32

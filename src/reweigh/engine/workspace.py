@@ -71,6 +71,7 @@ BLOCK = _record(
     slot=np.int64,  # its node's place in the batch
     start=np.int64,  # among the node's rows
     stop=np.int64,
+    offset=np.int64,  # its place in `RowPartition.divided`
     n_left=np.int64,  # how many of its rows go left, and how many of the blocks before it
     left_before=np.int64,
 )
@@ -159,6 +160,7 @@ class Batch(KernelStruct):
     stats: np.ndarray = _array(np.float64, "children", "stats")  # see `tree.blocks`
     first_block: np.ndarray = _array(np.int64, "child_ends")
     blocks: np.ndarray = _array(BLOCK, "blocks")
+    task_block: np.ndarray = _array(np.int64, "blocks")
     block_stats: np.ndarray = _array(np.float64, "blocks", "stats")
 
 

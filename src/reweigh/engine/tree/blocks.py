@@ -26,6 +26,26 @@ def list_blocks(batch: Batch, slot: int, n_rows: int) -> None:
 
 
 @inner
+def deal_blocks(batch: Batch, count: int, n_threads: int) -> int:
+    """Make tasks of the blocks of `count` nodes, and count them.
+
+    Each thread is dealt the same part of every node, and so keeps to the rows in its own cache.
+    """
+    task = offset = 0
+    for thread in range(n_threads):
+        for slot in range(count):
+            first, n_blocks = (
+                batch.first_block[slot],
+                batch.first_block[slot + 1] - batch.first_block[slot],
+            )
+            for at in range(thread * n_blocks // n_threads, (thread + 1) * n_blocks // n_threads):
+                block = batch.blocks[first + at]
+                batch.task_block[task], block.offset = first + at, offset
+                task, offset = task + 1, offset + block.stop - block.start
+    return task
+
+
+@inner
 def add_blocks(block_stats: np.ndarray, first: int, stop: int, out: np.ndarray) -> None:
     """Combine the stats of some blocks."""
     for stat in range(N_STATS):

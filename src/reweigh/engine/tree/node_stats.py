@@ -24,6 +24,7 @@ from reweigh.engine.tree.blocks import (
     NEGATED_LOWEST,
     SQUARE,
     add_blocks,
+    deal_blocks,
     list_blocks,
     size_of,
 )
@@ -81,7 +82,7 @@ def _gather(work: Workspace, first: int, topic: int) -> None:
             batch, slot, size_of(nodes[first + slot]) * (is_weighted or batch.visited[slot])
         )
     if batch.first_block[count]:
-        _gather_blocks(work, batch.first_block[count], first)
+        _gather_blocks(work, count, first)
     for slot in range(count):
         stats = batch.stats[slot]
         add_blocks(batch.block_stats, batch.first_block[slot], batch.first_block[slot + 1], stats)
@@ -92,14 +93,15 @@ def _gather(work: Workspace, first: int, topic: int) -> None:
 
 @lazy
 @inner
-def _gather_blocks(work: Workspace, n_blocks: int, first: int) -> None:
-    _gather_block(work.crew, n_blocks, work, first)
+def _gather_blocks(work: Workspace, count: int, first: int) -> None:
+    _gather_block(work.crew, deal_blocks(work.batch, count, work.crew.size), work, first)
 
 
 @shared
 @inner
 def _gather_block(task: int, thread: int, work: Workspace, first: int) -> None:
-    rows, block, stats = work.rows, work.batch.blocks[task], work.batch.block_stats[task]
+    at = work.batch.task_block[task]
+    rows, block, stats = work.rows, work.batch.blocks[at], work.batch.block_stats[at]
     node, sums = work.tree.nodes[first + block.slot], work.tree.sums[first + block.slot]
     indices = indices_of(work.partition, node)[block.start : block.stop]
     if len(rows.sample_weight):

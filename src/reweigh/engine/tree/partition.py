@@ -13,7 +13,7 @@ from reweigh.engine.arrays import fill, lower_bound
 from reweigh.engine.constants import NONE
 from reweigh.engine.data.binning import BinnedData, value_bins
 from reweigh.engine.data.matrix import prefetch_cell, value_at
-from reweigh.engine.tree.blocks import list_blocks, size_of
+from reweigh.engine.tree.blocks import deal_blocks, list_blocks, size_of
 from reweigh.engine.workspace import LEFT, RIGHT, Workspace, indices_of
 from reweigh.runtime.crew import shared
 from reweigh.runtime.jit import hot, inner, lazy, signed
@@ -27,8 +27,9 @@ def partition_rows(work: Workspace, count: int) -> None:
     batch, nodes = work.batch, work.tree.nodes
     for slot in range(count):
         list_blocks(batch, slot, size_of(nodes[batch.parents[slot]]))
+    n_tasks = deal_blocks(batch, count, work.crew.size)
     _side_bins(work.crew, count, work)
-    _divide_block(work.crew, batch.first_block[count], work)
+    _divide_block(work.crew, n_tasks, work)
     for slot in range(count):
         parent, n_left = nodes[batch.parents[slot]], 0
         for at in range(batch.first_block[slot], batch.first_block[slot + 1]):
@@ -40,7 +41,7 @@ def partition_rows(work: Workspace, count: int) -> None:
         if left.depth < work.options.max_depth and not work.options.max_bins:  # tags will be read
             smaller = parent.left + (size_of(left) >= size_of(right))
             nodes[smaller].tag = work.partition.root_tag[0] + smaller
-    _place_block(work.crew, batch.first_block[count], work)
+    _place_block(work.crew, n_tasks, work)
 
 
 @shared
@@ -88,11 +89,11 @@ def _spread_codes(data: BinnedData, column: int, codes: np.ndarray) -> None:
 @hot
 def _divide_block(task: int, thread: int, work: Workspace) -> None:
     """Write the rows that go left from the start of the block, and the rest from its end."""
-    batch, data, block = work.batch, work.data, work.batch.blocks[task]
+    batch, data, block = work.batch, work.data, work.batch.blocks[work.batch.task_block[task]]
     node, bin_side = work.tree.nodes[batch.parents[block.slot]], batch.bin_side[block.slot]
     codes = batch.codes[block.slot] if data.matrix.sparse else data.column_codes[node.column]
     indices = indices_of(work.partition, node)[block.start : block.stop]
-    out = work.partition.divided[node.start + block.start :]
+    out = work.partition.divided[block.offset :]
     n_left, last = 0, len(indices) - 1
     for row in indices:
         side = signed(bin_side[codes[row]])
@@ -106,10 +107,14 @@ def _divide_block(task: int, thread: int, work: Workspace) -> None:
 @shared
 @hot
 def _place_block(task: int, thread: int, work: Workspace) -> None:
-    partition, nodes, block = work.partition, work.tree.nodes, work.batch.blocks[task]
+    partition, nodes, block = (
+        work.partition,
+        work.tree.nodes,
+        work.batch.blocks[work.batch.task_block[task]],
+    )
     parent = nodes[work.batch.parents[block.slot]]
     left, right = nodes[parent.left], nodes[parent.left + 1]
-    divided = partition.divided[parent.start + block.start : parent.start + block.stop]
+    divided = partition.divided[block.offset : block.offset + block.stop - block.start]
     lefts, rights = divided[: block.n_left], divided[block.n_left :]
     out = partition.indices[left.start + block.left_before :]
     for i in range(len(lefts)):
