@@ -62,6 +62,11 @@ def boosters(X, stored, target, n_jobs):
     yield "enough for threads", AdaBoostClassifier(**common, max_depth=3), (wide, two)
     long = np.vstack([X[:, :2] + shift for shift in range(12_000 // N_ROWS)])
     yield "enough to sample", AdaBoostClassifier(**common), (long, np.resize(two, len(long)))
+    tall = np.vstack([X[:, :2] + shift for shift in range(27)]), np.tile(three, 27)
+    yield "shared by rows", AdaBoostClassifier(**common, algorithm="gentle", max_depth=3), tall
+    ordered = deep | {"monotonic_cst": [1, -1, 1, 0, 0, 0]}
+    yield "monotone", AdaBoostClassifier(**ordered), (X, two)
+    yield "monotone, numbers", AdaBoostRegressor(**ordered, algorithm="residual"), (X, target)
     for name in ("r2", "residual"):
         yield name, AdaBoostRegressor(**deep, algorithm=name), (X, target, weight)
         yield f"{name}, binned", AdaBoostRegressor(**deep, algorithm=name, max_bins=30), (X, target)

@@ -27,6 +27,7 @@ from sklearn.base import clone
 
 import reweigh
 from reweigh import AdaBoostClassifier, AdaBoostRegressor
+from reweigh.engine import allocate
 from reweigh.engine.predict import predictor
 from reweigh.explain import shapley
 
@@ -118,6 +119,7 @@ def install():
     """Put points on the other threads, and at lazy compiles if there are any."""
     submit = ThreadPoolExecutor.submit
     ThreadPoolExecutor.submit = lambda self, *task: submit(self, watched, *task)
+    allocate._CELLS_PER_THREAD = 20_000
     predictor._WORK_PER_TASK = shapley._WORK_PER_TASK = 1 << 13
     if lazy := sys.modules.get("reweigh.runtime.compiler.lazy"):
         address = lazy._address

@@ -16,7 +16,7 @@ from sklearn.tree import ExtraTreeClassifier
 from sklearn.utils import compute_sample_weight
 
 from reweigh import AdaBoostClassifier, AdaBoostRegressor
-from reweigh.engine import grower
+from reweigh.engine import allocate, grower
 from reweigh.runtime import threads
 
 SETTINGS = [
@@ -30,6 +30,11 @@ SETTINGS = [
     (2, {"max_depth": 6, "max_bins": 20}),
 ]
 each_setting = pytest.mark.parametrize(("n_classes", "options"), SETTINGS, ids=str)
+
+
+@pytest.fixture(autouse=True)
+def threads_for_small_tables(monkeypatch):
+    monkeypatch.setattr(allocate, "_CELLS_PER_THREAD", 20_000)
 
 
 def fit(X, y, weight=None, **options):

@@ -203,4 +203,4 @@ def _coarseness(options: TreeOptions, X: Any) -> float:
     if options.criterion == SQUARED:  # whose bounds are looser
         return min(3.5, X.shape[0] ** 0.25 / 4)
     depth = min(options.max_depth, (options.max_leaf_nodes - 1).bit_length(), 10)
-    return 1.4 * depth**0.67 * max(1, X.size / X.shape[0] / 50) ** 0.15
+    return max(2.2, 1.4 * depth**0.67) * max(1, X.size / X.shape[0] / 50) ** 0.15

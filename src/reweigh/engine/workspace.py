@@ -68,7 +68,7 @@ NODE = _record(
 Node: TypeAlias = Any  # one NODE record
 
 BLOCK = _record(
-    slot=np.int64,  # its node's place in the batch
+    seat=np.int64,  # its node's place in the batch
     start=np.int64,  # among the node's rows
     stop=np.int64,
     offset=np.int64,  # its place in `RowPartition.divided`
@@ -151,7 +151,7 @@ class TreeBuffers(KernelStruct):
 
 @dataclass(frozen=True, eq=False)
 class Batch(KernelStruct):
-    """The nodes that are being split together, and then their children. Each has a *slot*."""
+    """The nodes that are being split together, and then their children. Each has a *seat*."""
 
     parents: np.ndarray = _array(np.int64, "parents")
     bin_side: np.ndarray = _array(np.uint8, "parents", "column_bins")

@@ -47,7 +47,7 @@ _FAILED, _OBSERVER, _ARGUMENTS = _UNFINISHED + 1, _LEADING + 1, _FUNCTION + 1
 _DEALT = 16 * CACHE_LINE  # for each thread: the end of its run << 32 | its next task
 
 _SPINS_BEFORE_YIELDING = 4000
-_YIELDS_BEFORE_LEAVING = 3000
+_YIELDS_BEFORE_LEAVING = 12_000  # some milliseconds, which outlasts the Python between two rounds
 _YIELDS_BETWEEN_CHECKS = 1024  # for Ctrl-C, which needs the GIL
 _TASK = types.none, (types.intp, types.int64, types.int64)  # the arguments' address, task, thread
 

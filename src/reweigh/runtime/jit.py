@@ -1,8 +1,8 @@
 """The decorators that make kernels.
 
-Kernels never allocate: callers hand them every array. Their indices are not checked, and must
-never be negative. Arguments of callees that are annotated `int`, `float` or `bool` are converted
-to 64-bit integers, 64-bit floats and booleans.
+Kernels never allocate: callers hand them every array. Their indices and slices are not checked,
+and must never be negative. Arguments of callees that are annotated `int`, `float` or `bool` are
+converted to 64-bit integers, 64-bit floats and booleans.
 """
 
 import logging

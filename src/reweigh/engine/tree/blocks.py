@@ -15,14 +15,14 @@ COUNT, COVER, MOMENT, SQUARE, HIGHEST, NEGATED_LOWEST, N_STATS = range(7)
 
 
 @inner
-def list_blocks(batch: Batch, slot: int, n_rows: int) -> None:
-    """List the blocks of a node, after those of the slots before it."""
-    at = batch.first_block[slot]
+def list_blocks(batch: Batch, seat: int, n_rows: int) -> None:
+    """List the blocks of a node, after those of the seats before it."""
+    at = batch.first_block[seat]
     for start in range(0, n_rows, ROW_BLOCK):
         block = batch.blocks[at]
-        block.slot, block.start, block.stop = slot, start, min(start + ROW_BLOCK, n_rows)
+        block.seat, block.start, block.stop = seat, start, min(start + ROW_BLOCK, n_rows)
         at += 1
-    batch.first_block[slot + 1] = at
+    batch.first_block[seat + 1] = at
 
 
 @inner
@@ -33,10 +33,10 @@ def deal_blocks(batch: Batch, count: int, n_threads: int) -> int:
     """
     task = offset = 0
     for thread in range(n_threads):
-        for slot in range(count):
+        for seat in range(count):
             first, n_blocks = (
-                batch.first_block[slot],
-                batch.first_block[slot + 1] - batch.first_block[slot],
+                batch.first_block[seat],
+                batch.first_block[seat + 1] - batch.first_block[seat],
             )
             for at in range(thread * n_blocks // n_threads, (thread + 1) * n_blocks // n_threads):
                 block = batch.blocks[first + at]

@@ -55,9 +55,9 @@ def grow(work: Workspace, seed: int, starts: bool) -> int:
         if cells > _CELLS_BEFORE_PAUSE or tree.n_nodes[0] + 2 * len(parents) >= len(tree.nodes):
             return 0
         count = min(len(parents), tree.queue_length[0])
-        for slot in range(count):
-            parents[slot] = dequeue(tree, work.options.best_first)
-            cells += size_of(tree.nodes[parents[slot]]) * work.data.matrix.n_columns
+        for seat in range(count):
+            parents[seat] = dequeue(tree, work.options.best_first)
+            cells += size_of(tree.nodes[parents[seat]]) * work.data.matrix.n_columns
         _split(work, count)
     if len(parents) > 1:
         renumber(tree)
@@ -155,13 +155,13 @@ def _queue_nodes(work: Workspace, first: int) -> None:
 def _split(work: Workspace, count: int) -> None:
     """Make the splits of the batch's `count` parents, and search their children."""
     tree, first = work.tree, work.tree.n_nodes[0]
-    for slot in range(count):
-        _add_children(work, work.batch.parents[slot])
+    for seat in range(count):
+        _add_children(work, work.batch.parents[seat])
     partition_rows(work, count)
     describe_nodes(work, count)
     n_searches = 0
-    for slot in range(count):
-        parent = tree.nodes[work.batch.parents[slot]]
+    for seat in range(count):
+        parent = tree.nodes[work.batch.parents[seat]]
         left, right, inherited = (
             tree.nodes[parent.left],
             tree.nodes[parent.left + 1],

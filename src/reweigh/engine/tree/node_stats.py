@@ -53,21 +53,21 @@ def describe_nodes(work: Workspace, n_parents: int) -> None:
     tree, batch, criterion = work.tree, work.batch, work.options.criterion
     count = max(1, 2 * n_parents)
     first = tree.n_nodes[0] - count
-    for slot in range(count):  # the heavier child's targets are the parent's less the other's
-        is_heavier = n_parents > 0 and slot == _heavier(tree.sums, first, slot // 2)
-        batch.visited[slot] = criterion == SQUARED and not is_heavier
+    for seat in range(count):  # the heavier child's targets are the parent's less the other's
+        is_heavier = n_parents > 0 and seat == _heavier(tree.sums, first, seat // 2)
+        batch.visited[seat] = criterion == SQUARED and not is_heavier
     _gather(work, first, ADD_STATS if n_parents else ADD_ROOT)
-    for slot in range(count):
-        node = tree.nodes[first + slot]
-        node.n_rows, node.cover = batch.stats[slot, COUNT], batch.stats[slot, COVER]
-        _describe_sums(criterion, work.rows, node, tree.sums[first + slot])
+    for seat in range(count):
+        node = tree.nodes[first + seat]
+        node.n_rows, node.cover = batch.stats[seat, COUNT], batch.stats[seat, COVER]
+        _describe_sums(criterion, work.rows, node, tree.sums[first + seat])
     if criterion == SQUARED:
         _describe_all_targets(work, first, n_parents)
 
 
 @inline
 def _heavier(sums: np.ndarray, first: int, parent: int) -> int:
-    """Give the slot of a parent's heavier child, for least squares."""
+    """Give the seat of a parent's heavier child, for least squares."""
     left = 2 * parent
     return left + (sums[first + left + 1, WEIGHT] > sums[first + left, WEIGHT])
 
@@ -77,16 +77,16 @@ def _gather(work: Workspace, first: int, topic: int) -> None:
     """Fill in the stats of the nodes from `first` on."""
     batch, nodes, count = work.batch, work.tree.nodes, work.tree.n_nodes[0] - first
     is_weighted = len(work.rows.sample_weight) > 0
-    for slot in range(count):
+    for seat in range(count):
         list_blocks(
-            batch, slot, size_of(nodes[first + slot]) * (is_weighted or batch.visited[slot])
+            batch, seat, size_of(nodes[first + seat]) * (is_weighted or batch.visited[seat])
         )
     if batch.first_block[count]:
         _gather_blocks(work, count, first)
-    for slot in range(count):
-        stats = batch.stats[slot]
-        add_blocks(batch.block_stats, batch.first_block[slot], batch.first_block[slot + 1], stats)
-        stats[COUNT] = size_of(nodes[first + slot])
+    for seat in range(count):
+        stats = batch.stats[seat]
+        add_blocks(batch.block_stats, batch.first_block[seat], batch.first_block[seat + 1], stats)
+        stats[COUNT] = size_of(nodes[first + seat])
         stats[COVER] = stats[COVER if is_weighted else COUNT]
     sync(work, topic, count)
 
@@ -102,11 +102,11 @@ def _gather_blocks(work: Workspace, count: int, first: int) -> None:
 def _gather_block(task: int, thread: int, work: Workspace, first: int) -> None:
     at = work.batch.task_block[task]
     rows, block, stats = work.rows, work.batch.blocks[at], work.batch.block_stats[at]
-    node, sums = work.tree.nodes[first + block.slot], work.tree.sums[first + block.slot]
+    node, sums = work.tree.nodes[first + block.seat], work.tree.sums[first + block.seat]
     indices = indices_of(work.partition, node)[block.start : block.stop]
     if len(rows.sample_weight):
         stats[COVER] = _cover(rows.sample_weight, indices)
-    if work.batch.visited[block.slot]:
+    if work.batch.visited[block.seat]:
         _gather_targets(rows, indices, node, sums, stats)
 
 
@@ -161,9 +161,9 @@ def _describe_all_targets(work: Workspace, first: int, n_parents: int) -> None:
     tree, batch, again = work.tree, work.batch, False
     _describe_visited(work, first)
     for parent in range(n_parents):
-        slot = _heavier(tree.sums, first, parent)
-        is_precise = _subtract(tree.nodes, batch.parents[parent], first + (slot ^ 1), first + slot)
-        batch.visited[slot], batch.visited[slot ^ 1] = not is_precise, False
+        seat = _heavier(tree.sums, first, parent)
+        is_precise = _subtract(tree.nodes, batch.parents[parent], first + (seat ^ 1), first + seat)
+        batch.visited[seat], batch.visited[seat ^ 1] = not is_precise, False
         again |= not is_precise
     if again:
         _gather(work, first, ADD_STATS)

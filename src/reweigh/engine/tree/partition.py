@@ -25,14 +25,14 @@ _BOTH = 2  # the side of the bin that the threshold cuts through
 def partition_rows(work: Workspace, count: int) -> None:
     """Give the children of the batch's `count` parents their rows and their tags."""
     batch, nodes = work.batch, work.tree.nodes
-    for slot in range(count):
-        list_blocks(batch, slot, size_of(nodes[batch.parents[slot]]))
+    for seat in range(count):
+        list_blocks(batch, seat, size_of(nodes[batch.parents[seat]]))
     n_tasks = deal_blocks(batch, count, work.crew.size)
     _side_bins(work.crew, count, work)
     _divide_block(work.crew, n_tasks, work)
-    for slot in range(count):
-        parent, n_left = nodes[batch.parents[slot]], 0
-        for at in range(batch.first_block[slot], batch.first_block[slot + 1]):
+    for seat in range(count):
+        parent, n_left = nodes[batch.parents[seat]], 0
+        for at in range(batch.first_block[seat], batch.first_block[seat + 1]):
             batch.blocks[at].left_before = n_left
             n_left += batch.blocks[at].n_left
         left, right, middle = nodes[parent.left], nodes[parent.left + 1], parent.start + n_left
@@ -46,13 +46,13 @@ def partition_rows(work: Workspace, count: int) -> None:
 
 @shared
 @inner
-def _side_bins(slot: int, thread: int, work: Workspace) -> None:
+def _side_bins(seat: int, thread: int, work: Workspace) -> None:
     """Fill `bin_side` for the column that a parent is split by."""
-    data, number, bin_side = work.data, work.batch.parents[slot], work.batch.bin_side[slot]
+    data, number, bin_side = work.data, work.batch.parents[seat], work.batch.bin_side[seat]
     node = work.tree.nodes[number]
     first, stop = value_bins(data, node.column)
     if data.matrix.sparse:
-        _spread_codes(data, node.column, work.batch.codes[slot])
+        _spread_codes(data, node.column, work.batch.codes[seat])
     bin_side[stop - first] = node.missing == LEFT
     if data.categorical[node.column]:
         for b in range(first, stop):
@@ -90,8 +90,8 @@ def _spread_codes(data: BinnedData, column: int, codes: np.ndarray) -> None:
 def _divide_block(task: int, thread: int, work: Workspace) -> None:
     """Write the rows that go left from the start of the block, and the rest from its end."""
     batch, data, block = work.batch, work.data, work.batch.blocks[work.batch.task_block[task]]
-    node, bin_side = work.tree.nodes[batch.parents[block.slot]], batch.bin_side[block.slot]
-    codes = batch.codes[block.slot] if data.matrix.sparse else data.column_codes[node.column]
+    node, bin_side = work.tree.nodes[batch.parents[block.seat]], batch.bin_side[block.seat]
+    codes = batch.codes[block.seat] if data.matrix.sparse else data.column_codes[node.column]
     indices = indices_of(work.partition, node)[block.start : block.stop]
     out = work.partition.divided[block.offset :]
     n_left, last = 0, len(indices) - 1
@@ -112,7 +112,7 @@ def _place_block(task: int, thread: int, work: Workspace) -> None:
         work.tree.nodes,
         work.batch.blocks[work.batch.task_block[task]],
     )
-    parent = nodes[work.batch.parents[block.slot]]
+    parent = nodes[work.batch.parents[block.seat]]
     left, right = nodes[parent.left], nodes[parent.left + 1]
     divided = partition.divided[block.offset : block.offset + block.stop - block.start]
     lefts, rights = divided[: block.n_left], divided[block.n_left :]
