@@ -33,6 +33,14 @@ def write_files():
     }
     for name, table in tables.items():
         table.to_csv(f"{name}.csv", index=False)
+    said = np.where(churned == "yes", "claim the prize by day", "see you at lunch on day")
+    messages = pd.DataFrame({"message": [f"{text} {n}" for n, text in enumerate(said)]})
+    messages["label"] = np.where(churned == "yes", "spam", "ham")
+    messages.to_csv("messages.csv", index=False)
+    for n, text, label in messages.itertuples():
+        for folder in Path("mail", label), Path("inbox"):
+            folder.mkdir(parents=True, exist_ok=True)
+            (folder / f"{n}.txt").write_text(text)
     for folder in map(Path, ("samples", "new-samples")):
         folder.mkdir()
         for label, odds in ("benign", [0.6, 0.3, 0.1]), ("zbot", [0.2, 0.3, 0.5]):

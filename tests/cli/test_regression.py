@@ -112,3 +112,49 @@ def test_training_on_decimal_commas_puts_a_later_point_in_doubt(reweigh, houses)
     assert load("m.json").notes_["table"]["decimal_comma"]
     Path("new.tsv").write_text("area\tage\n1.200\t3\n")
     assert "--decimal" in reweigh("predict m.json new.tsv").error
+
+
+@pytest.fixture
+def spreading():
+    """The noise grows with x, and is skewed."""
+    random = np.random.default_rng(0)
+    x = random.uniform(1, 5, 2400)
+    table = pl.DataFrame({"x": x, "y": x * random.exponential(size=2400)})
+    table[:1200].write_csv("train.csv")
+    table[1200:].write_csv("new.csv")
+    return table
+
+
+@pytest.mark.parametrize(
+    "options", ["", "--holdout 0", "--no-tuning --algorithm residual --depth 1"]
+)
+def test_intervals_hold_their_share_of_new_rows(reweigh, spreading, options):
+    assert "average_with" not in reweigh(f"fit train.csv --rounds 40 -o m.json {options}").err
+    heads, *rows = reweigh("predict m.json new.csv --interval 0.8").rows
+    _, low, high = np.array(rows, float).T
+    y = spreading["y"][1200:].to_numpy()
+    assert heads == ["prediction", "low", "high"]
+    assert ((low <= y) & (y <= high)).mean() == pytest.approx(0.8, abs=0.06)
+
+
+def test_a_model_without_intervals_says_so(reweigh, people):
+    reweigh("fit people.csv --no-tuning -o m.json")
+    assert "predicts classes" in reweigh("predict m.json people.csv --interval 0.9").error
+    reweigh("fit people.csv --target score --no-tuning --holdout 0 -o m.json")
+    assert "with a --holdout" in reweigh("predict m.json people.csv --interval 0.9").error
+    assert "between 0 and 1" in reweigh("predict m.json people.csv --interval 90").error
+
+
+@pytest.mark.parametrize(
+    ("option", "level"), [("--quantile 0.9", 0.9), ("--loss absolute_error", 0.5)]
+)
+def test_a_quantile_is_scored_by_its_own_loss(reweigh, spreading, option, level):
+    fit = f"fit train.csv --test new.csv {option} --rounds 60 -o m.json"
+    fitted = reweigh(f"{fit} --report r.html")
+    assert "Warning" not in fitted.err
+    assert "Test pinball loss" in fitted.out
+    y, predicted = spreading["y"].to_numpy(), load("m.json").predict(spreading[1200:, ["x"]])
+    misses = y[1200:] - [predicted, np.full(1200, np.quantile(y[:1200], level))]
+    losses = np.maximum(level * misses, (level - 1) * misses).mean(axis=1)
+    scores = reweigh("evaluate m.json new.csv --json").json["quantile"]
+    assert [*scores.values()] == pytest.approx([level, *losses, (misses[0] <= 0).mean()])

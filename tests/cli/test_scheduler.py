@@ -107,6 +107,14 @@ def test_the_latest_rows_and_whole_groups_are_held_out_across_files(reweigh, sch
     assert grouped["test"]["rows"] in range(10, 70, 10)
 
 
+def test_a_quantile_and_its_intervals_come_from_a_sample(reweigh, scheduler, people):
+    people.write_csv("0.csv")
+    fit = "fit ?.csv --target score --quantile 0.8 --rounds 3 --no-tuning --json"
+    shared = reweigh(f"{fit} {scheduler} -o m.json").json["test"]["quantile"]
+    assert shared == pytest.approx(reweigh(fit.replace("?", "0")).json["test"]["quantile"])
+    assert len(reweigh("predict m.json 0.csv --interval 0.5").rows[1]) == 3
+
+
 def test_the_rounds_so_far_are_saved(reweigh, scheduler, people, monkeypatch):
     def fail_at_the_end(run, finish=Driver.finish):
         run.checkpoint, _ = finish(run)

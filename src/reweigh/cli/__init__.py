@@ -37,7 +37,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("default", UserWarning)
-            warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}")
+            warnings.showwarning = _show_warning
             return _run(arguments)
     except KeyboardInterrupt:
         return _INTERRUPTED
@@ -54,6 +54,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except InputError as error:
         say(f"Error: {error}")
     return 1
+
+
+def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
+    say(f"Warning: {message}".replace("give trim=False", "give --no-tuning"))
 
 
 def _run(arguments: Sequence[str] | None) -> int:

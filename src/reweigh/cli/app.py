@@ -21,6 +21,7 @@ from reweigh.cli.fit_options import (
     Resample,
     Seed,
     boosting_option,
+    check_level,
     column_option,
     output_option,
 )
@@ -91,6 +92,10 @@ def predict(
     model_path: Model,
     path: Data,
     proba: Annotated[bool, typer.Option("--proba", help="Add each class's probability.")] = False,
+    interval: Annotated[
+        float | None,
+        typer.Option(callback=check_level, help="Add a range that holds this share, such as 0.9."),
+    ] = None,
     ids: Annotated[list[str] | None, column_option("Copy these to the output.", "--id")] = None,
     output: Annotated[str | None, output_option("A .csv, .tsv or .xlsx file to write.")] = None,
 ) -> None:

@@ -70,7 +70,8 @@ def _hmm(text: str, default: str) -> Any:
     return typer.Option(help=text, min=1, show_default=default, rich_help_panel="Sequences")
 
 
-def _level(value: float | None) -> float | None:
+def check_level(value: float | None) -> float | None:
+    """Refuse a quantile or a coverage that is no share."""
     if value is not None and not 0 < value < 1:
         raise typer.BadParameter("must lie between 0 and 1")
     return value
@@ -151,7 +152,7 @@ class FitOptions(Decision, ColumnChoice):
         boosting_option("For numbers. The first three are AdaBoost.R2's."),
     ] = None
     quantile: Annotated[
-        float | None, boosting_option("Predict this quantile, such as 0.9.", callback=_level)
+        float | None, boosting_option("Predict this quantile, such as 0.9.", callback=check_level)
     ] = None
     resample: Resample = False
     rusboost: Annotated[

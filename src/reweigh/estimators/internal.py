@@ -6,9 +6,11 @@ This is not public. It spares those layers the estimators' private attributes.
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 from msgspec.structs import replace
 
 from reweigh.estimators.base import BaseBoosting
+from reweigh.estimators.tuning.intervals import add_intervals
 from reweigh.explain import importances
 from reweigh.training.fitted import FittedModel
 
@@ -37,6 +39,11 @@ def check_column_names(estimator: BaseBoosting, X: Any) -> None:
 def main_features(estimator: BaseBoosting) -> dict[int, float]:
     """Give the share of the gain of each column or term that the trees use, the greatest first."""
     return importances.main_features(*estimator._weighted_trees("The gain"), estimator.schema_)
+
+
+def learn_intervals(regressor: BaseBoosting, X: Any, y: np.ndarray, predicted: np.ndarray) -> None:
+    """Give a regressor intervals, from what one like it predicted for rows that it had not seen."""
+    add_intervals(regressor, X, np.arange(len(y)), y, predicted, np.ones(len(y)))
 
 
 def reads_table(estimator: BaseBoosting) -> bool:

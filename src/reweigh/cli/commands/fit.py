@@ -9,7 +9,9 @@ from functools import reduce
 from operator import add
 from typing import Any, Protocol
 
-from reweigh.cli.dataset.saved_model import classes_of
+import numpy as np
+
+from reweigh.cli.dataset.saved_model import aimed_quantile, classes_of
 from reweigh.cli.fit_options import FitOptions
 from reweigh.cli.fitting.local_table import LocalTable
 from reweigh.cli.fitting.sequence_folder import SequenceFolder
@@ -20,6 +22,7 @@ from reweigh.cli.results.scores import Scores
 from reweigh.cli.results.summary import print_scores, warn_of_weakness
 from reweigh.cli.results.writing import check_output, naming
 from reweigh.cli.terminal import computing
+from reweigh.estimators.internal import learn_intervals
 from reweigh.files import atomic_write
 from reweigh.training.tree_options import tree_params
 
@@ -31,7 +34,7 @@ _MAIN_PARAMETERS = [
     "n_restarts",
     "n_states",
 ]
-_UNSHOWN = ["random_state", "text_features"]
+_UNSHOWN = ["random_state", "text_features", "trim", "average_with"]
 
 
 class FitData(Protocol):
@@ -44,6 +47,9 @@ class FitData(Protocol):
 
     def split(self) -> tuple[Any, Any]:
         """Divide the rows into those for training and the holdout."""
+
+    def sample(self, rows: Any) -> Any:
+        """Give as many of some rows as this machine should hold."""
 
     def tune(self, rows: Any) -> Any:
         """Fit a booster whose settings cross-validation chooses, where the options leave them."""
@@ -71,6 +77,8 @@ def run(path: str, options: FitOptions, reading: ReadOptions) -> None:
                 "With --class-weight, probabilities describe the reweighted classes, not the real "
                 "ones; --costs moves the decision without that"
             )
+        if (level := aimed_quantile(model)) is not None:
+            model.notes_["quantile"] = float(np.quantile(data.sample(train).y, level))
         parts = data.score(model, train, held)
         parts = [replace(part, guess=parts[0].best_guess) for part in parts]
         scores = dict(zip(["Training", "Test" if held is None else "Holdout"], parts, strict=False))
@@ -80,6 +88,10 @@ def run(path: str, options: FitOptions, reading: ReadOptions) -> None:
         refits = held is not None and options.output is not None
         saved = data.fit(data.rows, model.get_params(), "Refitting") if refits else model
         options.apply_threshold(saved)
+        saved.notes_ = model.notes_ | saved.notes_
+        if refits and classes_of(model) is None:
+            unseen = data.sample(held)
+            learn_intervals(saved, unseen.X, unseen.y, model.predict(unseen.X))
         saved.notes_["baseline"] = (reduce(add, parts) if refits else parts[0]).best_guess
         if options.report is not None:
             from reweigh.cli.results.report import render
@@ -134,7 +146,9 @@ def _settings(model: Any) -> str:
     if "max_depth" in used:  # which may be "auto"
         used["max_depth"] = (tree_params(used) or used)["max_depth"]
     shown = [name for name in used if name in _MAIN_PARAMETERS or used[name] != usual[name]]
-    return ", ".join(f"{name}={used[name]}" for name in shown if name not in _UNSHOWN)
+    words = ", ".join(f"{name}={used[name]}" for name in shown if name not in _UNSHOWN)
+    others = used.get("average_with")
+    return f"{words}, averaged with {counted(len(others), 'other booster')}" if others else words
 
 
 def _print(model: Any, scores: dict[str, Scores], options: FitOptions) -> None:

@@ -23,6 +23,7 @@ from reweigh.cli.reading.reader import distinct_names
 from reweigh.cli.reading.sequence_files import read_files, read_folder
 from reweigh.cli.results.writing import check_output, write_table
 from reweigh.cli.terminal import explain_compiling
+from reweigh.estimators.internal import fitted_model
 
 
 def run(
@@ -33,6 +34,7 @@ def run(
     points: Points,
     reasons: Reasons,
     proba: bool,
+    interval: float | None,
     ids: list[str] | None,
     output: str | None,
 ) -> None:
@@ -43,6 +45,10 @@ def run(
     model = decision.apply_threshold(load_model(model_path))
     if proba and classes_of(model) is None:
         raise InputError(f"{model_path}: predicts numbers, so it has no --proba")
+    if interval and fitted_model(model).model.intervals is None:
+        cause = "was saved without them; fit it again with a --holdout"
+        cause = cause if classes_of(model) is None else "predicts classes; give --proba"
+        raise InputError(f"{model_path}: has no intervals, as it {cause}")
     with explain_compiling():
         card = points.card(model) if points.given else None
         if takes_sequences(model):
@@ -53,19 +59,26 @@ def run(
             n_rows = _write_sequences(model, path, reading, proba, output)
         else:
             with open_for_model(model, path, reading, labelled=False, ids=ids or ()) as table:
-                write_table(_predictions(model, table, proba, card, reasons), output)
+                write_table(_predictions(model, table, proba, interval, card, reasons), output)
             n_rows = table.rows
     if output is not None:
         say(f"Wrote {counted(n_rows, 'prediction')} to {output}")
 
 
 def _predictions(
-    model: Any, table: MatchedReader, proba: bool, card: Any, reasons: Reasons
+    model: Any,
+    table: MatchedReader,
+    proba: bool,
+    interval: float | None,
+    card: Any,
+    reasons: Reasons,
 ) -> Iterator[pl.DataFrame]:
     adverse = reasons.adverse_class(model)
     for batch, X in table.batches():
         ids = [batch.raw(name).str.strip_chars().replace("", None) for name in table.ids]
         columns = _predicted(model, X, proba)
+        if interval:
+            columns += map(pl.Series, ["low", "high"], model.predict_interval(X, interval).T)
         if card:
             columns.append(pl.Series("points", card.score(X)))
         if reasons.reasons:

@@ -51,6 +51,12 @@ def classes_of(model: Booster) -> np.ndarray | None:
     return _printable(model.classes_) if hasattr(model, "classes_") else None
 
 
+def aimed_quantile(model: Booster) -> float | None:
+    """Give the quantile that a regressor predicts, unless it aims at the mean."""
+    params = model.get_params()
+    return {"absolute_error": 0.5, "quantile": params.get("quantile")}.get(params.get("loss", ""))
+
+
 def takes_sequences(model: Booster) -> bool:
     """Tell a model of sequences from one of tables."""
     return hasattr(model, "symbols_")

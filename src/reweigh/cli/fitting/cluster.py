@@ -92,8 +92,7 @@ class ClusterFiles:
         pairs = [delayed(tasks.split_rows)(rows, *how) for rows in self.rows]
         return [pair[0] for pair in pairs], [pair[1] for pair in pairs]
 
-    def tune(self, rows: list) -> Any:
-        """Search here on a sample of the training rows, and fit the choice on the cluster."""
+    def sample(self, rows: list) -> TrainingSet:
         drawn = [delayed(tasks.draw_rows)(each, self._sampled_share) for each in rows]
         parts = [part for part in compute(self._client, drawn)[0] if len(part.y)]
         joined: dict[str, Any] = {
@@ -102,8 +101,12 @@ class ClusterFiles:
             if getattr(self._like, name) is not None
         }
         X = pl.concat([part.X for part in parts], how="vertical_relaxed")
+        return replace(self._like, X=X, **joined)
+
+    def tune(self, rows: list) -> Any:
+        """Search here on a sample of the training rows, and fit the choice on the cluster."""
         with explain_compiling():
-            tuned = search(replace(self._like, X=X, **joined), self._options.parameters)
+            tuned = search(self.sample(rows), self._options.parameters)
         return self.fit(rows, tuned.best_estimator_.get_params(), "Fitting")
 
     def fit(self, rows: list, parameters: dict[str, Any], title: str) -> Any:

@@ -36,6 +36,9 @@ class LocalTable:
     def split(self) -> tuple[TrainingSet, TrainingSet]:
         return self.rows.split(self._options.held_share, self._options.seed)
 
+    def sample(self, rows: TrainingSet) -> TrainingSet:
+        return rows
+
     def tune(self, rows: TrainingSet) -> Any:
         return self._noted(search(rows, self._options.parameters))
 

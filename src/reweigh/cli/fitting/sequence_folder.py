@@ -58,6 +58,9 @@ class SequenceFolder:
         held = held_rows(self._y, share, seed, self._folder, np.array(original))
         return self.rows[~held], self.rows[held]
 
+    def sample(self, rows: np.ndarray) -> np.ndarray:
+        return rows
+
     def tune(self, rows: np.ndarray) -> Any:
         """Fit as the options say: sequence models have no search."""
         return self.fit(rows, self._options.parameters, "Fitting")

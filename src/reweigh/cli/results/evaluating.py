@@ -8,18 +8,18 @@ import polars as pl
 
 from reweigh.cli.dataset.classes import labelled_rows, match_labels
 from reweigh.cli.dataset.matching import open_for_model
-from reweigh.cli.dataset.saved_model import classes_of
+from reweigh.cli.dataset.saved_model import aimed_quantile, classes_of
 from reweigh.cli.dataset.task import measured_rows
 from reweigh.cli.dataset.training_set import TrainingSet
 from reweigh.cli.parsing.batch import join, spellings
 from reweigh.cli.read_options import ReadOptions
-from reweigh.cli.results.scores import Scores, score_classes, score_numbers
+from reweigh.cli.results.scores import Scores, score_classes, score_numbers, score_quantile
 
 
 def score_rows(model: Any, rows: TrainingSet) -> Scores:
     """Score a model on rows of the table that it was fitted to."""
     if (known := classes_of(model)) is None:
-        return score_numbers(rows.y, model.predict(rows.X))
+        return _score_regressor(model, rows.y, model.predict(rows.X))
     classes, codes = np.unique(rows.y, return_inverse=True)
     labels = pl.Series(spellings(classes.tolist()))[codes]
     return score_classes(known, labels, model.predict_proba(rows.X), model.threshold_)
@@ -47,7 +47,7 @@ def score_file(
     if classes is None:
         kept, y = measured_rows(rows, table.target, table.source)
         at = np.searchsorted(rows.lines, kept.lines)
-        scores: Scores = score_numbers(y, answer[at])
+        scores: Scores = _score_regressor(model, y, answer[at])
     else:
         kept, labels = labelled_rows(rows, table.target, table.source, classes.tolist())
         at = np.searchsorted(rows.lines, kept.lines)
@@ -58,3 +58,10 @@ def score_file(
     if into is not None:
         into.append((pl.concat(features, how="vertical_relaxed")[at], y))
     return scores
+
+
+def _score_regressor(model: Any, truth: np.ndarray, predicted: np.ndarray) -> Scores:
+    scores, guess = score_numbers(truth, predicted), model.notes_.get("quantile")
+    if (level := aimed_quantile(model)) is None:
+        return scores
+    return replace(scores, quantile=score_quantile(truth, predicted, level, guess))

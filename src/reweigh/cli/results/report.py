@@ -56,6 +56,7 @@ def render(
     page = template.render(
         data=data,
         source=PurePath(data.source).name,
+        aims_at_quantile=getattr(last, "quantile", None) is not None,
         n_features=counted(data.X.width, "feature"),
         rounds=counted(model.n_estimators_, "round"),
         algorithm=fitted_model(model).model.algorithm,

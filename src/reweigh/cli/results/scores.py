@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 import polars as pl
 from scipy.linalg import norm
-from sklearn.metrics import average_precision_score, roc_auc_score
+from sklearn.metrics import average_precision_score, mean_pinball_loss, roc_auc_score
 
 from reweigh.cli.parsing.batch import spellings
 
@@ -149,6 +149,15 @@ class ClassScores:
         return float(measure(self.truth == k, self.chances[:, k], sample_weight=self.weight))
 
 
+class QuantileScores(NamedTuple):
+    """How well a quantile is predicted. The baseline always answers that of the training rows."""
+
+    level: float
+    pinball_loss: float
+    baseline: float
+    share_below: float  # of the true values, at or below their prediction
+
+
 @dataclass(frozen=True)
 class NumberScores:
     """A regressor's errors, and the mean, standard deviation and range of the true values."""
@@ -161,6 +170,7 @@ class NumberScores:
     low: float
     high: float
     guess: Any = None  # the baseline's answer; by default the mean of these rows
+    quantile: QuantileScores | None = None
 
     def __add__(self, other: "NumberScores") -> "NumberScores":
         """Give the scores of both sets of rows together."""
@@ -168,6 +178,7 @@ class NumberScores:
         ours, theirs = self.rows / rows, other.rows / rows
         a, b = ours**0.5, theirs**0.5
         apart = a * b * (self.best_guess - other.best_guess)
+        both = np.array([self.quantile or [], other.quantile or []])
         return NumberScores(
             rows,
             math.hypot(a * self.rmse, b * other.rmse),
@@ -176,6 +187,7 @@ class NumberScores:
             math.hypot(a * self.deviation, b * other.deviation, apart),
             min(self.low, other.low),
             max(self.high, other.high),
+            quantile=self.quantile and QuantileScores(*([ours, theirs] @ both).tolist()),
         )
 
     @property
@@ -191,7 +203,8 @@ class NumberScores:
 
     def as_json(self) -> dict[str, Any]:
         """Give the fields that --json prints."""
-        return {name: getattr(self, name) for name in ("rows", "r2", "rmse", "mae", "baseline")}
+        fields = {name: getattr(self, name) for name in ("rows", "r2", "rmse", "mae", "baseline")}
+        return fields | ({"quantile": self.quantile._asdict()} if self.quantile else {})
 
 
 Scores = ClassScores | NumberScores
@@ -201,8 +214,18 @@ def score_numbers(truth: np.ndarray, predicted: np.ndarray) -> NumberScores:
     """Measure predictions against the true numbers."""
     # Unlike a sum of squares, this norm neither overflows nor underflows.
     rmse, deviation = (norm(truth - at) / len(truth) ** 0.5 for at in (predicted, truth.mean()))
-    errors, spread = (rmse, np.abs(truth - predicted).mean()), (deviation, truth.min(), truth.max())
-    return NumberScores(len(truth), *map(float, (*errors, truth.mean(), *spread)))
+    mae, mean = float(np.abs(truth - predicted).mean()), float(truth.mean())
+    low, high = float(truth.min()), float(truth.max())
+    return NumberScores(len(truth), float(rmse), mae, mean, float(deviation), low, high)
+
+
+def score_quantile(
+    truth: np.ndarray, predicted: np.ndarray, level: float, guess: Any
+) -> QuantileScores:
+    """Measure predictions of a quantile. Without a `guess`, the baseline's is that of `truth`."""
+    fixed = np.full(len(truth), guess if isinstance(guess, float) else np.quantile(truth, level))
+    loss, baseline = (mean_pinball_loss(truth, each, alpha=level) for each in (predicted, fixed))
+    return QuantileScores(level, float(loss), float(baseline), float((truth <= predicted).mean()))
 
 
 def score_classes(

@@ -18,6 +18,11 @@ _FEW_ROWS = 3  # of a class; fewer may all be missed by chance
 def score_line(scores: Scores) -> str:
     """Give the words that follow "Test" or "Training"."""
     rows = counted(scores.rows, "row")
+    if isinstance(scores, NumberScores) and (aimed := scores.quantile):
+        return (
+            f"pinball loss: {aimed.pinball_loss:,.6g} on {rows} (baseline: {aimed.baseline:,.6g}), "
+            f"MAE: {scores.mae:,.6g}, at or below the prediction: {aimed.share_below:.1%}"
+        )
     if isinstance(scores, NumberScores):
         errors = f"RMSE: {scores.rmse:,.6g}, MAE: {scores.mae:,.6g}"
         return (
@@ -42,7 +47,9 @@ def rare_class_line(scores: Scores) -> str | None:
 
 def standing(scores: Scores) -> str:
     """Say whether the model is "better", "not clearly better" or "no better" than the baseline."""
-    if isinstance(scores, NumberScores):
+    if isinstance(scores, NumberScores) and (aimed := scores.quantile):
+        gain, chance = aimed.baseline - aimed.pinball_loss, 0.01 * aimed.baseline
+    elif isinstance(scores, NumberScores):
         gain, chance = scores.baseline - scores.rmse, 0.01 * scores.baseline
         if scores.r2 is not None and scores.r2 <= 0:  # the mean of these rows does as well
             return "no better"
@@ -55,6 +62,12 @@ def standing(scores: Scores) -> str:
 
 def verdict(scores: Scores) -> str:
     """Give the figures behind `standing`, in words that follow "On these rows, "."""
+    if isinstance(scores, NumberScores) and (aimed := scores.quantile):
+        return (
+            f"{aimed.share_below:.1%} of the values are at or below the prediction, which aims at "
+            f"{aimed.level:.1%}. Its pinball loss is {aimed.pinball_loss:,.6g}, and that of always "
+            f"answering the training rows' quantile would be {aimed.baseline:,.6g}"
+        )
     if isinstance(scores, NumberScores):
         return (
             f"the model misses by about {scores.rmse:,.6g} (RMSE), and always answering the "
@@ -83,7 +96,10 @@ def warn_of_weakness(scores: Scores) -> None:
     """Say in words what the figures could hide."""
     how = standing(scores)
     if isinstance(scores, NumberScores):
-        if how == "no better" and scores.rmse < scores.baseline:
+        if scores.quantile:
+            if how != "better" and scores.quantile.baseline:
+                say(f"Warning: the model is {how} than the baseline, which is one fixed quantile")
+        elif how == "no better" and scores.rmse < scores.baseline:
             say("Warning: the model is no better than one fixed answer, the mean of these rows")
         elif how != "better" and scores.baseline:
             say(f"Warning: the model is {how} than the baseline, which always answers the mean")
