@@ -115,6 +115,15 @@ def test_a_quantile_and_its_intervals_come_from_a_sample(reweigh, scheduler, peo
     assert len(reweigh("predict m.json 0.csv --interval 0.5").rows[1]) == 3
 
 
+def test_free_text_is_learned_across_files(reweigh, scheduler, people):
+    said = pl.format("they said {} on day {} of it", "label", pl.int_range(120))
+    for at, part in enumerate(people.select(said.alias("note"), "label").iter_slices(60)):
+        part.write_csv(f"{at}.csv")
+    result = reweigh(f"fit ?.csv --rounds 3 --no-tuning --json {scheduler}")
+    assert "Text: 'note'" in result.err
+    assert result.json["test"]["accuracy"] == 1
+
+
 def test_the_rounds_so_far_are_saved(reweigh, scheduler, people, monkeypatch):
     def fail_at_the_end(run, finish=Driver.finish):
         run.checkpoint, _ = finish(run)
