@@ -76,6 +76,11 @@ def test_a_single_tree_has_neither_the_threshold_nor_the_shares_of_its_model():
     assert_array_equal(tree.predict(X), votes)
 
 
+def test_margins_are_negative_where_the_decision_is_wrong():
+    model = AdaBoostClassifier().fit(X, y).set_threshold(0.2)
+    assert_array_equal(model.margins(X, y) < 0, model.predict(X) != y)
+
+
 def test_refusals():
     model = AdaBoostClassifier(n_estimators=2).fit(X, y)
     for options, reason in [

@@ -134,6 +134,12 @@ def test_scikit_learns_trees_run_on_the_engine_and_give_its_stumps():
     assert_monotone(model, X, dict(zip(X, deep.monotonic_cst, strict=True)))
 
 
+def test_a_series_is_not_read_by_position():
+    X, signs = pd.DataFrame({"a": [0, 1], "b": [1, 0]}), pd.Series({"b": -1, "a": 1})
+    with pytest.raises(ValueError, match="to_dict"):
+        AdaBoostClassifier(monotonic_cst=signs).fit(X, [0, 1])
+
+
 def test_refusals():
     X, y = loans(100)
     for options, target, reason in [

@@ -16,12 +16,12 @@ def margins(
         return np.ones(len(truth))
     widest = np.maximum.reduceat(largest_steps, np.cumsum([0, *model.round_sizes[:-1]])).sum()
     if truth.ndim == 2 or scores.shape[1] == 1:
-        widest += np.abs(model.base).max()
+        widest += np.abs(model.base).max() + abs(model.cutoff)
     else:  # SAMME only adds to a class. The others may also take as much from its rival.
         widest = widest * (1 if model.traits.decision == "votes" else 2) + np.ptp(
             np.compress(model.possible, model.base)
         )
-    return (_lead(scores, truth) / (widest or 1.0)).clip(-1, 1)
+    return (_lead(scores - model.cutoff, truth) / (widest or 1.0)).clip(-1, 1)
 
 
 def _lead(scores: np.ndarray, truth: np.ndarray) -> np.ndarray:

@@ -1,5 +1,7 @@
 """Contributions in the form that the plots of the package `shap` take."""
 
+from functools import partial
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -17,7 +19,13 @@ def to_shap(model: Model, contributions: np.ndarray, X: Any, encoded: Any) -> An
         contributions[:, :-1],
         base_values=contributions[:, -1],
         data=numbers.toarray() if issparse(numbers) else numbers,
-        display_data=np.asarray(X, object) if model.schema.special else None,
+        display_data=_printable(np.asarray(X, object)) if model.schema.special else None,
         feature_names=[*map(model.schema.name, range(n_columns))],
         output_names=model.class_names if contributions.ndim == 3 else None,
     )
+
+
+@partial(np.vectorize, otypes=[object])
+def _printable(cell: Any) -> Any:
+    """SHAP's plots take any cell that is not text for a number."""
+    return cell if isinstance(cell, Real) else str(cell)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from msgspec import structs
+from narwhals.dependencies import is_pandas_series
 
 from reweigh.model.algorithms import Algorithm
 from reweigh.model.schema import Schema
@@ -25,6 +26,8 @@ def directions(constraint: Any, schema: Schema) -> np.ndarray | None:
     """Give 1, -1 or 0 for each feature; None if nothing is constrained."""
     if constraint is None:
         return None
+    if is_pandas_series(constraint) and constraint.index.dtype.kind not in "iu":
+        raise ValueError("monotonic_cst is a Series with names. Give its to_dict().")
     if isinstance(constraint, Mapping):
         if constraint and schema.names is None:
             raise ValueError("monotonic_cst has names, but X has none. Give a list.")
