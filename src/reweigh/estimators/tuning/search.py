@@ -8,7 +8,6 @@ from sklearn.base import clone, is_regressor
 
 from reweigh.boosting.early_stopping import rounds_on_trust
 from reweigh.boosting.rule import Problem
-from reweigh.boosting.sampling import DistinctRows
 from reweigh.estimators.tuning.averaging import best_average
 from reweigh.estimators.tuning.candidates import (
     TEXT_STUMPS,
@@ -20,23 +19,23 @@ from reweigh.estimators.tuning.candidates import (
 from reweigh.estimators.tuning.folds import MOST_ROWS, fewer_for_text, split_rows
 from reweigh.estimators.tuning.race import Candidate, checkpoints, race
 from reweigh.estimators.tuning.scoring import FoldScorer, Point, SklearnFoldScorer
-from reweigh.estimators.tuning.trial import Fold, Trial, out_of_fold
+from reweigh.estimators.tuning.trial import Fold, Trial
+from reweigh.estimators.tuning.trimming import settle_trim
 from reweigh.model.algorithms import traits_of
 from reweigh.runtime.threads import count_threads
 from reweigh.training import targets
-from reweigh.training.data import TrainingData, read_data
+from reweigh.training.data import read_data
 from reweigh.training.inputs import starting_weights
 from reweigh.training.progress import Monitor
 from reweigh.training.targets import Target
 from reweigh.training.tree_options import tree_params
 from reweigh.training.trim import trimmed
 from reweigh.training.validation.rows import rows_to_divide
-from reweigh.training.wild import wild_targets
 
 _SCARCE_ROWS, _SCARCE_SHARE = 1000, 0.15  # outside the commonest class
 _MOST_ON_TRUST = 64  # rounds
 _LITTLE_LEFT = 0.15  # of the loss of always giving the classes' shares
-_UNPREDICTED = 0.8  # of the squared error of never expecting a wild target
+_LARGE_ROWS = 50_000
 _UNTUNED_ROUNDS = 50  # where there are too few rows to hold any out
 
 
@@ -82,7 +81,7 @@ class Search:
             raise ValueError("The algorithms listed need different kinds of estimator.")
         self.data = data = read_data(checked[0], X, sample_weight)
         target = self._read_target(y, data.n_rows)
-        self._trim = self._settle_trim(data, target)
+        self._trim = settle_trim(params.get("trim"), template, data, target)
         with warnings.catch_warnings(action="ignore"):  # the final fit gives them
             data, target, _ = trimmed(template._check_params(), data, target)
         weight = starting_weights(params, target, data.sample_weight)
@@ -197,21 +196,6 @@ class Search:
 
         return max(self._choices, key=standing)
 
-    def _settle_trim(self, data: TrainingData, target: Target) -> BoosterOptions:
-        """Set the template's `trim`. Give it as an option of the choice, if "auto" finds a use."""
-        if (trim := self._params.get("trim")) is None:
-            return {}
-        if trim != "auto":
-            self._template.set_params(trim=trim)
-            return {}
-        wild = wild_targets(data, target)
-        if self._template.loss == "quantile" or (
-            wild is not None and _is_predictable(wild, self._template, data)
-        ):
-            return {}
-        self._template.set_params(trim=True)
-        return {} if wild is None else {"trim": True}
-
     def _add_average(self) -> None:
         """Enter an average of the built-in candidates, unless the user has chosen among them."""
         given, *others = self._given
@@ -243,8 +227,10 @@ class Search:
         return loss < _LITTLE_LEFT * (1 - shares @ shares) / 2
 
     def _race(self, given: BoosterOptions, n_races_after: int) -> None:
-        # Folds on threads beat threads inside one fit. Other learners may not be thread-safe.
-        side_by_side = min(self._n_threads, len(self._folds)) if self._on_engine else 1
+        # Trials on threads beat threads inside one fit, but only about two candidates last long,
+        # and a large table keeps every thread busy. Other learners may not be thread-safe.
+        n_lasting = min(len(self._complete(given)), 2 if self._n_rows < _LARGE_ROWS else 1)
+        side_by_side = min(self._n_threads, len(self._folds) * n_lasting) if self._on_engine else 1
         candidates = self._enter(given, self._n_threads // side_by_side)
         before, n_folds = self._done, len(self._folds)
 
@@ -276,17 +262,6 @@ class Search:
         if not candidates:
             raise faults[0]
         return candidates
-
-
-def _is_predictable(wild: np.ndarray, template: Any, data: TrainingData) -> bool:
-    """Say whether X tells which rows have wild targets, which are then no mistakes."""
-    weight = data.weight
-    rows = DistinctRows(data.hashes(0, 1), wild.astype(np.intp), weight)
-    booster = clone(template).set_params(
-        algorithm="residual", loss="squared_error", learning_rate=0.5
-    )
-    (predicted,) = out_of_fold(booster, data, wild * 1.0, rows, [10])
-    return bool(((predicted - wild) ** 2 * weight).sum() < _UNPREDICTED * weight[wild].sum())
 
 
 def _usual_algorithm(learner: Any) -> str:
