@@ -21,7 +21,7 @@ from reweigh.training.data import TreeData
 from reweigh.training.fit import fit_model
 from reweigh.training.progress import Progress
 from reweigh.training.session import FitSession
-from reweigh.training.trim import trimmed
+from reweigh.training.trimming.trim import trimmed
 from reweigh.training.validation.rows import LabelledRows
 
 pytestmark = pytest.mark.filterwarnings("ignore:Boosting stopped after")

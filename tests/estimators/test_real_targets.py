@@ -14,7 +14,7 @@ from reweigh import AdaBoostRegressor, AdaBoostRegressorCV
 from reweigh.model.schema import Schema
 from reweigh.training.data import TreeData
 from reweigh.training.targets import numbers
-from reweigh.training.wild import wild_targets
+from reweigh.training.trimming.wild import wild_targets
 
 N = 1000  # training rows
 RANDOM = np.random.default_rng(0)

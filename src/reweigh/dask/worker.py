@@ -23,7 +23,7 @@ from reweigh.training.fit import fit_model
 from reweigh.training.fitted import FittedModel
 from reweigh.training.progress import Progress, relay, warn
 from reweigh.training.session import FitSession
-from reweigh.training.trim import trimmed
+from reweigh.training.trimming.trim import trimmed
 from reweigh.training.validation.rows import LabelledRows
 
 

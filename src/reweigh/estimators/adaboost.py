@@ -24,9 +24,9 @@ from reweigh.training.monotone import given_constraint
 from reweigh.training.progress import Callback, Monitor, Progress
 from reweigh.training.session import FitSession
 from reweigh.training.targets import read_target
-from reweigh.training.terms import without_unused_terms
 from reweigh.training.tree_options import tree_params
-from reweigh.training.trim import trimmed
+from reweigh.training.trimming.terms import without_unused_terms
+from reweigh.training.trimming.trim import trimmed
 from reweigh.training.validation.rows import read_validation
 
 COUNT = Interval(Integral, 1, None, closed="left")

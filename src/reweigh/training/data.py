@@ -30,8 +30,8 @@ from reweigh.training.fitted import FittedModel
 from reweigh.training.inputs import check_weights, for_sklearn_learner
 from reweigh.training.monotone import directions, given_constraint
 from reweigh.training.progress import warn
-from reweigh.training.terms import without_rare_terms
 from reweigh.training.tree_options import engine_options, tree_params
+from reweigh.training.trimming.terms import without_rare_terms
 
 
 @dataclass(eq=False)

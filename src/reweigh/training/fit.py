@@ -9,13 +9,13 @@ from reweigh.boosting.early_stopping import Losses
 from reweigh.boosting.loop import Rounds, boost
 from reweigh.boosting.sampling import SAMPLE_SIZE
 from reweigh.model.model import Model, StopReason
-from reweigh.training.calibrate import with_probabilities
+from reweigh.training.finishing.calibrate import with_probabilities
+from reweigh.training.finishing.history import with_history
+from reweigh.training.finishing.shares import with_step_shares
 from reweigh.training.fitted import FittedModel
-from reweigh.training.history import with_history
 from reweigh.training.progress import warn
 from reweigh.training.session import FitSession
-from reweigh.training.shares import with_step_shares
-from reweigh.training.terms import renumbered
+from reweigh.training.trimming.terms import renumbered
 from reweigh.training.warm_start import replay
 
 

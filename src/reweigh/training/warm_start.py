@@ -14,7 +14,7 @@ from reweigh.boosting.rules import make_rule
 from reweigh.training.fitted import FittedModel
 from reweigh.training.session import FitSession
 from reweigh.training.targets import Target
-from reweigh.training.trim import weightless_classes
+from reweigh.training.trimming.trim import weightless_classes
 
 
 def replay(

@@ -17,7 +17,7 @@ from reweigh.estimators.tuning.intervals import add_intervals
 from reweigh.estimators.tuning.scoring import with_link
 from reweigh.estimators.tuning.search import Choice, Search
 from reweigh.learners.protocol import draw_seed
-from reweigh.training.calibrate import may_drop_intercept, without_idle_intercept
+from reweigh.training.finishing.calibrate import may_drop_intercept, without_idle_intercept
 from reweigh.training.progress import Monitor
 
 _NOT_PASSED_ON = {"max_estimators", "cv", "scoring", "verbose", "trim", *SEARCHED}

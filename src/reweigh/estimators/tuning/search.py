@@ -29,7 +29,7 @@ from reweigh.training.inputs import starting_weights
 from reweigh.training.progress import Monitor
 from reweigh.training.targets import Target
 from reweigh.training.tree_options import tree_params
-from reweigh.training.trim import trimmed
+from reweigh.training.trimming.trim import trimmed
 from reweigh.training.validation.rows import rows_to_divide
 
 _SCARCE_ROWS, _SCARCE_SHARE = 1000, 0.15  # outside the commonest class

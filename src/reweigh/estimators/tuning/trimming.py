@@ -10,7 +10,7 @@ from reweigh.estimators.tuning.candidates import BoosterOptions
 from reweigh.estimators.tuning.trial import out_of_fold
 from reweigh.training.data import TrainingData
 from reweigh.training.targets import Target
-from reweigh.training.wild import wild_targets
+from reweigh.training.trimming.wild import wild_targets
 
 _UNPREDICTED = 0.8  # of the squared error of never expecting a wild target
 

@@ -14,8 +14,8 @@ from reweigh.training.levels.grouping import drop_rare_levels
 from reweigh.training.monotone import given_constraint, without_cycles
 from reweigh.training.progress import warn
 from reweigh.training.targets import Target
+from reweigh.training.trimming.wild import wild_targets
 from reweigh.training.validation.rows import LabelledRows
-from reweigh.training.wild import wild_targets
 
 
 def trimmed(

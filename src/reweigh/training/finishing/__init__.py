@@ -1,0 +1,1 @@
+"""What a fit adds to its model after the last round."""
