@@ -73,6 +73,10 @@ NOT_DATA = {
     "word for a number": lambda t: lines(t) + f",Total,{t['revenue'].sum()}\n",
     "header again": lambda t: lines(t[:30]) + HEADER + lines(t[30:]),
     "footnotes": lambda t: lines(t) + "\nSource: ledger, 2024\n(80 rows)\n",
+    "a sentence": lambda t: lines(t) + "Figures are provisional, subject to audit\n",
+    "footnote as wide as the table": lambda t: lines(t) + "Source: ONS, Table 3, 2024\n",
+    "named statistic": lambda t: lines(t) + f"Max value,{t['units'].max()},{t['revenue'].max()}\n",
+    "stale total of something": lambda t: lines(t) + "Total sales,9999,99999\n",
     "ruled": lambda t: "------,-----,-------\n" + lines(t),
 }
 
@@ -86,6 +90,70 @@ def test_rows_that_are_not_data_are_left_out_and_named(form, n_rows, capsys):
     assert data.X.with_columns(revenue=data.y).rows() == table.rows()
     notes = capsys.readouterr().err
     assert "of totals" in notes or "passed over" in notes
+
+
+def averaged(table, label):
+    return f"{label},{table['units'].mean():.0f},{table['revenue'].sum():.2f}\n"
+
+
+@pytest.mark.parametrize("label", ["All regions", "", "Total sales"])
+@pytest.mark.parametrize("layout", ["last", "first", "subtotals", "among names", "more means"])
+def test_a_total_may_average_some_columns(label, layout):
+    table, parts = sales(), sales().partition_by("region")
+    shops = table.with_columns(region=pl.format("shop {}", pl.int_range(80)))
+    rows = {
+        "first": averaged(table, label) + lines(table),
+        "subtotals": "".join(lines(part) + averaged(part, label) for part in parts),
+        "among names": lines(shops) + averaged(table, label),
+    }.get(layout, lines(table) + averaged(table, label))
+    cells = [line.split(",") for line in (HEADER + rows).splitlines()]
+    copies = 3 if layout == "more means" else 1
+    Path("t.csv").write_text("".join(f"{a},{f'{b},' * copies}{c}\n" for a, b, c in cells))
+    assert read("t.csv").y.tolist() == table["revenue"].to_list()
+
+
+@pytest.mark.parametrize("label", ["Max Mara", "Below average", "Total Wine"])
+def test_a_last_row_with_such_a_word_and_ordinary_numbers_is_data(label):
+    Path("t.csv").write_text(f"{HEADER}{lines(sales())}{label},40,455.5\n")
+    assert len(read("t.csv").y) == 81
+
+
+def test_rows_that_all_start_like_a_footnote_are_data():
+    Path("t.csv").write_text("kind,x,y\n" + "Note: paid,1,a\nNote: late,2,b\n" * 5)
+    assert len(read("t.csv").y) == 10
+
+
+def test_a_header_that_is_merged_down_is_one_row():
+    with xlsxwriter.Workbook("b.xlsx") as book:
+        sheet = book.add_worksheet()
+        for at, each in enumerate(sales()):
+            sheet.merge_range(0, at, 1, at, each.name)
+            sheet.write_column(2, at, each)
+    assert read("b.xlsx").X.equals(sales().drop("revenue"))
+
+
+@pytest.mark.parametrize("header", ["Date\n", ""])
+@pytest.mark.parametrize("form", ["2024-04-{:02} 01:00:00", "{} Apr 2024", "202404{:02}"])
+def test_one_column_of_dates_is_predicted(reweigh, header, form):
+    days = [form.format(day) for day in range(1, 31)]
+    pl.DataFrame({"date": days, "y": ["early"] * 15 + ["late"] * 15}).write_csv("t.csv")
+    assert "Dates: 'date'" in reweigh(f"fit t.csv {QUICK} --holdout 0 -o m.json").err
+    Path("new.csv").write_text(f"{header}{days[5]}\n{days[25]}\n")
+    assert reweigh("predict m.json new.csv").rows[1:] == [["early"], ["late"]]
+
+
+def test_eight_digits_are_dates_only_if_all_of_them_are():
+    assert column([20240131, "NA", 20240229]) == [
+        datetime(2024, 1, 31),
+        None,
+        datetime(2024, 2, 29),
+    ]
+    assert column([20240131, 20240231]) == [20240131, 20240231]
+
+
+def test_an_unknown_zone_is_refused():
+    with pytest.raises(InputError, match="is not a date"):
+        column(["2024-09-22 14:30 Europe/Atlantis"] * 2)
 
 
 def test_a_row_of_totals_teaches_and_scores_nothing(reweigh):
@@ -195,6 +263,11 @@ def test_a_code_matches_when_a_spreadsheet_has_made_it_a_number(reweigh, typed):
         "2024-09-22 16:30:00+02",
         "2024-09-22 16:30:00.0000000 +02:00",
         "2024-09-22T09:30-0500",
+        "2024-09-22 16:30:00 CEST",
+        "2024-09-22 09:30:00 EST",
+        "2024-09-22 16:30:00.000 Europe/Berlin",
+        "2024-09-22 14:30:00,000",
+        "Sep 22 2024  2:30:00:000PM",
         "2024/9/22 14:30",
         "2024年9月22日 14:30",
         "20240922T143000Z",
@@ -214,6 +287,10 @@ def test_dates_as_programs_export_them(cell):
 @pytest.mark.parametrize("cell", ["2024-09", "09/2024", "Sep-24"])
 def test_months_are_dates(cell):
     assert column([cell, "0000-00-00"]) == [datetime(2024, 9, 1), None]
+
+
+def test_quarters_are_dates():
+    assert column(["1990Q1", "1990-Q2", "Q4 1990"]) == [datetime(1990, m, 1) for m in (1, 4, 10)]
 
 
 def test_seasons_are_not():
@@ -237,6 +314,8 @@ def test_times_and_durations_are_seconds(capsys):
     cells = ["10:30", "2:30:15.5 PM", "12:05 am", "26:00:00", "-0:30", "-1 days +23:00:00", "7"]
     assert column(cells) == [37800, 52215.5, 300, 93600, -1800, -3600, 7]
     assert column(["02:30.5", "1.02:00:00"]) == [150.5, 93600]
+    cells = ["10:00:00+02", "+03 10:00:00.000000", "-01 01:00:00.000000"]
+    assert column(cells) == [36000, 295200, -90000]
     assert "read as seconds: 'x'" in capsys.readouterr().err
     with xlsxwriter.Workbook("b.xlsx") as book:
         sheet = book.add_worksheet()

@@ -15,6 +15,7 @@ from reweigh import AdaBoostClassifierCV, AdaBoostRegressorCV, load
 from reweigh.cli.results.scores import score_classes
 
 QUICK = "--rounds 10 --no-tuning"
+MONTHS = 199001 + np.arange(400) // 12 * 100 + np.arange(400) % 12
 
 
 @pytest.fixture
@@ -147,6 +148,34 @@ def test_the_holdout_is_the_latest_rows(reweigh, walk, arrange, options):
     assert "gives the target away" not in result.err
 
 
+@pytest.mark.parametrize(
+    ("name", "times"),
+    [
+        ("created_at", 1_640_995_200 + 86_400 * np.arange(400)),
+        ("OrderDate", 44_000 + np.arange(400)),
+        ("year", 1990 + np.arange(400) // 10),
+        ("month", MONTHS),
+        ("day", np.datetime64("2024-01-01") + np.arange(400) % 8),  # by shop, and then by date
+    ],
+)
+def test_other_orders_in_time_are_noticed(reweigh, walk, name, times):
+    table = walk.drop("day").insert_column(0, pl.Series(name, times))
+    table.write_csv("rows.csv")
+    assert f"latest rows by '{name}': 100 of 400" in reweigh(f"fit rows.csv {QUICK}").err
+    table.sample(fraction=1, shuffle=True, seed=0).write_csv("rows.csv")
+    assert "latest rows" not in reweigh(f"fit rows.csv {QUICK}").err
+
+
+def test_a_second_date_that_drifts_with_the_time_is_no_leak(reweigh, walk):
+    walk.with_columns(sent=pl.col("day") + timedelta(2), level=pl.int_range(400) / 3).write_csv("t")
+    assert "target away" not in reweigh(f"fit t --target level {QUICK}").err
+
+
+def test_a_holdout_of_one_class_is_named(reweigh, walk):
+    walk.with_columns(level=pl.Series(["a"] * 200 + ["b"] * 200)).write_csv("rows.csv")
+    assert "the holdout has only the class 'b'" in reweigh(f"fit rows.csv {QUICK}").err
+
+
 def test_shuffling_can_be_asked_for(reweigh, walk):
     result = reweigh("fit walk.csv --rounds 50 --no-tuning --shuffle --json")
     assert result.json["test"]["r2"] > 0.7
@@ -193,10 +222,13 @@ def test_groups_that_begin_with_different_classes_can_be_held_out(reweigh):
     assert reweigh(f"fit t.csv --group site {QUICK} --json").json["test"]["rows"] == 20
 
 
+DAY = (pl.col("b").abs() * 10 + 1).cast(int)
 LEAKS = {
     "filled": pl.when(state="bad").then(pl.col("b")),
     "filled for some": pl.when(pl.col("b") > 0, state="bad").then(pl.lit("x")),
     "empty": pl.when(state="good").then(pl.col("b")),
+    "zero": pl.when(pl.col("b") > -0.5, state="bad").then(pl.col("b") + 9).otherwise(0),
+    "date": pl.when(state="bad").then(date(9999, 12, 31)).otherwise(pl.date(2023, 1, DAY)),
     "renamed": pl.col("state").replace({"bad": "written off", "good": "paid"}),
     "shifted": pl.col("b") + 10 * (pl.col("state") == "bad"),
 }
@@ -223,6 +255,10 @@ def test_a_number_that_gives_the_target_away_is_named(reweigh, walk):
         ("n", np.arange(120) * 3 // 2, True),
         ("customer_id", np.arange(120) ** 2, True),
         ("row.names", np.arange(120) % 70, True),
+        ("year", np.random.default_rng(0).permutation(120) + 1900, False),
+        ("age", np.arange(120), False),
+        ("degrees", np.arange(120) - 20, False),
+        ("month", np.random.default_rng(0).permutation(MONTHS[:120]), False),
         ("price", np.arange(120) ** 2, False),
         ("n", np.arange(120) // 2, False),
     ],

@@ -20,13 +20,16 @@ def warn_of_leaks(data: TrainingSet) -> None:
     distinct = X.with_columns(X.hash_rows().alias(X.columns[0]) + y.astype(np.uint64)).to_series()
     if distinct.n_unique() > 5 * _FEW_ROWS:  # a row's copies agree with it in every column
         first = distinct.is_first_distinct()
-        X, y = X.filter(first), y[first.to_numpy()]
+        X, y, rows = X.filter(first), y[first.to_numpy()], rows[first.to_numpy()]
     if len(y) < _FEW_ROWS or not np.ptp(y):
         return
     by_class, leaks = data.task == "classification", []
     target = y if by_class else rankdata(y)
     # Honest columns of well-known tables leave 0.23 of two classes unexplained, and 0.12 of three.
     least = (0.15 if len(classes) == 2 else 0.08) if by_class else 0.02
+    # What drifts with time is told by any date, and a holdout in time order allows for that.
+    times = None if data.times is None else pl.Series(data.times[rows])
+    drifts = times is not None and _unexplained(times, target, by_class) < 2 * least
     for column in X:
         if by_class and (found := _only_for_one_class(column, y)):
             state, only = found
@@ -35,8 +38,7 @@ def warn_of_leaks(data: TrainingSet) -> None:
                 f"{quoted(classes[only])}, which gives the target away; {_REMEDY}"
             )
             continue
-        # What drifts with time is told by the date, and a holdout in time order allows for that.
-        is_time = column.dtype == pl.Datetime or column.name == data.keys.time
+        is_time = column.name == data.keys.time or (drifts and column.dtype == pl.Datetime)
         if (
             not is_time
             and column.name not in data.texts
@@ -60,13 +62,16 @@ def _unexplained(column: pl.Series, y: np.ndarray, by_class: bool) -> float:
 
 
 def _only_for_one_class(column: pl.Series, y: np.ndarray) -> tuple[str, int] | None:
-    """Tell whether a column is filled, or empty, for most of one class and hardly any other row."""
+    """Tell whether a column is filled, empty or not zero for much of one class, and hardly else."""
     empty, sizes = column.is_null().to_numpy(), np.bincount(y)
-    for state, marked in ("filled", ~empty), ("empty", empty):
+    states = [("filled", ~empty, 0.25), ("empty", empty, 0.25)]
+    if column.dtype.is_numeric():  # honest counts, as of a word, often mark a quarter of a class
+        states.append(("other than 0", column.fill_null(0).to_numpy() != 0, 0.5))
+    for state, marked, least_share in states:
         counts = np.bincount(y[marked], minlength=len(sizes))
         only, others = counts.argmax(), counts.sum() - counts.max()
         by_chance = (sizes[only] / len(y)) ** counts[only]
         rare_elsewhere = others <= 0.01 * min(counts[only], len(y) - sizes[only])
-        if rare_elsewhere and 4 * counts[only] > sizes[only] and by_chance < 1e-6:
+        if rare_elsewhere and counts[only] > least_share * sizes[only] and by_chance < 1e-6:
             return state, int(only)
     return None

@@ -16,8 +16,14 @@ from reweigh.cli.read_options import DateOrder
 from reweigh.cli.reading.reader import Reader
 
 _FEW_ROWS = 20
-_DATE_NAME = re.compile(r"(?i)(^|[\W_])(date|datetime|timestamp)$")
-_COMPACT_DATE = r"^(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(\.0)?$"
+_SORTED = 0.9  # as when one step in 20 goes the other way
+# Numbers that stand for times: a pattern for the column's name, and one for its values.
+_NUMBERED_TIMES = {
+    r"(?i:(^|[\W_])(date|datetime|timestamp))$|[a-z](Date|DateTime|Timestamp)$": "",
+    r"(?i:date|time|epoch|^ts$|[\W_](at|on|ts)$)|[a-z]At$": r"^\d{9}|e\+?1\d$",  # since 1970
+    r"(?i)year|yr": r"^(1[5-9]|20)\d\d(\.\d+)?$",
+    "": r"^(19|20)\d\d(0[1-9]|1[0-2])([0-3]\d)?(\.0)?$",  # 202401 or 20240131
+}
 
 
 class RowKeys(NamedTuple):
@@ -42,14 +48,18 @@ class RowKeys(NamedTuple):
 
     def settled(self, batch: Batch, candidates: list[str]) -> "RowKeys":
         """Seek the time among some columns, if it is open, and learn how its dates are written."""
+        orderliness = {}
         for name in candidates if self.seeks_time and batch.cells.height >= _FEW_ROWS else []:
             with suppress(InputError):  # a column that is no feature need not be readable
-                if _holds_dates(batch, name) and _is_sorted(batch, name):
-                    say(
-                        f"The rows are in the order of {quoted(name)}, so it is taken as --time; "
-                        "--shuffle holds rows out at random instead"
-                    )
-                    return self._replace(time=name, date_order=batch.date_order(name))
+                if holds_times(batch, name) and (share := _orderliness(batch, name)):
+                    orderliness[name] = share
+        if orderliness:
+            name = max(orderliness, key=orderliness.__getitem__)
+            say(
+                f"The rows are in the order of {quoted(name)}, so it is taken as --time; "
+                "--shuffle holds rows out at random instead"
+            )
+            return self._replace(time=name, date_order=batch.date_order(name))
         return self._replace(date_order=batch.date_order(self.time)) if self.time else self
 
     def read(self, batch: Batch) -> dict[str, Any]:
@@ -71,16 +81,26 @@ def _times(batch: Batch, name: str, order: DateOrder | None) -> np.ndarray:
     return times.cast(pl.Float64).fill_nan(None).fill_null(-np.inf).to_numpy()
 
 
-def _holds_dates(batch: Batch, name: str) -> bool:
-    """Tell dates, and numbers that stand for them: 20240131, or any under a name like "date"."""
+def holds_times(batch: Batch, name: str) -> bool:
+    """Tell dates, and numbers that stand for them, such as years or any under the name "date"."""
     if (content := content_of(batch, name)) != "number":
         return content == "date"
-    first = batch.raw(name).head(_FEW_ROWS).drop_nulls()
-    return bool(_DATE_NAME.search(name) or (len(first) and first.str.contains(_COMPACT_DATE).all()))
+    first = batch.cells[name].head(_FEW_ROWS).cast(pl.String).replace("", None).drop_nulls()
+    return len(first) > 0 and any(
+        re.search(names, name) and first.str.contains(values).all()
+        for names, values in _NUMBERED_TIMES.items()
+    )
 
 
-def _is_sorted(batch: Batch, name: str) -> bool:
-    """Tell whether most rows have a date, and 95% of its two or more steps go the same way."""
+def _orderliness(batch: Batch, name: str) -> float:
+    """Give the share by which steps one way in time outnumber the others; 0 if that is no order.
+
+    Rows sorted by shop and then by date step back once for each shop.
+    """
     times = _times(batch, name, batch.date_order(name))
     signs = np.sign(np.diff(times[np.isfinite(times)]))
-    return 2 * len(signs) > len(times) and abs(signs.sum()) >= max(2, 0.9 * np.count_nonzero(signs))
+    lead, n_steps = abs(signs.sum()), np.count_nonzero(signs)
+    beyond_chance = max(0.3 * n_steps, 3 * n_steps**0.5)
+    if 2 * len(signs) <= len(times) or lead < max(2, min(_SORTED * n_steps, beyond_chance)):
+        return 0
+    return min(lead / n_steps, _SORTED)

@@ -19,7 +19,7 @@ from reweigh.cli.dataset.classes import (
 from reweigh.cli.dataset.column_choice import choose_column, choose_columns
 from reweigh.cli.dataset.holdout import held_rows, start_of_latest, time_order
 from reweigh.cli.dataset.monotone import monotone_parameters
-from reweigh.cli.dataset.row_keys import RowKeys
+from reweigh.cli.dataset.row_keys import RowKeys, holds_times
 from reweigh.cli.dataset.saved_model import TableNotes
 from reweigh.cli.dataset.task import ID_NAME, measured_rows, plain_task, task_of
 from reweigh.cli.fit_options import ColumnChoice, FitOptions, Task
@@ -32,6 +32,7 @@ from reweigh.cli.reading.reader import Reader
 
 _FEW_ROWS = 20
 _ROW_NAME = re.compile(r"(?i)row[._ ]?(names?|id)")
+_AGE_NAME = re.compile(r"(?i)(^|[\W_])age($|[\W_])")
 
 
 @dataclass(frozen=True)
@@ -89,6 +90,11 @@ class TrainingSet:
             )
         last = "latest rows" if self.groups is None else "groups that end last"
         say(f"Held out the {last} by {by}: {held.sum():,} of {counted(len(held), 'row')}")
+        if self.task == "classification" and len(late := np.unique(self.y[held])) == 1:
+            say(
+                f"Warning: the holdout has only the class {listed(late)}, so its scores say "
+                "little; if the rows are sorted by class, give --shuffle, and no --time"
+            )
         return self.filter(~held), self.filter(held)
 
     def known_to(self, model: Any) -> "TrainingSet":
@@ -157,6 +163,7 @@ def training_set_of(
     kept += features if len(features) == 1 else []
     numeric = [name for name in features if contents[name] == "number" and name not in kept]
     counters = [name for name in numeric if _numbers_rows(batch.cells[name], n_rows)]
+    counters = [name for name in counters if not holds_times(batch, name)]
     contents = _usable(contents, table, counters, takes_text)
     orders = {name: batch.date_order(name) for name in contents if contents[name] == "date"}
     X = pl.DataFrame(
@@ -295,6 +302,10 @@ def _numbers_rows(column: pl.Series, n_rows: int) -> bool:
     values = column.to_numpy()
     if (values[:_FEW_ROWS] % 1).any() or not column.head(1000).is_unique().all():
         return False
-    # By the birthday problem, measurements within this span all but surely repeat.
-    is_dense = values.max().item() - values.min().item() < max(n_rows, len(values) ** 2 / 28)
-    return bool(is_dense or ID_NAME.search(column.name)) and column.is_unique().all()
+    low, high = values.min().item(), values.max().item()
+    # By the birthday problem, measurements within this span all but surely repeat,
+    is_dense = high - low < max(n_rows, len(values) ** 2 / 28)
+    # unless the table has a row for each age, degree or year.
+    is_scale = (low not in (0, 1) and high <= 120) or 1700 <= low < high <= 2100
+    is_counter = is_dense and not is_scale and not _AGE_NAME.search(column.name)
+    return bool(is_counter or ID_NAME.search(column.name)) and column.is_unique().all()

@@ -1,5 +1,6 @@
 """Dates and times as people, spreadsheets and databases write them."""
 
+from contextlib import suppress
 from itertools import product
 
 import polars as pl
@@ -15,8 +16,13 @@ _SHAPE = (
     r")($|[T:, ]+\d\d?[:.]\d)"
 )
 YEAR_AND_MONTH = r"^((?:19|20)\d\d)[-/](0[1-9]|1[0-2])$"  # among others, it could be a season
+COMPACT_DATE = r"^((?:19|20)\d\d)(0[1-9]|1[0-2])([0-3]\d)(?:\.0)?$"
 # Rarer forms, and how to give them that shape.
 _RARE_FORMS = {
+    COMPACT_DATE: "$1-$2-$3",
+    r"^q([1-4])[- ](\d{4})$": "${2}q$1",  # Q3 2024
+    **{rf"^(\d{{4}})[- ]?q{n}$": f"$1-{3 * n - 2}-1" for n in (1, 2, 3, 4)},  # 2024Q3
+    r"([ t]\d\d?:\d\d:\d\d)[:,](\d)": "$1.$2",  # 14:30:00,123 and SQL Server's 2:30:00:123PM
     r"^(\d{4})(\d\d)(\d\d)[t ](\d\d):?(\d\d):?": "$1-$2-$3 $4:$5:",  # 20240902T143000
     r"^(\d{4}-\d\d-\d\d)-(\d\d\.)": "$1 $2",  # Db2's 2024-09-02-14.30.00
     r"^\w{3} (\w{3} +\d\d?) ([\d:]+) (utc |gmt )?(\d{4})$": "$1 $4 $2",  # Mon Sep 2 14:30:00 2024
@@ -45,6 +51,10 @@ _NUMBERED = {"day-first": "%d %m %Y", "month-first": "%m %d %Y"}
 _CLOCKS = [" %H:%M:%S%.f", " %H:%M", " %I:%M %p", " %I:%M:%S%.f %p"]
 _TIMES = ["", *_CLOCKS, *(f"{clock}%#z" for clock in _CLOCKS)]
 _SHORT_YEAR = r"^(\w{1,3} \w+ )(\d\d)\b"
+_NAMED_ZONE = r"([ T]\d\d?:[\d:.,]+(?: ?[AP]M)?) ([A-Z]{2,3}T|[A-Z]\w+/[\w/+-]+)$"
+_HOURS_AHEAD = {"GMT": 0, "WET": 0, "WEST": 1, "BST": 1, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3}
+_HOURS_AHEAD |= {"EST": -5, "EDT": -4, "CST": -6, "CDT": -5, "MST": -7, "MDT": -6}
+_HOURS_AHEAD |= {"PST": -8, "PDT": -7, "JST": 9, "KST": 9, "AEST": 10, "AEDT": 11}
 
 
 def look_like_dates(text: pl.Series) -> pl.Series:
@@ -74,7 +84,8 @@ def to_dates(text: pl.Series, order: DateOrder, first_year: int = 2000) -> pl.Se
     A year of two digits is taken to lie in the hundred years from `first_year`.
     """
     dates = pl.repeat(None, len(text), dtype=pl.Datetime("us"), eager=True).alias(text.name)
-    text = _rewritten(text, _RARE_FORMS)
+    zones = text.str.extract(_NAMED_ZONE, 2)
+    text = _rewritten(text.str.replace(_NAMED_ZONE, "$1"), _RARE_FORMS)
     plain, shaped = _rewritten(text, _REWRITES), text.str.contains(f"{_SHAPE}|{YEAR_AND_MONTH}")
     early = plain.str.extract(_SHORT_YEAR, 2).cast(pl.Int64, strict=False) < first_year % 100
     this, following = (
@@ -89,6 +100,9 @@ def to_dates(text: pl.Series, order: DateOrder, first_year: int = 2000) -> pl.Se
                 break
             read = plain[unread].str.to_datetime(day + time, time_unit="us", strict=False)
             dates = dates.scatter(unread, read.dt.replace_time_zone(None))
+    for zone in zones.drop_nulls().unique():
+        there = (zones == zone).arg_true()
+        dates = dates.scatter(there, _in_utc(dates[there], zone))
     return dates
 
 
@@ -101,6 +115,16 @@ def date_orders(text: pl.Series) -> list[DateOrder]:
     if day.null_count() == month.null_count():
         return ["day-first", "month-first"]
     return ["day-first" if day.null_count() < month.null_count() else "month-first"]
+
+
+def _in_utc(local: pl.Series, zone: str) -> pl.Series:
+    """Convert from a zone such as "CET" or "Europe/Berlin"; null if it is unknown."""
+    if zone in _HOURS_AHEAD:
+        return local.dt.offset_by(f"{-_HOURS_AHEAD[zone]}h")
+    with suppress(pl.exceptions.PolarsError):
+        zoned = local.dt.replace_time_zone(zone, ambiguous="earliest", non_existent="null")
+        return zoned.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
+    return local.clear(len(local))
 
 
 def _rewritten(text: pl.Series, rewrites: dict[str, str]) -> pl.Series:

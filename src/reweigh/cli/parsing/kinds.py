@@ -5,7 +5,7 @@ from typing import Literal
 import polars as pl
 
 from reweigh.cli.parsing.batch import Batch, is_absent, spelled
-from reweigh.cli.parsing.dates import YEAR_AND_MONTH, look_like_dates
+from reweigh.cli.parsing.dates import COMPACT_DATE, YEAR_AND_MONTH, look_like_dates, to_dates
 from reweigh.cli.parsing.numbers import to_numbers
 from reweigh.tables import looks_like_text
 
@@ -21,7 +21,8 @@ def content_of(batch: Batch, name: str) -> Content:
     """Tell what most of a column is. Reading it as that names any cell that is not."""
     column = batch.cells[name]
     if column.dtype.is_numeric() or column.dtype == pl.Boolean:
-        return "number"
+        may_be_dates = column.head(1).cast(pl.String).str.contains(COMPACT_DATE).all()
+        return "date" if may_be_dates and _are_compact_dates(batch.distinct(name)) else "number"
     if column.dtype in (pl.Date, pl.Datetime):
         return "date"
     if column.dtype in (pl.Categorical, pl.Enum):
@@ -34,6 +35,8 @@ def content_of(batch: Batch, name: str) -> Content:
     values = judged.filter(~is_absent(judged, batch.options)).unique()
     if values.is_empty():
         return "category"
+    if _are_compact_dates(values):
+        return "date"
     levels = len(values) * step
     is_number = to_numbers(values, ".").is_not_null()
     if 2 * is_number.sum() >= len(values):
@@ -58,3 +61,9 @@ def content_of(batch: Batch, name: str) -> Content:
     # Counting the filled cells means cleaning every value, which a column of ids can do without.
     mostly_distinct = 2 * levels > len(column) or 2 * levels > batch.text(name).count()
     return "id" if mostly_distinct else "category"
+
+
+def _are_compact_dates(values: pl.Series) -> bool:
+    """Tell whether every one of some values is a day written like 20240131."""
+    are_shaped = len(values) > 0 and values.str.contains(COMPACT_DATE).all()
+    return are_shaped and not to_dates(values, "day-first").has_nulls()

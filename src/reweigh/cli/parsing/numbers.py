@@ -12,7 +12,7 @@ NO_NUMBER += ["0000-00-00", "0000-00-00 00:00:00"]  # as MySQL writes no date
 
 # A time of day or a duration, such as 2:30 pm, 26:30:00 or "1 day, 2:30:00".
 _CLOCK = (
-    r"(?i)^(?:(?<days>-?\d+) days?,? \+?)?(?<minus>-)?(?<hours>\d+):(?<minutes>[0-5]\d)"
+    r"(?i)^(?:(?<days>[-+]?\d+) days?,? \+?)?(?<minus>-)?(?<hours>\d+):(?<minutes>[0-5]\d)"
     r"(?::(?<seconds>[0-5]\d(?:\.\d+)?))? ?(?<half>[ap]m)?$"
 )
 _REWRITES = {
@@ -24,6 +24,8 @@ _REWRITES = {
     r" ?%$": "e-2",
     r"^(\d\d:\d\d\.\d+)$": "0:$1",  # Excel's minutes and seconds
     r"^(\d+)\.(\d\d:\d\d:)": "$1 days $2",  # .NET's durations
+    r"^([-+])(\d+) (\d\d:\d\d:)": "$1$2 days $1$3",  # Oracle's
+    r"^(\d\d:\d\d:[\d.]+)[-+]\d\d(:?[03]0|:?45)?$": "$1",  # a time of day, on its own clock
     "^true$": "1",
     "^false$": "0",
 }

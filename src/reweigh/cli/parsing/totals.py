@@ -12,12 +12,13 @@ _WORDS = (
 )
 SUMMARY = rf"(?i)^\W*({_WORDS}|average|avg|mean|median)\W*$"
 _TOTAL = rf"(?i)\b({_WORDS})\b"
-_STATISTIC = rf"(?i)\b({_WORDS}|average|avg|mean|median|(min|max)(imum)?|std(ev)?|count)\b"
+_STATISTIC = rf"(?i)\b({_WORDS}|average|avg|mean|median|(min|max)(imum)?|std\.? ?(d?ev)?|count)\b"
 _ENDS = 8  # rows at the end of a table, which may each sum it up
 _MOST_COLUMNS, _MOST_NUMBERS = 16, 6  # that are looked at
 _FEW_ROWS = 10
 _LONGEST_RUN = 1000  # of rows in a subtotal that has no word such as "Total"
 _ROUNDING = 2e-3
+_NEAR_MEAN = 0.05  # an average beside a sum is often weighted, or has few digits
 _LONG_LABEL = 40  # characters; more is a message
 
 
@@ -57,9 +58,12 @@ def _totals(batch: Batch) -> list[int]:
             is_category = 2 * len(batch.distinct(column.name)) < len(column)
             if column.eq_missing(label := column[row : row + 1]).sum() > 1:
                 continue
-            # Among names, "Max" or "Total Recall" is data.
-            pattern = _STATISTIC if is_category or row - 1 in found else SUMMARY
-            if label.str.contains(pattern)[0] or (is_category and _is_mean(values, row, found)):
+            above = np.delete(values[:row], [each for each in found if each < row], axis=0)
+            # Among names, "Max" is data. So is "Max Mara" anywhere, if its numbers are ordinary.
+            pattern = rf"^\W*{_STATISTIC}[\W\d]*$" if is_category else SUMMARY
+            if row - 1 in found or (is_category and _is_statistic(values[row], above)):
+                pattern = _STATISTIC
+            if label.str.contains(pattern)[0] or (is_category and _is_mean(values[row], above)):
                 found.add(row)
     return sorted(found)
 
@@ -73,14 +77,17 @@ def _sums(values: np.ndarray, worded: set[int], subtotals: set[int]) -> list[int
         own, is_total = values[row], row in subtotals
         # If the first rows with the word are no sums, it is a category.
         if not is_total and row != 1 and (found or at < 2 * _FEW_ROWS or row in last):
-            is_sum = np.isclose(own, [run, whole] if row else [values[1:].sum(0)], _ROUNDING, 0)
+            sums = np.array([run, whole] if row else [values[1:].sum(0)])
+            is_sum = np.isclose(own, sums, _ROUNDING, 0)
             is_sum &= np.abs(own) != 1  # labels of 0 and 1 add up by chance
             if is_sum.any() and row not in worded:  # a sum of many rows stands out
                 others = np.delete(values[:row], found, axis=0) if row else values[1:]
                 is_sum &= (np.abs(own) > 1.5 * np.abs(others).max(axis=0)) & (
                     len(others) >= _FEW_ROWS
                 )
-            is_total = bool(_adds_up(own, is_sum).any())
+            n_run = row - found[-1] - 1 if found else row
+            counts = [[n_run], [row - len(found)]] if row else [[len(values) - 1]]
+            is_total = bool(_adds_up(own, is_sum, sums / np.maximum(counts, 1)).any())
         if is_total:
             found.append(row)
             run, whole = -own, whole - own
@@ -92,7 +99,8 @@ def _subtotals(values: np.ndarray) -> list[int]:
     """Find rows that each sum the run above them, if such runs make up the whole table."""
     found, start = list[int](), 0
     while len(run := values[start : start + _LONGEST_RUN]) > 1:
-        adds_up = _adds_up(run[1:], np.isclose(run[1:], run.cumsum(axis=0)[:-1], _ROUNDING, 0))
+        sums, counts = run.cumsum(axis=0)[:-1], np.arange(1, len(run))[:, None]
+        adds_up = _adds_up(run[1:], np.isclose(run[1:], sums, _ROUNDING, 0), sums / counts)
         if not adds_up.any():
             break
         found.append(start + 1 + int(adds_up.argmax()))
@@ -106,14 +114,25 @@ def _subtotals(values: np.ndarray) -> list[int]:
     )
 
 
-def _adds_up(own: np.ndarray, is_sum: np.ndarray) -> np.ndarray:
-    """Ask it of half of a row's numbers, as a year or a rate is not summed, and of two at least."""
-    filled = np.count_nonzero(own, axis=-1)
-    return (is_sum & (own != 0)).sum(axis=-1) >= np.maximum(np.clip(filled, 1, 2), filled / 2)
+def _adds_up(own: np.ndarray, is_sum: np.ndarray, means: np.ndarray) -> np.ndarray:
+    """Ask it of half of a row's numbers, as a year or a rate is not summed, and of two at least.
+
+    A mean counts too, beside a sum that is no small count and more than a copy of one row.
+    """
+    is_mean = np.isclose(own, means, _NEAR_MEAN, 0)
+    has_sum = (is_sum & ~is_mean & (np.abs(own) > _FEW_ROWS)).any(axis=-1, keepdims=True)
+    agrees, filled = (is_sum | (is_mean & has_sum)) & (own != 0), np.count_nonzero(own, axis=-1)
+    return agrees.sum(axis=-1) >= np.maximum(np.clip(filled, 1, 2), filled / 2)
 
 
-def _is_mean(values: np.ndarray, row: int, totals: set[int]) -> bool:
+def _is_statistic(own: np.ndarray, above: np.ndarray) -> bool:
+    """Tell whether a row's numbers describe those above, or one of them is far larger."""
+    statistics = [each(above, axis=0) for each in (np.mean, np.median, np.min, np.max, np.std)]
+    describes = (np.abs(own - statistics) <= above.std(axis=0) / 50) | (own == 0)
+    return bool(describes.all(axis=1).any() or (own > 1.5 * np.abs(above).max(axis=0)).any())
+
+
+def _is_mean(own: np.ndarray, above: np.ndarray) -> bool:
     """Tell whether all of a row's numbers, and two at least, are the means of those above."""
-    above = np.delete(values, list(totals), axis=0)[: row - sum(each < row for each in totals)]
-    is_mean = np.abs(values[row] - above.mean(axis=0)) < above.std(axis=0) / 200
-    return bool(is_mean.sum() == np.count_nonzero(values[row]) > 1)
+    is_mean = np.abs(own - above.mean(axis=0)) < above.std(axis=0) / 200
+    return bool(is_mean.sum() == np.count_nonzero(own) > 1)

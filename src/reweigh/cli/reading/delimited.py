@@ -7,7 +7,7 @@ short rows and gives no line numbers, so it gets the blocks in which each line i
 import csv
 import re
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from itertools import chain, islice
 from typing import IO
@@ -19,10 +19,11 @@ from clevercsv.dialect import SimpleDialect
 
 from reweigh.cli.messages import MAX_LINE_BYTES, InputError
 from reweigh.cli.parsing.batch import Batch
+from reweigh.cli.parsing.dates import to_dates
 from reweigh.cli.read_options import SPREADSHEET_ERRORS, ReadOptions
 from reweigh.cli.reading.decoding import line_blocks
-from reweigh.cli.reading.grid import GridReader
-from reweigh.cli.reading.header import Expected, Row
+from reweigh.cli.reading.grid import CREDIT, GridReader
+from reweigh.cli.reading.header import Expected, Row, folded
 
 _SNIFFED_LINES, _SNIFFED_BYTES = 20, 2**11
 _PLAIN_NUMBER = re.compile(r" *[-+]?\d*[.,]?\d*([eE][-+]?\d+)?")
@@ -43,7 +44,7 @@ class DelimitedReader(GridReader):
         self._comment = re.compile(b"# ") if expected.has_text else _COMMENT  # not a hashtag
         blocks = line_blocks(stream, source, options.encoding)
         first = [next(blocks, b"")]
-        self._separator = options.separator or _sniff(first[0].splitlines())
+        self._separator = options.separator or _sniff(first[0].splitlines(), expected.names)
         # The survey reads the first blocks, and `_pieces` reads them again.
         self._blocks, self._line = chain(first[:], _copied(blocks, first)), 1
         points_may_group = self._separator == ";" or (
@@ -114,10 +115,8 @@ class DelimitedReader(GridReader):
         has_comment = b"#" in block and (block.startswith(b"#") or b"\n#" in block)
         if has_comment or b"---" in block or not block.endswith(b"\n") or len(self.names) == 1:
             return None
-        if (
-            block[-200:].rstrip(b"\r\n").endswith((self._separator * 2).encode())
-            and b": " in block[-200:]
-        ):
+        end = block[-400:].decode(errors="replace").rstrip("\r\n")
+        if CREDIT.search(end) or (end.endswith(self._separator * 2) and ": " in end):
             return None  # it may end with a footnote
         text = dict.fromkeys(self.names, pl.String)
         # Polars would take the point in 1.234 for a decimal one, whatever the table's mark.
@@ -162,12 +161,16 @@ def _is_empty(column: pl.Series) -> pl.Series:
     return (column.str.strip_chars() == "").fill_null(True) if maybe.any() else maybe
 
 
-def _sniff(lines: Iterable[bytes]) -> str:
+def _sniff(lines: Iterable[bytes], names: Collection[str]) -> str:
     """Choose the separator from the first lines. Spaces separate where nothing else does."""
     first = list(islice((x for x in lines if x.strip() and not _COMMENT.match(x)), _SNIFFED_LINES))
     sample = b"\n".join(line[:_SNIFFED_BYTES] for line in first).decode(errors="replace")
     sample = sample.replace("\0", "")  # which CleverCSV refuses
     spaced = 2 * sum(b" " in line.strip() for line in first) > len(first)
+    if spaced and len(names) == 1:  # the one column that a model needs may have spaces in it
+        top = sample.partition("\n")[0].strip()
+        is_date = not to_dates(pl.Series([top]), "day-first").has_nulls()
+        spaced = not is_date and folded(top) not in map(folded, names)
     only_decimals = all(re.fullmatch(r"[^,]*|-?\d+,\d+", word) for word in sample.split())
     # A tie goes to the first, and text is likelier to hold a comma than a tab.
     marks = ["", *(mark for mark in ("\t|;" if only_decimals else "\t|;,") if mark in sample)]

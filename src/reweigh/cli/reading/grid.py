@@ -18,6 +18,7 @@ from reweigh.cli.reading.reader import Reader
 
 _RULER = re.compile(r"[-+=:| ]*---[-+=:| ]*")
 _FOOTNOTE = re.compile(r"[^\W\d]{3}|```")
+CREDIT = re.compile(r"(?im)^(data )?(sources?|notes?): ")
 
 
 class GridReader(Reader):
@@ -30,6 +31,7 @@ class GridReader(Reader):
         self._held: list[int] = []  # the lines of the empty records since the last full one
         self._has_empty_records = False
         self._footer: list[Row] = []  # the footnotes since the last full row
+        self._has_credits = False  # whether rows of data start with such as "Note: "
 
     def _survey(self, rows: Iterable[Row], expected: Expected, points_may_group: bool) -> None:
         """Learn the layout, the decimal mark and the columns of numbers from the first rows."""
@@ -43,6 +45,7 @@ class GridReader(Reader):
             self._pass_over(titles, "above")
         self._name_columns(header, width)
         self._first_line = body[0].line
+        self._has_credits = any(CREDIT.match(row.cells[0]) for row in body[: len(body) // 2 + 1])
         if header or not titles:  # the data may open with empty records
             top = first[len(titles)].line if header else 0
             self._first_line = next(row.line for row in seen if row.line > top)
@@ -124,8 +127,11 @@ class GridReader(Reader):
         """Tell whether a row is like "(80 rows)" or "Source: survey, 2024"."""
         if not cells or len(self.names) < 2 or not _FOOTNOTE.search(cells[0]):
             return False
+        if CREDIT.match(cells[0]) and not self._has_credits:
+            return True
         if len(cells) < len(self.names):
-            return len(cells) == 1 or ":" in cells[0]
+            is_sentence = cells[0].count(" ") > 1 and all(map(_FOOTNOTE.search, cells))
+            return len(cells) == 1 or ":" in cells[0] or is_sentence
         # A spreadsheet pads it with empty cells, as it does a row with values missing.
         return len(cells) > 2 and not any(cells[1:]) and (is_apart or ": " in cells[0])
 

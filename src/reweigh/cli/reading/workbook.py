@@ -80,12 +80,17 @@ class WorkbookReader(GridReader):
         if self._sheet.start is None:
             return
         left, merged = self._sheet.start[1], dict[int, tuple[object, int]]()
+        above: list[str] = []
         for row, values in enumerate(self._sheet.iter_rows()):
             cells = dict(enumerate(values, left))
             merged |= {at: (cells.get(at, ""), last) for at, last in self._merged.get(row, [])}
-            if row + 1 >= first:
-                filled = {at: value for at, (value, last) in merged.items() if row <= last}
-                yield Row(row + 1, [_as_text(filled.get(at, cells[at])) for at in cells])
+            filled = {at: value for at, (value, last) in merged.items() if row <= last}
+            text = [_as_text(filled.get(at, cells[at])) for at in cells]
+            # A row that is merged down as a whole, as a tall header is, is still one row.
+            is_same_row = len(filled) > 1 and text == above and set(values) == {""}
+            if row + 1 >= first and not is_same_row:
+                yield Row(row + 1, text)
+            above = text
 
 
 def _check_sheets(archive: zipfile.ZipFile, source: str) -> None:
