@@ -5,6 +5,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+from onnx import TensorProto
 from runtimes import RUNTIMES
 from texts import HOSTILE, WORDS, messages
 
@@ -41,6 +42,12 @@ def test_replacing_characters_one_after_another_is_safe():
     for old, new in table.items():
         assert len(new.encode()) <= 3 * len(old.encode())  # C allots that much
         assert old in MARKS + SPACES or table.keys().isdisjoint(new)
+
+
+def test_onnx_declares_an_unused_text_column_as_strings():
+    X = messages(100)[0].assign(size=np.arange(100))
+    graph = to_onnx(AdaBoostClassifier().fit(X, X["size"] > 50), all_columns=True).graph
+    assert graph.input[0].type.tensor_type.elem_type == TensorProto.STRING
 
 
 def test_refusals_name_the_column():

@@ -78,6 +78,25 @@ def test_categories_and_ids_are_not_taken_for_text():
     assert schema.text_columns == [4]
 
 
+def test_long_names_that_recur_stay_categories_and_blanks_do_not_count():
+    names = [f"Acme Bank branch on a{at % 150}ton High Street" for at in range(3000)]
+    with pytest.warns(UserWarning, match="sentences that recur"):
+        assert len(learn_schema(pd.DataFrame({"t": names}))[0].column(0).categories) == 150
+    phrases = [" ".join(text.split()[:4]) for text in messages(80)[0]["message"]]
+    numbers = [
+        ",".join(map(str, row)) for row in np.random.default_rng(0).integers(9, size=(50, 30))
+    ]
+    for texts in (phrases + [""] * 220, numbers):
+        assert learn_schema(pd.DataFrame({"t": texts}))[0].text_columns == [0]
+
+
+@pytest.mark.parametrize("container", [list, pd.Series, pl.Series, np.array])
+def test_messages_alone_are_one_column(container):
+    X, y = messages(200)
+    model = AdaBoostClassifierCV(max_estimators=10).fit(container(X["message"].tolist()), y)
+    assert model.predict(container(["'claim' it", "see you"])).tolist() == ["spam", "ham"]
+
+
 def test_text_features_says_so_outright():
     X = pd.DataFrame(
         {"dna": ["".join(r) for r in np.random.default_rng(0).choice([*"acgt"], (200, 12))]}

@@ -118,7 +118,7 @@ def _read(ops: _Graph, name: str, column: Column) -> str:
     if column.offset:
         whole, rest = ops.several(2, "Split", ops.input(name, _DOUBLE, 2), axis=1, num_outputs=2)
         return ops("Squeeze", ops("Add", ops("Sub", whole, float(column.offset)), rest), [1])
-    if "text" in column.holds:
+    if "text" in (column.kind, *column.holds):
         return ops.input(name, TensorProto.STRING)
     return ops.input(name, _DOUBLE if column.kind in ("date", "duration") else ops.number_type)
 

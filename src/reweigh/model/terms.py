@@ -14,8 +14,11 @@ SPACES = (
     " \t\n\v\f\r\x1c\x1d\x1e\x1f\x85\xa0\u1680\u2000\u2001\u2002\u2003\u2004\u2005\u2006\u2007"
     "\u2008\u2009\u200a\u200b\u2028\u2029\u202f\u205f\u3000"
 )
-# Apostrophes and underscores are parts of words.
-MARKS = '!"#$%&()*+,-./:;<=>?@[\\]^`{|}~¡£¥«»¿–—“”„•…€₹،؛؟।、。《》「」『』【】！（），：；？'  # noqa: RUF001
+# Underscores are parts of words.
+MARKS = (
+    "!\"#$%&'()*+,-./:;<=>?@[\\]^`{|}~¡£¥«»¿–—‘’‚“”„•…‹›€₹"  # noqa: RUF001
+    "،؛؟।、。《》「」『』【】！（），：；？"  # noqa: RUF001
+)
 TOKEN = f"[{re.escape(MARKS)}]|[^{re.escape(MARKS + SPACES)}]+"
 
 

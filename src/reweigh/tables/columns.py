@@ -7,6 +7,7 @@ from reweigh.runtime.collective import LOCAL, Communicator
 from reweigh.tables.categories import as_levels, learn_levels, to_codes
 from reweigh.tables.cells import TIME_KINDS, Cells
 from reweigh.tables.derived.dates import with_date_parts
+from reweigh.tables.derived.vocabulary import mean_words
 from reweigh.tables.numeric import choose_offset, is_exact, parse_numbers, spells_number, to_floats
 
 Learned = tuple[Column, str | None]
@@ -18,6 +19,10 @@ MOSTLY_RARE = "has levels too rare to learn from in most of its rows, which coun
 ALL_RARE = (
     "has levels too rare to learn from in all its rows, as an id does, and is left out. "
     "If it is free text, list it in text_features"
+)
+SENTENCES = (
+    "has sentences that recur, and is read as categories, which the model stores whole. If it is "
+    "free text, list it in text_features; if not, give it a categorical dtype"
 )
 TOO_MANY = f"has over {MAX_LEVELS:,} levels; all but that many of the commonest count as missing"
 NUMBERS_AS_TEXT = (
@@ -52,6 +57,9 @@ def learn_category(cells: Cells, row_counts: np.ndarray | None) -> Learned:
     levels, uncoded = learn_levels(cells, row_counts)
     column = Column("category", levels, holds=holds * bool(levels), uncoded=round(uncoded, 2))
     if column.uncoded <= 0.5:
+        is_wordy = len(levels) >= 50 and mean_words(map(str, levels[:1000])) >= 6
+        if is_wordy and not cells.categorical:
+            return column, SENTENCES
         return column, TOO_MANY if len(levels) == MAX_LEVELS and uncoded else None
     sample = cells.values[:: cells.values.size // 100 + 1]
     spells_numbers = "text" in holds and 2 * sum(map(spells_number, sample)) > sample.size

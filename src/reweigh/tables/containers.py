@@ -51,6 +51,8 @@ def _stack_rows(rows: list | tuple) -> np.ndarray:
 
 
 def _open_array(array: np.ndarray) -> DenseTable:
+    if array.ndim == 1 and any(isinstance(item, str) for item in array[:1000]):
+        array = array[:, None]  # a list of messages is one column
     masked = np.ma.is_masked(array)
     plain = np.asarray(array)
     _check_shape(plain)

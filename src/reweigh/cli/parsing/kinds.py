@@ -51,7 +51,8 @@ def content_of(batch: Batch, name: str) -> Content:
         or values.str.contains(YEAR_AND_MONTH).all()
     ):
         return "date"
-    if looks_like_text(values.to_list(), column.count() // step):
+    counts = column.alias("text").value_counts()
+    if looks_like_text(dict(counts.filter(spelled(counts["text"]).is_in(values.implode())).rows())):
         return "text"
     if levels <= _MANY_LEVELS:
         return "category"

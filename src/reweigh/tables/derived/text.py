@@ -1,5 +1,6 @@
 """Learn a text column from its cells, and convert cells to the terms that they contain."""
 
+from collections import Counter
 from collections.abc import Sequence
 from operator import or_
 
@@ -23,9 +24,12 @@ def is_free_text(parts: Parts, comm: Communicator = LOCAL) -> bool:
     """Apply text_features="auto". A categorical dtype is taken at its word."""
     if not comm.max(any("text" in cells.types() and not cells.categorical for cells, _ in parts)):
         return False
-    filled = [(cells, None if each is None else each > 0) for cells, each in parts if cells.types()]
-    n_rows = sum(int(cells.totals(counted).sum()) for cells, counted in filled)
-    return looks_like_text(_texts(parts), n_rows, comm)
+    rows: Counter[str] = Counter()
+    for cells, weight in parts:
+        if cells.types():
+            totals = cells.totals(None if weight is None else weight > 0).astype(int).tolist()
+            rows.update(dict(zip(map(str, cells.values.tolist()), totals, strict=True)))
+    return looks_like_text(+rows, comm)
 
 
 def learn_text(parts: Parts, comm: Communicator = LOCAL) -> Learned:

@@ -2,7 +2,8 @@
 
 import heapq
 import re
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from itertools import accumulate
 from typing import Any
 from zlib import crc32
@@ -20,24 +21,32 @@ _ENOUGH_TEXTS, _MOST_CHARACTERS = 1000, 20_000_000  # of the sample that terms a
 _WORD = re.compile(
     r"[\u3040-\u30ff\u3400-\u9fff]{2}|[\u0e00-\u109f\u1780-\u17ff]{4}|(?<!\S)[^\W\d_]"
 )
+_ITEM = re.compile(r"[^\s,;|]+")
 
 
-def looks_like_text(values: Sequence[str], n_rows: int, comm: Communicator = LOCAL) -> bool:
-    """Tell free text from categories and ids, given a column's distinct strings and their rows.
+def looks_like_text(rows: Mapping[str, int], comm: Communicator = LOCAL) -> bool:
+    """Tell free text from categories and ids, given how many rows have each of a column's strings.
 
-    It is many sentences, or shorter phrases that seldom recur.
+    It is sentences or phrases that recur too seldom to be learned as categories.
     """
-    own = heapq.nsmallest(_ENOUGH_TEXTS, values, key=_shuffled)
-    sample = comm.allreduce(own, lambda a, b: sorted({*a, *b}, key=_shuffled)[:_ENOUGH_TEXTS])
+
+    def sampled(counts: Mapping[str, int]) -> Counter[str]:
+        texts = heapq.nsmallest(_ENOUGH_TEXTS, filter(str.strip, counts), key=_shuffled)
+        return Counter({text: counts[text] for text in texts})
+
+    sample = comm.allreduce(sampled(rows), lambda a, b: sampled(a + b))
     if len(sample) < 20:
         return False
-    n_words = np.mean([len(_WORD.findall(text, 0, 200)) for text in sample])
-    if n_words >= 5 and len(sample) >= 100:
-        return True
-    if n_words < 3:
-        return False
-    hashes = comm.allreduce(np.unique([_shuffled(text)[0] for text in values]), np.union1d)
-    return bool(2 * len(hashes) > comm.sum(n_rows))
+    n_words, repeats = mean_words(sample), [*sample.values()]
+    # The median, so that sentences may stand beside a common "none".
+    return bool(np.median(repeats) < 5 if n_words >= 5 else n_words >= 3 and np.mean(repeats) < 2)
+
+
+def mean_words(texts: Iterable[str]) -> float:
+    """Estimate the words in a text. In a list of numbers or codes, three items count as one."""
+    starts = [text[:200] for text in texts]
+    counts = [max(len(_WORD.findall(each)), len(_ITEM.findall(each)) / 3) for each in starts]
+    return float(np.mean(counts))
 
 
 def learn_terms(texts: Iterable[str], comm: Communicator = LOCAL) -> tuple[str, ...]:
