@@ -19,7 +19,6 @@ import reweigh.dask
 from reweigh.model.document import VERSION
 
 FIXTURES = Path(__file__).parent / "fixtures"
-VERSIONS = [int(folder.name[1:]) for folder in sorted(FIXTURES.iterdir())]
 ROWS = np.arange(60)
 TABLE = pd.DataFrame(
     {
@@ -45,14 +44,28 @@ KINDS = {
         name: ("AdaBoostClassifier", {"algorithm": name, "max_depth": 2}, TABLE, CLASSES)
         for name in ("samme", "samme.r", "real", "gentle", "logit", "mh", "mada", "robust")
     },
-    "derived": ("AdaBoostClassifier", {"max_depth": 3}, NOTES, CLASSES),
     "multilabel": ("AdaBoostClassifier", {"algorithm": "mh"}, TABLE, np.c_[SIGN, AMOUNT > 15]),
     "r2": ("AdaBoostRegressor", {}, TABLE, AMOUNT),
     "residual": ("AdaBoostRegressor", {"algorithm": "residual"}, TABLE, AMOUNT),
     "pool": ("PoolBoostClassifier", {}, VOTES, SIGN),
     "hmm": ("HMMBoostClassifier", {"n_restarts": 3, "random_state": 0}, SEQUENCES, SIGN),
 }
-SINCE = {"derived": 2}  # the first version with a kind, if not 1
+
+# Those that version 2 added.
+GRADED = TABLE.assign(grade=pd.Categorical(ROWS * 37 % 23 // 5, ordered=True))
+WEEKLY = pd.DataFrame({"when": pd.date_range("2024", periods=400, freq="31h", tz="Europe/Paris")})
+AVERAGE = {"algorithm": "logit", "average_with": [{"share": 0.4, "max_depth": 2}]}
+NEW_KINDS = {
+    "rare": ("AdaBoostClassifier", {"max_depth": 2}, GRADED, (AMOUNT > 33).to_numpy()),
+    "threshold": ("AdaBoostClassifier", {}, TABLE, SIGN),
+    "monotone": ("AdaBoostClassifier", {"monotonic_cst": {"size": 1}}, TABLE, SIGN),
+    "average": ("AdaBoostClassifier", AVERAGE, TABLE, CLASSES),
+    "derived": ("AdaBoostClassifier", {"max_depth": 3}, NOTES, CLASSES),
+    "poisson": ("AdaBoostRegressor", {"algorithm": "residual", "loss": "poisson"}, TABLE, AMOUNT),
+    "intervals": ("AdaBoostRegressor", {}, WEEKLY, np.sin(WEEKLY.index) * (WEEKLY.index // 99)),
+}
+SAVED = [(1, kind) for kind in KINDS] + [(2, kind) for kind in KINDS | NEW_KINDS]
+KINDS |= NEW_KINDS
 
 NUMBERS = np.c_[ROWS * 37 % 23, ROWS * 13 % 31, ROWS % 7].astype(float)
 CONSTANT, APART = np.c_[ROWS // 2 % 2, ROWS // 4 % 3], NUMBERS + 100 * SIGN[:, None]
@@ -96,17 +109,20 @@ def predictions(model, X):
 
 
 def outputs(model, kind):
-    return {
-        "predictions": predictions(model, KINDS[kind][2]).tolist(),
+    X, more = KINDS[kind][2], {}
+    if kind == "intervals":
+        more["intervals"] = model.predict_interval(X[::50]).tolist()
+    if kind == "threshold":
+        more["labels"] = model.predict(X).astype(int).tolist()
+    return more | {
+        "predictions": predictions(model, X).tolist(),
         "weights": model.estimator_weights_.tolist(),
         "importances": model.feature_importances_.tolist(),
     }
 
 
 @pytest.mark.parametrize("form", ["json", "pickle"])
-@pytest.mark.parametrize(
-    ("version", "kind"), [(v, kind) for v in VERSIONS for kind in KINDS if v >= SINCE.get(kind, 1)]
-)
+@pytest.mark.parametrize(("version", "kind"), SAVED)
 def test_a_saved_model_gives_what_it_gave(version, kind, form):
     path = FIXTURES / f"v{version}" / f"{kind}.{form}"
     model = reweigh.load(path) if form == "json" else pickle.loads(path.read_bytes())
@@ -118,7 +134,7 @@ def test_a_saved_model_gives_what_it_gave(version, kind, form):
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 @pytest.mark.parametrize("kind", PICKLED)
-@pytest.mark.parametrize("version", VERSIONS)
+@pytest.mark.parametrize("version", range(1, VERSION + 1))
 def test_a_pickle_gives_what_it_gave(version, kind):
     path = FIXTURES / f"v{version}" / "pickled" / f"{kind}.pickle"
     model, expected = pickle.loads(path.read_bytes())
@@ -137,6 +153,10 @@ if __name__ == "__main__":
     for kind, (estimator, options, X, y) in KINDS.items():
         if not (folder / f"{kind}.json").exists():
             model = getattr(reweigh, estimator)(n_estimators=3, **options).fit(X, y)
+            if kind == "intervals":
+                model = reweigh.AdaBoostRegressorCV(max_estimators=3).fit(X, y).best_estimator_
+            if kind == "threshold":
+                model.set_threshold(0.3)
             model.save(folder / f"{kind}.json")
             (folder / f"{kind}.pickle").write_bytes(pickle.dumps(model))
             (folder / f"{kind}.expected.json").write_text(json.dumps(outputs(model, kind)) + "\n")
