@@ -12,7 +12,7 @@ _MOST_BOOSTERS = 3
 def best_average(
     candidates: list[Candidate], scorer: FoldScorer, least_rounds: int, max_rounds: int
 ) -> Candidate | None:
-    """Start from the best candidate that can be averaged, and add whichever other helps most."""
+    """Start from the best candidate, if it can be averaged, and add whichever other helps most."""
 
     def rounds(candidate: Candidate) -> int:
         return candidate.best(least_rounds).n_rounds
@@ -36,9 +36,10 @@ def best_average(
         for each in candidates
         if traits_of(each.options["algorithm"]).can_average and not each.curve[-1].stopped
     ]
-    if not left:
+    # The best of many averages is too hopeful to be set against another algorithm.
+    if (best := max(candidates, key=merit)) not in left:
         return None
-    chosen = [best := max(left, key=merit)]
+    chosen = [best]
     while len(chosen) < _MOST_BOOSTERS:
         room = max_rounds - sum(map(rounds, chosen))
         tried = {c: average(*chosen, c) for c in left if c not in chosen and rounds(c) <= room}
