@@ -127,7 +127,9 @@ def test_options(options):
     assert_same(fit_shards(model, X, y, edges=[700, 900, 3999]), model.fit(X, y), X)
 
 
-@pytest.mark.parametrize("loss", ["linear", "absolute_error", "huber", "quantile", "poisson"])
+@pytest.mark.parametrize(
+    "loss", ["squared_error", "absolute_error", "huber", "quantile", "poisson"]
+)
 def test_every_loss_in_an_average(loss):
     X, y = task("residual", 3000, 3)
     weight = np.random.default_rng(0).random(len(y)) * (np.arange(len(y)) > 9)
