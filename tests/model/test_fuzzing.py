@@ -9,7 +9,7 @@ from operator import getitem
 import numpy as np
 import pytest
 from model.test_saving import ODD_VALUES, places
-from test_fixtures import FIXTURES, KINDS
+from test_fixtures import FIXTURES, KINDS, NEW_KINDS
 
 from reweigh import ModelFileError, load
 
@@ -38,7 +38,8 @@ def damage_structure(content, rng):
 @pytest.mark.parametrize("damage", [damage_bytes, damage_structure])
 @pytest.mark.parametrize("kind", KINDS)
 def test_damage_is_refused_or_harmless(kind, damage, tmp_path):
-    intact, path = FIXTURES / "v1" / f"{kind}.json", tmp_path / "model.json"
+    intact = FIXTURES / ("v2" if kind in NEW_KINDS else "v1") / f"{kind}.json"
+    path = tmp_path / "model.json"
     X, schema, rng, n_refused = KINDS[kind][2][:20], load(intact).schema_, random.Random(kind), 0
     for _ in range(100):
         path.write_bytes(damage(intact.read_bytes(), rng))
@@ -50,4 +51,6 @@ def test_damage_is_refused_or_harmless(kind, damage, tmp_path):
         if model.schema_ == schema:  # another may rightly refuse this table
             assert np.isfinite(getattr(model, "predict_proba", model.predict)(X)).all()
             assert len(model.predict(X)) == len(X)
+            if kind == "intervals" and model._fitted.model.intervals:
+                assert np.isfinite(model.predict_interval(X)).all()
     assert 40 < n_refused < 100

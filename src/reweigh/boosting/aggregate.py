@@ -7,6 +7,7 @@ import numpy as np
 from reweigh.engine.predict.running_median import RunningMedians
 from reweigh.learners.protocol import Step
 from reweigh.model.model import Model
+from reweigh.model.outputs import from_logs
 
 Steps = Iterable[tuple[np.ndarray, np.ndarray]]
 """The `Step` of each of a round's members, for every row."""
@@ -29,7 +30,7 @@ class Product(Sum):
     """Scores whose log is the sum of the steps so far."""
 
     def add(self, steps: Steps, alpha: float) -> np.ndarray:
-        return np.exp(super().add(steps, alpha))
+        return from_logs(super().add(steps, alpha))
 
 
 class Median:

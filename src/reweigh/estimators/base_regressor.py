@@ -11,6 +11,7 @@ from sklearn.utils import check_scalar
 
 from reweigh.engine.predict.predictor import Predictor
 from reweigh.estimators.base import BaseBoosting
+from reweigh.model.outputs import from_logs
 
 
 class BaseRegressor(RegressorMixin, BaseBoosting):
@@ -52,7 +53,7 @@ class BaseRegressor(RegressorMixin, BaseBoosting):
                 "Fit AdaBoostRegressorCV, which keeps them."
             )
         rows = self._prepare(X)
-        spread = np.exp(self._spread.scores(rows, self.n_jobs)) if self._spread else np.ones(1)
+        spread = from_logs(self._spread.scores(rows, self.n_jobs)) if self._spread else np.ones(1)
         return intervals.around(self._fitted.scores(rows, self.n_jobs), spread, coverage)
 
     def staged_predict(self, X: Any) -> Iterator[np.ndarray]:

@@ -12,6 +12,7 @@ from reweigh.files import atomic_write
 from reweigh.model import document
 from reweigh.model.document import ModelFileError
 from reweigh.training.fitted import FittedModel
+from reweigh.training.monotone import directions, given_constraint
 from reweigh.training.tree_options import tree_params
 
 _ESTIMATORS = (
@@ -65,6 +66,7 @@ def load(path: str | os.PathLike[str]) -> Any:
         fits_model = is_regressor(booster) == (read.model.task == "regression")
         if not fits_model or ("estimator" in params and tree_params(params) is None):
             raise ValueError("its estimator and parameters do not fit its model")
+        directions(given_constraint(params), read.model.schema)  # refuses one that does not fit
         booster._restore(params, read, forest)
     except (ValueError, TypeError, RecursionError) as error:
         raise ModelFileError(f"{os.fspath(path)} is damaged: {error}") from None

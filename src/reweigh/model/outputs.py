@@ -11,6 +11,11 @@ from reweigh.model.model import Model
 HELD_SLOPE = 1e-6  # of a logit that is held at the vote's boundary, so that rows keep their order
 
 
+def from_logs(scores: np.ndarray) -> np.ndarray:
+    """Give the exponential, which is held far above any target so that it cannot overflow."""
+    return np.exp(np.minimum(scores, 300))
+
+
 def winners(scores: np.ndarray, n_classes: int) -> np.ndarray:
     """Give the class with the highest score, or the first of those that tie."""
     return (scores[:, 0] > 0).view(np.int8) if n_classes == 2 else scores.argmax(axis=1)

@@ -11,7 +11,7 @@ from reweigh.engine.predict.predictor import Predictor
 from reweigh.learners.protocol import Ensemble
 from reweigh.model.forest import Forest
 from reweigh.model.model import Model
-from reweigh.model.outputs import decision_values
+from reweigh.model.outputs import decision_values, from_logs
 from reweigh.training.targets import Target
 
 
@@ -38,7 +38,7 @@ class FittedModel(NamedTuple):
             return ensemble.medians(X, np.array(model.alphas[: model.best_round]), n_jobs)[:, None]
         scores = ensemble.scores(X, n_jobs)
         scores = scores + model.base if any(model.base) else scores
-        return np.exp(scores) if model.link == "exp" else scores
+        return from_logs(scores) if model.link == "exp" else scores
 
     def staged_scores(self, X: Any, n_jobs: int | None) -> Iterator[np.ndarray]:
         """Yield the scores after each round."""
