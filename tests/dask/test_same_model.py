@@ -205,7 +205,8 @@ def test_workers_share_a_random_state(client, data, assert_same):
         for kind in (AdaBoostClassifier, reweigh.AdaBoostClassifier)
     )
     assert_same(ours.fit(lazy(X), lazy(y)), theirs.fit(X, y), X)
-    assert ours.set_params(random_state=None).fit(lazy(X), lazy(y)).score(X, y) > 0.55
+    ours.set_params(random_state=None, n_estimators=60)  # enough to draw the column that counts
+    assert ours.fit(lazy(X), lazy(y)).score(X, y) > 0.55
 
 
 def test_prediction_is_lazy_and_the_model_is_ordinary(client, data, tmp_path):
