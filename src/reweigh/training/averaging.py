@@ -12,7 +12,7 @@ from reweigh.boosting.rules.average import Average
 from reweigh.model.algorithms import traits_of
 from reweigh.training.data import TrainingData
 
-OPTIONS = (
+PARTNER_OPTIONS = (
     "learning_rate",
     "max_depth",
     "max_leaf_nodes",
@@ -34,8 +34,8 @@ def partners(params: dict[str, Any]) -> list[dict[str, Any]]:
         raise ValueError(
             "average_with must be a list of dicts, whose values of 'share' add up to less than 1."
         )
-    if unknown := {name for each in others for name in each} - {"share", *OPTIONS}:
-        raise ValueError(f"average_with may set only {', '.join(OPTIONS)}; got {unknown}.")
+    if unknown := {name for each in others for name in each} - {"share", *PARTNER_OPTIONS}:
+        raise ValueError(f"average_with may set only {', '.join(PARTNER_OPTIONS)}; got {unknown}.")
     return [{name: each[name] for name in each if name != "share"} for each in others]
 
 

@@ -8,18 +8,10 @@ import numpy as np
 
 from reweigh.model.algorithms import traits_of
 from reweigh.model.schema import Schema
+from reweigh.training.averaging import PARTNER_OPTIONS
 from reweigh.training.targets import Target
 
-SEARCHED = (
-    "algorithm",
-    "learning_rate",
-    "max_depth",
-    "max_leaf_nodes",
-    "min_samples_leaf",
-    "min_weight_fraction_leaf",
-    "max_features",
-    "max_bins",
-)
+SEARCHED = ("algorithm", *PARTNER_OPTIONS)  # so that any two of one algorithm can be averaged
 _FEWEST_FOR_LARGE_TREES = 100  # rows of rare classes; with fewer, such trees win only by luck
 _MOST_FOR_SMALL_TREES = 5  # classes; more need large trees, and make every candidate costly
 _BINNED_ROWS = 2000  # from here on, bins save time and cost small trees no accuracy
