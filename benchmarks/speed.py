@@ -21,7 +21,6 @@ import scipy.sparse
 from datasets import Split, load
 from lightgbm import LGBMRegressor
 from peers import best_time, peers
-from serial import serial_share
 from sklearn import ensemble, metrics, tree
 from sklearn.datasets import make_classification, make_friedman1
 
@@ -300,16 +299,12 @@ def _rounds_to_reach(goal: float, model: Any, method: str, measure: Any, data: S
 
 
 def threads(folder: str | None) -> None:
-    """The measured gain from a second thread, and the serial share for 8 and 16 (an estimate)."""
+    """The gain from a second thread."""
     for cell in THREADS:
         fit = partial(_fit_on_threads, cell.booster(), generate(cell.table))
         fit(2)  # which may load kernels
         one, two = (best_time(partial(fit, n_jobs), budget=0.4) for n_jobs in (1, 2))
-        shares = " | ".join(f"{serial_share(fit, n_jobs).serial:.0%}" for n_jobs in (8, 16))
-        print(
-            f"| {cell.table} | `{cell.algorithm}` | {cell.depth} | {one / two:.2f} | {shares} |",
-            flush=True,
-        )
+        print(f"| {cell.table} | `{cell.algorithm}` | {cell.depth} | {one / two:.2f} |", flush=True)
 
 
 def _fit_on_threads(model: Any, data: Split, n_jobs: int) -> None:

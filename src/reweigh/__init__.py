@@ -33,11 +33,14 @@ __all__ = list(_MODULE_OF)
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("dask", "export", "plot"):
-        return import_module(f"reweigh.{name}")
-    if name not in _MODULE_OF:
+    if name not in (*_MODULE_OF, "dask", "export", "plot"):
         raise AttributeError(f"module 'reweigh' has no attribute {name!r}")
-    return getattr(import_module(_MODULE_OF[name]), name)
+    try:
+        if name in _MODULE_OF:
+            return getattr(import_module(_MODULE_OF[name]), name)
+        return import_module(f"reweigh.{name}")
+    except AttributeError as error:  # Python would drop it, and say that there is no such name
+        raise ImportError(f"reweigh.{name} failed to load: {error}") from error
 
 
 def __dir__() -> list[str]:

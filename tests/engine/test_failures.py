@@ -11,6 +11,6 @@ def test_failures_at_random_points():
     script = Path(__file__).with_name("inject_failures.py")
     done = subprocess.run([sys.executable, script, "20", "0"], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    if jit._backend.__name__.endswith("compiler"):  # stock Numba has no lazy compiles
+    if jit._compiler:  # stock Numba has no lazy compiles
         assert "CompileFailed compile worker" in done.stdout
         assert "KeyboardInterrupt compile worker" in done.stdout

@@ -17,7 +17,6 @@ from sklearn.utils import compute_sample_weight
 
 from reweigh import AdaBoostClassifier, AdaBoostRegressor
 from reweigh.engine import allocate, grower
-from reweigh.runtime import threads
 
 SETTINGS = [
     (2, {}),
@@ -70,7 +69,7 @@ def test_threads(store, n_classes, options):
 
 @pytest.mark.parametrize("n_columns", [2, 9])
 @pytest.mark.parametrize("algorithm", ["samme", "gentle", "mh", "logit", "r2"])
-def test_work_cut_for_many_threads(monkeypatch, algorithm, n_columns):
+def test_work_cut_for_many_threads(algorithm, n_columns):
     """A narrow table is shared by its rows. Floats that are summed over rows must agree too."""
     rng = np.random.default_rng(0)
     X = rng.normal(size=(330_000 // n_columns, n_columns))
@@ -78,7 +77,6 @@ def test_work_cut_for_many_threads(monkeypatch, algorithm, n_columns):
     kind = AdaBoostRegressor if algorithm == "r2" else partial(AdaBoostClassifier, calibration=None)
     model, forests = kind(algorithm=algorithm, n_estimators=2, max_depth=5, random_state=0), []
     for n_jobs in (1, 2, 16):
-        monkeypatch.setattr(threads, "observer", (lambda *_: None) if n_jobs == 16 else None)
         model.set_params(n_jobs=n_jobs).fit(X, y, weight * (weight > 0.1))
         forests.append(model._fitted.ensemble.forest)
     for name in ("column", "threshold", "left", "value", "cover", "impurity", "gain"):

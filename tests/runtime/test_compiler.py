@@ -50,8 +50,8 @@ def mixture(table, start, stop, out):
 def test_a_kernel_does_what_python_does(start, stop):
     table, ours, expected = np.arange(20.0).reshape(4, 5) + 0.5, np.zeros(11), np.zeros(11)
     mixture(table, start, stop, ours)
-    plain = {"ends": ends.py_func, "fast_least": min, "math": math, "np": np}
-    type(ends.py_func)(mixture.py_func.__code__, plain)(table, start, stop, expected)
+    plain = {"ends": ends, "fast_least": min, "math": math, "np": np}
+    type(ends)(mixture.py_func.__code__, plain)(table, start, stop, expected)
     assert_array_equal(ours, expected)
 
 

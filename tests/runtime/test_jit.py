@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 import zipfile
+from functools import partial
 from pathlib import Path
 
 import every_kernel
@@ -12,12 +13,11 @@ import pytest
 from numpy.testing import assert_equal
 
 import reweigh
+from reweigh.runtime import jit, notices
 
 PACKAGE = Path(reweigh.__file__).parent
 both_compilers = pytest.mark.parametrize("plain", ["0", "1"], ids=["ours", "plain"])
-only_ours = pytest.mark.skipif(
-    "reweigh.runtime.compiler" not in sys.modules, reason="stock Numba is in use"
-)
+only_ours = pytest.mark.skipif(not jit._compiler, reason="stock Numba is in use")
 
 # Small kernels, so that each new process is quick. It prints a result, and whether it compiled.
 KERNELS = """
@@ -85,6 +85,16 @@ def test_code_is_compiled_afresh_when_it_must_be(start, tmp_path):
     assert said(start()) == "10.0 True"
 
 
+EXPLAINED = """
+import sys, numpy as np
+sys.stderr = sys.stdout
+import small
+from reweigh.cli.terminal import explain_compiling
+with explain_compiling():
+    print(small.twice(np.ones(1), 0))
+"""
+
+
 @both_compilers
 def test_with_no_writable_folder(start, tmp_path, plain):
     # A file where each folder would be stops even the superuser.
@@ -92,6 +102,23 @@ def test_with_no_writable_folder(start, tmp_path, plain):
     places = dict.fromkeys(["NUMBA_CACHE_DIR", "XDG_CACHE_HOME", "HOME"], str(blocked))
     assert said(start(REWEIGH_PLAIN_NUMBA=plain, **places)) == "8.0 True"
     assert not list(tmp_path.rglob("*.nbc"))
+
+
+@both_compilers
+def test_a_read_only_install_names_the_setting_and_promises_nothing(start, tmp_path, plain):
+    copy = tmp_path / "reweigh"  # which a process that starts in this folder imports
+    shutil.copytree(PACKAGE, copy, ignore=lambda *_: ["__pycache__"])
+    for folder in tmp_path, *tmp_path.glob("*/"), *copy.glob("*/"):
+        (folder / "__pycache__").touch()
+    places = dict.fromkeys(["XDG_CACHE_HOME", "HOME"], str(tmp_path / "__pycache__"))
+    run = partial(start, script=EXPLAINED, REWEIGH_PLAIN_NUMBA=plain, **places)
+    output = said(run(NUMBA_CACHE_DIR=""))
+    assert output.count("NUMBA_CACHE_DIR") == 1
+    assert "Compiling the engine for this machine" in output
+    assert "later runs" not in output
+    note = "Compiling the engine for this machine; later runs skip this"
+    assert said(run()).splitlines() == [note, "2.0"]
+    assert said(run()) == "2.0"
 
 
 READ_ONLY = """
@@ -163,7 +190,8 @@ def test_wrong_vector_code_is_refused_and_not_cached(start, tmp_path, plain, fau
     (tmp_path / "vectors.py").write_text(DOUBLE)
     error, outcome = said(start(fault, VECTORS, REWEIGH_PLAIN_NUMBA=plain)).splitlines()
     assert "wrong vector code" in error
-    assert outcome == "64.0 1"
+    n_compilers = 2 if plain == "0" and jit._compiler else 1  # each tries, and is refused
+    assert outcome == f"64.0 {n_compilers}"
     assert not list((tmp_path / "cache").rglob("*double*"))
 
 
@@ -203,8 +231,95 @@ def test_stock_numba_takes_over(start, cause):
     assert said(start(script=cause + SCRIPT + loaded)).splitlines() == ["8.0 True", "[]"]
 
 
+# A kernel, a lazy callee, a shared one and a plain one, as the engine has them.
+TEAM = """
+import numpy as np
+from reweigh.runtime.crew import Crew, shared
+from reweigh.runtime.jit import inline, inner, kernel, lazy
+
+@inline
+def square(value: float) -> float:
+    if value < 0:
+        raise ArithmeticError
+    return value * value
+
+@lazy
+@inner
+def update(values: np.ndarray, i: int) -> float:
+    values[i] += 1
+    return square(values[i])
+
+@shared
+@inner
+def each(task: int, thread: int, values: np.ndarray, out: np.ndarray) -> None:
+    out[task] = update(values, task)
+
+@kernel
+def lead(crew, values, out):
+    each(crew, len(values), values, out)
+"""
+FAILING = """
+import sys, numpy as np
+sys.stderr = sys.stdout
+from reweigh.runtime import compiler, jit
+
+def fail(owner, name, when=lambda *_: True):
+    works = getattr(owner, name)
+    def method(*arguments, **keywords):
+        if when(*arguments):
+            raise AttributeError("it broke")
+        return works(*arguments, **keywords)
+    setattr(owner, name, method)
+
+def compiling(name):
+    return lambda pipeline: pipeline.state.func_id.func_name == name
+
+exec(sys.argv[1])
+from team import Crew, lead
+crew, values, out = Crew.of(2), np.arange(3.0), np.zeros(3)
+crew.run(lead, crew, values, out)
+print(values, out)
+try:
+    crew.run(lead, crew, -values - 1, out)
+except ArithmeticError:
+    print("raised")
+"""
+FAILURES = {
+    "decorating a kernel": "fail(compiler, 'kernel')",
+    "decorating callees": "fail(compiler, 'add_callee')",
+    "decorating one callee": "fail(compiler, 'add_callee', lambda f, *_: f.__name__ == 'square')",
+    "decorating a lazy callee": "fail(compiler, 'make_lazy')",
+    "compiling anything": "fail(compiler.Pipeline, '__init__')",
+    "compiling a callee": "fail(compiler.Pipeline, '_compile_core', compiling('each'))",
+    "compiling a lazy callee": "fail(compiler.Pipeline, '_compile_core', compiling('square'))",
+    "linking": "fail(compiler.linking.LinkedLibrary, '_optimize_final_module')",
+    "loading": "fail(compiler.KernelCache, 'read')",
+    "saving": "fail(compiler.KernelCache, 'write')",
+}
+
+
+@only_ours
+@pytest.mark.parametrize("failure", FAILURES.values(), ids=FAILURES)
+def test_stock_numba_takes_over_where_our_compiler_fails(start, tmp_path, failure):
+    (tmp_path / "team.py").write_text(TEAM)
+    notice, *results = said(start(failure, FAILING)).splitlines()
+    assert "uses stock Numba" in notice
+    assert "it broke" in notice
+    assert results == ["[1. 2. 3.] [1. 4. 9.]", "raised"]
+
+
+@only_ours
+def test_what_stock_numba_took_over_is_cached(start, tmp_path):
+    (tmp_path / "team.py").write_text(TEAM)
+    failure = FAILURES["compiling a lazy callee"]
+    first = said(start(failure, FAILING))
+    stock = "; fail(jit.numba.core.compiler.Compiler, 'define_pipelines')"
+    assert said(start(failure + stock, FAILING)) == first
+
+
 def test_the_job_that_compares_machines_does_not_depend_on_threads():
     assert_equal(every_kernel.results(n_jobs=1), every_kernel.results(n_jobs=2))
+    assert not [notice for notice in notices._logged if "stock Numba" in notice]
 
 
 FORKING = """

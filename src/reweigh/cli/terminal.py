@@ -15,6 +15,7 @@ from rich.text import Text
 
 from reweigh.cli.messages import InputError, printable
 from reweigh.runtime.jit import on_compile
+from reweigh.runtime.plain import can_cache
 
 
 def show(line: str = "") -> None:
@@ -89,5 +90,10 @@ def computing() -> Iterator[None]:
 
 def explain_compiling() -> AbstractContextManager[None]:
     """Say why the first run after installing is slow."""
-    note = "Compiling the engine for this machine; later runs skip this"
-    return on_compile(lambda: print(note, file=sys.stderr))  # not `say`: it is not for the report
+
+    def explain() -> None:
+        outlook = "; later runs skip this" if can_cache() else ""
+        # Not `say`: it is not for the report.
+        print(f"Compiling the engine for this machine{outlook}", file=sys.stderr)
+
+    return on_compile(explain)

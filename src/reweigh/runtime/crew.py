@@ -9,7 +9,6 @@ A thread that fails never finishes its task. So a worker that fails sets a signa
 leader stops waiting; if the leader fails, it clears _LEADING, and the workers leave.
 """
 
-import ctypes
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
@@ -24,12 +23,11 @@ from numba.extending import intrinsic
 
 from reweigh.runtime import threads
 from reweigh.runtime.intrinsics import (
-    Callback,
     atomic_add,
     atomic_load,
     atomic_swap,
-    call_back,
     check_for_ctrl_c,
+    clock,
     yield_core,
 )
 from reweigh.runtime.jit import inline, inner, kernel, lazy
@@ -43,12 +41,13 @@ CACHE_LINE = 16  # words; processors fetch lines in pairs
 
 # Places in `Crew.signals`. Those that different threads write are a cache line apart.
 _POSTED, _UNFINISHED, _LEADING, _FUNCTION = range(0, 4 * CACHE_LINE, CACHE_LINE)
-_FAILED, _OBSERVER, _ARGUMENTS = _UNFINISHED + 1, _LEADING + 1, _FUNCTION + 1
+_FAILED, _ARGUMENTS = _UNFINISHED + 1, _FUNCTION + 1
 _DEALT = 16 * CACHE_LINE  # for each thread: the end of its run << 32 | its next task
 
 _SPINS_BEFORE_YIELDING = 4000
-_YIELDS_BEFORE_LEAVING = 12_000  # some milliseconds, which outlasts the Python between two rounds
-_YIELDS_BETWEEN_CHECKS = 1024  # for Ctrl-C, which needs the GIL
+# Seconds. A count of yields would not do: on a busy machine, each lasts thousands of times as long.
+_IDLE_BEFORE_LEAVING = 0.01  # outlasts the Python between two rounds
+_WAIT_BETWEEN_CHECKS = 0.01  # for Ctrl-C, which needs the GIL
 _TASK = types.none, (types.intp, types.int64, types.int64)  # the arguments' address, task, thread
 
 
@@ -95,13 +94,9 @@ class _Workers:
         self.in_use: list[Any] = []
         self.errors: list[BaseException] = []
         self._running: dict[int, Future[None]] = {}
-        self._observer = threads.observer and Callback(threads.observer)
 
     def start(self, crew: Crew) -> None:
         """Start those that are not running: a worker leaves when it has long had no job."""
-        if self._observer:
-            crew.signals[_OBSERVER] = ctypes.cast(self._observer, ctypes.c_void_p).value
-            return
         for thread in range(1, crew.size):
             if thread not in self._running or self._running[thread].done():
                 self._running[thread] = threads.executor().submit(self._work, crew, thread)
@@ -221,33 +216,29 @@ def _run(crew: Crew, n_tasks: int) -> None:
 def _post(crew: Crew, n_tasks: int) -> None:
     """Offer a job to the workers, take part in it, and wait until it is done."""
     signals = crew.signals
-    if signals[_OBSERVER]:
-        for task in range(n_tasks):
-            call_back(signals[_OBSERVER], crew.size, n_tasks - task)
-            _do_task(signals, task, task * crew.size // n_tasks)
-        call_back(signals[_OBSERVER], crew.size, 0)
-        return
     signals[_UNFINISHED] = n_tasks
     for thread in range(crew.size):
         start, stop = thread * n_tasks // crew.size, (thread + 1) * n_tasks // crew.size
         atomic_swap(signals, _DEALT + thread * CACHE_LINE, stop << 32 | start)
     atomic_add(signals, _POSTED, 1)
     _take_tasks(crew, 0)
-    spins = 0
+    spins, since = 0, 0.0
     while atomic_load(signals, _UNFINISHED):
         if atomic_load(signals, _FAILED):
             raise _WorkerFailed
         spins = _wait(spins)
-        if spins == _SPINS_BEFORE_YIELDING + _YIELDS_BETWEEN_CHECKS:
+        if spins == _SPINS_BEFORE_YIELDING:
+            since = clock()
+        elif spins > _SPINS_BEFORE_YIELDING and abs(clock() - since) > _WAIT_BETWEEN_CHECKS:
             check_for_ctrl_c()
-            spins = _SPINS_BEFORE_YIELDING
+            since = clock()
 
 
 @kernel
 def _worker_loop(crew: Crew, thread: int) -> None:
     """Take part in each job that is posted, until the leader has been away for a while."""
-    seen = spins = 0
-    while spins < _SPINS_BEFORE_YIELDING + _YIELDS_BEFORE_LEAVING:
+    seen, spins, since = 0, 0, 0.0
+    while spins <= _SPINS_BEFORE_YIELDING or abs(clock() - since) < _IDLE_BEFORE_LEAVING:
         job = atomic_load(crew.signals, _POSTED)
         if job > seen:
             _take_tasks(crew, thread)
@@ -255,6 +246,8 @@ def _worker_loop(crew: Crew, thread: int) -> None:
         spins = _wait(spins)
         if atomic_load(crew.signals, _LEADING):
             spins = min(spins, _SPINS_BEFORE_YIELDING)
+        if spins == _SPINS_BEFORE_YIELDING:
+            since = clock()
 
 
 @inner

@@ -11,6 +11,8 @@ from numba.extending import intrinsic
 
 AHEAD = 48  # items: how early a prefetch must be, for memory to answer in time
 
+_TIME_UTC = cgutils.int32_t(1)
+
 Callback = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64)  # for `call_back`
 
 yield_core = types.ExternalFunction(
@@ -27,6 +29,24 @@ def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         axes = [*zip(cgutils.unpack_tuple(builder, arguments[1]), signature.args[1], strict=True)]
     index = [context.cast(builder, *axis, types.intp) for axis in axes]
     return cgutils.get_item_pointer(context, builder, kind, array, index)
+
+
+@intrinsic
+def clock(_: Any) -> Any:
+    """Read C's clock, in seconds, without the GIL. Like `time.time`, it can be set back."""
+    name = "_timespec64_get" if sys.platform == "win32" else "timespec_get"
+
+    def generate(context: Any, builder: Any, *_: Any) -> Any:
+        word, double = cgutils.int32_t, ir.DoubleType()
+        # The nanoseconds fit the low half of their `long`, which is all that Windows has.
+        time = cgutils.alloca_once(builder, ir.LiteralStructType([ir.IntType(64), word, word]))
+        kind = ir.FunctionType(word, [time.type, word])
+        builder.call(cgutils.get_or_insert_function(builder.module, kind, name), [time, _TIME_UTC])
+        parts = cgutils.unpack_tuple(builder, builder.load(time), 2)
+        seconds, nanoseconds = (builder.sitofp(part, double) for part in parts)
+        return builder.fadd(seconds, builder.fmul(nanoseconds, double(1e-9)))
+
+    return types.float64(), generate
 
 
 @intrinsic

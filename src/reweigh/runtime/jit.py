@@ -3,9 +3,11 @@
 Kernels never allocate: callers hand them every array. Their indices and slices are not checked,
 and must never be negative. Arguments of callees that are annotated `int`, `float` or `bool` are
 converted to 64-bit integers, 64-bit floats and booleans.
+
+Each callee stays a Python function that stock Numba can compile, and our compiler keeps its own
+form of it apart. So stock Numba can take over any kernel, at any time.
 """
 
-import logging
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -16,6 +18,8 @@ import numba
 import numpy as np
 from numba import types
 from numba.core import event
+
+from reweigh.runtime import notices, plain
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -29,26 +33,35 @@ signed = cast(Callable[[Any], int], np.int64)
 unsigned = cast(Callable[[Any], int], np.uint64)
 
 
-def _choose_backend() -> Any:
-    """Give the `compiler` package where it is known to work, and otherwise the module `plain`."""
+def _load_compiler() -> Any:
+    """Give the `compiler` package where it is known to work, and otherwise None."""
     if numba.config.DISABLE_JIT:
         raise RuntimeError("reweigh runs only as compiled code. Please unset NUMBA_DISABLE_JIT.")
     is_tested = ".".join(numba.__version__.split(".")[:2]) in _TESTED_NUMBA
     if is_tested and os.environ.get("REWEIGH_PLAIN_NUMBA", "") in ("", "0"):
-        try:
+        with _or_stock_numba():
             return import_module("reweigh.runtime.compiler")
-        except Exception as error:
-            message = "reweigh's compiler did not load (%r), so the first fit will take longer."
-            logging.getLogger(__name__).warning(message, error)
-    return import_module("reweigh.runtime.plain")
+    return None
 
 
-_backend = _choose_backend()
+@contextmanager
+def _or_stock_numba() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        notices.compiler_failed(error)
+
+
+_compiler = _load_compiler()
 
 
 def kernel(function: F, **options: Any) -> F:
     """Compile a function that Python calls. It releases the GIL and is cached on disk."""
-    return _backend.kernel(function, nogil=True, **_OPTIONS | options)
+    options = _OPTIONS | {"nogil": True} | options
+    if _compiler:
+        with _or_stock_numba():
+            return _compiler.kernel(function, **options)
+    return plain.kernel(function, **options)
 
 
 def relaxed_kernel(function: F) -> F:
@@ -61,7 +74,10 @@ def _callee(*attributes: str, **options: Any) -> Callable[[F], F]:
         annotated = function.__annotations__.items()
         scalars = {name: _SCALARS[kind] for name, kind in annotated if kind in _SCALARS}
         scalars.pop("return", None)
-        return _backend.callee(function, scalars, attributes, **_OPTIONS | options)
+        if _compiler:
+            with _or_stock_numba():
+                _compiler.add_callee(function, scalars, attributes, **_OPTIONS | options)
+        return plain.callee(function, scalars, **_OPTIONS | options)
 
     return decorate
 
@@ -81,7 +97,11 @@ def lazy(callee: F) -> F:
     inlined, and has its own copy of whatever it calls that is not lazy.
     """
     returned = callee.__annotations__["return"]
-    return _backend.lazy_callee(callee, types.none if returned is None else _SCALARS[returned])
+    kind = types.none if returned is None else _SCALARS[returned]
+    if _compiler:
+        with _or_stock_numba():
+            _compiler.make_lazy(callee, kind)
+    return callee
 
 
 @contextmanager

@@ -9,6 +9,7 @@ from typing import Any
 import numba
 from numba.extending import register_jitable
 
+from reweigh.runtime import notices
 from reweigh.runtime.source import hash_kernel, hash_package
 
 _SOURCE = hash_package()
@@ -19,20 +20,30 @@ def kernel(function: Callable[..., Any], **options: Any) -> Any:
     # That cache sees neither edits to other files nor a change of bounds checking. But it names
     # its files after the function, so both go into the name.
     checked = "_checked" if numba.config.BOUNDSCHECK else ""
-    function.__qualname__ += f"_{hash_kernel(_SOURCE, function)}{checked}"
-    try:
-        return numba.njit(cache=True, **options)(function)
-    except RuntimeError:  # none of Numba's cache folders is writable
-        return numba.njit(**options)(function)
+    suffix = f"_{hash_kernel(_SOURCE, function)}{checked}"
+    function.__qualname__ = function.__qualname__.removesuffix(suffix) + suffix
+    if not (is_cached := can_cache(function)):
+        notices.cannot_cache()
+    return numba.njit(cache=is_cached, **options)(function)
 
 
-def callee(
-    function: Callable[..., Any], scalars: dict[str, Any], attributes: Any, **options: Any
-) -> Any:
-    """Compile a function that only kernels call. LLVM's `attributes` cannot be set from here."""
+def compile_now(function: Callable[..., Any], signature: Any, **options: Any) -> Any:
+    """Compile a function for one signature, with all that it calls, and give Numba's result."""
+    dispatcher = kernel(function, **options)
+    dispatcher.compile(signature)
+    (compiled,) = dispatcher.overloads.values()
+    return compiled
+
+
+def callee(function: Callable[..., Any], scalars: dict[str, Any], **options: Any) -> Any:
+    """Let kernels call a function, and give it back unchanged."""
     return register_jitable(locals=scalars, **options)(function)
 
 
-def lazy_callee(compiled: Any, returned: Any) -> Any:
-    """Leave a callee to be compiled with its callers."""
-    return compiled
+def can_cache(function: Callable[..., Any] = kernel) -> bool:
+    """Say whether Numba has a folder in which it can keep a function's compiled code."""
+    try:
+        numba.njit(cache=True)(function)
+    except RuntimeError:
+        return False
+    return True

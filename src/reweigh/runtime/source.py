@@ -9,6 +9,7 @@ from importlib.resources.abc import Traversable
 from typing import Any
 
 
+@cache
 def hash_package() -> Any:
     """Hash all of reweigh: kernels lie in several layers, and compile in what they import.
 

@@ -12,10 +12,6 @@ import numba
 T = TypeVar("T")
 R = TypeVar("R")
 
-# For measuring how well work is shared. While it is set, one thread does all the tasks of a job. It
-# calls this with the number of threads and of tasks left: before each task, and after the last.
-observer: Callable[[int, int], None] | None = None
-
 
 class _Executor(ThreadPoolExecutor):
     def submit(self, *task: Any, **keywords: Any) -> Future[Any]:
@@ -54,12 +50,6 @@ def count_threads(n_jobs: int | None) -> int:
 def thread_map(function: Callable[[T], R], items: Sequence[T], n_threads: int) -> list[R]:
     """Apply `function` to each item on up to `n_threads` threads, this one included."""
     results: dict[int, R] = {}
-    if observer and min(n_threads, len(items)) > 1:
-        for index, item in enumerate(items):
-            observer(n_threads, len(items) - index)
-            results[index] = function(item)
-        observer(n_threads, 0)
-        return list(results.values())
     waiting = iter(range(len(items)))
 
     def work() -> None:

@@ -1,8 +1,9 @@
 """Numba's compiler, cut down to what kernels need, so that the first fit waits far less.
 
 This package subclasses Numba's internals, so `jit` loads it only for versions of Numba that were
-tested. `plain` does the same job without it. Other users of Numba in the process compile as they
-always do, with one difference: every `fork` first waits for any compile that is under way.
+tested. `plain` does the same job without it, and takes over whatever fails to compile here. Other
+users of Numba in the process compile as they always do, with one difference: every `fork` first
+waits for any compile that is under way.
 """
 
 import inspect
@@ -16,8 +17,10 @@ from numba.core import cgutils
 from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import intrinsic
 
+from reweigh.runtime import notices, plain
 from reweigh.runtime.compiler import lazy
 from reweigh.runtime.compiler.cache import KernelCache
+from reweigh.runtime.compiler.inference import STAND_INS
 from reweigh.runtime.compiler.pipeline import Pipeline
 
 # Kernels never allocate, so they can do without Numba's runtime and its reference counting.
@@ -35,12 +38,25 @@ def kernel(function: Callable[..., Any], **options: Any) -> Any:
     """Compile a function that Python calls, and keep it in our own cache."""
     compiled = njit(pipeline_class=Pipeline, **_OPTIONS, **options)(function)
     compiled._cache = KernelCache(function)
+    compile_ours = compiled.compile
+
+    @global_compiler_lock
+    def compile_either(signature: Any) -> Any:
+        try:
+            return compile_ours(signature)
+        except Exception as error:
+            notices.compiler_failed(error)
+        stock = plain.compile_now(function, signature, **options)
+        compiled.add_overload(stock)
+        return stock.entry_point
+
+    compiled.compile = compile_either
     return compiled
 
 
-def callee(
+def add_callee(
     function: Callable[..., Any], scalars: dict[str, Any], attributes: Any, **options: Any
-) -> Any:
+) -> None:
     """Compile a function that only kernels call, with some of LLVM's `attributes`."""
     pipeline = partial(Pipeline, attributes=attributes)
     compiled = njit(pipeline_class=pipeline, no_cpython_wrapper=True, **_OPTIONS, **options)(
@@ -54,11 +70,13 @@ def callee(
 
     compiled.argument_types = argument_types
     compiled.get_call_template = lambda given, keywords: resolve(argument_types(given), keywords)
-    return compiled
+    compiled.compile_with_stock = partial(plain.compile_now, function, locals=scalars, **options)
+    STAND_INS[function] = compiled
 
 
-def lazy_callee(compiled: Any, returned: Any) -> Any:
-    """Give a stand-in for a `callee`, which has it compiled when a call is first reached."""
+def make_lazy(function: Callable[..., Any], returned: Any) -> None:
+    """Have a callee compiled when a call of it is first reached."""
+    compiled = STAND_INS[function]
     name = lazy.register(compiled)
 
     @intrinsic
@@ -72,4 +90,4 @@ def lazy_callee(compiled: Any, returned: Any) -> Any:
 
         return returned(types.StarArgTuple.from_types(given)), generate
 
-    return call
+    STAND_INS[function] = call

@@ -21,6 +21,7 @@ from numba.core.compiler import CompileResult
 from numba.core.serialize import dumps
 
 from reweigh.files import atomic_write
+from reweigh.runtime import notices
 from reweigh.runtime.source import hash_kernel, hash_package
 
 _SOURCE = hash_package()
@@ -57,8 +58,11 @@ class KernelCache(caching.NullCache):
         """Keep the code for these types, if the disk will take it."""
         *_, path = self._paths(signature, context)
         stored = dumps(code)
-        with suppress(OSError), atomic_write(path) as file:
-            file.write(hashlib.sha256(stored).digest() + stored)
+        try:
+            with atomic_write(path) as file:
+                file.write(hashlib.sha256(stored).digest() + stored)
+        except OSError:
+            notices.cannot_cache()
 
     def _paths(self, signature: Any, context: Any) -> Iterator[Path]:
         """Name the file in each of Numba's cache folders, up to the first that can be written."""

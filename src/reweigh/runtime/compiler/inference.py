@@ -30,8 +30,9 @@ def _extreme(beats: Callable[[Any, Any], bool]) -> Any:
     return extreme
 
 
-# Numba would compile a function for each of these and each mix of types.
-_BUILT_INS = {min: _extreme(operator.lt), max: _extreme(operator.gt), int: np.int64}
+# What we compile in place of a Python function. Each callee is added as it is defined. For these
+# built-ins, Numba would compile a function for each mix of types.
+STAND_INS: dict[Any, Any] = {min: _extreme(operator.lt), max: _extreme(operator.gt), int: np.int64}
 
 
 class _Function(types.Function):
@@ -59,7 +60,5 @@ class TypingContext(typing.Context):
     """Gives the functions that kernels use their quicker types."""
 
     def resolve_value_type(self, value: Any) -> Any:
-        kind = super().resolve_value_type(
-            _BUILT_INS.get(value, value) if callable(value) else value
-        )
+        kind = super().resolve_value_type(STAND_INS.get(value, value) if callable(value) else value)
         return _function(kind.templates) if type(kind) is types.Function else kind

@@ -11,6 +11,7 @@ from llvmlite import ir
 from numba.core import cgutils
 from numba.core.compiler_lock import global_compiler_lock
 
+from reweigh.runtime import notices
 from reweigh.runtime.compiler.cache import KernelCache
 from reweigh.runtime.compiler.linking import LinkedLibrary
 
@@ -82,8 +83,17 @@ def _ask_python(context: Any, builder: Any, request: _AddressRequest) -> Any:
 @global_compiler_lock
 @cache
 def _address(name: str, signature: Any) -> int:
-    """Load or compile a callee, and say where its machine code is."""
+    """Say where a callee's machine code is."""
     callee, files = _callees[name]
+    try:
+        return _load_or_compile(callee, files, signature)
+    except Exception as error:
+        notices.compiler_failed(error)
+    stock = callee.compile_with_stock(signature, no_cpython_wrapper=True)
+    return stock.library.get_pointer_to_function(stock.fndesc.mangled_name)
+
+
+def _load_or_compile(callee: Any, files: KernelCache, signature: Any) -> int:
     context = callee.targetctx
     if stored := files.read(signature, context):
         symbol, library = stored[0], context.codegen().unserialize_library(stored[1])
