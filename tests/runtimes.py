@@ -10,15 +10,16 @@ import subprocess
 import tempfile
 from contextlib import closing
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 
 import duckdb
 import numpy as np
 import onnx
-import onnxruntime
 import pandas as pd
 import postgres
 import pyarrow as pa
+import pytest
 from sklearn.base import is_regressor
 
 from reweigh.export import to_c, to_onnx, to_sql
@@ -49,6 +50,7 @@ def two_parts(cells):
 
 
 def run_onnx(model, X, **signature):
+    onnxruntime = pytest.importorskip("onnxruntime")
     graph, X = to_onnx(model, **signature), frame(X)
     onnx.checker.check_model(graph, full_check=True)
     options = onnxruntime.SessionOptions()
@@ -169,7 +171,7 @@ DATABASES = {
     **({"postgresql": postgresql_of} if postgres.INSTALLED else {}),
 }
 RUNTIMES = {
-    "onnxruntime": run_onnx,
+    **({"onnxruntime": run_onnx} if find_spec("onnxruntime") else {}),
     **({"c": run_c} if COMPILER else {}),
     **{name: partial(run_query, connect=each, dialect=name) for name, each in DATABASES.items()},
 }

@@ -65,6 +65,8 @@ def test_examples_run(page, tmp_path, monkeypatch, capsys):
     monkeypatch.setenv("MPLBACKEND", "Agg")
     write_files()
     text, names = page.read_text(encoding="utf-8"), {"__name__": "example"}
+    if "import onnxruntime" in text:
+        pytest.importorskip("onnxruntime")
     for block in BLOCK.finditer(text):
         language, file, content = block[1], block[2], dedent(block[3])
         if file:

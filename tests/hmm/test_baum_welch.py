@@ -4,7 +4,6 @@ from itertools import product
 
 import numpy as np
 import pytest
-from hmmlearn.hmm import CategoricalHMM
 from numpy.testing import assert_allclose, assert_array_equal
 
 from reweigh.hmm.baum_welch import Models, expect, log_likelihoods, train
@@ -23,7 +22,8 @@ def sticky_sequences(lengths, n_symbols, seed=0):
 
 def peer_of(models, m, n_iter):
     _, n_states, n_symbols = models.emission.shape
-    peer = CategoricalHMM(n_states, n_features=n_symbols, init_params="", n_iter=n_iter, tol=-1)
+    hmm = pytest.importorskip("hmmlearn.hmm")
+    peer = hmm.CategoricalHMM(n_states, n_features=n_symbols, init_params="", n_iter=n_iter, tol=-1)
     peer.startprob_, peer.transmat_ = models.start[m].copy(), models.transition[m].copy()
     peer.emissionprob_ = models.emission[m].copy()
     return peer

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from hmmlearn.hmm import CategoricalHMM
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import softmax
 from sklearn.exceptions import NotFittedError
@@ -112,7 +111,8 @@ def test_near_copies_in_a_group_do_not_vouch_for_each_other():
 def test_scores_are_log_likelihoods_per_symbol():
     model = small(max_symbols=3).fit(*make_sequences(40))
     assert (len(model.symbols_), model.symbols_[0]) == (3, "nop")
-    peer = CategoricalHMM(2, n_features=4)
+    hmm = pytest.importorskip("hmmlearn.hmm")
+    peer = hmm.CategoricalHMM(2, n_features=4)
     peer.startprob_, peer.transmat_ = model.startprob_[1, 5], model.transmat_[1, 5]
     peer.emissionprob_ = model.emissionprob_[1, 5]
     found = model.score_sequences([["nop", "never seen", model.symbols_[2], 17]])[0, 1, 5]
