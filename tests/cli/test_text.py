@@ -113,9 +113,7 @@ def test_sequences_are_text_and_have_the_holdout_of_hmms(reweigh, separator):
     Path("train").mkdir()
     for label, pair in ("a", ["xor", "nop"]), ("b", ["nop", "xor"]):
         lines = [[*random.choice(["mov", "add", "jmp"], 4), *pair, "ret"] for _ in range(60)]
-        Path(f"train/{label}.txt").write_text(
-            "# a comment\n" + "\n".join(map(separator.join, lines))
-        )
+        Path(f"train/{label}.txt").write_text("\n".join(map(separator.join, lines)))
     stumps = reweigh(f"fit train {QUICK} --json -o m.json").json
     hmms = reweigh("fit train --learner hmm --restarts 2 --json").json
     assert (stumps["rows"], stumps["test"]["accuracy"]) == (120, 1)

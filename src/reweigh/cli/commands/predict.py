@@ -16,11 +16,10 @@ from reweigh.cli.dataset.saved_model import (
     takes_sequences,
     with_chances,
 )
-from reweigh.cli.fitting.sequence_folder import notes_on_sequences, tokens_for
-from reweigh.cli.messages import InputError, as_text, counted, say
+from reweigh.cli.fitting.sequence_folder import new_sequences
+from reweigh.cli.messages import InputError, counted, say
 from reweigh.cli.read_options import ReadOptions
 from reweigh.cli.reading.reader import distinct_names
-from reweigh.cli.reading.sequence_files import read_files, read_folder
 from reweigh.cli.results.writing import check_output, write_table
 from reweigh.cli.terminal import explain_compiling
 from reweigh.estimators.internal import fitted_model
@@ -91,19 +90,12 @@ def _write_sequences(
     model: Any, path: str, reading: ReadOptions, proba: bool, output: str | None
 ) -> int:
     """Write a row for each sequence, and count them. An empty sequence gets an empty row."""
-    is_folder, whole = os.path.isdir(path), notes_on_sequences(model).whole_files
-    records = (
-        read_folder(path, reading, whole) if is_folder else read_files([("", path)], reading, whole)
-    )
-    if not any(record.text for record in records):
-        raise InputError(f"{path}: holds no sequences")
-    check_output(output, {record.file for record in records})
-    X = tokens_for(model, records, reading, path)
+    records, X = new_sequences(model, path, reading)
     empty = [row for row, tokens in enumerate(X) if not tokens]
     found = [column.scatter(empty, None) for column in _predicted(model, X, proba)]
-    files = pl.Series("file", [as_text(os.path.relpath(record.file, path)) for record in records])
-    ids = [files, pl.Series("line", [record.line for record in records])] if is_folder else []
-    write_table([_beside(ids, found)], output)
+    files = pl.Series("file", [record.file for record in records])
+    lines = pl.Series("line", [record.line for record in records])
+    write_table([_beside([files, lines] if os.path.isdir(path) else [], found)], output)
     return len(records)
 
 

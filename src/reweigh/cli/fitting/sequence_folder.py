@@ -1,5 +1,6 @@
 """`reweigh fit --learner hmm`: a folder of sequences, and scoring a model on one."""
 
+import os
 from collections import Counter
 from dataclasses import replace
 from typing import Any
@@ -12,19 +13,22 @@ import reweigh
 from reweigh.cli.dataset.classes import as_classes, match_labels
 from reweigh.cli.dataset.holdout import held_rows
 from reweigh.cli.fit_options import FitOptions
-from reweigh.cli.messages import InputError, as_text, counted, listed, say
+from reweigh.cli.messages import InputError, counted, listed, say
 from reweigh.cli.parsing.batch import spelled
 from reweigh.cli.read_options import ReadOptions
-from reweigh.cli.reading.sequence_files import (
-    TOKEN_KINDS,
-    Record,
-    SequenceNotes,
-    guess_separator,
-    read_classes,
-)
+from reweigh.cli.reading.decoding import open_bytes
+from reweigh.cli.reading.message_files import Record, check_classes, read_file, read_folder
 from reweigh.cli.results.scores import Scores, score_classes
-from reweigh.cli.results.writing import check_output
 from reweigh.cli.terminal import fit_with_progress
+
+_TOKEN_KINDS = {" ": "words", "": "characters"}
+
+
+class SequenceNotes(msgspec.Struct, frozen=True):
+    """The content of a model's ``notes_["sequences"]``; a model saved from Python has none."""
+
+    separator: str | None = None  # " " is any white space; "" makes each character a token
+    whole_files: bool = False  # whether the training sequences ran over several lines
 
 
 class SequenceFolder:
@@ -34,18 +38,17 @@ class SequenceFolder:
 
     def __init__(self, folder: str, reading: ReadOptions, options: FitOptions) -> None:
         self._folder, self._reading, self._options = folder, reading, options
-        self._records = records = read_classes(folder, reading)
-        self._tested = [] if options.test is None else read_classes(options.test, reading)
-        check_output(options.output, {record.file for record in records + self._tested})
+        self._records = records = _read_classes(folder, reading)
+        self._tested = [] if options.test is None else _read_classes(options.test, reading)
         if len({record.label for record in records}) < 2:
             raise InputError(f"{folder}: holds one class; each file or folder in it is a class")
-        separator = reading.separator or guess_separator(records)
-        self._notes = SequenceNotes(separator, any(len(record.text) > 1 for record in records))
-        self._X = X = [record.tokens(separator) for record in records]
+        separator = reading.separator or _guess_separator(records)
+        self._notes = SequenceNotes(separator, any(len(_lines(record)) > 1 for record in records))
+        self._X = X = [_tokens(record, separator) for record in records]
         classes, self._y = as_classes(_labels(records), folder)
         options.threshold_settings(classes)  # refuses before the fit
         say(f"{folder}: {counted(len(X), 'sequence')}, {counted(sum(map(len, X)), 'token')}")
-        kind = TOKEN_KINDS.get(separator, f"the parts between {separator!r}")
+        kind = _TOKEN_KINDS.get(separator, f"the parts between {separator!r}")
         say(f"Tokens: {kind}; --separator overrides")
         say(f"{len(classes):,} classes: {listed(classes)}")
         self.rows, self.n_rows, self.fields = np.arange(len(X)), len(X), {"task": "classification"}
@@ -81,10 +84,55 @@ class SequenceFolder:
 
 def score_folder(model: Any, folder: str, reading: ReadOptions) -> Scores:
     """Score a model on a folder of classes."""
-    return _score(model, read_classes(folder, reading), reading, folder)
+    return _score(model, _read_classes(folder, reading), reading, folder)
 
 
-def notes_on_sequences(model: Any) -> SequenceNotes:
+def new_sequences(model: Any, path: str, reading: ReadOptions) -> tuple[list[Record], list]:
+    """Give the sequences of a file or folder that is to be predicted, and their tokens."""
+    whole = _notes_on(model).whole_files
+    if os.path.isdir(path):
+        records, _ = read_folder(path, reading, whole)
+    else:
+        with open_bytes(path) as stream:
+            records = read_file(stream, "standard input" if path == "-" else path, reading, whole)
+    if not any(map(_lines, records)):
+        raise InputError(f"{path}: holds no sequences")
+    return records, _tokens_for(model, records, reading, path)
+
+
+def _read_classes(folder: str, reading: ReadOptions) -> list[Record]:
+    if not os.path.isdir(folder):
+        os.stat(folder)
+        raise InputError(f"{folder}: is not a folder with a file or a folder for each class")
+    records, _ = read_folder(folder, reading, whole=False)
+    records = [record._replace(text=record.text.strip()) for record in records]
+    check_classes(records, folder, "sequence")
+    if n_empty := sum(not record.text for record in records):
+        say(f"Left out {counted(n_empty, 'empty sequence')}")
+    return [record for record in records if record.text]
+
+
+def _lines(record: Record) -> list[str]:
+    return list(filter(None, map(str.strip, record.text.split("\n"))))
+
+
+def _tokens(record: Record, separator: str) -> list[str]:
+    """Split a sequence. The end of a line always parts tokens."""
+    if separator in _TOKEN_KINDS:
+        return record.text.split() if separator else list("".join(record.text.split()))
+    parts = record.text.replace("\n", separator).split(separator)
+    return list(filter(None, map(str.strip, parts)))
+
+
+def _guess_separator(records: list[Record]) -> str:
+    """Take commas or white space if most sequences have them, and otherwise characters."""
+    texts = list(filter(None, map(_lines, records)))
+    if 2 * sum(all("," in line for line in text) for text in texts) > len(texts):
+        return ","
+    return " " if 2 * sum(len(t) > 1 or len(t[0].split()) > 1 for t in texts) >= len(texts) else ""
+
+
+def _notes_on(model: Any) -> SequenceNotes:
     """Give what a model remembers of how its training sequences were written."""
     try:
         return msgspec.convert(model.notes_.get("sequences", {}), SequenceNotes)
@@ -92,12 +140,12 @@ def notes_on_sequences(model: Any) -> SequenceNotes:
         raise InputError(f"the model's notes on its sequences are damaged: {error}") from None
 
 
-def tokens_for(model: Any, records: list[Record], reading: ReadOptions, source: str) -> list:
+def _tokens_for(model: Any, records: list[Record], reading: ReadOptions, source: str) -> list:
     """Split records into tokens, which a model from Python may know as numbers."""
-    if (separator := reading.separator or notes_on_sequences(model).separator) is None:
-        separator = guess_separator(records)
+    if (separator := reading.separator or _notes_on(model).separator) is None:
+        separator = _guess_separator(records)
     known = {str(token): token for token in model.symbols_}
-    X = [record.tokens(separator) for record in records]
+    X = [_tokens(record, separator) for record in records]
     counts = Counter(token for tokens in X for token in tokens)
     if known.keys().isdisjoint(counts):
         raise InputError(
@@ -108,11 +156,11 @@ def tokens_for(model: Any, records: list[Record], reading: ReadOptions, source: 
 
 
 def _labels(records: list[Record]) -> pl.Series:
-    return spelled(pl.Series("class", [as_text(record.label) for record in records]))
+    return spelled(pl.Series("class", [record.label for record in records]))
 
 
 def _score(model: Any, records: list[Record], reading: ReadOptions, source: str) -> Scores:
-    X = tokens_for(model, records, reading, source)
+    X = _tokens_for(model, records, reading, source)
     labels = match_labels(_labels(records), model.classes_, source)
     scores = score_classes(model.classes_, labels, model.predict_proba(X), model.threshold_)
     return replace(scores, comparison=model._compare(model.score_sequences(X), scores.truth))

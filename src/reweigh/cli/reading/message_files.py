@@ -1,16 +1,13 @@
-"""Messages as a table: one in each file of a folder, on each line of a file, or in a mailbox."""
+"""Messages or sequences: one in each file, on each line, or in each mail of a mailbox."""
 
-import codecs
-import email
-import html
-import mailbox
 import os
 import re
+import zlib
 from collections.abc import Collection, Iterator
-from contextlib import closing
-from email.header import decode_header
+from dataclasses import replace
+from gzip import BadGzipFile
 from pathlib import PurePath
-from typing import IO
+from typing import IO, NamedTuple
 
 import polars as pl
 
@@ -26,30 +23,51 @@ from reweigh.cli.messages import (
 from reweigh.cli.parsing.batch import Batch
 from reweigh.cli.read_options import ReadOptions
 from reweigh.cli.reading.decoding import decoded, open_bytes
+from reweigh.cli.reading.folders import list_folder
 from reweigh.cli.reading.header import Expected, folded
+from reweigh.cli.reading.mail import mail_text, split_mails
 from reweigh.cli.reading.reader import Reader
-from reweigh.cli.reading.sequence_files import list_folder
 
-TEXT, CLASS = "text", "class"
-_MAIL_HEADERS = ["from", "to", "subject", "date", "received", "message-id", "content-type"]
-_MARKUP = re.compile(r"(?is)<(script|style)\b[^<]*|<[^<>]*>")
 _TOKENS_BETWEEN_MARKS = re.compile(r"[\w.-]+([,;|][\w.-]+){2,}[,;|]?")
 _FIRST_BYTES, _FIRST_LINES = 2**16, 20
 
 
+class Record(NamedTuple):
+    """One message or sequence."""
+
+    file: str  # within its folder
+    line: int  # or its number in a mailbox
+    text: str
+    label: str
+
+
 class MessageReader(Reader):
-    """A table of each message's file, line, text and class."""
+    """A table of each message's file, line, text and class, from a folder or an open file."""
 
     unit = "message"
 
-    def __init__(self, source: str, options: ReadOptions, rows: list[tuple]) -> None:
+    def __init__(
+        self, stream: IO[bytes] | None, source: str, options: ReadOptions, expected: Expected
+    ) -> None:
         super().__init__(source, options)
-        if not any(text for _, _, text, _ in rows):
+        options = replace(options, comments=False)  # any line is a valid message
+        if stream is None:
+            whole = not expected.labelled and expected.whole_files is not False
+            records, whole = read_folder(source, options, whole)
+            if expected.labelled:
+                check_classes(records, source, self.unit)
+            records = [record for record in records if record.text or whole]
+            self.ids = ["file", "line"]
+        else:
+            records = read_file(stream, source, options, bool(expected.whole_files))
+            found = counted(len(records), "message")
+            say(f"{source}: read as {found}; --separator reads a table instead")
+        if not any(record.text for record in records):
             raise InputError(f"{source}: holds no messages")
-        types = {"file": pl.String, "line": pl.Int64, TEXT: pl.String, CLASS: pl.String}
-        self.head = pl.DataFrame(rows, types, orient="row")
+        rows = [record._replace(text=_spaced(record.text)) for record in records]
+        self.head = pl.DataFrame(rows, ["file", "line", "text", "class"], orient="row")
         self._name_columns(self.head.columns, self.head.width)
-        self.texts, self.ids = [TEXT], ["file", "line"] * os.path.isdir(source)
+        self.texts = ["text"]
 
     def batches(self, numbers: Collection[str]) -> Iterator[Batch]:
         lines = pl.int_range(1, self.head.height + 1, eager=True)
@@ -60,40 +78,70 @@ class MessageReader(Reader):
         return next(self.batches(numbers))
 
 
-def read_folder(folder: str, options: ReadOptions, expected: Expected) -> MessageReader:
-    """Read a folder for each class, or a file for each class, or a folder of new messages."""
+def read_folder(folder: str, options: ReadOptions, whole: bool) -> tuple[list[Record], bool]:
+    """Read a folder's files, and tell if each was read whole, as those in a class's folder are."""
     labelled, is_nested = list_folder(folder)
-    whole, rows = is_nested or (not expected.labelled and expected.whole_files is not False), []
+    whole, records = whole or is_nested, []
     with capture_messages(silent=True) as notes:
         for label, file in labelled:
-            name = as_text(os.path.relpath(file, folder))
-            with open_bytes(str(file)) as stream:
-                found = _messages(stream.read(), str(file), options, whole)
-            rows += [(name, *each, as_text(label)) for each in found if each[1] or whole]
+            try:
+                with open_bytes(str(file)) as stream:
+                    found = read_file(stream, str(file), options, whole)
+            except InputError as error:
+                if not whole:  # the file holds a whole class, or many messages
+                    raise
+                say(f"Warning: {error}; it counts as empty")
+                found = []
+            name, found = as_text(os.path.relpath(file, folder)), found or [Record("", 1, "", "")]
+            records += [each._replace(file=name, label=as_text(label)) for each in found]
     say_some(notes)
-    empty = {as_text(label) for label, _ in labelled} - {row[-1] for row in rows}
-    if empty and expected.labelled:
-        raise InputError(f"{folder}: no messages of {listed(sorted(empty))}")
-    return MessageReader(folder, options, rows)
+    return records, whole
 
 
-def read_file(stream: IO[bytes], source: str, options: ReadOptions, whole: bool) -> MessageReader:
-    """Read a file as one new message if `whole` or if it is mail, or else each line as one."""
-    found = _messages(stream.read(), source, options, whole)
-    say(f"{source}: read as {counted(len(found), 'message')}; --separator reads a table instead")
-    return MessageReader(source, options, [("", *each, "") for each in found])
+def read_file(stream: IO[bytes], source: str, options: ReadOptions, whole: bool) -> list[Record]:
+    """Read each mail of a file, or else its `whole` text, or each line up to the last full one."""
+    try:
+        raw = stream.read()
+    except (EOFError, BadGzipFile, zlib.error) as error:
+        raise InputError(f"{source}: damaged ({error})") from None
+    if mails := split_mails(raw, source):
+        texts = (mail_text(mail, source, options.encoding) for mail in mails)
+        return [Record("", number, text, "") for number, text in enumerate(texts, 1)]
+    numbered = enumerate(re.split("\r\n?|\n", decoded(raw, source, options.encoding).rstrip()), 1)
+    lines = [Record("", n, text, "") for n, text in numbered if n not in (options.skip or ())]
+    kept = [line for line in lines if not (options.comments and line.text.startswith("#"))]
+    if len(kept) < len(lines):
+        comments = counted(len(lines) - len(kept), "comment line")
+        say(f"Passed over {comments} of {source}; --no-comments reads them as data")
+    return [Record("", 1, "\n".join(line.text for line in kept), "")] if whole else kept
 
 
-def is_bare(stream: IO[bytes], source: str, options: ReadOptions, expected: Expected) -> bool:
-    """Tell new messages for a model of text from a table of them. Both have commas."""
-    if expected.labelled or not expected.is_text:
+def check_classes(records: list[Record], folder: str, unit: str) -> None:
+    """Refuse a folder in which some class is empty."""
+    if empty := {each.label for each in records} - {each.label for each in records if each.text}:
+        raise InputError(f"{folder}: no {unit}s of {listed(sorted(empty))}")
+
+
+def holds_messages(
+    stream: IO[bytes], source: str, options: ReadOptions, expected: Expected
+) -> bool:
+    """Tell mail, or new messages for a model of text, from a table. Both have commas."""
+    if options.separator or options.header is not None:
         return False
-    named_so = expected.header and {".csv", ".tsv"} & set(PurePath(source.lower()).suffixes)
-    if options.separator or options.header is not None or named_so:
-        return False
-    with capture_messages(silent=True):
-        text = decoded(stream.read(_FIRST_BYTES), source, options.encoding)
+    first = stream.read(_FIRST_BYTES)
     stream.seek(0)
+    is_mail = bool(split_mails(first, source))
+    if expected.labelled or not expected.is_text:
+        if is_mail:
+            raise InputError(
+                f"{source}: is mail, not a table; fit and evaluate take a folder with a mailbox "
+                "for each class, and only a model of one text column predicts for mail"
+            )
+        return False
+    if is_mail or (expected.header and {".csv", ".tsv"} & set(PurePath(source.lower()).suffixes)):
+        return is_mail
+    with capture_messages(silent=True):
+        text = decoded(first, source, options.encoding)
     lines = [line for line in text.split("\n") if line.strip()][:_FIRST_LINES]
     rows = [{folded(cell.strip('" \r')) for cell in re.split("[,;\t|]", line)} for line in lines]
     if not rows or not rows[0].isdisjoint(map(folded, expected.names)):
@@ -106,44 +154,6 @@ def is_bare(stream: IO[bytes], source: str, options: ReadOptions, expected: Expe
     return bool(expected.whole_files) or sum(has_more) < 0.7 * len(lines)
 
 
-def _messages(raw: bytes, path: str, options: ReadOptions, whole: bool) -> list[tuple[int, str]]:
-    """Give each message's line, or its number in a mailbox, and its text."""
-    if path.lower().endswith("mbox"):
-        with closing(mailbox.mbox(path, create=False)) as box:
-            return [(n, _mail_text(mail, path)) for n, mail in enumerate(box, 1)]
-    if re.match(rb"From |[\w-]+:", raw := raw.removeprefix(codecs.BOM_UTF8)):
-        mail = email.message_from_bytes(raw)
-        if path.lower().endswith(".eml") or sum(name in mail for name in _MAIL_HEADERS) > 1:
-            return [(1, _mail_text(mail, path))]
-    text = decoded(raw, path, options.encoding).rstrip()
-    if whole:
-        return [(1, _spaced(text))]
-    lines = enumerate(re.split("\r\n?|\n", text), 1)
-    # A hashtag starts no comment.
-    return [(n, _spaced(x)) for n, x in lines if not (options.comments and x.startswith("# "))]
-
-
 def _spaced(text: str) -> str:
     """Make words of a sequence such as "mov,add,jmp"."""
     return re.sub("[,;|]", " ", text) if _TOKENS_BETWEEN_MARKS.fullmatch(text) else text
-
-
-def _mail_text(mail: email.message.Message, path: str) -> str:
-    """Give the subject, and the plain parts of the body or else its HTML without the tags."""
-
-    def text(raw: bytes | str, charset: str | None) -> str:
-        try:
-            return raw if isinstance(raw, str) else decoded(raw, path, charset)
-        except LookupError:  # spam often names a charset that does not exist
-            return text(raw, None)
-
-    def body(kind: str) -> str:
-        parts = [p for p in mail.walk() if p.get_content_type() == kind and not p.get_filename()]
-        raws = [(p.get_payload(decode=True), p.get_content_charset()) for p in parts]
-        return "\n".join(text(*each) for each in raws).strip()  # type: ignore[arg-type]
-
-    try:
-        subject = "".join(text(*each) for each in decode_header(mail.get("subject", "")))
-    except email.errors.HeaderParseError:
-        subject = str(mail["subject"])
-    return f"{subject}\n{body('text/plain') or html.unescape(_MARKUP.sub(' ', body('text/html')))}"

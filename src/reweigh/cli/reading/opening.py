@@ -12,10 +12,10 @@ from python_calamine import CalamineError
 
 from reweigh.cli.messages import InputError
 from reweigh.cli.read_options import ReadOptions
-from reweigh.cli.reading import message_files
 from reweigh.cli.reading.decoding import open_bytes, starts_with
 from reweigh.cli.reading.delimited import DelimitedReader
 from reweigh.cli.reading.header import Expected
+from reweigh.cli.reading.message_files import MessageReader, holds_messages
 from reweigh.cli.reading.parquet import ParquetReader
 from reweigh.cli.reading.reader import Reader
 from reweigh.cli.reading.workbook import WorkbookReader
@@ -39,15 +39,15 @@ def open_table(
     expected = expected or Expected()
     try:
         if os.path.isdir(path):
-            yield message_files.read_folder(path, options, expected)
+            yield MessageReader(None, path, options, expected)
             return
         with open_bytes(path) as stream:
             if starts_with(stream, b"PAR1\x15"):
                 yield ParquetReader(stream, source, options)
             elif starts_with(stream, b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
                 yield WorkbookReader(stream, source, options, expected)
-            elif message_files.is_bare(stream, source, options, expected):
-                yield message_files.read_file(stream, source, options, bool(expected.whole_files))
+            elif holds_messages(stream, source, options, expected):
+                yield MessageReader(stream, source, options, expected)
             else:
                 yield DelimitedReader(stream, source, options, expected)
     except _DAMAGE as error:

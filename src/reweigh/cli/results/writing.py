@@ -12,7 +12,7 @@ from typing import Any, BinaryIO
 import polars as pl
 
 from reweigh.cli.messages import InputError, capture_messages, printable
-from reweigh.cli.reading.sequence_files import list_folder
+from reweigh.cli.reading.folders import list_folder
 from reweigh.files import atomic_write
 
 _SHEET_ROWS, _CELL_LENGTH = 2**20, 2**15 - 1
@@ -32,7 +32,7 @@ def check_output(path: str | None, inputs: Iterable[str | None], option: str = "
         if not all(os.access(p, os.W_OK) for p in (target.parent, target) if p.exists()):
             raise InputError(f"{path}: no permission to write there")
     for given in filter(None, inputs):
-        if target.is_file() and Path(given).resolve() in target.parents:
+        if target.is_file() and os.path.isdir(given):
             with capture_messages(silent=True):
                 check_output(path, [str(file) for _, file in list_folder(given)[0]], option)
         with suppress(OSError):  # a missing input is reported when it is read
