@@ -43,9 +43,22 @@ def column_type(cells):
     return TYPES.get(pd.api.types.infer_dtype(cells.dropna().astype(object)), "float8")
 
 
-def with_table(X, table):
+def connect(database, **options):
+    return psycopg.connect(
+        host=socket_folder(), port=5432, user="tests", dbname=database, **options
+    )
+
+
+@cache
+def database_in(encoding):
+    with connect("postgres", autocommit=True) as connection:
+        connection.execute(f'CREATE DATABASE "{encoding}" ENCODING {encoding} TEMPLATE template0')
+    return encoding
+
+
+def with_table(X, table, encoding="UTF8"):
     """Connect, and store a frame. Nothing is committed, so the table ends with the connection."""
-    connection = psycopg.connect(host=socket_folder(), port=5432, user="tests", dbname="postgres")
+    connection = connect(database_in(encoding), client_encoding="UTF8")
     columns = SQL(", ").join(Identifier(name) + SQL(f" {column_type(X[name])}") for name in X)
     connection.execute(SQL("CREATE TABLE {} ({})").format(Identifier(table), columns))
     with connection.cursor().copy(SQL("COPY {} FROM STDIN").format(Identifier(table))) as copy:

@@ -397,3 +397,20 @@ def test_without_onnx_the_error_names_the_extra(monkeypatch):
     monkeypatch.delitem(sys.modules, "reweigh.export.onnx_graph", raising=False)
     with pytest.raises(ImportError, match="pip install onnx"):
         to_onnx(fit_on([1, 2, 3, 4]))
+
+
+@pytest.mark.parametrize("runtime", RUNTIMES)
+@pytest.mark.parametrize("first", ["red", pd.Timestamp("2024"), 2**60 + 1, 1.5])
+def test_a_model_without_a_split_gives_its_constant(runtime, first):
+    X = pd.DataFrame({"first": [first] * 8, "second": "blue"})
+    model = AdaBoostRegressor(algorithm="residual", n_estimators=2).fit(X, np.arange(8.0))
+    assert RUNTIMES[runtime](model, X)[0].tolist() == [3.5] * 8
+
+
+def test_postgresql_is_told_not_to_compile_and_keeps_names_apart():
+    X, long = np.arange(8)[:, None], "é" * 30
+    model = AdaBoostClassifier().fit(X, [f"{long}a", f"{long}b"] * 4)
+    assert "SET jit = off" in to_sql(model, dialect="postgresql").splitlines()[0]
+    model.fit(X, [f"{long}xa", f"{long}xb"] * 4)
+    with pytest.raises(ExportError, match="keeps 63 bytes of a name"):
+        to_sql(model, dialect="postgresql")

@@ -4,6 +4,7 @@ import sys
 
 import numpy as np
 import pandas as pd
+import postgres
 import pytest
 from onnx import TensorProto
 from runtimes import RUNTIMES
@@ -35,6 +36,18 @@ def test_hostile_text_beside_other_columns(runtime, depth):
     assert len(model.schema_.column(0).derived) > 30
     X, _ = hostile_table(300, seed=1)
     np.testing.assert_array_equal(RUNTIMES[runtime](model, X)[0], model.predict(X))
+
+
+@pytest.mark.skipif(not postgres.INSTALLED, reason="needs PostgreSQL")
+@pytest.mark.parametrize(("encoding", "word"), [("WIN1252", "Café"), ("WIN1251", "Чай")])
+def test_text_in_a_database_that_is_not_unicode(encoding, word):
+    X, _ = messages(200)
+    y = np.arange(200) % 3
+    X["message"] += np.array([f"\xa0{word}!", " FREE\u201d", " 茶 x"])[y]
+    model = AdaBoostClassifier(max_depth=2, n_estimators=10).fit(X, y)
+    with postgres.with_table(X[y < 2], "data", encoding) as connection:
+        rows = connection.execute(to_sql(model, dialect="postgresql")).fetchall()
+    assert [row[0] for row in rows] == y[y < 2].tolist()
 
 
 def test_replacing_characters_one_after_another_is_safe():

@@ -97,6 +97,9 @@ def _features(
     parts, feature, width = [], np.zeros(len(forest.column), np.int64), 0
     given = {at: _read(ops, schema.name(at), schema.column(at)) for at in declared}
     values = [given[column.position] for column in prepared.inputs]
+    if not len(forest.splits):  # only the number of rows matters
+        shape = ops("Concat", ops("Shape", values[0]), [1], axis=0)
+        return ops("Expand", 0.0, shape), feature
     values += date_parts(ops, prepared, values).values()
     for column, x in zip(prepared.inputs + prepared.derived, values, strict=True):
         (nodes,) = (forest.column == column.position).nonzero()

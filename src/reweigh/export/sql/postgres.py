@@ -1,13 +1,16 @@
 """What PostgreSQL spells in its own way."""
 
+from collections.abc import Iterable
 from typing import Any, ClassVar
 
 from reweigh.export.link import Operation
-from reweigh.export.prepared import Input
+from reweigh.export.prepared import ExportError, Input
 from reweigh.export.sql import terms
 from reweigh.export.sql.query import Query
 
 _FLAG_THRESHOLDS = {0.5, float("inf")}
+_NAME_BYTES = 63
+_NO_JIT = "-- First run SET jit = off, or PostgreSQL may take minutes to compile this query.\n"
 
 
 class PostgresQuery(Query):
@@ -30,9 +33,21 @@ class PostgresQuery(Query):
             return "E" + terms.literal(value.replace("\\", "\\\\"))
         return PostgresQuery.number(value) if isinstance(value, float) else terms.literal(value)
 
+    def spell_text(self, text: str) -> str:
+        """Write part of a free text by its bytes in UTF-8, which is how `read_column` reads it."""
+        if text.isascii() and text.isprintable():
+            return self.literal(text)
+        return "E'" + "".join(f"\\x{byte:02x}" for byte in text.encode()) + "'"
+
+    def write(self, source: list[str], results: list[tuple[str, str]], order: str | None) -> str:
+        _check_distinct(name for name, _ in results)
+        _check_distinct(each.name for each in self.prepared.inputs)
+        return _NO_JIT + super().write(source, results, order)
+
     def read_column(self, column: Input, x: str) -> str:
-        if column.column.kind == "text":
-            return f'CAST({x} AS text) COLLATE "C"'
+        if column.column.kind == "text":  # the database's encoding may lack characters that we seek
+            utf8 = f"convert_to(CAST({x} AS text), 'UTF8')"
+            return f'convert_from({utf8}, getdatabaseencoding()) COLLATE "C"'
         if column.column.kind == "category":
             value = f'CAST({x} AS text) COLLATE "C"' if column.is_text else self._number(column, x)
             return terms.look_up(value, column, self.literal)
@@ -59,3 +74,14 @@ class PostgresQuery(Query):
             return column.codes.keys() <= {0, 1}
         forest = self.prepared.forest
         return set(forest.threshold[forest.column == column.position].tolist()) <= _FLAG_THRESHOLDS
+
+
+def _check_distinct(names: Iterable[str]) -> None:
+    seen: dict[str, str] = {}
+    for name in names:
+        kept = name.encode()[:_NAME_BYTES].decode(errors="ignore")
+        if (other := seen.setdefault(kept, name)) != name:
+            raise ExportError(
+                f"PostgreSQL keeps {_NAME_BYTES} bytes of a name, and cannot tell {other!r} from "
+                f"{name!r}. Shorten one, and fit again."
+            )

@@ -33,6 +33,13 @@ class Query(Infix):
         """Convert the column `x` to a float64, a token or text, or to NULL if it is missing."""
         return terms.read_column(column, x, self.dialect)
 
+    def spell_text(self, text: str) -> str:
+        """Write part of a free text. Invisible characters go by number, which no editor changes."""
+        if text.isprintable():
+            return self.literal(text)
+        function = "char" if self.dialect == "sqlite" else "chr"
+        return " || ".join(f"{function}({ord(character)})" for character in text)
+
     def find(self, x: str, *codes: int) -> str:
         """Give a number above 0 if the token `x` is one of the codes; otherwise 0 or NULL."""
         return f"{self.position_in}({terms.token(*codes)}, {x})"

@@ -21,14 +21,6 @@ def find_terms(ops: Query, column: Input, x: str) -> dict[int, str]:
     steps = [*replacements(terms.values()), *_SINGLE_SPACES]
     for part in blocks(len(steps), _NESTED_CALLS):
         for old, new in steps[part]:
-            x = f"replace({x}, {_spell(ops, old)}, {_spell(ops, new)})"
+            x = f"replace({x}, {ops.spell_text(old)}, {ops.spell_text(new)})"
         (x,) = ops.bind([x])
-    return {at: f"{ops.position_in}({x}, {ops.literal(term)})" for at, term in terms.items()}
-
-
-def _spell(ops: Query, text: str) -> str:
-    """Write invisible characters by their numbers, which no editor will change."""
-    if text.isprintable():
-        return ops.literal(text)
-    function = "char" if ops.dialect == "sqlite" else "chr"
-    return " || ".join(f"{function}({ord(character)})" for character in text)
+    return {at: f"{ops.position_in}({x}, {ops.spell_text(term)})" for at, term in terms.items()}
