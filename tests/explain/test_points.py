@@ -4,12 +4,15 @@ import pickle
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from loans import held_model, loans
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.special import softmax
 from sklearn import ensemble
+from texts import messages
 
 import reweigh
 from reweigh import AdaBoostClassifier, AdaBoostRegressor, from_sklearn
@@ -177,3 +180,24 @@ def test_shaps_plots_draw_an_explanation(monkeypatch):
     pyplot.close("all")
     many = AdaBoostClassifier().fit(X, X["purpose"]).explanation(NEW[:5])
     assert many[:, :, "car"].shape == (5, X.shape[1])
+
+
+@pytest.mark.filterwarnings("ignore:::shap")
+def test_an_explanation_of_any_container(monkeypatch):
+    monkeypatch.setenv("MPLBACKEND", "Agg")
+    import shap
+    from matplotlib import pyplot
+
+    dated = X.assign(day=pd.date_range("2024", periods=len(X)))
+    model = AdaBoostClassifier(max_depth=2, n_estimators=10).fit(dated, y)
+    expected = model.explanation(dated[:5])
+    for frame in (pl.from_pandas(dated[:5]), pa.table(dated[:5])):
+        found = model.explanation(frame)
+        assert_array_equal(found.values, expected.values)
+        assert_array_equal(found.display_data.astype(str), expected.display_data.astype(str))
+    texts, labels = messages(100)
+    texts = texts["message"].tolist()
+    explanation = AdaBoostClassifier().fit(texts, labels).explanation(texts[:3])
+    assert explanation.display_data.tolist() == [[text] for text in texts[:3]]
+    shap.plots.force(explanation[0], matplotlib=True, show=False)
+    pyplot.close("all")
