@@ -105,9 +105,9 @@ def test_a_pandas_frame_of_floats_is_not_copied():
 
 
 @pytest.mark.parametrize(
-    ("names", "kept"), [([0, 1], None), (["a", 1], None), (["a", "a"], ("a", "a"))]
+    ("names", "kept"), [([0, 1], None), ([0.5, 1], None), (["a", "a"], ("a", "a"))]
 )
-def test_pandas_names_may_be_anything(names, kept):
+def test_pandas_names_may_be_numbers_or_repeat(names, kept):
     X = pd.DataFrame([[5, "u"], [6, "u"]], columns=names, index=[7, 7])
     before = X.copy()
     schema, matrix = learn_schema(X)

@@ -232,8 +232,12 @@ def test_levels_that_training_never_saw_are_named_once():
 def test_what_cannot_be_used_or_checked_is_not_passed_over():
     X, y = table("two classes", 10, 0)
     X = X.drop(columns="code")
-    with pytest.warns(UserWarning, match="Only some of X's column names"):
-        AdaBoostClassifier(n_estimators=1).fit(X.rename(columns={"x0": 0}), y)
+    mixed = X.rename(columns={"x0": 2024})
+    for learner in (None, LogisticRegression()):
+        with pytest.raises(TypeError, match="only supported if all input features have string"):
+            AdaBoostClassifier(learner, n_estimators=1).fit(mixed, y)
+    with pytest.raises(TypeError, match="only supported if all input features have string"):
+        AdaBoostClassifier(n_estimators=1).fit(X.to_numpy(), y).predict(mixed)
     with pytest.warns(UserWarning, match="categorical_features is ignored"):
         AdaBoostClassifier(LogisticRegression(), n_estimators=1, categorical_features=[0]).fit(X, y)
     with pytest.warns(UserWarning, match="Only one of X_val and the training table"):

@@ -8,7 +8,7 @@ from reference import blobs
 from scipy.optimize import minimize
 from scipy.special import expit, log_softmax
 from sklearn.datasets import make_classification
-from sklearn.metrics import log_loss, roc_auc_score
+from sklearn.metrics import log_loss, precision_score, roc_auc_score
 from sklearn.model_selection import train_test_split
 from sklearn.naive_bayes import GaussianNB
 
@@ -259,3 +259,23 @@ def test_a_model_that_has_memorised_its_rows_judges_them_out_of_fold():
 def test_no_row_is_doubtful_where_the_classes_lie_apart():
     X, y = np.r_[0:100, 200:300][:, None], np.arange(200) >= 100
     assert not label_scores(AdaBoostClassifier().fit(X, y), X, y).doubtful.any()
+
+
+@pytest.mark.parametrize("rows", ["held out", "training", "given"])
+def test_class_weights_do_not_reach_a_scorer(rows):
+    X, y = make_classification(400, weights=[0.9], flip_y=0.1, random_state=0)
+    fraction, given = (None if rows == "training" else 0.3), {"X_val": X[::3], "y_val": y[::3]}
+    model = AdaBoostClassifier(class_weight="balanced", n_iter_no_change=5, n_estimators=10)
+    model.set_params(validation_fraction=fraction)
+
+    def losses(scoring, **more):
+        more |= given if rows == "given" else {}
+        return model.set_params(scoring=scoring).fit(X, y, **more).history_["validation_loss"]
+
+    def precision(model, X, y):
+        return precision_score(y, model.predict(X))
+
+    assert losses("precision").tolist() == losses(precision).tolist()
+    if rows != "given":
+        with pytest.warns(UserWarning, match="has no sample_weight argument"):
+            losses(precision, sample_weight=1.0 + y)

@@ -133,8 +133,6 @@ class BaseAdaBoost(BaseBoosting):
                 f"The 'algorithm' parameter of {type(self).__name__} must be one of "
                 f"{', '.join(map(repr, self._algorithms))}. Got {self.algorithm!r} instead."
             )
-        if params.get("quantile", 0.5) != 0.5 and params["loss"] == "linear":
-            raise ValueError("quantile is for loss='quantile', with algorithm='residual'.")
         for options in partners(params):
             validate_parameter_constraints(self._parameter_constraints, options, "average_with")
         tree_params(params)

@@ -71,7 +71,7 @@ class AdaBoostClassifier(BaseClassifier, BaseAdaBoost):
     scoring : "loss", str, callable or None, default="loss"
         What early stopping watches. "loss" is the log loss of calibrated probabilities, and
         "accuracy" or None the error. Any other scikit-learn name, or a function
-        `(model, X, y)`, is maximised.
+        `(model, X, y)`, is maximised. It is given the sample weights, but not the class weights.
     warm_start : bool, default=False
         Makes `fit` add rounds to the fitted model.
     n_jobs : int, optional

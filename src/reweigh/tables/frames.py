@@ -85,11 +85,17 @@ def open_pandas(frame: Any, dtypes: list) -> DenseTable:
 
 
 def text_names(names: Iterable) -> tuple[str, ...] | None:
-    """Keep column names only if all are strings, as scikit-learn does."""
+    """Keep column names that are strings, and refuse a mixture, as scikit-learn does."""
     names = tuple(names.tolist() if hasattr(names, "tolist") else names)
     types = set(map(type, names))
-    if not all(issubclass(each, str) for each in types):
+    if not any(issubclass(each, str) for each in types):
         return None
+    if not all(issubclass(each, str) for each in types):
+        raise TypeError(
+            "Feature names are only supported if all input features have string names, but X's "
+            f"are of the types {sorted(each.__name__ for each in types)}. Convert them, as with "
+            "X.columns = X.columns.astype(str)."
+        )
     return names if types == {str} else tuple(map(str, names))
 
 

@@ -46,12 +46,19 @@ def averaged(
     traits, others = traits_of(params["algorithm"]), [params | each for each in partners(params)]
     learners = [data.learner(each, traits, classes, cover) for each in others]
     shares = [each["share"] for each in params["average_with"]]
+    shares, n_rounds = [1 - sum(shares), *shares], params["n_estimators"]
+    # The rounds until the booster with the least share has had its first turn.
+    if sum(int(share / min(shares) / 2 + 0.5) for share in shares) > n_rounds:
+        raise ValueError(
+            f"In average_with, a share of {min(shares):g} gets none of the {n_rounds} rounds. "
+            "Raise the share or n_estimators."
+        )
 
     def make(problem: Problem) -> Rule:
         problems = [problem] + [
             replace(problem, learner=learner, learning_rate=float(each["learning_rate"]))
             for learner, each in zip(learners, others, strict=True)
         ]
-        return Average([make_rule(traits, each) for each in problems], [1 - sum(shares), *shares])
+        return Average([make_rule(traits, each) for each in problems], shares)
 
     return make

@@ -208,8 +208,6 @@ def read_data(
     schema, named = earlier.model.schema if earlier else None, params["categorical_features"]
     if schema is not None and not issparse(X):
         check_names(column_names(X), schema, "X")
-    elif is_into_dataframe(X) and column_names(X) is None and str in map(type, X.columns):
-        warn("Only some of X's column names are text, so none is kept or checked.")
     if tree_params(params) is None:
         for name in ("categorical_features", "text_features"):
             if not (params[name] is None or isinstance(params[name], str)):

@@ -115,7 +115,7 @@ def _with_best_prefix(session: FitSession, fitted: FittedModel) -> FittedModel:
     model, curve = fitted.model, Losses()
     if model.validation_losses or model.stop_reason == "perfect_learner":
         return fitted
-    X, target, weight, _ = session.part(session.distinct.sample(2 * SAMPLE_SIZE))
+    X, target, weight, *_ = session.part(session.distinct.sample(2 * SAMPLE_SIZE))
     for scores in fitted.staged_scores(X, session.n_threads):
         curve.record(target.loss(scores, weight, session.comm))
     alphas = [alpha if at < curve.best_round else 0.0 for at, alpha in enumerate(model.alphas)]

@@ -217,6 +217,8 @@ class FitSession:
                 f"loss={problem.loss!r} is for algorithm={LOSSES[problem.loss]!r}, and not for "
                 f"algorithm={self.algorithm!r}."
             )
+        if problem.quantile != 0.5 and problem.loss != "quantile":
+            raise ValueError("quantile is for loss='quantile', with algorithm='residual'.")
         if traits.fits_residuals:
             return replace(problem, base=[starting_score(problem, target.mean(weight, self.comm))])
         if not traits.has_goal:
@@ -244,9 +246,8 @@ class FitSession:
     def _hold_out(self, weight: np.ndarray) -> tuple[LabelledRows, np.ndarray | None]:
         """Choose training rows to watch, and mark those that training must then do without."""
         if (fraction := self.params["validation_fraction"]) is None:
-            return LabelledRows(
-                self.data.take(slice(None)), self.target, weight, self.data.given
-            ), None
+            given = self.data.given, self.data.weight
+            return LabelledRows(self.data.take(slice(None)), self.target, weight, *given), None
         distinct = rows_to_divide(self.hashes, self.target, weight, self.comm)
         held, self._n_rare_watched = distinct.held_out(0, fraction), distinct.n_rare * fraction
         if not self.comm.max(held.any()):
@@ -256,4 +257,5 @@ class FitSession:
             )
         (rows,) = held.nonzero()
         watched = self.part(Sample(rows, weight[rows]) if len(rows) else Sample.empty())
-        return watched._replace(given=self.data.take_given(rows, self.params["scoring"])), held
+        given = self.data.take_given(rows, self.params["scoring"])
+        return watched._replace(given=given, sample_weight=self.data.weight[rows]), held

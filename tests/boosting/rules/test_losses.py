@@ -11,7 +11,7 @@ from sklearn.metrics import mean_pinball_loss, mean_poisson_deviance
 from sklearn.tree import DecisionTreeRegressor
 
 import reweigh
-from reweigh import AdaBoostRegressor
+from reweigh import AdaBoostRegressor, AdaBoostRegressorCV
 from reweigh.boosting.quantiles import quantiles
 from reweigh.runtime.collective import LOCAL
 from reweigh.runtime.crew import Crew
@@ -185,3 +185,20 @@ def test_an_average_is_the_mean_of_its_boosters(task):
 def test_a_bad_average_is_refused(others):
     with pytest.raises(ValueError, match="average_with"):
         booster("linear", average_with=others).fit(X, Y)
+
+
+@pytest.mark.parametrize("loss", ["huber", "absolute_error", "squared_error", "poisson"])
+def test_a_quantile_is_refused_with_another_loss(loss):
+    X, y = np.arange(40.0)[:, None], np.arange(40.0)
+    for kind in (AdaBoostRegressor, AdaBoostRegressorCV):
+        with pytest.raises(ValueError, match="quantile is for loss='quantile'"):
+            kind(algorithm="residual", loss=loss, quantile=0.9).fit(X, y)
+
+
+@pytest.mark.parametrize("share", [0.01, 0.99])
+def test_each_booster_of_an_average_must_get_a_round(share):
+    X, y = np.arange(40.0)[:, None], np.arange(40.0) > 20
+    model = AdaBoostRegressor(algorithm="residual", average_with=[{"share": share}])
+    with pytest.raises(ValueError, match=r"a share of 0\.01 gets none of the 20 rounds"):
+        model.set_params(n_estimators=20).fit(X, y)
+    np.testing.assert_allclose(model.set_params(n_estimators=51).fit(X, y).predict(X), y, atol=1e-9)

@@ -29,7 +29,8 @@ def validation_loss(
         return lambda scores, _: mean_loss(problem, target.values, scores[:, 0], weight)
     if not needs_scorer(scoring) and (scoring != "loss" or model.n_classes < 2):
         return lambda scores, _: target.loss(scores, weight, comm)
-    scorer = StageScorer(scoring, rows.given, target, weight) if needs_scorer(scoring) else None
+    given = scoring, rows.given, target, rows.sample_weight
+    scorer = StageScorer(*given) if needs_scorer(scoring) else None
     in_rows = weight * (count_rows(weight, comm) / comm.sum(weight.sum()))
     fitter = (
         LinkFitter(target.values, in_rows, model.n_classes, target.absent, comm, problem.crew)

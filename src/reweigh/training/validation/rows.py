@@ -13,12 +13,17 @@ from reweigh.training.targets import Target
 
 
 class LabelledRows(NamedTuple):
-    """Encoded rows, with their targets and weights. `given` is X as the user gave it, if needed."""
+    """Encoded rows, with their targets and weights.
+
+    A scorer sees `given`, which is X as the user gave it, and `sample_weight`, which lacks the
+    class weights.
+    """
 
     X: Any
     target: Target
     weight: np.ndarray
     given: Any = None
+    sample_weight: np.ndarray | None = None
 
 
 def read_validation(
@@ -31,7 +36,7 @@ def read_validation(
     X = data.encode(X_val, "X_val")
     weight = check_weights(sample_weight_val, X)
     weight = np.ones(X.shape[0]) if weight is None else weight
-    return LabelledRows(X, target.like(y_val, X.shape[0]), weight, X_val)
+    return LabelledRows(X, target.like(y_val, X.shape[0]), weight, X_val, weight)
 
 
 def rows_to_divide(

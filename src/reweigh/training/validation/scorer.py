@@ -1,5 +1,6 @@
 """Applying a scikit-learn scorer to a model that is still being fitted."""
 
+import inspect
 import warnings
 from typing import Any
 
@@ -8,6 +9,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 
 from reweigh.model import outputs
 from reweigh.model.model import Model
+from reweigh.training.progress import warn
 from reweigh.training.targets import Target
 
 
@@ -26,6 +28,9 @@ class StageScorer:
             self._scorer = make_scorer(log_loss, greater_is_better=False, **options)
         self._y = target.values if target.labels is None else target.classes[target.labels]
         self._weighted = {} if weight is None or (weight == 1).all() else {"sample_weight": weight}
+        if self._weighted and not _takes_weights(self._scorer):
+            warn("The scoring function has no sample_weight argument, so it ignores weights.")
+            self._weighted = {}
 
     def __call__(self, model: Model, scores: np.ndarray, total_alpha: float) -> float:
         """Score a model that has no weak learners yet, from what they have made of the rows."""
@@ -34,6 +39,11 @@ class StageScorer:
         )
         with warnings.catch_warnings(action="ignore", category=UserWarning):
             return float(self._scorer(stage, self._X, self._y, **self._weighted))
+
+
+def _takes_weights(scorer: Any) -> bool:
+    parameters = inspect.signature(scorer).parameters.values()
+    return any(each.name == "sample_weight" or each.kind == each.VAR_KEYWORD for each in parameters)
 
 
 class _Stage(BaseEstimator):
