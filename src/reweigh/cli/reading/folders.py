@@ -4,14 +4,14 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from reweigh.cli.messages import InputError, listed, say
+from reweigh.cli.messages import InputError, as_text, listed, say
 
 _ABOUT_THE_DATA = {"readme", "license", "licence"}
 _SIDE_FILES = {".csv", ".tsv", ".json", ".md", ".html", ".xlsx", ".msf"}  # unless most files are
 
 
-def list_folder(folder: str) -> tuple[list[tuple[str, Path]], bool]:
-    """Give the class and path of each file of data, and whether the classes are folders."""
+def list_folder(folder: str) -> tuple[list[tuple[str, str, str]], bool]:
+    """Give the class, name and path of each file of data, and whether the classes are folders."""
     root = Path(folder)
     entries = _entries(root)
     folders = [root] if _is_maildir(root) else [entry for entry in entries if entry.is_dir()]
@@ -27,7 +27,7 @@ def list_folder(folder: str) -> tuple[list[tuple[str, Path]], bool]:
         say(f"{folder}: left out {listed(left_out)}")
     if not labelled:
         raise InputError(f"{folder}: holds no files of data")
-    return labelled, nested
+    return [(as_text(c), as_text(str(f.relative_to(root))), str(f)) for c, f in labelled], nested
 
 
 def _entries(folder: Path) -> list[Path]:

@@ -1,6 +1,5 @@
 """Messages or sequences: one in each file, on each line, or in each mail of a mailbox."""
 
-import os
 import re
 import zlib
 from collections.abc import Collection, Iterator
@@ -11,15 +10,7 @@ from typing import IO, NamedTuple
 
 import polars as pl
 
-from reweigh.cli.messages import (
-    InputError,
-    as_text,
-    capture_messages,
-    counted,
-    listed,
-    say,
-    say_some,
-)
+from reweigh.cli.messages import InputError, capture_messages, counted, listed, say, say_some
 from reweigh.cli.parsing.batch import Batch
 from reweigh.cli.read_options import ReadOptions
 from reweigh.cli.reading.decoding import decoded, open_bytes
@@ -35,10 +26,10 @@ _FIRST_BYTES, _FIRST_LINES = 2**16, 20
 class Record(NamedTuple):
     """One message or sequence."""
 
-    file: str  # within its folder
-    line: int  # or its number in a mailbox
-    text: str
-    label: str
+    line: int = 1  # or its number in a mailbox
+    text: str = ""
+    file: str = ""  # within its folder
+    label: str = ""
 
 
 class MessageReader(Reader):
@@ -64,7 +55,7 @@ class MessageReader(Reader):
             say(f"{source}: read as {found}; --separator reads a table instead")
         if not any(record.text for record in records):
             raise InputError(f"{source}: holds no messages")
-        rows = [record._replace(text=_spaced(record.text)) for record in records]
+        rows = [(each.file, each.line, _spaced(each.text), each.label) for each in records]
         self.head = pl.DataFrame(rows, ["file", "line", "text", "class"], orient="row")
         self._name_columns(self.head.columns, self.head.width)
         self.texts = ["text"]
@@ -83,17 +74,16 @@ def read_folder(folder: str, options: ReadOptions, whole: bool) -> tuple[list[Re
     labelled, is_nested = list_folder(folder)
     whole, records = whole or is_nested, []
     with capture_messages(silent=True) as notes:
-        for label, file in labelled:
+        for label, name, file in labelled:
             try:
-                with open_bytes(str(file)) as stream:
-                    found = read_file(stream, str(file), options, whole)
+                with open_bytes(file) as stream:
+                    found = read_file(stream, file, options, whole)
             except InputError as error:
                 if not whole:  # the file holds a whole class, or many messages
                     raise
                 say(f"Warning: {error}; it counts as empty")
                 found = []
-            name, found = as_text(os.path.relpath(file, folder)), found or [Record("", 1, "", "")]
-            records += [each._replace(file=name, label=as_text(label)) for each in found]
+            records += [Record(each.line, each.text, name, label) for each in found or [Record()]]
     say_some(notes)
     return records, whole
 
@@ -105,15 +95,14 @@ def read_file(stream: IO[bytes], source: str, options: ReadOptions, whole: bool)
     except (EOFError, BadGzipFile, zlib.error) as error:
         raise InputError(f"{source}: damaged ({error})") from None
     if mails := split_mails(raw, source):
-        texts = (mail_text(mail, source, options.encoding) for mail in mails)
-        return [Record("", number, text, "") for number, text in enumerate(texts, 1)]
+        return [Record(n, mail_text(x, source, options.encoding)) for n, x in enumerate(mails, 1)]
     numbered = enumerate(re.split("\r\n?|\n", decoded(raw, source, options.encoding).rstrip()), 1)
-    lines = [Record("", n, text, "") for n, text in numbered if n not in (options.skip or ())]
+    lines = [Record(n, text) for n, text in numbered if n not in (options.skip or ())]
     kept = [line for line in lines if not (options.comments and line.text.startswith("#"))]
     if len(kept) < len(lines):
         comments = counted(len(lines) - len(kept), "comment line")
         say(f"Passed over {comments} of {source}; --no-comments reads them as data")
-    return [Record("", 1, "\n".join(line.text for line in kept), "")] if whole else kept
+    return [Record(1, "\n".join(line.text for line in kept))] if whole else kept
 
 
 def check_classes(records: list[Record], folder: str, unit: str) -> None:
@@ -131,14 +120,12 @@ def holds_messages(
     first = stream.read(_FIRST_BYTES)
     stream.seek(0)
     is_mail = bool(split_mails(first, source))
-    if expected.labelled or not expected.is_text:
-        if is_mail:
-            raise InputError(
-                f"{source}: is mail, not a table; fit and evaluate take a folder with a mailbox "
-                "for each class, and only a model of one text column predicts for mail"
-            )
-        return False
-    if is_mail or (expected.header and {".csv", ".tsv"} & set(PurePath(source.lower()).suffixes)):
+    is_wanted = expected.is_text and not expected.labelled
+    if is_mail and not is_wanted:
+        use = "give a folder of classes" if expected.labelled else "the model needs one"
+        raise InputError(f"{source}: is mail, not a table; {use}")
+    named_so = expected.header and {".csv", ".tsv"} & set(PurePath(source.lower()).suffixes)
+    if is_mail or named_so or not is_wanted:
         return is_mail
     with capture_messages(silent=True):
         text = decoded(first, source, options.encoding)

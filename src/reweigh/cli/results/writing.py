@@ -34,7 +34,7 @@ def check_output(path: str | None, inputs: Iterable[str | None], option: str = "
     for given in filter(None, inputs):
         if target.is_file() and os.path.isdir(given):
             with capture_messages(silent=True):
-                check_output(path, [str(file) for _, file in list_folder(given)[0]], option)
+                check_output(path, [file for *_, file in list_folder(given)[0]], option)
         with suppress(OSError):  # a missing input is reported when it is read
             status = os.fstat(sys.stdin.fileno()) if given == "-" else os.stat(given)
             if target.is_file() and os.path.samestat(status, target.stat()):
