@@ -49,10 +49,9 @@ def total(table, label):
     return f"{label},{table['units'].sum()},{table['revenue'].sum():.0f}\n"
 
 
-def subtotals(table, word=" Total", step=1):
+def subtotals(table):
     parts = table.partition_by("region")
-    pairs = ([lines(part), total(part, part["region"][0] + word)][::step] for part in parts)
-    return "".join(map("".join, pairs))
+    return "".join(lines(part) + total(part, part["region"][0] + " Total") for part in parts)
 
 
 HEADER = "region,units,revenue\n"
@@ -60,14 +59,7 @@ NOT_DATA = {
     "total": lambda t: lines(t) + total(t, "Total"),
     "total without a word": lambda t: lines(t) + total(t, ""),
     "total in another language": lambda t: lines(t) + total(t, "Yhteensä"),
-    "total on top": lambda t: total(t, "All regions") + lines(t),
-    "total and average": lambda t: lines(t) + total(t, "TOTAL:") + "Average,42.5,425\n",
     "subtotals": lambda t: subtotals(t) + total(t, "Grand Total"),
-    "subtotals without a word": lambda t: subtotals(t, "") + total(t, "NULL"),
-    "subtotals on top": lambda t: subtotals(t, step=-1),
-    "stale total": lambda t: lines(t) + "Total 2024,9999,99999\n",
-    "statistics": lambda t: lines(t) + total(t, "Sum") + "Min,5,41\nMax,79,800\nStd dev,21,210\n",
-    "means": lambda t: lines(t) + f"Keskiarvo,{t['units'].mean():.2f},{t['revenue'].mean():.1f}\n",
     "padded footnotes": lambda t: lines(t) + ",,\nSource: ledger,,\nConfidential,,\n",
     "padded footnote": lambda t: lines(t) + "Source: ledger,,\n",
     "word for a number": lambda t: lines(t) + f",Total,{t['revenue'].sum()}\n",
@@ -75,9 +67,7 @@ NOT_DATA = {
     "footnotes": lambda t: lines(t) + "\nSource: ledger, 2024\n(80 rows)\n",
     "a sentence": lambda t: lines(t) + "Figures are provisional, subject to audit\n",
     "footnote as wide as the table": lambda t: lines(t) + "Source: ONS, Table 3, 2024\n",
-    "named statistic": lambda t: lines(t) + f"Max value,{t['units'].max()},{t['revenue'].max()}\n",
-    "stale total of something": lambda t: lines(t) + "Total sales,9999,99999\n",
-    "ruled": lambda t: "------,-----,-------\n" + lines(t),
+    "ruled": lambda t: lines(t[:30]) + "------,-----,-------\n" + lines(t[30:]),
 }
 
 
@@ -89,7 +79,17 @@ def test_rows_that_are_not_data_are_left_out_and_named(form, n_rows, capsys):
     data = read("t.csv")
     assert data.X.with_columns(revenue=data.y).rows() == table.rows()
     notes = capsys.readouterr().err
-    assert "of totals" in notes or "passed over" in notes
+    assert ("with no" if "padded" in form else "of totals") in notes or "passed over" in notes
+
+
+@pytest.mark.parametrize("row", ["Total 2024,9999,99999", "Average,42.5,425"])
+@pytest.mark.parametrize("line", [2, 82])
+def test_a_labelled_row_that_does_not_add_up_is_data_and_named(row, line, capsys):
+    rows = (HEADER + lines(sales())).splitlines()
+    Path("t.csv").write_text("\n".join([*rows[: line - 1], row, *rows[line - 1 :]]))
+    assert len(read("t.csv").y) == 81
+    assert f"line {line}: read '{row.split(',')[0]}' as data" in capsys.readouterr().err
+    assert len(read("t.csv", skip=[line]).y) == 80
 
 
 def averaged(table, label):
@@ -97,13 +97,12 @@ def averaged(table, label):
 
 
 @pytest.mark.parametrize("label", ["All regions", "", "Total sales"])
-@pytest.mark.parametrize("layout", ["last", "first", "subtotals", "among names", "more means"])
+@pytest.mark.parametrize("layout", ["last", "subtotals", "among names", "more means"])
 def test_a_total_may_average_some_columns(label, layout):
     table, parts = sales(), sales().partition_by("region")
     shops = table.with_columns(region=pl.format("shop {}", pl.int_range(80)))
     rows = {
-        "first": averaged(table, label) + lines(table),
-        "subtotals": "".join(lines(part) + averaged(part, label) for part in parts),
+        "subtotals": "".join(lines(part) + averaged(part, f"Total {label}") for part in parts),
         "among names": lines(shops) + averaged(table, label),
     }.get(layout, lines(table) + averaged(table, label))
     cells = [line.split(",") for line in (HEADER + rows).splitlines()]
@@ -159,7 +158,7 @@ def test_an_unknown_zone_is_refused():
 def test_a_row_of_totals_teaches_and_scores_nothing(reweigh):
     Path("t.csv").write_text(HEADER + NOT_DATA["total"](sales()))
     fitted = reweigh("fit t.csv --rounds 50 -o m.json")
-    assert "Left out 1 row of totals or averages, at t.csv, line 82" in fitted.err
+    assert "Left out 1 row of totals, at t.csv, line 82" in fitted.err
     Path("new.csv").write_text("region,units\nCentral,43\n")
     assert float(reweigh("predict m.json new.csv").rows[1][0]) == pytest.approx(434, rel=0.1)
     assert reweigh("evaluate m.json t.csv --json").json["rows"] == 80
@@ -207,6 +206,25 @@ def test_each_row_has_the_value_that_is_merged_down_to_it(margin):
             sheet.write_row(top, margin + 1, [row % 7, "ab"[row // 15 % 2]])
     teams = [f"team {row // 15}" for row in range(45)]
     assert read("b.xlsx").X["team"].to_list() == teams + [None] * 15
+
+
+@pytest.mark.parametrize("result", [0, ""])  # as XlsxWriter and openpyxl leave them
+def test_formulas_that_were_never_calculated_are_named(reweigh, result):
+    with xlsxwriter.Workbook("b.xlsx") as book:
+        book.add_worksheet("notes").write_formula("C9", "=1+1", value=result)
+        sheet = book.add_worksheet("data")
+        sheet.write_row(0, 1, ["x", "twice", "thrice", "y"])
+        for row in range(1, 31):
+            sheet.write_row(row, 1, [row % 7, None, None, "ab"[row % 7 > 3]])
+            sheet.write_formula(row, 2, f"=B{row + 1}*2", value=result)
+            sheet.write_formula(row, 3, f"=B{row + 1}*3", value=row % 7 * 3)
+    assert "formulas in 'twice' were never calculated" in reweigh(f"fit b.xlsx {QUICK}").error
+    assert reweigh(f"fit b.xlsx {QUICK} --drop twice --json").json["features"] == ["x", "thrice"]
+
+
+def test_guarded_cells_are_numbers_or_with_their_zeros_codes():
+    assert column(['="00123"', '="04500"', '="12000"'] * 2)[:3] == ["00123", "04500", "12000"]
+    assert column(['="12.5"', '="0.5"', "7"]) == [12.5, 0.5, 7]
 
 
 def test_merged_cells_that_cannot_be_read_are_named(capsys):

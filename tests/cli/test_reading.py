@@ -122,6 +122,7 @@ def test_two_sheets_of_data_need_a_choice(people):
     ("cells", "numbers"),
     [
         (["1,234.5", "1,234", "7"], [1234.5, 1234, 7]),
+        (["12,34,567.00", "1,00,00,000", "(1,23,456)", "1,234"], [1234567, 1e7, -123456, 1234]),
         (["1.234,5", "1.234", "0,5"], [1234.5, 1234, 0.5]),
         (["1\xa0234,5", "1'000", "2"], [1234.5, 1000, 2]),
         (["$5", "7 €", "(3)", "4-", "\N{MINUS SIGN}2", "12.5%"], [5, 7, -3, -4, -2, 0.125]),
@@ -197,7 +198,7 @@ def test_columns_with_different_marks_are_each_read_by_their_own():
         ("1.5,many,no", ", 'b': 'many' is not a number"),
         ("1.5,2", ": 2 cells where the table has 3"),
         ("1.5,2,no,4", ": 4 cells where the table has 3"),
-        ('1.5,"2,no', ": 2 cells where the table has 3"),
+        ('1.5,"2,no', ", 'b': '\"2' is not a number"),
     ],
 )
 def test_a_bad_row_is_named_by_its_line(before, line, cause, small_blocks):

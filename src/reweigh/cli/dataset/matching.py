@@ -16,7 +16,6 @@ from reweigh.cli.dataset.saved_model import Booster, classes_of, notes_of
 from reweigh.cli.messages import InputError, counted, listed, quoted, say
 from reweigh.cli.parsing.batch import Batch, lengthened, spelled, spellings
 from reweigh.cli.parsing.numbers import to_numbers
-from reweigh.cli.parsing.totals import without_totals
 from reweigh.cli.read_options import ReadOptions
 from reweigh.cli.reading.header import Expected
 from reweigh.cli.reading.opening import open_table
@@ -46,6 +45,7 @@ def open_for_model(
         first_year=options.first_year or (notes.first_year if notes.target else None),
         missing=notes.missing + (options.missing or []),
         not_missing=notes.not_missing + (options.not_missing or []),
+        keep_totals=options.keep_totals or not labelled,  # predictions line up with the rows
     )
     schema, classes = model.schema_, classes_of(model)
     expected = Expected(
@@ -53,7 +53,6 @@ def open_for_model(
         notes.header if schema.names else False,
         notes.decimal_comma,
         labelled,
-        has_text=bool(schema.text_columns),
         is_text=schema.n_columns == len(schema.text_columns) == 1,
         classes=() if classes is None else spellings(classes.tolist()),
         whole_files=notes.whole_files,
@@ -82,7 +81,6 @@ class MatchedReader:
         self._orders = dict(self._notes.date_orders)
         self._new_cells: Counter[str] = Counter()
         self._remarks: dict[str, str | None] = {}  # at most one on each column
-        self._labelled = labelled
         self.source = table.source
         self.rows = 0  # how many have been read
         self.ids = choose_columns(table, ids, "--id") or list(table.ids)  # to copy to the output
@@ -106,7 +104,6 @@ class MatchedReader:
         batches = self._table.batches(set(self._features) - special - set(self.ids))
         # Each column of each batch takes some calls, which a wide table must spread over its rows.
         for batch in lengthened(batches, min(len(self._table.names) // 4, _WIDE_BATCH_ROWS)):
-            batch = without_totals(batch) if self._labelled else batch
             X = pl.DataFrame([self._feature(batch, at) for at in range(len(self._features))])
             self.rows += X.height
             empty = {name for name in empty if X[name].null_count() == X.height}

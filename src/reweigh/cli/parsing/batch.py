@@ -47,6 +47,10 @@ class Batch:
         """Keep the marked rows."""
         return replace(self, cells=self.cells.filter(keep), lines=self.lines.filter(keep))
 
+    def without(self, lines: list[int] | None) -> "Batch":
+        """Leave out the rows that start on some lines."""
+        return self.filter(~self.lines.is_in(lines)) if lines else self
+
     def raw(self, name: str) -> pl.Series:
         """Give a column as the text that the file holds."""
         column = self.cells[name]

@@ -39,7 +39,8 @@ def content_of(batch: Batch, name: str) -> Content:
         return "date"
     levels = len(values) * step
     is_number = to_numbers(values, ".").is_not_null()
-    if 2 * is_number.sum() >= len(values):
+    are_codes = distinct.str.contains(r'^\s*="0\d').any()  # guarded, to keep their zeros
+    if 2 * is_number.sum() >= len(values) and not are_codes:
         # Levels such as 2, 3, 4 and "5 or more": the words are too common to be strays.
         if levels > _FEW_LEVELS:
             return "number"

@@ -16,6 +16,7 @@ _CLOCK = (
     r"(?::(?<seconds>[0-5]\d(?:\.\d+)?))? ?(?<half>[ap]m)?$"
 )
 _REWRITES = {
+    '^="(.*)"$': "$1",  # as exports guard a cell from Excel
     r"\s*\p{Sc}\s*": "",
     r"\s": " ",
     "\N{MINUS SIGN}": "-",
@@ -93,7 +94,8 @@ def _seconds(text: pl.Series) -> pl.Series:
 
 def _read(text: pl.Series, mark: str, other: str) -> pl.Series:
     gap = f"[{other} '\N{RIGHT SINGLE QUOTATION MARK}]"
-    grouped = text.str.contains(rf"^[+-]?[1-9]\d{{0,2}}({gap}\d{{3}})+([{mark}]\d*)?$")
+    groups = rf"\d{{0,2}}({gap}\d{{3}})+|\d?(,\d\d)+,\d{{3}}"  # thousands, or lakhs and crores
+    grouped = text.str.contains(rf"^[+-]?[1-9]({groups})([{mark}]\d*)?$")
     digits = text.str.replace_all(gap, "").str.replace(mark, ".", literal=True)
     return digits.cast(pl.Float64, strict=False).set(
         (text.str.contains(gap) & ~grouped).fill_null(False), None

@@ -6,11 +6,11 @@ short rows and gives no line numbers, so it gets the blocks in which each line i
 
 import csv
 import re
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from itertools import chain, islice
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 import polars as pl
@@ -22,7 +22,7 @@ from reweigh.cli.parsing.batch import Batch
 from reweigh.cli.parsing.dates import to_dates
 from reweigh.cli.read_options import SPREADSHEET_ERRORS, ReadOptions
 from reweigh.cli.reading.decoding import line_blocks
-from reweigh.cli.reading.grid import CREDIT, GridReader
+from reweigh.cli.reading.grid import GridReader
 from reweigh.cli.reading.header import Expected, Row, folded
 
 _SNIFFED_LINES, _SNIFFED_BYTES = 20, 2**11
@@ -41,7 +41,7 @@ class DelimitedReader(GridReader):
     ) -> None:
         super().__init__(source, options)
         csv.field_size_limit(MAX_LINE_BYTES)
-        self._comment = re.compile(b"# ") if expected.has_text else _COMMENT  # not a hashtag
+        self._levels: dict[int, set[str]] | None = None  # known after the survey
         blocks = line_blocks(stream, source, options.encoding)
         first = [next(blocks, b"")]
         self._separator = options.separator or _sniff(first[0].splitlines(), expected.names)
@@ -52,6 +52,11 @@ class DelimitedReader(GridReader):
         )
         self._survey(chain.from_iterable(map(self._rows, self._blocks)), expected, points_may_group)
         self._blocks, self._line = chain(first, blocks), 1
+        self._levels = {
+            at: set(column)
+            for at, column in enumerate(self.head)
+            if self._separator != "\t" and not self._wordless[at] and column.is_duplicated().all()
+        }
 
     def _pieces(self, numeric: set[str]) -> Iterator[Batch]:
         missing = set(self.options.missing_words)
@@ -66,7 +71,7 @@ class DelimitedReader(GridReader):
             if cells is None:
                 yield self._frame(self._used(self._rows(block)))
                 continue
-            if self._held or self._footer:
+            if self._held:
                 yield self._frame(self._release())
             lines = pl.int_range(self._line, self._line + cells.height, eager=True)
             self._line += cells.height
@@ -84,23 +89,22 @@ class DelimitedReader(GridReader):
 
         while lines:
             taken: list[bytes] = []
-            if self.options.comments and self._comment.match(lines[0]):
-                self._passed["comment"] += 1
-                taken.append(lines.popleft())
-            else:
-                try:
-                    cells = self._split(onwards(taken), strict=True)
-                except csv.Error:  # a stray quote must not swallow the rows after it
-                    lines.extendleft(reversed(taken[1:]))
-                    cells = self._split(taken := taken[:1], strict=False)
-                yield Row(self._line, cells)
+            try:
+                cells = self._split(onwards(taken), strict=True)
+            except csv.Error:
+                cells = None
+            if cells is None or (len(taken) > 1 and self._are_rows(taken)):
+                # A stray quote must not swallow the rows after it.
+                lines.extendleft(reversed(taken[1:]))
+                cells = self._split_alone((taken := taken[:1])[0])
+            yield Row(self._line, cells, self.options.comments and bool(_COMMENT.match(taken[0])))
             self._line += len(taken)
 
-    def _split(self, lines: Iterable[bytes], strict: bool) -> list[str]:
+    def _split(self, lines: Iterable[bytes], **dialect: Any) -> list[str]:
         if self._separator == " ":
             lines = (line.replace(b"\t", b" ") for line in lines)
-        text = (line.decode().strip(" ") + "\n" * strict for line in lines)
-        rows = csv.reader(text, delimiter=self._separator, skipinitialspace=True, strict=strict)
+        text = (line.decode().strip(" ") + "\n" for line in lines)
+        rows = csv.reader(text, delimiter=self._separator, skipinitialspace=True, **dialect)
         try:
             return next(rows)
         except UnicodeError:
@@ -108,16 +112,48 @@ class DelimitedReader(GridReader):
                 f"{self.place} {self._line}: not UTF-8 text; give the file's --encoding"
             ) from None
 
+    def _split_alone(self, line: bytes) -> list[str]:
+        """Split one line. A quote that it does not close is a plain character."""
+        cells = self._split([line])
+        is_open = cells and cells[-1].endswith("\n")
+        return self._split([line], quoting=csv.QUOTE_NONE) if is_open else cells
+
+    def _are_rows(self, lines: list[bytes]) -> bool:
+        """Tell whether most of the lines that a pair of quotes joins are rows of the table.
+
+        Between tabs such quotes are strays. Between other separators they are refused.
+        """
+        if self._levels is None or len(self.names) == 1:
+            return False
+        # A comma with a space after it is more likely part of a sentence.
+        parted = [line for line in lines if self._separator != "," or b", " not in line]
+        rows = [Row(at, self._split_alone(line)) for at, line in enumerate(parted)]
+        rows = list(filter(self._is_full, rows))
+        for at, levels in self._levels.items():
+            counts = Counter(row.cells[at] for row in rows)
+            rows = [row for row in rows if row.cells[at] in levels or counts[row.cells[at]] > 1]
+        needed = (sum(map(bool, lines)) + 1) // 2 + 1
+        if len(rows) < needed or len(rows) - len(self._invalid(rows)) < needed:
+            return False
+        if self._separator != "\t":
+            raise InputError(
+                f"{self.place} {self._line}: a quote opens a cell that runs to line "
+                f"{self._line + len(lines) - 1}, over lines that look like rows; mend the quote"
+            )
+        return True
+
     def _whole_rows(
         self, block: bytes, numbers: list[str], nulls: dict[str, str]
     ) -> pl.DataFrame | None:
-        """Read a block with Polars; None unless each of its lines is one whole row."""
+        """Read a block with Polars; None unless each of its lines is one row of data."""
         has_comment = b"#" in block and (block.startswith(b"#") or b"\n#" in block)
         if has_comment or b"---" in block or not block.endswith(b"\n") or len(self.names) == 1:
             return None
-        end = block[-400:].decode(errors="replace").rstrip("\r\n")
-        if CREDIT.search(end) or (end.endswith(self._separator * 2) and ": " in end):
-            return None  # it may end with a footnote
+        last = block[block.rfind(b"\n", 0, -1) + 1 :].decode(errors="replace").encode()
+        if not _is_regular(block, self._separator) or self._looks_like(
+            Row(0, self._split_alone(last.rstrip(b"\r\n")))
+        ):
+            return None
         text = dict.fromkeys(self.names, pl.String)
         # Polars would take the point in 1.234 for a decimal one, whatever the table's mark.
         for typed in [[]] if self.decimal.mark != "." and b"." in block else [numbers, []]:
@@ -134,24 +170,28 @@ class DelimitedReader(GridReader):
         return None
 
 
+def _is_regular(block: bytes, separator: str) -> bool:
+    """Tell whether lines end in line feeds, and quotes only enclose whole cells within a line."""
+    if b'"' not in block:
+        return b"\r" not in block or block.count(b"\r") == block.count(b"\r\n")
+    mark = rf"\x{ord(separator):02x}"
+    cell = rf'"([^"\r\n]|"")*"|[^"\r\n{mark}]*'
+    text = pl.Series([block.decode(errors="replace")])
+    return text.str.contains(rf"^(({cell})({mark}|\r?\n))*$").all()
+
+
 def _are_whole(cells: pl.DataFrame, block: bytes, separator: str) -> bool:
     """Tell whether Polars found one full row on each line; it does not say so itself."""
-
-    def count(character: str) -> int:
-        return int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord(character)))
-
     if separator == " " and (b"\t" in block or any(cells.null_count().row(0))):
-        return False
-    quoted = [column for column in cells if column.dtype == pl.String] if b'"' in block else []
-    padded = any(column.str.starts_with(" ").any() for column in quoted)
-    if b'"' in block and (padded or count('"') % 2 or count("\n") != cells.height):
         return False
     # A short row and a blank one both end without a value.
     if (doubtful := cells.filter(_is_empty(cells.to_series(-1)))).is_empty():
         return True
     blank = pl.DataFrame(map(_is_empty, doubtful)).select(pl.all_horizontal(pl.all()).any())
+    quoted = [column for column in cells if column.dtype == pl.String] if b'"' in block else []
     inside = sum(column.str.count_matches(separator, literal=True).sum() for column in quoted)
-    return not blank.item() and count(separator) - inside == cells.height * (cells.width - 1)
+    n_separators = np.count_nonzero(np.frombuffer(block, np.uint8) == ord(separator))
+    return not blank.item() and n_separators - inside == cells.height * (cells.width - 1)
 
 
 def _is_empty(column: pl.Series) -> pl.Series:
@@ -161,9 +201,10 @@ def _is_empty(column: pl.Series) -> pl.Series:
     return (column.str.strip_chars() == "").fill_null(True) if maybe.any() else maybe
 
 
-def _sniff(lines: Iterable[bytes], names: Collection[str]) -> str:
+def _sniff(lines: list[bytes], names: Collection[str]) -> str:
     """Choose the separator from the first lines. Spaces separate where nothing else does."""
     first = list(islice((x for x in lines if x.strip() and not _COMMENT.match(x)), _SNIFFED_LINES))
+    first = first or lines[:_SNIFFED_LINES]
     sample = b"\n".join(line[:_SNIFFED_BYTES] for line in first).decode(errors="replace")
     sample = sample.replace("\0", "")  # which CleverCSV refuses
     spaced = 2 * sum(b" " in line.strip() for line in first) > len(first)

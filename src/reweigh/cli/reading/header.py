@@ -24,6 +24,7 @@ class Row(NamedTuple):
 
     line: int
     cells: list[str]
+    may_be_comment: bool = False
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,6 @@ class Expected:
     header: bool | None = None
     decimal_comma: bool = False
     labelled: bool = True  # whether the file is to have the target
-    has_text: bool = False  # whether the model has a text column
     is_text: bool = False  # whether the model's only column is text, so that it reads messages
     classes: Collection[str] = ()
     whole_files: bool | None = None  # as in `TableNotes`
@@ -57,8 +57,6 @@ def find_top(
     rows: list[Row], place: str, options: ReadOptions, expected: Expected
 ) -> tuple[list[Row], list[str] | None, int, list[Row]]:
     """Give the titles, header, width and data of the first rows, none of which is blank."""
-    if not rows:
-        return [], None, 0, []
     if len(rows[-1].cells) > MAX_COLUMNS:
         raise InputError(f"{place} {rows[-1].line}: over the limit of {MAX_COLUMNS:,} columns")
     grid = _Grid(rows, options)
@@ -87,6 +85,17 @@ def find_top(
 def folded(name: str) -> str:
     """Reduce a column name to what counts when two are compared."""
     return " ".join(name.casefold().split())
+
+
+def words_and_values(
+    rows: list[list[str]], width: int, options: ReadOptions
+) -> tuple[np.ndarray, np.ndarray]:
+    """Mark the cells of some rows that hold words, and those that hold numbers or dates."""
+    text = tidy(pl.Series([cell for row in rows for cell in row[:width]], dtype=pl.String))
+    value = to_numbers(text, ".").is_not_null() | look_like_dates(text)
+    present = (~is_absent(text, options)).to_numpy().reshape(-1, width)
+    is_value = value.to_numpy().reshape(-1, width)
+    return present & ~is_value, present & is_value
 
 
 def _row_of_names(rows: list[Row], names: Collection[str]) -> int | None:
@@ -131,12 +140,8 @@ class _Grid:
         widths = Counter(self.lengths[len(rows) // 3 :])
         self.width = width = max(widths, key=lambda length: (widths[length], length))
         self.cells = [row.cells[:width] + [""] * (width - len(row.cells)) for row in rows]
-        text = tidy(pl.Series([cell for row in self.cells for cell in row], dtype=pl.String))
-        value = to_numbers(text, ".").is_not_null() | look_like_dates(text)
-        absent = is_absent(text, options)
-        self.filled = (text != "").to_numpy().reshape(-1, width)
-        self.number = (value & ~absent).to_numpy().reshape(-1, width)
-        self.word = (~value & ~absent).to_numpy().reshape(-1, width)
+        self.filled = np.array([[bool(cell.strip()) for cell in row] for row in self.cells])
+        self.word, self.number = words_and_values(self.cells, width, options)
         later = slice(max(1, len(rows) // 3), None)
         self.numeric = self.number[later].sum(axis=0) > self.word[later].sum(axis=0)
 
@@ -211,11 +216,12 @@ class _Grid:
                 return True if fractions and from_zero else None
         if self.words_for_numbers(row):
             return None
-        alone = any(
+        alone = sum(
             cell not in rest and rest.total() >= _FEW_ROWS and min(rest.values()) > 1
             for cell, rest in words
         )
         if words and not numbers and not recurs:
-            return alone or expected is not False
+            # Where no header is expected, a single new word may be a rare level.
+            return None if expected is False and alone == 1 else alone > 0 or expected is not False
         # Names can be numbers, or words that recur, if another is unlike all below it.
         return None if alone and not (numbers and recurs) else False

@@ -9,6 +9,7 @@ import polars.selectors as cs
 from reweigh.cli.messages import MAX_COLUMNS, InputError
 from reweigh.cli.parsing.batch import Batch, tidy
 from reweigh.cli.parsing.numbers import decimal_of
+from reweigh.cli.parsing.totals import without_totals
 from reweigh.cli.read_options import ReadOptions
 from reweigh.cli.reading.reader import Reader
 
@@ -35,6 +36,10 @@ class ParquetReader(Reader):
         self.decimal = decimal_of(pl.concat(text), options.decimal, points_may_group=False)
 
     def batches(self, numbers: Collection[str]) -> Iterator[Batch]:
+        batches = without_totals(self._pieces(), self.head, self.options)
+        return (batch for batch in batches if batch.cells.height)
+
+    def _pieces(self) -> Iterator[Batch]:
         first = 1
         for cells in self._scan.collect_batches():
             rows = pl.int_range(first, first + cells.height, eager=True)

@@ -8,7 +8,6 @@ import polars as pl
 
 from reweigh.cli.parsing.batch import Batch, join, tidy
 from reweigh.cli.parsing.numbers import Decimal
-from reweigh.cli.parsing.totals import without_totals
 from reweigh.cli.read_options import ReadOptions
 from reweigh.cli.reading.header import folded
 
@@ -42,8 +41,8 @@ class Reader(ABC):
         """Yield the rows in order, once. Only the columns in `numbers` may come ready parsed."""
 
     def read(self, numbers: Collection[str] = ()) -> Batch:
-        """Give all the rows but for totals, as one batch."""
-        return without_totals(join(list(self.batches(numbers))))
+        """Give all the rows, as one batch."""
+        return join(list(self.batches(numbers)))
 
     @cached_property
     def used_names(self) -> list[str]:
@@ -63,7 +62,7 @@ class Reader(ABC):
 
     def _batch(self, cells: pl.DataFrame, lines: pl.Series) -> Batch:
         batch = Batch(cells, lines.cast(pl.Int64), self.place, self.options, self.decimal)
-        return batch.filter(~lines.is_in(self.options.skip)) if self.options.skip else batch
+        return batch.without(self.options.skip)
 
 
 def distinct_names(names: Iterable[str]) -> list[str]:

@@ -1,11 +1,13 @@
 """Excel and OpenDocument workbooks."""
 
+import posixpath
 import re
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from itertools import islice
 from typing import IO
+from xml.etree import ElementTree
 
 from python_calamine import (
     CalamineSheet,
@@ -24,6 +26,10 @@ from reweigh.cli.reading.header import Expected, Row
 _BATCH_CELLS = 2**20
 _LIKE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 _FILLED_CELL = re.compile(rb'<(?:\w+:)?c [^>]*?\br="([A-Z]{1,3})(\d+)"[^>]*(?<!/)>')
+_FORMULA = re.compile(  # its cell's name, and its result
+    rb'<(?:\w+:)?c [^>]*?\br="(\w+)"([^>]*)>\s*<(?:\w+:)?f\b(?:[^>]*/>|[^>]*>[^<]*<[^>]*>)'
+    rb"\s*(?:<(?:\w+:)?v\b[^>]*>([^<]*))?"
+)
 _MERGED_IN_ODS = re.compile(rb'number-rows-spanned="(?!1")')
 _SMALL_AREA, _SPARSE = 5_000_000, 50  # cells; cells of the area for each that is filled
 
@@ -35,8 +41,9 @@ class WorkbookReader(GridReader):
         self, stream: IO[bytes], source: str, options: ReadOptions, expected: Expected
     ) -> None:
         super().__init__(source, options)
-        if zipfile.is_zipfile(stream):
-            _check_sheets(zipfile.ZipFile(stream), source)
+        archive = zipfile.ZipFile(stream) if zipfile.is_zipfile(stream) else None
+        if archive:
+            _check_sheets(archive, source)
         stream.seek(0)
         self._sheet = self._choose_sheet(CalamineWorkbook.from_filelike(stream))
         self._merged: dict[int, list[tuple[int, int]]] = {}  # by top row: (column, last row)
@@ -44,6 +51,9 @@ class WorkbookReader(GridReader):
             for (top, column), (bottom, _) in self._sheet.merged_cell_ranges:
                 self._merged.setdefault(top, []).append((column, bottom))
         self._survey(self._rows(1), expected, points_may_group=False)
+        self._uncalculated = set[int]()  # columns, counted from the sheet's first
+        if archive and "xl/workbook.xml" in archive.namelist():
+            self._uncalculated = _uncalculated(archive, self._sheet.name, self._first_line)
 
     def _choose_sheet(self, book: CalamineWorkbook) -> CalamineSheet:
         def load(name: str) -> CalamineSheet:
@@ -70,10 +80,22 @@ class WorkbookReader(GridReader):
             say(f"{self.source}: read the sheet {quoted(largest.name)}; --sheet names another")
         return largest
 
+    def batches(self, numbers: Collection[str]) -> Iterator[Batch]:
+        left = self._sheet.start[1] if self._sheet.start else 0
+        if names := [name for at, name in enumerate(self.names, left) if at in self._uncalculated]:
+            fault = (
+                f"{self.source}: the formulas in {listed(names)} were never calculated; "
+                "open the file in a spreadsheet, recalculate it and save it"
+            )
+            if not set(names).isdisjoint(numbers):
+                raise InputError(fault)
+            say(f"Warning: {fault}")
+        return super().batches(numbers)
+
     def _pieces(self, numeric: set[str]) -> Iterator[Batch]:
-        rows = self._used(self._rows(self._first_line))
+        rows = self._rows(self._first_line)
         while piece := list(islice(rows, _BATCH_CELLS // len(self.names))):
-            yield self._frame(piece)
+            yield self._frame(self._used(piece))
 
     def _rows(self, first: int) -> Iterator[Row]:
         """Yield the rows from number `first`, each with the values that are merged down to it."""
@@ -88,7 +110,7 @@ class WorkbookReader(GridReader):
             text = [_as_text(filled.get(at, cells[at])) for at in cells]
             # A row that is merged down as a whole, as a tall header is, is still one row.
             is_same_row = len(filled) > 1 and text == above and set(values) == {""}
-            if row + 1 >= first and not is_same_row:
+            if row >= max(first - 1, self._sheet.start[0]) and not is_same_row:
                 yield Row(row + 1, text)
             above = text
 
@@ -117,6 +139,24 @@ def _check_sheets(archive: zipfile.ZipFile, source: str) -> None:
             )
         if is_merged:
             say(f"Warning: {source}: merged cells fill only their first row; save it as .xlsx")
+
+
+def _uncalculated(archive: zipfile.ZipFile, sheet: str, first_line: int) -> set[int]:
+    """Find the columns whose formulas have no results, or only the 0 that stands in for them."""
+    book = ElementTree.fromstring(archive.read("xl/workbook.xml"))
+    links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
+    entry = next(each for each in book.iterfind(".//{*}sheet") if each.get("name") == sheet)
+    link = next(value for key, value in entry.items() if key.endswith("}id"))
+    target = next(each.attrib["Target"] for each in links if each.get("Id") == link)
+    is_stale = any(each.get("fullCalcOnLoad") in ("1", "true") for each in book)
+    blank, done = set[int](), set[int]()
+    xml = archive.read(posixpath.join("/xl", target).lstrip("/"))
+    for name, attributes, result in _FORMULA.findall(xml):
+        row, column = xl_cell_to_rowcol(name.decode())
+        has_result = result not in (b"", b"0") if is_stale else result or b'"str"' in attributes
+        if row + 1 >= first_line:
+            (done if has_result else blank).add(column)
+    return blank - done
 
 
 def _as_text(value: object) -> str:
