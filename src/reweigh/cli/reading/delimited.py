@@ -55,7 +55,7 @@ class DelimitedReader(GridReader):
         self._levels = {
             at: set(column)
             for at, column in enumerate(self.head)
-            if self._separator != "\t" and not self._wordless[at] and column.is_duplicated().all()
+            if self._separator != "\t" and at not in self._wordless and column.is_duplicated().all()
         }
 
     def _pieces(self, numeric: set[str]) -> Iterator[Batch]:
@@ -146,14 +146,11 @@ class DelimitedReader(GridReader):
         self, block: bytes, numbers: list[str], nulls: dict[str, str]
     ) -> pl.DataFrame | None:
         """Read a block with Polars; None unless each of its lines is one row of data."""
-        has_comment = b"#" in block and (block.startswith(b"#") or b"\n#" in block)
-        if has_comment or b"---" in block or not block.endswith(b"\n") or len(self.names) == 1:
+        if len(self.names) == 1 or not _is_regular(block, self._separator):
             return None
-        last = block[block.rfind(b"\n", 0, -1) + 1 :].decode(errors="replace").encode()
-        if not _is_regular(block, self._separator) or self._looks_like(
-            Row(0, self._split_alone(last.rstrip(b"\r\n")))
-        ):
-            return None
+        last = block[block.rfind(b"\n", 0, -1) + 1 :].decode(errors="replace").rstrip("\r\n")
+        if self._looks_like(Row(0, self._split_alone(last.encode()))):
+            return None  # what follows decides whether it is data
         text = dict.fromkeys(self.names, pl.String)
         # Polars would take the point in 1.234 for a decimal one, whatever the table's mark.
         for typed in [[]] if self.decimal.mark != "." and b"." in block else [numbers, []]:
@@ -171,7 +168,10 @@ class DelimitedReader(GridReader):
 
 
 def _is_regular(block: bytes, separator: str) -> bool:
-    """Tell whether lines end in line feeds, and quotes only enclose whole cells within a line."""
+    """Tell whether no line is like a comment or ruler, and quotes enclose whole, one-line cells."""
+    has_comment = b"#" in block and (block.startswith(b"#") or b"\n#" in block)
+    if has_comment or b"---" in block or not block.endswith(b"\n"):
+        return False
     if b'"' not in block:
         return b"\r" not in block or block.count(b"\r") == block.count(b"\r\n")
     mark = rf"\x{ord(separator):02x}"
@@ -184,21 +184,12 @@ def _are_whole(cells: pl.DataFrame, block: bytes, separator: str) -> bool:
     """Tell whether Polars found one full row on each line; it does not say so itself."""
     if separator == " " and (b"\t" in block or any(cells.null_count().row(0))):
         return False
-    # A short row and a blank one both end without a value.
-    if (doubtful := cells.filter(_is_empty(cells.to_series(-1)))).is_empty():
-        return True
-    blank = pl.DataFrame(map(_is_empty, doubtful)).select(pl.all_horizontal(pl.all()).any())
+    # Polars refuses a long row, so a short one leaves too few separators.
     quoted = [column for column in cells if column.dtype == pl.String] if b'"' in block else []
-    inside = sum(column.str.count_matches(separator, literal=True).sum() for column in quoted)
-    n_separators = np.count_nonzero(np.frombuffer(block, np.uint8) == ord(separator))
-    return not blank.item() and n_separators - inside == cells.height * (cells.width - 1)
-
-
-def _is_empty(column: pl.Series) -> pl.Series:
-    if column.dtype != pl.String:
-        return column.is_null()
-    maybe = (column < "!").fill_null(True)  # far quicker than stripping every cell
-    return (column.str.strip_chars() == "").fill_null(True) if maybe.any() else maybe
+    inside = sum(int(column.str.count_matches(separator, literal=True).sum()) for column in quoted)
+    n_separators = np.count_nonzero(np.frombuffer(block, np.uint8) == ord(separator)) - inside
+    has_empty_row = cells.select(pl.all_horizontal(pl.all().is_null()).any()).item()
+    return not has_empty_row and n_separators == cells.height * (cells.width - 1)
 
 
 def _sniff(lines: list[bytes], names: Collection[str]) -> str:

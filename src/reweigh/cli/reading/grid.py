@@ -47,7 +47,7 @@ class GridReader(Reader):
         small = to_numbers(cells, self.decimal.mark).abs() < LARGEST_EXACT
         plain = (small & ~cells.str.starts_with("=")).fill_null(False).to_numpy().reshape(width, -1)
         numeric = (absent | plain).all(axis=1) & ~absent.all(axis=1)
-        self._numeric = {name for name, is_so in zip(self.names, numeric, strict=True) if is_so}
+        self._numeric = list(compress(self.names, numeric))
 
     def _find_table(self, seen: list[Row], expected: Expected) -> None:
         """Find the names, the first line of data and the columns that hold no words."""
@@ -60,7 +60,7 @@ class GridReader(Reader):
         # The later rows may be footnotes.
         early = [cells for cells in full[: len(full) // 2 + 1] if cells != first[len(titles)].cells]
         words, values = words_and_values(early or full[:1], width, self.options)
-        self._wordless = values.any(axis=0) & ~words.any(axis=0)
+        self._wordless = np.flatnonzero(values.any(axis=0) & ~words.any(axis=0))
         top = first[len(titles)].line if header else max(self._invalid(titles), default=0)
         if titles := [row for row in titles if row.line <= top]:
             self._pass_over(titles, "above")
@@ -68,14 +68,14 @@ class GridReader(Reader):
         self._first_line = next((row.line for row in below), seen[-1].line + 1)
 
     def batches(self, numbers: Collection[str]) -> Iterator[Batch]:
-        numeric = self._numeric.intersection(numbers)
-        pieces = map(self._without_headers, self._pieces(numeric))
-        for batch in without_totals(pieces, self.head, self.options):
+        numeric = set(self._numeric).intersection(numbers)
+        for batch in without_totals(
+            map(self._without_headers, self._pieces(numeric)), self._numeric
+        ):
             # So that every batch has the same types, however it was parsed.
             unread = [name for name, kind in batch.cells.schema.items() if kind == pl.String]
             parsed = [batch.numbers(name).cast(pl.Float64) for name in unread if name in numeric]
-            if batch.cells.height:
-                yield replace(batch, cells=batch.cells.with_columns(parsed))
+            yield replace(batch, cells=batch.cells.with_columns(parsed))
         for what, count in (self._passed + Counter(blank=sum(map(_is_blank, self._held)))).items():
             hint = "; --no-comments reads them as data" if what == "comment" else ""
             say(f"{self.source}: passed over {counted(count, f'{what} {self.unit}')}{hint}")
@@ -141,11 +141,9 @@ class GridReader(Reader):
     def _invalid(self, rows: list[Row]) -> set[int]:
         """Find the lines that have the wrong number of cells, or a word among numbers or dates."""
         lines, full = {row.line for row in rows}, [row for row in rows if self._is_full(row)]
-        if not full:
-            return lines
         words, _ = words_and_values([row.cells for row in full], len(self.names), self.options)
-        is_valid = ~words[:, self._wordless].any(axis=1)
-        return lines - {row.line for row in compress(full, is_valid)}
+        has_words = words[:, self._wordless].any(axis=1)
+        return lines - {full[at].line for at in np.flatnonzero(~has_words)}
 
     def _is_full(self, row: Row) -> bool:
         width = len(self.names)

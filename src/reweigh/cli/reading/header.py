@@ -165,21 +165,13 @@ class _Grid:
             filled = self.filled[row].sum()
             if self._is_caption(row):
                 continue
-            if self._is_data(row) or (length == self.width and filled > usual / 2):
+            is_data = self.number[row, self.numeric].any() and not self.words_for_numbers(row)
+            if is_data or (length == self.width and filled > usual / 2):
                 return row
             # A header with a name too few or too many must be reported, not passed over.
             if header is not False and filled > max(1, usual / 2) and self._heads_data(row):
                 return row
         return 0
-
-    def _is_data(self, row: int) -> bool:
-        """Tell whether a row, however sparse or short, is like those below it."""
-        return not self.words_for_numbers(row) and bool(
-            self.number[row, self.numeric].any() or not self.word[row].any() or self._recurs(row)
-        )
-
-    def _recurs(self, row: int) -> bool:
-        return any(cell in rest for cell, rest in self._words(row))
 
     def _is_caption(self, row: int) -> bool:
         """Tell whether a row with gaps stands above one that names more columns."""
@@ -203,7 +195,8 @@ class _Grid:
     def is_header(self, row: int, expected: bool | None) -> bool | None:
         """Tell whether `row` names the columns; None if it could be either."""
         numbers = [self.cells[row][at] for at in np.flatnonzero(self.number[row])]
-        words, recurs = list(self._words(row)), self._recurs(row)
+        words = list(self._words(row))
+        recurs = any(cell in rest for cell, rest in words)
         if self.is_words(row):
             # A lone word may be a stray one, if the rest of the row is like the rows below.
             return None if recurs and self.words_for_numbers(row) == 1 else True

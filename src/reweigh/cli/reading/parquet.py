@@ -36,8 +36,7 @@ class ParquetReader(Reader):
         self.decimal = decimal_of(pl.concat(text), options.decimal, points_may_group=False)
 
     def batches(self, numbers: Collection[str]) -> Iterator[Batch]:
-        batches = without_totals(self._pieces(), self.head, self.options)
-        return (batch for batch in batches if batch.cells.height)
+        return without_totals(self._pieces(), self.head.select(cs.numeric()).columns)
 
     def _pieces(self) -> Iterator[Batch]:
         first = 1

@@ -1,13 +1,11 @@
 """Excel and OpenDocument workbooks."""
 
-import posixpath
 import re
 import zipfile
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from itertools import islice
 from typing import IO
-from xml.etree import ElementTree
 
 from python_calamine import (
     CalamineSheet,
@@ -26,8 +24,8 @@ from reweigh.cli.reading.header import Expected, Row
 _BATCH_CELLS = 2**20
 _LIKE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 _FILLED_CELL = re.compile(rb'<(?:\w+:)?c [^>]*?\br="([A-Z]{1,3})(\d+)"[^>]*(?<!/)>')
-_FORMULA = re.compile(  # its cell's name, and its result
-    rb'<(?:\w+:)?c [^>]*?\br="(\w+)"([^>]*)>\s*<(?:\w+:)?f\b(?:[^>]*/>|[^>]*>[^<]*<[^>]*>)'
+_FORMULA = re.compile(  # its column, the rest of its cell's tag, and its result
+    rb'<(?:\w+:)?c [^>]*?\br="([A-Z]+)\d+"([^>]*)>\s*<(?:\w+:)?f\b(?:[^>]*/>|[^>]*>[^<]*<[^>]*>)'
     rb"\s*(?:<(?:\w+:)?v\b[^>]*>([^<]*))?"
 )
 _MERGED_IN_ODS = re.compile(rb'number-rows-spanned="(?!1")')
@@ -41,19 +39,18 @@ class WorkbookReader(GridReader):
         self, stream: IO[bytes], source: str, options: ReadOptions, expected: Expected
     ) -> None:
         super().__init__(source, options)
-        archive = zipfile.ZipFile(stream) if zipfile.is_zipfile(stream) else None
-        if archive:
-            _check_sheets(archive, source)
+        is_zip = zipfile.is_zipfile(stream)
+        uncalculated = _check_sheets(zipfile.ZipFile(stream), source) if is_zip else {}
         stream.seek(0)
-        self._sheet = self._choose_sheet(CalamineWorkbook.from_filelike(stream))
+        self._sheet = self._choose_sheet(book := CalamineWorkbook.from_filelike(stream))
+        # The programs that leave formulas uncalculated number the sheets' files in order.
+        number = book.sheet_names.index(self._sheet.name) + 1
+        self._uncalculated = uncalculated.get(f"xl/worksheets/sheet{number}.xml", set())
         self._merged: dict[int, list[tuple[int, int]]] = {}  # by top row: (column, last row)
         with suppress(MergedCellsNotSupported):  # of which `_check_sheets` has warned
             for (top, column), (bottom, _) in self._sheet.merged_cell_ranges:
                 self._merged.setdefault(top, []).append((column, bottom))
         self._survey(self._rows(1), expected, points_may_group=False)
-        self._uncalculated = set[int]()  # columns, counted from the sheet's first
-        if archive and "xl/workbook.xml" in archive.namelist():
-            self._uncalculated = _uncalculated(archive, self._sheet.name, self._first_line)
 
     def _choose_sheet(self, book: CalamineWorkbook) -> CalamineSheet:
         def load(name: str) -> CalamineSheet:
@@ -82,7 +79,8 @@ class WorkbookReader(GridReader):
 
     def batches(self, numbers: Collection[str]) -> Iterator[Batch]:
         left = self._sheet.start[1] if self._sheet.start else 0
-        if names := [name for at, name in enumerate(self.names, left) if at in self._uncalculated]:
+        empty = (at for at, column in enumerate(self.head, left) if set(column) <= {"", "0"})
+        if names := [self.names[at - left] for at in empty if at in self._uncalculated]:
             fault = (
                 f"{self.source}: the formulas in {listed(names)} were never calculated; "
                 "open the file in a spreadsheet, recalculate it and save it"
@@ -115,22 +113,26 @@ class WorkbookReader(GridReader):
             above = text
 
 
-def _check_sheets(archive: zipfile.ZipFile, source: str) -> None:
-    """Look for what Calamine handles badly. It takes memory for a sheet's whole rectangle."""
-    for name in filter(
-        re.compile(r"xl/worksheets/[^/]*|content\.xml").fullmatch, archive.namelist()
-    ):
+def _check_sheets(archive: zipfile.ZipFile, source: str) -> dict[str, set[int]]:
+    """Look for what Calamine handles badly, and give each sheet's uncalculated columns."""
+    names, uncalculated = archive.namelist(), {}
+    # XlsxWriter gives each formula the result 0, and asks for them to be calculated again.
+    is_stale = "xl/workbook.xml" in names and b'CalcOnLoad="1"' in archive.read("xl/workbook.xml")
+    for name in filter(re.compile(r"xl/worksheets/[^/]*|content\.xml").fullmatch, names):
         columns, bottom, n_filled, is_merged = {b"A"}, 0, 0, False
+        formulas, results = set[bytes](), set[bytes]()
         with archive.open(name) as xml:
             chunk = b""
             while more := xml.read(2**22):
                 cells = _FILLED_CELL.findall(chunk := chunk[-200:] + more)  # a tag may straddle
                 columns.update(column for column, _ in cells)
-                bottom, n_filled = (
-                    max(bottom, *(int(row) for _, row in cells), 0),
-                    n_filled + len(cells),
-                )
+                bottom = max(bottom, *(int(row) for _, row in cells), 0)
+                n_filled += len(cells)
                 is_merged |= bool(_MERGED_IN_ODS.search(chunk))
+                for column, tag, result in _FORMULA.findall(chunk) if b"f>" in chunk else []:
+                    is_done = result.strip(b"0") if is_stale else result or b'"str"' in tag
+                    (results if is_done else formulas).add(column)
+        uncalculated[name] = {xl_cell_to_rowcol(f"{c.decode()}1")[1] for c in formulas - results}
         corner = max(columns, key=lambda letters: (len(letters), letters)).decode() + str(bottom)
         if bottom * (xl_cell_to_rowcol(corner)[1] + 1) > max(_SMALL_AREA, _SPARSE * n_filled):
             raise InputError(
@@ -139,24 +141,7 @@ def _check_sheets(archive: zipfile.ZipFile, source: str) -> None:
             )
         if is_merged:
             say(f"Warning: {source}: merged cells fill only their first row; save it as .xlsx")
-
-
-def _uncalculated(archive: zipfile.ZipFile, sheet: str, first_line: int) -> set[int]:
-    """Find the columns whose formulas have no results, or only the 0 that stands in for them."""
-    book = ElementTree.fromstring(archive.read("xl/workbook.xml"))
-    links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
-    entry = next(each for each in book.iterfind(".//{*}sheet") if each.get("name") == sheet)
-    link = next(value for key, value in entry.items() if key.endswith("}id"))
-    target = next(each.attrib["Target"] for each in links if each.get("Id") == link)
-    is_stale = any(each.get("fullCalcOnLoad") in ("1", "true") for each in book)
-    blank, done = set[int](), set[int]()
-    xml = archive.read(posixpath.join("/xl", target).lstrip("/"))
-    for name, attributes, result in _FORMULA.findall(xml):
-        row, column = xl_cell_to_rowcol(name.decode())
-        has_result = result not in (b"", b"0") if is_stale else result or b'"str"' in attributes
-        if row + 1 >= first_line:
-            (done if has_result else blank).add(column)
-    return blank - done
+    return uncalculated
 
 
 def _as_text(value: object) -> str:
