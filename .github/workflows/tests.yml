@@ -1,4 +1,5 @@
-# The README's test command on each kind of machine. The other checks are in .ci/run.
+# The README's test command on each kind of machine, with the oldest Python and the newest.
+# The other checks are in .ci/run.
 name: Tests
 
 on: [push, pull_request]
@@ -12,6 +13,7 @@ jobs:
       fail-fast: false
       matrix:
         os: [ubuntu-24.04, ubuntu-24.04-arm, macos-15, windows-2025]
+        python: ["3.11", "3.15"]
     runs-on: ${{ matrix.os }}
     timeout-minutes: 60
     defaults:
@@ -24,5 +26,6 @@ jobs:
           persist-credentials: false
       - uses: actions/setup-python@v6
         with:
-          python-version: "3.13"
+          python-version: ${{ matrix.python }}
+      - run: python -m pip install . && python -m reweigh demo
       - run: python -m pip install ".[test]" && python -m pytest
