@@ -123,3 +123,14 @@ def test_refusals():
     old.algorithm = "SAMME.R"  # as in a pickle from before scikit-learn 1.6
     with pytest.raises(ValueError, match=r"samme\.r"):
         from_sklearn(old)
+
+
+@pytest.mark.skipif(
+    "categorical_features" not in DecisionTreeClassifier().get_params(),
+    reason="needs scikit-learn 1.10",
+)
+def test_trees_that_split_by_category_are_refused():
+    X = np.arange(60.0)[:, None] % 6
+    original = AdaBoostClassifier(DecisionTreeClassifier(categorical_features=[0]))
+    with pytest.raises(ValueError, match="categorical_features"):
+        from_sklearn(original.fit(X, X[:, 0] % 3 == 1))

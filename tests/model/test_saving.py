@@ -263,3 +263,10 @@ def test_a_mutated_file_is_refused_or_predicts(depth, path):
         assert np.isfinite(loaded.feature_importances_).all(), (place, value)
         assert all(map(str, loaded)), (place, value)
     assert 300 < n_refused < 600
+
+
+def test_a_file_names_only_the_tree_parameters_that_were_set(path):
+    """Or an earlier scikit-learn, whose trees have fewer, could not open it."""
+    AdaBoostClassifier(DecisionTreeClassifier(max_depth=2)).fit(*blobs(200)).save(path)
+    assert "ccp_alpha" not in path.read_text()
+    assert load(path).estimator.get_params() == DecisionTreeClassifier(max_depth=2).get_params()

@@ -62,6 +62,11 @@ def from_sklearn(fitted: Any) -> AdaBoostClassifier | AdaBoostRegressor:
                 f"Only a model over scikit-learn's trees can be converted, and this "
                 f"{type(fitted).__name__} is over {type(learner).__name__}."
             )
+        if getattr(learner, "is_categorical_", None) is not None:
+            raise ValueError(
+                "Trees with categorical_features cannot be converted. Fit the model again with "
+                "reweigh, which takes categorical_features too."
+            )
     model = _model(fitted, classifies)
     trees = [_tree(*pair) for pair in zip(fitted.estimators_, model.alphas, strict=True)]
     forest = Forest.of_trees(trees)

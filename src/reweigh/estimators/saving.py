@@ -79,7 +79,9 @@ def _to_json(value: Any) -> Any:
     if isinstance(value, np.random.RandomState):
         return None
     if type(value).__name__ in _TREES:
-        params = {key: _to_json(item) for key, item in value.get_params().items()}
+        defaults = type(value)().get_params()  # left out, as an earlier scikit-learn may lack some
+        given = {key: _to_json(item) for key, item in value.get_params().items()}
+        params = {key: item for key, item in given.items() if item != defaults[key]}
         return {"tree": type(value).__name__, "params": params}
     if callable(value):  # a scoring function, which is code
         return "loss"

@@ -122,6 +122,10 @@ class TreeView(HoldsModel):
     _predictor = property(lambda self: self._fitted.predictor)
     _forest = property(lambda self: self._predictor.forest)
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # A later scikit-learn than the pickle's may have more parameters.
+        super().__setstate__(self.plain().get_params() | state)
+
     def __str__(self) -> str:
         if not self.__sklearn_is_fitted__():
             return repr(self)

@@ -1,7 +1,7 @@
 """What all the pictures share: their axes, their colours, and keeping the user's text as text."""
 
 from collections.abc import Sequence
-from os.path import commonprefix
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -40,7 +40,7 @@ def literals(texts: Sequence[object], longest: int = 28) -> list[str]:
     """Apply `literal` to several names, and keep them distinct."""
     whole = list(map(str, texts))
     shown = [literal(text, longest) for text in whole]
-    shared = commonprefix(whole)  # noqa: RUF071 (they are not paths)
+    shared = list(takewhile(lambda letters: len(set(letters)) == 1, zip(*whole, strict=False)))
     if len(set(shown)) < len(set(whole)) and len(shared) > 1:
         shown = [literal(f"…{text[len(shared) :]}", longest) for text in whole]
     if len(set(shown)) < len(set(whole)):

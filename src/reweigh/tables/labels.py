@@ -53,7 +53,7 @@ def find_classes(labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
     if labels.dtype.kind == classes.dtype.kind in "Mm":  # in Python, each unit has its own type
         converted = labels.astype(classes.dtype)
         exact = converted.astype(labels.dtype) == labels
-        labels = np.where(exact, converted, classes.dtype.type("NaT"))
+        labels = np.where(exact, converted, np.array("NaT", classes.dtype))
     number = {label: k for k, label in enumerate(classes.tolist())}
     return np.array([number.get(label, -1) for label in labels.tolist()])
 
