@@ -86,7 +86,7 @@ def sabotage(client, address, fault, when):
 
         places = {
             "any call": (worker, "_fit", profiled),
-            "compile": (Dispatcher, "compile", compile_),
+            "compile": (Dispatcher, "_compile_for_args", compile_),  # as if both compilers failed
             "connect": (allreduce, "connect", on_loop),
             "read": (TCP, "read", on_loop),
         }

@@ -65,7 +65,9 @@ def test_float32_is_used_only_where_it_loses_nothing(largest, dtype):
         assert matrix.tolist() == [[0, 0], [0, -largest]]
 
 
-@pytest.mark.parametrize("gap", [None, NAN, pd.NA, pd.NaT, np.datetime64("NaT", "s"), Decimal("NaN")])
+@pytest.mark.parametrize(
+    "gap", [None, NAN, pd.NA, pd.NaT, np.datetime64("NaT", "s"), Decimal("NaN")]
+)
 def test_every_spelling_of_missing_is_nan(gap):
     schema, matrix = learn_schema([[1.5, "a"], [gap, gap], [np.inf, "a"]])
     assert schema.column(1).categories == ("a",)
