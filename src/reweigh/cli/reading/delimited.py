@@ -146,7 +146,8 @@ class DelimitedReader(GridReader):
         self, block: bytes, numbers: list[str], nulls: dict[str, str]
     ) -> pl.DataFrame | None:
         """Read a block with Polars; None unless each of its lines is one row of data."""
-        if len(self.names) == 1 or not _is_regular(block, self._separator):
+        has_comment = b"#" in block and (block.startswith(b"#") or b"\n#" in block)
+        if has_comment or b"---" in block or not block.endswith(b"\n") or len(self.names) == 1:
             return None
         last = block[block.rfind(b"\n", 0, -1) + 1 :].decode(errors="replace").rstrip("\r\n")
         if self._looks_like(Row(0, self._split_alone(last.encode()))):
@@ -167,29 +168,29 @@ class DelimitedReader(GridReader):
         return None
 
 
-def _is_regular(block: bytes, separator: str) -> bool:
-    """Tell whether no line is like a comment or ruler, and quotes enclose whole, one-line cells."""
-    has_comment = b"#" in block and (block.startswith(b"#") or b"\n#" in block)
-    if has_comment or b"---" in block or not block.endswith(b"\n"):
-        return False
-    if b'"' not in block:
-        return b"\r" not in block or block.count(b"\r") == block.count(b"\r\n")
-    mark = rf"\x{ord(separator):02x}"
-    cell = rf'"([^"\r\n]|"")*"|[^"\r\n{mark}]*'
-    text = pl.Series([block.decode(errors="replace")])
-    return text.str.contains(rf"^(({cell})({mark}|\r?\n))*$").all()
-
-
 def _are_whole(cells: pl.DataFrame, block: bytes, separator: str) -> bool:
     """Tell whether Polars found one full row on each line; it does not say so itself."""
+
+    def count(character: str) -> int:
+        return int(np.count_nonzero(data == ord(character)))
+
+    data = np.frombuffer(block, np.uint8)
     if separator == " " and (b"\t" in block or any(cells.null_count().row(0))):
         return False
-    # Polars refuses a long row, so a short one leaves too few separators.
+    if b"\r" in block and (data[np.flatnonzero(data == ord("\r")) + 1] != ord("\n")).any():
+        return False
+    if b'"' in block:  # the two parsers agree only on quotes that enclose whole cells
+        quotes = np.flatnonzero(data == ord('"'))
+        outside = data[np.concatenate([quotes[::2] - 1, quotes[1::2] + 1])].tobytes()
+        strays = outside.translate(None, f'{separator}"\r\n'.encode())
+        if strays or len(quotes) % 2 or count("\n") != cells.height:
+            return False
+    if not cells.to_series(-1).has_nulls():  # as a short row and a blank one would
+        return True
     quoted = [column for column in cells if column.dtype == pl.String] if b'"' in block else []
-    inside = sum(int(column.str.count_matches(separator, literal=True).sum()) for column in quoted)
-    n_separators = np.count_nonzero(np.frombuffer(block, np.uint8) == ord(separator)) - inside
+    inside = sum(column.str.count_matches(separator, literal=True).sum() for column in quoted)
     has_empty_row = cells.select(pl.all_horizontal(pl.all().is_null()).any()).item()
-    return not has_empty_row and n_separators == cells.height * (cells.width - 1)
+    return not has_empty_row and count(separator) - inside == cells.height * (cells.width - 1)
 
 
 def _sniff(lines: list[bytes], names: Collection[str]) -> str:

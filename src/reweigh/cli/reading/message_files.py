@@ -64,10 +64,6 @@ class MessageReader(Reader):
         lines = pl.int_range(1, self.head.height + 1, eager=True)
         yield Batch(self.head, lines, self.place, self.options, self.decimal)
 
-    def read(self, numbers: Collection[str] = ()) -> Batch:
-        """Give all the messages; none is a total."""
-        return next(self.batches(numbers))
-
 
 def read_folder(folder: str, options: ReadOptions, whole: bool) -> tuple[list[Record], bool]:
     """Read a folder's files, and tell if each was read whole, as those in a class's folder are."""
