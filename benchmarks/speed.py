@@ -238,7 +238,8 @@ def losses(folder: str | None) -> None:
         ("quantile", "quantile", partial(metrics.mean_pinball_loss, alpha=0.9)),
         ("poisson", "poisson", metrics.mean_poisson_deviance),
     ):
-        ours = partial(AdaBoostRegressor, algorithm="residual", loss=name, quantile=0.9, **common)
+        level = 0.9 if name == "quantile" else 0.5
+        ours = partial(AdaBoostRegressor, algorithm="residual", loss=name, quantile=level, **common)
         peer = LGBMRegressor(objective=objective, alpha=0.9, num_leaves=16, verbose=-1, **common)
         row = f"| `{name}` |"
         for model in (peer, ours(), ours(max_bins=255)):

@@ -133,7 +133,8 @@ def test_options(options):
 def test_every_loss_in_an_average(loss):
     X, y = task("residual", 3000, 3)
     weight = np.random.default_rng(0).random(len(y)) * (np.arange(len(y)) > 9)
-    model = booster("residual", loss=loss, quantile=0.9, min_samples_leaf=30, learning_rate=0.5)
+    model = booster("residual", loss=loss, min_samples_leaf=30, learning_rate=0.5)
+    model.set_params(quantile=0.9 if loss == "quantile" else 0.5)
     model.set_params(average_with=[{"share": 0.4, "max_depth": 1}])
     sharded = fit_shards(model, X, y + 1, weight, edges=[1, 2000])
     assert_same(sharded, model.fit(X, y + 1, weight), X)

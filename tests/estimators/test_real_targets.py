@@ -86,7 +86,7 @@ def test_real_tails_are_seldom_taken_for_wild(draw, n_rows):
 @pytest.mark.parametrize("loss", ["absolute_error", "huber", "quantile", "poisson"])
 def test_the_search_serves_each_loss(loss):
     y = RANDOM.gamma(2, scale := np.exp(X[:, 0] / 2))
-    predicted = tuned(y, loss=loss, quantile=0.9).predict(X[N:])
+    predicted = tuned(y, loss=loss, quantile=0.9 if loss == "quantile" else 0.5).predict(X[N:])
     expected = {"absolute_error": 1.68, "huber": 1.9, "quantile": 3.89, "poisson": 2}[loss]
     assert np.median(predicted / scale[N:]) == pytest.approx(expected, rel=0.08)
 

@@ -26,7 +26,7 @@ WEIGHT = RANDOM.uniform(0.5, 2, len(Y))
 
 def booster(loss, **options):
     usual = {"n_estimators": 12, "learning_rate": 0.3, "random_state": 0}
-    usual["quantile"] = 0.5 if loss == "linear" else 0.8
+    usual["quantile"] = 0.8 if loss == "quantile" else 0.5
     return AdaBoostRegressor(algorithm="residual", loss=loss, **usual | options)
 
 
