@@ -20,8 +20,9 @@ from reweigh.tables import learn_schema
 from reweigh.training import targets
 from reweigh.training.data import TreeData
 from reweigh.training.fit import fit_model
+from reweigh.training.options import Options
 from reweigh.training.progress import Progress
-from reweigh.training.session import FitSession
+from reweigh.training.session import start_fit
 
 N_ROWS, CATEGORY = 2400, 4
 SPLITS = "size", "column", "threshold", "missing_left", "left", "levels"
@@ -113,9 +114,9 @@ def fit_in_shards(model, X, y):
 
     def fit(rank):
         rows = np.arange(rank, len(y), 2)
-        data = TreeData(schema, matrix[rows], None, Shard(rank, barrier, parts))
+        data = TreeData(schema, matrix[rows], target[rows], None, Shard(rank, barrier, parts))
         try:
-            return fit_model(FitSession(params, data, target[rows], None, Progress()), None, None)
+            return fit_model(start_fit(Options.of(params), data), Progress())
         except Exception:
             barrier.abort()
             raise

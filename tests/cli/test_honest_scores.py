@@ -11,8 +11,9 @@ import pytest
 from sklearn import metrics
 from sklearn.datasets import load_digits
 
-from reweigh import AdaBoostClassifierCV, AdaBoostRegressorCV, load
+from reweigh import load
 from reweigh.cli.results.scores import score_classes
+from reweigh.estimators.tuning import search
 
 QUICK = "--rounds 10 --no-tuning"
 MONTHS = 199001 + np.arange(400) // 12 * 100 + np.arange(400) % 12
@@ -41,15 +42,14 @@ def walk():
 
 @pytest.fixture
 def searches(monkeypatch):
-    """Each search that runs, with its X and groups."""
+    """The rows of each search that runs, with its folds."""
     seen = []
-    for estimator in AdaBoostClassifierCV, AdaBoostRegressorCV:
 
-        def noted(self, X, y, fit=estimator.fit, **more):
-            seen.append((self, X, more["groups"]))
-            return fit(self, X, y, **more)
+    def noted(cv, data, *more, split_rows=search.split_rows):
+        seen.append((data, split_rows(cv, data, *more)))
+        return seen[-1][1]
 
-        monkeypatch.setattr(estimator, "fit", noted)
+    monkeypatch.setattr(search, "split_rows", noted)
     return seen
 
 
@@ -186,9 +186,9 @@ def test_shuffling_can_be_asked_for(reweigh, walk):
 def test_the_folds_keep_to_time_and_one_time_stays_on_one_side(reweigh, walk, searches):
     walk.with_columns(pl.col("day").dt.truncate("1mo")).write_csv("months.csv")
     assert reweigh("fit months.csv --rounds 5 --json").json["train"]["rows"] == 305
-    ((search, X, _),) = searches
-    assert len(search.cv) == 3
-    assert all(X["day"][train].max() < X["day"][held].min() for train, held in search.cv)
+    ((data, splits),) = searches
+    assert len(splits) == 5
+    assert all(data.times[train].max() < data.times[held].min() for train, held in splits)
 
 
 def test_a_class_that_comes_only_late_counts_as_wrong(reweigh, walk):
@@ -212,9 +212,9 @@ def test_groups_stay_whole(reweigh, searches, options):
     assert (result["target"], result["test"]["rows"]) == ("ill", 200)
     assert "patient" not in result["features"]
     assert result["test"]["accuracy"] < 0.75
-    ((search, _, groups),) = searches
-    assert set(np.unique(groups, return_counts=True)[1]) == {10}
-    assert all(set(groups[train]).isdisjoint(groups[held]) for train, held in search.cv or [])
+    ((data, splits),) = searches
+    assert set(np.unique(data.groups, return_counts=True)[1]) == {10}
+    assert all(set(data.groups[train]).isdisjoint(data.groups[held]) for train, held in splits)
 
 
 def test_groups_that_begin_with_different_classes_can_be_held_out(reweigh):
@@ -274,7 +274,8 @@ def test_a_column_that_only_numbers_the_rows(reweigh, people, name, values, is_l
 def test_the_report_opens_with_a_verdict_and_every_note(reweigh, loans):
     Path("private").mkdir()
     ids = pl.Series([f"{row:05}" for row in range(1200)])
-    table = loans.with_columns(loan=ids, n=pl.int_range(1200), later=LEAKS["filled for some"])
+    later = pl.when(pl.col("b") > -0.8, state="bad").then(pl.lit("x"))
+    table = loans.with_columns(loan=ids, n=pl.int_range(1200), later=later)
     table.write_csv("private/rows.csv")
     result = reweigh(
         f"fit private/rows.csv --target state --id loan {QUICK} --report r.html --json"
@@ -292,3 +293,23 @@ def test_the_report_opens_with_a_verdict_and_every_note(reweigh, loans):
     suspects = re.findall(r"<tr><td[^>]*>(\d+)</td><td>(\d+)<", page.split('id="suspects"')[1])
     assert suspects
     assert all(loan == ids[int(line) - 2] for line, loan in suspects)
+
+
+@pytest.mark.parametrize("tuning", [[], ["--no-tuning", "--algorithm", "gentle", "--depth", "4"]])
+@pytest.mark.parametrize("key", ["--group", "--time"])
+def test_the_saved_model_is_as_good_as_the_one_that_was_scored(reweigh, key, tuning):
+    def visits(n, seed, path):
+        random = np.random.default_rng(seed)
+        own = random.normal(size=(n, 5))
+        ill = random.random(n) < 1 / (1 + np.exp(-1.5 * own[:, 0]))
+        X = own.repeat(10, axis=0) + random.normal(size=(10 * n, 5)) / 100
+        frame = pl.DataFrame(X).with_columns(patient=np.arange(n).repeat(10), ill=ill.repeat(10))
+        frame.sample(fraction=1, shuffle=True, seed=0).write_csv(path)
+
+    visits(300, 0, "known.csv")
+    visits(1000, 1, "new.csv")
+    fit = f"fit known.csv {key} patient --drop patient --json"
+    scored = reweigh(f"{fit} --test new.csv", *tuning).json["test"]
+    assert reweigh(f"{fit} -o m.json", *tuning).status == 0
+    saved = reweigh("evaluate m.json new.csv --json").json
+    assert saved["log_loss"] < min(scored["log_loss"] + 0.03, 0.64)

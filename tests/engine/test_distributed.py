@@ -13,16 +13,16 @@ from shards import together
 from sklearn.base import clone, is_regressor
 
 from reweigh import AdaBoostClassifier, AdaBoostRegressor
-from reweigh.boosting.sampling import DistinctRows
 from reweigh.runtime.collective import Communicator
 from reweigh.tables import encode, learn_schema
 from reweigh.training import targets
 from reweigh.training.data import TreeData
 from reweigh.training.fit import fit_model
+from reweigh.training.folds import Folds
+from reweigh.training.options import Options
 from reweigh.training.progress import Progress
-from reweigh.training.session import FitSession
-from reweigh.training.trimming.trim import trimmed
-from reweigh.training.validation.rows import LabelledRows
+from reweigh.training.session import start_fit
+from reweigh.training.validation import ValidationRows
 
 pytestmark = pytest.mark.filterwarnings("ignore:Boosting stopped after")
 
@@ -40,12 +40,14 @@ def fit_shards(model, X, y, weight=None, *, edges, val=None, resumed=None, offer
             some = np.array_split(np.arange(len(val[1])), comm.size - 1)[comm.rank - 1]
             some = some if comm.rank else some[:0]
             truth = target.like(val[1], len(val[1]))[some]
-            watched = LabelledRows(encode(val[0], schema)[some], truth, np.ones(len(some)))
+            watched = ValidationRows(encode(val[0], schema)[some], truth, np.ones(len(some)))
         own = None if weight is None else weight[rows]
         offer = ([] if offers is None or comm.rank else offers).append
-        data, progress = TreeData(schema, matrix[rows], own, comm), Progress(offer=offer)
-        session = FitSession(params, *trimmed(params, data, target[rows], watched), progress)
-        return fit_model(session, None, resumed)
+        data, progress = (
+            TreeData(schema, matrix[rows], target[rows], own, comm),
+            Progress(offer=offer),
+        )
+        return fit_model(start_fit(Options.of(params), data, watched), progress, None, resumed)
 
     fits, comm = together(job, len(parts), until)
     assert all(fit.model == fits[0].model for fit in fits)
@@ -212,10 +214,12 @@ def test_twins_on_different_shards_are_sampled_and_held_out_as_one(n_distinct):
     labels, weight = random.choice(3, len(draw), p=[0.9, 0.099, 0.001]), random.random(len(draw))
 
     def choose(comm, rows=slice(None)):
-        distinct = DistinctRows(draw[rows], labels[rows], weight[rows], comm=comm)
+        target = targets.classes(labels, len(labels), False)[rows]
+        folds = Folds(draw[rows], target, weight[rows], groups=draw[rows], comm=comm)
+        distinct = folds.distinct
         sample = distinct.sample(200)
         by_group = pd.Series(sample.weight).groupby(draw[rows][sample.rows]).sum()
-        return len(distinct), by_group, distinct.held_out(0, 0.3)
+        return len(distinct), by_group, folds.holdout(0.3).held
 
     count, sample, held = choose(Communicator())
     parts, _ = together(lambda comm: choose(comm, slice(comm.rank, None, 4)), 4)

@@ -11,7 +11,7 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from reweigh.engine.grower import Grower
 from reweigh.runtime.collective import LOCAL
-from reweigh.training.tree_options import engine_options
+from reweigh.training.options import engine_options
 
 PLAIN = {"max_depth": 5, "max_leaf_nodes": None, "min_samples_leaf": 1, "max_features": None}
 

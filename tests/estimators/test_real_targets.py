@@ -13,8 +13,8 @@ import reweigh
 from reweigh import AdaBoostRegressor, AdaBoostRegressorCV
 from reweigh.model.schema import Schema
 from reweigh.training.data import TreeData
+from reweigh.training.outliers import wild_targets
 from reweigh.training.targets import numbers
-from reweigh.training.trimming.wild import wild_targets
 
 N = 1000  # training rows
 RANDOM = np.random.default_rng(0)
@@ -78,9 +78,9 @@ def test_a_skewed_target_gets_its_mean():
 )
 @pytest.mark.parametrize("n_rows", [60, 1000, 20_000])
 def test_real_tails_are_seldom_taken_for_wild(draw, n_rows):
-    data = TreeData(Schema(1), np.arange(n_rows)[:, None] * 1.0, None)
+    X = np.arange(n_rows)[:, None] * 1.0
     targets = (numbers(draw(np.random.default_rng(seed), n_rows), n_rows) for seed in range(40))
-    assert sum(wild_targets(data, target) is not None for target in targets) <= 6
+    assert sum(wild_targets(TreeData(Schema(1), X, target)) is not None for target in targets) <= 6
 
 
 @pytest.mark.parametrize("loss", ["absolute_error", "huber", "quantile", "poisson"])

@@ -3,6 +3,7 @@
 import json
 import pickle
 import re
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -18,6 +19,7 @@ from reweigh.model.terms import TOKEN
 from reweigh.tables import encode, learn_schema
 from reweigh.tables.derived.matching import find_terms
 from reweigh.training.data import TreeData
+from reweigh.training.targets import numbers
 
 
 def spaced(text):
@@ -150,9 +152,10 @@ def test_a_fold_does_not_count_the_rows_that_it_holds_out():
     X.loc[:4, "message"] += " zyx"
     schema, matrix = learn_schema(X)
     zyx = schema.derived_from(0)[schema.column(0).derived.index(" zyx ")]
-    data = TreeData(schema, matrix, None)
-    assert data.part(np.arange(90)).X[:, [zyx]].sum() == 5
-    assert data.part(np.r_[1:90, 1, 1]).X[:, [zyx]].sum() == 0
+    data = TreeData(schema, matrix, numbers(np.zeros(matrix.shape[0]), matrix.shape[0]))
+    assert data.part(np.arange(100) < 90).X[:, [zyx]].sum() == 5
+    copies = replace(data, X=matrix[np.r_[1, 1:100]])
+    assert copies.part(np.arange(100) < 90).X[:, [zyx]].sum() == 0
 
 
 def mixed_table(n=500):

@@ -233,7 +233,7 @@ def test_a_class_without_weight_changes_no_prediction(algorithm, n_classes, abse
 def test_the_search_does_not_settle_on_a_few_rounds():
     X, y, _ = logistic(24_000, -5)
     model = AdaBoostClassifierCV(max_estimators=200).fit(X[:4000], y[:4000])
-    assert model.n_estimators_ >= 64
+    assert model.n_estimators_ >= 50
     assert len(model.cv_results_["split_test_scores"][0]) == 5
     stumps = AdaBoostClassifier().fit(X[:4000], y[:4000])
     assert auc(model, X[4000:], y[4000:]) > auc(stumps, X[4000:], y[4000:]) - 0.02

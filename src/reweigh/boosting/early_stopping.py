@@ -1,4 +1,4 @@
-"""Early stopping: watching a loss round by round, to find the best round."""
+"""Early stopping: following a loss round by round, to find the best round."""
 
 import math
 from collections.abc import Callable
@@ -12,13 +12,18 @@ _LEAST_IMPROVEMENT = 1e-9  # relative; less is rounding
 _ROUNDS_TIMES_ROWS = 1500
 
 
-def rounds_on_trust(n_rare: float) -> int:
-    """Say before which round a loss over so many rows outside the commonest class may not stop.
+def rarity(share: float) -> float:
+    """Grade the share of rows outside the commonest class: 0 from a quarter up, and 1 at none."""
+    return max(0.0, 1 - 4 * share)
 
-    The fewer they are, the likelier it is that an early round is best by luck. Too few rounds cost
-    far more than too many do.
+
+def minimum_rounds(n_rare: float, n_rows: float) -> int:
+    """Give the first round that a loss on held-out rows may choose.
+
+    If few of them lie outside the commonest class, an early round is often best by luck, and too
+    few rounds cost far more than too many do.
     """
-    return 1 + int(_ROUNDS_TIMES_ROWS / max(n_rare, 1e-3))
+    return 1 + int(_ROUNDS_TIMES_ROWS * rarity(n_rare / n_rows) / max(n_rare, 1e-3))
 
 
 class Losses:

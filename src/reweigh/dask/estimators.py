@@ -1,6 +1,7 @@
 """The boosters for Dask collections."""
 
 from copy import copy, deepcopy
+from dataclasses import replace
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -17,9 +18,9 @@ from reweigh.dask.worker import Job
 from reweigh.estimators import classifier, regressor
 from reweigh.estimators.adaboost import BaseAdaBoost
 from reweigh.tables.checks import check_given, check_paired
+from reweigh.training.options import Options
 from reweigh.training.progress import Callback, Monitor
-from reweigh.training.tree_options import tree_params
-from reweigh.training.validation.loss import needs_scorer
+from reweigh.training.scorer import needs_scorer
 
 
 class OnCluster(BaseAdaBoost):
@@ -34,6 +35,8 @@ class OnCluster(BaseAdaBoost):
         y: Any,
         sample_weight: Any = None,
         *,
+        groups: Any = None,
+        times: Any = None,
         X_val: Any = None,
         y_val: Any = None,
         sample_weight_val: Any = None,
@@ -46,14 +49,14 @@ class OnCluster(BaseAdaBoost):
         ----------
         X : Dask array or data frame of shape (n_rows, n_columns)
             If no input is a Dask collection, the fit runs in this process.
-        y, sample_weight : Dask collection or array-like of shape (n_rows,)
+        y, sample_weight, groups, times : Dask collection or array-like of shape (n_rows,)
             Matched to X by position, however they are partitioned.
         X_val, y_val : optional
             Rows on which the best number of rounds is chosen, in place of `validation_fraction`.
         sample_weight_val : optional
             The weights of those rows.
         monitor : callable, optional
-            Called in this process for each round, with the rounds played and those expected.
+            Called in this process for each round, with the rounds fitted and those expected.
         callback : callable, optional
             Only for a fit that runs in this process.
 
@@ -66,18 +69,24 @@ class OnCluster(BaseAdaBoost):
         ClusterError
             If the cluster cannot go on. The estimator then holds the rounds so far, if any.
         """
-        training = {"X": X, "y": y, "sample_weight": sample_weight}
+        training = {
+            "X": X,
+            "y": y,
+            "sample_weight": sample_weight,
+            "groups": groups,
+            "times": times,
+        }
         check_paired(X_val, y_val, sample_weight_val)
         validation = {"X_val": X_val, "y_val": y_val, "sample_weight_val": sample_weight_val}
         if not any(map(is_lazy, (training | validation).values())):
             return super().fit(**training, **validation, monitor=monitor, callback=callback)
         params = self._check_params()
-        _check_shardable(params, callback)
+        _check_shardable(options := Options.of(params), callback)
         check_given(y)
         validation = {} if X_val is None else validation
-        earlier = self._earlier(params)
+        earlier = self._earlier(options)
         with connected(self.client) as client:
-            job = Job(self._for_workers(params), pack(earlier) if earlier else None)
+            job = Job(self._for_workers(options), pack(earlier) if earlier else None)
             driver = Driver(client, job, training, validation, monitor)
             try:
                 fitted, traffic = driver.finish()
@@ -138,35 +147,35 @@ class OnCluster(BaseAdaBoost):
         check_is_fitted(self)
         return predicting.predict_lazily(self.to_local(), method, X, options)
 
-    def _for_workers(self, params: dict[str, Any]) -> dict[str, Any]:
-        """Give parameters under which all the workers draw the same random numbers."""
+    def _for_workers(self, options: Options) -> Options:
+        """Give options under which all the workers draw the same random numbers."""
         if isinstance(self.random_state, Integral):
-            return params
+            return options
         random = check_random_state(self.random_state)
-        shared = params | {"random_state": deepcopy(random)}
+        shared = replace(options, random_state=deepcopy(random))
         random.randint(2**31 - 1, size=self.n_estimators)  # so that the next fit draws others
         return shared
 
 
-def _check_shardable(params: dict[str, Any], callback: Callback | None) -> None:
+def _check_shardable(options: Options, callback: Callback | None) -> None:
     if callback:
         raise ValueError(
             "callback cannot stop the workers of a cluster at the round that it sees. Use monitor "
             "to follow the fit, and n_iter_no_change to stop it."
         )
-    if needs_scorer(params["scoring"]):
+    if needs_scorer(options.scoring):
         raise ValueError(
-            f"scoring={params['scoring']!r} needs all the watched rows on one machine. On a "
+            f"scoring={options.scoring!r} needs all the validation rows on one machine. On a "
             "cluster, use 'loss' or 'accuracy'."
         )
-    if params["resample"]:
+    if options.resample:
         raise ValueError(
-            f"resample={params['resample']!r} draws from all the rows at once, so it cannot run on "
+            f"resample={options.resample!r} draws from all the rows at once, so it cannot run on "
             "a cluster. Leave it out; for rare classes, use class_weight='balanced'."
         )
-    if tree_params(params) is None:
+    if options.tree is None:
         raise ValueError(
-            f"estimator={params['estimator']!r} needs all the rows on one machine. On a cluster, "
+            f"estimator={options.estimator!r} needs all the rows on one machine. On a cluster, "
             "use reweigh's own trees: leave estimator out, and set max_depth."
         )
 

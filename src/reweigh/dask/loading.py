@@ -17,9 +17,9 @@ from reweigh.tables import Matrix, column_names, encode
 from reweigh.tables.checks import check_names
 from reweigh.tables.labels import join_classes
 from reweigh.training import targets
-from reweigh.training.inputs import usable
 from reweigh.training.progress import warn
 from reweigh.training.targets import Target
+from reweigh.training.weights import usable
 
 
 @dataclass
@@ -34,6 +34,8 @@ class Piece:
     X: Any
     y: Any
     weight: Any = None
+    groups: Any = None
+    times: Any = None
 
     def __len__(self) -> int:
         return self.stop - self.start
@@ -58,6 +60,12 @@ def take_weights(pieces: list[Piece], comm: Communicator) -> np.ndarray | None:
             parts.append(check_some_weights(piece.weight))
         piece.weight = None
     return usable(np.concatenate(parts), comm)
+
+
+def take_keys(pieces: list[Piece], name: str) -> np.ndarray | None:
+    """Join the pieces' "groups" or "times", if they have any."""
+    parts = [getattr(piece, name) for piece in pieces]
+    return None if parts[0] is None else np.concatenate(parts)
 
 
 def check_some_weights(weight: Any) -> np.ndarray:

@@ -18,8 +18,8 @@ from reweigh.dask.supervisor import single_attempt
 from reweigh.estimators.internal import check_column_names, with_column_names
 from reweigh.tables import column_names
 from reweigh.tables.checks import check_width
-from reweigh.training.inputs import check_weights
 from reweigh.training.targets import numbers
+from reweigh.training.weights import check_weights
 
 
 def predict_lazily(model: Any, method: str, X: Any, options: dict[str, Any]) -> da.Array:

@@ -4,7 +4,8 @@ import pickle
 from collections.abc import Sequence
 from contextlib import ExitStack
 from contextvars import copy_context
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from distributed import Worker, get_worker, secede
@@ -15,16 +16,15 @@ from reweigh.dask.allocator import keeping_freed_memory
 from reweigh.dask.allreduce import ClusterCommunicator, Interrupted, accept
 from reweigh.dask.loading import Piece
 from reweigh.dask.progress import Mailbox, Update, pack, take_update, unpack
-from reweigh.model.algorithms import traits_of
 from reweigh.runtime.threads import count_threads
 from reweigh.tables.distributed import learn_shared_schema, with_new_terms
 from reweigh.training.data import TreeData
 from reweigh.training.fit import fit_model
 from reweigh.training.fitted import FittedModel
+from reweigh.training.options import Options
 from reweigh.training.progress import Progress, relay, warn
-from reweigh.training.session import FitSession
-from reweigh.training.trimming.trim import trimmed
-from reweigh.training.validation.rows import LabelledRows
+from reweigh.training.session import start_fit
+from reweigh.training.validation import ValidationRows
 
 
 class Job(NamedTuple):
@@ -32,8 +32,7 @@ class Job(NamedTuple):
 
     Attributes
     ----------
-    params : dict
-        The estimator's parameters.
+    options : Options
     earlier : bytes or None
         The packed model that a warm start continues.
     addresses : list of str
@@ -44,7 +43,7 @@ class Job(NamedTuple):
         The packed model that an earlier attempt reached.
     """
 
-    params: dict[str, Any]
+    options: Options
     earlier: bytes | None
     addresses: Sequence[str] = ()
     validates: bool = False
@@ -104,15 +103,15 @@ def _fit(
             mailbox.events.append((done, total))
 
     relay.set(mailbox.events.append if comm.rank == 0 else _ignore)
-    params, traits = job.params, traits_of(job.params["algorithm"])
-    if params["n_jobs"] is None:
-        params["n_jobs"] = min(get_worker().state.nthreads, count_threads(-1))
+    options, traits = job.options, job.options.traits
+    if options.n_jobs is None:
+        options = replace(options, n_jobs=min(get_worker().state.nthreads, count_threads(-1)))
     earlier, resumed = (unpack(each) if each else None for each in (job.earlier, job.checkpoint))
     weight = loading.take_weights(training, comm)
     if earlier:
         schema = with_new_terms(earlier.model.schema, [p.X for p in training], weight, comm)
     else:
-        categorical, text = params["categorical_features"], params["text_features"]
+        categorical, text = options.categorical_features, options.text_features
         schema, concerns = learn_shared_schema(
             [p.X for p in training], categorical, weight, comm, text
         )
@@ -125,14 +124,15 @@ def _fit(
         X_val = loading.take_matrix(validation, schema, "X_val")
         weight_val = loading.take_weights(validation, comm)
         weight_val = np.ones(X_val.shape[0]) if weight_val is None else weight_val
-        held = LabelledRows(X_val, loading.take_target(validation, empty), weight_val)
+        held = ValidationRows(X_val, loading.take_target(validation, empty), weight_val)
     offer = mailbox.offer if comm.rank == 0 else _ignore
     before, by_now = (len(m.model.alphas) if m else 0 for m in (earlier, resumed or earlier))
-    progress = Progress(monitor, params["verbose"], offer=offer, done=by_now - before)
-    rows = TreeData(schema, X, weight, comm), target, held
-    session = FitSession(params, *trimmed(params, *rows, earlier), progress)
+    progress = Progress(monitor, options.verbose, offer=offer, done=by_now - before)
+    groups, times = (loading.take_keys(training, name) for name in ("groups", "times"))
+    data = TreeData(schema, X, target, weight, comm).with_keys(groups, times, options.seed)
+    session = start_fit(options, data, held, earlier)
     with keeping_freed_memory():
-        return fit_model(session, earlier, resumed)
+        return fit_model(session, progress, earlier, resumed)
 
 
 def _forget_variables(error: BaseException | None) -> None:

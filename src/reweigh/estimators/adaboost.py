@@ -4,7 +4,6 @@ from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import clone
 from sklearn.utils._param_validation import (
     HasMethods,
     Interval,
@@ -16,18 +15,13 @@ from sklearn.utils._param_validation import (
 
 from reweigh.estimators.base import BaseBoosting
 from reweigh.model.model import MAX_ROUNDS
-from reweigh.training.averaging import partners
-from reweigh.training.data import TrainingData, read_data
+from reweigh.training.data import read_data
 from reweigh.training.fit import fit_model
 from reweigh.training.fitted import FittedModel
-from reweigh.training.monotone import given_constraint
+from reweigh.training.options import PARTNER_OPTIONS, Options
 from reweigh.training.progress import Callback, Monitor, Progress
-from reweigh.training.session import FitSession
-from reweigh.training.targets import read_target
-from reweigh.training.tree_options import tree_params
-from reweigh.training.trimming.terms import without_unused_terms
-from reweigh.training.trimming.trim import trimmed
-from reweigh.training.validation.rows import read_validation
+from reweigh.training.session import start_fit
+from reweigh.training.validation import read_validation
 
 COUNT = Interval(Integral, 1, None, closed="left")
 _FRACTION = Interval(RealNotInt, 0, 1, closed="neither")
@@ -65,6 +59,8 @@ class BaseAdaBoost(BaseBoosting):
         "verbose": ["verbose"],
     }
     _algorithms: ClassVar[tuple[str, ...]]
+    # Where metadata is routed, these may be meant for a splitter alone.
+    __metadata_request__fit: ClassVar = {"groups": False, "times": False}
     algorithm: str
     n_estimators: int
     warm_start: bool
@@ -80,6 +76,8 @@ class BaseAdaBoost(BaseBoosting):
         y: Any,
         sample_weight: Any = None,
         *,
+        groups: Any = None,
+        times: Any = None,
         X_val: Any = None,
         y_val: Any = None,
         sample_weight_val: Any = None,
@@ -94,51 +92,66 @@ class BaseAdaBoost(BaseBoosting):
         y : array-like of shape (n_rows,)
             For `algorithm="mh"`, also 0 and 1 of shape (n_rows, n_labels).
         sample_weight : array-like of shape (n_rows,), optional
+        groups : array-like of shape (n_rows,), optional
+            Where early stopping or calibration holds rows out, those of one group stay together.
+        times : array-like of shape (n_rows,), optional
+            Dates or numbers, of which the latest are held out. By default, a column of dates by
+            which the rows are sorted. One time for all the rows holds them out at random.
         X_val, y_val : optional
             Rows on which the best number of rounds is chosen, in place of `validation_fraction`.
         sample_weight_val : array-like, optional
             The weights of those rows. `class_weight` multiplies them too.
         monitor : callable, optional
-            Called after each round with the rounds played and the rounds expected. The refits
+            Called after each round with the rounds fitted and the rounds expected. The refits
             that calibration may add are not rounds.
         callback : callable, optional
-            Called after each round with its number and its validation loss, which is None if no
-            rows are watched. Boosting stops if it returns True.
+            Called after each round with its number and its validation loss, which is None without
+            validation rows. Boosting stops if it returns True.
 
         Returns
         -------
         self
         """
         params = self._check_params()
-        earlier = self._earlier(params)
-        data = read_data(params, X, sample_weight, earlier)
-        target = read_target(y, data.n_rows, self.algorithm)
-        validation = read_validation(data, target, X_val, y_val, sample_weight_val)
-        data, target, validation = trimmed(params, data, target, validation, earlier)
-        progress = Progress(monitor, self.verbose, callback)
-        session = FitSession(params, data, target, validation, progress)
-        return self._finish(fit_model(session, earlier), params)
-
-    def _fit_encoded(self, data: TrainingData, y: Any, monitor: Monitor | None) -> Self:
-        """Fit to a table that a search has already read, which for text takes a while."""
-        params = self._check_params()
-        rows = trimmed(params, data, read_target(y, data.n_rows, self.algorithm))
-        session = FitSession(params, *rows, Progress(monitor, self.verbose))
-        return self._finish(fit_model(session), params)
+        options = Options.of(params)
+        earlier = self._earlier(options)
+        data = read_data(options, X, y, sample_weight, earlier).with_keys(
+            groups, times, options.seed
+        )
+        validation = read_validation(data, X_val, y_val, sample_weight_val)
+        session = start_fit(options, data, validation, earlier)
+        fitted = fit_model(session, Progress(monitor, options.verbose, callback), earlier)
+        return self._finish(fitted, params)
 
     def _check_params(self) -> dict[str, Any]:
-        params = super()._check_params()
-        if self.algorithm.lower() not in self._algorithms:
-            raise InvalidParameterError(
-                f"The 'algorithm' parameter of {type(self).__name__} must be one of "
-                f"{', '.join(map(repr, self._algorithms))}. Got {self.algorithm!r} instead."
-            )
-        for options in partners(params):
-            validate_parameter_constraints(self._parameter_constraints, options, "average_with")
-        tree_params(params)
+        self._check_together(params := super()._check_params())
         return params
 
-    def _earlier(self, params: dict[str, Any]) -> FittedModel | None:
+    @classmethod
+    def _options(cls, params: dict[str, Any]) -> Options:
+        """Check parameters that no estimator holds, such as those of a search's candidate."""
+        validate_parameter_constraints(cls._parameter_constraints, params, cls.__name__)
+        return cls._check_together(params)
+
+    @classmethod
+    def _check_together(cls, params: dict[str, Any]) -> Options:
+        if (options := Options.of(params)).algorithm not in cls._algorithms:
+            raise InvalidParameterError(
+                f"The 'algorithm' parameter of {cls.__name__} must be one of "
+                f"{', '.join(map(repr, cls._algorithms))}. Got {params['algorithm']!r} instead."
+            )
+        for partner in options.partners:
+            own = {name: getattr(partner, name) for name in PARTNER_OPTIONS}
+            validate_parameter_constraints(cls._parameter_constraints, own, "average_with")
+        if options.resample == "balanced" and options.traits.answer == "numbers":
+            raise ValueError(
+                f"algorithm={params['algorithm']!r} does not fit its learners to classes, so it "
+                "cannot draw them with resample='balanced'. Use class_weight='balanced'."
+            )
+        _ = options.tree  # which refuses options that clash
+        return options
+
+    def _earlier(self, options: Options) -> FittedModel | None:
         """Give the fit that a warm start continues."""
         if not (
             self.warm_start and self.__sklearn_is_fitted__() and any(self._fitted.model.alphas)
@@ -149,20 +162,16 @@ class BaseAdaBoost(BaseBoosting):
                 f"n_estimators={self.n_estimators} must be at least the {self.n_estimators_} "
                 "rounds already fitted when warm_start=True."
             )
-        same_learner = (self._fitted.ensemble.forest is None) == (tree_params(params) is None)
-        if self.algorithm.lower() != self._fitted_params["algorithm"].lower() or not same_learner:
+        before = self._fitted_options
+        same_learner = (self._fitted.ensemble.forest is None) == (options.tree is None)
+        if options.algorithm != before.algorithm or not same_learner:
             raise ValueError("warm_start=True cannot change the algorithm or the kind of learner.")
-        for name in ("categorical_features", "text_features"):
-            named, before = params[name], self._fitted_params.get(name, params[name])
-            if not np.array_equal(np.array(named, object), np.array(before, object)):
+        fixed = {
+            "categorical_features": (options.categorical_features, before.categorical_features),
+            "text_features": (options.text_features, before.text_features),
+            "monotonic_cst": (options.constraint, before.constraint) if options.tree else (0, 0),
+        }
+        for name, (now, then) in fixed.items():
+            if not np.array_equal(np.array(now, object), np.array(then, object)):
                 raise ValueError(f"warm_start=True cannot change {name}.")
-        now, then = (np.array(given_constraint(p), object) for p in (params, self._fitted_params))
-        if self._fitted.predictor and not np.array_equal(now, then):
-            raise ValueError("warm_start=True cannot change monotonic_cst.")
         return None if self._fitted.model.traits.has_goal else self._fitted
-
-    def _finish(self, fitted: FittedModel, params: dict[str, Any]) -> Self:
-        self._adopt(without_unused_terms(fitted))
-        self._fitted_params = params | {"estimator": clone(params["estimator"], safe=False)}
-        self.notes_: dict[str, Any] = {}
-        return self

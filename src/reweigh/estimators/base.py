@@ -10,7 +10,7 @@ from typing import Any, Self, cast
 
 import numpy as np
 from msgspec.structs import replace
-from sklearn.base import BaseEstimator, MetaEstimatorMixin
+from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
 from sklearn.utils import check_scalar, get_tags
 
 from reweigh.engine.predict.predictor import Predictor
@@ -31,11 +31,14 @@ from reweigh.learners.foreign import Committee
 from reweigh.model.document import Document
 from reweigh.model.forest import Forest
 from reweigh.model.outputs import in_log_odds
-from reweigh.training.inputs import for_sklearn_learner, starting_weights
-from reweigh.training.monotone import directions, given_constraint
-from reweigh.training.tree_options import tree_params
-from reweigh.training.validation.loss import needs_scorer
+from reweigh.training.data import for_sklearn_learner
+from reweigh.training.fitted import FittedModel
+from reweigh.training.monotone import directions
+from reweigh.training.options import Options
+from reweigh.training.scorer import needs_scorer
+from reweigh.training.terms import without_unused_terms
 from reweigh.training.warm_start import final_weights
+from reweigh.training.weights import starting_weights
 
 
 class BaseBoosting(HoldsModel, MetaEstimatorMixin, BaseEstimator):
@@ -196,12 +199,12 @@ class BaseBoosting(HoldsModel, MetaEstimatorMixin, BaseEstimator):
         ndarray of shape (n_rows,)
             They sum to 1. Where each class has weights of its own, this is their mean.
         """
-        X, params = self._prepare(X), self._fitted_params | {"n_jobs": self.n_jobs}
+        X, options = self._prepare(X), Options.of(self._fitted_params | {"n_jobs": self.n_jobs})
         target = self._fitted.target(y, X.shape[0])
-        weight = starting_weights(params, target, sample_weight)
-        return final_weights(self._fitted, params, X, target, weight)
+        weight = starting_weights(options, target, sample_weight)
+        return final_weights(self._fitted, options, X, target, weight)
 
-    def suspects(self, X: Any, y: Any, *, cv: int | None = None) -> np.ndarray:
+    def suspects(self, X: Any, y: Any, *, cv: int | None = None, groups: Any = None) -> np.ndarray:
         """Rank rows by how likely their y is to be wrong.
 
         A classifier ranks by how unlikely the label is, and a regressor by the size of its miss.
@@ -214,6 +217,8 @@ class BaseBoosting(HoldsModel, MetaEstimatorMixin, BaseEstimator):
             The training rows, or any others.
         cv : int, optional
             Refit on this many folds, whether or not the model needs it.
+        groups : array-like of shape (n_rows,), optional
+            Rows of one group share a fold.
 
         Returns
         -------
@@ -221,7 +226,7 @@ class BaseBoosting(HoldsModel, MetaEstimatorMixin, BaseEstimator):
             The rows' positions, the most suspect first.
         """
         n_folds = None if cv is None else check_scalar(cv, "cv", Integral, min_val=2)
-        return (-label_scores(self, X, y, n_folds).surprise).argsort(kind="stable")
+        return (-label_scores(self, X, y, n_folds, groups).surprise).argsort(kind="stable")
 
     @property
     def n_estimators_(self) -> int:
@@ -344,6 +349,17 @@ class BaseBoosting(HoldsModel, MetaEstimatorMixin, BaseEstimator):
         """Whether the weak learners read X's own columns, and not what other models make of X."""
         return True
 
+    @property
+    def _fitted_options(self) -> Options:
+        return Options.of(self._fitted_params)
+
+    def _finish(self, fitted: FittedModel, params: dict[str, Any]) -> Self:
+        """Become the model that a fit with these parameters has made."""
+        self._adopt(without_unused_terms(fitted))
+        self._fitted_params = params | {"estimator": clone(params["estimator"], safe=False)}
+        self.notes_: dict[str, Any] = {}
+        return self
+
     def _check_params(self) -> dict[str, Any]:
         """Check the parameters, and return ours. A user's subclass may list more, or fewer."""
         self._validate_params()
@@ -378,10 +394,10 @@ class BaseBoosting(HoldsModel, MetaEstimatorMixin, BaseEstimator):
 
     def _tree_params(self) -> dict[str, Any]:
         """Give our trees' parameters as scikit-learn's trees take them, with no dict of names."""
-        constraint, schema = given_constraint(self._fitted_params), self._fitted.model.schema
+        constraint, schema = self._fitted_options.constraint, self._fitted.model.schema
         signs = directions(constraint, schema)
         listed = None if signs is None else signs[: schema.n_columns].tolist()
-        return (tree_params(self._fitted_params) or {}) | {"monotonic_cst": listed}
+        return (self._fitted_options.tree or {}) | {"monotonic_cst": listed}
 
     def _padded(self, per_round: list[float], filler: float) -> np.ndarray:
         padding = self._fitted.model.planned_rounds - len(per_round)

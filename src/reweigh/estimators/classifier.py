@@ -9,7 +9,7 @@ from sklearn.utils._param_validation import Interval, StrOptions
 
 from reweigh.estimators.adaboost import BaseAdaBoost
 from reweigh.estimators.base_classifier import BaseClassifier
-from reweigh.model.algorithms import ALGORITHMS, FOR_CLASSES, traits_of
+from reweigh.model.algorithms import ALGORITHMS, FOR_CLASSES
 
 
 @dataclass(eq=False, repr=False)
@@ -155,12 +155,3 @@ class AdaBoostClassifier(BaseClassifier, BaseAdaBoost):
         traits = ALGORITHMS.get(str(self.algorithm).lower())
         tags.classifier_tags.multi_label = bool(traits and traits.multilabel)
         return tags
-
-    def _check_params(self) -> dict[str, Any]:
-        params = super()._check_params()
-        if self.resample == "balanced" and traits_of(self.algorithm).answer == "numbers":
-            raise ValueError(
-                f"algorithm={self.algorithm!r} does not fit its learners to classes, so it cannot "
-                "draw them with resample='balanced'. Use class_weight='balanced'."
-            )
-        return params

@@ -7,8 +7,9 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils import _safe_indexing, indexable
 
-from reweigh.boosting.sampling import DistinctRows
 from reweigh.model.outputs import log_probabilities
+from reweigh.model.schema import Schema
+from reweigh.training.data import TreeData
 
 _N_FOLDS = 3
 _ROWS_PER_SPLIT = 20  # with fewer, a model may have learned the wrong labels too
@@ -26,12 +27,15 @@ class LabelScores(NamedTuple):
     doubtful: np.ndarray
 
 
-def label_scores(model: Any, X: Any, y: Any, n_folds: int | None = None) -> LabelScores:
+def label_scores(
+    model: Any, X: Any, y: Any, n_folds: int | None = None, groups: Any = None, times: Any = None
+) -> LabelScores:
     """Judge rows out of fold if `n_folds` is given, or the model may have memorised them."""
     X, y = indexable(X, y)
     predicted, surprise = _judge(model, X, y)
     if n_folds or _may_have_memorised(model, X, y):
-        _judge_out_of_fold(model, X, y, n_folds or _N_FOLDS, predicted, surprise)
+        numbers = _fold_numbers(model, X, y, groups, times, n_folds := n_folds or _N_FOLDS)
+        _judge_out_of_fold(model, X, y, [numbers == k for k in range(n_folds)], predicted, surprise)
     if not hasattr(model, "classes_"):
         return LabelScores(predicted, surprise, surprise > _USUAL_MISSES * np.median(surprise))
     wrong = predicted != np.asarray(y).reshape(predicted.shape)
@@ -61,16 +65,22 @@ def _may_have_memorised(model: Any, X: Any, y: Any) -> bool:
     return n_rows >= _N_FOLDS * _ROWS_PER_SPLIT // 2 and error <= 1.5 * in_training + 1e-12
 
 
+def _fold_numbers(model: Any, X: Any, y: Any, groups: Any, times: Any, n_folds: int) -> np.ndarray:
+    rows, schema, options = model._prepare(X), model.schema_, model._fitted_options
+    if model._fitted.predictor is None or not model._reads_table:  # equal rows cannot be told
+        rows, schema = np.arange(rows.shape[0], dtype=float)[:, None], Schema(1)
+    data = TreeData(schema, rows, model._fitted.target(y, rows.shape[0]))
+    data = data.with_keys(groups, times, options.seed).with_sorted_date_as_time()
+    return data.folds(options).numbers(n_folds)
+
+
 def _judge_out_of_fold(
-    model: Any, X: Any, y: Any, n_folds: int, predicted: np.ndarray, surprise: np.ndarray
+    model: Any, X: Any, y: Any, folds: list[np.ndarray], predicted: np.ndarray, surprise: np.ndarray
 ) -> None:
     """Overwrite the judgements. A class's only row cannot be held out, and comes first."""
-    n_rows, surprise[:] = len(surprise), np.inf
-    draw, labels = np.random.default_rng(0).random(n_rows), model._fitted.target(y, n_rows).labels
-    rows = DistinctRows(draw, labels, np.ones(n_rows))
-    twin = clone(getattr(model, "best_estimator_", model))
-    for fold in range(n_folds):
-        if (held := rows.held_out(fold / n_folds, (fold + 1) / n_folds)).any():
+    surprise[:], twin = np.inf, clone(getattr(model, "best_estimator_", model))
+    for held in folds:
+        if held.any():
             train, test = (
                 [_safe_indexing(each, np.flatnonzero(part)) for each in (X, y)]
                 for part in (~held, held)

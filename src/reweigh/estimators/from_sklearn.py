@@ -19,7 +19,7 @@ from reweigh.model.model import Labels, Model, StopReason
 from reweigh.model.schema import Schema
 from reweigh.model.threshold import find_cutoff, with_cutoff
 from reweigh.training.fitted import FittedModel
-from reweigh.training.tree_options import tree_params
+from reweigh.training.options import Options
 
 _VOTING_TREES = (tree.DecisionTreeClassifier, tree.ExtraTreeClassifier)
 _NUMBER_TREES = (tree.DecisionTreeRegressor, tree.ExtraTreeRegressor)
@@ -110,7 +110,7 @@ def _unfitted(fitted: Any, classifies: bool) -> AdaBoostClassifier | AdaBoostReg
             **{name: getattr(fitted, name) for name in shared}, loss=fitted.loss, resample=True
         )
     )
-    if tree_params(booster.get_params(deep=False)) is None:  # options that our trees lack
+    if Options.of(booster.get_params(deep=False)).tree is None:  # options that our trees lack
         size = {name: getattr(fitted.estimator, name) for name in ("max_depth", "max_leaf_nodes")}
         booster.set_params(estimator=None, **size)
     return booster

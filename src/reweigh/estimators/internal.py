@@ -12,7 +12,9 @@ from msgspec.structs import replace
 from reweigh.estimators.base import BaseBoosting
 from reweigh.estimators.tuning.intervals import add_intervals
 from reweigh.explain import importances
+from reweigh.training.data import TreeData
 from reweigh.training.fitted import FittedModel
+from reweigh.training.targets import numbers
 
 
 def fitted_model(estimator: Any) -> FittedModel:
@@ -43,7 +45,8 @@ def main_features(estimator: BaseBoosting) -> dict[int, float]:
 
 def learn_intervals(regressor: BaseBoosting, X: Any, y: np.ndarray, predicted: np.ndarray) -> None:
     """Give a regressor intervals, from what one like it predicted for rows that it had not seen."""
-    add_intervals(regressor, X, np.arange(len(y)), y, predicted, np.ones(len(y)))
+    held = TreeData(regressor.schema_, regressor._prepare(X), numbers(y, len(y)))
+    add_intervals(regressor, held, predicted)
 
 
 def reads_table(estimator: BaseBoosting) -> bool:

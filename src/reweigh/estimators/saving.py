@@ -12,8 +12,8 @@ from reweigh.files import atomic_write
 from reweigh.model import document
 from reweigh.model.document import ModelFileError
 from reweigh.training.fitted import FittedModel
-from reweigh.training.monotone import directions, given_constraint
-from reweigh.training.tree_options import tree_params
+from reweigh.training.monotone import directions
+from reweigh.training.options import Options
 
 _ESTIMATORS = (
     "AdaBoostClassifier",
@@ -64,9 +64,9 @@ def load(path: str | os.PathLike[str]) -> Any:
         booster = getattr(reweigh, read.estimator)(**params)
         params = booster._check_params()
         fits_model = is_regressor(booster) == (read.model.task == "regression")
-        if not fits_model or ("estimator" in params and tree_params(params) is None):
+        if not fits_model or (options := Options.of(params)).tree is None:
             raise ValueError("its estimator and parameters do not fit its model")
-        directions(given_constraint(params), read.model.schema)  # refuses one that does not fit
+        directions(options.constraint, read.model.schema)  # refuses one that does not fit
         booster._restore(params, read, forest)
     except (ValueError, TypeError, RecursionError) as error:
         raise ModelFileError(f"{os.fspath(path)} is damaged: {error}") from None

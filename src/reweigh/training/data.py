@@ -1,40 +1,46 @@
-"""X and its sample weights, made ready for one kind of weak learner."""
+"""The training rows, made ready for one kind of weak learner."""
 
 import math
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator
+from dataclasses import KW_ONLY, dataclass, field, replace
+from functools import cached_property
 from itertools import chain
 from typing import Any, Self
 
+import narwhals as nw
 import numpy as np
 from narwhals.dependencies import is_into_dataframe
 from scipy.sparse import issparse
 from sklearn.base import is_classifier, is_regressor
-from sklearn.utils import _safe_indexing, indexable
+from sklearn.pipeline import Pipeline
+from sklearn.utils import _safe_indexing, check_array, indexable
 
 from reweigh.engine.data.hashing import hash_rows
 from reweigh.engine.grower import Grower
 from reweigh.learners.foreign import SklearnLearner, weight_keyword
-from reweigh.learners.levels import LevelCodes
+from reweigh.learners.levels import LevelCodes, column_of
 from reweigh.learners.protocol import Ensemble, Learner
 from reweigh.learners.tree import TreeLearner
 from reweigh.learners.weights import SAMPLERS, draw_by_weight
 from reweigh.model.algorithms import Algorithm
 from reweigh.model.schema import Schema
 from reweigh.runtime.collective import LOCAL, Communicator
-from reweigh.runtime.threads import count_threads
 from reweigh.tables import column_names, encode, learn_schema
-from reweigh.tables.checks import check_names
+from reweigh.tables.checks import check_names, check_width
 from reweigh.tables.distributed import with_new_terms
+from reweigh.tables.frames import as_frame
 from reweigh.training.fitted import FittedModel
-from reweigh.training.inputs import check_weights, for_sklearn_learner
-from reweigh.training.monotone import directions, given_constraint
+from reweigh.training.folds import Folds, as_times, hash_groups, orderliness
+from reweigh.training.monotone import directions
+from reweigh.training.options import Options, engine_options
 from reweigh.training.progress import warn
-from reweigh.training.tree_options import engine_options, tree_params
-from reweigh.training.trimming.terms import without_rare_terms
+from reweigh.training.targets import Target, read_target
+from reweigh.training.terms import without_rare_terms
+from reweigh.training.weights import check_weights, class_factors, scale, weightless_classes
 
 
-@dataclass(eq=False)
+@dataclass(frozen=True, eq=False)
 class TrainingData(ABC):
     """The training rows, or one shard of them.
 
@@ -44,32 +50,109 @@ class TrainingData(ABC):
         The same on every shard.
     X
         At least one row, in the form that the weak learner takes.
+    target : Target
     sample_weight : ndarray or None
     comm : Communicator
     given
         X as the user gave it, for a scoring function to look at.
+    groups, times : ndarray or None
+        For `Folds`.
+    class_factor : ndarray or None
+        What multiplies each class's weights.
     """
 
     schema: Schema
     X: Any
-    sample_weight: np.ndarray | None
+    target: Target
+    sample_weight: np.ndarray | None = None
     comm: Communicator = LOCAL
+    _: KW_ONLY
     given: Any = None
+    groups: np.ndarray | None = None
+    times: np.ndarray | None = None
+    class_factor: np.ndarray | None = None
 
     @property
     def n_rows(self) -> int:
         """How many rows this shard has."""
-        return self.X.shape[0]
+        return len(self.target.values)
 
-    @property
-    def weight(self) -> np.ndarray:
+    @cached_property
+    def given_weight(self) -> np.ndarray:
         """The sample weights, which are 1 if none were given."""
         return np.ones(self.n_rows) if self.sample_weight is None else self.sample_weight
 
-    def part(self, rows: np.ndarray) -> Self:
-        """Copy some of the rows, with their weights."""
-        weight = None if self.sample_weight is None else self.sample_weight[rows]
-        return replace(self, X=self.take(rows), sample_weight=weight)
+    @cached_property
+    def weight(self) -> np.ndarray:
+        """The weights with which boosting starts."""
+        return self.class_weighted(self.given_weight, self.target)
+
+    @property
+    def cover(self) -> np.ndarray | None:
+        """The same, or None if all are 1."""
+        return None if self.sample_weight is None and self.class_factor is None else self.weight
+
+    def class_weighted(self, weight: np.ndarray, target: Target) -> np.ndarray:
+        """Multiply any rows' weights by their classes'."""
+        return weight if self.class_factor is None else weight * self.class_factor[target.values]
+
+    def with_class_weights(self, options: Options) -> Self:
+        """Weigh the classes, and mark those that have no weight."""
+        factor = class_factors(options, self.target, self.given_weight, self.comm)
+        if factor is None and self.sample_weight is None:
+            return self
+        weight = replace(self, class_factor=factor).weight
+        target = replace(self.target, absent=weightless_classes(self.target, weight, self.comm))
+        return replace(self, target=target, class_factor=factor)
+
+    def with_keys(self, groups: Any, times: Any, seed: int) -> Self:
+        """Take the rows' groups and times as the user gives them. Either may be None."""
+        keys: dict[str, Any] = {}
+        if groups is not None:
+            keys["groups"] = hash_groups(groups, seed)
+        if times is not None:
+            keys["times"] = as_times(times)
+        for name, values in keys.items():
+            if len(values) != self.n_rows:
+                raise ValueError(f"X has {self.n_rows} rows, but {name} has {len(values)}.")
+        return replace(self, **keys) if keys else self
+
+    def with_sorted_date_as_time(self) -> Self:
+        """Take a date by which the rows are sorted for their time, unless they have keys."""
+        if self.groups is not None or self.times is not None:
+            return self
+        best, times = 0.0, None
+        for dates in map(as_times, self._dates()):
+            if (order := orderliness(dates, self.comm)) > best:
+                best, times = order, dates
+        return self if times is None else replace(self, times=times)
+
+    def folds(self, options: Options) -> Folds:
+        """Say how these rows are to be held out."""
+        return Folds(
+            self.hashes(options.seed, options.n_threads),
+            self.target,
+            self.given_weight,
+            weight=None if self.class_factor is None else self.weight,
+            groups=self.groups,
+            times=self.times,
+            columns=self._columns,
+            comm=self.comm,
+            n_threads=options.n_threads,
+        )
+
+    def scaled(self, factor: np.ndarray) -> Self:
+        """Multiply the sample weights."""
+        return replace(self, sample_weight=scale(self.given_weight, factor))
+
+    def part(self, factor: np.ndarray) -> Self:
+        """Multiply the sample weights, and copy the rows that keep some weight."""
+        (rows,) = (self.weight * factor).nonzero()
+        is_plain = self.sample_weight is None and factor.dtype == bool
+        weight = None if is_plain else scale(self.given_weight, factor)[rows]
+        groups, times = (None if each is None else each[rows] for each in (self.groups, self.times))
+        X, target = self.take(rows), self.target[rows]
+        return replace(self, X=X, target=target, sample_weight=weight, groups=groups, times=times)
 
     def take(self, rows: np.ndarray | slice, reader: Ensemble | None = None) -> Any:
         """Give some rows of X. Given their `reader`, columns that it ignores may be left blank."""
@@ -81,20 +164,15 @@ class TrainingData(ABC):
 
     def hashes(self, salt: int, n_threads: int) -> np.ndarray:
         """Give each row a number in [0, 1): the same for equal rows."""
-        return hash_rows(self.X, salt, n_threads)
+        return hash_rows(self._numbers(), salt, n_threads)
 
     @abstractmethod
     def encode(self, X: Any, name: str) -> Any:
         """Convert other rows as the training rows were converted. Errors call them `name`."""
 
     @abstractmethod
-    def learner(
-        self, params: dict[str, Any], traits: Algorithm, classes: np.ndarray, cover: Any
-    ) -> Learner:
-        """Make the weak learner that tells these classes apart, or fits numbers.
-
-        `cover` holds the rows' weights, or is None if all are 1.
-        """
+    def learner(self, options: Options, traits: Algorithm, classes: np.ndarray) -> Learner:
+        """Make the weak learner that tells these classes apart, or fits numbers."""
 
     @abstractmethod
     def n_parameters(self, ensemble: Ensemble) -> float:
@@ -104,17 +182,32 @@ class TrainingData(ABC):
         """Say what to try when the model has learned too little."""
         return usual
 
+    def _numbers(self) -> Any:
+        """Give the rows as a matrix of floats."""
+        return self.take(slice(None))
 
-@dataclass(eq=False)
+    def _columns(self) -> Iterator[np.ndarray]:
+        X = self._numbers()
+        X = X.tocsc() if issparse(X) else X
+        sources = self.schema.n_columns if not self.schema.text_columns else X.shape[1]
+        return (column_of(X, at) for at in range(min(sources, X.shape[1])))
+
+    def _dates(self) -> Iterator[Any]:
+        """Yield the columns of dates."""
+        special = self.schema.special
+        return (column_of(self.X, at) for at in special if special[at].kind == "date")
+
+
+@dataclass(frozen=True, eq=False)
 class TreeData(TrainingData):
-    """A matrix of floats, for our own trees. It may hold `groups` of levels: see `LevelCodes`."""
+    """A matrix of floats, for our own trees. For `level_groups`, see `LevelCodes`."""
 
-    groups: dict[int, np.ndarray] = field(default_factory=dict)
+    level_groups: dict[int, np.ndarray] = field(default_factory=dict)
 
-    def part(self, rows: np.ndarray) -> Self:
-        part = super().part(rows)
+    def part(self, factor: np.ndarray) -> Self:
+        part = super().part(factor)
         if self.schema.text_columns and issparse(part.X):
-            part.X = without_rare_terms(part.X, self.schema)
+            return replace(part, X=without_rare_terms(part.X, self.schema))
         return part
 
     def encode(self, X: Any, name: str) -> Any:
@@ -122,25 +215,23 @@ class TreeData(TrainingData):
             check_names(column_names(X), self.schema, name)
         return encode(X, self.schema)
 
-    def learner(
-        self, params: dict[str, Any], traits: Algorithm, classes: np.ndarray, cover: Any
-    ) -> Learner:
+    def learner(self, options: Options, traits: Algorithm, classes: np.ndarray) -> Learner:
         schema, categorical = self.schema, np.zeros(self.schema.n_features, bool)
         dates = [at for at, column in schema.special.items() if column.kind == "date"]
         features = chain(schema.special, *map(schema.derived_from, dates))
         special = [(at, schema.column(at)) for at in features]
         for position, column in special:
             categorical[position] = column.kind == "category" and not column.ordered
-        codes = LevelCodes(self.groups, {at: len(c.categories) for at, c in special if c.ordered})
-        tree = (tree_params(params) or {}) | {"max_bins": params.get("max_bins")}
-        tree["monotonic_cst"] = directions(given_constraint(params), schema)
+        ordered = {at: len(column.categories) for at, column in special if column.ordered}
+        tree = (options.tree or {}) | {"max_bins": options.max_bins}
+        tree["monotonic_cst"] = directions(options.constraint, schema)
         if len(classes) == 1 and traits.answer == "votes":  # SAMME stands in for another rule
             tree["criterion"] = "gini"
-        options = engine_options(tree, self.comm.sum(self.n_rows), schema.n_features)
-        n_threads = count_threads(params["n_jobs"])
-        given = self.X, categorical, len(classes), cover, options
-        grower = Grower(*given, n_threads, self.comm)
-        return TreeLearner(grower, codes, cover, SAMPLERS[params["resample"]], self.comm)
+        shape = engine_options(tree, self.comm.sum(self.n_rows), schema.n_features)
+        given = self.X, categorical, len(classes), self.cover, shape
+        grower = Grower(*given, options.n_threads, self.comm)
+        codes = LevelCodes(self.level_groups, ordered)
+        return TreeLearner(grower, codes, self.cover, SAMPLERS[options.resample], self.comm)
 
     def n_parameters(self, ensemble: Any) -> float:
         forest = ensemble.forest
@@ -154,8 +245,11 @@ class TreeData(TrainingData):
         choice = math.log(max(width, 50), 50) ** 1.5
         return 5 + choice * (n_distinct + 0.7 * (len(forest.splits) - len(stumps)))
 
+    def _numbers(self) -> Any:
+        return self.X
 
-@dataclass(eq=False)
+
+@dataclass(frozen=True, eq=False)
 class SklearnData(TrainingData):
     """X much as the user gave it, for a scikit-learn `estimator`."""
 
@@ -164,29 +258,17 @@ class SklearnData(TrainingData):
     def take(self, rows: np.ndarray | slice, reader: Ensemble | None = None) -> Any:
         return _safe_indexing(self.X, rows)
 
-    def hashes(self, salt: int, n_threads: int) -> np.ndarray:
-        """Equal rows are recognised only where X is all numbers."""
-        X = self.X
-        if is_into_dataframe(X):
-            X = np.asarray(X)
-        if X.dtype.kind not in "biuf":
-            X = np.arange(self.n_rows)[:, None]
-        X = X.tocsr().astype(float) if issparse(X) else X.reshape(len(X), -1).astype(float)
-        return hash_rows(X, salt, n_threads)
-
     def encode(self, X: Any, name: str) -> Any:
         check_names(column_names(X), self.schema, name)
         return for_sklearn_learner(
             X, self.estimator, is_into_dataframe(self.X), self.schema.n_columns
         )[1]
 
-    def learner(
-        self, params: dict[str, Any], traits: Algorithm, classes: np.ndarray, cover: Any
-    ) -> Learner:
-        estimator, sampler = self.estimator, SAMPLERS[params["resample"]]
+    def learner(self, options: Options, traits: Algorithm, classes: np.ndarray) -> Learner:
+        estimator, sampler = self.estimator, SAMPLERS[options.resample]
         name = type(estimator).__name__
         if fault := _mismatch(traits, estimator):
-            algorithm = params["algorithm"].lower()
+            algorithm = options.algorithm
             raise ValueError(f"algorithm={algorithm!r} {fault}, so it cannot boost this {name}.")
         if sampler is None and weight_keyword(estimator) is None:
             if len(classes):
@@ -199,27 +281,80 @@ class SklearnData(TrainingData):
     def n_parameters(self, ensemble: Ensemble) -> float:
         return math.inf  # nothing is known of the estimator
 
+    def _numbers(self) -> Any:
+        """Equal rows are recognised only where X is all numbers."""
+        X: Any = np.asarray(self.X) if is_into_dataframe(self.X) else self.X
+        if X.dtype.kind not in "biuf":
+            X = np.arange(self.n_rows)[:, None]
+        return X.tocsr().astype(float) if issparse(X) else X.reshape(len(X), -1).astype(float)
+
+    def _dates(self) -> Iterator[Any]:
+        if (frame := as_frame(self.X)) is not None:
+            for name, kind in frame.schema.items():
+                if kind in (nw.Date, nw.Datetime):
+                    yield frame.get_column(name).to_numpy()
+
 
 def read_data(
-    params: dict[str, Any], X: Any, sample_weight: Any, earlier: FittedModel | None = None
+    options: Options,
+    X: Any,
+    y: Any,
+    sample_weight: Any,
+    earlier: FittedModel | None = None,
+    multilabel: bool = False,
 ) -> TrainingData:
-    """Check and convert what `fit` is given: for a warm start, as the `earlier` fit did."""
-    weight, estimator = check_weights(sample_weight, X), params["estimator"]
-    schema, named = earlier.model.schema if earlier else None, params["categorical_features"]
+    """Check and convert what `fit` is given: for a warm start, as the `earlier` fit did.
+
+    `multilabel` allows several labels on a row, whatever the algorithm.
+    """
+    weight, schema = check_weights(sample_weight, X), earlier.model.schema if earlier else None
     if schema is not None and not issparse(X):
         check_names(column_names(X), schema, "X")
-    if tree_params(params) is None:
+    if options.tree is None:
         for name in ("categorical_features", "text_features"):
-            if not (params[name] is None or isinstance(params[name], str)):
+            if not isinstance(getattr(options, name), str | None):
                 warn(f"{name} is ignored: it is only for the built-in trees.")
-        as_frame = getattr(earlier.ensemble, "takes_frames", False) if earlier else True
+        takes_frames = getattr(earlier.ensemble, "takes_frames", False) if earlier else True
         n_columns = schema.n_columns if schema else None
-        learned, rows = for_sklearn_learner(X, estimator, as_frame, n_columns)
-        return SklearnData(schema or learned, rows, weight, given=X, estimator=estimator)
+        learned, rows = for_sklearn_learner(X, options.estimator, takes_frames, n_columns)
+        target = read_target(y, rows.shape[0], options.traits, multilabel)
+        return SklearnData(
+            schema or learned, rows, target, weight, given=X, estimator=options.estimator
+        )
     if schema is None:
-        return TreeData(*learn_schema(X, named, weight, params["text_features"]), weight, given=X)
-    schema = with_new_terms(schema, [X], weight, LOCAL)
-    return TreeData(schema, encode(X, schema, most_unseen=0.02), weight, given=X)
+        schema, rows = learn_schema(X, options.categorical_features, weight, options.text_features)
+    else:
+        schema = with_new_terms(schema, [X], weight, LOCAL)
+        rows = encode(X, schema, most_unseen=0.02)
+    return TreeData(
+        schema, rows, read_target(y, rows.shape[0], options.traits, multilabel), weight, given=X
+    )
+
+
+def for_sklearn_learner(
+    X: Any,
+    estimator: Any,
+    takes_frames: bool,
+    n_columns: int | None = None,
+    name: str = "the model",
+) -> tuple[Schema, Any]:
+    """Pass X on as scikit-learn does, but leave it to the learner to accept NaN or text.
+
+    With `takes_frames`, a data frame stays as it is. Learners that were fitted to arrays get one
+    only if they are pipelines, which may pick columns by name, or if it holds more than numbers.
+    """
+    rows = X
+    if (
+        not (is_into_dataframe(X) and (takes_frames or isinstance(estimator, Pipeline)))
+        or 0 in X.shape
+    ):
+        rows = check_array(
+            X, accept_sparse=["csr", "csc"], allow_nd=True, dtype=None, ensure_all_finite=False
+        )
+        rows = X if is_into_dataframe(X) and rows.dtype == object else rows
+    if n_columns is not None:
+        check_width(rows.shape[1], n_columns, name)
+    return Schema(rows.shape[1], column_names(X)), rows
 
 
 def _mismatch(traits: Algorithm, estimator: Any) -> str | None:

@@ -7,78 +7,82 @@ from msgspec.structs import replace
 
 from reweigh.boosting.early_stopping import Losses
 from reweigh.boosting.loop import Rounds, boost
-from reweigh.boosting.sampling import SAMPLE_SIZE
 from reweigh.model.model import Model, StopReason
-from reweigh.training.finishing.calibrate import with_probabilities
-from reweigh.training.finishing.history import with_history
-from reweigh.training.finishing.shares import with_step_shares
+from reweigh.training.calibration import with_probabilities
 from reweigh.training.fitted import FittedModel
-from reweigh.training.progress import warn
+from reweigh.training.history import with_history
+from reweigh.training.options import Options
+from reweigh.training.progress import Progress, warn
+from reweigh.training.sampling import SAMPLE_SIZE
 from reweigh.training.session import FitSession
-from reweigh.training.trimming.terms import renumbered
+from reweigh.training.step_shares import with_step_shares
+from reweigh.training.terms import renumbered
+from reweigh.training.validation import early_stopping
 from reweigh.training.warm_start import replay
 
 
 def fit_model(
-    session: FitSession, earlier: FittedModel | None = None, checkpoint: FittedModel | None = None
+    session: FitSession,
+    progress: Progress,
+    earlier: FittedModel | None = None,
+    checkpoint: FittedModel | None = None,
 ) -> FittedModel:
     """Fit a model. On a cluster every shard runs this, and all get the same one.
 
     `earlier` is the fit that a warm start continues. `checkpoint` has the rounds of an attempt
     that was interrupted, after those of `earlier`.
     """
-    earlier = earlier and renumbered(earlier, session.data.schema)
-    rate = session.params["learning_rate"]
-    if rate >= 2 and session.traits.decision != "median":
+    earlier, traits = earlier and renumbered(earlier, session.data.schema), session.options.traits
+    if (rate := session.options.learning_rate) >= 2 and traits.decision != "median":
         warn(
             f"learning_rate={rate} overshoots: at 2 and above a round can no longer lower the "
             "loss, and boosting diverges. Use 1 or less."
         )
-    fitted = _run_rounds(session, None if session.traits.has_goal else checkpoint or earlier)
-    _warn_of_bad_ending(fitted.model, session.params)
-    if not session.traits.regression:
-        fitted = fitted._replace(model=with_probabilities(session, fitted))
+    fitted = _run_rounds(session, progress, None if traits.has_goal else checkpoint or earlier)
+    _warn_of_bad_ending(fitted.model, session.options)
+    if not traits.regression:
+        fitted = fitted._replace(model=with_probabilities(session, fitted, progress))
     elif not fitted.model.summed:
         fitted = _with_best_prefix(session, fitted)
     return with_history(session, with_step_shares(session, fitted, bool(earlier)), earlier)
 
 
-def _run_rounds(session: FitSession, resumed: FittedModel | None) -> FittedModel:
+def _run_rounds(
+    session: FitSession, progress: Progress, resumed: FittedModel | None
+) -> FittedModel:
     """Boost, from the start or after some rounds, and keep the rounds up to the best."""
-    problem = session.resume_from(resumed.model) if resumed else session.problem
-    rule, stopping = session.make_rule(problem), session.early_stopping()
+    options, problem, blank = session.options, session.problem, session.blank_model()
+    rule, stopping = session.make_rule(problem), None
+    if session.validation:
+        stopping = early_stopping(session.validation, session.data, options, blank, problem)
     rounds = replay(session, rule, stopping, resumed) if resumed else Rounds()
     learner, n_resumed, members = problem.learner, len(rounds), list[Any]()
 
-    def model_after(n_kept: int, n_watched: int, stop_reason: StopReason) -> FittedModel:
+    def model_after(n_kept: int, n_scored: int, stop_reason: StopReason) -> FittedModel:
         model = replace(
-            session.blank_model(),
+            blank,
             alphas=list(map(float, rounds.alphas[:n_kept])),
             errors=rounds.errors[:n_kept],
             round_sizes=rounds.sizes[:n_kept],
-            validation_losses=stopping.losses[:n_watched] if stopping else [],
+            validation_losses=stopping.losses[:n_scored] if stopping else [],
             stop_reason=stop_reason,
         )
         kept, before = members[: sum(rounds.sizes[n_resumed:n_kept])], resumed and resumed.ensemble
         return FittedModel(model, learner.assemble(kept, len(model.base), model.summed, before))
 
-    session.progress.expect(session.n_rounds - n_resumed)
-    for played in boost(rule, session.random, rounds, session.n_rounds):
-        session.progress(played)
-        members += map(learner.keep, played.members)
+    progress.expect(options.n_estimators - n_resumed)
+    for new in boost(rule, session.random, rounds, options.n_estimators):
+        progress(new)
+        members += map(learner.keep, new.members)
         if stopping:
-            stopping.add([learner.step(each, stopping.X) for each in played.members], played.alpha)
+            stopping.add([learner.step(each, stopping.X) for each in new.members], new.alpha)
             if stopping.should_stop and not rounds.stopped:
                 rounds.stop_reason = "no_improvement"
         loss = stopping.losses[-1] if stopping else None
-        if (
-            session.progress.callback
-            and session.progress.callback(len(rounds), loss)
-            and not rounds.stopped
-        ):
+        if progress.callback and progress.callback(len(rounds), loss) and not rounds.stopped:
             rounds.stop_reason = "callback"
         if not rounds.stopped:
-            session.progress.offer(partial(model_after, len(rounds), len(rounds), "n_estimators"))
+            progress.offer(partial(model_after, len(rounds), len(rounds), "n_estimators"))
 
     n_kept = max(stopping.best_round, n_resumed) if stopping else len(rounds)
     ended_well = rounds.stop_reason in ("perfect_learner", "goal_reached")
@@ -87,8 +91,8 @@ def _run_rounds(session: FitSession, resumed: FittedModel | None) -> FittedModel
     return model_after(n_kept, len(rounds), rounds.stop_reason)
 
 
-def _warn_of_bad_ending(model: Model, params: dict[str, Any]) -> None:
-    n_rounds, planned, goal = len(model.alphas), model.planned_rounds, params.get("error_goal")
+def _warn_of_bad_ending(model: Model, options: Options) -> None:
+    n_rounds, planned, goal = len(model.alphas), model.planned_rounds, options.error_goal
     if model.stop_reason == "weight_overflow":
         warn(
             f"Sample weights have reached infinite values, at round {n_rounds}. "
@@ -115,9 +119,9 @@ def _with_best_prefix(session: FitSession, fitted: FittedModel) -> FittedModel:
     model, curve = fitted.model, Losses()
     if model.validation_losses or model.stop_reason == "perfect_learner":
         return fitted
-    X, target, weight, *_ = session.part(session.distinct.sample(2 * SAMPLE_SIZE))
-    for scores in fitted.staged_scores(X, session.n_threads):
-        curve.record(target.loss(scores, weight, session.comm))
+    (rows, weight), data = session.folds.sample(2 * SAMPLE_SIZE), session.train
+    for scores in fitted.staged_scores(data.take(rows), session.options.n_threads):
+        curve.record(data.target[rows].loss(scores, weight, data.comm))
     alphas = [alpha if at < curve.best_round else 0.0 for at, alpha in enumerate(model.alphas)]
     errors = [curve.losses[min(at, curve.best_round - 1)] for at in range(len(alphas))]
     return fitted._replace(model=replace(model, alphas=alphas, training_errors=errors))

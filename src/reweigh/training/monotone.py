@@ -4,22 +4,11 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from msgspec import structs
 from narwhals.dependencies import is_pandas_series
 
 from reweigh.model.algorithms import Algorithm
 from reweigh.model.schema import Schema
-
-
-def given_constraint(params: dict[str, Any]) -> Any:
-    """Give a booster's own `monotonic_cst`, or else that of its estimator."""
-    own, of_tree = (
-        params.get("monotonic_cst"),
-        getattr(params.get("estimator"), "monotonic_cst", None),
-    )
-    if own is not None and of_tree is not None:
-        raise ValueError("Both the booster and its estimator have a monotonic_cst. Give only one.")
-    return of_tree if own is None else own
+from reweigh.training.options import Options
 
 
 def directions(constraint: Any, schema: Schema) -> np.ndarray | None:
@@ -50,9 +39,9 @@ def directions(constraint: Any, schema: Schema) -> np.ndarray | None:
     return np.pad(signs.astype(np.int8), (0, n_derived)) if signs.any() else None
 
 
-def check_rule(params: dict[str, Any], traits: Algorithm, n_scores: int) -> None:
+def check_rule(options: Options, traits: Algorithm, n_scores: int) -> None:
     """Refuse a fit whose steps would not follow the order of its leaves."""
-    name = params["algorithm"].lower()
+    name = options.algorithm
     if n_scores > 1:
         raise ValueError("A monotone constraint needs two classes, or regression.")
     if traits.multilabel:
@@ -60,28 +49,8 @@ def check_rule(params: dict[str, Any], traits: Algorithm, n_scores: int) -> None
             f"algorithm={name!r} cannot keep a monotone constraint, as sibling leaves always vote "
             "in opposite ways. Use 'samme' or 'gentle'."
         )
-    if traits.answer == "probabilities" and params["resample"]:
+    if traits.answer == "probabilities" and options.resample:
         raise ValueError(
             f"algorithm={name!r} cannot keep a monotone constraint when it resamples, as it weighs "
             "the leaves on other rows than they were grown on. Use 'samme', or class weights."
         )
-
-
-def without_cycles(constraint: Any, schema: Schema) -> tuple[Schema, list[int] | None]:
-    """Drop a constrained date's weekday, month and hour, whose effects must fall back each time.
-
-    Also list the features that are left, unless all are.
-    """
-    signs = directions(constraint, schema)
-    dates = {
-        at: c for at, c in schema.special.items() if c.derived and signs is not None and signs[at]
-    }
-    if not dates:
-        return schema, None
-    kept = [
-        at
-        for at in range(schema.n_features)
-        if at < schema.n_columns or schema.source(at) not in dates
-    ]
-    plain = {at: structs.replace(column, derived=(), clock=None) for at, column in dates.items()}
-    return structs.replace(schema, special=schema.special | plain), kept

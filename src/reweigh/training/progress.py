@@ -1,6 +1,7 @@
 """Telling the user how a fit goes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
@@ -18,7 +19,7 @@ class Progress:
     """Counts rounds for `monitor` and `verbose`, and holds the `callback` that may stop a fit.
 
     Each round, `offer` is handed a function that builds the model so far. `done` counts the
-    rounds that an interrupted attempt has played.
+    rounds that an interrupted attempt has new.
     """
 
     def __init__(
@@ -42,15 +43,24 @@ class Progress:
         if self._verbose:
             relay.get(print)(line)
 
-    def __call__(self, played: Round) -> None:
+    def __call__(self, new: Round) -> None:
         self._done += 1
         if self._monitor:
             self._monitor(self._done, self._total)
         if self._verbose > 1 or (self._verbose and self._done % -(-self._total // 10) == 0):
             self.say(
-                f"round {self._done} of {self._total}: "
-                f"error {played.error:.4f}, alpha {played.alpha:.4f}"
+                f"round {self._done} of {self._total}: error {new.error:.4f}, alpha {new.alpha:.4f}"
             )
+
+
+@contextmanager
+def silenced() -> Iterator[None]:
+    """Drop this thread's warnings and lines within the block."""
+    token = relay.set(lambda _: None)
+    try:
+        yield
+    finally:
+        relay.reset(token)
 
 
 def warn(message: str | Warning) -> None:

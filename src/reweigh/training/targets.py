@@ -9,7 +9,7 @@ import numpy as np
 from scipy.sparse import issparse
 from sklearn.utils import check_array, column_or_1d
 
-from reweigh.model.algorithms import traits_of
+from reweigh.model.algorithms import Algorithm
 from reweigh.model.model import Task
 from reweigh.model.outputs import winners
 from reweigh.runtime.collective import LOCAL, Communicator
@@ -105,10 +105,13 @@ class Target:
         return float(largest * np.sqrt(np.average((miss / largest) ** 2, 0, weight)))
 
 
-def read_target(y: Any, n_rows: int, algorithm: str) -> Target:
+def read_target(y: Any, n_rows: int, traits: Algorithm, multilabel: bool) -> Target:
     """Read the kind of y that an algorithm takes."""
-    traits = traits_of(algorithm)
-    return numbers(y, n_rows) if traits.regression else classes(y, n_rows, traits.multilabel)
+    return (
+        numbers(y, n_rows)
+        if traits.regression
+        else classes(y, n_rows, multilabel or traits.multilabel)
+    )
 
 
 def classes(y: Any, n_rows: int, multilabel: bool) -> Target:

@@ -24,7 +24,7 @@ from reweigh.cli.results.writing import check_output, naming
 from reweigh.cli.terminal import computing
 from reweigh.estimators.internal import learn_intervals
 from reweigh.files import atomic_write
-from reweigh.training.tree_options import tree_params
+from reweigh.training.options import Options
 
 _MAIN_PARAMETERS = [
     "algorithm",
@@ -144,7 +144,7 @@ def _settings(model: Any) -> str:
     """List a booster's main parameters, and any other that is not at its default."""
     used, usual = model.get_params(), type(model)().get_params()
     if "max_depth" in used:  # which may be "auto"
-        used["max_depth"] = (tree_params(used) or used)["max_depth"]
+        used["max_depth"] = (Options.of(used).tree or used)["max_depth"]
     shown = [name for name in used if name in _MAIN_PARAMETERS or used[name] != usual[name]]
     words = ", ".join(f"{name}={used[name]}" for name in shown if name not in _UNSHOWN)
     others = used.get("average_with")

@@ -14,9 +14,9 @@ from reweigh.cli.parsing.batch import Batch
 from reweigh.cli.parsing.kinds import content_of
 from reweigh.cli.read_options import DateOrder
 from reweigh.cli.reading.reader import Reader
+from reweigh.training.folds import orderliness
 
 _FEW_ROWS = 20
-_SORTED = 0.9  # as when one step in 20 goes the other way
 # Numbers that stand for times: a pattern for the column's name, and one for its values.
 _NUMBERED_TIMES = {
     r"(?i:(^|[\W_])(date|datetime|timestamp))$|[a-z](Date|DateTime|Timestamp)$": "",
@@ -48,13 +48,13 @@ class RowKeys(NamedTuple):
 
     def settled(self, batch: Batch, candidates: list[str]) -> "RowKeys":
         """Seek the time among some columns, if it is open, and learn how its dates are written."""
-        orderliness = {}
-        for name in candidates if self.seeks_time and batch.cells.height >= _FEW_ROWS else []:
+        orders = {}
+        for name in candidates if self.seeks_time else []:
             with suppress(InputError):  # a column that is no feature need not be readable
-                if holds_times(batch, name) and (share := _orderliness(batch, name)):
-                    orderliness[name] = share
-        if orderliness:
-            name = max(orderliness, key=orderliness.__getitem__)
+                if holds_times(batch, name):
+                    orders[name] = orderliness(_times(batch, name, batch.date_order(name)))
+        if any(orders.values()):
+            name = max(orders, key=orders.__getitem__)
             say(
                 f"The rows are in the order of {quoted(name)}, so it is taken as --time; "
                 "--shuffle holds rows out at random instead"
@@ -90,17 +90,3 @@ def holds_times(batch: Batch, name: str) -> bool:
         re.search(names, name) and first.str.contains(values).all()
         for names, values in _NUMBERED_TIMES.items()
     )
-
-
-def _orderliness(batch: Batch, name: str) -> float:
-    """Give the share by which steps one way in time outnumber the others; 0 if that is no order.
-
-    Rows sorted by shop and then by date step back once for each shop.
-    """
-    times = _times(batch, name, batch.date_order(name))
-    signs = np.sign(np.diff(times[np.isfinite(times)]))
-    lead, n_steps = abs(signs.sum()), np.count_nonzero(signs)
-    beyond_chance = max(0.3 * n_steps, 3 * n_steps**0.5)
-    if 2 * len(signs) <= len(times) or lead < max(2, min(_SORTED * n_steps, beyond_chance)):
-        return 0
-    return min(lead / n_steps, _SORTED)

@@ -17,7 +17,7 @@ from reweigh.cli.dataset.classes import (
     warn_of_look_alikes,
 )
 from reweigh.cli.dataset.column_choice import choose_column, choose_columns
-from reweigh.cli.dataset.holdout import held_rows, start_of_latest, time_order
+from reweigh.cli.dataset.holdout import check_held, first_copies, held_rows
 from reweigh.cli.dataset.monotone import monotone_parameters
 from reweigh.cli.dataset.row_keys import RowKeys, holds_times
 from reweigh.cli.dataset.saved_model import TableNotes
@@ -63,26 +63,27 @@ class TrainingSet:
         return {"target": self.notes.target, "features": self.X.columns, "task": self.task}
 
     @property
-    def order(self) -> np.ndarray | None:
-        """Numbers that rise with time, if the rows have a time."""
-        return None if self.times is None else time_order(self.times, self.groups)
+    def fold_keys(self) -> dict[str, Any]:
+        """What a booster's `fit` needs to hold rows out as `split` does."""
+        has_dates = any(kind.is_temporal() for kind in self.X.dtypes)
+        no_order = np.zeros(len(self.y)) if has_dates else None  # or it would seek its own
+        return {"groups": self.groups, "times": no_order if self.times is None else self.times}
 
     def split(self, share: float, seed: int) -> tuple["TrainingSet", "TrainingSet"]:
         """Give the rows for training, and the holdout: the latest, or some of each class."""
-        if (order := self.order) is None:
-            strata = self.y if self.task == "classification" else np.zeros(len(self.y))
-            groups = self.groups
-            if groups is None and self.notes.whole_files is not None:  # copies stay on one side
-                first: dict[tuple, int] = {}
-                groups = np.array([first.setdefault(x, at) for at, x in enumerate(self.X.rows())])
-            held = held_rows(strata, share, seed, self.source, groups)
+        groups = self.groups
+        if groups is None and self.notes.whole_files is not None:  # a folder's messages
+            groups = first_copies(self.X.rows())
+        held = held_rows(self.y, self.task, share, seed, groups, self.times)
+        if self.times is None:
+            check_held(held, self.source, "row" if self.groups is None else "group")
             if self.groups is not None:
                 n_held, n_groups = (
                     len(np.unique(each)) for each in (self.groups[held], self.groups)
                 )
                 say(f"Held out {n_held:,} of the {n_groups:,} groups in {quoted(self.keys.group)}")
             return self.filter(~held), self.filter(held)
-        held, by = order >= start_of_latest(order, share), quoted(self.keys.time)
+        by = quoted(self.keys.time)
         if not held.any() or len(np.unique(self.y[~held])) < 2:
             cause = "the earlier rows all have one target" if held.any() else "it never changes"
             raise InputError(

@@ -12,7 +12,7 @@ import msgspec
 import numpy as np
 import polars as pl
 
-from reweigh.cli.dataset.holdout import start_of_latest
+from reweigh.cli.dataset.holdout import held_rows
 from reweigh.cli.dataset.leaks import warn_of_leaks
 from reweigh.cli.dataset.training_set import (
     TrainingSet,
@@ -114,8 +114,10 @@ class ClusterFiles:
         model = getattr(boosters, f"AdaBoost{kind}")(**parameters | self._like.parameters)
         model.client = self._client
         X, y = Partitions([each.X for each in rows]), Partitions([each.y for each in rows])
+        given = [name for name, each in self._like.fold_keys.items() if each is not None]
+        keys = {name: Partitions([each.fold_keys[name] for each in rows]) for name in given}
         try:
-            fit_with_progress(model, X, y, title, self._pattern)
+            fit_with_progress(model, X, y, title, self._pattern, **keys)
         except boosters.ClusterError:
             if self._options.output is not None and model.__sklearn_is_fitted__():
                 self._noted(model.to_local()).save(path := f"{self._options.output}.partial")
@@ -173,7 +175,10 @@ class ClusterFiles:
         data = training_set_of(table, self._options, self._options.given_task)
         warn_of_leaks(data)
         self._sampled_share, share = budget / n_rows, self._options.held_share
-        self._holdout_start = np.inf if data.times is None else start_of_latest(data.times, share)
+        self._holdout_start = np.inf
+        if (times := data.times) is not None:
+            latest = held_rows(data.y, data.task, share, 0, times=times)
+            self._holdout_start = times.min(initial=np.inf, where=latest)
         classes = np.unique(data.y) if data.task == "classification" else data.y[:0]
         like = replace(data.filter(np.zeros(len(data.y), bool)), y=classes)
         return [sample.path for sample in samples], form, like

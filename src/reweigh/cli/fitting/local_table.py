@@ -46,7 +46,8 @@ class LocalTable:
         kind = "Regressor" if rows.task == "regression" else "Classifier"
         family = "PoolBoost" if self._options.learner == "pool" else "AdaBoost"
         model = getattr(reweigh, f"{family}{kind}")(**parameters | rows.parameters)
-        return self._noted(fit_with_progress(model, rows.X, rows.y, title, rows.source))
+        keys = {} if family == "PoolBoost" else rows.fold_keys
+        return self._noted(fit_with_progress(model, rows.X, rows.y, title, rows.source, **keys))
 
     def _noted(self, model: Any) -> Any:
         model.notes_["table"] = msgspec.to_builtins(self.rows.notes)

@@ -11,7 +11,7 @@ import polars as pl
 
 import reweigh
 from reweigh.cli.dataset.classes import as_classes, match_labels
-from reweigh.cli.dataset.holdout import held_rows
+from reweigh.cli.dataset.holdout import check_held, first_copies, held_rows
 from reweigh.cli.fit_options import FitOptions
 from reweigh.cli.messages import InputError, counted, listed, say
 from reweigh.cli.parsing.batch import spelled
@@ -55,10 +55,13 @@ class SequenceFolder:
 
     def split(self) -> tuple[np.ndarray, np.ndarray]:
         """Hold out a share of each class. Copies of a sequence stay on one side."""
-        first: dict[tuple[str, ...], int] = {}
-        original = [first.setdefault(tuple(tokens), row) for row, tokens in enumerate(self._X)]
-        share, seed = self._options.held_share, self._options.seed
-        held = held_rows(self._y, share, seed, self._folder, np.array(original))
+        share, seed, copies = (
+            self._options.held_share,
+            self._options.seed,
+            first_copies(map(tuple, self._X)),
+        )
+        held = held_rows(self._y, "classification", share, seed, copies)
+        check_held(held, self._folder, "sequence")
         return self.rows[~held], self.rows[held]
 
     def sample(self, rows: np.ndarray) -> np.ndarray:

@@ -3,7 +3,6 @@
 from typing import Any
 
 from reweigh import AdaBoostClassifierCV, AdaBoostRegressorCV
-from reweigh.cli.dataset.holdout import folds_in_time
 from reweigh.cli.dataset.training_set import TrainingSet
 from reweigh.cli.messages import say
 from reweigh.cli.terminal import fit_with_progress
@@ -12,9 +11,14 @@ from reweigh.cli.terminal import fit_with_progress
 def search(rows: TrainingSet, parameters: dict[str, Any]) -> Any:
     """Fit a CV estimator, whose folds keep to the rows' order in time or to their groups."""
     given = {"max_estimators" if n == "n_estimators" else n: v for n, v in parameters.items()}
-    folds = None if rows.order is None else folds_in_time(rows.order)
     estimator = AdaBoostRegressorCV if rows.task == "regression" else AdaBoostClassifierCV
-    how = " in time order" if folds else "" if rows.groups is None else " over whole groups"
+    how = (
+        " in time order"
+        if rows.times is not None
+        else ""
+        if rows.groups is None
+        else " over whole groups"
+    )
     say(f"Choosing the settings by cross-validation{how}; --no-tuning skips this")
-    model = estimator(**given, **rows.parameters, cv=folds)
-    return fit_with_progress(model, rows.X, rows.y, "Fitting", rows.source, groups=rows.groups)
+    model = estimator(**given, **rows.parameters)
+    return fit_with_progress(model, rows.X, rows.y, "Fitting", rows.source, **rows.fold_keys)

@@ -85,7 +85,7 @@ def render(
 def _suspects(model: Any, data: TrainingSet) -> list[tuple[Any, ...]]:
     """Give the headings, and then a line for each of the most suspect rows."""
     # The model has seen some of these rows and not others, so all are judged out of fold.
-    judged = label_scores(model, data.X, data.y, _N_FOLDS)
+    judged = label_scores(model, data.X, data.y, _N_FOLDS, **data.fold_keys)
     ranked = (-judged.surprise).argsort(kind="stable")
     ranked = ranked[judged.doubtful[ranked]]
     rows = ranked[: min(_MOST_SUSPECTS, -(-len(data.y) // 4))]

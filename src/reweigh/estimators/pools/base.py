@@ -20,10 +20,11 @@ from reweigh.tables import encode_labels
 from reweigh.training import targets
 from reweigh.training.fit import fit_model
 from reweigh.training.fitted import FittedModel
-from reweigh.training.inputs import starting_weights
+from reweigh.training.options import Options
 from reweigh.training.progress import Callback, Monitor, Progress
-from reweigh.training.session import FitSession
-from reweigh.training.validation.rows import read_validation
+from reweigh.training.session import FitSession, start_fit
+from reweigh.training.validation import read_validation
+from reweigh.training.weights import starting_weights
 
 _FEWEST_REUSED_ROUNDS = 50
 _SHARED = (
@@ -74,7 +75,10 @@ class BasePool(BaseClassifier):
         """Give the boosting weights that the rows have after the last round. They sum to 1."""
         scores = self._scores(X)
         target = self._fitted.target(y, len(scores))
-        labels, weight = target.values, starting_weights(self._fitted_params, target, sample_weight)
+        labels, weight = (
+            target.values,
+            starting_weights(self._fitted_options, target, sample_weight),
+        )
         votes = scores * [-0.5, 0.5] if self.n_classes_ == 2 else scores
         lead = votes[np.arange(len(labels)), labels] - votes.mean(axis=1)
         return normalised(weight * np.exp(-(lead - lead[weight > 0].min()).clip(0)))
@@ -111,7 +115,6 @@ class BasePool(BaseClassifier):
         self,
         params: dict[str, Any],
         data: PoolData,
-        target: targets.Target,
         validation: tuple[Any, Any, Any],
         callback: Callback | None,
         monitor: Monitor | None,
@@ -122,17 +125,15 @@ class BasePool(BaseClassifier):
             n_rounds = asked or max(n_columns, _FEWEST_REUSED_ROUNDS)
         else:
             n_rounds = min(asked or n_columns, n_columns)
-        options = params | {"algorithm": "samme", "n_estimators": n_rounds, "resample": False}
-        watched = read_validation(data, target, *validation)
-        progress = Progress(monitor, params["verbose"], callback)
-        session = FitSession(options, data, target, watched, progress, Abstaining)
-        model, ensemble = fit_model(session)
+        options = Options.of(params | {"n_estimators": n_rounds})
+        session = start_fit(options, data, read_validation(data, *validation), rule=Abstaining)
+        model, ensemble = fit_model(session, Progress(monitor, options.verbose, callback))
         if model.stop_reason == "n_estimators" and not params["reuse"] and n_rounds != asked:
             model = replace(model, stop_reason="pool_exhausted")
         if silences(cast(Forest, ensemble.forest)).any():
             model = replace(model, error_bounds=[])  # the rounds' errors leave silent rows out
         self._fitted_params = params
-        self.notes_: dict[str, Any] = {}
+        self.notes_ = {}
         self._adopt(FittedModel(replace(model, planned_rounds=int(asked or n_rounds)), ensemble))
         return session
 

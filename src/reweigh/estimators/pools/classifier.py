@@ -14,8 +14,8 @@ from reweigh.model.schema import Schema
 from reweigh.runtime.threads import count_threads
 from reweigh.tables.cells import DenseTable
 from reweigh.tables.checks import check_names, check_width
-from reweigh.training.inputs import check_weights
 from reweigh.training.progress import Callback, Monitor
+from reweigh.training.weights import check_weights
 
 
 @dataclass(eq=False, repr=False)
@@ -121,8 +121,10 @@ validation_fraction, scoring, n_jobs, verbose
             check_names(other.names, schema, "X_val")
             return self._read(other, schema, np.arange(schema.n_columns))
 
-        data = PoolData(schema, votes, weight, given=X, read=read)
-        self._boost(params, data, target, (X_val, y_val, sample_weight_val), callback, monitor)
+        data = PoolData(
+            schema, votes, target, weight, given=X, read=read, reuse=bool(params["reuse"])
+        )
+        self._boost(params, data, (X_val, y_val, sample_weight_val), callback, monitor)
         return self
 
     def save(self, path: str | os.PathLike[str]) -> None:

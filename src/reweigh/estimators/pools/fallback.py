@@ -44,20 +44,22 @@ def cross_validate(
     The team wins if its gains in accuracy and in AUC add up to a standard error. With few groups
     it needs more: the folds share the scores, and so the flukes that a team would fit.
     """
-    labels, weight, n_classes = session.target.values, session.problem.weight, scores.shape[1]
+    labels, weight, n_classes = session.data.target.values, session.problem.weight, scores.shape[1]
     chosen = best_restart(scores, labels, weight)
     sizes = np.nan_to_num(np.abs(_lone_leads(scores, *chosen))).max(axis=1)
     softness = float(_SOFTNESS * np.average(sizes, weights=weight)) or 1.0
     votes, fold = soft_votes(scores, *chosen, softness), folds(hashes, labels, weight)
     gains = np.zeros((2, len(labels)))
     for held in (fold == number for number in np.unique(fold[fold < N_FOLDS])):
-        problem = session.without(held)
+        problem = session.on_part(~held)
         chosen = best_restart(scores, labels, problem.weight)
         votes[held] = soft_votes(scores[held], *chosen, softness)
         rounds = boost(session.make_rule(problem), session.random, Rounds(), n_rounds)
         members = [problem.learner.keep(each) for played in rounds for each in played.members]
         team = problem.learner.assemble(members, len(problem.base), summed=True)
-        team_votes = team.scores(session.data.take(np.flatnonzero(held), team), session.n_threads)
+        team_votes = team.scores(
+            session.data.take(np.flatnonzero(held), team), session.options.n_threads
+        )
         rows = labels[held], weight[held], n_classes
         gains[:, held] = _merits(team_votes, *rows) - _merits(votes[held], *rows)
     gains *= [weight, weight / np.bincount(labels, weight)[labels].clip(1e-300)]

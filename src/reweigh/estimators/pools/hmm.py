@@ -1,5 +1,6 @@
 """Boosting over the random restarts of hidden Markov models."""
 
+import dataclasses
 import os
 from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass
@@ -31,9 +32,9 @@ from reweigh.model.restarts import Restarts, is_plain
 from reweigh.runtime.threads import count_threads
 from reweigh.tables import encode_labels
 from reweigh.tables.labels import find_classes
-from reweigh.training.inputs import check_weights
 from reweigh.training.progress import Callback, Monitor
 from reweigh.training.session import FitSession
+from reweigh.training.weights import check_weights
 
 _AMOUNT = Interval(Real, 0, 1e100, closed="both")
 
@@ -188,8 +189,10 @@ class HMMBoostClassifier(BasePool):
         data = PoolData(
             schema,
             restart_votes.pool_votes(restart_votes.pool_matrix(trained.scores), *shape[:2]),
+            target,
             given,
             given=X,
+            reuse=bool(params["reuse"]),
             read=read,
             content=content[:, None],
             groups=None if groups is None else hashes,
@@ -198,7 +201,6 @@ class HMMBoostClassifier(BasePool):
         session = self._boost(
             params,
             data,
-            target,
             validation,
             callback,
             lambda done, n: tell(n_steps + done, n_steps + n),
@@ -209,9 +211,9 @@ class HMMBoostClassifier(BasePool):
             trial = cross_validate(session, trained.scores, hashes, self.n_estimators_)
             # A perfect member is a team of one, whose two scores would rank nothing.
             if not trial.team_wins or self.stop_reason_ == "perfect_learner":
-                data.X = restart_votes.pool_votes(lone_pool(trained.scores, best, cuts), *shape[:2])
+                votes = restart_votes.pool_votes(lone_pool(trained.scores, best, cuts), *shape[:2])
                 alone = params | {"n_estimators": 1, "calibration": None, "verbose": 0}
-                self._boost(alone, data, target, validation, None, None)
+                self._boost(alone, dataclasses.replace(data, X=votes), validation, None, None)
                 self._vote_softly(session, trial)
                 self._fitted_params = params
         return self
@@ -219,12 +221,14 @@ class HMMBoostClassifier(BasePool):
     def _vote_softly(self, session: FitSession, trial: Trial) -> None:
         """Let the best restart, which is the only member, vote by its own score."""
         model = self._fitted.model
-        model = replace(model, stop_reason="best_restart", planned_rounds=session.n_rounds)
+        model = replace(
+            model, stop_reason="best_restart", planned_rounds=session.options.n_estimators
+        )
         if alpha := model.alphas[0]:
             self._restarts = replace(self._restarts, softness=trial.softness)
-        if alpha and session.params["calibration"]:
-            target, weight = session.target, session.problem.weight
-            weight = weight * (session.n_rows / weight.sum())
+        if alpha and session.options.calibration:
+            target, weight = session.data.target, session.problem.weight
+            weight = weight * (session.folds.n_rows / weight.sum())
             link = LinkFitter(target.values, weight, model.n_classes, target.absent)
             scale, _, intercepts, _ = link.fit(alpha * trial.votes)
             model = replace(model, probability_shift=0.0).calibrated(scale, intercepts)

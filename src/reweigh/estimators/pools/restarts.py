@@ -13,12 +13,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.utils import check_random_state
 
-from reweigh.boosting.sampling import DistinctRows
 from reweigh.estimators.pools.restart_votes import leads
 from reweigh.hmm.baum_welch import Models, expect, log_likelihoods, train
 from reweigh.hmm.sequences import Sequences
 from reweigh.runtime.threads import count_threads
-from reweigh.training.inputs import count_rows
+from reweigh.training.folds import Folds
+from reweigh.training.targets import Target
+from reweigh.training.weights import count_rows
 
 N_FOLDS = 3
 _CLEAR_LEAD = 10  # times the optimism
@@ -127,10 +128,8 @@ class _ClassModels:
 
 def folds(hashes: np.ndarray, labels: np.ndarray, weight: np.ndarray) -> np.ndarray:
     """Number the folds; copies share one. `N_FOLDS` marks sequences that cannot be held out."""
-    distinct, fold = DistinctRows(hashes, labels, weight), np.full(len(labels), N_FOLDS)
-    for number in range(N_FOLDS):
-        fold[distinct.held_out(number / N_FOLDS, (number + 1) / N_FOLDS)] = number
-    return fold
+    target = Target("classification", labels, np.arange(labels.max() + 1))
+    return Folds(hashes, target, weight, groups=hashes).numbers(N_FOLDS)
 
 
 def _shortened(sequences: Sequences, hashes: np.ndarray, max_tokens: int | None) -> Sequences:

@@ -1,26 +1,33 @@
 """What the CV estimators share: a search, a final fit, and becoming the model of that fit."""
 
 import os
+from dataclasses import replace
 from functools import cached_property
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from sklearn.base import is_regressor
 from sklearn.metrics import get_scorer_names
 from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import StrOptions
 
 from reweigh.estimators.adaboost import BaseAdaBoost
 from reweigh.estimators.base import BaseBoosting
-from reweigh.estimators.tuning.candidates import SEARCHED
+from reweigh.estimators.tuning.candidates import SEARCHED, Settings, given_settings
 from reweigh.estimators.tuning.intervals import add_intervals
 from reweigh.estimators.tuning.scoring import with_link
 from reweigh.estimators.tuning.search import Choice, Search
 from reweigh.learners.protocol import draw_seed
-from reweigh.training.finishing.calibrate import may_drop_intercept, without_idle_intercept
-from reweigh.training.progress import Monitor
+from reweigh.training.calibration import may_drop_intercept, without_idle_intercept
+from reweigh.training.data import TrainingData, TreeData, read_data
+from reweigh.training.fit import fit_model
+from reweigh.training.fitted import FittedModel
+from reweigh.training.options import Options
+from reweigh.training.progress import Monitor, Progress
+from reweigh.training.session import start_fit
 
-_NOT_PASSED_ON = {"max_estimators", "cv", "scoring", "verbose", "trim", *SEARCHED}
+_NOT_PASSED_ON = {"max_estimators", "cv", "scoring", "verbose", *SEARCHED}
 
 
 class BaseCV(BaseBoosting):
@@ -34,6 +41,7 @@ class BaseCV(BaseBoosting):
         "verbose": ["verbose"],
     }
     _booster: ClassVar[Any]
+    __metadata_request__fit: ClassVar = {"times": False}
     random_state: Any
 
     def fit(
@@ -43,6 +51,8 @@ class BaseCV(BaseBoosting):
         sample_weight: Any = None,
         groups: Any = None,
         monitor: Monitor | None = None,
+        *,
+        times: Any = None,
     ) -> Self:
         """Choose the options and the rounds by cross-validation, then fit on all the rows.
 
@@ -56,7 +66,10 @@ class BaseCV(BaseBoosting):
         groups : array-like of shape (n_rows,), optional
             Rows of one group are held out together. A splitter given as `cv` is passed them.
         monitor : callable, optional
-            Called as the work goes on, with the rounds played and the rounds expected so far.
+            Called as the work goes on, with the rounds fitted and the rounds expected so far.
+        times : array-like of shape (n_rows,), optional
+            Dates or numbers, of which the latest are held out. By default, a column of dates by
+            which the rows are sorted.
 
         Returns
         -------
@@ -64,17 +77,31 @@ class BaseCV(BaseBoosting):
         """
         params = self._check_params()
         shared = {name: value for name, value in params.items() if name not in _NOT_PASSED_ON}
-        template = self._booster(**shared).set_params(random_state=self._seed())
-        search = Search(template, params, X, y, sample_weight, groups, monitor)
+        shared = self._booster().get_params(deep=False) | shared | {"random_state": self._seed()}
+        if shared.get("trim") == "auto":
+            shared["trim"] = False
+
+        def options(settings: Settings) -> Options:
+            return self._booster._options(shared | settings)
+
+        given = self._given(params)
+        if len({options(each).tree is None for each in given}) > 1:
+            raise ValueError("The algorithms listed need different kinds of estimator.")
+        first, is_open = options(given[0]), "algorithm" not in given[0]
+        data = read_data(first, X, y, sample_weight, multilabel=is_open)
+        data = data.with_keys(groups, times, first.seed)
+        search = Search(options, given, data, params, groups, monitor)
         choice: Choice | None = search.run()
         while choice:
-            chosen, booster = choice, self._refit(search, choice, y)
-            choice = search.reconsider(choice, booster)
-        if chosen.point and booster._fitted.model.task == "regression":
-            rows, truth, scores, weight = search.held_out(chosen)
-            add_intervals(booster, X, rows, truth, scores[:, 0], weight)
-        self._adopt(booster._fitted)
-        self._fitted_params, self.notes_ = booster._fitted_params, dict[str, Any]()
+            chosen, fitted = choice, _refit(options(choice.params), data, search, choice)
+            choice = search.reconsider(choice, fitted.model)
+        self._finish(fitted, shared | chosen.params)
+        if chosen.point and data.target.task == "regression":
+            rows, scores, weight = search.held_out(chosen)
+            X = self._encode(X)[rows] if fitted.predictor else None
+            groups = None if data.groups is None else data.groups[rows]
+            held = TreeData(self.schema_, X, data.target[rows], weight, groups=groups)
+            add_intervals(self, held, scores[:, 0])
         self.cv_results_, self.best_index_ = search.results(), chosen.index
         self.best_params_ = chosen.params
         self.best_score_ = chosen.point.score if chosen.point else np.nan
@@ -105,19 +132,21 @@ class BaseCV(BaseBoosting):
             return int(self.random_state or 0)
         return draw_seed(check_random_state(self.random_state))
 
-    def _refit(self, search: Search, choice: Choice, y: Any) -> Any:
-        """Fit on all the rows. The folds give the probabilities' link, at no further cost."""
-        booster = search.booster(choice.params)
-        calibration = getattr(booster, "calibration", None)
-        if calibration not in ("auto", "cv") or choice.point is None:
-            return booster._fit_encoded(search.data, y, search.final_monitor())
-        booster.set_params(calibration="train")
-        booster._fit_encoded(search.data, y, search.final_monitor())
-        booster._fitted_params["calibration"] = calibration
-        fitted = booster._fitted
-        model = with_link(fitted.model, choice.point.link, sum(fitted.model.alphas))
-        if may_drop_intercept(fitted._replace(model=model)):
-            *_, scores, weight = search.held_out(choice)
-            model = without_idle_intercept(model, scores, weight)
-        booster._adopt(fitted._replace(model=model))
-        return booster
+    def _given(self, params: dict[str, Any]) -> list[Settings]:
+        given, learner = given_settings(params), params["estimator"]
+        if learner is None or is_regressor(self):
+            return given
+        fits_numbers = hasattr(learner, "__sklearn_tags__") and is_regressor(learner)
+        return [{"algorithm": "logit" if fits_numbers else "samme"} | each for each in given]
+
+
+def _refit(options: Options, data: TrainingData, search: Search, choice: Choice) -> FittedModel:
+    """Fit on all the rows. The folds give the probabilities' link, at no further cost."""
+    progress = Progress(search.final_monitor())
+    if options.traits.regression or options.calibration not in ("auto", "cv") or not choice.point:
+        return fit_model(start_fit(options, data), progress)
+    fitted = fit_model(start_fit(replace(options, calibration="train"), data), progress)
+    model = with_link(fitted.model, choice.point.link, sum(fitted.model.alphas))
+    if may_drop_intercept(fitted._replace(model=model)):
+        model = without_idle_intercept(model, *search.held_out(choice)[1:])
+    return fitted._replace(model=model)

@@ -6,25 +6,25 @@ from typing import Any
 
 import numpy as np
 
+from reweigh.boosting.early_stopping import rarity
 from reweigh.model.algorithms import traits_of
 from reweigh.model.schema import Schema
-from reweigh.training.averaging import PARTNER_OPTIONS
+from reweigh.training.options import PARTNER_OPTIONS
 from reweigh.training.targets import Target
 
 SEARCHED = ("algorithm", *PARTNER_OPTIONS)  # so that any two of one algorithm can be averaged
-_FEWEST_FOR_LARGE_TREES = 100  # rows of rare classes; with fewer, such trees win only by luck
 _MOST_FOR_SMALL_TREES = 5  # classes; more need large trees, and make every candidate costly
-_BINNED_ROWS = 2000  # from here on, bins save time and cost small trees no accuracy
+_BINS = {"max_bins": 255}  # which save time, and cost small trees no accuracy
 _DEEP_ROWS = 10_000  # for each score; past this, deep trees cost far more than the others
 
-BoosterOptions = dict[str, Any]
+Settings = dict[str, Any]  # those of a booster's parameters in which candidates differ
 
 # Where many terms each say a little, drawing a few for each split spreads the weight over more.
 _STUMPS = {"algorithm": "gentle", "learning_rate": 0.5, "max_depth": 1}
 TEXT_STUMPS = _STUMPS, _STUMPS | {"max_features": "sqrt"}
 
 
-def given_options(params: dict[str, Any]) -> list[BoosterOptions]:
+def given_settings(params: dict[str, Any]) -> list[Settings]:
     """List every combination of the values that the user gave."""
     values = {}
     for name in SEARCHED:
@@ -40,24 +40,24 @@ def given_options(params: dict[str, Any]) -> list[BoosterOptions]:
 
 
 def complete(
-    given: BoosterOptions,
+    given: Settings,
     target: Target,
     n_rows: int,
     own_tree: bool,
-    n_scarce: int,
+    rare_share: float,
     schema: Schema,
-) -> list[BoosterOptions]:
+) -> list[Settings]:
     """Fill in what `given` leaves open, in each of the ways that are worth trying.
 
     `n_rows` counts distinct rows, so that weights and repeats lead to the same options.
-    `n_scarce` counts those outside the commonest class if they are rare and few, and is else 0.
+    `rare_share` of them lie outside the commonest class.
     """
     if target.task == "multilabel":
         given = {"algorithm": "mh"} | given
     recipes = (
         _for_numbers(n_rows)
         if target.task == "regression"
-        else _for_classes(n_rows, target, n_scarce)
+        else _for_classes(n_rows, target, rare_share)
     )
     if schema.text_columns and target.task != "regression":
         recipes = _for_text(n_rows, has_others=len(schema.text_columns) < schema.n_columns)
@@ -80,19 +80,19 @@ def complete(
     return _distinct([each | given for each in recipes])
 
 
-def _for_classes(n_rows: int, target: Target, n_scarce: int) -> list[BoosterOptions]:
-    leaf, bins = {"min_samples_leaf": _least_leaf(n_rows)}, _bins(n_rows)
+def _for_classes(n_rows: int, target: Target, rare_share: float) -> list[Settings]:
+    leaf, bins = {"min_samples_leaf": _least_leaf(n_rows)}, _BINS
     large = [
         _recipe("gentle", 0.3, **_leafy_tree(n_rows)),
         _recipe("samme", 1.0, **_deep_tree(n_rows, target)),
     ]
     middling = _recipe("logit", 0.2, max_depth=4, **leaf, max_features=0.5, **bins)
-    if target.n_present > _MOST_FOR_SMALL_TREES and not n_scarce:
+    if target.n_present > _MOST_FOR_SMALL_TREES:
         return [*large, middling]
     # Bold steps fit a few rare rows at once, and leave only a handful of good rounds.
-    rate = 0.2 if n_scarce else 0.6
+    rate = round(0.6 - 0.4 * rarity(rare_share), 2)
     return [
-        *([] if 0 < n_scarce < _FEWEST_FOR_LARGE_TREES else large),
+        *large,
         middling,
         _recipe("logit", 0.2, max_depth=5, min_samples_leaf=min(5, _least_leaf(n_rows))),
         _recipe("logit", rate / 2, max_depth=2, **leaf, max_features=0.5, **bins),
@@ -100,24 +100,24 @@ def _for_classes(n_rows: int, target: Target, n_scarce: int) -> list[BoosterOpti
     ]
 
 
-def for_stumps(n_rows: int, target: Target) -> BoosterOptions:
+def for_stumps(n_rows: int, target: Target) -> Settings:
     """Give the one candidate for a scorecard: at its best round, any other is much the same."""
     # Without a least leaf, a row or two at a column's end would get a huge step of their own.
     if target.task == "regression":
         leaf = {"min_weight_fraction_leaf": _least_share(n_rows) / 2}
-        return _recipe("residual", 0.3, max_depth=1, **leaf, **_bins(n_rows))
-    return _recipe("logit", 0.4, max_depth=1, min_samples_leaf=_least_leaf(n_rows), **_bins(n_rows))
+        return _recipe("residual", 0.3, max_depth=1, **leaf, **_BINS)
+    return _recipe("logit", 0.4, max_depth=1, min_samples_leaf=_least_leaf(n_rows), **_BINS)
 
 
-def _for_text(n_rows: int, has_others: bool) -> list[BoosterOptions]:
+def _for_text(n_rows: int, has_others: bool) -> list[Settings]:
     """Draws of a few features seldom hold a table's other columns, so one tree sees them all."""
     leaf = {"min_samples_leaf": min(3, _least_leaf(n_rows))}
     large = _recipe("gentle", 0.2, max_depth=None, max_leaf_nodes=16, **leaf, max_features="sqrt")
     return [large] + [_recipe("gentle", 0.1, max_depth=4, **leaf)] * has_others
 
 
-def _for_numbers(n_rows: int) -> list[BoosterOptions]:
-    share, bins = _least_share(n_rows), _bins(n_rows)
+def _for_numbers(n_rows: int) -> list[Settings]:
+    share, bins = _least_share(n_rows), _BINS
     leaf, small_leaf = ({"min_weight_fraction_leaf": each} for each in (share, share / 2))
     return [
         _recipe("residual", 0.06, **_leaves(n_rows), **leaf, max_features=0.4),
@@ -128,16 +128,12 @@ def _for_numbers(n_rows: int) -> list[BoosterOptions]:
     ]
 
 
-def _bins(n_rows: int) -> BoosterOptions:
-    return {"max_bins": 255} if n_rows >= _BINNED_ROWS else {}
-
-
-def _leafy_tree(n_rows: int) -> BoosterOptions:
+def _leafy_tree(n_rows: int) -> Settings:
     """A large tree for rules that give each leaf its own step."""
     return {**_leaves(n_rows), "min_samples_leaf": _least_leaf(n_rows), "max_features": "sqrt"}
 
 
-def _deep_tree(n_rows: int, target: Target) -> BoosterOptions:
+def _deep_tree(n_rows: int, target: Target) -> Settings:
     """A large tree for rules that vote. Leaves of two rows seldom make a perfect one."""
     n_scores = target.n_present if target.n_present > 2 else 1
     affordable = n_rows <= _DEEP_ROWS * n_scores
@@ -145,7 +141,7 @@ def _deep_tree(n_rows: int, target: Target) -> BoosterOptions:
     return {**size, "min_samples_leaf": min(2, _least_leaf(n_rows)), "max_features": "sqrt"}
 
 
-def _leaves(n_rows: int, n_scores: int = 1) -> BoosterOptions:
+def _leaves(n_rows: int, n_scores: int = 1) -> Settings:
     n_leaves = min(max(16, math.isqrt(n_rows) // 2), 256)
     return {"max_depth": None, "max_leaf_nodes": n_leaves * n_scores}
 
@@ -158,10 +154,10 @@ def _least_share(n_rows: int) -> float:
     return float(f"{min(0.02, _least_leaf(n_rows) / n_rows):.2g}")
 
 
-def _recipe(algorithm: str, learning_rate: float, **tree: Any) -> BoosterOptions:
+def _recipe(algorithm: str, learning_rate: float, **tree: Any) -> Settings:
     return {"algorithm": algorithm, "learning_rate": learning_rate, **tree}
 
 
-def _distinct(options: list[BoosterOptions]) -> list[BoosterOptions]:
+def _distinct(options: list[Settings]) -> list[Settings]:
     """Drop repeats. They are compared as text, since 1 and 1.0 may be different options."""
     return list({repr(sorted(each.items())): each for each in options}.values())

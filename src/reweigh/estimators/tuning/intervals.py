@@ -3,60 +3,71 @@
 This is split conformal prediction, with each miss divided by what a small model expects of it.
 """
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from msgspec.structs import replace
+from msgspec import structs
 
-from reweigh.boosting.sampling import DistinctRows
-from reweigh.estimators.regressor import AdaBoostRegressor
-from reweigh.estimators.tuning.trial import out_of_fold
+from reweigh.estimators.tuning.trial import Fold, Trial
 from reweigh.model.forest_lists import ForestLists
 from reweigh.model.intervals import Intervals
 from reweigh.training.data import TreeData
 from reweigh.training.fit import fit_model
-from reweigh.training.inputs import count_rows
-from reweigh.training.session import FitSession
+from reweigh.training.folds import Split
+from reweigh.training.options import Options
+from reweigh.training.progress import Progress
+from reweigh.training.session import start_fit
 from reweigh.training.targets import Target
 
+_SPREAD = Options("residual", learning_rate=0.15, loss="poisson", random_state=0, n_jobs=1)
 _ROUNDS = [4, 8, 16, 32, 64]
-_LEAST_ROWS = 100  # for a model of the spread
+_N_FOLDS = 3
+_LEAF_ROWS = 25
 _LEVELS = np.linspace(-0.5, 0.5, 201)  # from the median
 
 
-def add_intervals(
-    booster: Any, X: Any, rows: np.ndarray, y: np.ndarray, predicted: np.ndarray, weight: np.ndarray
-) -> None:
-    """Give a fitted regressor intervals, from what one like it predicted for some rows of X."""
-    fitted, miss, trees = booster._fitted, y - predicted, None
-    n_rows = count_rows(weight)
-    if fitted.predictor and n_rows >= _LEAST_ROWS and np.count_nonzero(miss) > len(miss) / 2:
-        data = TreeData(fitted.model.schema, booster._encode(X)[rows], weight)
-        trees, spread = _learn_spread(data, np.abs(miss), weight)
+def add_intervals(booster: Any, held: TreeData, predicted: np.ndarray) -> None:
+    """Give a fitted regressor intervals, from what one like it predicted for held-out rows.
+
+    Their weights are counted in rows.
+    """
+    fitted, y, weight, trees = booster._fitted, held.target.values, held.weight, None
+    miss, n_rows = y - predicted, weight.sum()
+    if fitted.predictor and n_rows >= 4 * _LEAF_ROWS and np.count_nonzero(miss) > len(miss) / 2:
+        trees, spread = _learn_spread(held, np.abs(miss))
         miss = miss / spread
     # A new row may lie beyond all of these, so each level is taken a little further out.
     levels = (0.5 + _LEVELS * (1 + 2 / n_rows)).clip(0, 1)
     quantiles = np.quantile(miss, levels, weights=weight, method="inverted_cdf")
     intervals = Intervals(quantiles.tolist(), trees, never_negative=bool(y.min() >= 0))
-    booster._adopt(fitted._replace(model=replace(fitted.model, intervals=intervals)))
+    booster._adopt(fitted._replace(model=structs.replace(fitted.model, intervals=intervals)))
 
 
-def _learn_spread(
-    data: TreeData, size: np.ndarray, weight: np.ndarray
-) -> tuple[ForestLists | None, np.ndarray]:
+def _learn_spread(held: TreeData, size: np.ndarray) -> tuple[ForestLists | None, np.ndarray]:
     """Give trees for the log of the misses' sizes, and each row's spread by trees without it."""
-    share = min(0.15, max(0.01, 25 / count_rows(weight)))
-    model = AdaBoostRegressor(algorithm="residual", loss="poisson", learning_rate=0.15, n_jobs=1)
-    model.set_params(min_weight_fraction_leaf=share, random_state=0)
     # Square roots are far steadier than the sizes, among which a few large ones would decide.
-    root = np.sqrt(size)
-    mean = np.average(root, weights=weight)
-    stages = out_of_fold(model, data, root, DistinctRows(data.hashes(1, 1), None, weight), _ROUNDS)
-    stages = np.vstack([np.full(len(root), mean), stages])
+    root, weight = np.sqrt(size), held.weight
+    data, mean = (
+        replace(held, target=Target("regression", root, np.empty(0))),
+        np.average(root, weights=weight),
+    )
+    share = min(0.15, max(0.01, _LEAF_ROWS / weight.sum()))
+    options = replace(_SPREAD, min_weight_fraction_leaf=share)
+    stages, numbers = (
+        np.full((1 + len(_ROUNDS), len(root)), mean),
+        data.folds(options).numbers(_N_FOLDS),
+    )
+    for number in set(numbers.tolist()) - {_N_FOLDS}:
+        fold = Fold.of(data, Split(numbers != number, numbers == number))
+        if fold.train.target.values.any():
+            trial = Trial(options, fold)
+            stages[1:, fold.held_rows] = [trial.advance(n).scores[:, 0] for n in _ROUNDS]
     best = np.average(np.log(stages) + root / stages, 1, weight).round(9).argmin()
     if not best:
         return None, np.ones(len(size))
-    params = model.set_params(n_estimators=_ROUNDS[best - 1])._check_params()
-    fitted: Any = fit_model(FitSession(params, data, Target("regression", root, np.empty(0))))
+    session = start_fit(replace(options, n_estimators=_ROUNDS[best - 1]), data)
+    fitted: Any = fit_model(session, Progress())
     trees = ForestLists.of(fitted.ensemble.forest)
-    return replace(trees, value=[2 * value for value in trees.value]), (stages[best] / mean) ** 2
+    doubled = [2 * value for value in trees.value]
+    return structs.replace(trees, value=doubled), (stages[best] / mean) ** 2

@@ -1,4 +1,4 @@
-"""Playing candidates side by side, and dropping those that fall behind or stop improving."""
+"""Fitting candidates side by side, dropping those that fall behind, and averaging the best."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -8,12 +8,15 @@ from typing import Any
 
 from reweigh.estimators.tuning.scoring import FoldScorer, Point
 from reweigh.estimators.tuning.trial import Stage, Trial
+from reweigh.model.algorithms import traits_of
 from reweigh.runtime.threads import thread_map
+from reweigh.training.options import Options
 
 _POINTS_PER_DOUBLING = 8
 _CUTS = (64, 128, 256)  # rounds after which the less promising half leaves
 _LEAST_ROUNDS = 64  # before a candidate can be said to have stalled
 _LEAST_GAIN = 0.005  # of the loss, for twice the rounds
+_MOST_BOOSTERS = 3  # in an average
 
 
 @dataclass(eq=False)
@@ -32,7 +35,7 @@ class Candidate:
         """Give the best point of the curve; the first, if several tie."""
         return max(self.curve, key=methodcaller("standing", least_rounds))
 
-    def promise(self) -> float:
+    def extrapolated_score(self) -> float:
         """Give the merit after twice the rounds, if it gains as in the last doubling."""
         now, before = (max(point.merit[0] for point in part) for part in self._now_and_before())
         return 2 * now - before if self.trials else now
@@ -77,11 +80,11 @@ def race(
     """
     contenders = list(candidates)
     for n_rounds in rounds:
-        if not (playing := [candidate for candidate in contenders if candidate.trials]):
+        if not (running := [candidate for candidate in contenders if candidate.trials]):
             return
-        trials = [trial for candidate in playing for trial in candidate.trials]
+        trials = [trial for candidate in running for trial in candidate.trials]
         reached = iter(thread_map(methodcaller("advance", n_rounds), trials, n_threads))
-        for candidate in playing:
+        for candidate in running:
             stages = list(islice(reached, len(candidate.trials)))
             candidate.curve.append(point := scorer(stages, n_rounds, candidate.curve))
             if point is candidate.best(least_rounds):
@@ -89,7 +92,48 @@ def race(
             if n_rounds == rounds[-1] or candidate.is_done(least_rounds):
                 candidate.trials = []
         if n_rounds in _CUTS and n_rounds < rounds[-1]:
-            contenders.sort(key=Candidate.promise, reverse=True)
+            contenders.sort(key=Candidate.extrapolated_score, reverse=True)
             for _ in range(len(contenders) // 2):
                 contenders.pop().trials = []
         on_checkpoint(n_rounds)
+
+
+def best_average(
+    candidates: list[Candidate], scorer: FoldScorer, least_rounds: int, max_rounds: int
+) -> Candidate | None:
+    """Start from the best candidate, if it can be averaged, and add whichever other helps most."""
+
+    def rounds(candidate: Candidate) -> int:
+        return candidate.best(least_rounds).n_rounds
+
+    def merit(candidate: Candidate) -> tuple[float, ...]:
+        return candidate.best(least_rounds).merit
+
+    def average(first: Candidate, *others: Candidate) -> Candidate:
+        total = sum(map(rounds, (first, *others)))
+        stages = list(map(Stage.mean, *(each.stages for each in (first, *others))))
+        # A partner takes the first booster's options, unless it names its own.
+        reset = {name: getattr(Options, name) for name in first.options}
+        partners = [reset | c.options | {"share": round(rounds(c) / total, 4)} for c in others]
+        for partner in partners:
+            del partner["algorithm"]
+        options = first.options | {"average_with": partners}
+        return Candidate(options, [], [scorer(stages, total, [])], stages)
+
+    left = [
+        each
+        for each in candidates
+        if traits_of(each.options["algorithm"]).can_average and not each.curve[-1].stopped
+    ]
+    # The best of many averages is too hopeful to be set against another algorithm.
+    if (best := max(candidates, key=merit)) not in left:
+        return None
+    chosen = [best]
+    while len(chosen) < _MOST_BOOSTERS:
+        room = max_rounds - sum(map(rounds, chosen))
+        tried = {c: average(*chosen, c) for c in left if c not in chosen and rounds(c) <= room}
+        partner = max(tried, key=lambda each: merit(tried[each]), default=None)
+        if partner is None or merit(tried[partner]) <= merit(best):
+            break
+        chosen, best = [*chosen, partner], tried[partner]
+    return best if len(chosen) > 1 else None

@@ -1,6 +1,7 @@
 """Scoring a candidate on the rows that its folds hold out."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from statistics import fmean
 from typing import Any, NamedTuple
 
@@ -13,9 +14,8 @@ from reweigh.estimators.tuning.trial import Fold, Stage
 from reweigh.model.model import Model
 from reweigh.model.outputs import probabilities
 from reweigh.training.data import TrainingData
-from reweigh.training.inputs import count_rows
-from reweigh.training.targets import Target
-from reweigh.training.validation.scorer import StageScorer
+from reweigh.training.options import Options
+from reweigh.training.scorer import StageScorer
 
 
 class Point(NamedTuple):
@@ -60,23 +60,36 @@ class FoldScorer:
     Parameters
     ----------
     folds : list of Fold
-    target : Target
-    problem : Problem
-        It has all the rows' weights, times their classes', and a regressor's loss.
+    data : TrainingData
+        All the rows.
+    options : Options
+    n_rows : float
+        How many rows their weights stand for.
+
+    Attributes
+    ----------
+    weight : ndarray
+        That of the folds' held-out rows, end to end, counted in rows.
     """
 
     fault = "too few rows, or too few of some class, are held out."  # why a score may be NaN
 
-    def __init__(self, folds: list[Fold], target: Target, problem: Problem) -> None:
-        self._problem, weight = problem, problem.weight
-        held = np.concatenate([fold.held_rows for fold in folds])
-        self._folds, self._target, self._weight = folds, target, weight
-        self._held = target[held]
-        self._held_weight = weight[held] * (count_rows(weight[held]) / weight[held].sum())
+    def __init__(
+        self, folds: list[Fold], data: TrainingData, options: Options, n_rows: float
+    ) -> None:
+        target, weight = data.target, data.weight
+        problem = Problem(None, target.values, weight, 0, 1.0, n_rows, [], options.loss)
+        self._problem = problem = replace(problem, quantile=options.quantile)
+        self._held = target[np.concatenate([fold.held_rows for fold in folds])]
+        self._parts = [
+            (each.target, data.class_weighted(each.sample_weight, each.target))
+            for _, each, _ in folds
+        ]
+        self.weight = np.concatenate([each for _, each in self._parts]) * (n_rows / weight.sum())
         self._unit = self._own_unit = 1.0
         if target.task != "regression":
             self._fitter = LinkFitter(
-                self._held.values, self._held_weight, len(target.classes), target.absent
+                self._held.values, self.weight, len(target.classes), target.absent
             )
         else:
             mean = np.average(target.values, weights=weight)
@@ -103,7 +116,7 @@ class FoldScorer:
     def _loss(
         self, stages: Sequence[Stage], last: FittedLink | None
     ) -> tuple[float, FittedLink | None]:
-        held, weight = self._held, self._held_weight
+        held, weight = self._held, self.weight
         if held.task == "regression":
             scores = np.concatenate([stage.scores for stage in stages])
             if not is_squared(self._problem.loss):
@@ -122,10 +135,10 @@ class FoldScorer:
 
     def _fold_scores(self, stages: Sequence[Stage], link: FittedLink | None) -> list[float]:
         errors = [
-            self._target[fold.held_rows].loss(stage.scores, self._weight[fold.held_rows])
-            for fold, stage in zip(self._folds, stages, strict=True)
+            target.loss(stage.scores, weight)
+            for (target, weight), stage in zip(self._parts, stages, strict=True)
         ]
-        if self._target.task == "regression":
+        if self._held.task == "regression":
             errors = [(error / self._unit) * (error / self._unit) for error in errors]
         return [1 - error for error in errors]
 
@@ -134,18 +147,12 @@ class SklearnFoldScorer(FoldScorer):
     """Scores and ranks by a scikit-learn scorer; the loss only breaks ties."""
 
     def __init__(
-        self,
-        folds: list[Fold],
-        target: Target,
-        problem: Problem,
-        scoring: Any,
-        data: TrainingData,
+        self, folds: list[Fold], data: TrainingData, options: Options, n_rows: float, scoring: Any
     ) -> None:
-        super().__init__(folds, target, problem)
-        own = data.weight
+        super().__init__(folds, data, options, n_rows)
         self._scorers = [
-            StageScorer(scoring, data.take_given(rows, scoring), target[rows], own[rows])
-            for rows in (fold.held_rows for fold in folds)
+            StageScorer(scoring, data.take_given(rows, scoring), held.target, held.sample_weight)
+            for _, held, rows in folds
         ]
 
     def _merit(self, score: float, loss: float) -> list[float]:

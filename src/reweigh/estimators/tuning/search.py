@@ -1,50 +1,58 @@
-"""One search: its rows and folds, a race for each combination of given options, and the choice."""
+"""One search: its folds, a race for each combination of given options, and the choice."""
 
-import warnings
+from collections.abc import Callable
+from dataclasses import replace
+from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.base import clone, is_regressor
+from sklearn.model_selection import check_cv
 
-from reweigh.boosting.early_stopping import rounds_on_trust
-from reweigh.boosting.rule import Problem
-from reweigh.estimators.tuning.averaging import best_average
-from reweigh.estimators.tuning.candidates import (
-    TEXT_STUMPS,
-    BoosterOptions,
-    complete,
-    for_stumps,
-    given_options,
-)
-from reweigh.estimators.tuning.folds import MOST_ROWS, fewer_for_text, split_rows
-from reweigh.estimators.tuning.race import Candidate, checkpoints, race
+from reweigh.boosting.early_stopping import minimum_rounds
+from reweigh.estimators.tuning.candidates import TEXT_STUMPS, Settings, complete, for_stumps
+from reweigh.estimators.tuning.race import Candidate, best_average, checkpoints, race
 from reweigh.estimators.tuning.scoring import FoldScorer, Point, SklearnFoldScorer
 from reweigh.estimators.tuning.trial import Fold, Trial
-from reweigh.estimators.tuning.trimming import settle_trim
-from reweigh.model.algorithms import traits_of
-from reweigh.runtime.threads import count_threads
-from reweigh.training import targets
-from reweigh.training.data import read_data
-from reweigh.training.inputs import starting_weights
+from reweigh.model.model import Model
+from reweigh.training.data import TrainingData
+from reweigh.training.folds import Folds, Split
+from reweigh.training.options import Options
 from reweigh.training.progress import Monitor
-from reweigh.training.targets import Target
-from reweigh.training.tree_options import tree_params
-from reweigh.training.trimming.trim import trimmed
-from reweigh.training.validation.rows import rows_to_divide
 
-_SCARCE_ROWS, _SCARCE_SHARE = 1000, 0.15  # outside the commonest class
-_MOST_ON_TRUST = 64  # rounds
+_N_FOLDS = 5
+_ENOUGH_HELD_OUT = 2400  # rows over all the folds, if no class is rare
+_MOST_ROWS = 100_000  # that the default search looks at
 _LITTLE_LEFT = 0.15  # of the loss of always giving the classes' shares
 _LARGE_ROWS = 50_000
 _UNTUNED_ROUNDS = 50  # where there are too few rows to hold any out
 
 
 class Choice(NamedTuple):
-    """A candidate's number, its options with the rounds, and how it stood there, if scored."""
+    """A candidate's number, its settings with the rounds, and how it stood there, if scored."""
 
     index: int  # type: ignore[assignment]
-    params: BoosterOptions
+    params: Settings
     point: Point | None
+
+
+def split_rows(cv: Any, data: TrainingData, folds: Folds, groups: Any) -> list[Split]:
+    """Give the folds that `cv` asks for. A splitter is passed the user's own X and `groups`."""
+    if groups is not None and isinstance(cv, Integral | None) and len(folds.units) < 2:
+        raise ValueError("Cross-validation by groups needs at least two groups.")
+    if isinstance(cv, Integral):
+        return folds.splits(int(cv))
+    if cv is None:
+        splits = folds.splits(_N_FOLDS, folds.enough(_N_FOLDS, _ENOUGH_HELD_OUT))
+        is_used = folds.thinned(_MOST_ROWS)
+        return [Split(train * is_used, held * is_used) for train, held in splits]
+    rows = np.arange(data.n_rows)
+    splits = [
+        Split(np.isin(rows, rows[train]), np.isin(rows, rows[held]))
+        for train, held in check_cv(cv).split(data.given, data.target.values, groups)
+    ]
+    if not (splits := [each for each in splits if all(data.weight[side].any() for side in each)]):
+        raise ValueError("cv gave no fold with rows both to train on and to hold out.")
+    return splits
 
 
 class Search:
@@ -52,73 +60,46 @@ class Search:
 
     Parameters
     ----------
-    template : AdaBoostClassifier or AdaBoostRegressor
-        Has the options that all the candidates share.
+    options : callable
+        Checks some settings, and adds the options that all the candidates share.
+    given : list of dict
+        Each combination of the settings that the user gave.
+    data : TrainingData
     params : dict
         The CV estimator's.
-    X, y, sample_weight, groups, monitor
+    groups, monitor
         As given to `fit`.
     """
 
     def __init__(
         self,
-        template: Any,
+        options: Callable[[Settings], Options],
+        given: list[Settings],
+        data: TrainingData,
         params: dict[str, Any],
-        X: Any,
-        y: Any,
-        sample_weight: Any,
         groups: Any,
         monitor: Monitor | None,
     ) -> None:
-        self._template, self._params, self._monitor = template, params, monitor
-        self._given, self._max_rounds = given_options(params), int(params["max_estimators"])
-        if template.estimator is not None and not is_regressor(template):
-            usual = {"algorithm": _usual_algorithm(template.estimator)}
-            self._given = [usual | given for given in self._given]
-        checked = [self.booster(given)._check_params() for given in self._given]
-        self._on_engine, *others = {tree_params(each) is not None for each in checked}
-        if others:
-            raise ValueError("The algorithms listed need different kinds of estimator.")
-        self.data = data = read_data(checked[0], X, sample_weight)
-        target = self._read_target(y, data.n_rows)
-        self._trim = settle_trim(params.get("trim"), template, data, target)
-        with warnings.catch_warnings(action="ignore"):  # the final fit gives them
-            data, target, _ = trimmed(template._check_params(), data, target)
-        weight = starting_weights(params, target, data.sample_weight)
-        self._schema, self._weight = data.schema, weight
-        self._n_threads = n_threads = count_threads(template.n_jobs)
-        self._target, self._n_rows = target, len(np.unique(data.hashes(0, n_threads)[weight > 0]))
-        seed = template.random_state
-        distinct = rows_to_divide(data.hashes(seed, n_threads), target, weight)
-        splits = split_rows(params["cv"], X, distinct, target, weight, groups, seed)
-        if data.schema.text_columns and params["cv"] is None:
-            splits = fewer_for_text(splits, target)
-        is_scarce = distinct.n_rare < min(_SCARCE_ROWS, _SCARCE_SHARE * len(distinct))
-        self._n_scarce = distinct.n_rare * is_scarce
-        # There, the best of many early points is mostly luck. The user's own scorer has its way.
-        self._least_rounds = 1
-        if self._n_scarce and params["scoring"] is None:
-            on_trust = rounds_on_trust(distinct.n_rare / 6)
-            self._least_rounds = min(on_trust, _MOST_ON_TRUST, self._max_rounds)
-        self._folds = [
-            Fold(data.part(train), target[train], held, data.take(held))
-            for train, held in (splits if len(target.classes) != 1 else [])
-        ]
-        if self._folds:
-            numbers = {name: params[name] for name in ("loss", "quantile") if name in params}
-            problem = Problem(None, target.values, weight, 0, 1.0, len(weight), [], **numbers)
-            self._scorer = (
-                FoldScorer(self._folds, target, problem)
-                if params["scoring"] is None
-                else SklearnFoldScorer(self._folds, target, problem, params["scoring"], data)
+        self._options, self._given, self._shared = options, given, options(given[0])
+        self._monitor, self._verbose = monitor, params["verbose"]
+        self._max_rounds, scoring = int(params["max_estimators"]), params["scoring"]
+        self._data = data = data.with_sorted_date_as_time().with_class_weights(self._shared)
+        folds = data.folds(self._shared)
+        self._distinct = folds.distinct
+        splits = split_rows(params["cv"], data, folds, groups)
+        self._folds = [Fold.of(data, each) for each in splits if len(data.target.classes) != 1]
+        self._least_rounds, self._done = 1, 0
+        if self._folds and scoring is not None:
+            self._scorer: FoldScorer = SklearnFoldScorer(
+                self._folds, data, self._shared, folds.n_rows, scoring
             )
+        elif self._folds:
+            self._scorer = FoldScorer(self._folds, data, self._shared, folds.n_rows)
+            if share := folds.distinct.rare_share:
+                n_held = self._scorer.weight.sum() / folds.n_rows * len(folds.units)
+                self._least_rounds = min(minimum_rounds(share * n_held, n_held), self._max_rounds)
         self._candidates: list[Candidate] = []
         self._choices: list[Choice] = []
-        self._done = 0
-
-    def booster(self, options: BoosterOptions) -> Any:
-        """Make an unfitted booster."""
-        return clone(self._template).set_params(**options)
 
     def run(self) -> Choice:
         """Race the candidates, and give the best."""
@@ -131,7 +112,7 @@ class Search:
                 self._race(given, n_races_after=len(self._given) - place - 1)
         self._add_average()
         self._choices = [
-            Choice(index, candidate.options | self._trim | {"n_estimators": point.n_rounds}, point)
+            Choice(index, candidate.options | {"n_estimators": point.n_rounds}, point)
             for index, candidate in enumerate(self._candidates)
             for point in candidate.curve
         ]
@@ -139,18 +120,16 @@ class Search:
             raise ValueError(f"scoring is undefined on every fold: {self._scorer.fault}")
         return self._best()
 
-    def reconsider(self, choice: Choice, fitted: Any) -> Choice | None:
+    def reconsider(self, choice: Choice, model: Model) -> Choice | None:
         """Choose again if a perfect learner has outvoted the ensemble that the folds vouch for."""
-        point, n_rounds = choice.point, fitted.n_estimators_
-        if fitted.stop_reason_ != "perfect_learner" or point is None or point.stopped:
+        if model.stop_reason != "perfect_learner" or choice.point is None or choice.point.stopped:
             return None
         self._choices = [
             other
             for other in self._choices
-            if other.index != choice.index or other.params["n_estimators"] < n_rounds
+            if other.index != choice.index or other.params["n_estimators"] < len(model.alphas)
         ]
-        outvotes = not fitted._fitted.model.traits.fits_residuals
-        return self._best() if self._choices and outvotes else None
+        return self._best() if self._choices and not model.traits.fits_residuals else None
 
     def final_monitor(self) -> Monitor | None:
         """Give a monitor for a final fit, which counts on from the rounds so far."""
@@ -163,11 +142,11 @@ class Search:
 
         return count_on
 
-    def held_out(self, choice: Choice) -> tuple[np.ndarray, ...]:
-        """Give the held-out rows' numbers, targets, scores by a choice, and weights."""
+    def held_out(self, choice: Choice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Give the held-out rows' numbers, their scores by a choice, and their weights in rows."""
         rows = np.concatenate([fold.held_rows for fold in self._folds])
         scores = np.concatenate([each.scores for each in self._candidates[choice.index].stages])
-        return rows, self._target.values[rows], scores, self._weight[rows]
+        return rows, scores, self._scorer.weight
 
     def results(self) -> dict[str, Any]:
         """Give `cv_results_`."""
@@ -184,12 +163,6 @@ class Search:
             "test_loss": curves("loss"),
         }
 
-    def _read_target(self, y: Any, n_rows: int) -> Target:
-        if is_regressor(self._template):
-            return targets.numbers(y, n_rows)
-        named = [traits_of(given["algorithm"]) for given in self._given if "algorithm" in given]
-        return targets.classes(y, n_rows, multilabel=all(traits.multilabel for traits in named))
-
     def _best(self) -> Choice:
         def standing(choice: Choice) -> tuple[Any, ...]:
             return choice.point.standing(self._least_rounds) if choice.point else ()
@@ -200,39 +173,45 @@ class Search:
         """Enter an average of the built-in candidates, unless the user has chosen among them."""
         given, *others = self._given
         sized = given.keys() & {"max_depth", "max_leaf_nodes"}
-        if others or sized or self._template.estimator is not None or self._n_rows > MOST_ROWS:
+        if others or sized or self._shared.estimator is not None:
             return
         limits = self._least_rounds, self._max_rounds
         if average := best_average(self._candidates, self._scorer, *limits):
             self._candidates.append(average)
 
-    def _complete(self, given: BoosterOptions) -> list[BoosterOptions]:
-        template, own_tree = self._template, self._template.estimator is None
-        is_plain = own_tree and template.criterion == "auto" and not template.resample
-        is_table = not self._schema.text_columns and self._target.task != "multilabel"
+    def _complete(self, given: Settings) -> list[Settings]:
+        shared, schema, target = self._shared, self._data.schema, self._data.target
+        own_tree, n_rows = shared.estimator is None, len(self._distinct)
+        is_plain = own_tree and shared.criterion == "auto" and not shared.resample
+        is_table = not schema.text_columns and target.task != "multilabel"
         if is_plain and is_table and given == {"max_depth": 1}:
-            return [for_stumps(self._n_rows, self._target)]
-        return complete(given, self._target, self._n_rows, own_tree, self._n_scarce, self._schema)
+            return [for_stumps(n_rows, target)]
+        return complete(given, target, n_rows, own_tree, self._distinct.rare_share, schema)
 
     def _stumps_suffice(self) -> bool:
         """On text alone, try stumps first: they are far quicker, and make a scorecard."""
-        if len(self._schema.text_columns) < self._schema.n_columns or self._target.labels is None:
+        schema, labels, weight = self._data.schema, self._data.target.labels, self._data.weight
+        if len(schema.text_columns) < schema.n_columns or labels is None:
             return False
-        if self._template.estimator is not None:
+        if self._shared.estimator is not None:
             return False
         for stumps in TEXT_STUMPS:  # in races of their own, as the second starts slowly
             self._race(stumps, n_races_after=1)
-        shares = np.bincount(self._target.labels, self._weight) / self._weight.sum()
+        shares = np.bincount(labels, weight) / weight.sum()
         loss = min(candidate.best().loss for candidate in self._candidates)
         return loss < _LITTLE_LEFT * (1 - shares @ shares) / 2
 
-    def _race(self, given: BoosterOptions, n_races_after: int) -> None:
+    def _race(self, given: Settings, n_races_after: int) -> None:
         # Trials on threads beat threads inside one fit, but only about two candidates last long,
         # and a large table keeps every thread busy. Other learners may not be thread-safe.
-        n_lasting = min(len(self._complete(given)), 2 if self._n_rows < _LARGE_ROWS else 1)
-        side_by_side = min(self._n_threads, len(self._folds) * n_lasting) if self._on_engine else 1
-        candidates = self._enter(given, self._n_threads // side_by_side)
-        before, n_folds = self._done, len(self._folds)
+        settings, n_threads, n_folds = (
+            self._complete(given),
+            self._shared.n_threads,
+            len(self._folds),
+        )
+        n_lasting = min(len(settings), 2 if self._data.n_rows < _LARGE_ROWS else 1)
+        side_by_side = min(n_threads, n_folds * n_lasting) if self._shared.tree else 1
+        candidates, before = self._enter(settings, n_threads // side_by_side), self._done
 
         def report(n_rounds: int) -> None:
             self._done = before + n_folds * n_rounds
@@ -241,28 +220,23 @@ class Search:
                 self._monitor(self._done, total)
 
         rounds = checkpoints(self._max_rounds)
-        has_goal = "algorithm" in given and traits_of(given["algorithm"]).has_goal
-        if has_goal and self._template.error_goal == "auto":
+        if self._options(given).traits.has_goal and self._shared.error_goal == "auto":
             rounds = rounds[-1:]  # the goal that it finds depends on the rounds that it is allowed
         race(candidates, self._scorer, rounds, self._least_rounds, side_by_side, report)
         self._candidates += candidates
-        for candidate in candidates if self._params["verbose"] else []:
+        for candidate in candidates if self._verbose else []:
             best = candidate.best()
             print(f"{candidate.options}: score {best.score:.4f} at round {best.n_rounds}")
 
-    def _enter(self, given: BoosterOptions, n_jobs: int) -> list[Candidate]:
+    def _enter(self, settings: list[Settings], n_jobs: int) -> list[Candidate]:
         """Start the candidates that suit the user's other options; fail only if none does."""
         candidates, faults = [], []
-        for options in self._complete(given):
-            booster = self.booster(options | {"n_estimators": self._max_rounds, "n_jobs": n_jobs})
+        for each in settings:
             try:
-                candidates.append(Candidate(options, [Trial(booster, f) for f in self._folds]))
+                options = replace(self._options(each), n_estimators=self._max_rounds, n_jobs=n_jobs)
+                candidates.append(Candidate(each, [Trial(options, fold) for fold in self._folds]))
             except ValueError as fault:
                 faults.append(fault)
         if not candidates:
             raise faults[0]
         return candidates
-
-
-def _usual_algorithm(learner: Any) -> str:
-    return "logit" if hasattr(learner, "__sklearn_tags__") and is_regressor(learner) else "samme"

@@ -1,26 +1,36 @@
 """One candidate's staged fit on one fold."""
 
 from statistics import fmean
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from reweigh.boosting.aggregate import running_scores
 from reweigh.boosting.loop import Rounds, boost
-from reweigh.boosting.sampling import DistinctRows
 from reweigh.model.model import Model
 from reweigh.training.data import TrainingData
-from reweigh.training.session import FitSession
-from reweigh.training.targets import Target
+from reweigh.training.folds import Split
+from reweigh.training.options import Options
+from reweigh.training.progress import silenced
+from reweigh.training.session import start_fit
+from reweigh.training.validation import ValidationRows
 
 
 class Fold(NamedTuple):
-    """The rows to train on, apart from those that are held out."""
+    """The rows to train on, and those that are held out, with their numbers."""
 
-    data: TrainingData
-    target: Target
+    train: TrainingData
+    held: ValidationRows
     held_rows: np.ndarray
-    held_X: Any
+
+    @classmethod
+    def of(cls, data: TrainingData, split: Split) -> "Fold":
+        """Copy both sides of a split."""
+        (rows,) = (data.weight * split.held).nonzero()
+        weight = (data.given_weight * split.held)[rows]
+        return cls(
+            data.part(split.train), ValidationRows(data.take(rows), data.target[rows], weight), rows
+        )
 
 
 class Stage(NamedTuple):
@@ -52,32 +62,18 @@ class Stage(NamedTuple):
 class Trial:
     """Boosts on a fold's training rows, and keeps nothing but the held-out rows' scores."""
 
-    def __init__(self, booster: Any, fold: Fold) -> None:
-        session = FitSession(booster._check_params(), fold.data, fold.target)
+    def __init__(self, options: Options, fold: Fold) -> None:
+        with silenced():  # the final fit gives the warnings
+            session = start_fit(options, fold.train, fold.held)
         self._learner, self._rule = session.problem.learner, session.make_rule(session.problem)
-        self._model, self._random, self._X = session.blank_model(), session.random, fold.held_X
+        self._model, self._random = session.blank_model(), session.random
+        self._X = (session.validation or fold.held).X
         self._running, self._rounds = running_scores(self._model, len(fold.held_rows)), Rounds()
 
     def advance(self, n_rounds: int) -> Stage:
         """Boost until there are `n_rounds` rounds."""
         rounds, learner = self._rounds, self._learner
-        for played in boost(self._rule, self._random, rounds, n_rounds):
-            steps = [learner.step(member, self._X) for member in played.members]
-            self._scores = self._running.add(steps, played.alpha)
+        for new in boost(self._rule, self._random, rounds, n_rounds):
+            steps = [learner.step(member, self._X) for member in new.members]
+            self._scores = self._running.add(steps, new.alpha)
         return Stage(self._model, self._scores, sum(rounds.alphas), rounds.stopped)
-
-
-def out_of_fold(
-    booster: Any, data: TrainingData, y: np.ndarray, rows: DistinctRows, rounds: list[int]
-) -> np.ndarray:
-    """Predict each row's number without a third of the rows, after each of some `rounds`."""
-    target, predicted = (
-        Target("regression", y, np.empty(0)),
-        np.full((len(rounds), len(y)), y.mean()),
-    )
-    for part in range(3):
-        if (is_held := rows.held_out(part / 3, (part + 1) / 3)).any():
-            held, train = np.flatnonzero(is_held), np.flatnonzero(~is_held)
-            trial = Trial(booster, Fold(data.part(train), target[train], held, data.take(held)))
-            predicted[:, held] = [trial.advance(n_rounds).scores[:, 0] for n_rounds in rounds]
-    return predicted

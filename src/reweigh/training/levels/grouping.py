@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache, partial
+from typing import Any
 
 import numpy as np
 from msgspec import structs
@@ -12,8 +13,10 @@ from reweigh.model.schema import Column
 from reweigh.tables.categories import ENOUGH_ROWS, FEWEST_ROWS, count_repeats
 from reweigh.tables.columns import MOSTLY_RARE
 from reweigh.training.data import TreeData
+from reweigh.training.folds import Folds
 from reweigh.training.levels.other_columns import OtherColumns
 from reweigh.training.levels.statistics import LevelSums, Outcomes
+from reweigh.training.options import Options
 from reweigh.training.progress import warn
 from reweigh.training.targets import Target
 
@@ -28,13 +31,15 @@ _FOLDS_AS_IF_NEW = 2
 _ORDERED_IDS = 100  # levels; an ordered column with more, of a row each, is an id
 
 
-def drop_rare_levels(data: TreeData, target: Target) -> tuple[TreeData, dict[int, np.ndarray]]:
+def drop_rare_levels(data: Any, validation: Any) -> tuple[Any, Any]:
     """Take the codes from the rare levels that say nothing. Also give each old code's new one.
 
     A rare level stays only if its rows differ, as an id's copies do not, and if its column's rare
     levels together bear on the target.
     """
-    weight = data.weight
+    if not data.schema.special or not isinstance(data, TreeData):
+        return data, validation
+    target, weight = data.target, data.given_weight
     outcomes = cache(lambda: _outcomes(data, target, weight, data.hashes(0, 1)))
     special, new_codes = dict(data.schema.special), {}
     for at, column, codes, rows in _level_counts(data, weight, 0):
@@ -56,15 +61,20 @@ def drop_rare_levels(data: TreeData, target: Target) -> tuple[TreeData, dict[int
         if column.uncoded <= 0.5 < uncoded:
             warn(f"Column {data.schema.name(at)!r} {MOSTLY_RARE}.")
     schema = structs.replace(data.schema, special=special)
-    return replace(data, schema=schema, X=recoded(data.X, new_codes)), new_codes
+    validation = validation and validation._replace(X=recoded(validation.X, new_codes))
+    return replace(data, schema=schema, X=recoded(data.X, new_codes)), validation
 
 
-def group_levels(data: TreeData, target: Target, weight: np.ndarray, stumps: bool) -> TreeData:
+def group_levels(data: Any, folds: Folds, options: Options) -> Any:
     """Give each row of a level that cannot stand alone its group, found without the row's fold.
 
     One of a group's levels stands for it. Rows of weight 0 play no part in the groups, and nor, for
     `stumps`, do other columns.
     """
+    if not data.schema.special or not isinstance(data, TreeData):
+        return data
+    target, weight = data.target, data.weight
+    stumps = (options.tree or {}).get("max_depth") == 1 and not options.partners
     hashes = cache(partial(data.hashes, 0, 1))
     outcomes = cache(lambda: _outcomes(data, target, weight, hashes()))
     columns, groups = {}, {}
@@ -89,7 +99,11 @@ def group_levels(data: TreeData, target: Target, weight: np.ndarray, stumps: boo
         groups[at], by_fold = _find_groups(sums, pooled, n_missing >= ENOUGH_ROWS)
         by_fold = np.vstack([by_fold, np.full(by_fold.shape[1], np.nan)]).astype(np.float32)
         columns[at] = by_fold[codes, outcomes().fold]
-    return replace(data, X=with_columns(data.X, columns.items()), groups=groups) if groups else data
+    return (
+        replace(data, X=with_columns(data.X, columns.items()), level_groups=groups)
+        if groups
+        else data
+    )
 
 
 def _find_groups(

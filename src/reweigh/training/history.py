@@ -5,11 +5,11 @@ from functools import partial
 import numpy as np
 from msgspec.structs import replace
 
-from reweigh.boosting.sampling import SAMPLE_SIZE
 from reweigh.engine.predict.staged_loss import staged_errors
 from reweigh.model.forest import Forest
 from reweigh.model.model import Model
 from reweigh.training.fitted import FittedModel
+from reweigh.training.sampling import SAMPLE_SIZE
 from reweigh.training.session import FitSession
 
 
@@ -19,28 +19,28 @@ def with_history(
     """Give the model its training error after each round and, where it holds, the bound."""
     model, ensemble = fitted
     errors = model.training_errors or _training_errors(session, fitted)
-    weighed = None if session.params["resample"] else ensemble.forest
+    weighed = None if session.options.resample else ensemble.forest
     bounds = training_error_bound(model, weighed)
     # The rounds' errors bound nothing once a warm start has moved on to other rows.
     before = earlier.model if earlier else None
     holds = not before or (
         before.error_bounds and np.allclose(before.training_errors, errors[: len(before.alphas)])
     )
-    holds = holds and session.data is session.given_data  # the rounds saw groups out of fold
+    holds = holds and not getattr(session.train, "level_groups", None)  # which were out of fold
     kept = bounds.tolist() if holds and bounds is not None else []
     return FittedModel(replace(model, training_errors=errors, error_bounds=kept), ensemble)
 
 
 def _training_errors(session: FitSession, fitted: FittedModel) -> list[float]:
-    model, ensemble = fitted
-    is_large = session.comm.sum(session.data.n_rows) > SAMPLE_SIZE
+    (model, ensemble), data = fitted, session.data
+    is_large = data.comm.sum(data.n_rows) > SAMPLE_SIZE
     rows, weight = session.sample if is_large else (slice(None), session.problem.weight)
-    X, target = session.given_data.take(rows, ensemble), session.target[rows]
+    X, target = data.take(rows, ensemble), data.target[rows]
     if fitted.predictor and model.summed and model.link != "exp":
         errors = partial(staged_errors, model, fitted.predictor, X, target.values)
-        return target.over_shards(errors, weight, session.comm).tolist()
+        return target.over_shards(errors, weight, data.comm).tolist()
     scores = fitted.staged_scores(X, 1)
-    return list(map(partial(target.loss, weight=weight, comm=session.comm), scores))
+    return list(map(partial(target.loss, weight=weight, comm=data.comm), scores))
 
 
 def training_error_bound(model: Model, weighed: Forest | None) -> np.ndarray | None:

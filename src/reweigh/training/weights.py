@@ -1,20 +1,14 @@
-"""Checking what `fit` is given."""
+"""Sample weights and class weights."""
 
 from typing import Any
 
 import numpy as np
-from narwhals.dependencies import is_into_dataframe
-from sklearn.pipeline import Pipeline
-from sklearn.utils import check_array
 from sklearn.utils.validation import _check_sample_weight
 
-from reweigh.model.schema import Schema
 from reweigh.runtime.collective import LOCAL, Communicator
-from reweigh.tables import column_names
-from reweigh.tables.checks import check_width
+from reweigh.training.options import Options
 from reweigh.training.targets import Target
 
-_MOST_REPEATS = 20
 _WIDEST_RANGE = 1e100
 
 
@@ -35,18 +29,24 @@ def usable(weight: np.ndarray, comm: Communicator = LOCAL) -> np.ndarray:
 
 
 def count_rows(weight: np.ndarray, comm: Communicator = LOCAL) -> float:
-    """Say how many rows some weights stand for. Only small whole numbers are taken for repeats."""
+    """Say how many rows some weights stand for. Whole numbers are repeats; others have no unit."""
     counts = np.count_nonzero(weight), weight.sum(), np.count_nonzero(weight != np.rint(weight))
     n_rows, total, n_fractions = comm.sum(np.array(counts))
-    return float(total if total <= _MOST_REPEATS * n_rows and not n_fractions else n_rows)
+    return float(n_rows if n_fractions else total)
+
+
+def scale(weight: np.ndarray, factor: Any) -> np.ndarray:
+    """Take a share of each weight. A whole number of repeats stays exactly whole."""
+    whole = np.rint(scaled := weight * factor)
+    return np.where(np.abs(scaled - whole) < 1e-12 * whole, whole, scaled)
 
 
 def class_factors(
-    params: dict[str, Any], target: Target, weight: np.ndarray, comm: Communicator = LOCAL
+    options: Options, target: Target, weight: np.ndarray, comm: Communicator = LOCAL
 ) -> np.ndarray | None:
     """Give the factor by which a booster multiplies each class's weights, or None."""
-    class_weight, classes = params.get("class_weight"), target.classes
-    if class_weight is None and params.get("resample") == "balanced":  # RUSBoost
+    class_weight, classes = options.class_weight, target.classes
+    if class_weight is None and options.resample == "balanced":  # RUSBoost
         class_weight = "balanced"
     if class_weight is None:
         return None
@@ -62,11 +62,11 @@ def class_factors(
     return factor
 
 
-def starting_weights(params: dict[str, Any], target: Target, sample_weight: Any) -> np.ndarray:
+def starting_weights(options: Options, target: Target, sample_weight: Any) -> np.ndarray:
     """Give each row's sample weight times its class's."""
     weight = check_weights(sample_weight, target.values)
     weight = np.ones(len(target.values)) if weight is None else weight
-    factor = class_factors(params, target, weight)
+    factor = class_factors(options, target, weight)
     return weight if factor is None else weight * factor[target.values]
 
 
@@ -89,20 +89,11 @@ def _summable(weight: np.ndarray, largest: float) -> np.ndarray:
     return weight / largest if extreme else np.array(weight)
 
 
-def for_sklearn_learner(
-    X: Any, estimator: Any, as_frame: bool, n_columns: int | None = None, name: str = "the model"
-) -> tuple[Schema, Any]:
-    """Pass X on as scikit-learn does, but leave it to the learner to accept NaN or text.
-
-    With `as_frame`, a data frame stays as it is. Learners that were fitted to arrays get one only
-    if they are pipelines, which may pick columns by name, or if it holds more than numbers.
-    """
-    rows = X
-    if not (is_into_dataframe(X) and (as_frame or isinstance(estimator, Pipeline))) or 0 in X.shape:
-        rows = check_array(
-            X, accept_sparse=["csr", "csc"], allow_nd=True, dtype=None, ensure_all_finite=False
-        )
-        rows = X if is_into_dataframe(X) and rows.dtype == object else rows
-    if n_columns is not None:
-        check_width(rows.shape[1], n_columns, name)
-    return Schema(rows.shape[1], column_names(X)), rows
+def weightless_classes(
+    target: Target, weight: np.ndarray, comm: Communicator = LOCAL
+) -> tuple[int, ...]:
+    """List the classes whose rows have no weight, if at least two others are left."""
+    if target.labels is None:
+        return ()
+    (absent,) = (comm.sum(np.bincount(target.labels, weight, len(target.classes))) == 0).nonzero()
+    return tuple(absent.tolist()) if len(target.classes) - len(absent) >= 2 else ()

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from reweigh import AdaBoostClassifier
-from reweigh.boosting.sampling import DistinctRows
+from reweigh.training.sampling import DistinctRows
 
 
 def test_a_sample_of_weighted_rows_is_the_sample_of_those_rows_repeated():
@@ -26,7 +26,7 @@ def test_a_sample_of_weighted_rows_is_the_sample_of_those_rows_repeated():
 def test_a_sample_falls_evenly_on_the_folds():
     distinct = DistinctRows(np.random.default_rng(0).random(50_000), None, np.ones(50_000))
     rows = distinct.sample(2000).rows
-    assert distinct.held_out(0, 1 / 3)[rows].mean() == pytest.approx(1 / 3, abs=0.04)
+    assert (distinct.place[rows] < 1 / 3).mean() == pytest.approx(1 / 3, abs=0.04)
 
 
 @pytest.mark.parametrize("options", [{}, {"n_iter_no_change": 3, "validation_fraction": 0.3}])

@@ -6,7 +6,8 @@ import numpy as np
 
 from reweigh.boosting.quantiles import quantile
 from reweigh.training.data import TrainingData
-from reweigh.training.targets import Target
+from reweigh.training.options import Options
+from reweigh.training.progress import warn
 
 _FEW, _FEW_SHARE = 12, 0.001  # rows, or that share if it is more; any more are taken to be real
 _TAIL = 5  # times the few: the rows that show how the tail falls off
@@ -15,9 +16,21 @@ _FALSE_ALARMS = 0.02  # the rows that a table with such a tail would have beyond
 _GAP = 3  # the least ratio of a wild target's distance from the median to an ordinary one's
 
 
-def wild_targets(data: TrainingData, target: Target) -> np.ndarray | None:
+def handle_outliers(data: TrainingData, options: Options) -> TrainingData:
+    """Leave out the outliers, if `trim` asks for that."""
+    if not options.trim or (wild := wild_targets(data)) is None:
+        return data
+    (values,) = data.comm.allgather(data.target.values[wild])
+    warn(
+        f"{len(values)} target(s), such as {max(values, key=abs):g}, lie far beyond all the others "
+        "and were left out. If they are real, give trim=False."
+    )
+    return data.scaled(~wild)
+
+
+def wild_targets(data: TrainingData) -> np.ndarray | None:
     """Mark the rows of wild targets, if there are any. Equal rows count as one."""
-    weight, comm = data.weight, data.comm
+    target, weight, comm = data.target, data.weight, data.comm
     distance = np.abs(target.values - quantile(target.values, weight, 0.5, comm)) * (weight > 0)
     if comm.max(distance.max()) <= _GAP * quantile(distance, weight, 0.5, comm):
         return None

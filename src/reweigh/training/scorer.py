@@ -13,6 +13,11 @@ from reweigh.training.progress import warn
 from reweigh.training.targets import Target
 
 
+def needs_scorer(scoring: Any) -> bool:
+    """Say whether a value of `scoring` is left to scikit-learn, which needs all the rows."""
+    return scoring not in ("loss", "accuracy", None)
+
+
 class StageScorer:
     """A scorer's name or a function `(model, X, y)`, bound to some rows.
 

@@ -18,24 +18,31 @@ _CELLS_PER_TASK = 1 << 18
 
 def with_step_shares(session: FitSession, fitted: FittedModel, is_warm: bool) -> FittedModel:
     """Give the model each step's share of the sample weight, unless its covers already tell."""
-    model, forest, data = fitted.model, fitted.ensemble.forest, session.given_data
+    model, forest, data = fitted.model, fitted.ensemble.forest, session.data
     if forest is None or not forest.is_stumps or not model.summed:
         return fitted
     given = 1.0 if data.sample_weight is None else data.sample_weight
     # A cover counts class weights, lacks the held-out rows, and hides levels and missing values.
     is_weighted = (session.problem.weight != given).any()
-    hides = is_warm or is_weighted or forest.n_levels.any() or _has_gaps(data.X, session.n_threads)
+    hides = (
+        is_warm
+        or is_weighted
+        or forest.n_levels.any()
+        or _has_gaps(data.X, session.options.n_threads)
+    )
     shares = {}
-    if session.comm.max(hides):
+    if data.comm.max(hides):
         X, columns = by_columns(data.X), forest.used_columns.tolist()
         weight = np.full(data.n_rows, given)
 
         def weigh(at: int) -> np.ndarray:
             return _weigh_steps(X, at, step_edges(forest, at, model.schema.column(at)), weight)
 
-        n_threads = min(session.n_threads, 1 + len(columns) * data.n_rows // _CELLS_PER_TASK)
+        n_threads = min(
+            session.options.n_threads, 1 + len(columns) * data.n_rows // _CELLS_PER_TASK
+        )
         for at, own in zip(columns, thread_map(weigh, columns, n_threads), strict=True):
-            totals = session.comm.sum(own)
+            totals = data.comm.sum(own)
             shares[at] = (totals / totals.sum()).round(_DIGITS).tolist()
     return fitted._replace(model=replace(model, step_shares=shares))
 

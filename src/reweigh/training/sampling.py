@@ -17,7 +17,6 @@ from reweigh.runtime.jit import kernel, signed
 from reweigh.runtime.threads import blocks, thread_map
 
 SAMPLE_SIZE = 10_000  # rows; plenty for a link or a curve
-MANY_REPEATS = 5  # where rows recur this often, new rows will be ones already seen
 _LEAST_SHARE = 0.2  # of a sample, divided among the classes
 _MOST_COUNTED = 1 << 15  # distinct rows; more are evenly enough spread by their hashes alone
 _ESTIMATE_MARGIN = 1.03  # five standard errors, so that rows without twins all count
@@ -42,37 +41,32 @@ class DistinctRows:
 
     Parameters
     ----------
-    draw : ndarray of shape (n_rows,)
-        A hash of each row's columns, in [0, 1).
+    hashes : ndarray of shape (n_rows,)
+        Of each row's columns, in [0, 1).
     labels : ndarray of shape (n_rows,) or None
         The classes' numbers, if each row has one class.
     weight : ndarray of shape (n_rows,)
-    total : float, optional
-        What a sample's weights add up to, on average; by default, what `weight` does.
-    comm : Communicator, optional
-        With one, even of a single shard, the choice is one that any number of shards can make.
+    comm : Communicator
     n_threads : int
     """
 
     def __init__(
         self,
-        draw: np.ndarray,
+        hashes: np.ndarray,
         labels: np.ndarray | None,
         weight: np.ndarray,
-        total: float | None = None,
-        comm: Communicator | None = None,
+        comm: Communicator = LOCAL,
         n_threads: int = 1,
     ) -> None:
-        n_rows = np.count_nonzero(weight)
-        self._hashes = draw if n_rows == len(draw) else np.where(weight > 0, draw, np.inf)
-        self._total, self.comm, self._classified = total, comm or LOCAL, labels is not None
+        n_rows, self.hashes = np.count_nonzero(weight), hashes
+        self._hashes = hashes if n_rows == len(hashes) else np.where(weight > 0, hashes, np.inf)
+        self.comm, self._classified = comm, labels is not None
         self._weight, self._n_threads = weight, n_threads
-        self._limit = _MOST_COUNTED if comm else n_rows
-        self._labels = np.zeros(len(weight), np.int32) if labels is None else labels
+        self.labels = np.zeros(len(weight), np.int32) if labels is None else labels
         least, n_rows = self._least(self._hashes), self.comm.sum(n_rows)
         self._count = len(least)
-        if self._count > self._limit:
-            self._count = int(min(n_rows, _ESTIMATE_MARGIN * self._limit / least[-1]))
+        if self._count > _MOST_COUNTED:
+            self._count = int(min(n_rows, _ESTIMATE_MARGIN * _MOST_COUNTED / least[-1]))
 
     def __len__(self) -> int:
         """Count the distinct rows; if they are very many and have twins, only roughly."""
@@ -81,25 +75,18 @@ class DistinctRows:
     @collective_property
     def _by_class(self) -> np.ndarray:
         """Each class's number of rows, and its weight."""
-        n_classes = self._n_classes
+        n_classes = self.n_classes
 
         def count(rows: slice) -> list[np.ndarray]:
-            labels, weight = self._labels[rows].astype(np.intp), self._weight[rows]
+            labels, weight = self.labels[rows].astype(np.intp), self._weight[rows]
             return [np.bincount(labels, each, n_classes) for each in (weight > 0, weight)]
 
         return self.comm.sum(np.sum(self._map_blocks(count), axis=0))
 
     @property
-    def n_rare(self) -> int:
-        """Count the distinct rows outside the commonest class; if they are very many, too few."""
-        counts = list(map(len, self._least_by_class))
-        return sum(counts) - max(counts)
-
-    @property
-    def balanced_size(self) -> float:
-        """How many rows tell as much as these do if no class is rare: a quarter or more."""
-        rare = 1 - self._by_class[0].max() / self._by_class[0].sum()
-        return len(self) * min(1, 4 * rare) if rare else len(self)
+    def rare_share(self) -> float:
+        """The share of the rows that lie outside the commonest class."""
+        return 1 - self._by_class[0].max() / self._by_class[0].sum()
 
     @property
     def efficiency(self) -> float:
@@ -107,10 +94,11 @@ class DistinctRows:
         rows, weight = self._by_class[:, self._by_class[0] > 0]
         return 1 / ((weight / weight.sum()) ** 2 / rows).sum() / rows.sum()
 
-    def sample(self, size: int) -> Sample:
+    def sample(self, size: int, n_rows: float | None = None) -> Sample:
         """Draw about `size` rows, with odds by weight; equal rows of one class become one.
 
-        Rows of a rare class get better odds, and stand for fewer others.
+        Rows of a rare class get better odds, and stand for fewer others. The weights add up to
+        about `n_rows`, if it is given.
         """
         comm, total = self.comm, self._by_class[1].sum()
         rate = size / total if len(self) > size else np.inf
@@ -119,31 +107,25 @@ class DistinctRows:
         rows = self._candidates(favour * rate) if len(self) > size else self._weight.nonzero()[0]
         order, hashes = sort_values(self._hashes[rows])
         rows = rows[order]
-        pull, opens = self._weight[rows] * favour[self._labels[rows]], _opens(hashes)
+        favoured, opens = self._weight[rows] * favour[self.labels[rows]], _opens(hashes)
         # If a group is drawn, then some shard would draw it with its part of the weight times
         # the number of shards.
-        own, part = hashes[opens], np.bincount(opens.cumsum() - 1, pull)
-        lucky = own[_luck(own) / (rate * comm.size) < part * (1 + 1e-9)]
+        own, part = hashes[opens], np.bincount(opens.cumsum() - 1, favoured)
+        lucky = own[later_digits(own) / (rate * comm.size) < part * (1 + 1e-9)]
         drawn = np.unique(comm.allgather(lucky)[0])
         group = drawn.searchsorted(hashes)
         (kept,) = (np.append(drawn, -1)[group] == hashes).nonzero()
-        odds = np.minimum(1, comm.sum(np.bincount(group[kept], pull[kept], len(drawn))) * rate)
-        kept = kept[(_luck(drawn) < odds)[group[kept]]]
+        odds = np.minimum(1, comm.sum(np.bincount(group[kept], favoured[kept], len(drawn))) * rate)
+        kept = kept[(later_digits(drawn) < odds)[group[kept]]]
         rows, group = rows[kept], group[kept]
         if not len(rows):
             return Sample.empty()
-        weight = self._weight[rows] / odds[group] * ((self._total or total) / total)
+        weight = self._weight[rows] / odds[group] * ((n_rows or total) / total)
         if not self._classified:
             return Sample(rows, weight)
-        key = group * self._n_classes + self._labels[rows]
+        key = group * self.n_classes + self.labels[rows]
         _, first, merged = np.unique(key, return_index=True, return_inverse=True)
         return Sample(rows[first], np.bincount(merged, weight))
-
-    def held_out(self, start: float, stop: float) -> np.ndarray:
-        """Mark the part of each class between two fractions, but never the whole of a class."""
-        held = (start <= self._place) & (self._place < stop)
-        remaining = np.bincount(self._labels, self._weight * ~held, self._n_classes)
-        return held & (self.comm.sum(remaining) > 0)[self._labels]
 
     def _map_blocks(self, function: Callable[[slice], Any]) -> list[Any]:
         return thread_map(function, blocks(len(self._weight), _BLOCK), self._n_threads)
@@ -155,7 +137,7 @@ class DistinctRows:
         """
         hashes, weight, own = self._hashes, self._weight, np.zeros(_N_BUCKETS, np.int64)
         self._map_blocks(
-            lambda rows: _sum_odds(hashes[rows], self._labels[rows], weight[rows], rate, own)
+            lambda rows: _sum_odds(hashes[rows], self.labels[rows], weight[rows], rate, own)
         )
         odds = self.comm.sum(own)
 
@@ -163,35 +145,39 @@ class DistinctRows:
             (places,) = weight[rows].nonzero()
             draw = hashes[rows][places]
             bound = odds.take((draw * _N_BUCKETS).astype(np.intp))
-            return rows.start + places[_luck(draw) * _CERTAIN < bound]
+            return rows.start + places[later_digits(draw) * _CERTAIN < bound]
 
         return np.concatenate(self._map_blocks(choose))
 
     def _least(self, hashes: np.ndarray) -> np.ndarray:
         """List the least distinct hashes on all the shards, up to one more than can be counted."""
-        first = slice(self._limit + 1)
+        first = slice(_MOST_COUNTED + 1)
         bound = min(1, 1.1 * first.stop / max(len(hashes), 1))  # enough, unless rows have twins
         while len(own := np.unique(hashes.compress(hashes < bound))) < first.stop and bound < 1:
             bound = min(1, 4 * bound)
         return self.comm.allreduce(own[first], lambda *both: np.union1d(*both)[first])
 
     @collective_property
-    def _n_classes(self) -> int:
-        return int(self.comm.max(self._labels.max())) + 1
+    def n_classes(self) -> int:
+        """One more than the greatest label."""
+        return int(self.comm.max(self.labels.max())) + 1
 
     @collective_property
     def _least_by_class(self) -> list[np.ndarray]:
-        labels = self._labels.astype(np.int16)  # which NumPy sorts by counting
-        ends = np.bincount(labels, minlength=self._n_classes).cumsum()
+        labels = self.labels.astype(np.int16)  # which NumPy sorts by counting
+        ends = np.bincount(labels, minlength=self.n_classes).cumsum()
         by_class = np.split(self._hashes[labels.argsort(kind="stable")], ends[:-1])
         return list(map(self._least, by_class))
 
     @collective_property
-    def _place(self) -> np.ndarray:
+    def place(self) -> np.ndarray:
         """Spread each class's groups evenly over [0, 1), in the order of their hashes."""
-        counted = [each if len(each) <= self._limit else each[:0] for each in self._least_by_class]
+        counted = [
+            each if len(each) <= _MOST_COUNTED else each[:0] for each in self._least_by_class
+        ]
+        # Twins of different classes stay together, in the rarest of those classes.
+        counted.sort(key=len)
         label = np.repeat(np.arange(len(counted)), list(map(len, counted)))
-        # Twins of different classes stay together, in the first of those classes.
         groups, first = np.unique(np.concatenate(counted), return_index=True)
         if not len(groups):
             return self._hashes
@@ -199,7 +185,9 @@ class DistinctRows:
         order, counts = label.argsort(kind="stable"), np.bincount(label)
         rank = np.empty(len(groups))
         rank[order] = np.arange(len(groups)) - np.repeat(counts.cumsum() - counts, counts)
-        even, place = (rank + 0.5) / counts[label], self._hashes.copy()
+        # The classes take turns, so that any share of the places has its share of the groups.
+        turn = ((rank + 0.5) / counts[label]).argsort(kind="stable").argsort()
+        even, place = (turn + 1e-6) / len(groups), self._hashes.copy()
         order, hashes = sort_values(place)
         at = groups[:-1].searchsorted(hashes)
         (found,) = (groups[at] == hashes).nonzero()
@@ -241,7 +229,7 @@ def _opens(hashes: np.ndarray) -> np.ndarray:
     return opens
 
 
-def _luck(draw: np.ndarray) -> np.ndarray:
-    """Take the hashes' later digits, since the leading ones decide which rows are held out."""
-    shifted = draw * 2.0**24
+def later_digits(hashes: np.ndarray, n_bits: int = 24) -> np.ndarray:
+    """Give other hashes, by dropping the leading bits, which decide what rows are held out."""
+    shifted = hashes * 2.0**n_bits
     return shifted - np.floor(shifted)

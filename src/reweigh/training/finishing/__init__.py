@@ -1,1 +1,0 @@
-"""What a fit adds to its model after the last round."""

@@ -1,0 +1,281 @@
+"""Dividing rows into folds. Everything that holds rows out asks `Folds`."""
+
+import math
+from collections.abc import Callable, Iterable
+from functools import cache
+from hashlib import blake2b
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from reweigh.boosting.early_stopping import rarity
+from reweigh.boosting.quantiles import quantile
+from reweigh.engine.data.hashing import hash_rows
+from reweigh.runtime.collective import LOCAL, Communicator, collective_property
+from reweigh.training.sampling import DistinctRows, Sample, later_digits, tell_twins_apart
+from reweigh.training.targets import Target
+from reweigh.training.weights import count_rows
+
+MOST_COPIES = 5  # of a row, on average, that are believed without a sign that rows recur by nature
+_HELD_IN_TIME = 0.5  # the share of the rows that folds in time divide; earlier rows only train
+_FOREVER = 1e30
+
+
+class Split(NamedTuple):
+    """What multiplies each row's weight on either side of a fold: as a rule, True or False."""
+
+    train: np.ndarray
+    held: np.ndarray
+
+
+class Folds:
+    """Which rows are held out together, and in what order.
+
+    Rows of one group stay together, and so do equal rows unless they `recur`. If the rows have
+    times, the latest are held out, and otherwise the same share of each class. The choice depends
+    neither on the order of the rows nor on how they lie among shards.
+
+    Parameters
+    ----------
+    hashes : ndarray of shape (n_rows,)
+        Of each row's columns, in [0, 1).
+    target : Target
+    sample_weight : ndarray of shape (n_rows,)
+    weight : ndarray of shape (n_rows,), optional
+        The same times the class weights.
+    groups : ndarray of shape (n_rows,), optional
+        A hash of each row's group.
+    times : ndarray of shape (n_rows,), optional
+    columns : callable
+        Yields the columns, as numbers.
+    comm : Communicator
+    n_threads : int
+    """
+
+    def __init__(
+        self,
+        hashes: np.ndarray,
+        target: Target,
+        sample_weight: np.ndarray,
+        *,
+        weight: np.ndarray | None = None,
+        groups: np.ndarray | None = None,
+        times: np.ndarray | None = None,
+        columns: Callable[[], Iterable[np.ndarray]] = list,
+        comm: Communicator = LOCAL,
+        n_threads: int = 1,
+    ) -> None:
+        self.hashes, self._target, self._columns, self._comm = hashes, target, columns, comm
+        self._weight = sample_weight if weight is None else weight
+        self._repeats = sample_weight if weight is None else sample_weight * (weight > 0)
+        self._groups, self._n_threads = groups, n_threads
+        self._times = None if times is None else _group_times(times, groups, comm)
+
+    @property
+    def in_time(self) -> bool:
+        """Whether the latest rows are the ones held out."""
+        return self._times is not None
+
+    @property
+    def are_independent(self) -> bool:
+        """Whether new rows are like these: neither later, nor of other groups."""
+        return self._times is None and self._groups is None
+
+    @collective_property
+    def distinct(self) -> DistinctRows:
+        """The rows, by their content."""
+        return self._by(self.hashes)
+
+    @collective_property
+    def recur(self) -> bool:
+        """Whether equal rows are separate observations, and not copies that give each other away.
+
+        It takes many of them, and a sign that they are no copies: their targets often differ, or
+        the columns allow few other rows.
+        """
+        n_distinct = len(self.distinct)
+        if self._n_repeats < MOST_COPIES * n_distinct:
+            return False
+        if (len(self._with_target) - n_distinct) * MOST_COPIES >= n_distinct:
+            return True
+        return self._has_few_combinations(MOST_COPIES * n_distinct)
+
+    @collective_property
+    def n_rows(self) -> float:
+        """How many rows the weights stand for."""
+        most = self._n_repeats if self.recur else MOST_COPIES * len(self.distinct)
+        return min(self._n_repeats, most)
+
+    @collective_property
+    def units(self) -> DistinctRows:
+        """The sets of rows that are held out together."""
+        if self._groups is not None:
+            return self._by(self._groups)
+        if not self.recur:
+            return self.distinct
+        # Twins that differ in weight are told apart by that, and not by their order.
+        share = (self._weight / self._comm.max(self._weight.max())).astype(np.float32)
+        content = np.column_stack([self.hashes, self._target.values, share])
+        return self._by(tell_twins_apart(content, self._comm))
+
+    def sample(self, size: int) -> Sample:
+        """Draw about `size` rows, with weights that add up to about `n_rows`."""
+        return self.distinct.sample(size, self.n_rows)
+
+    def thinned(self, size: int) -> np.ndarray:
+        """Mark about `size` rows at random, or all if there are no more. Copies count once."""
+        rows = self.units if self.recur and self._groups is None else self.distinct
+        return later_digits(rows.hashes) < size / len(rows)
+
+    def holdout(self, share: float) -> Split:
+        """Hold out a share of the rows."""
+        return self._split(0, share)
+
+    def splits(self, n_folds: int, n_used: int | None = None) -> list[Split]:
+        """Give the first `n_used` of so many folds, less any that is empty.
+
+        In time they are the latest first, and each trains on the rows before its own.
+        """
+        width = (_HELD_IN_TIME if self.in_time else 1) / n_folds
+        splits = (self._split(k * width, (k + 1) * width) for k in range(n_used or n_folds))
+        return [each for each in splits if self._comm.max((each.held * self._weight).any())]
+
+    def enough(self, n_folds: int, n_held: int) -> int:
+        """Say how many of so many folds hold out `n_held` units; more, if a class is rare."""
+        share = self.units.rare_share
+        size = len(self.units) * (1 - rarity(share) if share else 1)
+        held_by_each = size * (_HELD_IN_TIME if self.in_time else 1) / n_folds
+        return min(n_folds, math.ceil(n_held / held_by_each))
+
+    def numbers(self, n_folds: int) -> np.ndarray:
+        """Give every row a fold, so that it can be judged by all the others.
+
+        Rows that cannot be held out get `n_folds`. The folds cut across those of `splits`.
+        """
+        units = self._by(later_digits(self.units.hashes, 12))
+        numbers = np.full(len(self.hashes), n_folds)
+        for k in range(n_folds):
+            ends = k / n_folds, (k + 1) / n_folds
+            if self.in_time:
+                held = self.latest(ends[1]) & ~self.latest(ends[0])
+            else:
+                held = (ends[0] <= units.place) & (units.place < ends[1])
+            numbers[held & ~self._needed(~held, units.hashes)] = k
+        return numbers
+
+    def latest(self, share: float) -> np.ndarray:
+        """Mark about that share of the rows. Rows of one time stay together."""
+        times, weight, comm = self._times, self._repeats, self._comm
+        if times is None or not 0 < share < 1:
+            return np.full(len(weight), share >= 1)
+        edge = -quantile(-times, weight, share, comm)
+        sides = times > edge, times == edge, times < edge
+        later, tied, earlier = comm.sum(np.array([weight[side].sum() for side in sides]))
+        is_nearer = later + tied / 2 < share * (later + tied + earlier)
+        return times >= edge if earlier and (is_nearer or not later) else times > edge
+
+    def _split(self, start: float, stop: float) -> Split:
+        if self.in_time:
+            train = ~self.latest(stop)
+            held = ~train & ~self.latest(start)
+        elif self._is_frequency_table:
+            return self._split_counts(start, stop)
+        else:
+            held = (start <= self.units.place) & (self.units.place < stop)
+            train = ~held
+        needed = self._needed(train, self.units.hashes)
+        return Split(train | needed, held & ~needed)
+
+    def _needed(self, train: np.ndarray, units: np.ndarray) -> np.ndarray:
+        """Mark the classes that training would otherwise lack, with the rest of their units."""
+        labels, comm = self.distinct.labels, self._comm
+        in_training = comm.sum(np.bincount(labels, self._weight * train, self.distinct.n_classes))
+        needed = (in_training == 0)[labels] & (self._weight > 0)
+        (theirs,) = comm.allgather(np.unique(units[needed]))
+        return np.isin(units, theirs) if len(theirs) else needed
+
+    def _split_counts(self, start: float, stop: float) -> Split:
+        """Hold out some of each row's repeats, as if they were rows of their own."""
+        from scipy.stats import binom  # slow to import
+
+        draw = 1 - (self.units.place.clip(max=1) - start) % 1
+        count = self._repeats.clip(1)
+        held = binom.ppf(draw.clip(1e-9, 1 - 1e-9), count, stop - start) / count
+        return Split(1 - held, held)
+
+    @collective_property
+    def _is_frequency_table(self) -> bool:
+        """Whether there is one row for each class and combination, whose weight is its count."""
+        if self._groups is not None or self._target.labels is None or not self.recur:
+            return False
+        return len(self._with_target) == self._comm.sum(np.count_nonzero(self._weight))
+
+    @collective_property
+    def _n_repeats(self) -> float:
+        return count_rows(self._repeats, self._comm)
+
+    @collective_property
+    def _with_target(self) -> DistinctRows:
+        return self._by(hash_rows(np.column_stack([self.hashes, self._target.values]), 0, 1))
+
+    def _has_few_combinations(self, most: int) -> bool:
+        n_combinations = 1
+        for column in self._columns():
+            own = np.unique(column[self._weight > 0])[: most + 1]
+            n_combinations *= len(self._comm.allreduce(own, np.union1d))
+            if n_combinations > most:
+                return False
+        return True
+
+    def _by(self, hashes: np.ndarray) -> DistinctRows:
+        return DistinctRows(hashes, self._target.labels, self._weight, self._comm, self._n_threads)
+
+
+def hash_groups(groups: Any, seed: int) -> np.ndarray:
+    """Give each row a number in [0, 1) from its group's label, which is the same on any shard."""
+
+    @cache
+    def number(label: Any) -> float:
+        digest = blake2b(f"{seed} {label}".encode(errors="replace"), digest_size=6).digest()
+        return int.from_bytes(digest) / 2**48
+
+    return np.fromiter(map(number, np.ravel(groups).tolist()), float)
+
+
+def as_times(times: Any) -> np.ndarray:
+    """Turn dates or numbers into floats. A missing time is the earliest."""
+    if (values := np.asarray(times)).dtype.kind not in "biufm":
+        values = np.asarray(times, "M8[us]")
+    return np.nan_to_num(values.ravel().astype(float), nan=-_FOREVER).clip(-_FOREVER, _FOREVER)
+
+
+def orderliness(times: np.ndarray, comm: Communicator = LOCAL) -> float:
+    """Give the share by which steps one way in time outnumber the others; 0 if that is no order.
+
+    Rows that are sorted by shop and then by date step back once for each shop, so an order need
+    not be perfect. It must be far beyond chance, which takes some twenty rows.
+    """
+    signs = np.sign(np.diff(known := times[np.abs(times) < _FOREVER]))
+    counts = signs.sum(), np.count_nonzero(signs), len(known), len(times)
+    lead, n_steps, n_known, n_rows = np.abs(comm.sum(np.array(counts)))
+    least = max(2, min(0.9 * n_steps, max(0.3 * n_steps, 3 * n_steps**0.5)))
+    is_order = n_rows >= 20 and 2 * n_known > n_rows and lead >= least
+    return min(lead / n_steps, 0.9) if is_order else 0.0
+
+
+def _group_times(
+    times: np.ndarray, groups: np.ndarray | None, comm: Communicator
+) -> np.ndarray | None:
+    """Give each row its group's place among the groups' last times; None if all are one time."""
+    if comm.max(times.max()) == comm.min(times.min()):
+        return None
+    if groups is None:
+        return times
+
+    def last_times(groups: np.ndarray, times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        distinct, group_of = np.unique(groups, return_inverse=True)
+        np.maximum.at(last := np.full(len(distinct), -_FOREVER), group_of, times)
+        return distinct, last
+
+    distinct, last = last_times(*comm.allgather(*last_times(groups, times)))
+    return last.argsort(kind="stable").argsort()[distinct.searchsorted(groups)].astype(float)

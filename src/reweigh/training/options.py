@@ -1,0 +1,205 @@
+"""The options of a fit, and whether its weak learner is one of our trees."""
+
+import math
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+
+from reweigh.engine.split.criteria import CRITERIA
+from reweigh.engine.workspace import TreeOptions
+from reweigh.model.algorithms import ALGORITHMS, Algorithm
+from reweigh.runtime.threads import count_threads
+
+_NO_LIMIT = 2**40
+_TREE_SIZE = (
+    "max_depth",
+    "max_leaf_nodes",
+    "min_samples_leaf",
+    "min_weight_fraction_leaf",
+    "max_features",
+)
+_TREE_OPTIONS = (*_TREE_SIZE, "criterion")
+_SUPPORTED = {*_TREE_OPTIONS, "min_samples_split", "min_impurity_decrease"}
+PARTNER_OPTIONS = ("learning_rate", *_TREE_SIZE, "max_bins")
+
+
+@dataclass(frozen=True)
+class Options:
+    """An estimator's parameters, which its docstring describes. Defaults serve those it lacks."""
+
+    algorithm: str = "samme"
+    n_estimators: int = 50
+    learning_rate: float = 1.0
+    loss: str = "linear"
+    quantile: float = 0.5
+    error_goal: float | str = "auto"
+    average_with: list[dict[str, Any]] | None = None
+    resample: bool | str = False
+
+    estimator: Any = None
+    max_depth: int | str | None = "auto"
+    max_leaf_nodes: int | None = None
+    min_samples_leaf: float = 1
+    min_weight_fraction_leaf: float = 0.0
+    max_features: float | str | None = None
+    max_bins: int | None = None
+    criterion: str = "auto"
+    monotonic_cst: Any = None
+
+    categorical_features: Any = "from_dtype"
+    text_features: Any = "auto"
+    class_weight: Any = None
+    trim: bool | str = False
+
+    n_iter_no_change: int | None = None
+    validation_fraction: float | None = 0.1
+    scoring: Any = "loss"
+    calibration: str | None = "auto"
+
+    random_state: Any = None
+    n_jobs: int | None = None
+    verbose: int = 0
+
+    @classmethod
+    def of(cls, params: dict[str, Any]) -> Self:
+        """Pick the options out of an estimator's parameters."""
+        known = {each.name: params[each.name] for each in fields(cls) if each.name in params}
+        return cls(**known | {"algorithm": params.get("algorithm", cls.algorithm).lower()})
+
+    @property
+    def traits(self) -> Algorithm:
+        """What the algorithm needs and gives."""
+        return ALGORITHMS[self.algorithm]
+
+    @property
+    def n_threads(self) -> int:
+        """The threads that `n_jobs` asks for."""
+        return count_threads(self.n_jobs)
+
+    @property
+    def seed(self) -> int:
+        """What varies the rows that are held out. Only a whole number does."""
+        return int(self.random_state) if isinstance(self.random_state, Integral) else 0
+
+    @property
+    def constraint(self) -> Any:
+        """The booster's own `monotonic_cst`, or else that of its estimator."""
+        own, of_tree = self.monotonic_cst, getattr(self.estimator, "monotonic_cst", None)
+        if own is not None and of_tree is not None:
+            raise ValueError(
+                "Both the booster and its estimator have a monotonic_cst. Give only one."
+            )
+        return of_tree if own is None else own
+
+    @cached_property
+    def tree(self) -> dict[str, Any] | None:
+        """Our tree's parameters, under scikit-learn's names; None for another learner."""
+        tree, traits = {name: getattr(self, name) for name in _TREE_OPTIONS}, self.traits
+        if self.estimator is not None:
+            if changed := [name for name in tree if tree[name] != getattr(Options, name)]:
+                raise ValueError(
+                    f"Both estimator and {changed[0]} were given. {changed[0]} shapes the built-in "
+                    "tree, so set it on the estimator instead, or leave estimator out."
+                )
+            if (plain := _plain_tree(self.estimator, traits)) is None:
+                for name in ("max_bins", "monotonic_cst"):
+                    if getattr(self, name) is not None:
+                        raise ValueError(
+                            f"{name} is for the built-in tree, and cannot go with this estimator."
+                        )
+                return None
+            tree = plain
+        if tree["max_depth"] == "auto":
+            tree["max_depth"] = None if tree["max_leaf_nodes"] else 3 if traits.regression else 1
+        if tree["criterion"] == "auto":
+            tree["criterion"] = traits.criterion
+        if traits.answer == "numbers" and tree["criterion"] != traits.criterion:
+            raise ValueError(
+                f"algorithm={self.algorithm!r} does not fit its trees to classes, so it cannot "
+                f"split by criterion={tree['criterion']!r}. Leave the criterion out."
+            )
+        return tree
+
+    @property
+    def shares(self) -> list[float]:
+        """Each averaged booster's share of the rounds, this one's first."""
+        others = self.average_with or []
+        shares = [each.get("share", 0) if isinstance(each, dict) else 0 for each in others]
+        if not all(isinstance(share, float) and share > 0 for share in shares) or sum(shares) >= 1:
+            raise ValueError(
+                "average_with must be a list of dicts, whose values of 'share' add up to less "
+                "than 1."
+            )
+        return [1 - sum(shares), *shares]
+
+    @cached_property
+    def partners(self) -> list[Self]:
+        """The options of the other boosters that `average_with` describes."""
+        if self.average_with and (self.estimator is not None or not self.traits.can_average):
+            raise ValueError("average_with is for the built-in trees of 'logit' and 'residual'.")
+        others = self.average_with if len(self.shares) > 1 else None
+        own = [{name: each[name] for name in each if name != "share"} for each in others or []]
+        if unknown := {name for each in own for name in each} - set(PARTNER_OPTIONS):
+            allowed = ", ".join(PARTNER_OPTIONS)
+            raise ValueError(f"average_with may set only {allowed}; got {unknown}.")
+        return [replace(self, average_with=None, **each) for each in own]
+
+
+def _plain_tree(estimator: Any, traits: Algorithm) -> dict[str, Any] | None:
+    """Read the parameters of a scikit-learn tree that the engine can stand in for."""
+    from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
+
+    fits_numbers = traits.answer == "numbers"
+    kinds = {
+        DecisionTreeClassifier: not traits.regression,
+        DecisionTreeRegressor: fits_numbers or traits.least_squares,
+    }
+    if not kinds.get(type(estimator)):
+        return None
+    estimator._validate_params()
+    params, defaults = estimator.get_params(), type(estimator)().get_params()
+    changed = {name for name in params if _differs(params[name], defaults[name])}
+    is_regressor = type(estimator) is DecisionTreeRegressor
+    if changed - _SUPPORTED - {"random_state", "monotonic_cst"} or (
+        is_regressor and "criterion" in changed
+    ):
+        return None
+    if "criterion" not in changed and (fits_numbers or is_regressor):
+        params["criterion"] = "auto"
+    return {name: params[name] for name in _SUPPORTED}
+
+
+def _differs(value: Any, default: Any) -> bool:
+    return value is not None if default is None else value != default
+
+
+def engine_options(params: dict[str, Any], n_rows: int, n_columns: int) -> TreeOptions:
+    """Turn fractions and names into numbers, as scikit-learn's trees do."""
+
+    def rows(value: float) -> int:
+        return min(
+            int(value) if isinstance(value, Integral) else math.ceil(value * n_rows), _NO_LIMIT
+        )
+
+    features = params["max_features"]
+    if isinstance(features, str):
+        features = int(math.sqrt(n_columns) if features == "sqrt" else math.log2(n_columns))
+    elif not isinstance(features, Integral):
+        features = int((features or 1.0) * n_columns)
+    signs = params.get("monotonic_cst")
+    return TreeOptions(
+        criterion=CRITERIA[params["criterion"].replace("log_loss", "entropy")],
+        max_depth=min(params["max_depth"] or _NO_LIMIT, _NO_LIMIT),
+        max_leaf_nodes=min(int(params["max_leaf_nodes"] or _NO_LIMIT), _NO_LIMIT),
+        best_first=params["max_leaf_nodes"] is not None,
+        min_samples_leaf=rows(params["min_samples_leaf"]),
+        min_samples_split=rows(params.get("min_samples_split", 2)),
+        min_weight_fraction_leaf=params["min_weight_fraction_leaf"],
+        min_impurity_decrease=params.get("min_impurity_decrease", 0.0),
+        max_features=max(1, min(int(features), n_columns)),
+        max_bins=params.get("max_bins") or 0,
+        monotonic=np.array([] if signs is None else signs, np.int8),
+    )

@@ -1,1 +1,0 @@
-"""What a fit leaves out: weightless classes, rare levels and terms, and wild targets."""
