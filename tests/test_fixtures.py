@@ -5,17 +5,23 @@ Never rewrite a fixture. `python tests/test_fixtures.py` adds those that the cur
 
 import json
 import pickle
+from contextlib import redirect_stdout
+from io import BytesIO, TextIOWrapper
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy.sparse import csr_array
 from sklearn.linear_model import Ridge
 from sklearn.naive_bayes import GaussianNB
 
 import reweigh
 import reweigh.dask
+from reweigh.cli import main
 from reweigh.model.document import VERSION
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -64,6 +70,42 @@ NEW_KINDS = {
     "poisson": ("AdaBoostRegressor", {"algorithm": "residual", "loss": "poisson"}, TABLE, AMOUNT),
     "intervals": ("AdaBoostRegressor", {}, WEEKLY, np.sin(WEEKLY.index) * (WEEKLY.index // 99)),
 }
+MANY = np.arange(600)
+RANDOM = np.random.RandomState(0)  # whose stream never changes
+LEVELS = pd.DataFrame(
+    {
+        "grouped": [f"g{i}" if i > 590 else f"g{i % 40}" for i in MANY * 7 % 600],
+        "noise": [f"n{i}" for i in RANDOM.randint(30, size=600)],
+        "size": RANDOM.rand(600),
+    }
+)
+EFFECT = MANY * 7 % 600 % 40 % 3 + LEVELS["size"] + RANDOM.rand(600)
+WORDS = [list(("ab", "abc", "cca")[k] * (5 + i % 4)) for i, k in enumerate(ROWS % 3)]
+SPARSE = csr_array(np.c_[ROWS * 37 % 23 // 9, ROWS * 13 % 31 // 20, ROWS % 7 // 5].astype(float))
+RESIDUAL, HMM = {"algorithm": "residual"}, {"n_restarts": 3, "random_state": 0}
+NEW_KINDS |= {
+    "levels": ("AdaBoostClassifier", {"max_depth": 2}, LEVELS, (EFFECT > 2).to_numpy()),
+    "trim": ("AdaBoostRegressor", RESIDUAL | {"trim": True}, TABLE, AMOUNT + 9e3 * (ROWS == 5)),
+    "quantile": (
+        "AdaBoostRegressor",
+        RESIDUAL | {"loss": "quantile", "quantile": 0.8},
+        TABLE,
+        AMOUNT,
+    ),
+    "huber": ("AdaBoostRegressor", RESIDUAL | {"loss": "huber"}, TABLE, AMOUNT),
+    "absolute": ("AdaBoostRegressor", RESIDUAL | {"loss": "absolute_error"}, TABLE, AMOUNT),
+    "unused-quantile": (
+        "AdaBoostRegressor",
+        RESIDUAL | {"loss": "huber", "quantile": 0.9},
+        TABLE,
+        AMOUNT,
+    ),
+    "max-bins": ("AdaBoostClassifier", {"max_bins": 4, "max_depth": 2}, TABLE, SIGN),
+    "regressor-average": ("AdaBoostRegressor", AVERAGE | RESIDUAL, TABLE, AMOUNT),
+    "sparse": ("AdaBoostClassifier", {"max_depth": 2}, SPARSE, SIGN),
+    "hmm-best-restart": ("HMMBoostClassifier", HMM, WORDS, ROWS % 3 == 0),
+    "hmm-three-classes": ("HMMBoostClassifier", HMM | {"fallback": False}, WORDS, ROWS % 3),
+}
 SAVED = [(1, kind) for kind in KINDS] + [(2, kind) for kind in KINDS | NEW_KINDS]
 KINDS |= NEW_KINDS
 
@@ -103,6 +145,48 @@ PICKLED = {
     "dask-regressor": (reweigh.dask.AdaBoostRegressor(n_estimators=3), TABLE, AMOUNT),
 }
 
+# Models that `reweigh fit` saved: its options, and a cell and its target for each kind of row.
+# A file of those cells is predicted, and so is a frame of the last values, which need no parsing.
+HOURS = pd.date_range("2023-03-01", periods=40, freq="31h", tz="America/Denver")
+DAYS = pd.date_range("1925-01-05", periods=40, freq="405D")
+PHRASES = [
+    "I don\u2019t want",
+    "I don't want",
+    "한국 Việt is",
+    normalize("NFD", "한국 Việt was"),
+    "İNDİRİM on",
+]
+TEXTS = [f"{phrase} {word} at all" for word in "abcdefgh" for phrase in PHRASES]
+NAMES = ["Zürich", normalize("NFD", "Köln"), "L\u2019Aquila", "L'Aquila", "Bonn"]
+COMMANDS = {
+    "missing-number": ("--missing=-999", ["-999", "-5", "3", ""], [9, 0, 4, 9], [-999, -5, None]),
+    "missing-word": ("--missing=none", ["none", "a", "b", "NA"], [9, 0, 4, 9], ["none", "a", "NA"]),
+    "not-missing": ("--not-missing=NA", ["NA", "EU", "AS", ""], [9, 0, 4, 2], ["NA", "EU", None]),
+    "first-year": ("--first-year=1920", DAYS.strftime("%m/%d/%y"), DAYS.year, DAYS),
+    "day-first": ("--dates=day-first", DAYS.strftime("%d/%m/%Y"), DAYS.month, DAYS),
+    "levels": ("", NAMES, [0, 2, 5, 9, 14], [*NAMES, "Köln", normalize("NFD", "Zürich")]),
+    "text": ("--text=x", TEXTS, [0, 2, 5, 9, 14] * 8, [*TEXTS[:5], "indirim", "한국 Việt was"]),
+    "zoned": ("", [*map(str, HOURS)], HOURS.hour // 8, HOURS),
+}
+
+
+def run(words, cells, targets):
+    """Run a command on a file of some cells, each many times, and give what it prints."""
+    with TemporaryDirectory() as folder, redirect_stdout(TextIOWrapper(BytesIO())) as out:
+        pd.DataFrame({"x": [*cells] * 12, "y": [*targets] * 12}).to_csv(
+            f"{folder}/t.csv", index=False
+        )
+        assert main([*words, f"{folder}/t.csv"]) == 0
+        out.seek(0)
+        return out.read()
+
+
+def answers(path):
+    _, cells, targets, values = COMMANDS[path.stem]
+    printed = run(["predict", str(path)], cells, targets).split()[1 : 1 + len(cells)]
+    in_python = reweigh.load(path).predict(pd.DataFrame({"x": values}))
+    return {"command": [*map(float, printed)], "python": in_python.tolist()}
+
 
 def predictions(model, X):
     return (model.predict_proba if hasattr(model, "predict_proba") else model.predict)(X[:8])
@@ -112,6 +196,10 @@ def outputs(model, kind):
     X, more = KINDS[kind][2], {}
     if kind == "intervals":
         more["intervals"] = model.predict_interval(X[::50]).tolist()
+    if kind == "levels":
+        more["all"] = model.predict_proba(X[::7]).tolist()
+    if kind == "sparse":
+        more["named"] = [name in model.feature_names_in_ for name in "abc"]
     if kind == "threshold":
         more["labels"] = model.predict(X).astype(int).tolist()
     return more | {
@@ -134,13 +222,22 @@ def test_a_saved_model_gives_what_it_gave(version, kind, form):
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 @pytest.mark.parametrize("kind", PICKLED)
-@pytest.mark.parametrize("version", range(1, VERSION + 1))
+@pytest.mark.parametrize("version", [1, 2])
 def test_a_pickle_gives_what_it_gave(version, kind):
     path = FIXTURES / f"v{version}" / "pickled" / f"{kind}.pickle"
     model, expected = pickle.loads(path.read_bytes())
     for opened in (model, pickle.loads(pickle.dumps(model))):
         assert_allclose(predictions(opened, PICKLED[kind][1]), expected, rtol=1e-12)
         assert repr(opened)  # which reads every parameter
+
+
+@pytest.mark.parametrize("kind", COMMANDS)
+@pytest.mark.parametrize("version", [2])
+def test_a_model_from_the_command_line_gives_what_it_gave(version, kind):
+    path = FIXTURES / f"v{version}" / "command-line" / f"{kind}.json"
+    expected = json.loads(path.with_suffix(".expected.json").read_text())
+    for name, values in answers(path).items():
+        assert_allclose(values, expected[name], rtol=1e-12, err_msg=name)
 
 
 if __name__ == "__main__":
@@ -151,12 +248,24 @@ if __name__ == "__main__":
             model = estimator.fit(X, y)[0] if kind.endswith("-tree") else estimator.fit(X, y)
             path.write_bytes(pickle.dumps((model, predictions(model, X).tolist())))
     for kind, (estimator, options, X, y) in KINDS.items():
-        if not (folder / f"{kind}.json").exists():
+        if kind != "unused-quantile" and not (folder / f"{kind}.json").exists():  # now refused
             model = getattr(reweigh, estimator)(n_estimators=3, **options).fit(X, y)
             if kind == "intervals":
                 model = reweigh.AdaBoostRegressorCV(max_estimators=3).fit(X, y).best_estimator_
+            if kind == "sparse":
+                model.set_feature_names(list("abc"))
             if kind == "threshold":
                 model.set_threshold(0.3)
             model.save(folder / f"{kind}.json")
             (folder / f"{kind}.pickle").write_bytes(pickle.dumps(model))
             (folder / f"{kind}.expected.json").write_text(json.dumps(outputs(model, kind)) + "\n")
+    (folder / "command-line").mkdir(exist_ok=True)
+    for kind, (options, cells, targets, _) in COMMANDS.items():
+        if not (path := folder / "command-line" / f"{kind}.json").exists():
+            settings = "--task regression --algorithm residual --rounds 2 --depth 3 --holdout 0"
+            run(
+                ["fit", "-o", str(path), *f"{options} {settings} --no-tuning".split()],
+                cells,
+                targets,
+            )
+            path.with_suffix(".expected.json").write_text(json.dumps(answers(path)) + "\n")
