@@ -12,7 +12,7 @@ from reweigh.model.forest_lists import ForestLists
 from reweigh.model.model import Model
 from reweigh.model.restarts import Restarts
 
-VERSION = 2  # only adds fields with defaults, so one schema reads every version
+VERSION = 3  # only adds fields with defaults, so one schema reads every version
 
 
 class ModelFileError(ValueError):
