@@ -18,8 +18,14 @@ from reweigh.explain.reasons import (
     top_reasons,
     without_rounding,
 )
-from reweigh.model.outputs import decision_values, labels, log_probabilities, probabilities
-from reweigh.model.threshold import threshold_of_costs, with_threshold
+from reweigh.model.outputs import (
+    decision_values,
+    labels,
+    log_probabilities,
+    probabilities,
+    threshold_of_costs,
+    with_threshold,
+)
 from reweigh.training.fitted import FittedModel
 
 

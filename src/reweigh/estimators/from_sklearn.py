@@ -16,8 +16,8 @@ from reweigh.estimators.regressor import AdaBoostRegressor
 from reweigh.model.checks import check_forest, check_model
 from reweigh.model.forest import LEAF, Forest
 from reweigh.model.model import Labels, Model, StopReason
+from reweigh.model.outputs import find_cutoff, with_cutoff
 from reweigh.model.schema import Schema
-from reweigh.model.threshold import find_cutoff, with_cutoff
 from reweigh.training.fitted import FittedModel
 from reweigh.training.options import Options
 

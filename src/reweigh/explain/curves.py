@@ -9,10 +9,9 @@ import numpy as np
 from scipy.sparse import issparse
 
 from reweigh.explain.wording import describe_value
-from reweigh.model.forest import Forest
+from reweigh.model.forest import Forest, step_edges
 from reweigh.model.model import Model
 from reweigh.model.schema import Column
-from reweigh.model.steps import step_edges, step_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +51,8 @@ class Curve:
         """Give each row's place in `all_points`. X is encoded; if sparse, best `by_columns`."""
         values = X[:, [self.position]].toarray()[:, 0] if issparse(X) else X[:, self.position]
         by_level = self.column.kind == "category"
-        return step_of(values, np.arange(len(self.points) - 1.0) if by_level else self.thresholds)
+        edges = np.arange(len(self.points) - 1.0) if by_level else self.thresholds
+        return np.where(np.isnan(values), len(self.points), edges.searchsorted(values))
 
     def steps(self, most_levels: int | None = None) -> Iterator[tuple[str, np.ndarray]]:
         """Yield each step in words, with its points. Categories with equal points are one step.

@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 
 from reweigh.explain.curves import Curve, merge_stumps
-from reweigh.model.forest import Forest
+from reweigh.model.forest import Forest, by_columns
 from reweigh.model.model import Model
-from reweigh.model.steps import by_columns
 
 _RESOLUTION = 2.0**-36  # of the largest effect; anything less is rounding
 

@@ -11,8 +11,8 @@ import numpy as np
 
 from reweigh.explain.curves import Curve
 from reweigh.explain.points import EvenOdds, PointScale
+from reweigh.model.forest import by_columns
 from reweigh.model.model import Model
-from reweigh.model.steps import by_columns
 
 _MOST_CLASSES = 4  # on one line
 _MOST_LEVELS = 100  # named in one printed step

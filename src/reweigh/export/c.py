@@ -8,8 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from reweigh.export.derived import date_parts, replacements
-from reweigh.export.infix import Infix
-from reweigh.export.link import Operation, link
+from reweigh.export.link import Infix, Operation, link
 from reweigh.export.prepared import ExportError, PreparedModel
 from reweigh.model.forest import LEAF
 from reweigh.model.schema import Derived

@@ -7,10 +7,9 @@ import numpy as np
 from msgspec.structs import replace
 
 from reweigh.model.algorithms import ALGORITHMS
-from reweigh.model.forest import LEAF, Forest
+from reweigh.model.forest import LEAF, Forest, step_edges
 from reweigh.model.intervals import Intervals
 from reweigh.model.model import MAX_ROUNDS, Labels, Model
-from reweigh.model.steps import step_edges
 
 _LARGEST = 1e150  # of any number that is summed or multiplied, so that the result is finite
 

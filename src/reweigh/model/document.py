@@ -7,8 +7,7 @@ import numpy as np
 from msgspec import Struct
 
 from reweigh.model.checks import check_forest, check_model
-from reweigh.model.forest import Forest
-from reweigh.model.forest_lists import ForestLists
+from reweigh.model.forest import Forest, ForestLists
 from reweigh.model.model import Model
 from reweigh.model.restarts import Restarts
 

@@ -3,9 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
+from msgspec import Struct, structs
+from scipy.sparse import issparse
+
+from reweigh.model.schema import Column
 
 LEAF = -1
 
@@ -161,3 +165,53 @@ class Forest:
 
 def _starts(counts: np.ndarray) -> np.ndarray:
     return np.concatenate([[0], counts.cumsum(dtype=np.int64)])
+
+
+class ForestLists(Struct, forbid_unknown_fields=True):
+    """A `Forest`, as lists."""
+
+    size: list[int]
+    seed: list[int]
+    column: list[int]
+    threshold: list[float | Literal["inf", "-inf"]]
+    missing_left: list[bool]
+    left: list[int]
+    cover: list[float]
+    impurity: list[float]
+    gain: list[float]
+    output: list[int]
+    value: list[float]
+    n_levels: list[int]
+    levels: list[int]
+    n_mixed: list[int]
+    mixed_class: list[int]
+    mixed_weight: list[float]
+
+    @classmethod
+    def of(cls, forest: Forest) -> "ForestLists":
+        """List a forest's arrays."""
+        trees = cls(**{f.name: getattr(forest, f.name).ravel().tolist() for f in fields(forest)})
+        for node in np.flatnonzero(np.isinf(forest.threshold)):  # JSON has no infinite numbers
+            trees.threshold[node] = "inf" if forest.threshold[node] > 0 else "-inf"
+        return trees
+
+    def to_forest(self) -> Forest:
+        """Make the arrays again, without checking them."""
+        arrays = structs.asdict(self) | {"value": np.reshape(self.value, (len(self.column), -1))}
+        return Forest.of(**arrays)
+
+
+def step_edges(forest: Forest, position: int, column: Column) -> np.ndarray:
+    """Give the upper edges of the steps into which stumps cut one column, ascending.
+
+    The steps are the ranges between its thresholds, or its levels, and then one for missing values.
+    The last two steps have no edge.
+    """
+    if column.kind == "category":
+        return np.arange(len(column.categories) - 1.0)
+    return np.unique(forest.threshold[forest.column == position])
+
+
+def by_columns(X: Any) -> Any:
+    """Make the columns of a sparse matrix quick to read."""
+    return X.tocsc() if issparse(X) else X

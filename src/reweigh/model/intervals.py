@@ -3,7 +3,7 @@
 import numpy as np
 from msgspec import Struct
 
-from reweigh.model.forest_lists import ForestLists
+from reweigh.model.forest import ForestLists
 
 
 class Intervals(Struct, frozen=True, forbid_unknown_fields=True):

@@ -64,7 +64,7 @@ class Model(Struct, frozen=True, forbid_unknown_fields=True):
     alphas, errors, round_sizes : list
         For each round that was kept: its weight, its error, and how many members it has.
     validation_losses : list of float
-        For each round that was played under early stopping.
+        For each round that was fitted under early stopping.
     planned_rounds : int
     stop_reason : str
     base : list of float
@@ -121,8 +121,8 @@ class Model(Struct, frozen=True, forbid_unknown_fields=True):
         return replace(self, probability_scale=float(scale), probability_intercepts=kept)
 
     @property
-    def ran_unwatched(self) -> bool:
-        """Whether its number of rounds was left to the rule: nothing else cut it short."""
+    def ran_without_early_stopping(self) -> bool:
+        """Whether neither validation rows nor a callback chose its number of rounds."""
         return not self.validation_losses and self.stop_reason != "callback"
 
     @property

@@ -135,7 +135,7 @@ def _refits(
     folds, rows = session.folds, session.sample.rows
     splits = folds.splits(_N_FOLDS, folds.enough(_N_FOLDS, _ENOUGH_HELD_OUT))
     X = session.train.take(rows)
-    n_rounds = model.planned_rounds if model.ran_unwatched else len(model.alphas)
+    n_rounds = model.planned_rounds if model.ran_without_early_stopping else len(model.alphas)
     random = np.random.RandomState()  # making one takes as long as several small rounds
     for number, (train, held) in enumerate(splits, 1):
         seen, unseen = (_gathered(session, side[rows] > 0) for side in (train, held))

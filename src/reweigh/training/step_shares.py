@@ -6,7 +6,7 @@ import numpy as np
 from msgspec.structs import replace
 from scipy.sparse import issparse
 
-from reweigh.model.steps import by_columns, step_edges
+from reweigh.model.forest import by_columns, step_edges
 from reweigh.runtime.jit import kernel
 from reweigh.runtime.threads import blocks, thread_map
 from reweigh.training.fitted import FittedModel

@@ -10,7 +10,7 @@ import numpy as np
 from msgspec import structs
 
 from reweigh.estimators.tuning.trial import Fold, Trial
-from reweigh.model.forest_lists import ForestLists
+from reweigh.model.forest import ForestLists
 from reweigh.model.intervals import Intervals
 from reweigh.training.data import TreeData
 from reweigh.training.fit import fit_model

@@ -8,12 +8,9 @@ from reweigh.explain.reasons import adverse_sign, harms_of_steps
 from reweigh.export.derived import date_parts
 from reweigh.export.link import Value, link
 from reweigh.export.prepared import ExportError, PreparedModel
-from reweigh.export.sql.card import CardWriter
-from reweigh.export.sql.postgres import PostgresQuery
-from reweigh.export.sql.query import Query
+from reweigh.export.sql.query import PostgresQuery, Query, find_terms
 from reweigh.export.sql.terms import Dialect, identifier
-from reweigh.export.sql.text import find_terms
-from reweigh.export.sql.trees import TreeWriter
+from reweigh.export.sql.trees import CardWriter, TreeWriter
 
 
 def to_sql(
