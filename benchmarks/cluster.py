@@ -28,9 +28,8 @@ import numpy as np
 from distributed import Client, LocalCluster, get_worker, wait
 
 from reweigh.dask import AdaBoostClassifier
-from reweigh.dask.allocator import keeping_freed_memory
 from reweigh.dask.allreduce import ClusterCommunicator
-from reweigh.dask.worker import prepare
+from reweigh.dask.worker import keeping_freed_memory, prepare
 
 N_COLUMNS, CHUNK_ROWS = 28, 250_000
 

@@ -11,10 +11,10 @@ if TYPE_CHECKING:
     from reweigh.estimators.cv import AdaBoostClassifierCV as AdaBoostClassifierCV
     from reweigh.estimators.cv import AdaBoostRegressorCV as AdaBoostRegressorCV
     from reweigh.estimators.from_sklearn import from_sklearn as from_sklearn
+    from reweigh.estimators.persistence import load as load
     from reweigh.estimators.pools.classifier import PoolBoostClassifier as PoolBoostClassifier
     from reweigh.estimators.pools.hmm import HMMBoostClassifier as HMMBoostClassifier
     from reweigh.estimators.regressor import AdaBoostRegressor as AdaBoostRegressor
-    from reweigh.estimators.saving import load as load
     from reweigh.model.document import ModelFileError as ModelFileError
 
 # Names are imported on first use, so that `reweigh --help` loads neither Numba nor scikit-learn.
@@ -27,7 +27,7 @@ _MODULE_OF = {
     "ModelFileError": "reweigh.model.document",
     "PoolBoostClassifier": "reweigh.estimators.pools.classifier",
     "from_sklearn": "reweigh.estimators.from_sklearn",
-    "load": "reweigh.estimators.saving",
+    "load": "reweigh.estimators.persistence",
 }
 __all__ = list(_MODULE_OF)
 

@@ -18,7 +18,7 @@ from texts import messages
 
 import reweigh
 from reweigh.dask import AdaBoostClassifier, AdaBoostRegressor
-from reweigh.dask.placement import assign_rows
+from reweigh.dask.driver import assign_rows
 from reweigh.export import to_sql
 
 UNEVEN = (1, 0, 700, 1299, 0, 1000)

@@ -18,6 +18,7 @@ from distributed import Future, futures_of
 from distributed.shuffle._shuffle import DataFrameShuffleSpec
 from narwhals.dependencies import get_pandas, is_pandas_dataframe, is_pandas_series
 from scipy.sparse import csr_array, hstack, issparse
+from sklearn.utils.validation import _num_samples
 
 from reweigh.dask.supervisor import Supervisor
 
@@ -148,11 +149,6 @@ class AlignedInputs:
         )[0]
 
 
-def count_rows(part: Any) -> int:
-    """Count the rows of any container."""
-    return part.shape[0] if issparse(part) else len(part)
-
-
 class _Fingerprint(NamedTuple):
     """A count of rows, and two checksums of any index: of its labels, and of their order."""
 
@@ -168,7 +164,7 @@ class _Fingerprint(NamedTuple):
 
 def _fingerprint(part: Any) -> _Fingerprint:
     if not is_pandas_dataframe(part) and not is_pandas_series(part):
-        return _Fingerprint(count_rows(part))
+        return _Fingerprint(_num_samples(part))
     hashes = get_pandas().util.hash_pandas_object(part.index).to_numpy()
     return _Fingerprint(
         len(part), int(hashes.sum()), int(hashes @ np.arange(len(part), dtype="u8"))

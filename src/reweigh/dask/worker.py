@@ -1,8 +1,13 @@
-"""On a worker: the task that runs the fit on one shard."""
+"""On a worker: the task that fits one shard, and the progress that the client polls it for."""
 
+import ctypes
+import os
 import pickle
-from collections.abc import Sequence
-from contextlib import ExitStack
+import platform
+import time
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from contextvars import copy_context
 from dataclasses import replace
 from typing import NamedTuple
@@ -12,10 +17,8 @@ from distributed import Worker, get_worker, secede
 from tblib import Traceback
 
 from reweigh.dask import loading
-from reweigh.dask.allocator import keeping_freed_memory
 from reweigh.dask.allreduce import ClusterCommunicator, Interrupted, accept
 from reweigh.dask.loading import Piece
-from reweigh.dask.progress import Mailbox, Update, pack, take_update, unpack
 from reweigh.runtime.threads import count_threads
 from reweigh.tables.distributed import learn_shared_schema, with_new_terms
 from reweigh.training.data import TreeData
@@ -25,6 +28,73 @@ from reweigh.training.options import Options
 from reweigh.training.progress import Progress, relay, warn
 from reweigh.training.session import start_fit
 from reweigh.training.validation import ValidationRows
+
+_CHECKPOINT_SECONDS = 1.0
+_CHECKPOINT_FRACTION = 0.02  # the most of a fit's time that checkpoints may take
+_MAILBOXES: dict[str, "Mailbox"] = {}
+_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # glibc's numbers for these settings
+_DEFAULT_MMAP_THRESHOLD = 128 * 2**10
+
+
+class Update(NamedTuple):
+    """What has happened since the client last asked.
+
+    Attributes
+    ----------
+    events : list
+        The arguments of each call of `monitor`, lines to print, and warnings.
+    checkpoint : bytes or None
+        The model so far, as `pack` gives it.
+    """
+
+    events: list[tuple[int, int] | str | Warning]
+    checkpoint: bytes | None
+
+
+class Mailbox:
+    """Holds events from the fit's thread until the worker's event loop hands them out."""
+
+    def __init__(self) -> None:
+        self.events: deque[tuple[int, int] | str | Warning] = deque()
+        self._checkpoints: deque[bytes] = deque(maxlen=1)
+        self._due = 0.0
+
+    @contextmanager
+    def open(self, name: str) -> Iterator[None]:
+        """Let `take_update` find this mailbox by its name, within the block."""
+        _MAILBOXES[name] = self
+        try:
+            yield
+        finally:
+            del _MAILBOXES[name]
+
+    def offer(self, build: Callable[[], FittedModel]) -> None:
+        """Take a checkpoint, if one is due."""
+        if (start := time.monotonic()) >= self._due:
+            self._checkpoints.append(pack(build()))
+            now = time.monotonic()
+            self._due = now + max(_CHECKPOINT_SECONDS, (now - start) / _CHECKPOINT_FRACTION)
+
+    def take(self) -> Update:
+        """Remove and give what has gathered."""
+        checkpoint = self._checkpoints.pop() if self._checkpoints else None
+        return Update([self.events.popleft() for _ in range(len(self.events))], checkpoint)
+
+
+def take_update(name: str) -> bytes | None:
+    """Answer the client's poll. None means that the fit has not begun, or is over."""
+    return pickle.dumps(_MAILBOXES[name].take()) if name in _MAILBOXES else None
+
+
+def pack(fitted: FittedModel) -> bytes:
+    """Put a model and its trees into a form that can travel."""
+    return pickle.dumps((fitted.model, fitted.ensemble.forest), pickle.HIGHEST_PROTOCOL)
+
+
+def unpack(content: bytes) -> FittedModel:
+    """Undo `pack`."""
+    model, forest = pickle.loads(content)
+    return FittedModel.of_forest(model, forest)
 
 
 class Job(NamedTuple):
@@ -145,3 +215,26 @@ def _forget_variables(error: BaseException | None) -> None:
 
 def _ignore(_: object) -> None:
     pass
+
+
+@contextmanager
+def keeping_freed_memory() -> Iterator[None]:
+    """Raise glibc's thresholds within the block, and then restore them and trim the heap.
+
+    Dask starts its workers with MALLOC_TRIM_THRESHOLD_=65536, so glibc hands each freed array back
+    to the system, and page faults slow a fit down. Dask's setting is fixed once a worker starts.
+    """
+    trim = os.environ.get("MALLOC_TRIM_THRESHOLD_", "")
+    is_tuned = "MALLOC_MMAP_THRESHOLD_" in os.environ  # then the user's choice stands
+    if not trim.isdecimal() or is_tuned or platform.libc_ver()[0] != "glibc":
+        yield
+        return
+    libc = ctypes.CDLL(None)
+    libc.mallopt(_TRIM_THRESHOLD, 64 * 2**20)
+    libc.mallopt(_MMAP_THRESHOLD, 8 * 2**20)
+    try:
+        yield
+    finally:
+        libc.mallopt(_TRIM_THRESHOLD, int(trim))
+        libc.mallopt(_MMAP_THRESHOLD, _DEFAULT_MMAP_THRESHOLD)
+        libc.malloc_trim(0)

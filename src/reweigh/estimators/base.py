@@ -14,7 +14,7 @@ from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
 from sklearn.utils import check_scalar, get_tags
 
 from reweigh.engine.predict.predictor import Predictor
-from reweigh.estimators import saving
+from reweigh.estimators import persistence
 from reweigh.estimators.diagnostics import label_scores
 from reweigh.estimators.persistence import HoldsModel
 from reweigh.explain.curves import merge_stumps
@@ -56,7 +56,7 @@ class BaseBoosting(HoldsModel, MetaEstimatorMixin, BaseEstimator):
         ----------
         path : str or path-like
         """
-        saving.save(self, path)
+        persistence.save(self, path)
 
     def set_feature_names(self, names: Iterable[str]) -> Self:
         """Name the columns of a model that was fitted to a sparse matrix, which has no names.

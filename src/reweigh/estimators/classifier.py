@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.utils._param_validation import Interval, StrOptions
 
 from reweigh.estimators.adaboost import BaseAdaBoost
-from reweigh.estimators.base_classifier import BaseClassifier
+from reweigh.estimators.methods import BaseClassifier
 from reweigh.model.algorithms import ALGORITHMS, FOR_CLASSES
 
 

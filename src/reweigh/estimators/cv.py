@@ -3,9 +3,8 @@
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
-from reweigh.estimators.base_classifier import BaseClassifier
-from reweigh.estimators.base_regressor import BaseRegressor
 from reweigh.estimators.classifier import AdaBoostClassifier
+from reweigh.estimators.methods import BaseClassifier, BaseRegressor
 from reweigh.estimators.regressor import AdaBoostRegressor
 from reweigh.estimators.tuning.base import BaseCV
 from reweigh.model.algorithms import ALGORITHMS

@@ -10,8 +10,8 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.utils.validation import check_is_fitted
 
-from reweigh.estimators.base_classifier import BaseClassifier
 from reweigh.estimators.classifier import AdaBoostClassifier
+from reweigh.estimators.methods import BaseClassifier
 from reweigh.estimators.regressor import AdaBoostRegressor
 from reweigh.model.checks import check_forest, check_model
 from reweigh.model.forest import LEAF, Forest

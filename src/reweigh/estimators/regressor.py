@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 from sklearn.utils._param_validation import Interval, StrOptions
 
 from reweigh.estimators.adaboost import BaseAdaBoost
-from reweigh.estimators.base_regressor import BaseRegressor
+from reweigh.estimators.methods import BaseRegressor
 from reweigh.model.algorithms import FOR_NUMBERS, LOSSES
 
 

@@ -10,21 +10,25 @@ with half as many points as columns is exact. All its terms are positive: deep t
 """
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
+from numbers import Real
 from typing import Any
 
 import numpy as np
+from scipy.sparse import issparse
 
 from reweigh.engine.data.matrix import InputMatrix
 from reweigh.engine.predict.packed_forest import PackedForest
 from reweigh.engine.predict.predictor import Predictor
 from reweigh.engine.predict.traversal import any_goes_right, goes_right, load_block
 from reweigh.model.forest import Forest
+from reweigh.model.model import Model
 from reweigh.model.schema import Schema
 from reweigh.runtime.jit import inner, kernel
 from reweigh.runtime.kernel_struct import KernelStruct
 from reweigh.runtime.simd import WIDTH, add_to, aligned_empty, broadcast, load, store, where
 from reweigh.runtime.threads import blocks, count_threads, thread_map
+from reweigh.tables.frames import as_frame
 
 _WORK_PER_TASK = 1 << 21
 
@@ -238,3 +242,32 @@ def _explain_leaf(
         totals = scratch.totals[packed.splits[paths.parent[branch]].slot]
         for k in range(packed.value.shape[1]):
             add_to(totals[packed.output[leaf] + k], credit * packed.value[leaf, k])
+
+
+def to_shap(model: Model, contributions: np.ndarray, X: Any, encoded: Any) -> Any:
+    """Wrap contributions for SHAP's plots, which colour by `encoded` and print the cells of X."""
+    import shap
+
+    n_columns = model.schema.n_columns
+    numbers = encoded[:, :n_columns]
+    return shap.Explanation(
+        contributions[:, :-1],
+        base_values=contributions[:, -1],
+        data=numbers.toarray() if issparse(numbers) else numbers,
+        display_data=_printable(_cells(X)) if model.schema.special else None,
+        feature_names=[*map(model.schema.name, range(n_columns))],
+        output_names=model.class_names if contributions.ndim == 3 else None,
+    )
+
+
+def _cells(X: Any) -> np.ndarray:
+    """Copy a table cell by cell, as its columns may have no type in common."""
+    frame = as_frame(X)
+    cells = np.array(X if frame is None else frame.rows(), object)
+    return cells.reshape(len(cells), -1)
+
+
+@partial(np.vectorize, otypes=[object])
+def _printable(cell: Any) -> Any:
+    """SHAP's plots take any cell that is not text for a number."""
+    return np.nan if cell is None else cell if isinstance(cell, Real) else str(cell)

@@ -3,16 +3,17 @@
 Each function draws on the Axes given as `ax`, or on a new figure, and returns the Axes.
 """
 
-from reweigh.plot.boundary import decision_boundary
 from reweigh.plot.features import feature_curve, feature_curves, importances
 from reweigh.plot.predictions import (
     calibration_curve,
     confusion_matrix,
+    cv_curve,
+    decision_boundary,
+    error_curve,
     margins,
     residuals,
     roc_curve,
 )
-from reweigh.plot.rounds import cv_curve, error_curve
 
 __all__ = [
     "calibration_curve",

@@ -7,8 +7,8 @@ import numpy as np
 from msgspec.structs import replace
 
 from reweigh.boosting.rules.abstaining import Abstaining
-from reweigh.estimators.base_classifier import BaseClassifier
 from reweigh.estimators.classifier import AdaBoostClassifier
+from reweigh.estimators.methods import BaseClassifier
 from reweigh.estimators.pools.data import PoolData
 from reweigh.estimators.pools.team import TeamMember, read_team
 from reweigh.estimators.pools.votes import vote_column

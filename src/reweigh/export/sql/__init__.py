@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from numbers import Integral
 from typing import Any, get_args
 
-from reweigh.explain.reasons import adverse_sign, harms_of_steps
+from reweigh.explain.points import adverse_sign, harms_of_steps
 from reweigh.export.derived import date_parts
 from reweigh.export.link import Value, link
 from reweigh.export.prepared import ExportError, PreparedModel

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from reweigh.explain.curves import Curve
-from reweigh.explain.reasons import Harms
+from reweigh.explain.points import Harms
 from reweigh.explain.scorecard import Scorecard
 from reweigh.export.link import Value, first_greatest
 from reweigh.export.sql.query import Query
