@@ -59,17 +59,15 @@ def error_curve(model: Any, X: Any = None, y: Any = None, *, ax: Axes | None = N
         ax.plot(rounds, bound, label="bound on training error", marker=marker, **GUIDE)
     if not ax.lines:  # a converted model never saw its training rows
         ax.plot(rounds, history["error"], label="each round's weighted error", marker=marker)
-    validation = curves["validation"]  # a loss, which need be neither a share nor positive
-    if not is_regressor(model) and validation is None:
+    losses = curves["validation"]  # a loss, which need be neither a share nor positive
+    if not is_regressor(model) and losses is None:
         ax.yaxis.set_major_formatter(PercentFormatter(1))
     ax.xaxis.set_major_locator(
         MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True, min_n_ticks=1)
     )
     measure = "root mean squared error" if is_regressor(model) else "error"
-    ax.set(
-        xlabel="rounds", ylabel=measure + ("" if validation is None else ", and validation loss")
-    )
-    ax.set_ylim(bottom=0 if validation is None else min(0, validation.min()))
+    ax.set(xlabel="rounds", ylabel=measure + ("" if losses is None else ", and validation loss"))
+    ax.set_ylim(bottom=0 if losses is None else min(0, losses.min()))
     ax.legend(fontsize="small")
     return ax
 
