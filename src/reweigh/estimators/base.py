@@ -138,7 +138,7 @@ class BaseBoosting(HoldsModel, MetaEstimatorMixin, BaseEstimator):
         shap.Explanation
             For a classifier, in log-odds.
         """
-        from reweigh.explain.to_shap import to_shap
+        from reweigh.explain.shapley import to_shap
 
         model = self._fitted.model
         parts = self.contributions(X, log_odds=model.classes is not None)
