@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from reweigh import AdaBoostRegressor
+from reweigh.engine import TIE
 from reweigh.engine.allocate import allocate
-from reweigh.engine.constants import TIE
-from reweigh.engine.tree.queue import dequeue, enqueue, rank_queue
+from reweigh.engine.tree.growth import dequeue, enqueue, rank_queue
 from reweigh.engine.workspace import TreeBuffers
 from reweigh.runtime.jit import kernel
 

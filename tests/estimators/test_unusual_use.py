@@ -21,7 +21,7 @@ from reweigh import (
     PoolBoostClassifier,
     load,
 )
-from reweigh.engine.data.binning import sort_columns
+from reweigh.engine.data.sorting import sort_columns
 
 
 @pytest.mark.parametrize("kind", [AdaBoostClassifier, AdaBoostRegressor])

@@ -13,7 +13,8 @@ import pytest
 from numpy.testing import assert_equal
 
 import reweigh
-from reweigh.runtime import jit, notices
+from reweigh.runtime import jit
+from reweigh.runtime.plain import _logged
 
 PACKAGE = Path(reweigh.__file__).parent
 both_compilers = pytest.mark.parametrize("plain", ["0", "1"], ids=["ours", "plain"])
@@ -319,7 +320,7 @@ def test_what_stock_numba_took_over_is_cached(start, tmp_path):
 
 def test_the_job_that_compares_machines_does_not_depend_on_threads():
     assert_equal(every_kernel.results(n_jobs=1), every_kernel.results(n_jobs=2))
-    assert not [notice for notice in notices._logged if "stock Numba" in notice]
+    assert not [notice for notice in _logged if "stock Numba" in notice]
 
 
 FORKING = """

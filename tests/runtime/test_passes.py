@@ -6,14 +6,13 @@ from numpy.testing import assert_allclose, assert_array_equal
 from reference_rules import booster
 from sklearn.datasets import make_classification, make_friedman1
 
-from reweigh.runtime.crew import Crew
-from reweigh.runtime.passes import exp, row_pass, rows_of
+from reweigh.runtime.crew import Crew, row_pass
+from reweigh.runtime.intrinsics import exp
 
 
 @row_pass
-def exponentiate(block: int, thread: int, sums, values):
-    start, stop = rows_of(block, sums, len(values))
-    sums[block, 0] = stop - start
+def exponentiate(start: int, stop: int, sums, values):
+    sums[0] = stop - start
     for row in range(start, stop):
         values[row] = exp(values[row])
 

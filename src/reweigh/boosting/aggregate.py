@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from reweigh.engine.predict.running_median import RunningMedians
+from reweigh.engine.predict.median import RunningMedians
 from reweigh.learners.protocol import Step
 from reweigh.model.model import Model
 from reweigh.model.outputs import from_logs

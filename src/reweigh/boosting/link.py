@@ -11,8 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from reweigh.runtime.collective import LOCAL, Communicator
-from reweigh.runtime.crew import Crew
-from reweigh.runtime.passes import row_pass, rows_of
+from reweigh.runtime.crew import Crew, row_pass
 
 _LEAST_LOGIT, _GREATEST_LOGIT = 1e-3, 1e4  # of the widest gap between two scores
 _TOLERANCE = 1e-10  # of the mean log loss
@@ -111,8 +110,8 @@ class LinkFitter:
 
 @row_pass
 def _sum_derivatives(
-    block: int,
-    thread: int,
+    start: int,
+    stop: int,
     sums: np.ndarray,
     labels: np.ndarray,
     scores: np.ndarray,
@@ -129,7 +128,6 @@ def _sum_derivatives(
     """
     n_classes = log_prior.shape[1]
     first = n_classes - scores.shape[1]
-    start, stop = rows_of(block, sums, len(labels))
     smoothed = plain = by_scale = by_pull = curve = cross = pull_curve = 0.0
     for row in range(start, stop):
         choice, label = row % len(log_prior), labels[row]
@@ -157,6 +155,6 @@ def _sum_derivatives(
         curve += weight[row] * (xx * per_total - mean_x * mean_x)
         cross += weight[row] * (xz * per_total - mean_x * mean_z)
         pull_curve += weight[row] * (zz * per_total - mean_z * mean_z)
-    sums[block, 0], sums[block, 1] = smoothed, plain
-    sums[block, 2], sums[block, 3] = by_scale, by_pull
-    sums[block, 4], sums[block, 5], sums[block, 6] = curve, cross, pull_curve
+    sums[0], sums[1] = smoothed, plain
+    sums[2], sums[3] = by_scale, by_pull
+    sums[4], sums[5], sums[6] = curve, cross, pull_curve

@@ -2,24 +2,23 @@
 
 import numpy as np
 
-from reweigh.engine.constants import TIE
+from reweigh.engine import TIE
 from reweigh.runtime.collective import Communicator
-from reweigh.runtime.crew import Crew
-from reweigh.runtime.jit import inline
-from reweigh.runtime.passes import row_pass, rows_of
+from reweigh.runtime.crew import Crew, row_pass
+from reweigh.runtime.jit import Array, inline
 
 _N_BUCKETS = 64
 
 
 def quantiles(
-    values: np.ndarray,
-    weight: np.ndarray,
-    groups: np.ndarray,
+    values: Array,
+    weight: Array,
+    groups: Array,
     n_groups: int,
     level: float,
     comm: Communicator,
     crew: Crew,
-) -> np.ndarray:
+) -> Array:
     """Give each group's least value with `level` of its weight at or below it; 0 if it has none.
 
     Each pass cuts a group's range into buckets, and keeps only the rows of the one that holds the
@@ -44,11 +43,7 @@ def quantiles(
 
 
 def quantile(
-    values: np.ndarray,
-    weight: np.ndarray,
-    level: float,
-    comm: Communicator,
-    crew: Crew | None = None,
+    values: Array, weight: Array, level: float, comm: Communicator, crew: Crew | None = None
 ) -> float:
     """Give the quantile of all the rows."""
     groups = np.zeros(len(values), np.intp)
@@ -57,16 +52,9 @@ def quantile(
 
 @row_pass
 def _find_ends(
-    block: int,
-    thread: int,
-    sums: np.ndarray,
-    values: np.ndarray,
-    weight: np.ndarray,
-    groups: np.ndarray,
+    start: int, stop: int, ends: Array, values: Array, weight: Array, groups: Array
 ) -> None:
     """Give minus each group's least value, and its greatest."""
-    start, stop = rows_of(block, sums, len(values))
-    ends = sums[block]
     for group in range(ends.shape[1]):
         ends[0, group] = ends[1, group] = -np.inf
     for row in range(start, stop):
@@ -83,43 +71,41 @@ def _bucket(value: float, below: float, span: float) -> int:
 
 @row_pass
 def _add_to_buckets(
-    block: int,
-    thread: int,
-    sums: np.ndarray,
-    values: np.ndarray,
-    weight: np.ndarray,
-    groups: np.ndarray,
-    below: np.ndarray,
-    span: np.ndarray,
+    start: int,
+    stop: int,
+    sums: Array,
+    values: Array,
+    weight: Array,
+    groups: Array,
+    below: Array,
+    span: Array,
 ) -> None:
-    start, stop = rows_of(block, sums, len(values))
     for row in range(start, stop):
         group = groups[row]
         if span[group]:
-            sums[block, group, _bucket(values[row], below[group], span[group])] += weight[row]
+            sums[group, _bucket(values[row], below[group], span[group])] += weight[row]
 
 
 @row_pass
 def _keep(
-    block: int,
-    thread: int,
-    sums: np.ndarray,
-    values: np.ndarray,
-    weight: np.ndarray,
-    groups: np.ndarray,
-    below: np.ndarray,
-    span: np.ndarray,
-    chosen: np.ndarray,
-    kept_values: np.ndarray,
-    kept_weight: np.ndarray,
-    kept_groups: np.ndarray,
+    start: int,
+    stop: int,
+    sums: Array,
+    values: Array,
+    weight: Array,
+    groups: Array,
+    below: Array,
+    span: Array,
+    chosen: Array,
+    kept_values: Array,
+    kept_weight: Array,
+    kept_groups: Array,
 ) -> None:
     """Copy the rows in the chosen buckets, and give the start and the stop of the copies."""
-    start, stop = rows_of(block, sums, len(values))
     at = start
     for row in range(start, stop):
         group = groups[row]
         if span[group] and _bucket(values[row], below[group], span[group]) == chosen[group]:
             kept_values[at], kept_weight[at], kept_groups[at] = values[row], weight[row], group
             at += 1
-    sums[block, 0], sums[block, 1] = start, at
+    sums[0], sums[1] = start, at

@@ -22,7 +22,7 @@ from reweigh.learners.weights import RowWeights
 from reweigh.model.model import StopReason
 from reweigh.runtime.collective import LOCAL, Communicator
 from reweigh.runtime.crew import Crew
-from reweigh.runtime.jit import kernel
+from reweigh.runtime.jit import Array, kernel
 
 NEGLIGIBLE = 1e-12  # a gain on guessing, or a step, that is only rounding
 _REDRAWS = 20
@@ -39,8 +39,8 @@ class Problem(Generic[L]):
     """Weighted targets, and the learner to boost on them: None if rounds are only replayed."""
 
     learner: L
-    target: np.ndarray  # class numbers, numbers, or a table of whether each row has each label
-    weight: np.ndarray  # in any unit
+    target: Array  # class numbers, numbers, or a table of whether each row has each label
+    weight: Array  # in any unit
     n_classes: int
     learning_rate: float
     n_rows: float  # that the weights stand for, where a rule smooths
@@ -69,11 +69,11 @@ class Problem(Generic[L]):
             return RowWeights(self.learner, self.target, self.weight)
         return self.learner.weigh(self.target, self.weight)
 
-    def reach(self, step: np.ndarray) -> float:
+    def reach(self, step: Array) -> float:
         """Give the most that a step adds to any row's score, or takes from it."""
         return self.comm.max(np.abs(step).max())
 
-    def fraction(self, weight: np.ndarray, chosen: np.ndarray) -> float:
+    def fraction(self, weight: Array, chosen: Array) -> float:
         """Give the fraction of some weights that the chosen rows have."""
         return float(self.comm.ratio((weight * chosen).sum(), weight.sum()))
 
@@ -93,13 +93,13 @@ class Rule(Protocol):
     def next_round(self, random: np.random.RandomState) -> Round:
         """Fit the learner, decide its steps, and update the weights."""
 
-    def replay(self, step: np.ndarray) -> float | None:
+    def replay(self, step: Array) -> float | None:
         """Update the weights for a round of an earlier fit, given what it adds to each score.
 
         A rule whose models do not keep every alpha returns the round's.
         """
 
-    def row_weights(self) -> list[np.ndarray]:
+    def row_weights(self) -> list[Array]:
         """Give the rows' weights, in any unit, for each learner of the first round not replayed."""
 
 
@@ -143,19 +143,19 @@ def scaled(fit: WeakFit, factor: float, output: int = 0) -> Step:
     return plain(factor * fit.estimate, output)
 
 
-def plain(value: np.ndarray, output: int = 0) -> Step:
+def plain(value: Array, output: int = 0) -> Step:
     """Make a step that goes to the same scores for every group."""
     outputs = np.zeros(len(value), np.intp)
     return Step(outputs + output if output else outputs, value)
 
 
-def greatest(values: np.ndarray) -> float:
+def greatest(values: Array) -> float:
     """Give the greatest value. On a tree's few leaves, `max` takes several times as long."""
     return values.item(values.argmax())
 
 
 @kernel
-def voting_error(votes: np.ndarray, class_weight: np.ndarray) -> float:
+def voting_error(votes: Array, class_weight: Array) -> float:
     """Give the weighted error of each group's vote."""
     wrong = total = 0.0
     for group in range(len(votes)):
@@ -165,7 +165,7 @@ def voting_error(votes: np.ndarray, class_weight: np.ndarray) -> float:
     return wrong / total
 
 
-def exponential_factors(scores: np.ndarray, rate: float, comm: Communicator = LOCAL) -> np.ndarray:
+def exponential_factors(scores: Array, rate: float, comm: Communicator = LOCAL) -> Array:
     """Give exp(-rate * score) for each class, up to a multiple. One score serves two classes."""
     exponent = scores * (np.array((rate, -rate)) if scores.shape[1] == 1 else -rate)
     exponent -= comm.max(greatest(exponent))

@@ -5,9 +5,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from reweigh.engine.data.binning import BinnedData
+from reweigh.engine.data.codes import SUMS_IN_STRIP, BinnedData, cut_strips
 from reweigh.engine.data.sorting import MOST_RANKED
-from reweigh.engine.data.strips import SUMS_IN_STRIP, cut_strips
 from reweigh.engine.split.criteria import SQUARED
 from reweigh.engine.split.prune import CHUNK
 from reweigh.engine.tree.blocks import N_STATS

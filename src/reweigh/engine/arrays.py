@@ -2,41 +2,39 @@
 
 from typing import Any
 
-import numpy as np
-
 from reweigh.runtime.crew import Crew, shared
-from reweigh.runtime.jit import hot, inline, inner, kernel
+from reweigh.runtime.jit import Array, hot, inline, inner, kernel
 
 
 @inline
-def fill(out: np.ndarray, value: float) -> None:
+def fill(out: Array, value: float) -> None:
     """Set every item to one value."""
     for i in range(len(out)):
         out[i] = value
 
 
 @hot
-def copy(source: np.ndarray, out: np.ndarray) -> None:
+def copy(source: Array, out: Array) -> None:
     """Fill `out` from the start of `source`."""
     for i in range(len(out)):
         out[i] = source[i]
 
 
 @kernel
-def copy_on_threads(crew: Crew, source: np.ndarray, out: np.ndarray) -> None:
+def copy_on_threads(crew: Crew, source: Array, out: Array) -> None:
     """Copy a long array."""
     _copy_part(crew, crew.size, crew.size, source, out)
 
 
 @shared
 @inner
-def _copy_part(task: int, thread: int, n_parts: int, source: np.ndarray, out: np.ndarray) -> None:
+def _copy_part(task: int, thread: int, n_parts: int, source: Array, out: Array) -> None:
     start, stop = task * len(out) // n_parts, (task + 1) * len(out) // n_parts
     copy(source[start:], out[start:stop])
 
 
 @inline
-def lower_bound(values: np.ndarray, start: int, stop: int, value: Any) -> int:
+def lower_bound(values: Array, start: int, stop: int, value: Any) -> int:
     """Find the first place in the sorted `values[start:stop]` that is not below `value`."""
     while start < stop:
         middle = (start + stop) >> 1

@@ -2,20 +2,19 @@
 
 import math
 from dataclasses import fields, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from reweigh.engine import NONE
 from reweigh.engine.allocate import allocate, measure, new_state, new_workspace
 from reweigh.engine.arrays import copy_on_threads
-from reweigh.engine.constants import NONE
 from reweigh.engine.data.binning import bin_columns
-from reweigh.engine.data.quantiles import bin_by_quantiles
-from reweigh.engine.distributed.global_bins import bin_together
-from reweigh.engine.distributed.sync import Shard
+from reweigh.engine.shard import Shard
 from reweigh.engine.split.criteria import HAMMING, SQUARED, count_channels
 from reweigh.engine.tree import growth, weights
-from reweigh.engine.tree.leaves import mark_leaves
+from reweigh.engine.tree.partition import mark_leaves
 from reweigh.engine.workspace import TreeBuffers, TreeOptions
 from reweigh.runtime.collective import Communicator
 from reweigh.runtime.crew import ROW_BLOCK
@@ -78,21 +77,16 @@ class Grower:
             raise ValueError("A monotone constraint needs one score, and a column with an order.")
         n_channels += options.min_samples_leaf > 1
         sample_weight = np.empty(0) if cover is None else np.ascontiguousarray(cover)
-        ranges, self._coarseness = None, _coarseness(options, X)
-        if options.max_bins:
-            given = X, categorical, sample_weight, options.max_bins
-            data = bin_by_quantiles(*given, n_threads, comm)
-        elif comm.size > 1:
-            data, ranges = bin_together(X, categorical, n_channels, n_threads, comm)
-        else:
-            data = bin_columns(X, categorical, n_threads, self._coarseness)
+        given = X, categorical, sample_weight, options.max_bins, n_channels, n_threads, comm
+        self._bin, self._coarseness = partial(bin_columns, *given), _coarseness(options, X)
+        data, ranges = self._bin(self._coarseness)
         self._sizes = sizes = measure(options, data, n_classes, n_channels, n_threads, comm.size)
         self._work = work = new_workspace(
             options, data, sizes, *new_state(options, sample_weight, sizes)
         )
         self._rows, self._partition, self.crew = work.rows, work.partition, work.crew
         self._run = Shard(work, sizes, ranges, comm).run if comm.size > 1 else self.crew.run
-        self._table, self._saving = (X, categorical, n_threads), work.splitter.saving
+        self._saving = work.splitter.saving
         self._cost_of_binning = _NS_TO_BIN_CELL * len(data.order) + _NS_TO_BIN_TABLE
         self._leaves = np.empty(data.matrix.n_rows, np.int64)
         self.matrix, self.n_levels = data.matrix, sizes["levels"]
@@ -180,7 +174,7 @@ class Grower:
         options, rows, kept = work.options, work.rows, (work.partition, work.crew, work.tree)
         del work, self._work  # so that the old bins and the new are not in memory together
         self._coarseness /= 2
-        data = bin_columns(*self._table, self._coarseness)
+        data, _ = self._bin(self._coarseness)
         self._sizes = measure(options, data, rows.n_classes, sizes["channels"], sizes["threads"], 1)
         if self._sizes["bins"] <= sizes["bins"]:  # they are as fine as they can be
             self._cost_of_binning = math.inf

@@ -17,12 +17,11 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from reweigh.engine.data.binning import BinnedData
-from reweigh.engine.data.strips import Strips
+from reweigh.engine.data.codes import BinnedData, Strips
 from reweigh.engine.split.criteria import SQUARED
 from reweigh.runtime.crew import Crew
 from reweigh.runtime.intrinsics import call_back
-from reweigh.runtime.jit import inline, inner, lazy, signed
+from reweigh.runtime.jit import Array, inline, inner, lazy, signed
 from reweigh.runtime.kernel_struct import KernelStruct
 
 RIGHT, LEFT = 0, 1
@@ -91,7 +90,7 @@ class TreeOptions(KernelStruct):
     min_impurity_decrease: float
     max_features: int
     max_bins: int  # 0 for exact splits
-    monotonic: np.ndarray  # int8: 1, -1 or 0 for each column, or empty; see `split.monotone`
+    monotonic: Array  # int8: 1, -1 or 0 for each column, or empty; see `split.monotone`
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,21 +98,21 @@ class WeightedRows(KernelStruct):
     """What each row adds to the channels. Only `tree.weights` changes it."""
 
     n_classes: int  # 0 for least squares and Hamming
-    channels: np.ndarray  # those that the criterion reads: all but the row count
-    sample_weight: np.ndarray  # empty when all are 1
-    weight: np.ndarray = _array(np.float64, "labelled")  # in its class's unit
-    label: np.ndarray = _array(np.uint16, "labelled")
-    extra: np.ndarray = _array(np.int64, "rows", "extra_channels")
-    target: np.ndarray = _array(np.float64, "targets")  # for least squares
-    target_unit: np.ndarray = _array(np.float64, 1)  # what a target of 1 stands for
-    centre: np.ndarray = _array(np.float64, 1)  # the mean target
-    unit: np.ndarray = _array(np.float64, "channels")
-    total: np.ndarray = _array(np.int64, "channels")
-    lightest: np.ndarray = _array(np.float64, "classes")  # no row of the class weighs less
+    channels: Array  # those that the criterion reads: all but the row count
+    sample_weight: Array  # empty when all are 1
+    weight: Array = _array(np.float64, "labelled")  # in its class's unit
+    label: Array = _array(np.uint16, "labelled")
+    extra: Array = _array(np.int64, "rows", "extra_channels")
+    target: Array = _array(np.float64, "targets")  # for least squares
+    target_unit: Array = _array(np.float64, 1)  # what a target of 1 stands for
+    centre: Array = _array(np.float64, 1)  # the mean target
+    unit: Array = _array(np.float64, "channels")
+    total: Array = _array(np.int64, "channels")
+    lightest: Array = _array(np.float64, "classes")  # no row of the class weighs less
     # The changes of weight that the root's histogram lacks. A count of NONE asks for a new one.
-    n_changed: np.ndarray = _array(np.int64, 1)
-    changed: np.ndarray = _array(np.uint32, "labelled")
-    change: np.ndarray = _array(np.int64, "labelled")
+    n_changed: Array = _array(np.int64, 1)
+    changed: Array = _array(np.uint32, "labelled")
+    change: Array = _array(np.int64, "labelled")
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,52 +123,52 @@ class RowPartition(KernelStruct):
     smaller one's rows are tagged anew. Tags rise from tree to tree, and old ones all mean the root.
     """
 
-    n_active: np.ndarray = _array(np.int64, 1)
-    active: np.ndarray = _array(np.uint32, "rows")  # the root's rows: those that have weight
-    indices: np.ndarray = _array(np.uint32, "rows")  # the other nodes' rows, ascending in each
-    tag: np.ndarray = _array(np.int32, "rows")
-    root_tag: np.ndarray = _array(np.int64, 1)
-    divided: np.ndarray = _array(np.uint32, "rows")  # scratch for making splits
+    n_active: Array = _array(np.int64, 1)
+    active: Array = _array(np.uint32, "rows")  # the root's rows: those that have weight
+    indices: Array = _array(np.uint32, "rows")  # the other nodes' rows, ascending in each
+    tag: Array = _array(np.int32, "rows")
+    root_tag: Array = _array(np.int64, 1)
+    divided: Array = _array(np.uint32, "rows")  # scratch for making splits
 
 
 @dataclass(frozen=True, eq=False)
 class TreeBuffers(KernelStruct):
     """The tree being grown."""
 
-    n_nodes: np.ndarray = _array(np.int64, 1)
-    nodes: np.ndarray = _array(NODE, "nodes")
-    sums: np.ndarray = _array(np.int64, "nodes", "channels")
-    left_sums: np.ndarray = _array(np.int64, "nodes", "channels")  # at each node's best split
-    level_side: np.ndarray = _array(np.int8, "nodes", "levels")  # LEFT, RIGHT, or NONE if absent
-    queue_length: np.ndarray = _array(np.int64, 1)
-    queue: np.ndarray = _array(np.int64, "nodes")  # the nodes that wait to be split
-    best_gain: np.ndarray = _array(np.float64, "tournament")  # see `tree.queue`
-    class_weight: np.ndarray = _array(np.float64, "nodes", "classes")  # 0 but for finished leaves
-    estimate: np.ndarray = _array(np.float64, "nodes", "classes")  # those, within monotone limits
-    number: np.ndarray = _array(np.int64, "nodes")  # scratch for `renumber`
+    n_nodes: Array = _array(np.int64, 1)
+    nodes: Array = _array(NODE, "nodes")
+    sums: Array = _array(np.int64, "nodes", "channels")
+    left_sums: Array = _array(np.int64, "nodes", "channels")  # at each node's best split
+    level_side: Array = _array(np.int8, "nodes", "levels")  # LEFT, RIGHT, or NONE if absent
+    queue_length: Array = _array(np.int64, 1)
+    queue: Array = _array(np.int64, "nodes")  # the nodes that wait to be split
+    best_gain: Array = _array(np.float64, "tournament")  # see `tree.growth`
+    class_weight: Array = _array(np.float64, "nodes", "classes")  # 0 but for finished leaves
+    estimate: Array = _array(np.float64, "nodes", "classes")  # those, within monotone limits
+    number: Array = _array(np.int64, "nodes")  # scratch for `renumber`
 
 
 @dataclass(frozen=True, eq=False)
 class Batch(KernelStruct):
     """The nodes that are being split together, and then their children. Each has a *seat*."""
 
-    parents: np.ndarray = _array(np.int64, "parents")
-    bin_side: np.ndarray = _array(np.uint8, "parents", "column_bins")
-    codes: np.ndarray = _array(np.uint16, "parents", "sparse_rows")  # in a sparse column
-    visited: np.ndarray = _array(np.bool_, "children")  # whether its rows' targets are to be read
-    stats: np.ndarray = _array(np.float64, "children", "stats")  # see `tree.blocks`
-    first_block: np.ndarray = _array(np.int64, "child_ends")
-    blocks: np.ndarray = _array(BLOCK, "blocks")
-    task_block: np.ndarray = _array(np.int64, "blocks")
-    block_stats: np.ndarray = _array(np.float64, "blocks", "stats")
+    parents: Array = _array(np.int64, "parents")
+    bin_side: Array = _array(np.uint8, "parents", "column_bins")
+    codes: Array = _array(np.uint16, "parents", "sparse_rows")  # in a sparse column
+    visited: Array = _array(np.bool_, "children")  # whether its rows' targets are to be read
+    stats: Array = _array(np.float64, "children", "stats")  # see `tree.blocks`
+    first_block: Array = _array(np.int64, "child_ends")
+    blocks: Array = _array(BLOCK, "blocks")
+    task_block: Array = _array(np.int64, "blocks")
+    block_stats: Array = _array(np.float64, "blocks", "stats")
 
 
 @dataclass(frozen=True, eq=False)
 class HistogramPool(KernelStruct):
     """Histograms to lend to nodes. The first is the root's, and is kept from tree to tree."""
 
-    histograms: np.ndarray = _array(np.int64, "histograms", "channels", "bins")
-    owner: np.ndarray = _array(np.int64, "histograms")  # a node, or NONE
+    histograms: Array = _array(np.int64, "histograms", "channels", "bins")
+    owner: Array = _array(np.int64, "histograms")  # a node, or NONE
 
 
 @dataclass(frozen=True, eq=False)
@@ -181,17 +180,17 @@ class NodeSearch(KernelStruct):
     rows: WeightedRows
     partition: RowPartition
     strips: Strips
-    histograms: np.ndarray  # the pool's
-    number: np.ndarray = _array(np.int64, 1)  # the node's, or NONE if it is not to be searched
-    node: np.ndarray = _array(NODE, 1)
-    sums: np.ndarray = _array(np.int64, "channels")
-    level_side: np.ndarray = _array(np.int8, "levels")
-    n_channels: np.ndarray = _array(np.int64, 1)
-    channels: np.ndarray = _array(np.int64, "channels")  # see `channels_of`
-    excluded: np.ndarray = _array(np.bool_, "columns")  # by `max_features`
-    bound: np.ndarray = _array(np.float64, "bins")  # no split in or just after the bin costs less
-    ceiling: np.ndarray = _array(np.float64, 1)  # no split that costs more can win or tie
-    cost: np.ndarray = _array(np.float64, "columns")  # the least in each, if under the ceiling
+    histograms: Array  # the pool's
+    number: Array = _array(np.int64, 1)  # the node's, or NONE if it is not to be searched
+    node: Array = _array(NODE, 1)
+    sums: Array = _array(np.int64, "channels")
+    level_side: Array = _array(np.int8, "levels")
+    n_channels: Array = _array(np.int64, 1)
+    channels: Array = _array(np.int64, "channels")  # see `channels_of`
+    excluded: Array = _array(np.bool_, "columns")  # by `max_features`
+    bound: Array = _array(np.float64, "bins")  # no split in or just after the bin costs less
+    ceiling: Array = _array(np.float64, 1)  # no split that costs more can win or tie
+    cost: Array = _array(np.float64, "columns")  # the least in each, if under the ceiling
 
 
 @dataclass(frozen=True, eq=False)
@@ -202,11 +201,11 @@ class Boxes(KernelStruct):
     of the next. A bin of one value cannot be split inside, so its `low` is set to its `high`.
     """
 
-    low: np.ndarray = _array(np.float64, "channels", "chunk")
-    high: np.ndarray = _array(np.float64, "channels", "chunk")
-    edge: np.ndarray = _array(np.float64, "chunk")  # the cost of the split just after the bin
-    bound: np.ndarray = _array(np.float64, "chunk")  # no split inside the bin costs less
-    temporary: np.ndarray = _array(np.float64, 2, "chunk")
+    low: Array = _array(np.float64, "channels", "chunk")
+    high: Array = _array(np.float64, "channels", "chunk")
+    edge: Array = _array(np.float64, "chunk")  # the cost of the split just after the bin
+    bound: Array = _array(np.float64, "chunk")  # no split inside the bin costs less
+    temporary: Array = _array(np.float64, 2, "chunk")
 
 
 @dataclass(frozen=True, eq=False)
@@ -215,29 +214,29 @@ class ThreadScratch(KernelStruct):
 
     boxes: Boxes
     # For summing histograms.
-    lanes: np.ndarray  # a histogram of a few channels, interleaved; all 0 between uses
-    added: np.ndarray = _array(np.int64, "padded_channels")  # by a list of sparse rows
-    tally: np.ndarray = _array(np.int64, "cache_line")  # of work done: see SUMMED and the rest
+    lanes: Array  # a histogram of a few channels, interleaved; all 0 between uses
+    added: Array = _array(np.int64, "padded_channels")  # by a list of sparse rows
+    tally: Array = _array(np.int64, "cache_line")  # of work done: see SUMMED and the rest
     # For passes over rows.
-    changed: np.ndarray = _array(np.uint32, "row_block")
-    change: np.ndarray = _array(np.int64, "row_block")
-    floats: np.ndarray = _array(np.float64, 2, "row_block")
-    by_class: np.ndarray = _array(np.float64, "padded_channels")
-    total: np.ndarray = _array(np.int64, "padded_channels")
+    changed: Array = _array(np.uint32, "row_block")
+    change: Array = _array(np.int64, "row_block")
+    floats: Array = _array(np.float64, 2, "row_block")
+    by_class: Array = _array(np.float64, "padded_channels")
+    total: Array = _array(np.int64, "padded_channels")
     # For bounding bins.
-    running: np.ndarray = _array(np.int64, "chunk")  # one channel's sum up to each bin
+    running: Array = _array(np.int64, "chunk")  # one channel's sum up to each bin
     # For scanning a column: the sums left of the threshold, and either side of the screened rows.
-    left: np.ndarray = _array(np.int64, "padded_channels")
-    next_left: np.ndarray = _array(np.int64, "padded_channels")
-    next_right: np.ndarray = _array(np.int64, "padded_channels")
-    bins: np.ndarray = _array(np.uint32, "column_bins")  # to visit, in order
-    bin_key: np.ndarray = _array(np.float64, "column_bins")  # gives that order to levels
-    bin_cost: np.ndarray = _array(np.float64, "column_bins")  # the least in each
-    bin_stop: np.ndarray = _array(np.int64, "column_bins")  # where its rows end in `sorted_rows`
-    wanted: np.ndarray = _array(np.bool_, "column_bins")  # by code; all False between uses
-    sorted_rows: np.ndarray = _array(np.uint32, "padded_rows")
-    sorted_values: np.ndarray = _array(np.float64, "padded_rows")
-    sorting: np.ndarray = _array(np.float64, 4, "ranked")  # see `sort_by_key`
+    left: Array = _array(np.int64, "padded_channels")
+    next_left: Array = _array(np.int64, "padded_channels")
+    next_right: Array = _array(np.int64, "padded_channels")
+    bins: Array = _array(np.uint32, "column_bins")  # to visit, in order
+    bin_key: Array = _array(np.float64, "column_bins")  # gives that order to levels
+    bin_cost: Array = _array(np.float64, "column_bins")  # the least in each
+    bin_stop: Array = _array(np.int64, "column_bins")  # where its rows end in `sorted_rows`
+    wanted: Array = _array(np.bool_, "column_bins")  # by code; all False between uses
+    sorted_rows: Array = _array(np.uint32, "padded_rows")
+    sorted_values: Array = _array(np.float64, "padded_rows")
+    sorting: Array = _array(np.float64, 4, "ranked")  # see `sort_by_key`
 
 
 @dataclass(frozen=True, eq=False)
@@ -247,10 +246,10 @@ class Splitter(KernelStruct):
     crew: Crew
     scratch: tuple[ThreadScratch, ...]
     searches: tuple[NodeSearch, ...]
-    section_start: np.ndarray  # the first column of each section, and then the number of columns
-    row_start: np.ndarray = _array(np.int64, "child_ends")  # see `split.summing`
-    saving: np.ndarray = _array(np.float64, 1)  # see `splitter.note_saving`
-    spares: np.ndarray = _array(np.int64, "spares", "channels", "bins")
+    section_start: Array  # the first column of each section, and then the number of columns
+    row_start: Array = _array(np.int64, "child_ends")  # see `split.histogram`
+    saving: Array = _array(np.float64, 1)  # see `splitter.note_saving`
+    spares: Array = _array(np.int64, "spares", "channels", "bins")
 
 
 @dataclass(frozen=True, eq=False)
@@ -268,7 +267,7 @@ class Workspace(KernelStruct):
     pool: HistogramPool
     splitter: Splitter
     # The address that `sync` calls, which is 0 on one machine, and whether that call failed.
-    callback: np.ndarray = _array(np.int64, 2)
+    callback: Array = _array(np.int64, 2)
 
 
 ADD_STATS, ADD_ROOT, ADD_HISTOGRAMS, FIND_SPLITS, ADD_LEAVES = range(5)  # the topics of `sync`
@@ -280,7 +279,7 @@ class SyncFailed(Exception):
 
 @inline
 def sync(work: Workspace, topic: int, count: int) -> None:
-    """Combine this shard's results with the other shards', if any; see `distributed.sync`."""
+    """Combine this shard's results with the other shards', if any; see `shard`."""
     if is_shard(work):
         _call_python(work, topic, count)
 
@@ -306,7 +305,7 @@ def amount(weight: float) -> int:
 
 
 @inline
-def add_row(rows: WeightedRows, row: int, sums: np.ndarray) -> None:
+def add_row(rows: WeightedRows, row: int, sums: Array) -> None:
     """Add a row to a sum for each channel."""
     if rows.n_classes:
         sums[rows.label[row]] += amount(rows.weight[row])
@@ -315,7 +314,7 @@ def add_row(rows: WeightedRows, row: int, sums: np.ndarray) -> None:
 
 
 @inline
-def indices_of(partition: RowPartition, node: Node) -> np.ndarray:
+def indices_of(partition: RowPartition, node: Node) -> Array:
     """List a node's rows."""
     return (partition.indices if node.depth else partition.active)[node.start : node.stop]
 
@@ -327,19 +326,19 @@ def holds(search: NodeSearch, row: int) -> bool:
 
 
 @inline
-def has_channel(options: TreeOptions, sums: np.ndarray, channel: int) -> bool:
+def has_channel(options: TreeOptions, sums: Array, channel: int) -> bool:
     """Say whether a node with these sums uses a channel. Those of absent classes go stale."""
     return sums[channel] != 0 or options.criterion >= SQUARED
 
 
 @inline
-def channels_of(search: NodeSearch) -> np.ndarray:
+def channels_of(search: NodeSearch) -> Array:
     """List the channels that the criterion reads, less those of classes that the node lacks."""
     return search.channels[: search.n_channels[0]]
 
 
 @inline
-def histogram_of(search: NodeSearch) -> np.ndarray:
+def histogram_of(search: NodeSearch) -> Array:
     """Give the node's histogram, of shape (channels, bins)."""
     return search.histograms[search.node[0].histogram]
 

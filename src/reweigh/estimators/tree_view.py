@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from scipy.sparse import csr_array
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
-from reweigh.engine.constants import TIE
+from reweigh.engine import TIE
 from reweigh.estimators.persistence import HoldsModel
 from reweigh.explain.importances import split_importances
 from reweigh.explain.wording import describe_tree

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from reweigh.engine.constants import TIE
+from reweigh.engine import TIE
 from reweigh.engine.predict.packed_forest import PackedForest
 from reweigh.engine.predict.predictor import Predictor
 from reweigh.estimators.base import BaseBoosting

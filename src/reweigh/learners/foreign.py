@@ -13,7 +13,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import has_fit_parameter
 
-from reweigh.engine.predict.running_median import RunningMedians
+from reweigh.engine.predict.median import RunningMedians
 from reweigh.learners.protocol import Member, Step, StepFunction, WeakFit, draw_seed
 from reweigh.learners.weights import RowWeights, Sampler, draw_by_weight
 from reweigh.model.algorithms import Answer

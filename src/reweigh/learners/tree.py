@@ -2,22 +2,82 @@
 
 import weakref
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from reweigh.engine.constants import NONE, TIE
+from reweigh.engine import NONE, TIE
 from reweigh.engine.data.matrix import InputMatrix
 from reweigh.engine.grower import Grower, GrownTree, WeightsAside
 from reweigh.engine.predict.predictor import Predictor
-from reweigh.engine.tree.leaves import route_unmarked
-from reweigh.engine.workspace import NODE
-from reweigh.learners.cover import count_cover
+from reweigh.engine.tree.partition import route_unmarked
+from reweigh.engine.workspace import LEFT, NODE
 from reweigh.learners.levels import LevelCodes, recoded
 from reweigh.learners.protocol import Member, Step, WeakFit, draw_seed
-from reweigh.learners.to_forest import Tree, listed_levels, to_forest
 from reweigh.learners.weights import RowWeights, Sampler
+from reweigh.model.forest import LEAF, Forest
 from reweigh.runtime.collective import Communicator
+from reweigh.runtime.crew import Crew, row_pass
+from reweigh.runtime.jit import Array, kernel
+
+_NO_LEVELS = np.empty(0, np.int64)
+
+
+class Tree(NamedTuple):
+    """What is kept of a grown tree. Two sparse tables are kept as flat places."""
+
+    nodes: Array
+    listed_levels: Array  # in (nodes, levels)
+    n_classes: int
+    mixed: Array  # in (nodes, classes)
+    mixed_weight: Array
+
+
+def listed_levels(grown: GrownTree) -> Array:
+    """Find the levels that part from the missing values, at each split by category."""
+    if not grown.level_side.size:
+        return _NO_LEVELS
+    by_category = (grown.nodes["left"] != 0) & np.isnan(grown.nodes["threshold"])
+    other_way = grown.level_side == 1 - grown.nodes["missing"][:, None]
+    return np.flatnonzero(other_way & by_category[:, None])
+
+
+def to_forest(kept: Sequence[tuple[Tree, Step]], n_levels: int) -> Forest:
+    """Lay trees end to end, with their steps in their leaves."""
+    trees, steps = zip(*kept, strict=True)
+    nodes, listed, n_classes, mixed, mixed_weight = zip(*trees, strict=True)
+    outputs, values = zip(*steps, strict=True)
+    size = np.array([len(tree) for tree in nodes])
+    # Joined as bytes: NumPy would compare the fields of every pair of record arrays.
+    node = np.frombuffer(b"".join(nodes), nodes[0].dtype)
+    is_leaf = node["left"] == 0
+    n_listed, levels = _by_node(listed, size, max(n_levels, 1))
+    n_mixed, mixed_class = _by_node(mixed, size, n_classes[0])
+    return Forest.of(
+        size=size,
+        seed=node["seed"][size.cumsum() - size],
+        column=np.where(is_leaf, LEAF, node["column"]),
+        threshold=np.where(is_leaf | (n_listed > 0), 0.0, node["threshold"]),
+        missing_left=~is_leaf & (node["missing"] == LEFT),
+        left=node["left"],
+        cover=node["cover"],
+        impurity=node["impurity"],
+        gain=np.where(is_leaf, 0.0, node["gain"]),
+        output=np.where(is_leaf, np.concatenate(outputs), 0),
+        value=np.where(is_leaf[:, None], np.concatenate(values), 0.0),
+        n_levels=n_listed,
+        levels=levels,
+        n_mixed=n_mixed,
+        mixed_class=mixed_class,
+        mixed_weight=np.concatenate(mixed_weight),
+    )
+
+
+def _by_node(places: Sequence[Array], size: Array, width: int) -> tuple[Array, Array]:
+    """Turn each tree's flat places in a (nodes, width) table into counts by node, and columns."""
+    node, column = np.divmod(np.concatenate(places), width)
+    node += np.repeat(size.cumsum() - size, [len(part) for part in places])
+    return np.bincount(node, minlength=size.sum()), column
 
 
 class TreeLearner:
@@ -38,7 +98,7 @@ class TreeLearner:
         self,
         grower: Grower,
         codes: LevelCodes,
-        cover: np.ndarray | None,
+        cover: Array | None,
         sampler: Sampler | None,
         comm: Communicator,
     ) -> None:
@@ -48,26 +108,22 @@ class TreeLearner:
         n_covered = self._matrix.n_rows if cover is None else np.count_nonzero(cover)
         self._n_covered = comm.sum(n_covered)
         self.in_engine: Callable[[], _EngineWeights | None] = lambda: None
-        self._groups: np.ndarray | None = None
+        self._groups: Array | None = None
         self._watched: tuple[Any, InputMatrix] = None, self._matrix
 
-    def classify(
-        self, labels: np.ndarray, weight: np.ndarray, random: np.random.RandomState
-    ) -> WeakFit:
+    def classify(self, labels: Array, weight: Array, random: np.random.RandomState) -> WeakFit:
         """Fit class numbers."""
         seed = draw_seed(random)
         self.grower.set_classes(labels, self._sample(labels, weight, random))
         return self._covered(self.grow_classes(seed)[0])
 
-    def grow_classes(self, seed: int) -> tuple[WeakFit, np.ndarray]:
+    def grow_classes(self, seed: int) -> tuple[WeakFit, Array]:
         """Fit the classes and weights that the grower holds, and weigh the classes in each leaf."""
         grown = self.grower.grow(seed)
         tree = self._record(grown, grown.estimate)
         return WeakFit(tree, grown.estimate, tree.nodes["vote"]), grown.class_weight
 
-    def regress(
-        self, target: np.ndarray, weight: np.ndarray, random: np.random.RandomState
-    ) -> WeakFit:
+    def regress(self, target: Array, weight: Array, random: np.random.RandomState) -> WeakFit:
         """Fit numbers by least squares."""
         seed = draw_seed(random)
         self.grower.set_targets(target, self._sample(target, weight, random))
@@ -76,7 +132,7 @@ class TreeLearner:
         nodes["impurity"] *= unit**2
         return self._covered(WeakFit(self._last, nodes["mean"][:, None] * unit, nodes["vote"]))
 
-    def separate(self, cells: np.ndarray, random: np.random.RandomState) -> WeakFit:
+    def separate(self, cells: Array, random: np.random.RandomState) -> WeakFit:
         """Fit a Hamming tree to weights by label and row. Sibling leaves vote in opposite ways."""
         seed = draw_seed(random)
         if self.resamples:
@@ -91,12 +147,12 @@ class TreeLearner:
         signs[2::2] = -signs[1::2]
         return self._covered(WeakFit(self._record_numbers(grown), signs, grown.nodes["vote"]))
 
-    def weigh(self, labels: np.ndarray, weight: np.ndarray) -> RowWeights:
+    def weigh(self, labels: Array, weight: Array) -> RowWeights:
         """Keep weights for a series of fits."""
         kind = _DrawnWeights if self.resamples else _EngineWeights
         return kind(self, labels, weight, self._comm)
 
-    def groups(self) -> np.ndarray:
+    def groups(self) -> Array:
         """Give each training row's leaf in the last tree. The next fit overwrites the array."""
         if self._groups is None:
             self._groups = self.grower.leaves()
@@ -129,9 +185,7 @@ class TreeLearner:
         draw_seed(random)
         random.random_sample(self._matrix.n_rows if self.resamples else 0)
 
-    def _sample(
-        self, target: np.ndarray, weight: np.ndarray, random: np.random.RandomState
-    ) -> np.ndarray:
+    def _sample(self, target: Array, weight: Array, random: np.random.RandomState) -> Array:
         if self._sampler is None:
             return weight
         rows, drawn_weight = self._sampler(target, weight, random.random_sample(len(weight)))
@@ -144,7 +198,7 @@ class TreeLearner:
             count_cover(nodes, self.groups(), self._cover, self.crew, self._comm)
         return fit
 
-    def _record(self, grown: GrownTree, class_weight: np.ndarray) -> Tree:
+    def _record(self, grown: GrownTree, class_weight: Array) -> Tree:
         weight = class_weight.ravel()
         (mixed,) = weight.nonzero()
         width = class_weight.shape[1]
@@ -156,7 +210,7 @@ class TreeLearner:
     def _record_numbers(self, grown: GrownTree) -> Tree:
         return self._record(grown, (grown.nodes["weight"] * (grown.nodes["left"] == 0))[:, None])
 
-    def _route(self, tree: Tree, matrix: InputMatrix, leaves: np.ndarray) -> np.ndarray:
+    def _route(self, tree: Tree, matrix: InputMatrix, leaves: Array) -> Array:
         given = tree.nodes, tree.listed_levels, self.grower.n_levels, matrix, leaves
         self.crew.run(route_unmarked, self.crew, *given)
         return leaves
@@ -165,7 +219,7 @@ class TreeLearner:
 class _DrawnWeights(RowWeights):
     """A draw shapes the tree, but all rows weigh its leaves, which a draw makes seem too pure."""
 
-    def fit(self, random: np.random.RandomState) -> tuple[WeakFit, np.ndarray]:
+    def fit(self, random: np.random.RandomState) -> tuple[WeakFit, Array]:
         fit, class_weight = super().fit(random)
         return fit._replace(estimate=class_weight), class_weight
 
@@ -180,12 +234,12 @@ class _EngineWeights(RowWeights):
     _learner: TreeLearner
     _aside: WeightsAside | None = None
 
-    def fit(self, random: np.random.RandomState) -> tuple[WeakFit, np.ndarray]:
+    def fit(self, random: np.random.RandomState) -> tuple[WeakFit, Array]:
         if (in_engine := self._learner.in_engine()) is not self:
             self._take_over(in_engine)
         return self._learner.grow_classes(draw_seed(random))
 
-    def scale(self, factor: np.ndarray) -> None:
+    def scale(self, factor: Array) -> None:
         self._learner.grower.scale_weights(factor)
 
     def _take_over(self, in_engine: "_EngineWeights | None") -> None:
@@ -198,3 +252,24 @@ class _EngineWeights(RowWeights):
         else:
             grower.set_classes(self._labels, self.weight)
             del self.weight  # the engine has them from now on
+
+
+def count_cover(
+    nodes: Array, leaves: Array, weight: Array | None, crew: Crew, comm: Communicator
+) -> None:
+    """Set each node's cover from every row's leaf, and its sample weight if it has one."""
+    given = leaves, np.empty(0) if weight is None else weight
+    _add_upwards(nodes, comm.sum(_weigh_leaves(crew, *given, shape=nodes.shape).sum(axis=0)))
+
+
+@row_pass
+def _weigh_leaves(start: int, stop: int, sums: Array, leaves: Array, weight: Array) -> None:
+    for row in range(start, stop):
+        sums[leaves[row]] += weight[row] if len(weight) else 1.0
+
+
+@kernel
+def _add_upwards(nodes: Array, of_leaf: Array) -> None:
+    for node in range(len(nodes) - 1, -1, -1):  # children follow their parent
+        left = nodes[node].left
+        nodes[node].cover = nodes[left].cover + nodes[left + 1].cover if left else of_leaf[node]

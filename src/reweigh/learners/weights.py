@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from reweigh.engine.constants import FLOOR
+from reweigh.engine import FLOOR
 from reweigh.learners.protocol import GeneralLearner, WeakFit
 from reweigh.runtime.collective import LOCAL, Communicator
 

@@ -9,10 +9,12 @@ A thread that fails never finishes its task. So a worker that fails sets a signa
 leader stops waiting; if the leader fails, it clears _LEADING, and the workers leave.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
 from functools import cached_property
+from types import FunctionType
 from typing import Any, TypeVar
 
 import numpy as np
@@ -30,7 +32,7 @@ from reweigh.runtime.intrinsics import (
     clock,
     yield_core,
 )
-from reweigh.runtime.jit import inline, inner, kernel, lazy
+from reweigh.runtime.jit import Array, inline, inner, kernel, lazy, relaxed
 from reweigh.runtime.kernel_struct import KernelStruct
 
 R = TypeVar("R")
@@ -50,6 +52,9 @@ _IDLE_BEFORE_LEAVING = 0.01  # outlasts the Python between two rounds
 _WAIT_BETWEEN_CHECKS = 0.01  # for Ctrl-C, which needs the GIL
 _TASK = types.none, (types.intp, types.int64, types.int64)  # the arguments' address, task, thread
 
+_ROWS_PER_SUM = 4  # or adding up the blocks would take as long as the pass
+_callee: Any = None  # stands for the function that `row_pass` binds
+
 
 class _WorkerFailed(Exception):
     """Takes the leader out of compiled code, so that it can raise a worker's own error."""
@@ -60,7 +65,7 @@ class Crew(KernelStruct):
     """A leader, which is thread 0, and its workers. After an error it cannot be used again."""
 
     size: int
-    signals: np.ndarray
+    signals: Array
 
     @classmethod
     def of(cls, n_threads: int) -> "Crew":
@@ -170,15 +175,21 @@ def _write_job(
     """Write a job into the signals. Unlike the leader's stack, they outlast Ctrl-C."""
     if context.get_abi_sizeof(arguments.type) > 8 * (_DEALT - _ARGUMENTS):
         raise TypeError("A shared function has too many arguments. Put some in a KernelStruct.")
-    for at, kind in enumerate(packed):
-        if isinstance(kind, types.Array):  # stock Numba must count no references to it
-            field = context.data_model_manager[kind].get_field_position("meminfo")
-            array = builder.extract_value(arguments, at)
-            array = builder.insert_value(array, array.type.elements[field](None), field)
-            arguments = builder.insert_value(arguments, array, at)
+    arguments = _unowned(context, builder, packed, arguments)
     for place, value in ((_FUNCTION, function), (_ARGUMENTS, arguments)):
         word = builder.gep(words, [cgutils.intp_t(place)])
         builder.store(value, builder.bitcast(word, value.type.as_pointer()))
+
+
+def _unowned(context: Any, builder: Any, kind: Any, value: Any) -> Any:
+    """Take the owner off each array in a value, so that stock Numba counts no references to it."""
+    if isinstance(kind, types.Array):
+        field = context.data_model_manager[kind].get_field_position("meminfo")
+        return builder.insert_value(value, value.type.elements[field](None), field)
+    for at, item in enumerate(kind if isinstance(kind, types.BaseTuple) else ()):
+        part = _unowned(context, builder, item, builder.extract_value(value, at))
+        value = builder.insert_value(value, part, at)
+    return value
 
 
 @intrinsic
@@ -290,3 +301,37 @@ def count_row_blocks(n_rows: int) -> int:
 def block_of(task: int, n_rows: int) -> tuple[int, int]:
     """Give the start and the stop of a block of rows."""
     return task * ROW_BLOCK, min((task + 1) * ROW_BLOCK, n_rows)
+
+
+def row_pass(task: Callable[..., None]) -> Callable[..., Array]:
+    """Turn `task(start, stop, sums, *arguments)` into `run(crew, *arguments, shape=(0,))`.
+
+    The first of the arguments has an item for each row, and a task does one block of the rows.
+    Each block's `sums` start as zeros of that shape, and `run` returns them all. Blocks do not
+    depend on the number of threads, so neither do sums. Tasks must never meet NaN.
+    """
+
+    def bind(function: Any, callee: Any) -> Any:
+        # A closure would do, but stock Numba cannot cache one that holds compiled code.
+        bound = FunctionType(function.__code__, {"__name__": task.__module__, "_callee": callee})
+        bound.__qualname__ = task.__qualname__ + function.__name__
+        return bound
+
+    compiled = kernel(bind(_all_blocks, shared(inline(bind(_one_block, relaxed(task))))))
+
+    def run(crew: Crew, *arguments: Any, shape: tuple[int, ...] = (0,)) -> Array:
+        size = max(ROW_BLOCK, _ROWS_PER_SUM * math.prod(shape))
+        sums = np.zeros((1 + len(arguments[0]) // size, *shape))
+        crew.run(compiled, crew, sums, *arguments)
+        return sums
+
+    return run
+
+
+def _all_blocks(crew: Crew, sums: Array, *arguments: Any) -> None:
+    _callee(crew, len(sums), sums, arguments)
+
+
+def _one_block(block: int, thread: int, sums: Array, arguments: Any) -> None:
+    n_rows, n_blocks = len(arguments[0]), len(sums)
+    _callee(block * n_rows // n_blocks, (block + 1) * n_rows // n_blocks, sums[block], *arguments)

@@ -1,13 +1,17 @@
-"""Processor instructions that Numba has no name for."""
+"""Processor instructions that Numba has no name for, and an exponential that is vectorised."""
 
 import ctypes
+import math
 import sys
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
+
+from reweigh.runtime.jit import inline
 
 AHEAD = 48  # items: how early a prefetch must be, for memory to answer in time
 
@@ -18,6 +22,9 @@ Callback = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64)  # for `call_b
 yield_core = types.ExternalFunction(
     "SwitchToThread" if sys.platform == "win32" else "sched_yield", types.intc()
 )
+_LN_2 = math.log(2)
+_TAYLOR = tuple(1 / math.factorial(power) for power in range(12, -1, -1))
+_EXPONENT_BIAS = 2.0**52 + 1023  # added to a whole number, it leaves that in the lowest bits
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -150,3 +157,14 @@ def from_bits(_: Any, bits: Any) -> Any:
     return types.float64(types.int64), lambda _, builder, __, arguments: builder.bitcast(
         arguments[0], ir.DoubleType()
     )
+
+
+@inline
+def exp(x: float) -> float:
+    """Give e to a power, which is clipped to ±700. Unlike `math.exp`, it is vectorised in loops."""
+    x = -700.0 if x < -700.0 else 700.0 if x > 700.0 else x
+    doublings = np.floor(x * (1 / _LN_2) + 0.5)
+    rest, series = x - doublings * _LN_2, 0.0
+    for coefficient in _TAYLOR:
+        series = series * rest + coefficient
+    return series * from_bits(bits_of(doublings + _EXPONENT_BIAS) << 52)

@@ -12,14 +12,14 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib import import_module
-from typing import Any, TypeVar, cast
+from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
 import numpy as np
 from numba import types
 from numba.core import event
 
-from reweigh.runtime import notices, plain
+from reweigh.runtime import plain
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -27,6 +27,8 @@ _TESTED_NUMBA = {f"0.{minor}" for minor in range(62, 69)}  # with `compiler`
 _OPTIONS = {"error_model": "numpy", "forceinline": False, "debug": False}
 _RELAXED = {"nnan", "nsz", "reassoc", "contract"}
 _SCALARS: dict[Any, Any] = {int: types.int64, float: types.float64, bool: types.boolean}
+
+Array: TypeAlias = np.ndarray  # keeps kernels' signatures short
 
 # Casts for kernels.
 signed = cast(Callable[[Any], int], np.int64)
@@ -49,7 +51,7 @@ def _or_stock_numba() -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        notices.compiler_failed(error)
+        plain.compiler_failed(error)
 
 
 _compiler = _load_compiler()

@@ -19,7 +19,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from reweigh.runtime.intrinsics import add_items
-from reweigh.runtime.jit import inline, kernel
+from reweigh.runtime.jit import Array, inline, kernel
 
 WIDTH = 64
 _CACHE_LINE = 64  # bytes
@@ -37,7 +37,7 @@ _ARITHMETIC = {
 _COMPARISONS = {operator.gt: ">", operator.lt: "<", operator.eq: "==", operator.ne: "!="}
 
 
-def aligned_empty(dtype: type, *shape: int, width: int = WIDTH) -> np.ndarray:
+def aligned_empty(dtype: type, *shape: int, width: int = WIDTH) -> Array:
     """Make an array of shape (*shape, width) that starts on a cache line, to load fastest."""
     buffer = np.empty(np.dtype(dtype).itemsize * width * math.prod(shape) + _CACHE_LINE, np.uint8)
     return np.ndarray((*shape, width), dtype, buffer, -buffer.ctypes.data % _CACHE_LINE)
@@ -155,7 +155,7 @@ def store(_: Any, array: Any, value: Any) -> Any:
 
 
 @inline
-def add_to(array: np.ndarray, value: Any) -> None:
+def add_to(array: Array, value: Any) -> None:
     """Add a vector to the first `WIDTH` items of an array."""
     store(array, load(array) + value)
 
@@ -221,7 +221,7 @@ def unit_scale(_: Any, floats: Any) -> Any:
 
 
 @inline
-def _try_operators(table: np.ndarray) -> None:
+def _try_operators(table: Array) -> None:
     x, y = _load(table[0]), _load(table[1])
     store(table[2], where((x > y) ^ (y == 1), x + y, where((x < y) & (x != 2), x - y, 7)))
 

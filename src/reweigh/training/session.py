@@ -9,8 +9,7 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from reweigh.boosting.rule import Problem, Rule
-from reweigh.boosting.rules import make_rule
-from reweigh.boosting.rules.average import Average
+from reweigh.boosting.rules import Average, make_rule
 from reweigh.boosting.rules.error_goal import with_error_goals
 from reweigh.boosting.rules.losses import starting_score
 from reweigh.learners.levels import with_columns

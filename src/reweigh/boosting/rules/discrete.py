@@ -15,9 +15,11 @@ from reweigh.boosting.rule import (
     vote,
     voting_error,
 )
-from reweigh.learners.protocol import GeneralLearner, Member, WeakFit
-from reweigh.runtime.jit import kernel
-from reweigh.runtime.passes import exp, row_pass, rows_of
+from reweigh.learners.pool.votes import ABSTAIN
+from reweigh.learners.protocol import GeneralLearner, Learner, Member, Step, WeakFit
+from reweigh.runtime.crew import row_pass
+from reweigh.runtime.intrinsics import exp
+from reweigh.runtime.jit import Array, kernel
 
 _LARGEST_EXPONENT = math.log(sys.float_info.max)
 
@@ -73,7 +75,7 @@ class Samme(Discrete):
         self._weights.scale(factor)
         return played
 
-    def replay(self, step: np.ndarray) -> None:
+    def replay(self, step: Array) -> None:
         self._total_alpha += self._problem.reach(step)
         rate = 0.5 if step.shape[1] == 1 else 1.0
         self._weights.scale_rows(exponential_factors(step, rate, self._problem.comm))
@@ -82,12 +84,12 @@ class Samme(Discrete):
         fit, class_weight = self._weights.fit(random)
         return fit, voting_error(fit.votes, class_weight)
 
-    def row_weights(self) -> list[np.ndarray]:
+    def row_weights(self) -> list[Array]:
         return [self._weights.weight]
 
 
 @kernel
-def _fill_factors(votes: np.ndarray, of_right: float, factor: np.ndarray) -> None:
+def _fill_factors(votes: Array, of_right: float, factor: Array) -> None:
     for group in range(len(votes)):
         for k in range(factor.shape[1]):
             factor[group, k] = of_right if k == votes[group] else 1.0
@@ -123,24 +125,23 @@ class Margins:
 
 @row_pass
 def _mark_right(
-    block: int,
-    thread: int,
-    sums: np.ndarray,
-    labels: np.ndarray,
-    groups: np.ndarray,
-    votes: np.ndarray,
-    weight: np.ndarray,
-    right: np.ndarray,
+    start: int,
+    stop: int,
+    sums: Array,
+    labels: Array,
+    groups: Array,
+    votes: Array,
+    weight: Array,
+    right: Array,
 ) -> None:
     """Fill in `right`. Weigh the rows that are wrong, and all."""
-    start, stop = rows_of(block, sums, len(labels))
     wrong = total = 0.0
     for row in range(start, stop):
         right[row] = 1 - 2 * (votes[groups[row]] ^ labels[row])
     for row in range(start, stop):
         wrong += weight[row] * (right[row] < 0)
         total += weight[row]
-    sums[block, 0], sums[block, 1] = wrong, total
+    sums[0], sums[1] = wrong, total
 
 
 class Mada(Discrete):
@@ -158,16 +159,16 @@ class Mada(Discrete):
         self._advance(self._rows.right, played.alpha)
         return played
 
-    def replay(self, step: np.ndarray) -> None:
+    def replay(self, step: Array) -> None:
         gained = (2.0 * self._problem.target - 1) * step[:, 0]
         self._advance(gained, 1.0)
         self._total_alpha += self._problem.reach(step)
         self._perfect |= not self._problem.fraction(self._problem.weight, gained <= 0)
 
-    def row_weights(self) -> list[np.ndarray]:
+    def row_weights(self) -> list[Array]:
         return [] if self._perfect else [self._rows.weight]
 
-    def _advance(self, gained: np.ndarray, factor: float) -> None:
+    def _advance(self, gained: Array, factor: float) -> None:
         """Add a multiple of `gained` to the margins, and weigh the rows."""
         problem, rows = self._problem, self._rows
         given = problem.crew, rows.margin, gained, problem.weight, rows.weight
@@ -179,22 +180,71 @@ class Mada(Discrete):
 
 @row_pass
 def _cap_weights(
-    block: int,
-    thread: int,
-    sums: np.ndarray,
-    margin: np.ndarray,
-    gained: np.ndarray,
-    given: np.ndarray,
-    weight: np.ndarray,
+    start: int,
+    stop: int,
+    sums: Array,
+    margin: Array,
+    gained: Array,
+    given: Array,
+    weight: Array,
     factor: float,
     shift: float,
 ) -> None:
     """Advance the margins, and weigh rows by their lead on `shift`. Sum those that have none."""
-    start, stop = rows_of(block, sums, len(margin))
     capped = 0.0
     for row in range(start, stop):
         margin[row] += factor * gained[row]
     for row in range(start, stop):
         weight[row] = given[row] * exp(min(max(shift - margin[row], -400.0), 0.0))
         capped += given[row] * (margin[row] <= shift)
-    sums[block, 0] = capped
+    sums[0] = capped
+
+
+def vote_or_abstain(fit: WeakFit, alpha: float) -> Step:
+    """Give alpha to the class that is voted for, if any."""
+    output, value = vote(fit, alpha)
+    return Step(output.clip(0), np.where((fit.votes == ABSTAIN)[:, None], 0.0, value))
+
+
+class Abstaining:
+    """SAMME for voters that may abstain. Alpha and the error come from the rows with a vote.
+
+    A vote multiplies the rows that it gets right by exp(-alpha (K - 1) / K), and those that it
+    gets wrong by exp(alpha / K). The others keep their weight.
+    """
+
+    def __init__(self, problem: Problem[Learner]) -> None:
+        self._problem, self._total_alpha = problem, 0.0
+        self._weights = problem.learner.weigh(problem.target, problem.weight)
+
+    def next_round(self, random: np.random.RandomState) -> Round:
+        fit, weight = self._weights.fit(random)
+        n_classes, votes = self._problem.n_classes, fit.votes[:, None]
+        is_right = votes == np.arange(n_classes)
+        is_wrong = (votes != ABSTAIN) & ~is_right
+        right, wrong = float(weight[is_right].sum()), float(weight[is_wrong].sum())
+        chance = 1 - 1 / n_classes
+        error = wrong / (right + wrong) if right + wrong else chance
+        if error > chance - NEGLIGIBLE:
+            return _abstaining_round(fit, 0.0, error)._replace(stop="chance_learner")
+        if not weight[~is_right].any():  # it must outvote all the earlier rounds together
+            return _abstaining_round(fit, self._total_alpha + 1, error)._replace(
+                stop="perfect_learner"
+            )
+        smoothing = 0.0 if wrong else 0.5 / self._problem.n_rows  # half a row keeps alpha finite
+        odds = (n_classes - 1) * (right + smoothing) / (wrong + smoothing)
+        alpha = self._problem.learning_rate * math.log(odds)
+        self._total_alpha += alpha
+        lead = np.where(is_right, 1.0, np.where(is_wrong, 0.0, 1 / n_classes))
+        self._weights.scale(np.exp(-np.minimum(alpha * lead, 600)))
+        return _abstaining_round(fit, alpha, error)
+
+    def replay(self, step: Array) -> None:
+        raise TypeError("A pool is always boosted from the start.")
+
+    def row_weights(self) -> list[Array]:
+        return [self._problem.weight]
+
+
+def _abstaining_round(fit: WeakFit, alpha: float, error: float) -> Round:
+    return Round([Member.of(fit, partial(vote_or_abstain, alpha=alpha))], alpha, error)

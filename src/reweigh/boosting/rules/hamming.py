@@ -6,11 +6,12 @@ from functools import partial
 import numpy as np
 
 from reweigh.boosting.rule import NEGLIGIBLE, Problem, Round, beat_chance, plain
-from reweigh.engine.constants import FLOOR
+from reweigh.engine import FLOOR
 from reweigh.learners.protocol import Member, Step, WeakFit
 from reweigh.learners.tree import TreeLearner
 from reweigh.model.model import StopReason
-from reweigh.runtime.passes import row_pass, rows_of
+from reweigh.runtime.crew import row_pass
+from reweigh.runtime.jit import Array
 
 
 def _votes(fit: WeakFit, alpha: float, absent: tuple[int, ...]) -> Step:
@@ -49,18 +50,18 @@ class Hamming:
         step_function = partial(_votes, alpha=alpha, absent=self._problem.absent)
         return Round([Member.of(fit, step_function)], alpha, error, stop)
 
-    def replay(self, step: np.ndarray) -> None:
+    def replay(self, step: Array) -> None:
         self._error_of(np.delete(step, self._problem.absent, axis=1), np.arange(len(step)))
         self._update(self._problem.reach(step))
 
-    def row_weights(self) -> list[np.ndarray]:
+    def row_weights(self) -> list[Array]:
         return [np.abs(self._cells).sum(axis=0)]
 
     def _attempt(self, random: np.random.RandomState) -> tuple[WeakFit, float]:
         fit = self._learner.separate(self._cells, random)
         return fit, self._error_of(fit.estimate, self._learner.groups())
 
-    def _error_of(self, votes: np.ndarray, groups: np.ndarray) -> float:
+    def _error_of(self, votes: Array, groups: Array) -> float:
         """Note each group's votes on the labels, and give their weighted error."""
         self._votes, self._groups = np.ascontiguousarray(votes.T), groups
         sums = _weigh_votes(self._problem.crew, groups, self._votes, self._cells, shape=(2,))
@@ -77,16 +78,9 @@ class Hamming:
 
 @row_pass
 def _share_out(
-    block: int,
-    thread: int,
-    sums: np.ndarray,
-    weight: np.ndarray,
-    total: float,
-    has: np.ndarray,
-    cells: np.ndarray,
+    start: int, stop: int, sums: Array, weight: Array, total: float, has: Array, cells: Array
 ) -> None:
     """Give half of a row's weight to the labels that it has, and half to the others."""
-    start, stop = rows_of(block, sums, len(weight))
     for row in range(start, stop):
         n_has = 0
         for label in range(len(has)):
@@ -100,15 +94,9 @@ def _share_out(
 
 @row_pass
 def _weigh_votes(
-    block: int,
-    thread: int,
-    sums: np.ndarray,
-    groups: np.ndarray,
-    votes: np.ndarray,
-    cells: np.ndarray,
+    start: int, stop: int, sums: Array, groups: Array, votes: Array, cells: Array
 ) -> None:
     """Weigh the cells that their group's vote gets wrong, and the others."""
-    start, stop = rows_of(block, sums, len(groups))
     wrong = right = 0.0
     for label in range(len(cells)):
         for row in range(start, stop):
@@ -116,21 +104,20 @@ def _weigh_votes(
             is_wrong = cell * votes[label, groups[row]] < 0
             wrong += abs(cell) * is_wrong
             right += abs(cell) * (not is_wrong)
-    sums[block, 0], sums[block, 1] = wrong, right
+    sums[0], sums[1] = wrong, right
 
 
 @row_pass
 def _scale(
-    block: int,
-    thread: int,
-    sums: np.ndarray,
-    groups: np.ndarray,
-    votes: np.ndarray,
-    cells: np.ndarray,
+    start: int,
+    stop: int,
+    sums: Array,
+    groups: Array,
+    votes: Array,
+    cells: Array,
     of_wrong: float,
     of_right: float,
 ) -> None:
-    start, stop = rows_of(block, sums, len(groups))
     for label in range(len(cells)):
         for row in range(start, stop):
             cell = cells[label, row]

@@ -8,7 +8,9 @@ import numpy as np
 
 from reweigh.boosting.rule import NEGLIGIBLE, Problem, Round, at_chance, greatest, scaled
 from reweigh.learners.protocol import GeneralLearner, Member
-from reweigh.runtime.passes import exp, row_pass, rows_of
+from reweigh.runtime.crew import row_pass
+from reweigh.runtime.intrinsics import exp
+from reweigh.runtime.jit import Array
 
 _LARGEST_RESPONSE = 3.0
 _LEAST_RESIDUAL = 1e-200
@@ -54,14 +56,14 @@ class Logit:
             return at_chance(members, error)
         return Round(members, self._factor, error)
 
-    def replay(self, step: np.ndarray) -> None:
+    def replay(self, step: Array) -> None:
         self._scores += step.T[self._outputs]
         self._shorten_leads()
 
-    def row_weights(self) -> list[np.ndarray]:
+    def row_weights(self) -> list[Array]:
         return [weight.copy() for _, weight in self._newton_problems()]
 
-    def _newton_problems(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    def _newton_problems(self) -> Iterator[tuple[Array, Array]]:
         """Yield each score's targets and weights, in the same two arrays.
 
         All come from the scores as they stand now, though those already yielded may change.
@@ -91,19 +93,11 @@ class Logit:
 
 
 @row_pass
-def _sum_odds(
-    block: int,
-    thread: int,
-    sums: np.ndarray,
-    top: np.ndarray,
-    others: np.ndarray,
-    scores: np.ndarray,
-) -> None:
+def _sum_odds(start: int, stop: int, sums: Array, top: Array, others: Array, scores: Array) -> None:
     """Find each row's top score, and sum the other classes' odds against that class.
 
     Its own odds of 1 are left out, as beside them the others could be rounded away.
     """
-    start, stop = rows_of(block, sums, len(top))
     for row in range(start, stop):
         top[row], others[row] = scores[0, row], 0.0
     for k in range(1, len(scores)):
@@ -116,19 +110,18 @@ def _sum_odds(
 
 @row_pass
 def _respond(
-    block: int,
-    thread: int,
-    sums: np.ndarray,
-    scores: np.ndarray,
-    top: np.ndarray,
-    others: np.ndarray,
-    is_class: np.ndarray,
-    given: np.ndarray,
-    response: np.ndarray,
-    weight: np.ndarray,
+    start: int,
+    stop: int,
+    sums: Array,
+    scores: Array,
+    top: Array,
+    others: Array,
+    is_class: Array,
+    given: Array,
+    response: Array,
+    weight: Array,
 ) -> None:
     """Fill in the targets and weights of a Newton step. For two classes, `top` is empty."""
-    start, stop = rows_of(block, sums, len(scores))
     # Short loops, each over few arrays, are vectorised. `response` first holds the odds.
     if len(top):
         for row in range(start, stop):
@@ -147,22 +140,21 @@ def _respond(
 
 @row_pass
 def _advance(
-    block: int,
-    thread: int,
-    sums: np.ndarray,
-    scores: np.ndarray,
-    groups: np.ndarray,
-    steps: np.ndarray,
+    start: int,
+    stop: int,
+    sums: Array,
+    scores: Array,
+    groups: Array,
+    steps: Array,
     negligible: float,
-    is_class: np.ndarray,
-    weight: np.ndarray,
+    is_class: Array,
+    weight: Array,
 ) -> None:
     """Add each group's step to its rows. Weigh those that it moves the wrong way, and all."""
-    start, stop = rows_of(block, sums, len(scores))
     wrong = total = 0.0
     for row in range(start, stop):
         step = steps[groups[row]]
         scores[row] += step
         wrong += weight[row] * ((step > negligible) ^ is_class[row])  # 0 may have either sign
         total += weight[row]
-    sums[block, 0], sums[block, 1] = wrong, total
+    sums[0], sums[1] = wrong, total

@@ -15,7 +15,8 @@ from reweigh.boosting.quantiles import quantile, quantiles
 from reweigh.boosting.rule import NEGLIGIBLE, Problem, Round, Rule, plain, scaled
 from reweigh.boosting.rules.regression import Residual
 from reweigh.learners.protocol import GeneralLearner, Member, Step, WeakFit
-from reweigh.runtime.passes import row_pass, rows_of
+from reweigh.runtime.crew import row_pass
+from reweigh.runtime.jit import Array
 
 _SQUARED_SHARE = 0.9  # of the residuals, under Huber's loss
 _LEAST_MEAN, _GREATEST_MEAN = 1e-12, 1e100  # in units of the target's mean
@@ -41,20 +42,20 @@ class Quantile:
         self._loss = self._subtract(member.step.value.ravel(), learner.groups())
         return _round(member, problem, self._start, before, self._loss)
 
-    def replay(self, step: np.ndarray) -> None:
+    def replay(self, step: Array) -> None:
         self._loss = self._subtract(step[:, 0].copy(), np.arange(len(step)))
 
-    def row_weights(self) -> list[np.ndarray]:
+    def row_weights(self) -> list[Array]:
         return [self._problem.weight]
 
-    def _slopes(self) -> np.ndarray:
+    def _slopes(self) -> Array:
         return self._slope
 
-    def _best_steps(self, groups: np.ndarray, n_groups: int) -> np.ndarray:
+    def _best_steps(self, groups: Array, n_groups: int) -> Array:
         problem, given = self._problem, (groups, n_groups, self._level)
         return quantiles(self._residual, problem.weight, *given, problem.comm, problem.crew)
 
-    def _best_multiple(self, predicted: np.ndarray) -> float:
+    def _best_multiple(self, predicted: Array) -> float:
         """Search along the learner's predictions. That too is a weighted quantile."""
         comm, moves = self._problem.comm, np.abs(predicted) > NEGLIGIBLE
         weight = self._problem.weight * np.abs(predicted) * moves
@@ -63,7 +64,7 @@ class Quantile:
         multiples = self._residual / np.where(moves, predicted, 1)
         return max(0.0, quantile(multiples, weight, level, comm, self._problem.crew))
 
-    def _subtract(self, steps: np.ndarray, groups: np.ndarray | None) -> float:
+    def _subtract(self, steps: Array, groups: Array | None) -> float:
         groups = np.zeros(len(self._slope), np.intp) if groups is None else groups
         given = steps, groups, self._problem.weight, self._level
         losses = _subtract(self._problem.crew, self._residual, self._slope, *given, shape=(1,))
@@ -72,25 +73,24 @@ class Quantile:
 
 @row_pass
 def _subtract(
-    block: int,
-    thread: int,
-    sums: np.ndarray,
-    residual: np.ndarray,
-    slope: np.ndarray,
-    steps: np.ndarray,
-    groups: np.ndarray,
-    weight: np.ndarray,
+    start: int,
+    stop: int,
+    sums: Array,
+    residual: Array,
+    slope: Array,
+    steps: Array,
+    groups: Array,
+    weight: Array,
     level: float,
 ) -> None:
     """Take each group's step from its rows' residuals. Fill in their slopes, and sum their loss."""
-    start, stop = rows_of(block, sums, len(residual))
     loss = 0.0
     for row in range(start, stop):
         residual[row] -= steps[groups[row]]
     for row in range(start, stop):
         slope[row] = level * (residual[row] > 0) + (level - 1) * (residual[row] < 0)
         loss += weight[row] * slope[row] * residual[row]
-    sums[block, 0] = loss
+    sums[0] = loss
 
 
 class Huber(Quantile):
@@ -98,13 +98,13 @@ class Huber(Quantile):
 
     _limit: float  # between the two, in this round
 
-    def _slopes(self) -> np.ndarray:
+    def _slopes(self) -> Array:
         sizes, weight, comm = np.abs(self._residual), self._problem.weight, self._problem.comm
         limit = quantile(sizes, weight, _SQUARED_SHARE, comm, self._problem.crew)
         self._limit = limit or comm.ratio((sizes * weight).sum(), weight.sum())
         return self._residual.clip(-self._limit, self._limit, out=sizes)
 
-    def _best_steps(self, groups: np.ndarray, n_groups: int) -> np.ndarray:
+    def _best_steps(self, groups: Array, n_groups: int) -> Array:
         """Go one step from each leaf's median towards the least loss."""
         problem, medians = self._problem, super()._best_steps(groups, n_groups)
         given = self._residual, problem.weight, groups, medians, float(self._limit)
@@ -112,27 +112,26 @@ class Huber(Quantile):
         clipped, total = problem.comm.sum(sums.sum(axis=0))
         return medians + clipped / np.where(total, total, 1)
 
-    def _best_multiple(self, predicted: np.ndarray) -> float:
+    def _best_multiple(self, predicted: Array) -> float:
         return 1.0  # the slopes are already in the unit of y
 
 
 @row_pass
 def _sum_clipped(
-    block: int,
-    thread: int,
-    sums: np.ndarray,
-    residual: np.ndarray,
-    weight: np.ndarray,
-    groups: np.ndarray,
-    centres: np.ndarray,
+    start: int,
+    stop: int,
+    sums: Array,
+    residual: Array,
+    weight: Array,
+    groups: Array,
+    centres: Array,
     limit: float,
 ) -> None:
-    start, stop = rows_of(block, sums, len(residual))
     for row in range(start, stop):
         group = groups[row]
         miss = residual[row] - centres[group]
-        sums[block, 0, group] += weight[row] * min(max(miss, -limit), limit)
-        sums[block, 1, group] += weight[row]
+        sums[0, group] += weight[row] * min(max(miss, -limit), limit)
+        sums[1, group] += weight[row]
 
 
 def log_ratio(fit: WeakFit, rate: float) -> Step:
@@ -158,13 +157,13 @@ class Poisson:
         self._add(member.step.value.ravel(), problem.learner.groups())
         return _round(member, problem, self._start, before, self._loss)
 
-    def replay(self, step: np.ndarray) -> None:
+    def replay(self, step: Array) -> None:
         self._add(step[:, 0].copy(), np.arange(len(step)))
 
-    def row_weights(self) -> list[np.ndarray]:
+    def row_weights(self) -> list[Array]:
         return [self._weight]
 
-    def _add(self, steps: np.ndarray, groups: np.ndarray) -> None:
+    def _add(self, steps: Array, groups: Array) -> None:
         given = steps, np.exp(steps.clip(max=200)), groups, self._target, self._problem.weight
         rows = self._mean, self._response, self._weight
         changes = _multiply(self._problem.crew, *rows, *given, shape=(1,))
@@ -173,26 +172,25 @@ class Poisson:
 
 @row_pass
 def _multiply(
-    block: int,
-    thread: int,
-    sums: np.ndarray,
-    mean: np.ndarray,
-    response: np.ndarray,
-    weight: np.ndarray,
-    steps: np.ndarray,
-    factors: np.ndarray,
-    groups: np.ndarray,
-    target: np.ndarray,
-    given: np.ndarray,
+    start: int,
+    stop: int,
+    sums: Array,
+    mean: Array,
+    response: Array,
+    weight: Array,
+    steps: Array,
+    factors: Array,
+    groups: Array,
+    target: Array,
+    given: Array,
 ) -> None:
     """Move the rows' means, and pose Newton's next problem. Sum the change in the loss."""
-    start, stop = rows_of(block, sums, len(mean))
     change = 0.0
     for row in range(start, stop):
         new = min(max(mean[row] * factors[groups[row]], _LEAST_MEAN), _GREATEST_MEAN)
         change += given[row] * (new - mean[row] - target[row] * steps[groups[row]])
         mean[row], response[row], weight[row] = new, target[row] / new - 1, given[row] * new
-    sums[block, 0] = change
+    sums[0] = change
 
 
 def _round(member: Member, problem: Problem, start: float, before: float, loss: float) -> Round:
@@ -229,7 +227,7 @@ def starting_score(problem: Problem, mean: float) -> float:
     return math.log(mean)
 
 
-def mean_loss(problem: Problem, y: np.ndarray, predicted: np.ndarray, weight: np.ndarray) -> float:
+def mean_loss(problem: Problem, y: Array, predicted: Array, weight: Array) -> float:
     """Judge any rows by one of these losses. Huber's limit moves, so the absolute error serves."""
     miss = y - predicted
     if problem.loss == "poisson":

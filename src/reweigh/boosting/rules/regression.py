@@ -6,11 +6,12 @@ from functools import partial
 import numpy as np
 
 from reweigh.boosting.rule import NEGLIGIBLE, Problem, Round, scaled
-from reweigh.engine.constants import FLOOR
+from reweigh.engine import FLOOR
 from reweigh.learners.protocol import GeneralLearner, Member
 from reweigh.learners.weights import normalised
-from reweigh.runtime.intrinsics import bits_of, from_bits
-from reweigh.runtime.passes import exp, row_pass, rows_of
+from reweigh.runtime.crew import row_pass
+from reweigh.runtime.intrinsics import bits_of, exp, from_bits
+from reweigh.runtime.jit import Array
 
 _LINEAR, _SQUARE, _EXPONENTIAL = range(3)
 _LOSSES = {"linear": _LINEAR, "square": _SQUARE, "exponential": _EXPONENTIAL}
@@ -34,13 +35,13 @@ class R2:
             return Round(members, alpha, error, "perfect_learner")
         return Round(members, alpha, error) if alpha else Round(members, 0.0, 1.0, "loss_too_high")
 
-    def replay(self, step: np.ndarray) -> float:
+    def replay(self, step: Array) -> float:
         return self._update(step[:, 0].copy(), np.arange(len(step)))[0]
 
-    def row_weights(self) -> list[np.ndarray]:
+    def row_weights(self) -> list[Array]:
         return [self._weight]
 
-    def _update(self, values: np.ndarray, groups: np.ndarray) -> tuple[float, float]:
+    def _update(self, values: Array, groups: Array) -> tuple[float, float]:
         """Reweight the rows by each group's prediction, and give the round's alpha and error."""
         problem, rows = self._problem, (self._miss, self._weight)
         comm, crew = problem.comm, problem.crew
@@ -62,37 +63,29 @@ class R2:
 
 @row_pass
 def _find_misses(
-    block: int,
-    thread: int,
-    sums: np.ndarray,
-    miss: np.ndarray,
-    weight: np.ndarray,
-    values: np.ndarray,
-    groups: np.ndarray,
-    target: np.ndarray,
+    start: int,
+    stop: int,
+    sums: Array,
+    miss: Array,
+    weight: Array,
+    values: Array,
+    groups: Array,
+    target: Array,
 ) -> None:
     """Fill in how far each row that has weight is missed, and give the farthest."""
-    start, stop = rows_of(block, sums, len(miss))
     largest = 0
     for row in range(start, stop):
         miss[row] = abs(values[groups[row]] - target[row]) * (weight[row] > 0)
     for row in range(start, stop):  # the loop compares integers, to be vectorised
         largest = max(largest, bits_of(miss[row]))
-    sums[block, 0] = from_bits(largest)
+    sums[0] = from_bits(largest)
 
 
 @row_pass
 def _find_losses(
-    block: int,
-    thread: int,
-    sums: np.ndarray,
-    miss: np.ndarray,
-    weight: np.ndarray,
-    largest: float,
-    kind: int,
+    start: int, stop: int, sums: Array, miss: Array, weight: Array, largest: float, kind: int
 ) -> None:
     """Turn misses into losses, and give their weighted sum."""
-    start, stop = rows_of(block, sums, len(miss))
     error = 0.0
     for row in range(start, stop):
         loss = miss[row] / largest
@@ -102,38 +95,23 @@ def _find_losses(
             miss[row] = 1 - exp(-miss[row])
     for row in range(start, stop):
         error += weight[row] * miss[row]
-    sums[block, 0] = error
+    sums[0] = error
 
 
 @row_pass
 def _find_weights(
-    block: int,
-    thread: int,
-    sums: np.ndarray,
-    loss: np.ndarray,
-    weight: np.ndarray,
-    worst: float,
-    alpha: float,
+    start: int, stop: int, sums: Array, loss: Array, weight: Array, worst: float, alpha: float
 ) -> None:
     """Turn losses into new weights, and sum them."""
-    start, stop = rows_of(block, sums, len(loss))
     total = 0.0
     for row in range(start, stop):
         loss[row] = weight[row] * exp(min(alpha * (loss[row] - worst), 0.0))
         total += loss[row]
-    sums[block, 0] = total
+    sums[0] = total
 
 
 @row_pass
-def _normalise(
-    block: int,
-    thread: int,
-    sums: np.ndarray,
-    new: np.ndarray,
-    weight: np.ndarray,
-    total: float,
-) -> None:
-    start, stop = rows_of(block, sums, len(new))
+def _normalise(start: int, stop: int, sums: Array, new: Array, weight: Array, total: float) -> None:
     for row in range(start, stop):
         weight[row] = max(new[row] * (1 / total), FLOOR if weight[row] else 0.0)
 
@@ -165,11 +143,11 @@ class Residual:
             return played._replace(alpha=0.0, stop="chance_learner")
         return played._replace(stop="weight_overflow") if self._size > _DIVERGED else played
 
-    def replay(self, step: np.ndarray) -> None:
+    def replay(self, step: Array) -> None:
         self._residual -= step[:, 0]
         self._size = self._measure()
 
-    def row_weights(self) -> list[np.ndarray]:
+    def row_weights(self) -> list[Array]:
         return [self._problem.weight]  # this rule changes the targets instead
 
     def _measure(self) -> float:
@@ -183,13 +161,13 @@ class Residual:
 
 @row_pass
 def _subtract(
-    block: int,
-    thread: int,
-    sums: np.ndarray,
-    residual: np.ndarray,
-    values: np.ndarray,
-    groups: np.ndarray,
-    share: np.ndarray,
+    start: int,
+    stop: int,
+    sums: Array,
+    residual: Array,
+    values: Array,
+    groups: Array,
+    share: Array,
     rate: float,
     unit: float,
 ) -> None:
@@ -197,7 +175,6 @@ def _subtract(
 
     Give the mean squares, in a unit, of the values, of what they would leave, and of the rest.
     """
-    start, stop = rows_of(block, sums, len(residual))
     of_values = of_rest = of_new = 0.0
     for row in range(start, stop):
         value, per_unit = values[groups[row]], 1 / unit if share[row] else 0.0
@@ -206,4 +183,4 @@ def _subtract(
         of_rest += share[row] * ((residual[row] - value) * per_unit) ** 2
         of_new += share[row] * (new * per_unit) ** 2
         residual[row] = new
-    sums[block, 0], sums[block, 1], sums[block, 2] = of_values, of_rest, of_new
+    sums[0], sums[1], sums[2] = of_values, of_rest, of_new

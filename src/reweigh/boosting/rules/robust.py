@@ -12,8 +12,9 @@ from scipy.special import erfinv
 from reweigh.boosting.rule import NEGLIGIBLE, Problem, Round, vote
 from reweigh.boosting.rules.discrete import Margins
 from reweigh.learners.protocol import GeneralLearner, Member
+from reweigh.runtime.crew import row_pass
+from reweigh.runtime.intrinsics import exp
 from reweigh.runtime.jit import inline, relaxed_kernel, signed
-from reweigh.runtime.passes import exp, row_pass, rows_of
 
 _FINAL_WIDTH = 0.1
 _NEARLY_DONE = 1e-3  # of the clock
@@ -126,8 +127,8 @@ def _weight(height: float) -> float:
 
 @row_pass
 def _reweigh(
-    block: int,
-    thread: int,
+    start: int,
+    stop: int,
     sums: np.ndarray,
     margin: np.ndarray,
     right: np.ndarray,
@@ -138,7 +139,6 @@ def _reweigh(
     cutoff: float,
     width: float,
 ) -> None:
-    start, stop = rows_of(block, sums, len(margin))
     for row in range(start, stop):
         margin[row] = margin[row] * decay + step * right[row]
     for row in range(start, stop):
@@ -147,8 +147,8 @@ def _reweigh(
 
 @row_pass
 def _sum_bands(
-    block: int,
-    thread: int,
+    start: int,
+    stop: int,
     sums: np.ndarray,
     margin: np.ndarray,
     right: np.ndarray,
@@ -156,12 +156,11 @@ def _sum_bands(
     widest: float,
 ) -> None:
     """Sum shares, and shares times margins, by band. Wrong rows take the odd places."""
-    start, stop = rows_of(block, sums, len(margin))
     for row in range(start, stop):
         band = signed(margin[row] * (_N_BANDS / 2 / widest) + (_N_BANDS + 1) / 2)
         place = 2 * band + (right[row] < 0)
-        sums[block, 0, place] += share[row]
-        sums[block, 1, place] += share[row] * margin[row]
+        sums[0, place] += share[row]
+        sums[1, place] += share[row] * margin[row]
 
 
 @relaxed_kernel

@@ -6,7 +6,7 @@ import numpy as np
 
 from reweigh.engine.data.matrix import InputMatrix, stored
 from reweigh.runtime.intrinsics import bits_of
-from reweigh.runtime.jit import inline, kernel, signed, unsigned
+from reweigh.runtime.jit import Array, inline, kernel, signed, unsigned
 from reweigh.runtime.threads import blocks, thread_map
 
 
@@ -25,7 +25,7 @@ def uniform(seed: int, index: int) -> float:
     return (scramble(seed, index) & (2**53 - 1)) / 2.0**53
 
 
-def hash_rows(X: Any, salt: int, n_threads: int) -> np.ndarray:
+def hash_rows(X: Any, salt: int, n_threads: int) -> Array:
     """Give each row a number in [0, 1), whether it is stored dense or sparse."""
     matrix, out = InputMatrix.of(X), np.empty(X.shape[0])
     thread_map(
@@ -37,7 +37,7 @@ def hash_rows(X: Any, salt: int, n_threads: int) -> np.ndarray:
 
 
 @kernel
-def _hash_rows(matrix: InputMatrix, salt: int, start: int, stop: int, out: np.ndarray) -> None:
+def _hash_rows(matrix: InputMatrix, salt: int, start: int, stop: int, out: Array) -> None:
     for row in range(start, stop):
         digest = 0
         if matrix.sparse:

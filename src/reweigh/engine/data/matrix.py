@@ -7,7 +7,7 @@ import numpy as np
 
 from reweigh.engine.arrays import lower_bound
 from reweigh.runtime.intrinsics import prefetch
-from reweigh.runtime.jit import inline, inner
+from reweigh.runtime.jit import Array, inline, inner
 from reweigh.runtime.kernel_struct import KernelStruct, strided
 
 _NO_STARTS, _NO_COLUMNS = np.empty(0, np.int64), np.empty(0, np.int32)
@@ -25,10 +25,10 @@ class InputMatrix(KernelStruct):
     n_rows: int
     n_columns: int
     sparse: bool
-    row_start: np.ndarray
-    entry_column: np.ndarray
-    narrow: np.ndarray = strided()
-    wide: np.ndarray = strided()
+    row_start: Array
+    entry_column: Array
+    narrow: Array = strided()
+    wide: Array = strided()
 
     @classmethod
     def of(cls, X: Any) -> "InputMatrix":

@@ -13,15 +13,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from reweigh.engine.data.binning import (
-    BinnedData,
-    BinRanges,
-    ColumnGroup,
-    code_cells,
-    join,
-    sort_columns,
-)
+from reweigh.engine.data.codes import BinnedData, BinRanges, code_cells, join
 from reweigh.engine.data.hashing import uniform
+from reweigh.engine.data.sorting import ColumnGroup, sort_columns
 from reweigh.runtime.collective import Communicator
 from reweigh.runtime.intrinsics import bits_of
 from reweigh.runtime.jit import inline, inner, kernel

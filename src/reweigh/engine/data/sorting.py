@@ -1,23 +1,127 @@
 """Sorting: whole columns with NumPy's vectorised sort, and short lists inside kernels."""
 
+from collections.abc import Callable
+from functools import cache
+from threading import get_ident
+from typing import Any, NamedTuple, TypeVar
+
 import numpy as np
 
+from reweigh.engine.data.matrix import InputMatrix, prefetch_cell, stored
 from reweigh.runtime.intrinsics import AHEAD, bits_of, from_bits, prefetch
-from reweigh.runtime.jit import inline, inner, kernel, lazy, signed
+from reweigh.runtime.jit import Array, inline, inner, kernel, lazy, signed
 from reweigh.runtime.simd import WIDTH, broadcast, load, store, where
+from reweigh.runtime.threads import blocks, thread_map
 
 _NAN = 0x7FF8 << 48  # the bits of a NaN that sorts last
 _FEWEST_RANKED, MOST_RANKED = 4, 512
+_MOST_POSITIONS = 2**32 - 1  # they are kept in 32 bits
+_CELLS_PER_TASK = 1 << 16
+
+T = TypeVar("T")
 
 
-def sort_values(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+class SortedColumns(NamedTuple):
+    """A matrix whose columns are sorted, but whose cells do not yet know their bins."""
+
+    matrix: InputMatrix
+    order: Array  # as in `BinnedData`
+    entries: Array  # of a sparse matrix, in that order
+
+
+class ColumnGroup(NamedTuple):
+    """Some sorted columns, end to end. Of a sparse matrix, only the stored values are listed."""
+
+    columns: slice
+    ascending: Array  # the values, with NaN last in each column
+    order: Array  # their rows
+    starts: Array  # where each column begins, and where the last ends
+
+
+def sort_columns(
+    X: Any, describe: Callable[[ColumnGroup], T], n_threads: int
+) -> tuple[SortedColumns, list[T]]:
+    """Sort the columns in groups, and describe each group while its sorted values are at hand."""
+    if max(X.shape[0], getattr(X, "nnz", 0)) > _MOST_POSITIONS:
+        raise ValueError(
+            f"One process can fit at most {_MOST_POSITIONS:,} rows, or stored values of a sparse "
+            "matrix. Spread them over workers with reweigh.dask."
+        )
+    if isinstance(X, np.ndarray):
+        return _sort_dense(X, describe, n_threads)
+    if not X.data.all():
+        X = X.copy()
+        X.eliminate_zeros()
+    return _sort_sparse(X, describe, n_threads)
+
+
+def _sort_dense(
+    X: Array, describe: Callable[[ColumnGroup], T], n_threads: int
+) -> tuple[SortedColumns, list[T]]:
+    n_rows, n_columns = X.shape
+    order = np.empty((n_columns, n_rows), np.uint32)
+    # Several columns are copied in one pass over the rows, if that leaves each thread some groups.
+    group_size = max(1 + _CELLS_PER_TASK // n_rows, min(4, n_columns // (4 * n_threads)))
+    matrix, group_size = InputMatrix.of(X), min(n_columns, group_size)
+
+    @cache  # fresh memory for each group would cost as much as sorting it
+    def scratch(thread: int) -> Array:
+        return np.empty((2, group_size, n_rows))
+
+    def sort_group(group: slice) -> T:
+        values, ascending = scratch(get_ident())[:, : group.stop - group.start]
+        _copy_columns(matrix, group.start, values)
+        sort_lines(values, order[group], ascending)
+        starts = np.arange(len(ascending) + 1) * n_rows
+        return describe(ColumnGroup(group, ascending.ravel(), order[group].ravel(), starts))
+
+    groups = thread_map(sort_group, blocks(n_columns, group_size), n_threads)
+    return SortedColumns(matrix, order.ravel(), np.empty(0, np.uint32)), groups
+
+
+def _sort_sparse(
+    X: Any, describe: Callable[[ColumnGroup], T], n_threads: int
+) -> tuple[SortedColumns, list[T]]:
+    from scipy.sparse import csr_array
+
+    by_column = csr_array((np.arange(X.nnz, dtype=np.uint32), X.indices, X.indptr), X.shape).tocsc()
+    entries, order = by_column.data, by_column.indices.astype(np.uint32)
+    starts = by_column.indptr.astype(np.int64)
+
+    def sort_group(group: slice) -> T:
+        own = starts[group.start : group.stop + 1] - starts[group.start]
+        part = slice(starts[group.start], starts[group.stop])
+        by_value, ascending = sort_values(X.data[entries[part]])
+        column = np.arange(len(own) - 1, dtype=np.uint16).repeat(np.diff(own))
+        regrouped = column[by_value].argsort(kind="stable")  # a counting sort, for 16 bits
+        moves = by_value[regrouped]
+        entries[part], order[part] = entries[part][moves], order[part][moves]
+        return describe(ColumnGroup(group, ascending[regrouped], order[part], own))
+
+    # With each column counted as a cell, no group has more columns than 16 bits can number.
+    task = (starts[:-1] + np.arange(X.shape[1])) // _CELLS_PER_TASK
+    ends = [0, *(np.flatnonzero(np.diff(task)) + 1).tolist(), X.shape[1]]
+    groups = thread_map(sort_group, list(map(slice, ends, ends[1:])), n_threads)
+    return SortedColumns(InputMatrix.of(X), order, entries), groups
+
+
+@kernel
+def _copy_columns(matrix: InputMatrix, first: int, out: Array) -> None:
+    for start in range(0, matrix.n_rows, 2 * AHEAD):
+        for line in range(len(out)):
+            for row in range(start, min(start + 2 * AHEAD, matrix.n_rows)):
+                prefetch_cell(matrix, row + 2 * AHEAD, first + line)
+                out[line, row] = stored(matrix, row, first + line)
+
+
+def sort_values(values: Array) -> tuple[Array, Array]:
     """Give the order that sorts a 1-D array, and its values in that order."""
     order, ascending = np.empty(len(values), np.uint32), np.empty(len(values))
     sort_lines(np.ascontiguousarray(values, np.float64)[None], order[None], ascending[None])
     return order, ascending
 
 
-def sort_lines(values: np.ndarray, order: np.ndarray, ascending: np.ndarray) -> None:
+def sort_lines(values: Array, order: Array, ascending: Array) -> None:
     """Sort each line of the 2-D float64 `values` into `ascending`, NaN last, and fill `order`.
 
     Sorting integers that hold a value's leading bits and its position is several times
@@ -41,7 +145,7 @@ def in_float_order(bits: int) -> int:
 
 
 @kernel
-def _pack(values: np.ndarray, position_mask: int, keys: np.ndarray) -> bool:
+def _pack(values: Array, position_mask: int, keys: Array) -> bool:
     """Make keys that sort as the values do, and say whether any value lost digits."""
     lost = 0
     for line in range(values.shape[0]):
@@ -55,12 +159,7 @@ def _pack(values: np.ndarray, position_mask: int, keys: np.ndarray) -> bool:
 
 @kernel
 def _unpack(
-    keys: np.ndarray,
-    position_mask: int,
-    lost: bool,
-    values: np.ndarray,
-    order: np.ndarray,
-    out: np.ndarray,
+    keys: Array, position_mask: int, lost: bool, values: Array, order: Array, out: Array
 ) -> bool:
     """Turn sorted keys back into values, and say whether those are in order."""
     moves, length = 0, values.shape[1]
@@ -83,7 +182,7 @@ def _unpack(
 
 @lazy
 @inner
-def sort_by_key(keys: np.ndarray, items: np.ndarray, count: int, scratch: np.ndarray) -> None:
+def sort_by_key(keys: Array, items: Array, count: int, scratch: Array) -> None:
     """Sort the first `count` of `keys` and of the ascending `items` together, and stably.
 
     `keys` has WIDTH items to spare. `scratch` has four lines of MOST_RANKED floats.
@@ -110,7 +209,7 @@ def sort_by_key(keys: np.ndarray, items: np.ndarray, count: int, scratch: np.nda
 
 
 @inline
-def _shell_sort(keys: np.ndarray, items: np.ndarray, count: int) -> None:
+def _shell_sort(keys: Array, items: Array, count: int) -> None:
     gap = 1
     while gap * 8 < count:
         gap = 3 * gap + 1

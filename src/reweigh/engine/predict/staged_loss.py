@@ -13,7 +13,7 @@ from reweigh.engine.predict.packed_forest import PackedForest, TraversalPlan
 from reweigh.engine.predict.predictor import Predictor
 from reweigh.engine.predict.traversal import add_leaves, descend, goes_right, load_block
 from reweigh.model.model import Model
-from reweigh.runtime.jit import inline, kernel
+from reweigh.runtime.jit import Array, inline, kernel
 from reweigh.runtime.kernel_struct import KernelStruct, strided
 from reweigh.runtime.simd import (
     WIDTH,
@@ -34,20 +34,18 @@ _SIGNS, _CLASSES, _NUMBERS = range(3)
 class _LossPass(KernelStruct):
     kind: int
     scale: float  # of numbers, so that their squares neither overflow nor vanish
-    base: np.ndarray  # (outputs,)
-    round_of: np.ndarray  # (trees,) the round that each tree ends, or -1
-    truth: np.ndarray  # (1 or labels, blocks, WIDTH)
-    weight: np.ndarray  # (blocks, WIDTH)
-    losses: np.ndarray  # (rounds,)
-    tile: np.ndarray  # (slots, WIDTH)
-    at: np.ndarray  # (WIDTH,) each row's node
-    scores: np.ndarray  # (outputs, WIDTH)
-    scores_by_row: np.ndarray = strided()
+    base: Array  # (outputs,)
+    round_of: Array  # (trees,) the round that each tree ends, or -1
+    truth: Array  # (1 or labels, blocks, WIDTH)
+    weight: Array  # (blocks, WIDTH)
+    losses: Array  # (rounds,)
+    tile: Array  # (slots, WIDTH)
+    at: Array  # (WIDTH,) each row's node
+    scores: Array  # (outputs, WIDTH)
+    scores_by_row: Array = strided()
 
 
-def staged_errors(
-    model: Model, predictor: Predictor, X: Any, truth: np.ndarray, weight: np.ndarray
-) -> np.ndarray:
+def staged_errors(model: Model, predictor: Predictor, X: Any, truth: Array, weight: Array) -> Array:
     """Give the weighted share of wrong labels, or the root mean squared error, after each round.
 
     `truth` holds class numbers, a table of whether each row has each label, or numbers.

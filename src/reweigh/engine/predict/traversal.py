@@ -16,7 +16,7 @@ import numpy as np
 from reweigh.engine.data.matrix import InputMatrix, stored
 from reweigh.engine.predict.packed_forest import SIGN, PackedForest, TraversalPlan
 from reweigh.runtime.intrinsics import bits_of, from_bits, prefetch
-from reweigh.runtime.jit import inline, inner, kernel, lazy, signed, unsigned
+from reweigh.runtime.jit import Array, inline, inner, kernel, lazy, signed, unsigned
 from reweigh.runtime.simd import WIDTH, broadcast, load, store, where
 
 _FEW_ROWS = 12  # so few are quicker one by one than as a block
@@ -29,10 +29,10 @@ def score_rows(
     plan: TraversalPlan | None,
     matrix: InputMatrix,
     start: int,
-    tiles: np.ndarray,
-    spare: np.ndarray,
-    at: np.ndarray,
-    out: np.ndarray,
+    tiles: Array,
+    spare: Array,
+    at: Array,
+    out: Array,
 ) -> None:
     """Fill `out` with the scores of the rows from `start` on. `spare` and `at` are scratch."""
     for first in range(0, len(out), len(tiles) * WIDTH):
@@ -60,9 +60,9 @@ def find_leaves(
     plan: TraversalPlan,
     matrix: InputMatrix,
     start: int,
-    tiles: np.ndarray,
-    trees: np.ndarray,
-    out: np.ndarray,
+    tiles: Array,
+    trees: Array,
+    out: Array,
 ) -> None:
     """Fill `out`, of shape (blocks, trees, WIDTH), with the leaves of the rows from `start` on."""
     for first in range(0, len(out), len(tiles)):
@@ -83,7 +83,7 @@ def find_leaves(
 
 
 @inner
-def load_block(packed: PackedForest, matrix: InputMatrix, first: int, tile: np.ndarray) -> None:
+def load_block(packed: PackedForest, matrix: InputMatrix, first: int, tile: Array) -> None:
     """Fill the tile for the block that begins at row `first`."""
     count = min(WIDTH, matrix.n_rows - first)
     if matrix.sparse:
@@ -104,7 +104,7 @@ def load_block(packed: PackedForest, matrix: InputMatrix, first: int, tile: np.n
 @lazy
 @inner
 def _load_sparse(
-    packed: PackedForest, matrix: InputMatrix, first: int, count: int, tile: np.ndarray
+    packed: PackedForest, matrix: InputMatrix, first: int, count: int, tile: Array
 ) -> None:
     for slot in range(0, len(packed.used), WIDTH // tile.shape[1]):
         store(tile[slot], 0)
@@ -116,9 +116,7 @@ def _load_sparse(
 
 
 @inline
-def _score_stumps(
-    packed: PackedForest, tile: np.ndarray, spare: np.ndarray, out: np.ndarray
-) -> None:
+def _score_stumps(packed: PackedForest, tile: Array, spare: Array, out: Array) -> None:
     """Start the scores. The stumps are in the order of their outputs."""
     i = 0
     for k in range(unsigned(len(packed.constant))):
@@ -135,7 +133,7 @@ def _score_stumps(
 @lazy
 @inner
 def _add_singly(
-    packed: PackedForest, plan: TraversalPlan, tile: np.ndarray, at: np.ndarray, scores: np.ndarray
+    packed: PackedForest, plan: TraversalPlan, tile: Array, at: Array, scores: Array
 ) -> None:
     for row in range(len(scores)):
         for first in range(0, len(packed.unfolded), WIDTH):
@@ -148,12 +146,7 @@ def _add_singly(
 
 @inner
 def _walk_row(
-    packed: PackedForest,
-    plan: TraversalPlan,
-    trees: np.ndarray,
-    tile: np.ndarray,
-    row: int,
-    at: np.ndarray,
+    packed: PackedForest, plan: TraversalPlan, trees: Array, tile: Array, row: int, at: Array
 ) -> None:
     """Find one row's leaves, a level of each tree in turn, so that the loads overlap."""
     depth, by_category = 0, len(plan.levels) > 0
@@ -175,9 +168,7 @@ def _fetch_part(packed: PackedForest, tree: int, part: int, n_parts: int) -> Non
 
 
 @inline
-def descend(
-    packed: PackedForest, plan: TraversalPlan, tree: int, tile: np.ndarray, at: np.ndarray
-) -> None:
+def descend(packed: PackedForest, plan: TraversalPlan, tree: int, tile: Array, at: Array) -> None:
     """Put the leaves of a block's rows in `at`."""
     if plan.by_category[tree]:  # a constant flag gives other trees a loop without the test
         _descend_block(packed, plan, tree, tile, at, True)
@@ -187,12 +178,7 @@ def descend(
 
 @inline
 def _descend_block(
-    packed: PackedForest,
-    plan: TraversalPlan,
-    tree: int,
-    tile: np.ndarray,
-    at: np.ndarray,
-    by_category: bool,
+    packed: PackedForest, plan: TraversalPlan, tree: int, tile: Array, at: Array, by_category: bool
 ) -> None:
     """Try every split of the top on every row. Below it, take each row down a level in turn."""
     nodes = broadcast(plan.entry[tree])
@@ -211,7 +197,7 @@ def _descend_block(
 
 
 @inline
-def _child(packed: PackedForest, node: Any, tile: np.ndarray, row: Any, by_category: bool) -> int:
+def _child(packed: PackedForest, node: Any, tile: Array, row: Any, by_category: bool) -> int:
     split = packed.splits[node]
     key = tile[split.slot, row]
     right = any_goes_right(packed, key, split) if by_category else goes_right(key, split)
@@ -219,7 +205,7 @@ def _child(packed: PackedForest, node: Any, tile: np.ndarray, row: Any, by_categ
 
 
 @inline
-def add_leaves(packed: PackedForest, at: np.ndarray, scores: np.ndarray) -> None:
+def add_leaves(packed: PackedForest, at: Array, scores: Array) -> None:
     """Add each row's leaf to its scores, of shape (rows, outputs)."""
     rows = range(unsigned(len(scores)))
     if scores.shape[1] == 1:

@@ -10,8 +10,6 @@ node's weight in that class, and `weight` is its whole weight.
 
 import math
 
-import numpy as np
-
 from reweigh.engine.arrays import fill
 from reweigh.engine.split.criteria import (
     BITS_PER_NAT,
@@ -29,7 +27,7 @@ from reweigh.engine.split.criteria import (
 )
 from reweigh.engine.workspace import Boxes, NodeSearch, channels_of
 from reweigh.runtime.intrinsics import bits_of, from_bits
-from reweigh.runtime.jit import inline, inner, lazy, relaxed
+from reweigh.runtime.jit import Array, inline, inner, lazy, relaxed
 
 BOUND_ERROR = 1e-12  # times a node's `scale`
 
@@ -178,7 +176,7 @@ def _information(part: float, whole: float) -> float:
 
 @lazy
 @relaxed
-def _bound_error(search: NodeSearch, boxes: Boxes, not_right: np.ndarray, out: np.ndarray) -> None:
+def _bound_error(search: NodeSearch, boxes: Boxes, not_right: Array, out: Array) -> None:
     """Give the least error of two sides that vote for different classes.
 
     The left side has the sums `high`, and the right all but `not_right`. With `low` for that, the
@@ -226,7 +224,7 @@ def _squared_edges(boxes: Boxes, count: int, moment: float, weight: float, unspl
 
 @lazy
 @relaxed
-def _bound_hamming(boxes: Boxes, count: int, total: np.ndarray, unit: float) -> None:
+def _bound_hamming(boxes: Boxes, count: int, total: Array, unit: float) -> None:
     """Moving a weight across the threshold changes the cost by at most twice that weight."""
     most = 2 * total[0] * unit
     for b in range(count):

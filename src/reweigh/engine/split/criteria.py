@@ -8,9 +8,7 @@ reads the weight, and then for each label the weight of its positive cells less 
 
 import math
 
-import numpy as np
-
-from reweigh.runtime.jit import inline
+from reweigh.runtime.jit import Array, inline
 
 GINI, ENTROPY, ERROR, Z, SQUARED, HAMMING = range(6)
 CRITERIA = {
@@ -35,12 +33,7 @@ def count_channels(criterion: int, width: int, exact: bool) -> tuple[int, int]:
 
 @inline
 def split_cost(
-    criterion: int,
-    left: np.ndarray,
-    total: np.ndarray,
-    unit: np.ndarray,
-    channels: np.ndarray,
-    unsplit: float,
+    criterion: int, left: Array, total: Array, unit: Array, channels: Array, unsplit: float
 ) -> float:
     """Give the cost of dividing the integer sums `total` into `left` and the rest.
 
@@ -105,9 +98,7 @@ def orderings(criterion: int, n_channels: int) -> tuple[int, int]:
 
 
 @inline
-def level_key(
-    criterion: int, sums: np.ndarray, b: int, unit: np.ndarray, channels: np.ndarray, by: int
-) -> float:
+def level_key(criterion: int, sums: Array, b: int, unit: Array, channels: Array, by: int) -> float:
     """Place a level, which is bin `b` of a histogram, by its mean target or a channel's share."""
     if criterion == SQUARED:
         return sums[DEVIATION, b] / sums[WEIGHT, b]

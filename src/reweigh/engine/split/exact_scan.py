@@ -8,16 +8,15 @@ and the sums left of it are in `scratch.left`.
 
 import numpy as np
 
+from reweigh.engine import NONE, TIE
 from reweigh.engine.arrays import copy, fill
-from reweigh.engine.constants import NONE, TIE
-from reweigh.engine.data.binning import value_bins, value_of
+from reweigh.engine.data.codes import value_bins, value_of
 from reweigh.engine.data.sorting import sort_by_key
 from reweigh.engine.split.criteria import UNREACHABLE, is_weight, level_key, orderings, split_cost
 from reweigh.engine.split.histogram import add_rows, clear
 from reweigh.engine.split.monotone import is_allowed, last_with_values
 from reweigh.engine.split.prune import CHUNK, first_at_most, lower_ceiling
-from reweigh.engine.split.screen import screen_rows
-from reweigh.engine.split.sorted_rows import extreme_value, list_all, list_bins
+from reweigh.engine.split.sorted_rows import extreme_value, list_all, list_bins, screen_rows
 from reweigh.engine.workspace import (
     LEFT,
     RIGHT,
@@ -30,7 +29,7 @@ from reweigh.engine.workspace import (
     histogram_of,
     indices_of,
 )
-from reweigh.runtime.jit import hot, inline, inner, lazy
+from reweigh.runtime.jit import Array, hot, inline, inner, lazy
 
 
 @lazy
@@ -194,7 +193,7 @@ def _threshold(low: float, high: float) -> float:
 
 
 @inner
-def _cost(search: NodeSearch, left: np.ndarray) -> float:
+def _cost(search: NodeSearch, left: Array) -> float:
     """Give the exact cost of the split with these sums on its left, if neither side is small."""
     options, total, unit = search.options, search.sums, search.rows.unit
     channels, on_left, on_right = channels_of(search), 0.0, 0.0
@@ -211,7 +210,7 @@ def _cost(search: NodeSearch, left: np.ndarray) -> float:
 
 
 @hot
-def _add_bins(search: NodeSearch, left: np.ndarray, first: int, stop: int) -> None:
+def _add_bins(search: NodeSearch, left: Array, first: int, stop: int) -> None:
     histogram = histogram_of(search)
     for k in range(len(histogram)):
         if has_channel(search.options, search.sums, k):

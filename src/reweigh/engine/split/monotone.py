@@ -10,18 +10,18 @@ Values keep a margin from each other and from their limits, so that rounding ups
 
 import numpy as np
 
-from reweigh.engine.constants import TIE
-from reweigh.engine.data.binning import value_bins
+from reweigh.engine import TIE
+from reweigh.engine.data.codes import value_bins
 from reweigh.engine.split.criteria import DISTANCE, SQUARED, UNREACHABLE
 from reweigh.engine.workspace import Boxes, Node, NodeSearch, Workspace, has_rows
-from reweigh.runtime.jit import inline, inner, lazy, relaxed
+from reweigh.runtime.jit import Array, inline, inner, lazy, relaxed
 
 NO_LIMIT = 4.0  # shares are within 1 of 0, and targets within 2 of their centre
 _MARGIN = 1e-12
 
 
 @inline
-def _value(criterion: int, first: int, second: int, unit: np.ndarray) -> float:
+def _value(criterion: int, first: int, second: int, unit: Array) -> float:
     """Give the value of rows with these sums in the first two channels."""
     moment = second * unit[1]
     return moment / (first * unit[0] + (criterion != SQUARED) * moment)
@@ -33,7 +33,7 @@ def _margin(search: NodeSearch) -> float:
 
 
 @inline
-def is_allowed(search: NodeSearch, left: np.ndarray, column: int) -> bool:
+def is_allowed(search: NodeSearch, left: Array, column: int) -> bool:
     """Say whether the split with these sums on its left keeps its column's constraint, if any."""
     monotonic = search.options.monotonic
     return not len(monotonic) or not monotonic[column] or _obeys(search, left, monotonic[column])
@@ -41,7 +41,7 @@ def is_allowed(search: NodeSearch, left: np.ndarray, column: int) -> bool:
 
 @lazy
 @inner
-def _obeys(search: NodeSearch, left: np.ndarray, direction: int) -> bool:
+def _obeys(search: NodeSearch, left: Array, direction: int) -> bool:
     criterion, total, unit = search.options.criterion, search.sums, search.rows.unit
     if left[0] == total[0] and left[1] == total[1]:
         return False

@@ -4,17 +4,15 @@ It turns the histogram into running sums, from which `box_bounds` gives each bin
 cost at its edge. A column with missing values is passed twice, to try them on either side.
 """
 
-import numpy as np
-
+from reweigh.engine import TIE
 from reweigh.engine.arrays import fill
-from reweigh.engine.constants import TIE
-from reweigh.engine.data.binning import BinnedData
+from reweigh.engine.data.codes import BinnedData
 from reweigh.engine.split.box_bounds import BOUND_ERROR, bound_boxes
 from reweigh.engine.split.criteria import UNREACHABLE, is_weight
 from reweigh.engine.split.monotone import drop_forbidden
 from reweigh.engine.workspace import Boxes, NodeSearch, ThreadScratch, channels_of, histogram_of
 from reweigh.runtime.intrinsics import bits_of, from_bits
-from reweigh.runtime.jit import hot, inline, inner, lazy, signed
+from reweigh.runtime.jit import Array, hot, inline, inner, lazy, signed
 from reweigh.runtime.simd import WIDTH, load, running_sum, store, where
 
 CHUNK = 512  # whole columns are taken about this many bins at a time, to stay in the cache
@@ -69,7 +67,7 @@ def bound_bins(search: NodeSearch, scratch: ThreadScratch, start: int, stop: int
 
 @inner
 def _accumulate(
-    search: NodeSearch, running: np.ndarray, channel: int, start: int, stop: int, missing_left: int
+    search: NodeSearch, running: Array, channel: int, start: int, stop: int, missing_left: int
 ) -> None:
     """Fill `running` with one channel's sum from each column's first bin to every bin."""
     first, last = search.data.first_bin[start], search.data.first_bin[stop]
@@ -90,9 +88,7 @@ def _accumulate(
 
 @lazy
 @hot
-def _add_missing(
-    data: BinnedData, sums: np.ndarray, running: np.ndarray, start: int, stop: int
-) -> None:
+def _add_missing(data: BinnedData, sums: Array, running: Array, start: int, stop: int) -> None:
     first = data.first_bin[start]
     for j in range(start, stop):
         if data.has_missing[j]:
@@ -163,7 +159,7 @@ def _drop_small_sides(
 
 
 @hot
-def least_of(costs: np.ndarray) -> float:
+def least_of(costs: Array) -> float:
     """Give the least cost, but not less than 0. The loop compares integers, to be vectorised."""
     least = bits_of(UNREACHABLE)
     for i in range(len(costs)):
@@ -172,7 +168,7 @@ def least_of(costs: np.ndarray) -> float:
 
 
 @hot
-def first_at_most(values: np.ndarray, limit: float) -> int:
+def first_at_most(values: Array, limit: float) -> int:
     """Find the first of `values` that is at most `limit`, or their length."""
     start = 0
     while start + 16 <= len(values):  # sixteen at a time, with no early exit, are vectorised

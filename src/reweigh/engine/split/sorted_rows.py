@@ -1,17 +1,32 @@
-"""Listing a node's rows in the order of a column, into `scratch.sorted_rows`.
+"""Listing a node's rows in the order of a column, and *screening* the splits between them.
 
 A large node picks its rows out of the order that binning found for all rows. For a small node most
 of those would be another's, so it sorts its own.
+
+Screening gives rough costs, which leave few to be worked out exactly. Any criterion can take each
+row as a bin for `box_bounds`. Gini and least squares have quicker ways, of one pass over the rows.
 """
 
 import numpy as np
 
-from reweigh.engine.data.binning import value_of
+from reweigh.engine.data.codes import value_of
 from reweigh.engine.data.matrix import stored, value_at
 from reweigh.engine.data.sorting import sort_by_key
-from reweigh.engine.workspace import PICKED, SCANNED, NodeSearch, ThreadScratch, holds, indices_of
+from reweigh.engine.split.box_bounds import bound_boxes, gain_fraction
+from reweigh.engine.split.criteria import DEVIATION, GINI, SQUARED, TINY, WEIGHT
+from reweigh.engine.workspace import (
+    PICKED,
+    SCANNED,
+    NodeSearch,
+    ThreadScratch,
+    WeightedRows,
+    amount,
+    channels_of,
+    holds,
+    indices_of,
+)
 from reweigh.runtime.intrinsics import prefetch
-from reweigh.runtime.jit import hot, inline, inner, lazy
+from reweigh.runtime.jit import Array, hot, inline, inner, lazy, relaxed
 
 _PICKS_PER_SORTED_ROW = 12  # what sorting a row costs, against testing one
 
@@ -35,7 +50,7 @@ def list_all(search: NodeSearch, scratch: ThreadScratch, column: int) -> int:
 
 
 @hot
-def list_bins(search: NodeSearch, scratch: ThreadScratch, column: int, bins: np.ndarray) -> None:
+def list_bins(search: NodeSearch, scratch: ThreadScratch, column: int, bins: Array) -> None:
     """List the node's rows in those of some bins that have several values, and fill `bin_stop`."""
     data, node, tags = search.data, search.node[0], search.partition.tag
     n_rows, n_picks, count = node.stop - node.start, 0, 0
@@ -60,7 +75,7 @@ def list_bins(search: NodeSearch, scratch: ThreadScratch, column: int, bins: np.
 
 @lazy
 @inner
-def _sort_bins(search: NodeSearch, scratch: ThreadScratch, column: int, bins: np.ndarray) -> None:
+def _sort_bins(search: NodeSearch, scratch: ThreadScratch, column: int, bins: Array) -> None:
     data, listed, wanted = search.data, scratch.sorted_rows, scratch.wanted
     codes, first, count, at = data.column_codes[column], data.first_bin[column], 0, 0
     for b in bins:
@@ -87,3 +102,120 @@ def extreme_value(search: NodeSearch, column: int, b: int, direction: int) -> fl
     while not holds(search, data.order[at]):
         at += direction
     return value_at(data.matrix, data.order[at], column)
+
+
+@inline
+def screen_rows(search: NodeSearch, scratch: ThreadScratch, indices: Array) -> None:
+    """Put in `boxes.edge` the cost of a split after each of some sorted rows, within BOUND_ERROR.
+
+    It starts from the sums `scratch.left`, and leaves those after the last row in `next_left`.
+    """
+    for k in range(len(search.sums)):  # the channel that counts rows, if any, is finished here
+        scratch.next_left[k] = scratch.left[k] + (k >= len(search.rows.channels)) * len(indices)
+    if search.options.criterion == GINI and len(channels_of(search)) > 2:
+        _screen_by_squares(search, scratch, indices)
+    elif search.options.criterion == GINI:
+        _screen_two_classes(search, scratch, indices)
+    elif search.options.criterion == SQUARED:
+        _screen_targets(search, scratch, indices)
+    else:
+        _screen_as_bins(search, scratch, indices)
+
+
+@lazy
+@hot
+def _screen_as_bins(search: NodeSearch, scratch: ThreadScratch, indices: Array) -> None:
+    rows = search.rows
+    for c, k in enumerate(channels_of(search)):
+        low, high = scratch.boxes.low[c], scratch.boxes.high[c]
+        so_far, unit = scratch.next_left[k], rows.unit[k]
+        for i in range(len(indices) if k < rows.n_classes else 0):
+            so_far += amount(rows.weight[indices[i]]) * (rows.label[indices[i]] == k)
+            low[i] = high[i] = so_far * unit
+        for i in range(len(indices) if k >= rows.n_classes else 0):
+            so_far += rows.extra[indices[i], k - rows.n_classes]
+            low[i] = high[i] = so_far * unit
+        scratch.next_left[k] = so_far
+    bound_boxes(search, scratch.boxes, len(indices), False)
+
+
+@lazy
+@relaxed
+def _screen_two_classes(search: NodeSearch, scratch: ThreadScratch, indices: Array) -> None:
+    rows, node, after = search.rows, search.node[0], scratch.next_left
+    firsts, seconds = scratch.boxes.temporary[0], scratch.boxes.temporary[1]
+    one, other = search.channels[0], search.channels[1]
+    first, second, unit, other_unit = after[one], after[other], rows.unit[one], rows.unit[other]
+    for i in range(len(indices)):
+        added = amount(rows.weight[indices[i]])
+        own = added * (rows.label[indices[i]] == one)
+        firsts[i] = first = first + own
+        seconds[i] = second = second + added - own
+    after[one], after[other] = first, second
+    moment, weight, unsplit = search.sums[other] * other_unit, node.weight, node.unsplit
+    for i in range(len(indices)):
+        left_sum = seconds[i] * other_unit
+        over, under = gain_fraction(left_sum, firsts[i] * unit + left_sum, moment, weight)
+        scratch.boxes.edge[i] = unsplit - 2 * over / under
+
+
+@lazy
+@relaxed
+def _screen_targets(search: NodeSearch, scratch: ThreadScratch, indices: Array) -> None:
+    """The sum of the distances without their signs is not kept up, as no exact cost reads it."""
+    rows, node, after = search.rows, search.node[0], scratch.next_left
+    weights, moments = scratch.boxes.temporary[0], scratch.boxes.temporary[1]
+    left, left_sum = after[WEIGHT], after[DEVIATION]
+    for i in range(len(indices)):
+        weights[i] = left = left + rows.extra[indices[i], WEIGHT]
+        moments[i] = left_sum = left_sum + rows.extra[indices[i], DEVIATION]
+    after[WEIGHT], after[DEVIATION] = left, left_sum
+    unit, sum_unit, weight, unsplit = (
+        rows.unit[WEIGHT],
+        rows.unit[DEVIATION],
+        node.weight,
+        node.unsplit,
+    )
+    moment = search.sums[DEVIATION] * sum_unit
+    for i in range(len(indices)):
+        over, under = gain_fraction(moments[i] * sum_unit, weights[i] * unit, moment, weight)
+        scratch.boxes.edge[i] = unsplit - over / under
+
+
+@lazy
+@relaxed
+def _screen_by_squares(search: NodeSearch, scratch: ThreadScratch, indices: Array) -> None:
+    """Gini needs only each side's weight and sum of squares, however many classes there are.
+
+    Each side grows from its own end, so that nothing is subtracted.
+    """
+    left, right, rough = scratch.next_left, scratch.next_right, scratch.boxes.edge
+    weight, squares = _weigh_side(search, left)
+    for i in range(len(indices)):
+        weight, squares = _add_to_side(search.rows, left, indices[i], weight, squares)
+        rough[i] = weight - squares / weight
+    for k in channels_of(search):
+        right[k] = search.sums[k] - left[k]
+    weight, squares = _weigh_side(search, right)
+    for i in range(len(indices) - 1, -1, -1):
+        rough[i] += weight - squares / (weight + TINY)
+        weight, squares = _add_to_side(search.rows, right, indices[i], weight, squares)
+
+
+@inline
+def _weigh_side(search: NodeSearch, sums: Array) -> tuple[float, float]:
+    weight = squares = 0.0
+    for k in channels_of(search):
+        own = sums[k] * search.rows.unit[k]
+        weight, squares = weight + own, squares + own * own
+    return weight, squares
+
+
+@inline
+def _add_to_side(
+    rows: WeightedRows, sums: Array, row: int, weight: float, squares: float
+) -> tuple[float, float]:
+    k, added = rows.label[row], amount(rows.weight[row])
+    own, more = sums[k] * rows.unit[k], added * rows.unit[k]
+    sums[k] += added
+    return weight + more, squares + more * (2 * own + more)

@@ -1,6 +1,6 @@
 """Finding a node's best split: every threshold is considered, but few are evaluated.
 
-1. `summing` sums the node's rows by bin.
+1. `histogram` sums the node's rows by bin.
 2. `prune` gives each bin a *bound*: no split in the bin costs less. It also finds the cost of the
    split after each bin. The least of those is the *ceiling*: the best split costs no more.
 3. `exact_scan` visits the rows of the few bins whose bound is under the ceiling.
@@ -12,13 +12,13 @@ columns of one or two of them.
 
 import numpy as np
 
+from reweigh.engine import NONE, TIE
 from reweigh.engine.arrays import copy, fill
-from reweigh.engine.constants import NONE, TIE
 from reweigh.engine.data.hashing import uniform
 from reweigh.engine.split.criteria import ERROR, HAMMING, UNREACHABLE
 from reweigh.engine.split.exact_scan import scan_column
+from reweigh.engine.split.histogram import subtract
 from reweigh.engine.split.prune import bound_bins, first_at_most, least_of, lower_ceiling
-from reweigh.engine.split.summing import subtract
 from reweigh.engine.workspace import (
     BOUNDED,
     PICKED,

@@ -8,7 +8,7 @@ import numpy as np
 
 from reweigh.engine.workspace import Batch, Node
 from reweigh.runtime.crew import ROW_BLOCK
-from reweigh.runtime.jit import inline, inner
+from reweigh.runtime.jit import Array, inline, inner
 
 # The stats of some rows: sums and, from HIGHEST on, maxima. The last four are of the targets.
 COUNT, COVER, MOMENT, SQUARE, HIGHEST, NEGATED_LOWEST, N_STATS = range(7)
@@ -46,7 +46,7 @@ def deal_blocks(batch: Batch, count: int, n_threads: int) -> int:
 
 
 @inner
-def add_blocks(block_stats: np.ndarray, first: int, stop: int, out: np.ndarray) -> None:
+def add_blocks(block_stats: Array, first: int, stop: int, out: Array) -> None:
     """Combine the stats of some blocks."""
     for stat in range(N_STATS):
         whole = 0.0 if stat < HIGHEST else -np.inf

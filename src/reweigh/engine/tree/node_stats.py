@@ -5,8 +5,8 @@ The integer sums give most of these. The rest need a pass over the node's rows, 
 
 import numpy as np
 
+from reweigh.engine import TIE
 from reweigh.engine.arrays import fill
-from reweigh.engine.constants import TIE
 from reweigh.engine.split.criteria import (
     DEVIATION,
     HAMMING,
@@ -40,7 +40,7 @@ from reweigh.engine.workspace import (
 )
 from reweigh.runtime.crew import shared
 from reweigh.runtime.intrinsics import AHEAD, prefetch
-from reweigh.runtime.jit import inline, inner, lazy, relaxed
+from reweigh.runtime.jit import Array, inline, inner, lazy, relaxed
 
 EPS = 2.0**-52
 _LEAST_PRECISE_SUM = 2**44
@@ -66,7 +66,7 @@ def describe_nodes(work: Workspace, n_parents: int) -> None:
 
 
 @inline
-def _heavier(sums: np.ndarray, first: int, parent: int) -> int:
+def _heavier(sums: Array, first: int, parent: int) -> int:
     """Give the seat of a parent's heavier child, for least squares."""
     left = 2 * parent
     return left + (sums[first + left + 1, WEIGHT] > sums[first + left, WEIGHT])
@@ -111,7 +111,7 @@ def _gather_block(task: int, thread: int, work: Workspace, first: int) -> None:
 
 
 @relaxed
-def _cover(sample_weight: np.ndarray, indices: np.ndarray) -> float:
+def _cover(sample_weight: Array, indices: Array) -> float:
     cover = 0.0
     for row in indices:
         cover += sample_weight[row]
@@ -121,7 +121,7 @@ def _cover(sample_weight: np.ndarray, indices: np.ndarray) -> float:
 @lazy
 @relaxed
 def _gather_targets(
-    rows: WeightedRows, indices: np.ndarray, node: Node, sums: np.ndarray, stats: np.ndarray
+    rows: WeightedRows, indices: Array, node: Node, sums: Array, stats: Array
 ) -> None:
     """Moments are taken about the node's rough mean, so that they lose no digits."""
     anchor = _rough_mean(rows, node, sums)
@@ -140,13 +140,13 @@ def _gather_targets(
 
 
 @inline
-def _rough_mean(rows: WeightedRows, node: Node, sums: np.ndarray) -> float:
+def _rough_mean(rows: WeightedRows, node: Node, sums: Array) -> float:
     lead = sums[DEVIATION] * rows.unit[DEVIATION] / (sums[WEIGHT] * rows.unit[WEIGHT])
     return rows.centre[0] + (lead if node.depth else 0.0)
 
 
 @inline
-def _describe_sums(criterion: int, rows: WeightedRows, node: Node, sums: np.ndarray) -> None:
+def _describe_sums(criterion: int, rows: WeightedRows, node: Node, sums: Array) -> None:
     node.weight = 0.0
     for k in rows.channels:
         node.weight += sums[k] * rows.unit[k] * is_weight(criterion, k)
@@ -181,7 +181,7 @@ def _describe_visited(work: Workspace, first: int) -> None:
 
 
 @inline
-def _describe_targets(rows: WeightedRows, node: Node, sums: np.ndarray, stats: np.ndarray) -> None:
+def _describe_targets(rows: WeightedRows, node: Node, sums: Array, stats: Array) -> None:
     shift, unit, centre = stats[MOMENT] / sums[WEIGHT], rows.unit[WEIGHT], rows.centre[0]
     node.mean = _rough_mean(rows, node, sums) + shift
     impurity = (stats[SQUARE] - stats[MOMENT] * shift) * unit
@@ -191,7 +191,7 @@ def _describe_targets(rows: WeightedRows, node: Node, sums: np.ndarray, stats: n
 
 
 @inline
-def _subtract(nodes: np.ndarray, parent: int, lighter: int, heavier: int) -> bool:
+def _subtract(nodes: Array, parent: int, lighter: int, heavier: int) -> bool:
     """Describe a child's targets from its parent's and its sibling's, and say if it is precise."""
     whole, part, rest = nodes[parent], nodes[lighter], nodes[heavier]
     rest.mean = whole.mean + (whole.mean - part.mean) * (part.weight / rest.weight)

@@ -1,24 +1,24 @@
-"""Partitioning the rows of a batch of nodes between their children.
+"""Sending rows to their nodes: those of a batch to its children, and at last all to their leaves.
 
 Each block of rows is divided by itself. Once it is known how many of every block go left, each is
-moved to its place, so that a child's rows still ascend.
-
-A row's bin nearly always tells its side. Only in the bin that the threshold cuts through is its
-value read.
+moved to its place, so that a child's rows still ascend. A row's bin nearly always tells its side.
+Only in the bin that the threshold cuts through is its value read.
 """
 
 import numpy as np
 
+from reweigh.engine import NONE
 from reweigh.engine.arrays import fill, lower_bound
-from reweigh.engine.constants import NONE
-from reweigh.engine.data.binning import BinnedData, value_bins
-from reweigh.engine.data.matrix import prefetch_cell, value_at
+from reweigh.engine.data.codes import BinnedData, value_bins
+from reweigh.engine.data.matrix import InputMatrix, prefetch_cell, value_at
 from reweigh.engine.tree.blocks import deal_blocks, list_blocks, size_of
-from reweigh.engine.workspace import LEFT, RIGHT, Workspace, indices_of
-from reweigh.runtime.crew import shared
-from reweigh.runtime.jit import hot, inner, lazy, signed
+from reweigh.engine.workspace import LEFT, RIGHT, Node, Workspace, indices_of
+from reweigh.runtime.crew import Crew, block_of, count_row_blocks, shared
+from reweigh.runtime.jit import Array, hot, inline, inner, kernel, lazy, signed
 
 _BOTH = 2  # the side of the bin that the threshold cuts through
+
+_ROWS_PER_RANGE, _ROWS_PER_SEARCH = 16384, 1024
 
 
 @inner
@@ -76,7 +76,7 @@ def _side_bins(seat: int, thread: int, work: Workspace) -> None:
 
 @lazy
 @hot
-def _spread_codes(data: BinnedData, column: int, codes: np.ndarray) -> None:
+def _spread_codes(data: BinnedData, column: int, codes: Array) -> None:
     """Write every row's bin within a sparse column."""
     first = data.first_bin[column]
     fill(codes, data.zero_bin[column] - first)
@@ -129,6 +129,89 @@ def _place_block(task: int, thread: int, work: Workspace) -> None:
 
 
 @inner
-def _tag_rows(tags: np.ndarray, indices: np.ndarray, tag: int) -> None:
+def _tag_rows(tags: Array, indices: Array, tag: int) -> None:
     for row in indices:
         tags[row] = tag
+
+
+@inline
+def count_ranges(work: Workspace) -> int:
+    """Say into how many ranges of rows a pass over all the leaves is cut.
+
+    Leaves' rows interleave, so threads that took a leaf each would write to the same cache lines.
+    """
+    rows_in_range = max(_ROWS_PER_RANGE, _ROWS_PER_SEARCH * work.tree.n_nodes[0] // 2)
+    return work.crew.size * (1 + work.data.matrix.n_rows // (work.crew.size * rows_in_range))
+
+
+@inner
+def in_range(work: Workspace, node: Node, task: int, n_ranges: int) -> Array:
+    """List the rows that a node has in one range."""
+    indices, n_rows = indices_of(work.partition, node), work.data.matrix.n_rows
+    if n_ranges == 1:
+        return indices
+    start = lower_bound(indices, 0, len(indices), task * n_rows // n_ranges)
+    return indices[
+        start : lower_bound(indices, start, len(indices), (task + 1) * n_rows // n_ranges)
+    ]
+
+
+@kernel
+def mark_leaves(work: Workspace, out: Array) -> None:
+    """Write each row's leaf in the newest tree, or NONE if the tree was not grown on it."""
+    _mark_range(work.crew, count_ranges(work), work, out)
+
+
+@shared
+@hot
+def _mark_range(task: int, thread: int, work: Workspace, out: Array) -> None:
+    n_ranges = count_ranges(work)
+    if work.partition.n_active[0] < len(out):
+        fill(out[task * len(out) // n_ranges : (task + 1) * len(out) // n_ranges], NONE)
+    for node in range(work.tree.n_nodes[0]):
+        if work.tree.nodes[node].left == 0:
+            indices = in_range(work, work.tree.nodes[node], task, n_ranges)
+            for i in range(len(indices)):
+                out[indices[i]] = node
+
+
+@kernel
+def route_unmarked(
+    crew: Crew, nodes: Array, listed: Array, n_levels: int, matrix: InputMatrix, out: Array
+) -> None:
+    """Find the leaf of each row where `out` is NONE.
+
+    `listed` holds, ascending, `node * n_levels + level` for each level that goes the other
+    way from the missing values. `predict` is quicker for each row, but packing a forest for it
+    would cost more than a small round.
+    """
+    _route_block(crew, count_row_blocks(len(out)), nodes, listed, n_levels, matrix, out)
+
+
+@shared
+@inner
+def _route_block(
+    task: int,
+    thread: int,
+    nodes: Array,
+    listed: Array,
+    n_levels: int,
+    matrix: InputMatrix,
+    out: Array,
+) -> None:
+    for row in range(*block_of(task, len(out))):
+        if out[row] != NONE:
+            continue
+        node = 0
+        while nodes[node].left:
+            split = nodes[node]
+            value = value_at(matrix, row, split.column)
+            goes_left = split.missing == LEFT
+            if not np.isnan(split.threshold):
+                goes_left = goes_left if np.isnan(value) else value <= split.threshold
+            elif value < n_levels:
+                place = node * n_levels + int(value)
+                at = lower_bound(listed, 0, len(listed), place)
+                goes_left ^= at < len(listed) and listed[at] == place
+            node = split.left + (not goes_left)
+        out[row] = node

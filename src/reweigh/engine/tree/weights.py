@@ -8,11 +8,11 @@ import math
 
 import numpy as np
 
+from reweigh.engine import FLOOR, NONE
 from reweigh.engine.arrays import copy, fill
-from reweigh.engine.constants import FLOOR, NONE
 from reweigh.engine.split.criteria import DEVIATION, DISTANCE, WEIGHT
 from reweigh.engine.tree.blocks import COUNT, COVER, HIGHEST, MOMENT, SQUARE, add_blocks
-from reweigh.engine.tree.leaves import count_ranges, in_range
+from reweigh.engine.tree.partition import count_ranges, in_range
 from reweigh.engine.workspace import (
     ADD_STATS,
     ThreadScratch,
@@ -24,7 +24,7 @@ from reweigh.engine.workspace import (
 )
 from reweigh.runtime.crew import ROW_BLOCK, block_of, count_row_blocks, shared
 from reweigh.runtime.intrinsics import atomic_add, bits_of, from_bits
-from reweigh.runtime.jit import hot, inline, inner, kernel, relaxed, signed
+from reweigh.runtime.jit import Array, hot, inline, inner, kernel, relaxed, signed
 
 # A unit is reset if it gets so coarse that sums lose digits, or so fine that they could overflow.
 _FRESH_UNIT, _COARSEST_UNIT, _LARGEST_SUM = 2.0**-60, 2.0**-57, 2.0**62
@@ -32,7 +32,7 @@ _LEFT_OUT = 2**31 - 1  # the tag of a row without weight
 
 
 @kernel
-def set_classes(work: Workspace, labels: np.ndarray, weight: np.ndarray) -> None:
+def set_classes(work: Workspace, labels: Array, weight: Array) -> None:
     """Start from rows with these class numbers and weights. Those of weight 0 are left out."""
     n_blocks = count_row_blocks(len(weight))
     _weigh_block(work.crew, n_blocks, work, weight)
@@ -42,7 +42,7 @@ def set_classes(work: Workspace, labels: np.ndarray, weight: np.ndarray) -> None
 
 @shared
 @inner
-def _weigh_block(task: int, thread: int, work: Workspace, weight: np.ndarray) -> None:
+def _weigh_block(task: int, thread: int, work: Workspace, weight: Array) -> None:
     _weigh(weight[_block(task, len(weight))], work.batch.block_stats[task])
 
 
@@ -53,7 +53,7 @@ def _block(task: int, n_rows: int) -> slice:
 
 
 @relaxed
-def _weigh(weight: np.ndarray, stats: np.ndarray) -> None:
+def _weigh(weight: Array, stats: Array) -> None:
     """Count the rows that have weight, and add it up."""
     count, total = 0, 0.0
     for i in range(len(weight)):
@@ -64,7 +64,7 @@ def _weigh(weight: np.ndarray, stats: np.ndarray) -> None:
 @shared
 @hot
 def _set_classes(
-    task: int, thread: int, work: Workspace, labels: np.ndarray, weight: np.ndarray, total: float
+    task: int, thread: int, work: Workspace, labels: Array, weight: Array, total: float
 ) -> None:
     block, scratch = _block(task, len(weight)), work.scratch[thread]
     given, own, classes = weight[block], work.rows.weight[block], labels[block]
@@ -80,7 +80,7 @@ def _set_classes(
 
 
 @kernel
-def set_targets(work: Workspace, target: np.ndarray, weight: np.ndarray) -> None:
+def set_targets(work: Workspace, target: Array, weight: Array) -> None:
     """Start from weighted targets. They are summed as distances from their mean."""
     rows, stats, n_blocks = work.rows, work.batch.stats[0], count_row_blocks(len(weight))
     _weigh_targets(work.crew, n_blocks, work, target, weight)
@@ -102,9 +102,7 @@ def set_targets(work: Workspace, target: np.ndarray, weight: np.ndarray) -> None
 
 @shared
 @hot
-def _weigh_targets(
-    task: int, thread: int, work: Workspace, target: np.ndarray, weight: np.ndarray
-) -> None:
+def _weigh_targets(task: int, thread: int, work: Workspace, target: Array, weight: Array) -> None:
     """Also find the greatest magnitude among the targets that have weight."""
     block, stats, largest = _block(task, len(weight)), work.batch.block_stats[task], 0
     given, targets = weight[block], target[block]
@@ -118,7 +116,7 @@ def _weigh_targets(
 @shared
 @relaxed
 def _deviations(
-    task: int, thread: int, work: Workspace, target: np.ndarray, weight: np.ndarray, total: float
+    task: int, thread: int, work: Workspace, target: Array, weight: Array, total: float
 ) -> None:
     """Average the targets' distance from the centre, with its sign and without."""
     block, stats = _block(task, len(weight)), work.batch.block_stats[task]
@@ -137,8 +135,8 @@ def _set_targets(
     task: int,
     thread: int,
     work: Workspace,
-    target: np.ndarray,
-    weight: np.ndarray,
+    target: Array,
+    weight: Array,
     total: float,
     unit: float,
     spread: float,
@@ -168,7 +166,7 @@ def _set_targets(
 
 
 @kernel
-def set_cells(work: Workspace, cells: np.ndarray) -> None:
+def set_cells(work: Workspace, cells: Array) -> None:
     """Start from a weight for each label and row, negative where the row lacks the label."""
     n_blocks = count_row_blocks(cells.shape[1])
     _weigh_cells(work.crew, n_blocks, work, cells)
@@ -178,7 +176,7 @@ def set_cells(work: Workspace, cells: np.ndarray) -> None:
 
 @shared
 @inner
-def _weigh_cells(task: int, thread: int, work: Workspace, cells: np.ndarray) -> None:
+def _weigh_cells(task: int, thread: int, work: Workspace, cells: Array) -> None:
     block, stats, total = _block(task, cells.shape[1]), work.batch.block_stats[task], 0.0
     for k in range(len(cells) - 1, -1, -1):  # the first label's cells tell which rows have weight
         _weigh(cells[k][block], stats)
@@ -188,7 +186,7 @@ def _weigh_cells(task: int, thread: int, work: Workspace, cells: np.ndarray) -> 
 
 @shared
 @hot
-def _set_cells(task: int, thread: int, work: Workspace, cells: np.ndarray, total: float) -> None:
+def _set_cells(task: int, thread: int, work: Workspace, cells: Array, total: float) -> None:
     block, scratch = _block(task, cells.shape[1]), work.scratch[thread]
     extra, weight, rounded = work.rows.extra[block], scratch.floats[0], scratch.floats[1]
     fill(weight[: len(extra)], 0.0)
@@ -214,7 +212,7 @@ def _units(weight: float, total: float) -> float:
 
 
 @inner
-def _restart(work: Workspace, weight: np.ndarray) -> float:
+def _restart(work: Workspace, weight: Array) -> float:
     """Forget all the weights, and note which rows will have one. Give the blocks' total weight."""
     rows, partition, stats = work.rows, work.partition, work.batch.stats[0]
     add_blocks(work.batch.block_stats, 0, count_row_blocks(len(weight)), stats)
@@ -236,7 +234,7 @@ def _restart(work: Workspace, weight: np.ndarray) -> float:
 
 @shared
 @inner
-def _list_active(task: int, thread: int, work: Workspace, weight: np.ndarray) -> None:
+def _list_active(task: int, thread: int, work: Workspace, weight: Array) -> None:
     listed, count, at = work.scratch[thread].changed, 0, work.batch.blocks[task].left_before
     for row in range(*block_of(task, len(weight))):
         work.partition.tag[row], listed[count] = _LEFT_OUT * (weight[row] == 0), row
@@ -263,7 +261,7 @@ def _collect(work: Workspace) -> None:
 
 
 @kernel
-def scale_weights(work: Workspace, factor: np.ndarray) -> None:
+def scale_weights(work: Workspace, factor: Array) -> None:
     """Multiply each row's weight by `factor[leaf, class]` of the last tree, and renormalise.
 
     Each class's commonest factor goes into its unit. Only rows with another factor are touched,
@@ -287,9 +285,7 @@ def scale_weights(work: Workspace, factor: np.ndarray) -> None:
 
 @shared
 @inner
-def _scale_range(
-    task: int, thread: int, work: Workspace, factor: np.ndarray, any_floored: bool
-) -> None:
+def _scale_range(task: int, thread: int, work: Workspace, factor: Array, any_floored: bool) -> None:
     rows, tree, scratch, n_ranges = work.rows, work.tree, work.scratch[thread], count_ranges(work)
     for node in range(len(factor)):
         touched = any_floored
@@ -306,9 +302,7 @@ def _scale_range(
 
 
 @hot
-def _scale_rows(
-    rows: WeightedRows, scratch: ThreadScratch, indices: np.ndarray, factor: np.ndarray
-) -> int:
+def _scale_rows(rows: WeightedRows, scratch: ThreadScratch, indices: Array, factor: Array) -> int:
     """Reweight some rows of one leaf. List those whose amount changes, and count them."""
     count = 0
     for row in indices:
@@ -328,7 +322,7 @@ def _scale_rows(
 
 @inline
 def _fold_into_unit(
-    rows: WeightedRows, tree: TreeBuffers, factor: np.ndarray, k: int, total: float
+    rows: WeightedRows, tree: TreeBuffers, factor: Array, k: int, total: float
 ) -> bool:
     """Change class k's unit and factors to match; say whether untouched rows may hit the floor."""
     # The leaves elect the common factor (Boyer-Moore), each with its estimated rows of the class.

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, cast
 import numpy as np
 from msgspec.structs import replace
 
-from reweigh.boosting.rules.abstaining import Abstaining
+from reweigh.boosting.rules.discrete import Abstaining
 from reweigh.estimators.classifier import AdaBoostClassifier
 from reweigh.estimators.methods import BaseClassifier
 from reweigh.estimators.pools.data import PoolData

@@ -7,7 +7,7 @@ Votes are bits, and a row adds its gain to 64 columns in one masked SIMD additio
 
 import numpy as np
 
-from reweigh.engine.constants import FLOOR
+from reweigh.engine import FLOOR
 from reweigh.learners.pool.votes import Votes
 from reweigh.runtime.intrinsics import AHEAD, prefetch
 from reweigh.runtime.jit import kernel

@@ -17,11 +17,10 @@ from numba.core import cgutils
 from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import intrinsic
 
-from reweigh.runtime import notices, plain
+from reweigh.runtime import plain
 from reweigh.runtime.compiler import lazy
 from reweigh.runtime.compiler.cache import KernelCache
-from reweigh.runtime.compiler.inference import STAND_INS
-from reweigh.runtime.compiler.pipeline import Pipeline
+from reweigh.runtime.compiler.pipeline import STAND_INS, Pipeline
 
 # Kernels never allocate, so they can do without Numba's runtime and its reference counting.
 _OPTIONS = {"_nrt": False, "no_cfunc_wrapper": True}
@@ -45,7 +44,7 @@ def kernel(function: Callable[..., Any], **options: Any) -> Any:
         try:
             return compile_ours(signature)
         except Exception as error:
-            notices.compiler_failed(error)
+            plain.compiler_failed(error)
         stock = plain.compile_now(function, signature, **options)
         compiled.add_overload(stock)
         return stock.entry_point

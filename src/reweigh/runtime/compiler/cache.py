@@ -21,7 +21,7 @@ from numba.core.compiler import CompileResult
 from numba.core.serialize import dumps
 
 from reweigh.files import atomic_write
-from reweigh.runtime import notices
+from reweigh.runtime import plain
 from reweigh.runtime.source import hash_kernel, hash_package
 
 _SOURCE = hash_package()
@@ -62,7 +62,7 @@ class KernelCache(caching.NullCache):
             with atomic_write(path) as file:
                 file.write(hashlib.sha256(stored).digest() + stored)
         except OSError:
-            notices.cannot_cache()
+            plain.cannot_cache()
 
     def _paths(self, signature: Any, context: Any) -> Iterator[Path]:
         """Name the file in each of Numba's cache folders, up to the first that can be written."""

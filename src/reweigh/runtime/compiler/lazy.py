@@ -11,7 +11,7 @@ from llvmlite import ir
 from numba.core import cgutils
 from numba.core.compiler_lock import global_compiler_lock
 
-from reweigh.runtime import notices
+from reweigh.runtime import plain
 from reweigh.runtime.compiler.cache import KernelCache
 from reweigh.runtime.compiler.linking import LinkedLibrary
 
@@ -88,7 +88,7 @@ def _address(name: str, signature: Any) -> int:
     try:
         return _load_or_compile(callee, files, signature)
     except Exception as error:
-        notices.compiler_failed(error)
+        plain.compiler_failed(error)
     stock = callee.compile_with_stock(signature, no_cpython_wrapper=True)
     return stock.library.get_pointer_to_function(stock.fndesc.mangled_name)
 

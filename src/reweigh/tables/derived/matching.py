@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse import csr_array
 
-from reweigh.engine.constants import NONE
+from reweigh.engine import NONE
 from reweigh.engine.data.hashing import scramble
 from reweigh.model.terms import MARKS, SPACES
 from reweigh.runtime.jit import inline, inner, kernel

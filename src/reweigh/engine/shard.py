@@ -10,12 +10,11 @@ from typing import Any
 
 import numpy as np
 
+from reweigh.engine import NONE, sub_bins
 from reweigh.engine.allocate import Sizes
-from reweigh.engine.constants import NONE
-from reweigh.engine.data.binning import BinRanges
-from reweigh.engine.distributed import sub_bins
-from reweigh.engine.distributed.refine import BinRefiner
+from reweigh.engine.data.codes import BinRanges
 from reweigh.engine.split.criteria import SQUARED
+from reweigh.engine.sub_bins import BinRefiner
 from reweigh.engine.tree.blocks import HIGHEST
 from reweigh.engine.workspace import (
     ADD_HISTOGRAMS,

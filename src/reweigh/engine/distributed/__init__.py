@@ -1,1 +1,0 @@
-"""Growing one tree on the rows of several shards."""
