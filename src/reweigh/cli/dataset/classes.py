@@ -10,7 +10,7 @@ import polars as pl
 from reweigh.cli.messages import MAX_TARGET_CLASSES, InputError, counted, listed, quoted, say
 from reweigh.cli.parsing.batch import LARGEST_EXACT, Batch, spellings
 from reweigh.cli.parsing.numbers import to_numbers
-from reweigh.cli.reading.header import folded
+from reweigh.cli.reading.reader import folded
 
 FEW_CLASSES = 20
 _MOST_SPELLINGS = 20  # of one class

@@ -6,8 +6,7 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 
 from reweigh.cli.messages import InputError, listed, quoted
-from reweigh.cli.reading.header import folded
-from reweigh.cli.reading.reader import Reader
+from reweigh.cli.reading.reader import Reader, folded
 
 
 def find_name(table: Reader, name: str) -> str | None:

@@ -17,9 +17,8 @@ from reweigh.cli.messages import InputError, counted, listed, quoted, say
 from reweigh.cli.parsing.batch import Batch, lengthened, spelled, spellings
 from reweigh.cli.parsing.numbers import to_numbers
 from reweigh.cli.read_options import ReadOptions
-from reweigh.cli.reading.header import Expected
 from reweigh.cli.reading.opening import open_table
-from reweigh.cli.reading.reader import Reader
+from reweigh.cli.reading.reader import Expected, Reader
 from reweigh.estimators.internal import fitted_model
 
 _FEW_ROWS = 20

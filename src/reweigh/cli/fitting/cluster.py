@@ -25,8 +25,8 @@ from reweigh.cli.fitting import cluster_tasks as tasks
 from reweigh.cli.fitting.tuning import search
 from reweigh.cli.messages import InputError, counted, say, say_some
 from reweigh.cli.read_options import ReadOptions
-from reweigh.cli.reading.header import Expected
 from reweigh.cli.reading.opening import open_table
+from reweigh.cli.reading.reader import Expected
 from reweigh.cli.results.scores import Scores
 from reweigh.cli.results.writing import check_output
 from reweigh.cli.terminal import explain_compiling, fit_with_progress

@@ -24,9 +24,8 @@ from reweigh.cli.messages import (
 )
 from reweigh.cli.parsing.batch import Batch
 from reweigh.cli.read_options import ReadOptions
-from reweigh.cli.reading.header import Expected
 from reweigh.cli.reading.opening import open_table
-from reweigh.cli.reading.reader import Reader
+from reweigh.cli.reading.reader import Expected, Reader
 from reweigh.cli.results.evaluating import score_file, score_rows
 from reweigh.cli.results.scores import ClassScores, Scores
 

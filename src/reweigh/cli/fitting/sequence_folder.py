@@ -96,8 +96,9 @@ def new_sequences(model: Any, path: str, reading: ReadOptions) -> tuple[list[Rec
     if os.path.isdir(path):
         records, _ = read_folder(path, reading, whole)
     else:
-        with open_bytes(path) as stream:
-            records = read_file(stream, "standard input" if path == "-" else path, reading, whole)
+        source = "standard input" if path == "-" else path
+        with open_bytes(path, source) as stream:
+            records = read_file(stream, source, reading, whole)
     if not any(map(_lines, records)):
         raise InputError(f"{path}: holds no sequences")
     return records, _tokens_for(model, records, reading, path)

@@ -6,13 +6,17 @@ import re
 import shutil
 import sys
 import tempfile
+import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import IO, cast
+from zipfile import BadZipFile
 
 import chardet
 import numpy as np
+from polars.exceptions import PolarsError
+from python_calamine import CalamineError
 
 from reweigh.cli.messages import MAX_LINE_BYTES, InputError, say
 
@@ -20,10 +24,11 @@ BLOCK_BYTES = 4 * 2**20
 
 _WORD = re.compile(rb"[@-\xff]+")
 _EVIDENCE_BYTES = 200_000
+_DAMAGE = (BadZipFile, EOFError, gzip.BadGzipFile, zlib.error, CalamineError, PolarsError)
 
 
 @contextmanager
-def open_bytes(path: str) -> Iterator[IO[bytes]]:
+def open_bytes(path: str, source: str) -> Iterator[IO[bytes]]:
     """Open a file, or standard input for "-", as a stream that can seek; undo gzip."""
     with ExitStack() as stack:
         stream: IO[bytes] = (
@@ -36,7 +41,11 @@ def open_bytes(path: str) -> Iterator[IO[bytes]]:
             stream = copy
         if starts_with(stream, b"\x1f\x8b"):
             stream = cast(IO[bytes], stack.enter_context(gzip.GzipFile(fileobj=stream, mode="rb")))
-        yield stream
+        try:
+            yield stream
+        except _DAMAGE as error:
+            cause = str(error).partition("\n")[0]
+            raise InputError(f"{source}: damaged, or of an unknown kind ({cause})") from None
 
 
 def starts_with(stream: IO[bytes], *signatures: bytes) -> bool:

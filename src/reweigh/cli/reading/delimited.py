@@ -22,8 +22,8 @@ from reweigh.cli.parsing.batch import Batch
 from reweigh.cli.parsing.dates import to_dates
 from reweigh.cli.read_options import SPREADSHEET_ERRORS, ReadOptions
 from reweigh.cli.reading.decoding import line_blocks
-from reweigh.cli.reading.grid import GridReader
-from reweigh.cli.reading.header import Expected, Row, folded
+from reweigh.cli.reading.grid import GridReader, Row
+from reweigh.cli.reading.reader import Expected, folded
 
 _SNIFFED_LINES, _SNIFFED_BYTES = 20, 2**11
 _PLAIN_NUMBER = re.compile(r" *[-+]?\d*[.,]?\d*([eE][-+]?\d+)?")

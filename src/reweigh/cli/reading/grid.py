@@ -3,24 +3,35 @@
 import re
 from abc import abstractmethod
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import compress, dropwhile
+from itertools import compress, dropwhile, islice
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from reweigh.cli.messages import InputError, counted, quoted, say
+from reweigh.cli.messages import MAX_COLUMNS, InputError, counted, quoted, say
 from reweigh.cli.parsing.batch import LARGEST_EXACT, Batch, is_absent, spelled, spellings, tidy
+from reweigh.cli.parsing.dates import look_like_dates
 from reweigh.cli.parsing.numbers import decimal_of, to_numbers
 from reweigh.cli.parsing.totals import without_totals
 from reweigh.cli.read_options import ReadOptions
-from reweigh.cli.reading.header import Expected, Row, find_top, sample, words_and_values
-from reweigh.cli.reading.reader import Reader
+from reweigh.cli.reading.reader import Expected, Reader, folded
 
 _RULER = re.compile(r"[-+=:| ]*---[-+=:| ]*")
 _WORD = re.compile(r"[^\W\d]{3}|```")
 _CREDIT = re.compile(r"(?i)(data )?(sources?|notes?): ")
+_LEAST_SAMPLE, _MOST_SAMPLE, _SAMPLE_CELLS = 50, 1000, 20_000  # rows, rows and cells
+_ROWS_FOR_LEVELS = 20  # that show which words a column holds
+
+
+class Row(NamedTuple):
+    """The cells of one row, and the line on which it starts."""
+
+    line: int
+    cells: list[str]
+    may_be_comment: bool = False
 
 
 class GridReader(Reader):
@@ -34,7 +45,13 @@ class GridReader(Reader):
 
     def _survey(self, rows: Iterable[Row], expected: Expected, points_may_group: bool) -> None:
         """Learn the layout, the decimal mark and the columns of numbers from the first rows."""
-        seen = sample(row for row in rows if row.line not in (self.options.skip or ()))
+        seen, n_cells = [], 0
+        for row in islice(self._unskipped(rows), _MOST_SAMPLE):
+            if len(row.cells) > MAX_COLUMNS:
+                raise InputError(f"{self.source}: over the limit of {MAX_COLUMNS:,} columns")
+            seen.append(row)
+            if (n_cells := n_cells + len(row.cells)) > _SAMPLE_CELLS and len(seen) >= _LEAST_SAMPLE:
+                break
         self._find_table(seen, expected)
         body = self._used([row for row in seen if row.line >= self._first_line])
         self.head = self._without_headers(self._frame(body)).cells
@@ -54,24 +71,49 @@ class GridReader(Reader):
         filled = [row for row in seen if not _is_blank(row) and not _is_ruler(row)]
         if not (first := [row for row in filled if not row.may_be_comment] or filled):
             raise InputError(f"{self.source}: no rows of data")
-        titles, header, width, body = find_top(first, self.place, self.options, expected)
+        start, header, width = self._find_header(first, expected)
         self._name_columns(header, width)
+        titles, body = first[:start], first[start + bool(header) :]
         full = [row.cells for row in body if len(row.cells) >= width]
         # The later rows may be footnotes.
-        early = [cells for cells in full[: len(full) // 2 + 1] if cells != first[len(titles)].cells]
-        words, values = words_and_values(early or full[:1], width, self.options)
+        early = [cells for cells in full[: len(full) // 2 + 1] if cells != first[start].cells]
+        words, values = _words_and_values(early or full[:1], width, self.options)
         self._wordless = np.flatnonzero(values.any(axis=0) & ~words.any(axis=0))
-        top = first[len(titles)].line if header else max(self._invalid(titles), default=0)
+        top = first[start].line if header else max(self._invalid(titles), default=0)
         if titles := [row for row in titles if row.line <= top]:
             self._pass_over(titles, "above")
         below = dropwhile(lambda row: row.line <= top or _is_ruler(row), seen)
         self._first_line = next((row.line for row in below), seen[-1].line + 1)
 
+    def _find_header(
+        self, rows: list[Row], expected: Expected
+    ) -> tuple[int, list[str] | None, int]:
+        """Give the number of titles among the first rows, the header and the table's width."""
+        first, has_header = _FirstRows(rows, self.options), self.options.header
+        named = _row_of_names(rows, expected.names) if has_header is not False else None
+        top = first.top(has_header) if named is None else named
+        if has_header is None:
+            has_header = named is not None or first.is_header(top, expected.header)
+        if has_header is None:
+            raise InputError(
+                f"{self.place} {rows[top].line}: this could be column names or data; "
+                "give --header or --no-header"
+            )
+        if not has_header:
+            return top, None, first.width
+        body = rows[top + 1 :]
+        if len(body) > 2 and first.is_units(top + 1, self.options.missing_words):
+            raise InputError(
+                f"{self.place} {body[0].line}: a second header or a row of units; leave it out "
+                f"with --skip {body[0].line}, or the one above it with --skip {rows[top].line}"
+            )
+        header = _fitted_header(rows[top], body, first.width, self.place)
+        return top, header, len(header)
+
     def batches(self, numbers: Collection[str]) -> Iterator[Batch]:
         numeric = set(self._numeric).intersection(numbers)
-        for batch in without_totals(
-            map(self._without_headers, self._pieces(numeric)), self._numeric
-        ):
+        pieces = map(self._without_headers, self._pieces(numeric))
+        for batch in without_totals(pieces, self._numeric):
             # So that every batch has the same types, however it was parsed.
             unread = [name for name, kind in batch.cells.schema.items() if kind == pl.String]
             parsed = [batch.numbers(name).cast(pl.Float64) for name in unread if name in numeric]
@@ -111,7 +153,7 @@ class GridReader(Reader):
         A line of bare separators is a record with every value missing, unless only such lines
         and footnotes follow it. So those are held back until a row of data comes.
         """
-        rows = [row for row in rows if row.line not in (self.options.skip or ())]
+        rows = list(self._unskipped(rows))
         kinds = {row.line: kind for row in rows if (kind := self._looks_like(row))}
         invalid = self._invalid([row for row in rows if row.line in kinds])
         for row in rows:
@@ -125,6 +167,9 @@ class GridReader(Reader):
                 self._held.append(row)
             else:
                 self._passed[str(kind)] += 1
+
+    def _unskipped(self, rows: Iterable[Row]) -> Iterator[Row]:
+        return (row for row in rows if row.line not in (self.options.skip or ()))
 
     def _looks_like(self, row: Row) -> str | None:
         """Say what a row is if it is not data. A footnote is like "(80 rows)" or "Source: ONS"."""
@@ -141,7 +186,7 @@ class GridReader(Reader):
     def _invalid(self, rows: list[Row]) -> set[int]:
         """Find the lines that have the wrong number of cells, or a word among numbers or dates."""
         lines, full = {row.line for row in rows}, [row for row in rows if self._is_full(row)]
-        words, _ = words_and_values([row.cells for row in full], len(self.names), self.options)
+        words, _ = _words_and_values([row.cells for row in full], len(self.names), self.options)
         has_words = words[:, self._wordless].any(axis=1)
         return lines - {full[at].line for at in np.flatnonzero(~has_words)}
 
@@ -183,3 +228,114 @@ def _is_blank(row: Row) -> bool:
 
 def _is_ruler(row: Row) -> bool:
     return bool(_RULER.fullmatch("".join(row.cells))) and any("---" in cell for cell in row.cells)
+
+
+def _words_and_values(
+    rows: list[list[str]], width: int, options: ReadOptions
+) -> tuple[np.ndarray, np.ndarray]:
+    """Mark the cells of some rows that hold words, and those that hold numbers or dates."""
+    text = tidy(pl.Series([cell for row in rows for cell in row[:width]], dtype=pl.String))
+    value = to_numbers(text, ".").is_not_null() | look_like_dates(text)
+    present = (~is_absent(text, options)).to_numpy().reshape(-1, width)
+    is_value = value.to_numpy().reshape(-1, width)
+    return present & ~is_value, present & is_value
+
+
+def _row_of_names(rows: list[Row], names: Collection[str]) -> int | None:
+    wanted = {folded(name) for name in names}
+    found = (len(wanted & set(map(folded, row.cells))) for row in rows[:_LEAST_SAMPLE])
+    # A row of small numbers can share some with a header that numbers its columns.
+    needed = len(wanted) if any(map(str.isdigit, wanted)) else len(wanted) // 2 + 1
+    return next((at for at, count in enumerate(found) if count >= needed), None)
+
+
+def _fitted_header(header: Row, body: list[Row], width: int, place: str) -> list[str]:
+    names = tidy(pl.Series(header.cells, dtype=pl.String)).to_list()
+    if not any(names[width:]):
+        names = names[:width]
+    rows = [row.cells for row in body if len(row.cells) == width]
+    if len(names) >= width or not any(cell.strip() for row in rows for cell in row[len(names) :]):
+        return names
+    if len(names) == width - 1 and _counts_up([row[0] for row in rows]):
+        return ["", *names]  # R writes its row numbers without a name
+    raise InputError(
+        f"{place} {header.line}: the header has {counted(len(names), 'name')} but the rows have "
+        f"{width} cells, starting with {quoted(rows[0][0])}; add what is missing, "
+        "or give --no-header to number the columns"
+    )
+
+
+def _counts_up(cells: Sequence[str]) -> bool:
+    numbers = [cell.strip() for cell in cells]
+    return len(numbers) > 2 and any(
+        numbers == [str(start + step) for step in range(len(numbers))] for start in (0, 1)
+    )
+
+
+class _FirstRows:
+    """The first rows as arrays (row, column) that tell words from numbers and dates."""
+
+    def __init__(self, rows: list[Row], options: ReadOptions) -> None:
+        self.lengths = [len(row.cells) for row in rows]
+        # Titles come first, so the later rows show the width; a tie goes to the wider.
+        widths = Counter(self.lengths[len(rows) // 3 :])
+        self.width = width = max(widths, key=lambda length: (widths[length], length))
+        self.cells = [row.cells[:width] + [""] * (width - len(row.cells)) for row in rows]
+        self.filled = np.array([sum(bool(cell.strip()) for cell in row) for row in self.cells])
+        self.word, self.number = _words_and_values(self.cells, width, options)
+        later = slice(max(1, len(rows) // 3), None)
+        self.numeric = self.number[later].sum(axis=0) > self.word[later].sum(axis=0)
+        self.words_for_numbers = self.word[:, self.numeric].sum(axis=1)
+        self.has_numbers = self.number[:, self.numeric].sum(axis=1) > 0
+        self.is_words = (self.words_for_numbers > 0) & ~self.has_numbers
+
+    def is_units(self, row: int, missing: list[str]) -> bool:
+        """Tell whether a row has more than a stray word for numbers, or nothing but dashes."""
+        marks = {cell.strip() for cell in self.cells[row]}.difference(missing)
+        return marks == {"-"} or (self.is_words[row] and self.words_for_numbers[row] > 1)
+
+    def top(self, header: bool | None) -> int:
+        """Find the first row that is no title."""
+        half = np.median(self.filled) / 2
+        for row, (length, filled) in enumerate(zip(self.lengths, self.filled, strict=True)):
+            below = min(row + 1, len(self.lengths) - 1)
+            if self.filled[below] > filled and self.is_words[below]:
+                continue  # a caption, above a row that names more columns
+            is_data = self.has_numbers[row] and not self.words_for_numbers[row]
+            if is_data or (length == self.width and filled > half):
+                return row
+            # A header with a name too few or too many must be reported, not passed over.
+            may_be_header = header is not False and not self.number[row].any()
+            is_above_data = self.lengths[below] == self.width and not self.is_words[below]
+            if may_be_header and is_above_data and filled > max(1, half):
+                return row
+        return 0
+
+    def is_header(self, row: int, expected: bool | None) -> bool | None:
+        """Tell whether `row` names the columns; None if it could be either."""
+        numbers = [self.cells[row][at] for at in np.flatnonzero(self.number[row])]
+        worded = np.flatnonzero(self.word[row] & ~self.numeric)
+        columns = ([cells[at].strip() for cells in self.cells[row:]] for at in worded)
+        words = [(cell, Counter(below)) for cell, *below in columns]
+        recurs = any(cell in rest for cell, rest in words)
+        if self.is_words[row]:
+            # A lone word may be a stray one, if the rest of the row is like the rows below.
+            return None if recurs and self.words_for_numbers[row] == 1 else True
+        if _counts_up(numbers) and not recurs:
+            # pandas names the columns of an array 0, 1, 2; among fractions, that is no data.
+            below = self.cells[row + 1 :]
+            fractions = any("." in r[at] for r in below for at in np.flatnonzero(self.numeric))
+            from_zero = numbers[0].strip() == "0"
+            if fractions or from_zero:
+                return True if fractions and from_zero else None
+        if self.words_for_numbers[row]:
+            return None
+        alone = sum(
+            cell not in rest and rest.total() >= _ROWS_FOR_LEVELS and min(rest.values()) > 1
+            for cell, rest in words
+        )
+        if words and not numbers and not recurs:
+            # Where no header is expected, a single new word may be a rare level.
+            return None if expected is False and alone == 1 else alone > 0 or expected is not False
+        # Names can be numbers, or words that recur, if another is unlike all below it.
+        return None if alone and not (numbers and recurs) else False

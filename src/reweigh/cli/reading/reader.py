@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 
 import polars as pl
@@ -9,7 +10,19 @@ import polars as pl
 from reweigh.cli.parsing.batch import Batch, join, tidy
 from reweigh.cli.parsing.numbers import Decimal
 from reweigh.cli.read_options import ReadOptions
-from reweigh.cli.reading.header import folded
+
+
+@dataclass(frozen=True)
+class Expected:
+    """What a model knows of a file that is meant for it."""
+
+    names: Collection[str] = ()
+    header: bool | None = None
+    decimal_comma: bool = False
+    labelled: bool = True  # whether the file is to have the target
+    is_text: bool = False  # whether the model's only column is text, so that it reads messages
+    classes: Collection[str] = ()
+    whole_files: bool | None = None  # as in `TableNotes`
 
 
 class Reader(ABC):
@@ -48,11 +61,8 @@ class Reader(ABC):
     def used_names(self) -> list[str]:
         """The names, but for any last columns that only a separator at the end of each row made."""
         for at, column in reversed(list(enumerate(self.head))):
-            if (
-                (self.header and self.header[at])
-                or column.dtype != pl.String
-                or (tidy(column) != "").any()
-            ):
+            is_empty = column.dtype == pl.String and not (tidy(column) != "").any()
+            if not is_empty or (self.header and self.header[at]):
                 return self.names[: at + 1]
         return self.names
 
@@ -74,3 +84,8 @@ def distinct_names(names: Iterable[str]) -> list[str]:
             name = f"{name} ({number})"
         distinct[name] = None
     return list(distinct)
+
+
+def folded(name: str) -> str:
+    """Reduce a column name to what counts when two are compared."""
+    return " ".join(name.casefold().split())

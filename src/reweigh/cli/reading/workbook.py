@@ -18,8 +18,8 @@ from xlsxwriter.utility import xl_cell_to_rowcol
 from reweigh.cli.messages import InputError, listed, quoted, say
 from reweigh.cli.parsing.batch import Batch
 from reweigh.cli.read_options import ReadOptions
-from reweigh.cli.reading.grid import GridReader
-from reweigh.cli.reading.header import Expected, Row
+from reweigh.cli.reading.grid import GridReader, Row
+from reweigh.cli.reading.reader import Expected
 
 _BATCH_CELLS = 2**20
 _LIKE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")

@@ -12,7 +12,7 @@ from typing import Any, BinaryIO
 import polars as pl
 
 from reweigh.cli.messages import InputError, capture_messages, printable
-from reweigh.cli.reading.folders import list_folder
+from reweigh.cli.reading.message_files import list_folder
 from reweigh.files import atomic_write
 
 _SHEET_ROWS, _CELL_LENGTH = 2**20, 2**15 - 1
