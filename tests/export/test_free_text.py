@@ -50,11 +50,12 @@ def test_text_in_a_database_that_is_not_unicode(encoding, word):
     assert [row[0] for row in rows] == y[y < 2].tolist()
 
 
-def test_replacing_characters_one_after_another_is_safe():
-    table = dict(replacements(map(chr, range(sys.maxunicode + 1))))
+@pytest.mark.parametrize("normalized", [False, True])
+def test_replacing_characters_one_after_another_is_safe(normalized):
+    table = dict(replacements(map(chr, range(sys.maxunicode + 1)), normalized))
     for old, new in table.items():
         assert len(new.encode()) <= 3 * len(old.encode())  # C allots that much
-        assert old in MARKS + SPACES or table.keys().isdisjoint(new)
+        assert set(new) <= set(MARKS + SPACES) or table.keys().isdisjoint(new)
 
 
 def test_onnx_declares_an_unused_text_column_as_strings():

@@ -41,14 +41,24 @@ def test_parts_are_read_on_the_local_clock(zone, container):
     if zone == "+05:30" and container is pl.from_pandas:
         zone = "Asia/Kolkata"  # Polars has only named zones
     schema, _ = learn_schema(container(times(zone=zone)))
-    later = times(5000, "1971", "2090", zone, seed=1)
+    later = times(5000, "1880", "2090", zone, seed=1)
     np.testing.assert_array_equal(encode(later, schema)[:, 1:], parts_by_pandas(later))
+
+
+def test_a_zones_table_is_built_once():
+    when = times(zone="America/New_York")["when"]
+    schema, _ = learn_schema(pd.DataFrame({"a": when, "b": when.shift()}))
+    assert schema.column(0).clock is schema.column(1).clock is not None
 
 
 def test_the_training_zone_stands_and_changes_on_the_second():
     schema, _ = learn_schema(times(zone="Europe/London"))
     when = pd.to_datetime(["2031-03-30 00:59:59", "2031-03-30 01:00:00"], utc=True)
-    for given in (when, when.tz_convert("Asia/Tokyo"), when.tz_convert(None)):
+    for given in (
+        when,
+        when.tz_convert("Asia/Tokyo"),
+        when.tz_convert("Europe/London").tz_localize(None),
+    ):
         assert encode(pd.DataFrame({"when": given}), schema)[:, 3].tolist() == [0, 2]
 
 

@@ -13,7 +13,7 @@ import pytest
 from scipy.sparse import csr_array, vstack
 
 from reweigh.runtime.collective import Communicator
-from reweigh.tables import distributed, encode, learn_schema, numeric
+from reweigh.tables import encode, learn_schema, learning, numeric
 
 N = 600
 CUTS = [0, 1, 40, 41, 300, 420, N]
@@ -37,7 +37,7 @@ def together(parts, weights=None, categorical="from_dtype", size=3):
     def learn(rank):
         weight = None if weights is None else np.concatenate(weights[rank::size])
         comm = Thread(rank, slots, barrier)
-        return distributed.learn_shared_schema(parts[rank::size], categorical, weight, comm)
+        return learning.learn_shared_schema(parts[rank::size], categorical, weight, comm)
 
     with ThreadPoolExecutor(size) as pool:
         first, *others = pool.map(learn, range(size))
@@ -151,6 +151,6 @@ def test_refusals(monkeypatch):
         together([dates, numbers, numbers])
     with pytest.raises(ValueError, match="same columns"):
         together([numbers, numbers, numbers.rename(columns={"a": "b"})])
-    monkeypatch.setattr(distributed, "MAX_DISTINCT", 2)
+    monkeypatch.setattr(learning, "MAX_DISTINCT", 2)
     with pytest.raises(ValueError, match="column 'id': it has over 2 distinct values"):
         together([pd.DataFrame({"id": [word]}) for word in "abc"])

@@ -80,7 +80,7 @@ def test_values_that_must_merge_are_reported():
 
 def test_an_instant_is_the_same_in_any_unit_zone_or_container():
     times = pd.date_range("2025-01-01", periods=60, freq="250ms")
-    schema, matrix = learn_schema(pd.DataFrame({"t": times}))
+    schema, matrix = learn_schema(pd.DataFrame({"t": times.tz_localize("UTC")}))
     tokyo = times.tz_localize("UTC").tz_convert("Asia/Tokyo")
     for same in (times.as_unit("ms"), times.as_unit("ns"), tokyo):
         frame = pd.DataFrame({"t": same})

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
+import numpy as np
 import typer
 
 DecimalMark = Literal[".", ","]
@@ -76,7 +77,9 @@ class ReadOptions:
     @property
     def missing_numbers(self) -> list[float]:
         """The codes, such as -999, that stand for a missing value."""
-        return [float(word) for word in self.missing or () if _CODE.fullmatch(word)]
+        codes = [float(word) for word in self.missing or () if _CODE.fullmatch(word)]
+        narrow = [float(np.float32(code)) for code in codes if code % 1]  # as float32 stores it
+        return sorted({*codes, *narrow})
 
     @property
     def missing_words(self) -> list[str]:

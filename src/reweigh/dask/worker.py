@@ -20,7 +20,7 @@ from reweigh.dask import loading
 from reweigh.dask.allreduce import ClusterCommunicator, Interrupted, accept
 from reweigh.dask.loading import Piece
 from reweigh.runtime.threads import count_threads
-from reweigh.tables.distributed import learn_shared_schema, with_new_terms
+from reweigh.tables.learning import learn_shared_schema, with_new_terms
 from reweigh.training.data import TreeData
 from reweigh.training.fit import fit_model
 from reweigh.training.fitted import FittedModel

@@ -62,3 +62,11 @@ def with_column_names(estimator: BaseBoosting, names: Sequence[str] | None) -> A
         schema = replace(fitted.model.schema, names=names)
         other._adopt(fitted._replace(model=replace(fitted.model, schema=schema)))
     return other
+
+
+def set_missing_codes(estimator: Any, numbers: Sequence[float], dates: Sequence[int]) -> None:
+    """Tell a fitted model the codes that were read as missing in its training table."""
+    for each in estimator, getattr(estimator, "best_estimator_", estimator):
+        model = each._fitted.model
+        schema = replace(model.schema, missing_numbers=tuple(numbers), missing_dates=tuple(dates))
+        each._adopt(each._fitted._replace(model=replace(model, schema=schema)))

@@ -47,6 +47,7 @@ def to_c(model: Any, *, name: str = "model") -> str:
     first_term = prepared.model.schema.n_columns + len(shifted)
     terms = _terms(prepared)
     derived |= {feature: f"row[{at}]" for at, feature in enumerate(terms, first_term)}
+    sought = [term for _, term in terms.values()]
     jinja = Environment(
         undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True, keep_trailing_newline=True
     )
@@ -59,7 +60,8 @@ def to_c(model: Any, *, name: str = "model") -> str:
         shifted=shifted,
         first_term=first_term,
         terms=[*terms.values()],
-        replacements=replacements(term for _, term in terms.values()) if terms else [],
+        replacements=replacements(sought, prepared.model.schema.normalized) if terms else [],
+        notes=prepared.notes(lambda column: str(column.position)),
         derived=[derived[each.position] for each in prepared.derived],
         derived_stages=deriving.stages,
         stages=ops.stages,

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from reweigh.export.link import Backend, Value
 from reweigh.export.prepared import PreparedModel
 from reweigh.model.schema import Column
-from reweigh.model.terms import MARKS, SPACES
+from reweigh.model.terms import MARKS, PLAIN_LETTERS, PLAIN_MARKS, SPACES
 from reweigh.tables.derived.dates import DAY, HOUR
 
 _DAYS_BEFORE_1970 = 719_468  # since 1 March of the year 0
@@ -23,7 +23,7 @@ def date_parts(ops: Backend, prepared: PreparedModel, inputs: Sequence[Value]) -
     return codes
 
 
-def replacements(terms: Iterable[str]) -> list[tuple[str, str]]:
+def replacements(terms: Iterable[str], normalized: bool) -> list[tuple[str, str]]:
     """List, sorted, the characters to replace in a text before these terms are looked for.
 
     All that is then left to do is to put a space at each end, and to make spaces single. A letter
@@ -33,6 +33,8 @@ def replacements(terms: Iterable[str]) -> list[tuple[str, str]]:
     cased = (each for each in map(chr, range(sys.maxunicode + 1)) if each.casefold() != each)
     table = {each: each.casefold() for each in cased if not letters.isdisjoint(each.casefold())}
     table |= {mark: f" {mark} " for mark in MARKS} | dict.fromkeys(SPACES.replace(" ", ""), " ")
+    for other, plain in (PLAIN_MARKS | PLAIN_LETTERS).items() if normalized else ():
+        table[other] = "".join(table.get(each, each) for each in plain)
     return sorted(table.items())
 
 

@@ -78,6 +78,7 @@ def build_graph(prepared: PreparedModel, all_columns: bool, float32: bool) -> Mo
     return helper.make_model_gen_version(
         ops.proto,
         opset_imports=opsets,
+        doc_string="\n".join(prepared.notes()),
         producer_name="reweigh",
         producer_version=version("reweigh"),
     )
@@ -93,13 +94,14 @@ def _features(
     """
     forest, schema = prepared.forest, prepared.model.schema
     if not schema.special:
-        return ops.input("X", ops.number_type, schema.n_columns), forest.column
+        X = ops.input("X", ops.number_type, schema.n_columns)
+        return _without_codes(ops, X, schema.missing_numbers), forest.column
     parts, feature, width = [], np.zeros(len(forest.column), np.int64), 0
     given = {at: _read(ops, schema.name(at), schema.column(at)) for at in declared}
-    values = [given[column.position] for column in prepared.inputs]
     if not len(forest.splits):  # only the number of rows matters
-        shape = ops("Concat", ops("Shape", values[0]), [1], axis=0)
+        shape = ops("Concat", ops("Shape", given[prepared.inputs[0].position]), [1], axis=0)
         return ops("Expand", 0.0, shape), feature
+    values = [_without_codes(ops, given[x.position], x.missing) for x in prepared.inputs]
     values += date_parts(ops, prepared, values).values()
     for column, x in zip(prepared.inputs + prepared.derived, values, strict=True):
         (nodes,) = (forest.column == column.position).nonzero()
@@ -124,6 +126,12 @@ def _read(ops: _Graph, name: str, column: Column) -> str:
     if "text" in (column.kind, *column.holds):
         return ops.input(name, TensorProto.STRING)
     return ops.input(name, _DOUBLE if column.kind in ("date", "duration") else ops.number_type)
+
+
+def _without_codes(ops: _Graph, x: str, codes: Sequence[float]) -> str:
+    for code in codes:
+        x = ops("Where", ops("Equal", x, code), np.nan, x)
+    return x
 
 
 def _code(ops: _Graph, column: Input, x: str) -> str:

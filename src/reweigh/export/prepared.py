@@ -1,8 +1,10 @@
 """A fitted model, in the form that all the export formats are written from."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Self, cast
+from unicodedata import normalize
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
@@ -15,8 +17,10 @@ from reweigh.estimators.internal import fitted_model, reads_table
 from reweigh.model.forest import Forest
 from reweigh.model.model import Model
 from reweigh.model.schema import Column, Schema
+from reweigh.model.terms import PLAIN_MARKS, normal_form
 from reweigh.tables.categories import to_codes
 from reweigh.tables.cells import Cells
+from reweigh.tables.encoding import missing_codes
 from reweigh.tables.numeric import EXACT_INTEGERS
 
 
@@ -32,12 +36,18 @@ class Input:
     ----------
     codes : dict
         For a category column, the code of each text, or of each number, that has one.
+    missing : list of float
+        The values that stand for a missing one, once the column's offset is subtracted.
+    is_local : bool
+        Whether a date counts as its local time, whatever its zone.
     """
 
     position: int
     name: str
     column: Column
     codes: dict[Any, int]
+    missing: list[float] = field(default_factory=list)
+    is_local: bool = False
 
     @property
     def is_text(self) -> bool:
@@ -88,7 +98,7 @@ class PreparedModel:
         """The table's columns that are needed. They fill the packed forest's first slots."""
         schema, split = self.model.schema, len(self.forest.splits) > 0
         return [
-            _input(at, schema.name(at), schema.column(at) if split else Column())
+            _input(schema, at, schema.column(at) if split else Column())
             for at in self.packed.used.tolist()
             if at < schema.n_columns
         ]
@@ -101,6 +111,11 @@ class PreparedModel:
             codes = {float(code): code for code in range(len(schema.column(at).categories))}
             features.append(Input(at, schema.name(at), schema.column(at), codes))
         return features
+
+    def notes(self, name: Callable[[Input], str] = lambda column: ascii(column.name)) -> list[str]:
+        """Say what an input must be, wherever the model reads it by a rule that exports lack."""
+        needs = ((each, _need(each.column)) for each in self.inputs if self.model.schema.normalized)
+        return [f"Column {name(each)} must be {need}." for each, need in needs if need]
 
     def derived_from(self, column: Input) -> dict[int, str]:
         """Give the parts or terms of a column that the trees use, by their feature's number."""
@@ -142,10 +157,35 @@ def _with_sources(packed: PackedForest, schema: Schema) -> PackedForest:
     return replace(packed, used=used, splits=splits, stumps=stumps)
 
 
-def _input(position: int, name: str, column: Column) -> Input:
-    levels: Any = column.categories
-    if column.kind != "category" or column.holds == ("text",):
-        return Input(position, name, column, {level: code for code, level in enumerate(levels)})
+def _need(column: Column) -> str | None:
+    if column.kind == "date":
+        return "in UTC, unless it has a zone" if column.clock else "the local time, with no zone"
+    if column.kind == "text":
+        return "composed Unicode (NFC)"
+    levels = "".join(level for level in column.categories if isinstance(level, str))
+    if not levels.isascii() or any(mark in levels for mark in PLAIN_MARKS.values()):
+        return (
+            "composed Unicode (NFC) with plain quotes, dashes and spaces, or as the model lists it"
+        )
+    return None
+
+
+def _spellings(level: str) -> list[str]:
+    """List the usual ways to type a level: with either apostrophe, composed or not."""
+    plain = normal_form(level)
+    typed = level, plain, plain.replace("'", "\N{RIGHT SINGLE QUOTATION MARK}")
+    return [level, *(normalize(form, each) for each in typed for form in ("NFC", "NFD"))]
+
+
+def _input(schema: Schema, position: int, column: Column) -> Input:
+    name, levels = schema.name(position), cast(Any, column.categories)
+    if column.kind != "category":
+        is_local = schema.normalized and column.clock is None
+        return Input(position, name, column, {}, missing_codes(schema, column), is_local)
+    if column.holds == ("text",):
+        spell = _spellings if schema.normalized else lambda level: [level]
+        known = {each: code for code, level in enumerate(levels) for each in spell(level)}
+        return Input(position, name, column, known)
     if column.holds != ("number",) or any(
         isinstance(level, int) and abs(level) > EXACT_INTEGERS for level in levels
     ):

@@ -72,7 +72,7 @@ class Column(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True
     derived : tuple of str
         The features that are derived from it: a date's parts, or a text's terms.
     clock : Clock or None
-        The time zone in which a date's parts are read; None for UTC.
+        The time zone of the training dates. Without one, a date counts as its local time.
     """
 
     kind: Kind = "number"
@@ -116,7 +116,7 @@ class Derived(NamedTuple):
     key: str
 
 
-class Schema(Struct, frozen=True, dict=True, forbid_unknown_fields=True):
+class Schema(Struct, frozen=True, dict=True, omit_defaults=True, forbid_unknown_fields=True):
     """The input columns of a model.
 
     Attributes
@@ -126,11 +126,19 @@ class Schema(Struct, frozen=True, dict=True, forbid_unknown_fields=True):
         None when the training data had no column names.
     special : dict of int to Column
         The columns that are not plain numbers, by position.
+    normalized : bool
+        Whether levels and texts count by their `normal_form`, and dates are put on their column's
+        clock. Otherwise, as before format version 3, spelling counts and no zone means UTC.
+    missing_numbers, missing_dates : tuple
+        The codes that stand for a missing value. A date's is its local time, in seconds.
     """
 
     n_columns: int
     names: tuple[str, ...] | None = None
     special: dict[int, Column] = {}
+    normalized: bool = False
+    missing_numbers: tuple[float, ...] = ()
+    missing_dates: tuple[int, ...] = ()
 
     def __post_init__(self) -> None:
         if not 0 < self.n_columns <= sys.maxsize:
@@ -139,6 +147,8 @@ class Schema(Struct, frozen=True, dict=True, forbid_unknown_fields=True):
             raise ValueError(f"{len(self.names)} names for {self.n_columns} columns")
         if not all(0 <= position < self.n_columns for position in self.special):
             raise ValueError(f"a column's position is not between 0 and {self.n_columns - 1}")
+        if any(abs(code) > 2**40 for code in self.missing_dates):
+            raise ValueError("a code for a missing date is out of range")
 
     @cached_property
     def derived(self) -> dict[int, Derived]:

@@ -1,4 +1,4 @@
-"""What it means for a text to contain a term.
+"""Which spellings of a text are the same, and what it means for a text to contain a term.
 
 A text is case-folded and cut into *tokens*: each mark of punctuation is one, and so is each run of
 other characters between marks and spaces. The tokens are written out with one space before and
@@ -9,6 +9,7 @@ Unicode's categories, so that every version of Python and every export cuts a te
 """
 
 import re
+from unicodedata import normalize
 
 SPACES = (
     " \t\n\v\f\r\x1c\x1d\x1e\x1f\x85\xa0\u1680\u2000\u2001\u2002\u2003\u2004\u2005\u2006\u2007"
@@ -20,6 +21,28 @@ MARKS = (
     "،؛؟।、。《》「」『』【】！（），：；？"  # noqa: RUF001
 )
 TOKEN = f"[{re.escape(MARKS)}]|[^{re.escape(MARKS + SPACES)}]+"
+
+_LOOK_ALIKES = {
+    "'": "\xb4\u02bc\u2018\u2019\u201a\u201b\u2032",
+    '"': "\u201c\u201d\u201e\u201f\u2033",
+    "-": "\u2010\u2011\u2012\u2013\u2014\u2212",
+    "...": "\u2026",
+    " ": "\xa0\u202f",
+    **{mark: chr(ord(mark) + 0xFEE0) for mark in "!(),:;?"},  # their full-width forms
+}
+PLAIN_MARKS = {other: mark for mark, others in _LOOK_ALIKES.items() for other in others}
+# Case-folding alone would keep Turkish words apart from their capitals.
+PLAIN_LETTERS = {"\u0130": "i", "\u0131": "i", "\u0307": ""}
+_PLAIN = PLAIN_MARKS | PLAIN_LETTERS
+_IN_LEVELS, _IN_TEXT = (re.compile(f"[{''.join(table)}]") for table in (PLAIN_MARKS, _PLAIN))
+
+
+def normal_form(text: str, is_free_text: bool = False) -> str:
+    """Compose a level or a free text (NFC), and make its look-alike characters plain."""
+    if text.isascii():
+        return text
+    pattern = _IN_TEXT if is_free_text else _IN_LEVELS
+    return pattern.sub(lambda found: _PLAIN[found[0]], normalize("NFC", text))
 
 
 def quoted(term: str) -> str:

@@ -2,8 +2,9 @@
 
 from reweigh.tables.containers import column_names
 from reweigh.tables.derived.vocabulary import looks_like_text
-from reweigh.tables.encoding import encode, learn_schema
+from reweigh.tables.encoding import encode
 from reweigh.tables.labels import encode_labels
+from reweigh.tables.learning import learn_schema
 from reweigh.tables.numeric import Matrix
 
 __all__ = ["Matrix", "column_names", "encode", "encode_labels", "learn_schema", "looks_like_text"]

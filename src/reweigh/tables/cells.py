@@ -35,6 +35,8 @@ class Cells(NamedTuple):
         Whether that dtype gives them an order. `values` then lists them all, in that order.
     zone : tzinfo, str or None
         The time zone that the dates came in. `values` are in UTC all the same.
+    ahead : ndarray of timedelta64 or None
+        If the dates came in several zones: how far each is ahead of UTC, or NaT if it had none.
     """
 
     values: np.ndarray
@@ -42,6 +44,7 @@ class Cells(NamedTuple):
     categorical: bool = False
     ordered: bool = False
     zone: tzinfo | str | None = None
+    ahead: np.ndarray | None = None
 
     @property
     def n_rows(self) -> int:
@@ -138,9 +141,12 @@ def from_distinct(distinct: list, positions: np.ndarray) -> Cells:
         return Cells(np.array(present, dtype=object), positions)
     if len(types) > 1:
         raise ValueError("it mixes dates or durations with other values")
-    zone, *others = (getattr(item, "tzinfo", None) for item in distinct if not is_missing(item))
-    shared = all(str(other) == str(zone) for other in others) if zone else False
-    return Cells(_join_times(present), positions, zone=zone if shared else None)
+    dates = [item for item in distinct if not is_missing(item)]
+    zone, *others = (getattr(item, "tzinfo", None) for item in dates)
+    if all(str(other) == str(zone) for other in others):
+        return Cells(_join_times(present), positions, zone=zone)
+    ahead = [item.utcoffset() if isinstance(item, datetime) else None for item in dates]
+    return Cells(_join_times(present), positions, ahead=np.array(ahead, "m8[s]"))
 
 
 def _join_times(items: list) -> np.ndarray:

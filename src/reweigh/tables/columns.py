@@ -6,7 +6,6 @@ from reweigh.model.schema import MAX_LEVELS, Column, Kind
 from reweigh.runtime.collective import LOCAL, Communicator
 from reweigh.tables.categories import as_levels, learn_levels, to_codes
 from reweigh.tables.cells import TIME_KINDS, Cells
-from reweigh.tables.derived.dates import with_date_parts
 from reweigh.tables.derived.vocabulary import mean_words
 from reweigh.tables.numeric import choose_offset, is_exact, parse_numbers, spells_number, to_floats
 
@@ -41,13 +40,6 @@ def looks_categorical(cells: Cells, in_frame: bool) -> bool:
     return "text" in types and not all(map(spells_number, cells.values))
 
 
-def learn_column(cells: Cells, categorical: bool, row_counts: np.ndarray | None) -> Learned:
-    """Describe a training column."""
-    if categorical:
-        return learn_category(cells, row_counts)
-    return learn_quantity(present_quantities(cells, row_counts), [cells.zone])
-
-
 def learn_category(cells: Cells, row_counts: np.ndarray | None) -> Learned:
     """Describe a category column."""
     holds = tuple(sorted(cells.types()))
@@ -74,13 +66,10 @@ def present_quantities(cells: Cells, row_counts: np.ndarray | None) -> np.ndarra
     return values if row_counts is None else values[cells.totals(row_counts) > 0]
 
 
-def learn_quantity(values: np.ndarray, zones: list, comm: Communicator = LOCAL) -> Learned:
+def learn_quantity(values: np.ndarray, comm: Communicator = LOCAL) -> Learned:
     """Describe a column of numbers or times, which has the same dtype on every shard."""
     offset, collides = (0, False) if comm.min(is_exact(values)) else choose_offset(values, comm)
-    column = Column(_kind(values), offset=offset)
-    if column.kind == "date":
-        column = with_date_parts(column, values, zones, comm)
-    return column, COLLISIONS if collides else None
+    return Column(_kind(values), offset=offset), COLLISIONS if collides else None
 
 
 def encode_column(cells: Cells, column: Column) -> np.ndarray:

@@ -3,17 +3,18 @@
 from typing import Any
 
 import numpy as np
-from narwhals.dependencies import is_pandas_dataframe
-from scipy.sparse import issparse
+from narwhals.dependencies import get_pandas, is_pandas_dataframe
+from scipy.sparse import csc_array, csr_array, issparse
 
 from reweigh.tables.cells import DenseTable, SparseTable, from_array
 from reweigh.tables.frames import as_frame, open_frame, open_pandas, text_names
 from reweigh.tables.numeric import exact_floats, may_be_rounded
-from reweigh.tables.sparse import canonical_rows, from_sparse_frame
 
 
-def open_table(X: Any) -> DenseTable | SparseTable:
+def as_table(X: Any) -> DenseTable | SparseTable:
     """Open any supported container, refusing those that are not a table with cells in it."""
+    if isinstance(X, DenseTable | SparseTable):
+        return X
     if isinstance(X, np.ndarray):
         return _open_array(X)
     if issparse(X):
@@ -22,7 +23,7 @@ def open_table(X: Any) -> DenseTable | SparseTable:
         return _open_array(_stack_rows(X))
     if is_pandas_dataframe(X):
         dtypes = X.dtypes.tolist()
-        if (sparse := from_sparse_frame(X, dtypes)) is not None:
+        if (sparse := _from_sparse_frame(X, dtypes)) is not None:
             return _open_sparse(sparse, text_names(X.columns))
         table = open_pandas(X, dtypes)
     elif (frame := as_frame(X)) is not None:
@@ -67,7 +68,7 @@ def _open_array(array: np.ndarray) -> DenseTable:
 
 def _open_sparse(X: Any, names: tuple[str, ...] | None = None) -> SparseTable:
     _check_shape(X)
-    return SparseTable(X.shape, names, canonical_rows(X))
+    return SparseTable(X.shape, names, _canonical_rows(X))
 
 
 def _check_shape(X: Any) -> None:
@@ -77,3 +78,40 @@ def _check_shape(X: Any) -> None:
 
         check_array(X, accept_sparse=True, dtype=None, ensure_all_finite=False)
         raise ValueError(f"X must have two dimensions, but its shape is {X.shape}.")
+
+
+def _canonical_rows(X: Any) -> csr_array:
+    """Convert to CSR with sorted indices and no duplicates, sharing memory where possible."""
+    if X.format in ("csr", "csc") and X.nnz:  # SciPy builds these without a look at the indices
+        _check_indices(X)
+    rows = X if isinstance(X, csr_array) else csr_array(X)
+    if not rows.has_canonical_format:
+        rows = rows.copy()
+        rows.sum_duplicates()
+    return rows
+
+
+def _check_indices(X: Any) -> None:
+    indices, limit = X.indices[: X.nnz], X.shape[X.format == "csr"]
+    if indices.min() < 0 or indices.max() >= limit or (X.indptr[1:] < X.indptr[:-1]).any():
+        raise ValueError(f"The indices of the sparse X do not fit its shape, {X.shape}.")
+
+
+def _from_sparse_frame(frame: Any, dtypes: list) -> csc_array | None:
+    """Gather a pandas frame if all its columns are sparse."""
+    if not dtypes or not all(isinstance(dtype, get_pandas().SparseDtype) for dtype in dtypes):
+        return None
+    for name, dtype in zip(frame.columns, dtypes, strict=True):
+        if dtype.kind not in "biuf" or get_pandas().isna(dtype.fill_value) or dtype.fill_value:
+            raise ValueError(
+                f"Column {name!r} is {dtype}, but a sparse table must hold numbers with gaps of 0. "
+                "Change the fill value, or pass X.sparse.to_dense() to keep what the gaps mean."
+            )
+    # pandas' own to_coo would turn a mix of booleans and numbers into objects.
+    arrays = [series.array for _, series in frame.items()]
+    values = [array.sp_values for array in arrays]
+    data = np.concatenate(values)
+    if data.dtype.kind == "f" and may_be_rounded(data):
+        data = np.concatenate(values, dtype=np.longdouble)
+    indices = np.concatenate([array.sp_index.indices for array in arrays])
+    return csc_array((data, indices, np.cumsum([0, *map(len, values)])), frame.shape)

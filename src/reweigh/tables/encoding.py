@@ -1,131 +1,60 @@
-"""Learn the schema of a training table, and convert tables to matrices by it."""
+"""Convert a table to a matrix of floats, by the schema that was learned from the training table."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
 from scipy.sparse import csr_array, hstack
 
 from reweigh.caller import warn_caller
-from reweigh.model.schema import Column, Schema
-from reweigh.tables.categories import count_repeats
+from reweigh.model.schema import Column, Level, Schema
+from reweigh.model.terms import normal_form
 from reweigh.tables.cells import Cells, DenseTable, SparseTable
-from reweigh.tables.checks import Selected, check_width
-from reweigh.tables.columns import (
-    Learned,
-    count_unseen,
-    encode_column,
-    learn_column,
-    looks_categorical,
-)
-from reweigh.tables.containers import open_table
-from reweigh.tables.derived.dates import date_parts
-from reweigh.tables.derived.text import is_free_text, learn_text, term_matrix
-from reweigh.tables.numeric import FLOATS, Matrix
-from reweigh.tables.sparse import learn_sparse, with_float_data
+from reweigh.tables.checks import check_width
+from reweigh.tables.columns import count_unseen, encode_column
+from reweigh.tables.containers import as_table
+from reweigh.tables.derived.dates import date_parts, on_clock
+from reweigh.tables.derived.matching import find_terms
+from reweigh.tables.numeric import FLOATS, Matrix, exact_floats, to_floats
 
 T = TypeVar("T")
-
-
-def learn_schema(
-    X: Any,
-    categorical_features: Any = "from_dtype",
-    sample_weight: np.ndarray | None = None,
-    text_features: Any = "auto",
-) -> tuple[Schema, Matrix]:
-    """Work out how each column of a training table becomes numbers, and convert the table.
-
-    Parameters
-    ----------
-    X : array-like, sparse matrix or data frame of shape (n_rows, n_columns)
-        Never changed.
-    categorical_features : "from_dtype", None, or array-like of int, str or bool
-        The category columns: those of a categorical or text dtype, none, or those given by
-        position, name or mask.
-    sample_weight : ndarray of shape (n_rows,), optional
-        Finite and not negative. It bears on which levels are common enough for a code.
-    text_features : "auto", None, or array-like of int, str or bool
-        The text columns: those that look like free text, none, or those given.
-
-    Returns
-    -------
-    schema : Schema
-    matrix : ndarray or csr_array of float32 or float64
-        Equal to ``encode(X, schema)``. It may share memory with `X`.
-    """
-    table = open_table(X)
-    n_rows, n_columns = table.shape
-    if sample_weight is not None and len(sample_weight) != n_rows:
-        raise ValueError(f"X has {n_rows} rows, but sample_weight has {len(sample_weight)}.")
-    plain = Schema(n_columns, table.names)
-    selected = Selected.of(categorical_features, text_features, plain)
-    learned: dict[int, Learned] = {}
-    texts: dict[int, Cells] = {}
-    if isinstance(table, SparseTable):
-        learned, matrix = learn_sparse([table.rows], selected), with_float_data(table.rows)
-    elif any(selected) or (matrix := table.matrix()) is None:
-        row_counts = count_repeats(sample_weight)
-
-        def learn(at: int) -> np.ndarray:
-            cells = table.cells(at)
-            is_text, is_category = selected.is_text(at), selected.is_category(at)
-            if is_text or (is_text is None and is_free_text([(cells, row_counts)])):
-                learned[at], texts[at] = learn_text([(cells, row_counts)]), cells
-            else:
-                if is_category is None:
-                    is_category = looks_categorical(cells, table.is_frame)
-                learned[at] = learn_column(cells, is_category, row_counts)
-            return encode_column(cells, learned[at][0])
-
-        matrix = _fill(table, plain, learn)
-    schema, warnings = assemble_schema(plain, learned)
-    for message in warnings:
-        warn_caller(message)
-    return schema, _with_derived(matrix, schema, texts)
 
 
 def encode(
     X: Any, schema: Schema, estimator_name: str = "the model", most_unseen: float = 0.5
 ) -> Matrix:
-    """Convert a table as its training table was converted. Columns are matched by position.
+    """Convert a table to floats of shape (n_rows, n_features). Columns are matched by position.
 
-    Parameters
-    ----------
-    X : array-like, sparse matrix or data frame of shape (n_rows, schema.n_columns)
-        Never changed.
-    schema : Schema
-    estimator_name : str
-        Named in the error for a wrong number of columns.
-    most_unseen : float
-        The share of a column's rows that may have levels which training never saw, without a
-        warning.
-
-    Returns
-    -------
-    ndarray or csr_array of float32 or float64, of shape (n_rows, schema.n_features)
-        NaN marks missing values and levels without a code. It may share memory with `X`.
+    NaN marks missing values and levels without a code. The result may share memory with `X`. It
+    warns if over `most_unseen` of a column's rows have levels that training never saw.
     """
     if type(X) is np.ndarray and X.dtype in FLOATS and not schema.special:
         shape = X.shape
         if len(shape) == 2 and shape[0] and shape[1] == schema.n_columns and X.flags.aligned:
-            return X
-    table = open_table(X)
+            return without_codes(X, schema.missing_numbers)
+    table = as_table(X)
     check_width(table.shape[1], schema.n_columns, estimator_name)
+    return encode_table(table, schema, most_unseen)
+
+
+def encode_table(table: DenseTable | SparseTable, schema: Schema, most_unseen: float) -> Matrix:
+    """Do the work of `encode` on a table that is open."""
     if isinstance(table, SparseTable):
         if schema.special:
             raise ValueError(
                 f"Column {schema.name(min(schema.special))!r} did not hold plain numbers in "
                 "training, so X cannot be sparse. Pass a dense table."
             )
-        return with_float_data(table.rows)
+        return _encode_sparse(table.rows, schema.missing_numbers)
     if not schema.special and (matrix := table.matrix()) is not None:
-        return matrix
+        return without_codes(matrix, schema.missing_numbers)
 
     texts: dict[int, Cells] = {}
 
     def convert(at: int) -> np.ndarray:
         cells, column = table.cells(at), schema.column(at)
-        floats = encode_column(cells, column)
+        cells = _normalized(cells, column) if schema.normalized else cells
+        floats = without_codes(encode_column(cells, column), missing_codes(schema, column))
         if column.kind == "text":
             texts[at] = cells
         if n_unseen := count_unseen(cells, floats, column, most_unseen):
@@ -147,11 +76,48 @@ def on_column(schema: Schema, position: int, read: Callable[[int], T]) -> T:
         raise refusal(f"Cannot read column {schema.name(position)!r}: {error}") from None
 
 
-def assemble_schema(plain: Schema, learned: dict[int, Learned]) -> tuple[Schema, list[str]]:
-    """Add the columns that were learned to a schema. Also give their warnings, with their names."""
-    special = {at: column for at, (column, _) in learned.items() if column != Column()}
-    warnings = [f"Column {plain.name(at)!r} {text}." for at, (_, text) in learned.items() if text]
-    return Schema(plain.n_columns, plain.names, special), warnings
+def missing_codes(schema: Schema, column: Column) -> list[float]:
+    """Give the floats that a column's codes for a missing value are converted to."""
+    if column.kind == "number":
+        return [code - column.offset for code in schema.missing_numbers]
+    if column.kind != "date" or not schema.missing_dates:
+        return []  # as a level, a code has no place among the categories
+    dates = on_clock(Cells(np.array(schema.missing_dates, "M8[s]")), column.clock)
+    return to_floats(dates.values, column.offset).tolist()
+
+
+def without_codes(floats: np.ndarray, codes: Sequence[float]) -> np.ndarray:
+    """Give NaN in place of some codes, and leave the array as it is."""
+    return np.where(np.isin(floats, codes), np.nan, floats) if codes else floats
+
+
+def normal_level(level: Level) -> Level:
+    """Give what all the spellings of a level have in common."""
+    return normal_form(level) if isinstance(level, str) else level
+
+
+def _normalized(cells: Cells, column: Column) -> Cells:
+    """Spell texts and levels, and count dates, as the column does."""
+    if column.kind == "date":
+        return on_clock(cells, column.clock)
+    if cells.values.dtype != object or column.kind not in ("text", "category"):
+        return cells
+    values = cells.values.tolist()
+    if column.kind == "text":
+        values = [normal_form(each, True) if isinstance(each, str) else each for each in values]
+    elif set(values).difference(column.categories):
+        known = {normal_level(level): level for level in column.categories}
+        values = [known.get(normal_level(value), value) for value in values]
+    return cells._replace(values=np.array(values, object))
+
+
+def _encode_sparse(rows: csr_array, codes: Sequence[float]) -> Matrix:
+    """Convert the stored entries to floats. An offset would fill the gaps, so none is used."""
+    floats = exact_floats(rows.data)
+    data = without_codes(rows.data.astype(np.float64) if floats is None else floats, codes)
+    if data is not rows.data:
+        rows = csr_array((data, rows.indices, rows.indptr), rows.shape)
+    return without_codes(rows.toarray(), codes) if 0 in codes else rows
 
 
 def _with_derived(matrix: Matrix, schema: Schema, texts: dict[int, Cells]) -> Matrix:
@@ -159,7 +125,7 @@ def _with_derived(matrix: Matrix, schema: Schema, texts: dict[int, Cells]) -> Ma
     if not schema.derived:
         return matrix
     parts = [matrix] + [
-        term_matrix(texts[at], column) if at in texts else date_parts(matrix[:, at], column)
+        _term_matrix(texts[at], column) if at in texts else date_parts(matrix[:, at], column)
         for at, column in sorted(schema.special.items())
         if column.derived
     ]
@@ -179,3 +145,11 @@ def _fill(table: DenseTable, schema: Schema, convert: Callable[[int], np.ndarray
             del narrow
         matrix[:, position] = floats
     return matrix
+
+
+def _term_matrix(cells: Cells, column: Column) -> csr_array:
+    """Mark the terms that each row contains. A missing text contains none."""
+    if not cells.types():
+        return csr_array((cells.n_rows, len(column.derived)), dtype=np.float32)
+    found = find_terms([*map(str, cells.values.tolist()), ""], column.derived)
+    return found[cells.positions]

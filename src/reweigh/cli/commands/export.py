@@ -9,6 +9,7 @@ from reweigh.cli.dataset.saved_model import load_model
 from reweigh.cli.messages import InputError, printable, say
 from reweigh.cli.results.writing import check_output, naming
 from reweigh.export import to_c, to_onnx, to_sql
+from reweigh.export.prepared import PreparedModel
 from reweigh.files import atomic_write
 
 _TARGET_OF = {"name": "c", "all_columns": "onnx", "float32": "onnx"}  # the others are for SQL
@@ -52,6 +53,8 @@ def run(
     ):
         stream.write(content)
         stream.flush()
+    for note in PreparedModel.of(model).notes():
+        say(f"Note: {note}")
     if output is not None:
         say(f"Wrote {output}")
 

@@ -20,6 +20,7 @@ from reweigh.cli.read_options import ReadOptions
 from reweigh.cli.reading.opening import open_table
 from reweigh.cli.reading.reader import Expected, Reader
 from reweigh.estimators.internal import fitted_model
+from reweigh.model.terms import normal_form
 
 _FEW_ROWS = 20
 _WIDE_BATCH_ROWS = 1000
@@ -133,8 +134,12 @@ class MatchedReader:
             self._orders[known] = order
         if kind == "date":
             self._remarks[name] = self._remarks.get(name) or batch.century_note(name)
+            # As levels, and in models before format version 3, dates count in UTC.
+            if column.kind == "category" or not self._schema.normalized:
+                return batch.instants(name, self._orders.get(known)).alias(known)
         if kind != "category" or not column.categories:
-            return batch.read_as(kind, name, self._orders.get(known)).alias(known)
+            zoned = column.clock is not None
+            return batch.read_as(kind, name, self._orders.get(known), zoned).alias(known)
         if position in self._members and self._classes is not None:
             return read_votes(batch, name, self._classes).alias(known)
         # A model from Python may know its levels as numbers, or with their padding.
@@ -142,6 +147,10 @@ class MatchedReader:
         text = batch.text(name, levels)
         coded = pl.Enum(list(levels))
         unseen = text.filter(text.cast(coded, strict=False).is_null()).drop_nulls()
+        if len(unseen) and self._schema.normalized:
+            spelling = {normal_form(level): level for level in levels}
+            retyped = {cell: spelling.get(normal_form(cell), cell) for cell in unseen.unique()}
+            text, unseen = text.replace(retyped), unseen.replace(retyped)
         if len(unseen) and (same := respelled_words(unseen, list(levels))):
             text = text.replace(same)
             read = f"read {listed(same)} as {listed(same.values())}"

@@ -9,7 +9,9 @@ from msgspec import Struct
 
 from reweigh import AdaBoostClassifier, AdaBoostRegressor, ModelFileError, load
 from reweigh.cli.messages import InputError
-from reweigh.cli.read_options import DateOrder
+from reweigh.cli.parsing.dates import date_codes
+from reweigh.cli.read_options import DateOrder, ReadOptions
+from reweigh.estimators.internal import set_missing_codes
 
 Booster = AdaBoostClassifier | AdaBoostRegressor
 
@@ -38,6 +40,16 @@ def load_model(path: str) -> Booster:
         raise InputError(error) from None
     except msgspec.ValidationError as error:
         raise InputError(f"{path}: its notes on the training table are damaged: {error}") from None
+    return model
+
+
+def with_notes(model: Any, notes: TableNotes) -> Any:
+    """Have a newly fitted model remember its training file, and its codes for missing."""
+    model.notes_["table"] = msgspec.to_builtins(notes)
+    options = ReadOptions(missing=notes.missing, first_year=notes.first_year)
+    orders = set(notes.date_orders.values()) or {"day-first"}
+    dates = pl.concat(date_codes(options, order) for order in orders).dt.epoch("s")
+    set_missing_codes(model, options.missing_numbers, sorted(set(dates)))
     return model
 
 

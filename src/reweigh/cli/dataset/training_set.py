@@ -29,6 +29,7 @@ from reweigh.cli.parsing.kinds import Content, content_of
 from reweigh.cli.read_options import ReadOptions
 from reweigh.cli.reading.opening import open_table
 from reweigh.cli.reading.reader import Reader
+from reweigh.model.terms import normal_form
 
 _FEW_ROWS = 20
 _ROW_NAME = re.compile(r"(?i)row[._ ]?(names?|id)")
@@ -235,7 +236,8 @@ def _describe_features(batch: Batch, contents: dict[str, Content], head: pl.Data
     if times := [name for name in text if ":" in "".join(head[name].head(_FEW_ROWS).drop_nulls())]:
         say(f"Times and durations, read as seconds: {listed(times)}")
     for name in [name for name in contents if contents[name] == "category"]:
-        levels = batch.distinct(name).cast(pl.String).str.strip_chars().unique(maintain_order=True)
+        levels = batch.distinct(name).cast(pl.String).str.strip_chars()
+        levels = pl.Series([*map(normal_form, levels)], dtype=pl.String).unique(maintain_order=True)
         warn_of_look_alikes(levels, f"levels of {quoted(name)}")
 
 

@@ -8,12 +8,12 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import msgspec
 import numpy as np
 import polars as pl
 
 from reweigh.cli.dataset.holdout import held_rows
 from reweigh.cli.dataset.leaks import warn_of_leaks
+from reweigh.cli.dataset.saved_model import with_notes
 from reweigh.cli.dataset.training_set import (
     TrainingSet,
     choose_target,
@@ -146,8 +146,7 @@ class ClusterFiles:
         return totals
 
     def _noted(self, model: Any) -> Any:
-        model.notes_["table"] = msgspec.to_builtins(self._like.notes)
-        return model
+        return with_notes(model, self._like.notes)
 
     def _survey(
         self, paths: list[str], reading: ReadOptions

@@ -131,7 +131,10 @@ def read_file(path: str, form: FileFormat, like: TrainingSet) -> TrainingSet:
         if codes.has_nulls():
             raise InputError(f"{path}: {quoted(target)} has over {MAX_TARGET_CLASSES:,} classes")
         y = like.y[codes.to_numpy()]
-    X = pl.DataFrame([batch.read_as(k, name, orders.get(name)) for name, k in contents.items()])
+    zoned = {column.name for column in like.X if getattr(column.dtype, "time_zone", None)}
+    X = pl.DataFrame(
+        [batch.read_as(k, name, orders.get(name), name in zoned) for name, k in contents.items()]
+    )
     return replace(like, X=X, y=y, lines=batch.lines.to_numpy(), **like.keys.read(batch))
 
 

@@ -3,11 +3,11 @@
 from dataclasses import replace
 from typing import Any
 
-import msgspec
 import numpy as np
 
 import reweigh
 from reweigh.cli.dataset.leaks import warn_of_leaks
+from reweigh.cli.dataset.saved_model import with_notes
 from reweigh.cli.dataset.training_set import TrainingSet, read_training_set
 from reweigh.cli.fit_options import FitOptions
 from reweigh.cli.fitting.tuning import search
@@ -50,8 +50,7 @@ class LocalTable:
         return self._noted(fit_with_progress(model, rows.X, rows.y, title, rows.source, **keys))
 
     def _noted(self, model: Any) -> Any:
-        model.notes_["table"] = msgspec.to_builtins(self.rows.notes)
-        return model
+        return with_notes(model, self.rows.notes)
 
     def score(self, model: Any, train: TrainingSet, held: TrainingSet | None) -> list[Scores]:
         scores = [score_rows(model, rows) for rows in (train, held) if rows]

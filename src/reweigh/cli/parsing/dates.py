@@ -5,7 +5,7 @@ from itertools import product
 
 import polars as pl
 
-from reweigh.cli.read_options import DateOrder
+from reweigh.cli.read_options import FIRST_YEAR, DateOrder, ReadOptions
 
 _MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
 _MONTH, _WEEKDAY = rf"({_MONTHS})[a-z]*\.?", r"(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? "
@@ -52,6 +52,11 @@ _CLOCKS = [" %H:%M:%S%.f", " %H:%M", " %I:%M %p", " %I:%M:%S%.f %p"]
 _TIMES = ["", *_CLOCKS, *(f"{clock}%#z" for clock in _CLOCKS)]
 _SHORT_YEAR = r"^(\w{1,3} \w+ )(\d\d)\b"
 _NAMED_ZONE = r"([ T]\d\d?:[\d:.,]+(?: ?[AP]M)?) ([A-Z]{2,3}T|[A-Z]\w+/[\w/+-]+)$"
+# Whatever follows a time of day, and names its zone or its offset.
+ZONE = (
+    r"((?i:[ T:]\d\d?[:.]\d[\d:.,]*(?: ?[ap]m)?|T\d{4,6}))\s*"
+    r"((?i:z|utc|gmt)|(?i:utc|gmt)?\s*[-+]\d[\d:]*|[A-Z]{2,3}T|[A-Z]\w+/[\w/+-]+)$"
+)
 _HOURS_AHEAD = {"GMT": 0, "WET": 0, "WEST": 1, "BST": 1, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3}
 _HOURS_AHEAD |= {"EST": -5, "EDT": -4, "CST": -6, "CDT": -5, "MST": -7, "MDT": -6}
 _HOURS_AHEAD |= {"PST": -8, "PDT": -7, "JST": 9, "KST": 9, "AEST": 10, "AEDT": 11}
@@ -104,6 +109,12 @@ def to_dates(text: pl.Series, order: DateOrder, first_year: int = 2000) -> pl.Se
         there = (zones == zone).arg_true()
         dates = dates.scatter(there, _in_utc(dates[there], zone))
     return dates
+
+
+def date_codes(options: ReadOptions, order: DateOrder | None) -> pl.Series:
+    """Give the dates, such as 9999-12-31, that stand for a missing value."""
+    words = pl.Series(options.missing or [], dtype=pl.String)
+    return to_dates(words, order or "day-first", options.first_year or FIRST_YEAR).drop_nulls()
 
 
 def date_orders(text: pl.Series) -> list[DateOrder]:

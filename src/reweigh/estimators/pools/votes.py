@@ -6,7 +6,6 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from msgspec.structs import replace
 from scipy.sparse import issparse
 from sklearn.utils.validation import _num_samples
 
@@ -15,8 +14,9 @@ from reweigh.model.schema import Column, Level, Schema
 from reweigh.runtime.threads import blocks, thread_map
 from reweigh.tables.categories import ENOUGH_ROWS, learn_levels, to_codes
 from reweigh.tables.cells import Cells, DenseTable, SparseTable, from_array
-from reweigh.tables.columns import encode_column, learn_column
-from reweigh.tables.containers import open_table
+from reweigh.tables.columns import encode_column, learn_quantity, present_quantities
+from reweigh.tables.containers import as_table
+from reweigh.tables.encoding import missing_codes, without_codes
 from reweigh.tables.numeric import FLOATS, spells_number
 
 _CELLS_AT_ONCE = 1 << 17
@@ -40,7 +40,7 @@ def open_pool(X: Any, estimators: Any = None) -> DenseTable:
     """Open a table of votes, or one whose classifiers are each called when first read."""
     if estimators is not None:
         return _open_classifiers(X, *named(estimators))
-    table = open_table(X)
+    table = as_table(X)
     if isinstance(table, SparseTable):
         raise TypeError(
             "A table of votes cannot be sparse, as 0 may be a class. Pass a dense table, "
@@ -73,7 +73,7 @@ def learn_votes(table: DenseTable, classes: np.ndarray, n_threads: int) -> tuple
             cells = table.cells(position)
             if cells.values.dtype == object and not all(map(spells_number, cells.values)):
                 raise ValueError(f"{_stray(cells, levels)}, and scores must be numbers")
-            column = replace(learn_column(cells, False, None)[0], derived=(), clock=None)
+            column = learn_quantity(present_quantities(cells, None))[0]
             scores[place] = encode_column(cells, column)
         if column != Column():
             special[position] = column
@@ -101,6 +101,9 @@ def encode_votes(
     for position in scores.tolist():
         with _naming(schema, position):
             matrix[:, position] = encode_column(table.cells(position), schema.column(position))
+    for position in columns[~is_vote].tolist() if schema.missing_numbers else ():
+        missing = missing_codes(schema, schema.column(position))
+        matrix[:, position] = without_codes(matrix[:, position], missing)
     return matrix
 
 

@@ -93,6 +93,9 @@ def _read_table(ops: Query, keep: list[str]) -> tuple[str, list[str], list[str]]
     prepared = ops.prepared
     # Unless a name is qualified, SQLite takes it for text when the table lacks that column.
     read = [ops.read_column(each, f"t.{identifier(each.name)}") for each in prepared.inputs]
+    for at, column in enumerate(prepared.inputs):
+        for code in column.missing:
+            read[at] = f"nullif({read[at]}, {ops.number(code)})"
     copied = [f"t.{identifier(name)}" for name in keep]
     row_number, *names = ops.bind(["row_number() OVER ()", *copied, *read])
     kept, columns = names[: len(keep)], names[len(keep) :]

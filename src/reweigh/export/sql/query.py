@@ -68,7 +68,8 @@ class Query(Infix):
         table = ".".join(map(identifier, source))
         *stages, last = self._select(items, f"{table} AS t"), *reversed(selects)
         named = (f"{prefix}{at} AS (\n{select} {_NO_INLINING})" for at, select in enumerate(stages))
-        return "WITH " + ",\n".join(named) + f"\n{last}{ending}\n"
+        notes = "".join(f"-- {note}\n" for note in self.prepared.notes())
+        return f"{notes}WITH " + ",\n".join(named) + f"\n{last}{ending}\n"
 
     def _select(self, items: list[str], source: str) -> str:
         if len(items) > self.most_columns:
@@ -90,7 +91,7 @@ def find_terms(ops: Query, column: Input, x: str) -> dict[int, str]:
             "own way. Give a dialect: sqlite, duckdb or postgresql."
         )
     sought, x = ops.prepared.derived_from(column), f"' ' || coalesce({x}, '') || ' '"
-    steps = [*replacements(sought.values()), *_SINGLE_SPACES]
+    steps = [*replacements(sought.values(), ops.prepared.model.schema.normalized), *_SINGLE_SPACES]
     for part in blocks(len(steps), _NESTED_CALLS):
         for old, new in steps[part]:
             x = f"replace({x}, {ops.spell_text(old)}, {ops.spell_text(new)})"
@@ -133,6 +134,8 @@ class PostgresQuery(Query):
         if column.column.kind == "text":  # the database's encoding may lack characters that we seek
             utf8 = f"convert_to(CAST({x} AS text), 'UTF8')"
             return f'convert_from({utf8}, getdatabaseencoding()) COLLATE "C"'
+        if column.is_text and not all(map(str.isascii, column.codes)):
+            return terms.look_up(f"convert_to(CAST({x} AS text), 'UTF8')", column, self._bytes)
         if column.column.kind == "category":
             value = f'CAST({x} AS text) COLLATE "C"' if column.is_text else self._number(column, x)
             return terms.look_up(value, column, self.literal)
@@ -145,6 +148,11 @@ class PostgresQuery(Query):
             f"{epoch} - floor({epoch})",
         )
         return f"nullif(float8({seconds}) + float8(({nanoseconds}) * 1e9) / 1e9, 'NaN')"
+
+    def _bytes(self, level: str) -> str:
+        """Write a level in UTF-8, as the database's own encoding may lack its characters."""
+        escaped = re.sub(rb"[\\\x80-\xff]", lambda byte: b"\\%03o" % byte[0][0], level.encode())
+        return f"bytea {self.literal(escaped.decode())}"
 
     def _number(self, column: Input, x: str) -> str:
         if offset := column.column.offset:

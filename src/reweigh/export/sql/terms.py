@@ -23,7 +23,7 @@ _DUCKDB_TIME = f"(round(epoch({_WIDE}) - {_NANOSECONDS} / 1e9) - {{offset}}) + {
 # The OFFSET keeps SQLite from working the zone out again wherever it is named.
 _SQLITE_DATE = """(
     SELECT (CAST(strftime('%s', day || substr(clock, 1, 8)) AS DOUBLE)
-        - (substr(zone, 1, 1) || 1)
+        - (substr(zone, 1, 1) || {counts_zone})
           * (substr(zone, 2, 2) * 3600 + substr(zone, 4, 2) * 60 + substr(zone, 6, 2)) - {offset})
       + CASE substr(clock, 9, 1) WHEN '.' THEN round(substr(clock, 9) * 1e9) ELSE 0 END / 1e9
     FROM (SELECT day, clock, CASE
@@ -115,7 +115,7 @@ def read_column(column: Input, x: str, dialect: Dialect | None) -> str:
         )
     if kind == "date" or (kind == "duration" and dialect == "duckdb"):
         template = _SQLITE_DATE if dialect == "sqlite" else _DUCKDB_TIME
-        return template.format(x=x, offset=offset)
+        return template.format(x=x, offset=offset, counts_zone=int(not column.is_local))
     if not column.column.offset:
         return _double(x)
     rest = f"{x} % {OFFSET_STEP}"  # both parts of a 64-bit integer are exact in float64

@@ -1,9 +1,8 @@
-"""Derive a date's weekday, month and hour, on the clock of its column's time zone."""
+"""Put dates on the clock of their column's time zone, and derive their weekday, month and hour."""
 
 from bisect import bisect_left
-from datetime import UTC, datetime, tzinfo
+from datetime import UTC, datetime, timedelta, tzinfo
 from itertools import pairwise
-from operator import or_
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -11,25 +10,44 @@ from msgspec.structs import replace
 
 from reweigh.model.schema import Clock, Column
 from reweigh.runtime.collective import LOCAL, Communicator
+from reweigh.tables.cells import Cells
 from reweigh.tables.numeric import to_floats
 
 HOUR, DAY = 3600, 86_400
-_LAST_CHANGE = int(datetime(2100, 1, 1, tzinfo=UTC).timestamp())
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+# No zone changes before 1840, or twice within four days. The last probe is in 2100.
+_PROBES = range(-47_484 * DAY, 47_484 * DAY, 4 * DAY)
+_CLOCKS: dict[str, tuple[tzinfo | str, Clock]] = {}
 _SHORTEST_MONTH, _YEAR = 28, 366  # days
 
 
-def with_date_parts(
-    column: Column, dates: np.ndarray, zones: list[tzinfo | str | None], comm: Communicator = LOCAL
-) -> Column:
+def on_clock(cells: Cells, clock: Clock | None) -> Cells:
+    """Give dates in UTC if their column has a clock, and otherwise as their local times.
+
+    A time without a zone is read on the clock. Where the clocks go back, it is the earlier one.
+    """
+    dates, ahead = cells.values, cells.ahead
+    if dates.dtype.kind != "M" or (ahead is None and (cells.zone is None) == (clock is None)):
+        return cells
+    seconds = dates.astype("M8[s]").view(np.int64)
+    if clock is not None:
+        local_changes = clock.changes + np.maximum(clock.offsets[:-1], clock.offsets[1:])
+        shift = -np.take(clock.offsets, np.searchsorted(local_changes, seconds, "right"))
+        shift = shift if ahead is None else shift * np.isnat(ahead)
+    elif ahead is not None:
+        shift = np.where(np.isnat(ahead), 0, ahead.view(np.int64))
+    else:
+        shift = _offsets_at(seconds, clock_of(cells.zone))
+    return cells._replace(values=dates + shift.astype("m8[s]"))
+
+
+def with_date_parts(column: Column, dates: np.ndarray, comm: Communicator = LOCAL) -> Column:
     """Give a date column the parts that vary in its dates, and that come round again in them."""
-    clocks = set(map(_clock, {str(zone): zone for zone in zones}.values()))
-    clock, *others = comm.allreduce(clocks, or_) or {None}
-    column = replace(column, clock=None if others else clock)
     seconds = _local_seconds(to_floats(dates, column.offset), column)
     days = comm.allreduce(np.unique(seconds // DAY), np.union1d)
     hours = comm.allreduce(np.unique(_part("hour", seconds)), np.union1d)
     if len(days) < 2:
-        return replace(column, clock=None)
+        return column
     span = days[-1] - days[0]
     resolved = {
         # The weekdays of monthly dates vary too, but mean nothing.
@@ -38,7 +56,7 @@ def with_date_parts(
         "hour": span >= 2 and len(hours) > 1,
     }
     parts = tuple(part for part, is_resolved in resolved.items() if is_resolved)
-    return replace(column, derived=parts, clock=column.clock if parts else None)
+    return replace(column, derived=parts)
 
 
 def date_parts(floats: np.ndarray, column: Column) -> np.ndarray:
@@ -61,30 +79,37 @@ def _part(part: str, seconds: np.ndarray) -> np.ndarray:
 
 def _local_seconds(floats: np.ndarray, column: Column) -> np.ndarray:
     seconds = (np.floor(floats, dtype=np.float64) + float(column.offset)).astype(np.int64)
-    if column.clock is None:
-        return seconds
-    return seconds + np.take(
-        column.clock.offsets, np.searchsorted(column.clock.changes, seconds, "right")
-    )
+    return seconds + _offsets_at(seconds, column.clock)
 
 
-def _clock(zone: tzinfo | str | None) -> Clock | None:
+def _offsets_at(seconds: np.ndarray, clock: Clock | None) -> np.ndarray:
+    if clock is None:
+        return np.zeros_like(seconds)
+    return np.take(clock.offsets, np.searchsorted(clock.changes, seconds, "right"))
+
+
+def clock_of(zone: tzinfo | str | None) -> Clock | None:
     """Write a zone's rules down, so that no prediction depends on a database of time zones."""
     if zone is None:
         return None
+    # Not every zone can be hashed. Keeping it stops another from taking the address in its repr.
+    if (key := repr(zone)) not in _CLOCKS:
+        _CLOCKS[key] = zone, _probe(zone)
+    return _CLOCKS[key][1]
+
+
+def _probe(zone: tzinfo | str | None) -> Clock:
     if isinstance(zone, str):  # Arrow and Polars give a name, or an offset such as "+05:30"
         is_offset = zone.startswith(("+", "-"))
         zone = datetime.strptime(zone, "%z").tzinfo if is_offset else ZoneInfo(zone)
 
     def offset(seconds: int) -> int:
-        ahead = datetime.fromtimestamp(seconds, zone).utcoffset()
+        ahead = (_EPOCH + timedelta(0, seconds)).astimezone(zone).utcoffset()
         return int(ahead.total_seconds()) if ahead else 0
 
-    weeks = [(start, offset(start)) for start in range(0, _LAST_CHANGE, 7 * DAY)]
     changes = [
         start + bisect_left(range(start, end), True, key=lambda at: offset(at) != before)
-        for (start, before), (end, after) in pairwise(weeks)
+        for (start, before), (end, after) in pairwise((at, offset(at)) for at in _PROBES)
         if before != after
     ]
-    offsets = tuple(map(offset, [0, *changes]))
-    return Clock(tuple(changes), offsets) if any(offsets) else None
+    return Clock(tuple(changes), tuple(map(offset, [_PROBES[0], *changes])))

@@ -1,0 +1,288 @@
+"""Learn the schema of a training table, which may lie in parts on several shards.
+
+Every shard makes the same calls with its own parts. One machine is one shard with one part.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from functools import cache, reduce
+from operator import or_
+from typing import Any, NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+from scipy.sparse import csr_array
+
+from reweigh.caller import warn_caller
+from reweigh.model.schema import MAX_LEVELS, Column, Schema
+from reweigh.model.terms import normal_form
+from reweigh.runtime.collective import LOCAL, Communicator
+from reweigh.tables.categories import count_repeats, distinct
+from reweigh.tables.cells import TIME_KINDS, Cells, DenseTable, SparseTable, factorize
+from reweigh.tables.checks import Selected
+from reweigh.tables.columns import (
+    COLLISIONS,
+    Learned,
+    learn_category,
+    learn_quantity,
+    looks_categorical,
+    present_quantities,
+)
+from reweigh.tables.containers import as_table
+from reweigh.tables.derived.dates import clock_of, on_clock, with_date_parts
+from reweigh.tables.derived.vocabulary import FEWEST_TEXTS, in_order, learn_terms, looks_like_text
+from reweigh.tables.encoding import encode_table, normal_level, on_column
+from reweigh.tables.numeric import (
+    EXACT_INTEGERS,
+    Matrix,
+    count_collisions,
+    exact_floats,
+)
+
+MAX_DISTINCT = 1_000_000
+NO_TERMS = f"is left out: it is text, but no term is in {FEWEST_TEXTS} different rows of it"
+
+Parts = Sequence[tuple[Cells, np.ndarray | None]]
+"""A shard's parts of one column, each with its rows' weights. Rows of weight 0 play no part."""
+
+
+class _PartType(NamedTuple):
+    """The types that one part of a column holds."""
+
+    types: frozenset[str]
+    dtype: np.dtype
+    categorical: bool
+    order: tuple | None  # the levels of an ordered dtype
+
+
+class _ValueCounts(NamedTuple):
+    """Distinct values, with the rows that hold each, counted as `count_repeats` does."""
+
+    values: np.ndarray
+    row_counts: np.ndarray
+
+
+def learn_schema(
+    X: Any,
+    categorical_features: Any = "from_dtype",
+    sample_weight: np.ndarray | None = None,
+    text_features: Any = "auto",
+) -> tuple[Schema, Matrix]:
+    """Work out how each column of a training table becomes numbers, and convert the table."""
+    table = as_table(X)
+    if sample_weight is not None and len(sample_weight) != (n_rows := table.shape[0]):
+        raise ValueError(f"X has {n_rows} rows, but sample_weight has {len(sample_weight)}.")
+    if isinstance(table, DenseTable):  # so that each column is read only once
+        table = table._replace(cells=cache(table.cells), matrix=cache(table.matrix))
+    schema, warnings = learn_shared_schema(
+        [table], categorical_features, sample_weight, LOCAL, text_features
+    )
+    for message in warnings:
+        warn_caller(message)
+    return schema, encode_table(table, schema, most_unseen=np.inf)
+
+
+def learn_shared_schema(
+    parts: Sequence[Any],
+    categorical_features: Any,
+    sample_weight: np.ndarray | None,
+    comm: Communicator,
+    text_features: Any = "auto",
+) -> tuple[Schema, list[str]]:
+    """Give the schema of all the shards' parts together, and its warnings.
+
+    `sample_weight` covers this shard's parts, end to end.
+    """
+    tables: list[Any] = list(map(as_table, parts))
+    layouts = _union(comm, ((t.shape[1], t.names, isinstance(t, SparseTable)) for t in tables))
+    if len(layouts) > 1:
+        raise ValueError(
+            "The partitions of X must have the same columns in the same order, and be all dense "
+            "or all sparse."
+        )
+    ((n_columns, names, is_sparse),) = layouts
+    plain = Schema(n_columns, names)
+    selected = Selected.of(categorical_features, text_features, plain)
+    if is_sparse:
+        return _assemble(plain, _learn_sparse([t.rows for t in tables], selected, comm))
+    if not any(selected) and comm.min(all(table.matrix() is not None for table in tables)):
+        return plain, []
+    row_counts = _by_table(count_repeats(sample_weight, comm), tables)
+    in_frame = comm.max(any(table.is_frame for table in tables))
+
+    def learn(position: int) -> Learned:
+        column = _column_parts(tables, row_counts, position)
+        is_text = selected.is_text(position)
+        if is_text or (is_text is None and _is_free_text(column, comm)):
+            return _learn_text(column, comm)
+        return _learn_column(column, selected.is_category(position), in_frame, comm)
+
+    return _assemble(plain, {at: on_column(plain, at, learn) for at in range(n_columns)})
+
+
+def with_new_terms(
+    schema: Schema, parts: Sequence[Any], sample_weight: np.ndarray | None, comm: Communicator
+) -> Schema:
+    """Add the terms of these rows to a fitted model's, which are only those that it uses."""
+    if not schema.text_columns:
+        return schema
+    tables: list[Any] = list(map(as_table, parts))
+    if any(isinstance(t, SparseTable) or t.shape[1] != schema.n_columns for t in tables):
+        return schema  # `encode` refuses these
+    weights = _by_table(sample_weight, tables)
+
+    def learn(position: int) -> tuple[str, ...]:
+        column, _ = _learn_text(_column_parts(tables, weights, position), comm)
+        return in_order(schema.column(position).derived + column.derived)
+
+    return schema.with_terms({at: on_column(schema, at, learn) for at in schema.text_columns})
+
+
+def _by_table(per_row: np.ndarray | None, tables: list) -> list:
+    ends = np.cumsum([table.shape[0] for table in tables])
+    return [None] * len(tables) if per_row is None else np.split(per_row, ends[:-1])
+
+
+def _column_parts(tables: list, weights: list, position: int) -> list:
+    return [(table.cells(position), each) for table, each in zip(tables, weights, strict=True)]
+
+
+def _learn_column(parts: Parts, chosen: bool | None, in_frame: bool, comm: Communicator) -> Learned:
+    own = [
+        _PartType(frozenset(c.types()), c.values.dtype, c.categorical, _order(c)) for c, _ in parts
+    ]
+    forms = _union(comm, own)
+    order, *other_orders = {form.order for form in forms if form.types} or {None}
+    if order and not other_orders and chosen is not False:
+        dtype = _common_dtype(form.dtype for form in forms if form.types)
+        listed = Cells(np.array(order, dtype), None, True, True)
+        return learn_category(_merge_spellings(listed), None)
+    # A part in which every row is missing has whatever dtype its reader fell back on.
+    filled = {form for form in forms if form.types}
+    marked = all(f.categorical for f in filled) if filled else any(f.categorical for f in forms)
+    dated = {form for form in forms if form.dtype.kind in TIME_KINDS}
+    dtype = _common_dtype(form.dtype for form in filled or dated or forms)
+    parts = [
+        (cells._replace(values=cells.values.astype(dtype, copy=False), categorical=marked), counts)
+        for (cells, counts), form in zip(parts, own, strict=True)
+        if form.types
+    ] or [(Cells(np.empty(0, dtype), np.empty(0, int), marked), None)]
+    if chosen is None:
+        only_text = all(form.types == {"text"} for form in filled)
+        chosen = comm.max(any(looks_categorical(c, in_frame and only_text) for c, _ in parts))
+    if chosen:
+        own_counts = reduce(_add_counts, (_count_values(*part) for part in parts))
+        distinct_values, row_counts = comm.allreduce(own_counts, _add_counts)
+        return learn_category(_merge_spellings(Cells(distinct_values, None, marked)), row_counts)
+    clocks = _union(comm, (clock_of(cells.zone) for cells, _ in parts if cells.types()))
+    clock = clocks.pop() if len(clocks) == 1 else None
+    values = [present_quantities(on_clock(cells, clock), counts) for cells, counts in parts]
+    dtype = _common_dtype(_union(comm, (each.dtype for each in values)))
+    column, warning = learn_quantity(joined := np.concatenate(values, dtype=dtype), comm)
+    if column.kind == "date":
+        column = with_date_parts(replace(column, clock=clock), joined, comm)
+    return column, warning
+
+
+def _merge_spellings(cells: Cells) -> Cells:
+    """List each of some distinct levels in one spelling: the normal one, if that is among them."""
+    if cells.values.dtype != object:
+        return cells
+    values = cells.values.tolist()
+    if (normal := [*map(normal_level, values)]) == values:
+        return cells
+    levels, positions = factorize(normal)
+    ranked = sorted(zip(normal, values, strict=True), key=lambda x: (x[0] == x[1], str(x[1])))
+    spelling = dict(ranked)
+    merged = np.array([spelling[level] for level in levels], object)
+    return cells._replace(values=merged, positions=positions)
+
+
+def _is_free_text(parts: Parts, comm: Communicator) -> bool:
+    """Apply text_features="auto". A categorical dtype is taken at its word."""
+    if not comm.max(any("text" in cells.types() and not cells.categorical for cells, _ in parts)):
+        return False
+    rows: Counter[str] = Counter()
+    for cells, weight in parts:
+        if cells.types():
+            totals = cells.totals(None if weight is None else weight > 0).astype(int).tolist()
+            rows.update(dict(zip(map(str, cells.values.tolist()), totals, strict=True)))
+    return looks_like_text(+rows, comm)
+
+
+def _learn_text(parts: Parts, comm: Communicator) -> Learned:
+    """Describe a text column."""
+    types = comm.allreduce({each for cells, _ in parts for each in cells.types()}, or_)
+    if types and "text" not in types:
+        raise ValueError(f"it is in text_features, but holds {max(types)} values")
+    present = (cells.values[cells.totals(weight) > 0] for cells, weight in parts if cells.types())
+    texts = {normal_form(str(value), True) for values in present for value in values.tolist()}
+    terms = learn_terms(list(texts), comm)
+    return Column("text", derived=terms), None if terms else NO_TERMS
+
+
+def _learn_sparse(
+    parts: list[csr_array], selected: Selected, comm: Communicator
+) -> dict[int, Learned]:
+    """Refuse categories and text, and find the columns whose distinct entries round together."""
+    if selected.text:
+        raise ValueError("Sparse input holds numbers only, so it cannot have text_features.")
+    if selected.categorical:
+        raise ValueError(
+            "Sparse input cannot have categorical_features. One-hot encode those columns, "
+            "or pass a dense table."
+        )
+    if comm.min(all(exact_floats(rows.data) is not None for rows in parts)):
+        return {}
+    dtype = comm.allreduce(np.result_type(*(rows.dtype for rows in parts)), np.promote_types)
+    data = np.concatenate([rows.data for rows in parts], dtype=dtype)
+    columns = np.concatenate([rows.indices for rows in parts])
+    rounded = (np.abs(data) >= EXACT_INTEGERS) | (data != data.astype(np.float64))
+    order = np.lexsort((data, columns))
+    starts = np.searchsorted(columns[order], np.arange(parts[0].shape[1] + 1))
+    return {
+        at: (Column(), COLLISIONS)
+        for at in comm.allreduce(np.unique(columns[rounded]), np.union1d).tolist()
+        if count_collisions(data[order[starts[at] : starts[at + 1]]], 0, comm)
+    }
+
+
+def _assemble(plain: Schema, learned: dict[int, Learned]) -> tuple[Schema, list[str]]:
+    """Add the columns that were learned to a schema. Also give their warnings, with their names."""
+    special = {at: column for at, (column, _) in learned.items() if column != Column()}
+    warnings = [f"Column {plain.name(at)!r} {text}." for at, (_, text) in learned.items() if text]
+    return replace(plain, special=special, normalized=bool(special)), warnings
+
+
+def _order(cells: Cells) -> tuple | None:
+    return tuple(cells.values) if cells.ordered and cells.values.size <= MAX_LEVELS else None
+
+
+def _union(comm: Communicator, items: Iterable) -> set:
+    return comm.allreduce(set(items), or_)
+
+
+def _common_dtype(dtypes: Iterable[np.dtype]) -> np.dtype:
+    ordered = sorted(dtypes, key=str)  # so that every shard promotes them alike
+    if len({TIME_KINDS.get(dtype.kind) for dtype in ordered}) > 1:
+        raise ValueError("it mixes dates or durations with other values")
+    return np.result_type(*ordered)
+
+
+def _count_values(cells: Cells, row_counts: np.ndarray | None) -> _ValueCounts:
+    cells = distinct(cells)
+    return _ValueCounts(cells.values, cells.totals(row_counts))
+
+
+def _add_counts(first: _ValueCounts, second: _ValueCounts) -> _ValueCounts:
+    values, row_counts = map(np.concatenate, zip(first, second, strict=True))
+    cells = distinct(Cells(values))
+    if values.dtype == object:
+        found, positions = factorize(values.tolist())
+        cells = Cells(np.array(found, dtype=object), positions)
+    if cells.values.size > MAX_DISTINCT:
+        raise ValueError(
+            f"it has over {MAX_DISTINCT:,} distinct values, which is the limit for categories on "
+            "a cluster. If it is an id, leave it out; if free text, list it in text_features."
+        )
+    return _count_values(cells, row_counts)
