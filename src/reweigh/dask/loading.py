@@ -17,6 +17,7 @@ from reweigh.tables import Matrix, column_names, encode
 from reweigh.tables.checks import check_names
 from reweigh.tables.labels import join_classes
 from reweigh.training import targets
+from reweigh.training.folds import as_times
 from reweigh.training.progress import warn
 from reweigh.training.targets import Target
 from reweigh.training.weights import usable
@@ -62,10 +63,15 @@ def take_weights(pieces: list[Piece], comm: Communicator) -> np.ndarray | None:
     return usable(np.concatenate(parts), comm)
 
 
-def take_keys(pieces: list[Piece], name: str) -> np.ndarray | None:
-    """Join the pieces' "groups" or "times", if they have any."""
-    parts = [getattr(piece, name) for piece in pieces]
-    return None if parts[0] is None else np.concatenate(parts)
+def take_keys(pieces: list[Piece]) -> tuple[np.ndarray | None, np.ndarray | None]:
+    """Join the pieces' groups and their times, whose types may differ from piece to piece."""
+    groups = [
+        np.asarray(piece.groups).astype(object) for piece in pieces if piece.groups is not None
+    ]
+    times = [as_times(piece.times) for piece in pieces if piece.times is not None]
+    for piece in pieces:
+        piece.groups = piece.times = None
+    return np.concatenate(groups) if groups else None, np.concatenate(times) if times else None
 
 
 def check_some_weights(weight: Any) -> np.ndarray:

@@ -154,7 +154,7 @@ def fit_shard(
     except Exception as error:
         _forget_variables(error)
         for piece in training + validation:
-            piece.X = piece.y = piece.weight = None
+            piece.X = piece.y = piece.weight = piece.groups = piece.times = None
         raise
     packed = pack(fitted) if fitted and rank == 0 else None
     return Outcome(fitted is not None, mailbox.take(), packed, comm.traffic())
@@ -198,8 +198,9 @@ def _fit(
     offer = mailbox.offer if comm.rank == 0 else _ignore
     before, by_now = (len(m.model.alphas) if m else 0 for m in (earlier, resumed or earlier))
     progress = Progress(monitor, options.verbose, offer=offer, done=by_now - before)
-    groups, times = (loading.take_keys(training, name) for name in ("groups", "times"))
-    data = TreeData(schema, X, target, weight, comm).with_keys(groups, times, options.seed)
+    partitions = np.repeat([piece.start for piece in training], [*map(len, training)])
+    data = TreeData(schema, X, target, weight, comm, partitions=partitions)
+    data = data.with_keys(*loading.take_keys(training), options.seed)
     session = start_fit(options, data, held, earlier)
     with keeping_freed_memory():
         return fit_model(session, progress, earlier, resumed)

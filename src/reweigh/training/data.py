@@ -57,6 +57,8 @@ class TrainingData(ABC):
         X as the user gave it, for a scoring function to look at.
     groups, times : ndarray or None
         For `Folds`.
+    partitions : ndarray or None
+        On a cluster, the row of the whole table at which each row's partition starts.
     class_factor : ndarray or None
         What multiplies each class's weights.
     """
@@ -70,6 +72,7 @@ class TrainingData(ABC):
     given: Any = None
     groups: np.ndarray | None = None
     times: np.ndarray | None = None
+    partitions: np.ndarray | None = None
     class_factor: np.ndarray | None = None
 
     @property
@@ -123,7 +126,7 @@ class TrainingData(ABC):
             return self
         best, times = 0.0, None
         for dates in map(as_times, self._dates()):
-            if (order := orderliness(dates, self.comm)) > best:
+            if (order := orderliness(dates, self.comm, self.partitions)) > best:
                 best, times = order, dates
         return self if times is None else replace(self, times=times)
 
@@ -150,9 +153,10 @@ class TrainingData(ABC):
         (rows,) = (self.weight * factor).nonzero()
         is_plain = self.sample_weight is None and factor.dtype == bool
         weight = None if is_plain else scale(self.given_weight, factor)[rows]
-        groups, times = (None if each is None else each[rows] for each in (self.groups, self.times))
+        keys = {"groups": self.groups, "times": self.times, "partitions": self.partitions}
+        kept: dict[str, Any] = {name: each[rows] for name, each in keys.items() if each is not None}
         X, target = self.take(rows), self.target[rows]
-        return replace(self, X=X, target=target, sample_weight=weight, groups=groups, times=times)
+        return replace(self, X=X, target=target, sample_weight=weight, **kept)
 
     def take(self, rows: np.ndarray | slice, reader: Ensemble | None = None) -> Any:
         """Give some rows of X. Given their `reader`, columns that it ignores may be left blank."""

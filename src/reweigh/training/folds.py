@@ -236,6 +236,8 @@ def hash_groups(groups: Any, seed: int) -> np.ndarray:
 
     @cache
     def number(label: Any) -> float:
+        if isinstance(label, float) and label.is_integer():  # a missing label makes floats of all
+            label = int(label)
         digest = blake2b(f"{seed} {label}".encode(errors="replace"), digest_size=6).digest()
         return int.from_bytes(digest) / 2**48
 
@@ -249,13 +251,25 @@ def as_times(times: Any) -> np.ndarray:
     return np.nan_to_num(values.ravel().astype(float), nan=-_FOREVER).clip(-_FOREVER, _FOREVER)
 
 
-def orderliness(times: np.ndarray, comm: Communicator = LOCAL) -> float:
+def orderliness(
+    times: np.ndarray, comm: Communicator = LOCAL, partitions: np.ndarray | None = None
+) -> float:
     """Give the share by which steps one way in time outnumber the others; 0 if that is no order.
 
     Rows that are sorted by shop and then by date step back once for each shop, so an order need
     not be perfect. It must be far beyond chance, which takes some twenty rows.
+    `partitions` holds the row of the whole table at which each row's partition starts.
     """
-    signs = np.sign(np.diff(known := times[np.abs(times) < _FOREVER]))
+    known = times[is_known := np.abs(times) < _FOREVER]
+    start = np.zeros(len(known)) if partitions is None else partitions[is_known]
+    signs = np.sign(np.diff(known))[np.diff(start) == 0]
+    # The steps from each partition to the next, which may lie on another shard.
+    starts, first = np.unique(start, return_index=True)
+    last = start.searchsorted(starts, "right") - 1
+    starts, firsts, lasts = comm.allgather(starts, known[first], known[last])
+    order = starts.argsort(kind="stable")
+    if comm.rank == 0:
+        signs = np.append(signs, np.sign(firsts[order][1:] - lasts[order][:-1]))
     counts = signs.sum(), np.count_nonzero(signs), len(known), len(times)
     lead, n_steps, n_known, n_rows = np.abs(comm.sum(np.array(counts)))
     least = max(2, min(0.9 * n_steps, max(0.3 * n_steps, 3 * n_steps**0.5)))
