@@ -26,10 +26,7 @@ class Backend(Protocol):
 class Infix:
     """A backend whose values are expressions, as C and SQL both write them.
 
-    Attributes
-    ----------
-    stages : list of dict
-        The names that each call of `bind` gave, with their expressions.
+    `stages` holds the names that each call of `bind` gave, with their expressions.
     """
 
     forms: ClassVar[dict[Operation, str]] = {

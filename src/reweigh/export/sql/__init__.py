@@ -10,7 +10,7 @@ from reweigh.export.link import Value, link
 from reweigh.export.prepared import ExportError, PreparedModel
 from reweigh.export.sql.query import PostgresQuery, Query, find_terms
 from reweigh.export.sql.terms import Dialect, identifier
-from reweigh.export.sql.trees import CardWriter, TreeWriter
+from reweigh.export.sql.trees import TreeWriter
 
 
 def to_sql(
@@ -75,13 +75,12 @@ def to_sql(
     has_points = any(value is not None for value in scale.values())
     if (has_points or reasons) and not (prepared.model.is_binary and prepared.forest.is_stumps):
         raise ExportError("Points and reasons in SQL need two classes, and stumps: max_depth=1.")
-    card = CardWriter(ops, columns)
     if has_points:
         score = ops("Sum", sums[0], prepared.model.base[0])
-        results.append(("points", card.points(model.scorecard(**scale), score)))
+        results.append(("points", trees.points(model.scorecard(**scale), score)))
     if reasons:
         sign = adverse_sign(adverse, list(model.classes_))
-        named = card.reasons(harms_of_steps(prepared.model, prepared.forest, sign), reasons)
+        named = trees.reasons(harms_of_steps(prepared.model, prepared.forest, sign), reasons)
         results += [(f"reason_{rank}", reason) for rank, reason in enumerate(named, 1)]
     source = [table] if schema is None else [schema, table]
     # DuckDB turns the median's subquery into a join, which loses the order of the rows.

@@ -27,7 +27,7 @@ class Case(NamedTuple):
 
 
 class TreeWriter:
-    """Writes a model's trees, given the name of the column in each slot."""
+    """Writes a model's trees and its scorecard, given the name of the column in each slot."""
 
     def __init__(self, ops: Query, columns: list[str]) -> None:
         self._do, self._prepared, self._columns = ops, ops.prepared, columns
@@ -69,6 +69,45 @@ class TreeWriter:
             f"    FROM (SELECT weight, {_pick(values, 0)} AS vote FROM rounds) AS votes\n"
             f"  ) AS ranked WHERE so_far >= {self._number(half)})"
         )
+
+    def points(self, card: Scorecard, score: str) -> str:
+        """Add up a card of whole points. `score` is the model's own."""
+        ops = self._do
+        looked_up = (self._look_up(curve, curve.all_points) for curve in card.curves)
+        total = ops("Sum", float(card.base), *looked_up)
+        if held := card.even_odds:
+            is_held = f"{ops('Greater', score, held.above)} AND {score} <= {ops.number(held.up_to)}"
+            total = ops("Where", is_held, float(held.points), total)
+        return f"CAST({total} AS BIGINT)"
+
+    def reasons(self, harms: Harms, n: int) -> list[str]:
+        """Name the column that does the most harm, set that harm to 0, and repeat."""
+        ops, reasons = self._do, []
+        names = map(ops.prepared.model.schema.name, harms)
+        cases = " ".join(f"WHEN {at} THEN {ops.literal(name)}" for at, name in enumerate(names))
+        left = ops.bind(
+            [ops("Sum", *(self._look_up(*curve) for curve in curves)) for curves in harms.values()]
+        )
+        for _ in range(min(n, len(harms))):
+            top, winner = first_greatest(ops, left)
+            place = ops.spell(winner)
+            reasons.append(f"CASE WHEN {top} > 0 THEN CASE {place} {cases} END END")
+            left = ops.bind([ops("Where", f"{place} = {at}", 0.0, x) for at, x in enumerate(left)])
+        return reasons + ["CAST(NULL AS TEXT)"] * (n - len(reasons))
+
+    def _look_up(self, curve: Curve, values: np.ndarray) -> str:
+        """Give the value for a row's step; the last is for a missing value."""
+        ops, x = self._do, self._columns[self._prepared.packed.used.searchsorted(curve.position)]
+        if curve.column.kind == "category":
+            steps = {
+                f"{ops.find(x, *np.flatnonzero(values == value))} > 0": value
+                for value in np.setdiff1d(values, values[-1:])
+            }
+        else:
+            conditions = [f"{x} <= {ops.number(threshold)}" for threshold in curve.thresholds]
+            steps = dict(zip([*conditions, f"{x} IS NOT NULL"], values, strict=False))
+        whens = "".join(f"WHEN {test} THEN {ops.number(value)} " for test, value in steps.items())
+        return f"CASE {whens}ELSE {ops.number(values[-1])} END" if whens else ops.number(values[-1])
 
     def _count_votes(self, trees: list[int], terms: list[list[str]]) -> None:
         """Write each tree once, to give its vote, rather than once for each class."""
@@ -146,50 +185,3 @@ def _pick(values: list[str], first: int) -> str:
         for at in range(0, len(values), size)
     )
     return f"CASE{''.join(whens)} END"
-
-
-class CardWriter:
-    """Writes a model's curves, given the name of the column in each slot."""
-
-    def __init__(self, ops: Query, columns: list[str]) -> None:
-        self._do = ops
-        self._columns = dict(zip(ops.prepared.packed.used.tolist(), columns, strict=True))
-
-    def points(self, card: Scorecard, score: str) -> str:
-        """Add up a card of whole points. `score` is the model's own."""
-        ops = self._do
-        looked_up = (self._look_up(curve, curve.all_points) for curve in card.curves)
-        total = ops("Sum", float(card.base), *looked_up)
-        if held := card.even_odds:
-            is_held = f"{ops('Greater', score, held.above)} AND {score} <= {ops.number(held.up_to)}"
-            total = ops("Where", is_held, float(held.points), total)
-        return f"CAST({total} AS BIGINT)"
-
-    def reasons(self, harms: Harms, n: int) -> list[str]:
-        """Name the column that does the most harm, set that harm to 0, and repeat."""
-        ops, reasons = self._do, []
-        names = map(ops.prepared.model.schema.name, harms)
-        cases = " ".join(f"WHEN {at} THEN {ops.literal(name)}" for at, name in enumerate(names))
-        left = ops.bind(
-            [ops("Sum", *(self._look_up(*curve) for curve in curves)) for curves in harms.values()]
-        )
-        for _ in range(min(n, len(harms))):
-            top, winner = first_greatest(ops, left)
-            place = ops.spell(winner)
-            reasons.append(f"CASE WHEN {top} > 0 THEN CASE {place} {cases} END END")
-            left = ops.bind([ops("Where", f"{place} = {at}", 0.0, x) for at, x in enumerate(left)])
-        return reasons + ["CAST(NULL AS TEXT)"] * (n - len(reasons))
-
-    def _look_up(self, curve: Curve, values: np.ndarray) -> str:
-        """Give the value for a row's step; the last is for a missing value."""
-        ops, x = self._do, self._columns[curve.position]
-        if curve.column.kind == "category":
-            steps = {
-                f"{ops.find(x, *np.flatnonzero(values == value))} > 0": value
-                for value in np.setdiff1d(values, values[-1:])
-            }
-        else:
-            conditions = [f"{x} <= {ops.number(threshold)}" for threshold in curve.thresholds]
-            steps = dict(zip([*conditions, f"{x} IS NOT NULL"], values, strict=False))
-        whens = "".join(f"WHEN {test} THEN {ops.number(value)} " for test, value in steps.items())
-        return f"CASE {whens}ELSE {ops.number(values[-1])} END" if whens else ops.number(values[-1])
