@@ -28,7 +28,7 @@ def kill_after(client, n_rounds, rank, workers=None, n_merges=0):
     """Have the worker of a rank die in its next fit, some merges after a round."""
 
     def arm():
-        from reweigh.dask import progress
+        from reweigh.dask import worker
         from reweigh.dask.allreduce import ClusterCommunicator
 
         def die():
@@ -38,12 +38,12 @@ def kill_after(client, n_rounds, rank, workers=None, n_merges=0):
         def deadly(comm, ordinary=ClusterCommunicator.end_round):
             ordinary(comm)
             if len(comm._by_round) == n_rounds:
-                ClusterCommunicator.end_round, progress._CHECKPOINT_SECONDS = ordinary, 1.0
+                ClusterCommunicator.end_round, worker._CHECKPOINT_SECONDS = ordinary, 1.0
                 if comm.rank == rank:
                     merge, left = comm.allreduce, iter(range(n_merges))
                     comm.allreduce = lambda *both: die() if next(left, -1) < 0 else merge(*both)
 
-        ClusterCommunicator.end_round, progress._CHECKPOINT_SECONDS = deadly, 0
+        ClusterCommunicator.end_round, worker._CHECKPOINT_SECONDS = deadly, 0
 
     client.run(arm, workers=workers)
 

@@ -36,15 +36,7 @@ class ClusterCommunicator(Communicator):
     Ranks beyond the greatest power of two send their part to a lower rank, their *twin*, and
     wait for the result. Each message carries the number of its allreduce, which is checked.
 
-    Parameters
-    ----------
-    worker : Worker
-        This worker. Every worker has `accept` as its handler for "reweigh_connect".
-    name : str
-        The name of the attempt. Its tasks have the keys "name-rank".
-    addresses : sequence of str
-        The addresses of all the workers, by rank.
-    rank : int
+    The attempt's tasks have the keys "name-rank", and `addresses` lists its workers by rank.
     """
 
     def __init__(self, worker: Worker, name: str, addresses: Sequence[str], rank: int) -> None:

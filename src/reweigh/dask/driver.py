@@ -35,19 +35,7 @@ _PRIORITY = 100  # ahead of other tasks, since the other workers wait for this o
 class Driver:
     """Runs one call of `fit`, in as many attempts as it takes.
 
-    Parameters
-    ----------
-    client : Client
-    job : Job
-        Each attempt fills in its workers and its checkpoint.
-    training, validation : dict
-        The inputs, by name. `validation` may be empty.
-    monitor : callable or None
-
-    Attributes
-    ----------
-    checkpoint : bytes or None
-        The latest checkpoint that has arrived.
+    `training` and `validation` hold the inputs by name. `checkpoint` is the latest to arrive.
     """
 
     def __init__(
@@ -197,19 +185,8 @@ def assign_rows(
 ) -> dict[str, list[range]]:
     """Give each worker an even share of the rows, and move as few of them as that allows.
 
-    Parameters
-    ----------
-    spans : sequence of range
-    locations : sequence of sequence of str
-        The workers that hold each span.
-    workers : sequence of str
-    stay : bool
-        Whether a span stays with a worker that holds it, even beyond that worker's share.
-
-    Returns
-    -------
-    dict
-        The rows of each worker that has any, in order.
+    `locations` lists the workers that hold each span. With `stay`, a span stays with one of them
+    even beyond its share. A worker that gets no rows is left out.
     """
     quota = -(-sum(map(len, spans)) // len(workers))
     spare = dict.fromkeys(workers, quota)

@@ -1,9 +1,10 @@
 """The boosters for Dask collections, which predict and score partition by partition."""
 
 import uuid
+from collections.abc import Callable
 from copy import copy, deepcopy
 from dataclasses import replace
-from functools import partial
+from functools import wraps
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -25,6 +26,7 @@ from reweigh.dask.worker import Job, pack, unpack
 from reweigh.estimators import classifier, regressor
 from reweigh.estimators.adaboost import BaseAdaBoost
 from reweigh.estimators.internal import check_column_names, with_column_names
+from reweigh.estimators.methods import BaseClassifier, BaseRegressor
 from reweigh.tables import column_names
 from reweigh.tables.checks import check_given, check_paired, check_width
 from reweigh.training.options import Options
@@ -32,6 +34,23 @@ from reweigh.training.progress import Callback, Monitor
 from reweigh.training.scorer import needs_scorer
 from reweigh.training.targets import numbers
 from reweigh.training.weights import check_weights
+
+
+def _lazy(method: Callable[..., Any]) -> Any:
+    """Extend a plain estimator's method, so that it makes a Dask array of a Dask collection."""
+
+    @wraps(method)
+    def apply(self: Any, X: Any, *arguments: Any, **options: Any) -> Any:
+        def call(model: Any, rows: Any) -> Any:
+            return getattr(model, name)(rows, *arguments, **options)
+
+        if not is_lazy(X):
+            return method(self, X, *arguments, **options)
+        check_is_fitted(self)
+        return _predict_lazily(self.to_local(), call, X)
+
+    name = method.__name__
+    return apply
 
 
 class OnCluster(BaseAdaBoost):
@@ -62,10 +81,8 @@ class OnCluster(BaseAdaBoost):
             If no input is a Dask collection, the fit runs in this process.
         y, sample_weight, groups, times : Dask collection or array-like of shape (n_rows,)
             Matched to X by position, however they are partitioned.
-        X_val, y_val : optional
-            Rows on which the best number of rounds is chosen, in place of `validation_fraction`.
-        sample_weight_val : optional
-            The weights of those rows.
+        X_val, y_val, sample_weight_val : Dask collection or array-like, optional
+            The validation rows, in place of `validation_fraction`.
         monitor : callable, optional
             Called in this process for each round, with the rounds fitted and those expected.
         callback : callable, optional
@@ -110,13 +127,7 @@ class OnCluster(BaseAdaBoost):
         self._finish(unpack(fitted), params).traffic_ = traffic
         return self
 
-    def predict(self, X: Any) -> Any:
-        """Predict for each row: lazily, as a Dask array, if X is a Dask collection."""
-        return self._apply("predict", X)
-
-    def contributions(self, X: Any, *, log_odds: bool = False, detailed: bool = False) -> Any:
-        """Divide each row's score among the columns: lazily, if X is a Dask collection."""
-        return self._apply("contributions", X, log_odds=log_odds, detailed=detailed)
+    contributions = _lazy(BaseAdaBoost.contributions)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Give the accuracy, or a regressor's R². Only sums leave the workers."""
@@ -151,12 +162,6 @@ class OnCluster(BaseAdaBoost):
         if is_lazy(X):  # which would be gathered here, whatever its size
             raise TypeError("This method takes no Dask collection. Compute some of its rows first.")
         return super()._prepare(X)
-
-    def _apply(self, method: str, X: Any, **options: Any) -> Any:
-        if not is_lazy(X):
-            return getattr(self._plain, method)(self, X, **options)
-        check_is_fitted(self)
-        return _predict_lazily(self.to_local(), method, X, options)
 
     def _for_workers(self, options: Options) -> Options:
         """Give options under which all the workers draw the same random numbers."""
@@ -204,22 +209,11 @@ class AdaBoostClassifier(OnCluster, classifier.AdaBoostClassifier):
     """
 
     _plain = classifier.AdaBoostClassifier
-
-    def decision_function(self, X: Any) -> Any:
-        """Give the scores: lazily, if X is a Dask collection."""
-        return self._apply("decision_function", X)
-
-    def predict_proba(self, X: Any) -> Any:
-        """Give calibrated probabilities: lazily, if X is a Dask collection."""
-        return self._apply("predict_proba", X)
-
-    def reasons(self, X: Any, n: int = 4, *, adverse: Any = None) -> Any:
-        """Name each row's adverse reasons: lazily, if X is a Dask collection."""
-        return self._apply("reasons", X, n=n, adverse=adverse)
-
-    def predict_log_proba(self, X: Any) -> Any:
-        """Give the logs of `predict_proba`: lazily, if X is a Dask collection."""
-        return self._apply("predict_log_proba", X)
+    predict = _lazy(BaseClassifier.predict)
+    decision_function = _lazy(BaseClassifier.decision_function)
+    predict_proba = _lazy(BaseClassifier.predict_proba)
+    predict_log_proba = _lazy(BaseClassifier.predict_log_proba)
+    reasons = _lazy(BaseClassifier.reasons)
 
 
 class AdaBoostRegressor(OnCluster, regressor.AdaBoostRegressor):
@@ -229,15 +223,18 @@ class AdaBoostRegressor(OnCluster, regressor.AdaBoostRegressor):
     """
 
     _plain = regressor.AdaBoostRegressor
+    predict = _lazy(BaseRegressor.predict)
 
 
-def _predict_lazily(model: Any, method: str, X: Any, options: dict[str, Any]) -> da.Array:
-    """Give the Dask array that a plain model's method makes of each partition."""
+def _predict_lazily(model: Any, call: Callable[[Any, Any], Any], X: Any) -> da.Array:
+    """Give the Dask array that `call(model, rows)` makes of each partition."""
     if hasattr(X, "optimize") and shuffles_of(X):
         X = X.optimize()  # so that the rows come in the order that X.compute() gives
     parts = partitions_of(X, "X")
-    blank = _blank_result(model, method, options)
-    node, task = _as_graph_node(model, X), dask.delayed(partial(_predict, method, options, blank))
+    # A result of no rows. This raises at once if the model cannot give any.
+    blank = call(with_column_names(model, None), np.full((1, model.n_features_in_), np.nan))[:0]
+    node = _as_graph_node(model, X)
+    task = dask.delayed(lambda model, rows: call(model, rows) if _num_samples(rows) else blank)
     lengths = X.chunks[0] if isinstance(X, da.Array) else [np.nan] * len(parts)
     return da.concatenate(
         [
@@ -263,12 +260,6 @@ def _score_on_cluster(client: Client, model: Any, X: Any, y: Any, sample_weight:
     return float(1 - misses.sum() / spread if spread else misses.sum() == 0)
 
 
-def _blank_result(model: Any, method: str, options: dict[str, Any]) -> np.ndarray:
-    """Give a result of no rows, or raise if the model cannot give any."""
-    row = np.full((1, model.n_features_in_), np.nan)
-    return getattr(with_column_names(model, None), method)(row, **options)[:0]
-
-
 def _as_graph_node(model: Any, X: Any) -> Delayed:
     """Check X's columns here, once, and make the model one node of a graph."""
     if is_lazy(X):
@@ -279,12 +270,6 @@ def _as_graph_node(model: Any, X: Any) -> Delayed:
     if model.n_jobs is None:
         model.n_jobs = 1  # Dask runs a task on each of a worker's threads
     return dask.delayed(model, name=f"reweigh-model-{uuid.uuid4().hex}", traverse=False)
-
-
-def _predict(
-    method: str, options: dict[str, Any], blank: np.ndarray, model: Any, X: Any
-) -> np.ndarray:
-    return getattr(model, method)(X, **options) if _num_samples(X) else blank
 
 
 def _sums(model: Any, X: Any, y: Any, sample_weight: Any) -> tuple[float, float, float, float]:

@@ -79,16 +79,8 @@ def partitions_of(data: Any, name: str) -> list[Delayed]:
 class AlignedInputs:
     """Several inputs, computed on the cluster, and matched row for row by position.
 
-    Parameters
-    ----------
-    supervisor : Supervisor
-    inputs : dict
-        By name. Each is lazy or local, and any but the first may be None.
-
-    Attributes
-    ----------
-    spans : list of range
-        The rows, cut wherever a partition of any input ends. None is empty.
+    Each input is lazy or local, and any but the first may be None. `spans` are the rows, cut
+    wherever a partition of any input ends.
     """
 
     def __init__(self, supervisor: Supervisor, inputs: dict[str, Any]) -> None:

@@ -56,16 +56,7 @@ def connected(client: Client | None) -> Iterator[Client]:
 class Supervisor:
     """The tasks and workers of one attempt. Leaving its block releases the tasks.
 
-    Parameters
-    ----------
-    client : Client
-    strict : bool
-        Whether waiting raises `WorkerLost` when one of `workers` leaves. If not, Dask recovers.
-
-    Attributes
-    ----------
-    workers : list of str
-        The addresses of those that take part.
+    If `strict`, waiting raises `WorkerLost` when one of `workers` leaves. If not, Dask recovers.
     """
 
     def __init__(self, client: Client, strict: bool = True) -> None:

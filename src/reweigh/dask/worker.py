@@ -7,7 +7,7 @@ import platform
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from contextvars import copy_context
 from dataclasses import replace
 from typing import NamedTuple
@@ -37,18 +37,10 @@ _DEFAULT_MMAP_THRESHOLD = 128 * 2**10
 
 
 class Update(NamedTuple):
-    """What has happened since the client last asked.
+    """What has happened since the client last asked."""
 
-    Attributes
-    ----------
-    events : list
-        The arguments of each call of `monitor`, lines to print, and warnings.
-    checkpoint : bytes or None
-        The model so far, as `pack` gives it.
-    """
-
-    events: list[tuple[int, int] | str | Warning]
-    checkpoint: bytes | None
+    events: list[tuple[int, int] | str | Warning]  # calls of `monitor`, lines to print, warnings
+    checkpoint: bytes | None  # the packed model so far
 
 
 class Mailbox:
@@ -58,15 +50,6 @@ class Mailbox:
         self.events: deque[tuple[int, int] | str | Warning] = deque()
         self._checkpoints: deque[bytes] = deque(maxlen=1)
         self._due = 0.0
-
-    @contextmanager
-    def open(self, name: str) -> Iterator[None]:
-        """Let `take_update` find this mailbox by its name, within the block."""
-        _MAILBOXES[name] = self
-        try:
-            yield
-        finally:
-            del _MAILBOXES[name]
 
     def offer(self, build: Callable[[], FittedModel]) -> None:
         """Take a checkpoint, if one is due."""
@@ -98,26 +81,13 @@ def unpack(content: bytes) -> FittedModel:
 
 
 class Job(NamedTuple):
-    """What every worker of an attempt is told.
-
-    Attributes
-    ----------
-    options : Options
-    earlier : bytes or None
-        The packed model that a warm start continues.
-    addresses : list of str
-        The workers, by rank.
-    validates : bool
-        Whether there is a validation set, of which a worker may have no rows.
-    checkpoint : bytes or None
-        The packed model that an earlier attempt reached.
-    """
+    """What every worker of an attempt is told."""
 
     options: Options
-    earlier: bytes | None
-    addresses: Sequence[str] = ()
-    validates: bool = False
-    checkpoint: bytes | None = None
+    earlier: bytes | None  # the packed model that a warm start continues
+    addresses: Sequence[str] = ()  # of the workers, by rank
+    validates: bool = False  # whether there is a validation set; a worker may have none of it
+    checkpoint: bytes | None = None  # the packed model that an earlier attempt reached
 
 
 class Outcome(NamedTuple):
@@ -142,13 +112,11 @@ def fit_shard(
     job, mailbox, fitted = pickle.loads(pickled_job), Mailbox(), None
     comm = ClusterCommunicator(get_worker(), name, job.addresses, rank)
     try:
-        with ExitStack() as stack:
-            stack.callback(comm.close)
-            comm.open()
-            comm.sum(0)  # so that the mailbox opens when every worker has begun
-            if rank == 0:
-                stack.enter_context(mailbox.open(name))
-            fitted = copy_context().run(_fit, job, comm, mailbox, training, validation)
+        comm.open()
+        comm.sum(0)  # so that the mailbox opens when every worker has begun
+        if rank == 0:
+            _MAILBOXES[name] = mailbox
+        fitted = copy_context().run(_fit, job, comm, mailbox, training, validation)
     except Interrupted:
         pass
     except Exception as error:
@@ -156,6 +124,10 @@ def fit_shard(
         for piece in training + validation:
             piece.X = piece.y = piece.weight = piece.groups = piece.times = None
         raise
+    finally:
+        if rank == 0:
+            _MAILBOXES.pop(name, None)
+        comm.close()
     packed = pack(fitted) if fitted and rank == 0 else None
     return Outcome(fitted is not None, mailbox.take(), packed, comm.traffic())
 

@@ -102,14 +102,10 @@ def _with_its_threshold(wrapper: Any) -> Any:
 
 def _unfitted(fitted: Any, classifies: bool) -> AdaBoostClassifier | AdaBoostRegressor:
     """Give the booster that would train most like the original."""
-    shared = ("estimator", "n_estimators", "learning_rate", "random_state")
-    booster = clone(
-        AdaBoostClassifier(**{name: getattr(fitted, name) for name in shared})
-        if classifies
-        else AdaBoostRegressor(
-            **{name: getattr(fitted, name) for name in shared}, loss=fitted.loss, resample=True
-        )
-    )
+    names = ("estimator", "n_estimators", "learning_rate", "random_state")
+    shared = {name: getattr(fitted, name) for name in names}
+    own = {} if classifies else {"loss": fitted.loss, "resample": True}
+    booster = clone((AdaBoostClassifier if classifies else AdaBoostRegressor)(**shared, **own))
     if Options.of(booster.get_params(deep=False)).tree is None:  # options that our trees lack
         size = {name: getattr(fitted.estimator, name) for name in ("max_depth", "max_leaf_nodes")}
         booster.set_params(estimator=None, **size)

@@ -1,5 +1,6 @@
 """The trees of a fitted model, as the items of `estimators_`."""
 
+from collections.abc import Callable
 from functools import cached_property
 from types import SimpleNamespace
 from typing import Any, ClassVar
@@ -33,6 +34,8 @@ class TreeView(HoldsModel):
     """
 
     plain: ClassVar[type]
+    _values: Callable[..., np.ndarray]  # `tree_.value`
+    _outcomes: Callable[..., Any]  # what is printed for each leaf
 
     @classmethod
     def each(cls, model: Model, forest: Forest, params: Any) -> list[Any]:
@@ -144,12 +147,6 @@ class TreeView(HoldsModel):
         parts = forest.mixed_weight, forest.mixed_class, forest.mixed_start
         in_leaves = csr_array(parts, (len(forest.left), self._fitted.model.learner_classes))
         return self._subtree_sums(in_leaves.toarray())
-
-    def _values(self) -> np.ndarray:
-        raise NotImplementedError
-
-    def _outcomes(self) -> Any:
-        raise NotImplementedError
 
 
 class TreeClassifier(TreeView, DecisionTreeClassifier):

@@ -20,14 +20,7 @@ _PER_ROW = 3
 def importances(model: Any, *, top: int = 15, ax: Axes | None = None) -> Axes:
     """Draw the largest `gain_importances_`, or `feature_importances_` for other learners.
 
-    A text column's share is divided among its terms.
-
-    Parameters
-    ----------
-    model : fitted booster
-    top : int, default=15
-        The most columns to show.
-    ax : Axes, optional
+    A text column's share is divided among its terms. At most `top` bars are drawn.
     """
     fitted_model(model)  # refuses anything else
     by_gain = hasattr(model, "gain_importances_")
@@ -48,13 +41,7 @@ def feature_curve(model: Any, column: int | str, *, ax: Axes | None = None) -> A
     """Draw the points that a model of stumps gives each value of one column.
 
     Of more than five classes, those five that the column moves most are in colour.
-
-    Parameters
-    ----------
-    model : fitted booster of stumps
-    column : int or str
-        Its position or name.
-    ax : Axes, optional
+    `column` is a position or a name.
     """
     fitted_model(model)  # refuses anything else
     card = model.scorecard()

@@ -36,12 +36,7 @@ _MEAN_AREA, _LARGEST_AREA = 24, 600  # square points
 def error_curve(model: Any, X: Any = None, y: Any = None, *, ax: Axes | None = None) -> Axes:
     """Draw the training error after each round, with its bound and the validation loss if any.
 
-    Parameters
-    ----------
-    model : fitted booster
-    X, y : optional
-        Test rows, whose error is drawn too.
-    ax : Axes, optional
+    `X` and `y` are test rows, whose error is drawn too.
     """
     fitted_model(model)  # refuses anything else
     history = model.history_
@@ -87,10 +82,7 @@ def cv_curve(model: Any, *, ax: Axes | None = None) -> Axes:
 
     The band around the winner is one standard deviation over the folds.
 
-    Parameters
-    ----------
-    model : fitted AdaBoostClassifierCV or AdaBoostRegressorCV
-    ax : Axes, optional
+    `model` is an `AdaBoostClassifierCV` or an `AdaBoostRegressorCV`.
     """
     fitted_model(model)  # refuses anything else
     if not hasattr(model, "cv_results_"):
@@ -127,12 +119,7 @@ def cv_curve(model: Any, *, ax: Axes | None = None) -> Axes:
 def margins(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
     """Draw the share of rows at or below each margin. At 0 that is about the error.
 
-    Parameters
-    ----------
-    model : fitted classifier
-    X, y
-    ax : Axes, optional
-        Draw on the same Axes twice to compare two sets of rows, or two models.
+    Draw on the same Axes twice to compare two sets of rows, or two models.
     """
     _need_classifier(model, "margins")
     values, ax = np.sort(model.margins(X, y), axis=None), axes(ax)
@@ -145,14 +132,7 @@ def margins(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
 
 
 def confusion_matrix(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
-    """Count rows by true and predicted class. The colour is the share of the true class.
-
-    Parameters
-    ----------
-    model : fitted classifier
-    X, y
-    ax : Axes, optional
-    """
+    """Count rows by true and predicted class. The colour is the share of the true class."""
     probabilities, truth = _classified(model, X, y, "confusion_matrix")
     n_classes = model.n_classes_
     counts = np.zeros((n_classes, n_classes), int)
@@ -176,14 +156,7 @@ def confusion_matrix(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> A
 
 
 def roc_curve(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
-    """Draw the ROC curve of the second class or, of more than two, each against the rest.
-
-    Parameters
-    ----------
-    model : fitted classifier
-    X, y
-    ax : Axes, optional
-    """
+    """Draw the ROC curve of the second class or, of more than two, each against the rest."""
     probabilities, truth = _classified(model, X, y, "roc_curve")
     if len(present := np.unique(truth)) < 2:
         raise ValueError("A ROC curve needs rows of two classes.")
@@ -201,14 +174,7 @@ def roc_curve(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
 
 
 def calibration_curve(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
-    """Compare probabilities with what happened: the second class's, or the predicted class's.
-
-    Parameters
-    ----------
-    model : fitted classifier
-    X, y
-    ax : Axes, optional
-    """
+    """Compare probabilities with what happened: the second class's, or the predicted class's."""
     probabilities, truth = _classified(model, X, y, "calibration_curve")
     binary = model.n_classes_ == 2
     chosen = np.ones_like(truth) if binary else probabilities.argmax(axis=1)
@@ -226,14 +192,7 @@ def calibration_curve(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> 
 
 
 def residuals(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
-    """Draw a regressor's residuals against its predictions, for at most 20,000 of the rows.
-
-    Parameters
-    ----------
-    model : fitted regressor
-    X, y
-    ax : Axes, optional
-    """
+    """Draw a regressor's residuals against its predictions, for at most 20,000 of the rows."""
     fitted = fitted_model(model)
     if not is_regressor(model):
         raise ValueError("residuals needs a regressor.")
@@ -274,12 +233,7 @@ def decision_boundary(
 ) -> Axes:
     """Colour the plane by predicted class, and draw each row with an area by its boosting weight.
 
-    Parameters
-    ----------
-    model : classifier fitted to two columns of numbers
-    X, y, sample_weight
-        As given to `fit`.
-    ax : Axes, optional
+    `model` is a classifier that was fitted to this `X`, of two columns of numbers.
     """
     fitted = fitted_model(model)
     schema = model.schema_
