@@ -19,6 +19,7 @@ from reweigh.cli.dataset.training_set import read_training_set
 from reweigh.cli.fit_options import ColumnChoice
 from reweigh.cli.messages import InputError
 from reweigh.cli.read_options import ReadOptions
+from reweigh.cli.reading.opening import open_table
 
 QUICK = "--rounds 30 --no-tuning"
 
@@ -277,18 +278,10 @@ def test_a_code_matches_when_a_spreadsheet_has_made_it_a_number(reweigh, typed):
         "22-SEP-24 02.30.00.000000 PM",
         "22SEP2024:14:30:00",
         "22.09.2024 14:30",
-        "2024-09-22 14:30:00 UTC",
-        "2024-09-22 16:30:00+02",
-        "2024-09-22 16:30:00.0000000 +02:00",
-        "2024-09-22T09:30-0500",
-        "2024-09-22 16:30:00 CEST",
-        "2024-09-22 09:30:00 EST",
-        "2024-09-22 16:30:00.000 Europe/Berlin",
         "2024-09-22 14:30:00,000",
         "Sep 22 2024  2:30:00:000PM",
         "2024/9/22 14:30",
         "2024年9月22日 14:30",
-        "20240922T143000Z",
         "2024-09-22-14.30.00.000000",
         "Sun Sep 22 14:30:00 UTC 2024",
         "2024-Sep-22 14:30",
@@ -300,6 +293,29 @@ def test_dates_as_programs_export_them(cell):
     moment = datetime(2024, 9, 22, 14, 30)
     assert column([cell, cell]) == [moment, moment]
     assert column([cell, "Feb 2024"]) == [moment, datetime(2024, 2, 1)]
+
+
+@pytest.mark.parametrize(
+    ("cell", "ahead"),
+    [
+        ("2024-09-22 14:30:00 UTC", 0),
+        ("20240922T143000Z", 0),
+        ("2024-09-22 14:30:00+02", 2),
+        ("2024-09-22 14:30:00.0000000 +02:00", 2),
+        ("2024-09-22T14:30-0500", -5),
+        ("22 Sep 2024 2:30 p.m. GMT+5:30", 5.5),
+        ("2024-09-22 14:30:00 CEST", 2),
+        ("2024-09-22 14:30:00 EST", -5),
+        ("2024-09-22 14:30:00.000 Europe/Berlin", 2),
+    ],
+)
+def test_a_time_with_a_zone_has_a_local_time_and_an_instant(cell, ahead):
+    moment, other = datetime(2024, 9, 22, 14, 30), datetime(2024, 2, 1)
+    assert column([cell, "2024-02-01 00:00"]) == [moment, other]
+    with open_table("t.tsv", ReadOptions()) as table:
+        (batch,) = table.batches(set())
+    instants = batch.dates("x", None).dt.replace_time_zone(None).to_list()
+    assert instants == [moment - timedelta(hours=ahead), other]
 
 
 @pytest.mark.parametrize("cell", ["2024-09", "09/2024", "Sep-24"])

@@ -46,12 +46,17 @@ def assert_one_answer(reweigh, model, X, expected, runtimes=RUNTIMES):
         )
 
 
-@pytest.mark.parametrize(("code", "beside"), [(-999, {}), (0, {}), (-99.9, {"c": ["a", "b"] * 45})])
+@pytest.mark.parametrize(
+    ("code", "beside"),
+    [(-999, {}), (0, {}), (1e30, {}), (-np.inf, {}), (-99.9, {"c": ["a", "b"] * 45})],
+)
 def test_a_code_for_a_missing_number(reweigh, code, beside):
     X, y = pd.DataFrame({"x": [code, 1.5, 7.0] * 30} | beside), [9, 1, 4] * 30
     model = fit(reweigh, X, y, f"--no-tuning --missing={code}")
     assert_one_answer(reweigh, model, X, y)
-    assert_allclose(model.predict(X.astype({"x": np.float32})), y, atol=1e-9)
+    arrow = pl.from_pandas(X).to_arrow()
+    for same in X.astype({"x": np.float32}), pl.from_arrow(arrow), arrow:
+        assert_allclose(model.predict(same), y, atol=1e-9)
     if not beside:
         assert_allclose(model.predict(csr_array(X.to_numpy())), y, atol=1e-9)
     assert X["x"][0] == code
@@ -74,6 +79,15 @@ def test_a_code_for_a_missing_date_or_level(reweigh):
     assert model.schema_.column(1).categories == ("a",)
     assert_array_equal(model.predict(X[:1].assign(day=pd.NaT)), model.predict(X[:1]))
     assert_one_answer(reweigh, model, X, y)
+
+
+def test_a_code_among_levels_that_are_numbers_and_in_text(reweigh):
+    X = pd.DataFrame({"c": ["-9", "1", "2", "2"] * 30, "t": ["a b", "a b", "a b", "-9"] * 30})
+    X["t"] = X["t"].where(X["t"] == "-9", X["t"] + " " + X.index.astype(str))
+    y = [9, 0, 4, 2] * 30
+    model = fit(reweigh, X, y, "--no-tuning --missing=-9 --categorical c --text t")
+    assert_array_equal(model.predict(X[:1].assign(c=None)), model.predict(X[:1]))
+    assert_one_answer(reweigh, model, X, y, set(RUNTIMES) - {"onnxruntime"})
 
 
 def composed(text):
@@ -154,5 +168,11 @@ def test_a_file_in_utc_holds_instants(reweigh):
     y = (at.dt.hour == 12) * 5.0
     model = fit(reweigh, at.dt.strftime("%Y-%m-%dT%H:%MZ").to_frame("at"), y)
     assert_one_answer(reweigh, model, at.dt.tz_convert("Asia/Tokyo").to_frame("at"), y)
-    Path("mixed.csv").write_text("at\n2023-01-01 12:00+01:00\n2023-01-01 12:00\n")
-    assert "has no time zone, unlike other rows" in reweigh("predict m.json mixed.csv").error
+
+
+def test_a_file_may_give_only_some_times_a_zone(reweigh):
+    at = pd.Series(pd.date_range("2023", periods=200, freq="6h", tz="America/Denver"))
+    in_python(at.to_frame("at"), (at.dt.hour == 12) * 5.0)
+    Path("new.csv").write_text("at\n2023-01-05 19:00Z\n2023-01-05 12:00\n2023-01-05 12:00Z\n")
+    printed = [float(row[0]) for row in reweigh("predict m.json new.csv").rows[1:]]
+    assert_allclose(printed, [5, 5, 0], atol=1e-9)

@@ -137,7 +137,7 @@ def test_numbers_as_people_write_them(cells, numbers):
 
 @pytest.mark.parametrize(
     "cell",
-    ["2024-01-31T14:30:00", "2024-01-31 15:30:00+01:00", "31 Jan 2024 14:30", "1/31/24 2:30 PM"],
+    ["2024-01-31T14:30:00", "2024-01-31 14:30:00+01:00", "31 Jan 2024 14:30", "1/31/24 2:30 PM"],
 )
 def test_times_as_people_write_them(cell):
     moment = datetime(2024, 1, 31, 14, 30)

@@ -12,7 +12,8 @@ DecimalMark = Literal[".", ","]
 DateOrder = Literal["day-first", "month-first"]
 
 FIRST_YEAR = 1940
-_CODE = re.compile(r"-?[0-9]+(\.[0-9]+)?")
+# A comma before three digits may group thousands, so such a code counts only as a word.
+_CODE = re.compile(r"(?i)[-+]?(inf|(\d+(\.\d*|,(?!\d{3}$)\d+)?|\.\d+)(e[-+]?\d+)?)")
 _MISSING = ["?", "NA", "N/A", "n/a", "<NA>", "NaN", "nan", "NaT", "NULL", "null", "\\N"]
 SPREADSHEET_ERRORS = ["#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"]
 
@@ -77,8 +78,11 @@ class ReadOptions:
     @property
     def missing_numbers(self) -> list[float]:
         """The codes, such as -999, that stand for a missing value."""
-        codes = [float(word) for word in self.missing or () if _CODE.fullmatch(word)]
-        narrow = [float(np.float32(code)) for code in codes if code % 1]  # as float32 stores it
+        words = filter(_CODE.fullmatch, self.missing or ())
+        codes = [float(word.replace(",", ".")) for word in words]
+        # Also as float32 stores them, unless that could be a real count.
+        rounded = [code for code in codes if code % 1 > 0 or 1e16 < abs(code) < 3.403e38]
+        narrow = np.array(rounded, np.float32).tolist()
         return sorted({*codes, *narrow})
 
     @property

@@ -3,6 +3,7 @@
 This is not public. It spares those layers the estimators' private attributes.
 """
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -66,7 +67,8 @@ def with_column_names(estimator: BaseBoosting, names: Sequence[str] | None) -> A
 
 def set_missing_codes(estimator: Any, numbers: Sequence[float], dates: Sequence[int]) -> None:
     """Tell a fitted model the codes that were read as missing in its training table."""
+    codes: Any = tuple(code if math.isfinite(code) else str(code) for code in numbers)
     for each in estimator, getattr(estimator, "best_estimator_", estimator):
         model = each._fitted.model
-        schema = replace(model.schema, missing_numbers=tuple(numbers), missing_dates=tuple(dates))
+        schema = replace(model.schema, missing_numbers=codes, missing_dates=tuple(dates))
         each._adopt(each._fitted._replace(model=replace(model, schema=schema)))

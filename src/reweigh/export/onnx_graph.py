@@ -95,7 +95,7 @@ def _features(
     forest, schema = prepared.forest, prepared.model.schema
     if not schema.special:
         X = ops.input("X", ops.number_type, schema.n_columns)
-        return _without_codes(ops, X, schema.missing_numbers), forest.column
+        return _without_codes(ops, X, schema.number_codes), forest.column
     parts, feature, width = [], np.zeros(len(forest.column), np.int64), 0
     given = {at: _read(ops, schema.name(at), schema.column(at)) for at in declared}
     if not len(forest.splits):  # only the number of rows matters

@@ -49,6 +49,9 @@ class Clock(Struct, frozen=True, forbid_unknown_fields=True):
             raise ValueError("a clock's change or offset is out of range")
 
 
+UTC = Clock((), (0,))
+
+
 class Column(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     """How one input column becomes numbers.
 
@@ -137,7 +140,7 @@ class Schema(Struct, frozen=True, dict=True, omit_defaults=True, forbid_unknown_
     names: tuple[str, ...] | None = None
     special: dict[int, Column] = {}
     normalized: bool = False
-    missing_numbers: tuple[float, ...] = ()
+    missing_numbers: tuple[float | Literal["inf", "-inf"], ...] = ()  # JSON has no infinity
     missing_dates: tuple[int, ...] = ()
 
     def __post_init__(self) -> None:
@@ -156,6 +159,11 @@ class Schema(Struct, frozen=True, dict=True, omit_defaults=True, forbid_unknown_
         columns = sorted(self.special)
         features = (Derived(at, key) for at in columns for key in self.special[at].derived)
         return dict(zip(count(self.n_columns), features))
+
+    @cached_property
+    def number_codes(self) -> list[float]:
+        """The `missing_numbers`, as floats."""
+        return [*map(float, self.missing_numbers)]
 
     @property
     def n_features(self) -> int:

@@ -31,7 +31,7 @@ def encode(
     if type(X) is np.ndarray and X.dtype in FLOATS and not schema.special:
         shape = X.shape
         if len(shape) == 2 and shape[0] and shape[1] == schema.n_columns and X.flags.aligned:
-            return without_codes(X, schema.missing_numbers)
+            return without_codes(X, schema.number_codes)
     table = as_table(X)
     check_width(table.shape[1], schema.n_columns, estimator_name)
     return encode_table(table, schema, most_unseen)
@@ -45,9 +45,9 @@ def encode_table(table: DenseTable | SparseTable, schema: Schema, most_unseen: f
                 f"Column {schema.name(min(schema.special))!r} did not hold plain numbers in "
                 "training, so X cannot be sparse. Pass a dense table."
             )
-        return _encode_sparse(table.rows, schema.missing_numbers)
+        return _encode_sparse(table.rows, schema.number_codes)
     if not schema.special and (matrix := table.matrix()) is not None:
-        return without_codes(matrix, schema.missing_numbers)
+        return without_codes(matrix, schema.number_codes)
 
     texts: dict[int, Cells] = {}
 
@@ -79,7 +79,7 @@ def on_column(schema: Schema, position: int, read: Callable[[int], T]) -> T:
 def missing_codes(schema: Schema, column: Column) -> list[float]:
     """Give the floats that a column's codes for a missing value are converted to."""
     if column.kind == "number":
-        return [code - column.offset for code in schema.missing_numbers]
+        return [code - column.offset for code in schema.number_codes]
     if column.kind != "date" or not schema.missing_dates:
         return []  # as a level, a code has no place among the categories
     dates = on_clock(Cells(np.array(schema.missing_dates, "M8[s]")), column.clock)

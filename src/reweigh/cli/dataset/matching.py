@@ -136,10 +136,9 @@ class MatchedReader:
             self._remarks[name] = self._remarks.get(name) or batch.century_note(name)
             # As levels, and in models before format version 3, dates count in UTC.
             if column.kind == "category" or not self._schema.normalized:
-                return batch.instants(name, self._orders.get(known)).alias(known)
+                return batch.dates(name, self._orders.get(known)).alias(known)
         if kind != "category" or not column.categories:
-            zoned = column.clock is not None
-            return batch.read_as(kind, name, self._orders.get(known), zoned).alias(known)
+            return batch.read_as(kind, name, self._orders.get(known), column.clock).alias(known)
         if position in self._members and self._classes is not None:
             return read_votes(batch, name, self._classes).alias(known)
         # A model from Python may know its levels as numbers, or with their padding.

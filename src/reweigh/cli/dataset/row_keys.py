@@ -77,7 +77,7 @@ class RowKeys(NamedTuple):
 
 def _times(batch: Batch, name: str, order: DateOrder | None) -> np.ndarray:
     is_number = content_of(batch, name) == "number"
-    times = batch.numbers(name) if is_number else batch.instants(name, order).dt.epoch("us")
+    times = batch.numbers(name) if is_number else batch.dates(name, order).dt.epoch("us")
     return times.cast(pl.Float64).fill_nan(None).fill_null(-np.inf).to_numpy()
 
 

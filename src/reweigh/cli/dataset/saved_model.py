@@ -9,8 +9,8 @@ from msgspec import Struct
 
 from reweigh import AdaBoostClassifier, AdaBoostRegressor, ModelFileError, load
 from reweigh.cli.messages import InputError
-from reweigh.cli.parsing.dates import date_codes
-from reweigh.cli.read_options import DateOrder, ReadOptions
+from reweigh.cli.parsing.dates import to_dates
+from reweigh.cli.read_options import FIRST_YEAR, DateOrder, ReadOptions
 from reweigh.estimators.internal import set_missing_codes
 
 Booster = AdaBoostClassifier | AdaBoostRegressor
@@ -46,10 +46,11 @@ def load_model(path: str) -> Booster:
 def with_notes(model: Any, notes: TableNotes) -> Any:
     """Have a newly fitted model remember its training file, and its codes for missing."""
     model.notes_["table"] = msgspec.to_builtins(notes)
-    options = ReadOptions(missing=notes.missing, first_year=notes.first_year)
+    words, first_year = pl.Series(notes.missing, dtype=pl.String), notes.first_year or FIRST_YEAR
     orders = set(notes.date_orders.values()) or {"day-first"}
-    dates = pl.concat(date_codes(options, order) for order in orders).dt.epoch("s")
-    set_missing_codes(model, options.missing_numbers, sorted(set(dates)))
+    dates = pl.concat(to_dates(words, order, first_year) for order in orders).drop_nulls()
+    numbers = ReadOptions(missing=notes.missing).missing_numbers
+    set_missing_codes(model, numbers, sorted(set(dates.dt.epoch("s"))))
     return model
 
 

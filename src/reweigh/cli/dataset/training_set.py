@@ -29,6 +29,7 @@ from reweigh.cli.parsing.kinds import Content, content_of
 from reweigh.cli.read_options import ReadOptions
 from reweigh.cli.reading.opening import open_table
 from reweigh.cli.reading.reader import Reader
+from reweigh.model.schema import UTC
 from reweigh.model.terms import normal_form
 
 _FEW_ROWS = 20
@@ -168,11 +169,12 @@ def training_set_of(
     counters = [name for name in counters if not holds_times(batch, name)]
     contents = _usable(contents, table, counters, takes_text)
     orders = {name: batch.date_order(name) for name in contents if contents[name] == "date"}
+    clocks = {name: UTC for name in orders if _is_in_utc(batch, name)}
     X = pl.DataFrame(
         [
             read_votes(batch, name, classes)
             if kind == "vote"
-            else batch.read_as(kind, name, orders.get(name))
+            else batch.read_as(kind, name, orders.get(name), clocks.get(name))
             for name, kind in contents.items()
         ]
     )
@@ -219,6 +221,15 @@ def _read_target(
             f"{source}: the target {quoted(target)} is always {y[0]:g}; name another --target"
         )
     return batch, y, f"numbers from {y.min():,.10g} to {y.max():,.10g}"
+
+
+def _is_in_utc(batch: Batch, name: str) -> bool:
+    """Tell whether a column's text marks all its times as UTC. "+00:00" may be a local winter."""
+    if batch.cells[name].dtype != pl.String:
+        return False
+    text = batch.cells[name]
+    times = text.filter(text.str.contains(r"\d:\d|\dT\d"))
+    return len(times) > 0 and times.str.contains(r"(?i)(z|utc)\s*$").all()
 
 
 def _describe_features(batch: Batch, contents: dict[str, Content], head: pl.DataFrame) -> None:

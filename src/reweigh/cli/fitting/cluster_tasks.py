@@ -28,6 +28,7 @@ from reweigh.cli.reading.opening import open_table
 from reweigh.cli.reading.reader import Expected, Reader
 from reweigh.cli.results.evaluating import score_file, score_rows
 from reweigh.cli.results.scores import ClassScores, Scores
+from reweigh.model.schema import UTC
 
 
 @dataclass(frozen=True)
@@ -131,9 +132,9 @@ def read_file(path: str, form: FileFormat, like: TrainingSet) -> TrainingSet:
         if codes.has_nulls():
             raise InputError(f"{path}: {quoted(target)} has over {MAX_TARGET_CLASSES:,} classes")
         y = like.y[codes.to_numpy()]
-    zoned = {column.name for column in like.X if getattr(column.dtype, "time_zone", None)}
+    clocks = {column.name: UTC for column in like.X if getattr(column.dtype, "time_zone", None)}
     X = pl.DataFrame(
-        [batch.read_as(k, name, orders.get(name), name in zoned) for name, k in contents.items()]
+        [batch.read_as(k, name, orders.get(name), clocks.get(name)) for name, k in contents.items()]
     )
     return replace(like, X=X, y=y, lines=batch.lines.to_numpy(), **like.keys.read(batch))
 

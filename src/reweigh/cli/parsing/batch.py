@@ -6,16 +6,10 @@ from dataclasses import dataclass, field, replace
 import polars as pl
 
 from reweigh.cli.messages import InputError, quoted
-from reweigh.cli.parsing.dates import (
-    ZONE,
-    date_codes,
-    date_orders,
-    iso_dates,
-    lack_century,
-    to_dates,
-)
+from reweigh.cli.parsing.dates import date_orders, lack_century, to_dates, to_utc
 from reweigh.cli.parsing.numbers import NO_NUMBER, Decimal, decimal_of, readings, to_numbers
 from reweigh.cli.read_options import FIRST_YEAR, DateOrder, ReadOptions
+from reweigh.model.schema import UTC, Clock
 
 # Whole numbers from here on have no exact float64.
 LARGEST_EXACT = 2**53
@@ -72,7 +66,7 @@ class Batch:
         return self._distinct[name]
 
     def read_as(
-        self, kind: str, name: str, order: DateOrder | None = None, zoned: bool | None = None
+        self, kind: str, name: str, order: DateOrder | None, clock: Clock | None
     ) -> pl.Series:
         """Give a column as a "number", a "date", a "duration", "text" or a "category"."""
         if kind == "text":
@@ -81,7 +75,7 @@ class Batch:
         if kind == "duration":
             return self.durations(name)
         if kind == "date":
-            return self.dates(name, order, zoned)
+            return self.dates(name, order, clock, self.options.missing or ())
         return self.numbers(name) if kind == "number" else self.text(name)
 
     def text(self, name: str, known: Collection[str] = ()) -> pl.Series:
@@ -133,47 +127,25 @@ class Batch:
             )
         return usual
 
-    def dates(self, name: str, order: DateOrder | None, zoned: bool | None) -> pl.Series:
-        """Give a column as date-times. A typed column keeps its zone.
+    def dates(
+        self, name: str, order: DateOrder | None, clock: Clock | None = UTC, codes: Sequence = ()
+    ) -> pl.Series:
+        """Give a column as date-times, null for the `codes`, or name the first cell that is none.
 
-        Text keeps its zones if `zoned`, and else gives its local times. None asks if it is in UTC.
+        Text gives instants for a column with a clock, and otherwise local times.
         """
-        dates = self.cells[name]
-        if dates.dtype in (pl.Date, pl.Datetime):
-            dates = dates.cast(pl.Datetime("us", getattr(dates.dtype, "time_zone", None)))
+        reading = order or "day-first", self.options.first_year or FIRST_YEAR
+        if (column := self.cells[name]).dtype in (pl.Date, pl.Datetime):
+            dates = column.cast(pl.Datetime("us", getattr(column.dtype, "time_zone", None)))
+            local = dates.dt.replace_time_zone(None)
         else:
-            text = self._filled(name)
-            zones = text.str.extract(ZONE, 2).filter(text.is_not_null()).str.to_uppercase()
-            if zoned is None:
-                zoned = len(zones) > 0 and zones.is_in(["Z", "UTC"]).fill_null(False).all()
-            if not zoned or 0 < zones.null_count() == len(zones):
-                dates = self._parsed(text.str.replace(ZONE, "$1"), order)
-            elif (row := _first_unread(text, text.str.extract(ZONE, 2))) is not None:
-                raise self.error(name, row, "has no time zone, unlike other rows; give it one")
-            else:
-                dates = self._parsed(text, order).dt.replace_time_zone("UTC")
-        is_code = dates.dt.replace_time_zone(None).is_in(date_codes(self.options, order).implode())
-        return dates.scatter(is_code.arg_true(), None)
-
-    def instants(self, name: str, order: DateOrder | None) -> pl.Series:
-        """Give a column as date-times in UTC. A time without a zone is taken to be in UTC."""
-        if self.cells[name].dtype in (pl.Date, pl.Datetime):
-            return self.cells[name].cast(pl.Datetime("us"))
-        plain = iso_dates(self.raw(name))
-        return self._parsed(self._filled(name), order) if plain is None else plain
-
-    def _parsed(self, text: pl.Series, order: DateOrder | None) -> pl.Series:
-        """Read a column's text as date-times, or name the first cell that is none."""
-        if (plain := iso_dates(text)) is not None:
-            return plain
-        values = text.unique().drop_nulls()
-        read = to_dates(values, order or "day-first", self.options.first_year or FIRST_YEAR)
-        dates = text.replace_strict(values, read, default=None, return_dtype=read.dtype)
-        if (row := _first_unread(text, dates)) is not None:
-            raise self.error(
-                text.name, row, f"is not a date such as 2024-01-31; mend it, {_REMEDY}"
-            )
-        return dates
+            local = to_dates(text := self._filled(name), *reading)
+            instants = to_utc(local, text, clock)
+            if (row := _first_unread(text, instants)) is not None:
+                raise self.error(name, row, f"is not a date such as 2024-01-31; mend it, {_REMEDY}")
+            dates = instants if clock else local
+        missing = to_dates(pl.Series(codes, dtype=pl.String), *reading)
+        return dates.scatter(local.is_in(missing.implode()).arg_true(), None)
 
     def century_note(self, name: str) -> str | None:
         """Say how a column of dates is read, if it leaves the century open."""

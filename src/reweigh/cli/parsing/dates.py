@@ -1,11 +1,15 @@
 """Dates and times as people, spreadsheets and databases write them."""
 
+import re
 from contextlib import suppress
 from itertools import product
 
 import polars as pl
 
-from reweigh.cli.read_options import FIRST_YEAR, DateOrder, ReadOptions
+from reweigh.cli.read_options import DateOrder
+from reweigh.model.schema import Clock
+from reweigh.tables.cells import Cells
+from reweigh.tables.derived.dates import on_clock
 
 _MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
 _MONTH, _WEEKDAY = rf"({_MONTHS})[a-z]*\.?", r"(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? "
@@ -33,7 +37,7 @@ _RARE_FORMS = {
     " at ": " ",
     r"([ap])\. ?m\.": "${1}m",
 }
-# In this order, these bring a date in lower case to "2 sep 2024 10:30:00 pm+0200".
+# In this order, these bring a date in lower case to "2 sep 2024 10:30:00 pm".
 _REWRITES = {
     f"^{_WEEKDAY}": "",
     r"(\d)(st|nd|rd|th)": "$1",
@@ -44,20 +48,17 @@ _REWRITES = {
     r"^ ?(\w+)[-/., ]+(\w+)[-/., ]+(\d+)[日t:, ]*": "$1 $2 $3 ",
     r" (\d\d?)\.(\d\d)\.(\d\d)": " $1:$2:$3",
     r"\s*([ap]m)": " $1",
-    r"\s*(utc|gmt|z)?\s*([-+][\d:]+)?$": "$2",
+    r"\s+$": "",
 }
 _NAMED = ["%d %b %Y", "%b %d %Y"]
 _NUMBERED = {"day-first": "%d %m %Y", "month-first": "%m %d %Y"}
-_CLOCKS = [" %H:%M:%S%.f", " %H:%M", " %I:%M %p", " %I:%M:%S%.f %p"]
-_TIMES = ["", *_CLOCKS, *(f"{clock}%#z" for clock in _CLOCKS)]
+_TIMES = ["", " %H:%M:%S%.f", " %H:%M", " %I:%M %p", " %I:%M:%S%.f %p"]
 _SHORT_YEAR = r"^(\w{1,3} \w+ )(\d\d)\b"
-_NAMED_ZONE = r"([ T]\d\d?:[\d:.,]+(?: ?[AP]M)?) ([A-Z]{2,3}T|[A-Z]\w+/[\w/+-]+)$"
-# Whatever follows a time of day, and names its zone or its offset.
-ZONE = (
-    r"((?i:[ T:]\d\d?[:.]\d[\d:.,]*(?: ?[ap]m)?|T\d{4,6}))\s*"
+_ZONE = (  # a time of day, and the name or the offset of its zone
+    r"((?i:[ T:,]\d\d?[:.]\d[\d:.,]*(?: ?[ap]\.? ?m\.?)?|[ T]\d{4,6}))\s*"
     r"((?i:z|utc|gmt)|(?i:utc|gmt)?\s*[-+]\d[\d:]*|[A-Z]{2,3}T|[A-Z]\w+/[\w/+-]+)$"
 )
-_HOURS_AHEAD = {"GMT": 0, "WET": 0, "WEST": 1, "BST": 1, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3}
+_HOURS_AHEAD = {"WET": 0, "WEST": 1, "BST": 1, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3}
 _HOURS_AHEAD |= {"EST": -5, "EDT": -4, "CST": -6, "CDT": -5, "MST": -7, "MDT": -6}
 _HOURS_AHEAD |= {"PST": -8, "PDT": -7, "JST": 9, "KST": 9, "AEST": 10, "AEDT": 11}
 
@@ -73,24 +74,18 @@ def lack_century(text: pl.Series) -> bool:
     return text.str.contains(_SHORT_YEAR).any()
 
 
-def iso_dates(text: pl.Series) -> pl.Series | None:
-    """Read, quickly, a column that holds nothing but ISO dates; None for any other."""
-    if not text.str.contains(r"^\d{4}-").all():
-        return None
-    try:
-        return text.str.to_datetime(time_unit="us", time_zone="UTC").dt.replace_time_zone(None)
-    except pl.exceptions.PolarsError:
-        return None
-
-
-def to_dates(text: pl.Series, order: DateOrder, first_year: int = 2000) -> pl.Series:
-    """Read stripped text as date-times, in UTC if it has a zone; null where it is no date.
+def to_dates(cells: pl.Series, order: DateOrder, first_year: int = 2000) -> pl.Series:
+    """Read stripped text as local times, whatever their zones; null where it is no date.
 
     A year of two digits is taken to lie in the hundred years from `first_year`.
     """
-    dates = pl.repeat(None, len(text), dtype=pl.Datetime("us"), eager=True).alias(text.name)
-    zones = text.str.extract(_NAMED_ZONE, 2)
-    text = _rewritten(text.str.replace(_NAMED_ZONE, "$1"), _RARE_FORMS)
+    cells = cells.str.replace(_ZONE, "$1")
+    if cells.str.contains(r"^\d{4}-").all():  # ISO dates can be read quickly
+        with suppress(pl.exceptions.PolarsError):
+            return cells.str.to_datetime(time_unit="us", time_zone="UTC").dt.replace_time_zone(None)
+    distinct = cells.unique().drop_nulls()
+    dates = pl.repeat(None, len(distinct), dtype=pl.Datetime("us"), eager=True)
+    text = _rewritten(distinct, _RARE_FORMS)
     plain, shaped = _rewritten(text, _REWRITES), text.str.contains(f"{_SHAPE}|{YEAR_AND_MONTH}")
     early = plain.str.extract(_SHORT_YEAR, 2).cast(pl.Int64, strict=False) < first_year % 100
     this, following = (
@@ -104,17 +99,18 @@ def to_dates(text: pl.Series, order: DateOrder, first_year: int = 2000) -> pl.Se
             if unread.is_empty():
                 break
             read = plain[unread].str.to_datetime(day + time, time_unit="us", strict=False)
-            dates = dates.scatter(unread, read.dt.replace_time_zone(None))
+            dates = dates.scatter(unread, read)
+    return cells.replace_strict(distinct, dates, default=None, return_dtype=dates.dtype)
+
+
+def to_utc(local: pl.Series, text: pl.Series, clock: Clock | None) -> pl.Series:
+    """Convert local times from the zones that their text names, or else from a clock."""
+    zones = text.str.extract(_ZONE, 2)
+    dates = pl.Series(local.name, on_clock(Cells(local.to_numpy()), clock).values)
     for zone in zones.drop_nulls().unique():
         there = (zones == zone).arg_true()
-        dates = dates.scatter(there, _in_utc(dates[there], zone))
-    return dates
-
-
-def date_codes(options: ReadOptions, order: DateOrder | None) -> pl.Series:
-    """Give the dates, such as 9999-12-31, that stand for a missing value."""
-    words = pl.Series(options.missing or [], dtype=pl.String)
-    return to_dates(words, order or "day-first", options.first_year or FIRST_YEAR).drop_nulls()
+        dates = dates.scatter(there, _in_utc(local[there], zone))
+    return dates.dt.replace_time_zone("UTC")
 
 
 def date_orders(text: pl.Series) -> list[DateOrder]:
@@ -129,7 +125,10 @@ def date_orders(text: pl.Series) -> list[DateOrder]:
 
 
 def _in_utc(local: pl.Series, zone: str) -> pl.Series:
-    """Convert from a zone such as "CET" or "Europe/Berlin"; null if it is unknown."""
+    """Convert from a zone such as "+02:00", "CET" or "Europe/Berlin"; null if it is unknown."""
+    if found := re.fullmatch(r"(?i)(?:z|utc|gmt)?\s*(?:([-+])(\d\d?):?(\d\d)?:?(\d\d)?)?", zone):
+        sign, hours, minutes, seconds = found.groups("0")
+        return local.dt.offset_by(f"{'-' * (sign == '+')}{hours}h{minutes}m{seconds}s")
     if zone in _HOURS_AHEAD:
         return local.dt.offset_by(f"{-_HOURS_AHEAD[zone]}h")
     with suppress(pl.exceptions.PolarsError):

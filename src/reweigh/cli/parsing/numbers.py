@@ -106,7 +106,9 @@ def decimal_of(cells: pl.Series, given: DecimalMark | None, points_may_group: bo
     """Find the decimal mark that `cells` show; None where they show both or leave it open."""
     if given:
         return Decimal(given, "given")
-    point, comma = readings(_with_marks(cells))
+    # One cell of each shape stands for the others, as reading them all would be slow.
+    marked = cells.filter(cells.str.contains("[.,]")).str.replace_all("[1-9]", "1")
+    point, comma = readings(marked.str.replace_all(r"\d{4,}", "1111").unique())
     shows_point = (point.is_not_null() & comma.is_null()).any()
     shows_comma = (comma.is_not_null() & point.is_null()).any()
     if shows_point != shows_comma:
@@ -114,9 +116,3 @@ def decimal_of(cells: pl.Series, given: DecimalMark | None, points_may_group: bo
     # Only a comma, as in 1,234, makes the reading with a decimal point the larger.
     doubtful = shows_comma or points_may_group or (point.abs() > comma.abs()).any()
     return Decimal(None if doubtful else ".", "assumed")
-
-
-def _with_marks(cells: pl.Series) -> pl.Series:
-    """Keep one cell of each shape that has a point or a comma; reading them all would be slow."""
-    marked = cells.filter(cells.str.contains("[.,]"))
-    return marked.str.replace_all("[1-9]", "1").str.replace_all(r"\d{4,}", "1111").unique()
