@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.linear_model import Ridge
 
-from reweigh import AdaBoostClassifier, AdaBoostRegressor
+from reweigh import AdaBoostClassifier, AdaBoostRegressor, AdaBoostRegressorCV
 from reweigh.engine.data.quantiles import bin_by_quantiles
 from reweigh.runtime.collective import LOCAL
 
@@ -45,6 +45,29 @@ def test_bins_have_equal_weight_beside_a_common_value():
     assert in_bin.max() == (X == 0).sum()
     assert len(in_bin) == 50
     assert np.sort(in_bin)[-2] < 1.1 * weight[X[:, 0] != 0].sum() / 49
+
+
+@pytest.mark.parametrize("n_rows", [400, 5000, 60_000])
+@pytest.mark.parametrize("codes", [[-99999], [99999], [-9999, -999, 1e30], [500], [-np.inf]])
+def test_a_far_off_value_has_its_own_bin(n_rows, codes):
+    rng = np.random.default_rng(0)
+    column = rng.normal(size=n_rows) + 1000 * (rng.random(n_rows) < 0.4) * (codes == [500])
+    (cuts,) = edges(np.r_[codes, column][:, None], 255)
+    bins = np.searchsorted(cuts, np.r_[codes, column])
+    assert (np.bincount(bins)[bins[: len(codes)]] == 1).all()
+
+
+def test_a_scorecard_tells_a_code_from_the_least_values():
+    x = np.r_[np.full(10, -99999), np.random.default_rng(0).uniform(0, 100, 5000)]
+    model = AdaBoostRegressorCV(max_depth=1, trim=False).fit(x[:, None], np.where(x < 0, 8, x / 50))
+    assert_allclose(model.predict([[-99999], [0.01]]), [8, 0], atol=0.1)
+
+
+def test_wide_gaps_take_only_some_of_the_bins():
+    X = np.r_[np.linspace(0, 1, 5000), 3.0 ** np.arange(1, 100)][:, None]
+    (cuts,) = edges(X, 40)
+    assert len(cuts) < 40
+    assert (cuts < 1).sum() >= 28
 
 
 def test_few_values_are_all_kept_apart():

@@ -3,9 +3,11 @@
 The bins depend on the values and their weights alone, and not on the order of the rows, on shards,
 or on whether X is sparse. Of the three steps, shards can combine the results of the first two.
 
-1. Some thousands of each column's distinct values are *sampled*, by a hash of the value.
+1. Some thousands of each column's distinct values are *sampled*, by a hash of the value. So is the
+   last before each power of 2, which parts a far-off value from the others.
 2. The *intervals* between those values are weighed. Zero and NaN each have their own.
-3. Neighbouring intervals are packed into bins. A heavy value is left with a bin to itself.
+3. Neighbouring intervals are packed into bins. A heavy value is left with a bin to itself, and
+   no bin spans a wide gap.
 """
 
 import math
@@ -22,12 +24,13 @@ from reweigh.runtime.jit import inline, inner, kernel
 
 _FEWEST_SAMPLED, _SAMPLED_PER_BIN = 4096, 8
 _MOST_LEVELS = 1 << 16
+_BINS_PER_GAP = 4  # so that most bins are still cut by weight
 _BELOW_ZERO = -5e-324
 _N_FIXED_ENDS = 4  # of intervals: just below 0, at 0, at infinity, and NaN
 
 
 class _Sample(NamedTuple):
-    """The distinct values of each column whose hash is below the column's rate, ascending."""
+    """The distinct values of each column that are sampled at the column's rate, ascending."""
 
     rate: np.ndarray
     length: np.ndarray  # of each column's list
@@ -141,23 +144,24 @@ def _sample_values(
         first, previous = stop, np.nan
         for i in range(starts[column], starts[column + 1]):
             value = ascending[i] + 0.0  # the sum turns -0.0 into 0.0
-            if _hash(value) >= rate[column] or value == previous or not abs(value) > 0:
+            if value == previous or not abs(value) > 0 or (len(weight) and weight[order[i]] == 0):
                 continue
-            if len(weight) and weight[order[i]] == 0:
-                continue
+            if stop > first and not _is_sampled(previous, value, rate[column]):
+                stop -= 1
             out[stop], previous, stop = value, value, stop + 1
             while stop - first > most[column]:
                 rate[column] /= 2
                 end, stop = stop, first
                 for at in range(first, end):
                     out[stop] = out[at]
-                    stop += _hash(out[at]) < rate[column]
+                    stop += at == end - 1 or _is_sampled(out[at], out[at + 1], rate[column])
         count[column] = stop - first
 
 
 @inline
-def _hash(value: float) -> float:
-    return uniform(bits_of(value), 0)
+def _is_sampled(value: float, following: float, rate: float) -> bool:
+    bits = bits_of(value)  # the first 12 are the sign and the exponent
+    return bits >> 52 != bits_of(following) >> 52 or uniform(bits, 0) < rate
 
 
 @kernel
@@ -219,12 +223,13 @@ def _pack_in_place(
     for column in range(len(count)):
         stop, first_bin = first + count[column], b
         values = slice(first, stop - 1)
-        capacity = _least_capacity(weight[values], low[values], top[values], limit[column])
+        capacity, wide = _bin_limits(weight[values], low[values], top[values], limit[column])
         held, size, least, greatest, is_empty = 0.0, 0, 0.0, 0.0, True
         for i in range(first, stop):
             own_size, own_low, own_top = sizes[i], low[i], top[i]
             if not own_low > own_top:
-                if i == stop - 1 or (held + weight[i] > capacity and not is_empty):
+                is_closed = held + weight[i] > capacity or own_low - greatest > wide
+                if i == stop - 1 or (is_closed and not is_empty):
                     sizes[b], low[b], top[b], b = size, least, greatest, b + 1
                     held, size, is_empty = 0.0, 0, True
                 least, greatest = own_low if is_empty else least, own_top
@@ -236,20 +241,41 @@ def _pack_in_place(
 
 
 @inner
-def _least_capacity(weight: np.ndarray, low: np.ndarray, top: np.ndarray, limit: int) -> float:
-    """Find, by bisection, how little each bin can hold if there are to be at most `limit`."""
-    total, n_filled = 0.0, 0
+def _bin_limits(
+    weight: np.ndarray, low: np.ndarray, top: np.ndarray, limit: int
+) -> tuple[float, float]:
+    """Give the most weight, and the widest gap, that each of at most `limit` bins may hold.
+
+    A gap is wide if all the column's values would fit into it at their usual spacing.
+    """
+    total, n_filled, log_spacing, last = 0.0, 0, 0.0, 0.0
     for i in range(len(weight)):
         total, n_filled = total + weight[i], n_filled + (low[i] <= top[i])
     if n_filled <= limit:
-        return -1.0
+        return -1.0, np.inf
+    n_spaces = -1
+    for i in range(len(weight)):
+        if low[i] <= top[i]:
+            log_spacing += math.log(min(top[i] - last, 1e300)) if n_spaces >= 0 else 0.0
+            last, n_spaces = top[i], n_spaces + 1
+    wide = n_spaces * math.exp(log_spacing / n_spaces)
+    while _count_bins(weight, low, top, 2 * total, wide) > 1 + limit // _BINS_PER_GAP:
+        wide *= 2
     too_little, enough = -27.0, 0.5  # logarithms of shares, so that no sum of weights ties with one
     for _ in range(14):
         middle = (too_little + enough) / 2
-        capacity, held, n_bins = total * math.exp(middle), np.inf, 0
-        for i in range(len(weight)):
-            if low[i] <= top[i]:
-                opens = held + weight[i] > capacity
-                held, n_bins = weight[i] + (0.0 if opens else held), n_bins + opens
+        n_bins = _count_bins(weight, low, top, total * math.exp(middle), wide)
         too_little, enough = (middle, enough) if n_bins > limit else (too_little, middle)
-    return total * math.exp(enough)
+    return total * math.exp(enough), wide
+
+
+@inner
+def _count_bins(
+    weight: np.ndarray, low: np.ndarray, top: np.ndarray, capacity: float, wide: float
+) -> int:
+    held, last, n_bins = np.inf, 0.0, 0
+    for i in range(len(weight)):
+        if low[i] <= top[i]:
+            opens = held + weight[i] > capacity or low[i] - last > wide
+            held, last, n_bins = weight[i] + (0.0 if opens else held), top[i], n_bins + opens
+    return n_bins
