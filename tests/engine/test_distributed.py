@@ -162,7 +162,16 @@ def test_max_bins_on_more_values_than_are_sampled(store):
     rng = np.random.default_rng(0)
     X = rng.lognormal(size=(30_000, 3)) * rng.choice([-1, 0, 1, 1], (30_000, 3))
     y, weight, model = np.sin(X).sum(1), rng.integers(3, size=len(X)), booster("r2", max_bins=64)
+    X[::7000, 0], y[::7000] = 99999, 50
     assert_same(fit_shards(model, store(X), y, weight, edges=[1, 9000]), model.fit(X, y, weight), X)
+
+
+@pytest.mark.parametrize("trim", [True, "cap"])
+def test_outliers_are_found_across_shards(trim):
+    X, weight = blobs(2000)[0], np.arange(2000) % 3
+    y, model = X[:, 0] + 1e4 * (np.arange(2000) % 400 == 0), booster("residual", trim=trim)
+    with pytest.warns(UserWarning, match="3 target"):
+        assert_same(fit_shards(model, X, y, weight, edges=[1, 900]), model.fit(X, y, weight), X)
 
 
 def test_a_level_of_a_tree_takes_as_few_allreduces_as_one_node():

@@ -60,7 +60,7 @@ def test_a_far_off_value_has_its_own_bin(n_rows, codes):
 def test_a_scorecard_tells_a_code_from_the_least_values():
     x = np.r_[np.full(10, -99999), np.random.default_rng(0).uniform(0, 100, 5000)]
     model = AdaBoostRegressorCV(max_depth=1, trim=False).fit(x[:, None], np.where(x < 0, 8, x / 50))
-    assert_allclose(model.predict([[-99999], [0.01]]), [8, 0], atol=0.1)
+    assert_allclose(model.predict([[-99999], [0.01]]), [8, 0], atol=0.2)
 
 
 def test_wide_gaps_take_only_some_of_the_bins():

@@ -1,4 +1,4 @@
-"""The CV regressor on wild, skewed and unevenly noisy targets."""
+"""The CV regressor on outlying, skewed and unevenly noisy targets."""
 
 import json
 import pickle
@@ -13,7 +13,9 @@ import reweigh
 from reweigh import AdaBoostRegressor, AdaBoostRegressorCV
 from reweigh.model.schema import Schema
 from reweigh.training.data import TreeData
-from reweigh.training.outliers import wild_targets
+from reweigh.training.options import Options
+from reweigh.training.outliers import handle_outliers
+from reweigh.training.progress import silenced
 from reweigh.training.targets import numbers
 
 N = 1000  # training rows
@@ -27,32 +29,112 @@ def tuned(y, X=X, **options):
     return AdaBoostRegressorCV(max_estimators=100, **options).fit(X[:N], y[:N])
 
 
-@pytest.mark.parametrize("factors", [[100], [-100], [1e30], [10, 100, 100, 100, 1000] * 2])
-def test_a_few_wild_targets_cost_next_to_nothing(factors):
-    y = MEAN + NOISE
-    typed = y * np.r_[factors, np.ones(len(y) - len(factors))]
-    with pytest.warns(UserWarning, match=f"{len(factors)} target") as caught:
+def spoilt(n_rows, size):
+    return MEAN + NOISE + size * (np.arange(len(X)) < n_rows)
+
+
+def error_beyond_the_shift(model):
+    return np.std(model.predict(X[N:]) - (MEAN + NOISE)[N:])
+
+
+@pytest.fixture(scope="module")
+def clean_error():
+    return error_beyond_the_shift(tuned(MEAN + NOISE))
+
+
+@pytest.mark.parametrize("factors", [[100], [-100], [1e9], [10, 100, 100, 100, 1000] * 2])
+def test_a_typo_is_named_and_costs_little_more_than_its_shift(factors, clean_error):
+    typed = (MEAN + NOISE) * np.r_[factors, np.ones(len(X) - len(factors))]
+    with pytest.warns(UserWarning, match=rf"{len(factors)} target.* \(row 0\).*capped") as caught:
         model = tuned(typed)
     assert len(caught) == 1
-    assert model.score(X[N:], y[N:]) > tuned(y).score(X[N:], y[N:]) - 0.005
-    with pytest.warns(UserWarning, match="left out"):
+    shift = (typed - MEAN - NOISE)[:N].mean()
+    error = np.hypot(error_beyond_the_shift(model), shift)
+    assert error < 1.02 * np.hypot(clean_error, shift)
+    assert model.predict(X[:N]).mean() == pytest.approx(typed[:N].mean(), rel=0.001)
+    fold_scores = model.cv_results_["split_test_scores"][model.best_index_][:, -1]
+    assert len(factors) > 1 or fold_scores.min() > 0.8
+    with pytest.warns(UserWarning, match="capped"):
         again = AdaBoostRegressor(**model.best_params_, random_state=0).fit(X[:N], typed[:N])
     np.testing.assert_array_equal(again.predict(X), model.predict(X))
+
+
+@pytest.mark.parametrize("factors", [[-100], [1e30], [10, 100, 100, 100, 1000] * 2])
+def test_outliers_that_are_left_out_cost_next_to_nothing(factors):
+    y = MEAN + NOISE
+    typed = y * np.r_[factors, np.ones(len(y) - len(factors))]
+    with pytest.warns(UserWarning, match=f"{len(factors)} target.*left out"):
+        model = tuned(typed, trim=True)
+    assert model.score(X[N:], y[N:]) > tuned(y).score(X[N:], y[N:]) - 0.005
 
 
 @pytest.mark.parametrize("options", [{"loss": "poisson"}, {"algorithm": "r2"}])
 def test_a_typo_is_found_in_a_skewed_target_with_heavy_rows(options):
     y = np.exp(X[:, 0] / 2 + NOISE / 2)
     typed, weight = np.r_[100, y[1:N]], np.r_[20, np.full(N - 1, 10)]
-    model = AdaBoostRegressorCV(max_estimators=50, **options)
+    model = AdaBoostRegressorCV(max_estimators=50, trim=True, **options)
     with pytest.warns(UserWarning, match="1 target"):
         found = model.fit(X[:N], typed, weight).score(X[N:], y[N:])
     assert found > model.fit(X[:N], y[:N], weight).score(X[N:], y[N:]) - 0.03
 
 
+@pytest.mark.filterwarnings("ignore:.*were capped")
+@pytest.mark.parametrize("loss", ["squared_error", "poisson"])
+def test_large_claims_keep_their_total(loss):
+    random, n = np.random.default_rng(0), 2000
+    y = np.where(random.random(n) < 0.005, random.lognormal(8, 1, n), random.poisson(0.3, n))
+    model = AdaBoostRegressorCV(max_estimators=50, loss=loss).fit(X[:n], y)
+    assert model.predict(X[:n]).sum() == pytest.approx(y.sum(), rel=0.02)
+    weight, partners = random.integers(4, size=n), [{"share": 0.5, "max_depth": 1}]
+    model = AdaBoostRegressor(algorithm="residual", loss=loss, learning_rate=0.1, trim="cap")
+    model.set_params(average_with=partners, min_samples_leaf=20).fit(X[:n], y, weight)
+    assert model.predict(X[:n]) @ weight == pytest.approx(y @ weight, rel=0.02)
+
+
+@pytest.mark.filterwarnings("ignore:.*were capped")
+def test_the_cap_holds_for_a_warm_start_and_for_validation_rows():
+    y, options = spoilt(1, 1e5), {"algorithm": "residual", "learning_rate": 0.2, "trim": "cap"}
+    whole = AdaBoostRegressor(**options).fit(X[:N], y[:N])
+    warm = AdaBoostRegressor(n_estimators=20, warm_start=True, **options).fit(X[:N], y[:N])
+    warm.set_params(n_estimators=50).fit(X[:N], y[:N])
+    np.testing.assert_allclose(warm.predict(X), whole.predict(X))
+    whole.fit(X[:N], y[:N], X_val=X[N:], y_val=np.r_[1e7, y[N + 1 :]])
+    assert whole.history_["validation_loss"][-1] < 2
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"trim": False}, {"loss": "huber"}, {"loss": "absolute_error"}, {"loss": "quantile"}],
+)
+def test_nothing_is_capped_for_a_robust_loss_or_when_told_not_to(options):
+    assert "trim" not in tuned(spoilt(1, 3000), max_depth=1, **options).best_params_
+
+
+def capped(y):
+    data = TreeData(Schema(1), np.arange(len(y))[:, None] * 1.0, numbers(y, len(y)))
+    with silenced():
+        return handle_outliers(data, None, Options(trim="cap"))[0].target.values
+
+
+def test_the_cap_has_no_cliff_in_the_size_of_an_outlier():
+    sizes = np.linspace(0, 200, 201)
+    tops = [capped(spoilt(1, size)[:N])[0] for size in sizes]
+    assert np.diff(tops).max() < 1.5
+    assert tops[-1] < tops[0] + 100
+
+
+@pytest.mark.filterwarnings("ignore:.*were capped")
+@pytest.mark.parametrize("count", [5, 6, 12, 13, 40, 150])
+def test_any_number_of_outliers_costs_little_more_than_their_shift(count, clean_error):
+    model, shift = tuned(y := spoilt(count, 3000)), 3000 * count / N
+    assert model.predict(X[:N]).mean() == pytest.approx(y[:N].mean(), rel=0.001)
+    assert np.hypot(error_beyond_the_shift(model), shift) < 1.02 * np.hypot(clean_error, shift)
+
+
 def test_many_large_targets_are_real():
     y = MEAN + NOISE + 5000 * (np.arange(len(X)) % 60 == 0)
-    assert tuned(y).predict(X[:N]).mean() == pytest.approx(y[:N].mean(), rel=0.1)
+    with pytest.warns(UserWarning, match="17 target"):
+        assert tuned(y).predict(X[:N]).mean() == pytest.approx(y[:N].mean(), rel=0.001)
 
 
 def test_extremes_that_x_predicts_are_kept():
@@ -77,10 +159,9 @@ def test_a_skewed_target_gets_its_mean():
     ],
 )
 @pytest.mark.parametrize("n_rows", [60, 1000, 20_000])
-def test_real_tails_are_seldom_taken_for_wild(draw, n_rows):
-    X = np.arange(n_rows)[:, None] * 1.0
-    targets = (numbers(draw(np.random.default_rng(seed), n_rows), n_rows) for seed in range(40))
-    assert sum(wild_targets(TreeData(Schema(1), X, target)) is not None for target in targets) <= 6
+def test_real_tails_are_seldom_taken_for_outliers(draw, n_rows):
+    targets = (draw(np.random.default_rng(seed), n_rows) for seed in range(200))
+    assert np.mean([(capped(y) != y).any() for y in targets]) <= 0.02
 
 
 @pytest.mark.parametrize("loss", ["absolute_error", "huber", "quantile", "poisson"])

@@ -4,6 +4,7 @@ import atexit
 import errno
 import gc
 import os
+import re
 import sys
 import warnings
 from collections.abc import Sequence
@@ -57,7 +58,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
-    say(f"Warning: {message}".replace("give trim=False", "give --no-tuning"))
+    # A position among the training rows is no line of the file, and there is no --trim.
+    say(re.sub(r" \(row \d+\)| or give trim=True", "", f"Warning: {message}"))
 
 
 def _run(arguments: Sequence[str] | None) -> int:

@@ -27,8 +27,9 @@ class AdaBoostRegressor(BaseRegressor, BaseAdaBoost):
         "absolute_error", "huber", "quantile" or "poisson".
     quantile : float, default=0.5
         The share of the targets that `loss="quantile"` puts below the prediction.
-    trim : bool, default=False
-        Whether to leave out, with a warning, a few targets that lie far beyond all the others.
+    trim : bool or "cap", default=False
+        For targets far beyond all the others, which a warning then names. True leaves them out.
+        "cap" caps them and spreads their excess over all rows, unless the loss is a robust one.
     average_with : list of dict, optional
         As for `AdaBoostClassifier`, with "residual".
     max_depth : int, None or "auto"
@@ -61,7 +62,7 @@ class AdaBoostRegressor(BaseRegressor, BaseAdaBoost):
         "quantile": [Interval(Real, 0, 1, closed="neither")],
         "criterion": [StrOptions({"auto", "squared_error"})],
         "resample": ["boolean"],
-        "trim": ["boolean"],
+        "trim": ["boolean", StrOptions({"cap"})],
     }
     _algorithms = FOR_NUMBERS
 
@@ -71,7 +72,7 @@ class AdaBoostRegressor(BaseRegressor, BaseAdaBoost):
     learning_rate: float = 1.0
     loss: str = "linear"
     quantile: float = 0.5
-    trim: bool = False
+    trim: bool | str = False
     random_state: Any = None
     algorithm: str = "r2"
     max_depth: int | str | None = "auto"

@@ -1,6 +1,6 @@
-"""Finding the few targets of a regressor that lie far beyond all the others."""
+"""Capping, or leaving out, the targets of a regressor that lie far beyond all the others."""
 
-import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -8,51 +8,79 @@ from reweigh.boosting.quantiles import quantile
 from reweigh.training.data import TrainingData
 from reweigh.training.options import Options
 from reweigh.training.progress import warn
+from reweigh.training.targets import Target
+from reweigh.training.validation import ValidationRows
 
-_FEW, _FEW_SHARE = 12, 0.001  # rows, or that share if it is more; any more are taken to be real
-_TAIL = 5  # times the few: the rows that show how the tail falls off
-_FEWEST_ROWS = 40
-_FALSE_ALARMS = 0.02  # the rows that a table with such a tail would have beyond the limit
-_GAP = 3  # the least ratio of a wild target's distance from the median to an ordinary one's
+_ROBUST_LOSSES = ("absolute_error", "huber", "quantile")
+_TAIL_ROWS = 5000  # the farthest, which are all that shards exchange
+_SPAN = 5  # a tail is fitted between the k-th farthest row and the (5k)-th
+_FIRST_RANK = 6  # a lesser k gives too noisy a fit
+_CHANCE = 0.001  # of a row beyond one fit's limit; the least of all the limits errs more often
+_LEAST_REACH = 3  # times the k-th distance, however abruptly the tail ends
+_MOST_NAMED = 10
 
 
-def handle_outliers(data: TrainingData, options: Options) -> TrainingData:
-    """Leave out the outliers, if `trim` asks for that."""
-    if not options.trim or (wild := wild_targets(data)) is None:
-        return data
-    (values,) = data.comm.allgather(data.target.values[wild])
+def handle_outliers(
+    data: TrainingData, validation: ValidationRows | None, options: Options
+) -> tuple[TrainingData, ValidationRows | None]:
+    """Do as `trim` says, with a warning. Where there is nothing to do, give back the same rows."""
+    caps = options.trim == "cap"
+    if not options.trim or (caps and options.loss in _ROBUST_LOSSES):
+        return data, validation
+    y, weight, comm = data.target.values, data.weight, data.comm
+    median = quantile(y, weight, 0.5, comm)
+    limit = _limit(_tail(np.abs(y - median), data))
+    is_log = options.loss == "poisson"  # which must still see a negative target, to refuse it
+    ends = -np.inf if is_log else median - limit, median + limit
+    excess = (y - y.clip(*ends)) * (weight > 0)
+    if not comm.max(excess.any()):
+        return data, validation
+    if not caps:
+        warn(f"{_name(excess, data)} They were left out.")
+        return data.scaled(excess == 0), validation
+    shift = comm.ratio(excess @ weight, weight.sum())
+    factor = 1 + shift / comm.ratio(y.clip(*ends) @ weight, weight.sum()) if is_log else 1
     warn(
-        f"{len(values)} target(s), such as {max(values, key=abs):g}, lie far beyond all the others "
-        "and were left out. If they are real, give trim=False."
+        f"{_name(excess, data)} They were capped, and their excess moves the mean prediction by "
+        f"{shift:+.3g}. If they are mistakes, correct them or give trim=True."
     )
-    return data.scaled(~wild)
+
+    def capped(target: Target) -> Target:
+        values = target.values.clip(*ends)
+        return replace(target, values=values * factor if is_log else values + shift)
+
+    validation = validation and validation._replace(target=capped(validation.target))
+    return replace(data, target=capped(data.target)), validation
 
 
-def wild_targets(data: TrainingData) -> np.ndarray | None:
-    """Mark the rows of wild targets, if there are any. Equal rows count as one."""
-    target, weight, comm = data.target, data.weight, data.comm
-    distance = np.abs(target.values - quantile(target.values, weight, 0.5, comm)) * (weight > 0)
-    if comm.max(distance.max()) <= _GAP * quantile(distance, weight, 0.5, comm):
-        return None
-    hashes = data.hashes(0, 1)[weight > 0]
-    few = max(_FEW, int(_FEW_SHARE * comm.sum(len(hashes))))
-    farthest = slice(-2 * _TAIL * few, None)
-    own = np.unique(distance[weight > 0] + 1j * hashes)[farthest]
-    tail = comm.allreduce(own, lambda *both: np.union1d(*both)[farthest]).real[::-1]
-    wild = distance > _limit(tail)
-    return wild if comm.max(wild.any()) else None
+def _tail(distance: np.ndarray, data: TrainingData) -> np.ndarray:
+    """Give the greatest distances in descending order. Equal rows count as one."""
+    farthest = slice(-_TAIL_ROWS, None)
+    own = np.unique((distance + 1j * data.hashes(0, 1))[data.weight > 0])[farthest]
+    return data.comm.allreduce(own, lambda *both: np.union1d(*both)[farthest]).real[::-1]
 
 
 def _limit(tail: np.ndarray) -> float:
-    """Give the greatest distance that is not wild, from the greatest ones in descending order."""
-    few = len(tail) // (2 * _TAIL)
-    # Where nearly every target is the same, the others are what there is to learn.
-    if len(tail) < _FEWEST_ROWS or not tail[_TAIL * few]:
-        return math.inf
-    # A power law is heavier than real tails are, so a skewed target keeps its own extremes.
-    power = min(math.log(tail[few] / tail[_TAIL * few], _TAIL), 10)
-    reach = (few / _FALSE_ALARMS) ** power
-    # Under such a law, the ratio of neighbours shrinks with the number of rows beyond them.
-    gap = np.maximum(_GAP, _FALSE_ALARMS ** (-power / np.arange(1, few + 1)))
-    (gaps,) = (tail[:few] > gap * tail[1 : few + 1]).nonzero()
-    return min([tail[few] * max(reach, _GAP), *tail[gaps + 1]])
+    """Give the least distance that a power law through any stretch of the tail seldom reaches.
+
+    Each outlier spoils only the fits that start at it, so the limit grows gradually with them.
+    """
+    rank = np.arange(_FIRST_RANK, np.count_nonzero(tail) // _SPAN + 1)
+    # Ties, as among counts, would make the tail look as if it ended.
+    rounding = np.diff(np.union1d(tail, 0)).min(initial=np.inf)
+    outer, inner = tail[rank - 1] + rounding, tail[_SPAN * rank - 1]
+    with np.errstate(over="ignore"):
+        reach = (rank / _CHANCE) ** (np.log(outer / inner) / np.log(_SPAN))
+        return float((outer * reach.clip(_LEAST_REACH)).min(initial=np.inf))
+
+
+def _name(excess: np.ndarray, data: TrainingData) -> str:
+    """Name the farthest outliers. A position in one of several shards would mislead."""
+    (rows,) = excess.nonzero()
+    rows, values, excess = data.comm.allgather(rows, data.target.values[rows], excess[rows])
+    names = [
+        f"{values[at]:g}" + (f" (row {rows[at]})" if data.comm.size == 1 else "")
+        for at in np.argsort(-np.abs(excess), kind="stable")[:_MOST_NAMED]
+    ]
+    rest = ", ..." if len(rows) > _MOST_NAMED else "."
+    return f"{len(rows)} target(s) lie far beyond all the others: {', '.join(names)}{rest}"

@@ -113,7 +113,7 @@ def start_fit(
     random = check_random_state(options.random_state)
     data = data.with_sorted_date_as_time()
     data = data.with_class_weights(options)
-    data = handle_outliers(data, options)
+    data, validation = handle_outliers(data, validation, options)
     data, validation = drop_rare_levels(data, validation) if not earlier else (data, validation)
     train, validation = hold_out(data, validation, options)
     folds = train.folds(options)

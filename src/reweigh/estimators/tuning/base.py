@@ -79,7 +79,7 @@ class BaseCV(BaseBoosting):
         shared = {name: value for name, value in params.items() if name not in _NOT_PASSED_ON}
         shared = self._booster().get_params(deep=False) | shared | {"random_state": self._seed()}
         if shared.get("trim") == "auto":
-            shared["trim"] = False
+            shared["trim"] = "cap"  # unless the search finds that X predicts the outliers
 
         def options(settings: Settings) -> Options:
             return self._booster._options(shared | settings)

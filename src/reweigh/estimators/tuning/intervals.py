@@ -34,7 +34,7 @@ def add_intervals(booster: Any, held: TreeData, predicted: np.ndarray) -> None:
     """
     fitted, y, weight, trees = booster._fitted, held.target.values, held.weight, None
     miss, n_rows = y - predicted, weight.sum()
-    if fitted.predictor and n_rows >= 4 * _LEAF_ROWS and np.count_nonzero(miss) > len(miss) / 2:
+    if fitted.predictor and np.count_nonzero(miss) > len(miss) / 2:
         trees, spread = _learn_spread(held, np.abs(miss))
         miss = miss / spread
     # A new row may lie beyond all of these, so each level is taken a little further out.

@@ -17,13 +17,15 @@ from reweigh.model.model import Model
 from reweigh.training.data import TrainingData
 from reweigh.training.folds import Folds, Split
 from reweigh.training.options import Options
-from reweigh.training.progress import Monitor
+from reweigh.training.outliers import handle_outliers
+from reweigh.training.progress import Monitor, silenced
 
 _N_FOLDS = 5
 _ENOUGH_HELD_OUT = 2400  # rows over all the folds, if no class is rare
 _MOST_ROWS = 100_000  # that the default search looks at
 _LITTLE_LEFT = 0.15  # of the loss of always giving the classes' shares
 _LARGE_ROWS = 50_000
+_CAPPING_ROUNDS = (4, 16, 64)  # after which fits with and without the cap are compared
 _UNTUNED_ROUNDS = 50  # where there are too few rows to hold any out
 
 
@@ -83,10 +85,15 @@ class Search:
         self._options, self._given, self._shared = options, given, options(given[0])
         self._monitor, self._verbose = monitor, params["verbose"]
         self._max_rounds, scoring = int(params["max_estimators"]), params["scoring"]
-        self._data = data = data.with_sorted_date_as_time().with_class_weights(self._shared)
+        self._data = raw = data.with_sorted_date_as_time().with_class_weights(self._shared)
+        with silenced():  # the final fit gives the warning
+            data, _ = handle_outliers(raw, None, self._shared)
+        self._trim: Settings = {} if data is raw else {"trim": self._shared.trim}
         folds = data.folds(self._shared)
         self._distinct = folds.distinct
         splits = split_rows(params["cv"], data, folds, groups)
+        if self._trim and params["trim"] == "auto" and self._capping_hurts(raw, data, splits):
+            data, self._trim = raw, {"trim": False}
         self._folds = [Fold.of(data, each) for each in splits if len(data.target.classes) != 1]
         self._least_rounds, self._done = 1, 0
         if self._folds and scoring is not None:
@@ -106,13 +113,13 @@ class Search:
         if not self._folds:
             rounds = {"n_estimators": min(self._max_rounds, _UNTUNED_ROUNDS)}
             self._candidates = [Candidate(self._complete(self._given[0])[0], [])]
-            return Choice(0, self._candidates[0].options | rounds, None)
+            return Choice(0, self._candidates[0].options | self._trim | rounds, None)
         for place, given in enumerate(self._given):
             if given or not self._stumps_suffice():
                 self._race(given, n_races_after=len(self._given) - place - 1)
         self._add_average()
         self._choices = [
-            Choice(index, candidate.options | {"n_estimators": point.n_rounds}, point)
+            Choice(index, candidate.options | self._trim | {"n_estimators": point.n_rounds}, point)
             for index, candidate in enumerate(self._candidates)
             for point in candidate.curve
         ]
@@ -168,6 +175,23 @@ class Search:
             return choice.point.standing(self._least_rounds) if choice.point else ()
 
         return max(self._choices, key=standing)
+
+    def _capping_hurts(self, raw: TrainingData, capped: TrainingData, splits: list[Split]) -> bool:
+        """Say whether a short fit predicts the raw held-out targets better without the cap."""
+        options = replace(self._options(self._complete(self._given[0])[0]), trim=False)
+        options = replace(options, n_estimators=_CAPPING_ROUNDS[-1])
+
+        def least_error(data: TrainingData) -> float:
+            errors = np.zeros(len(_CAPPING_ROUNDS))
+            for split in splits:
+                trial, held = Trial(options, Fold.of(data, split)), Fold.of(raw, split).held
+                misses = [
+                    trial.advance(n).scores[:, 0] - held.target.values for n in _CAPPING_ROUNDS
+                ]
+                errors += np.square(misses) @ held.sample_weight
+            return errors.min()
+
+        return least_error(raw) < least_error(capped)
 
     def _add_average(self) -> None:
         """Enter an average of the built-in candidates, unless the user has chosen among them."""
@@ -234,6 +258,7 @@ class Search:
         for each in settings:
             try:
                 options = replace(self._options(each), n_estimators=self._max_rounds, n_jobs=n_jobs)
+                options = replace(options, trim=False)  # the folds' outliers are dealt with
                 candidates.append(Candidate(each, [Trial(options, fold) for fold in self._folds]))
             except ValueError as fault:
                 faults.append(fault)
