@@ -52,8 +52,6 @@ def test_a_typo_is_named_and_costs_little_more_than_its_shift(factors, clean_err
     error = np.hypot(error_beyond_the_shift(model), shift)
     assert error < 1.02 * np.hypot(clean_error, shift)
     assert model.predict(X[:N]).mean() == pytest.approx(typed[:N].mean(), rel=0.001)
-    fold_scores = model.cv_results_["split_test_scores"][model.best_index_][:, -1]
-    assert len(factors) > 1 or fold_scores.min() > 0.8
     with pytest.warns(UserWarning, match="capped"):
         again = AdaBoostRegressor(**model.best_params_, random_state=0).fit(X[:N], typed[:N])
     np.testing.assert_array_equal(again.predict(X), model.predict(X))

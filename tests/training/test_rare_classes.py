@@ -76,14 +76,14 @@ def test_the_link_is_the_optimum_of_its_objective(seed):
     doubt, prior = (1 / (totals + 2))[labels, None], np.log(totals + 0.5)
     smoothed = own * (1 - doubt) + (1 - own) * doubt / (n_classes - 1)
 
-    def objective(scale, pull):
-        return pull**2 / 2 - weight @ (
-            smoothed * log_softmax(scale * scores + pull * prior, 1)
+    def objective(scale, prior_weight):
+        return prior_weight**2 / 2 - weight @ (
+            smoothed * log_softmax(scale * scores + prior_weight * prior, 1)
         ).sum(1)
 
     link = LinkFitter(labels, weight, n_classes, ()).fit(scores)
     least = minimize(lambda p: objective(p[0] / scores.std(), p[1]), [1, 0]).fun
-    assert objective(link.scale, link.pull) <= least + 1e-6
+    assert objective(link.scale, link.prior_weight) <= least + 1e-6
 
 
 def test_scoring_takes_a_name_or_a_function_of_the_given_rows(tmp_path):

@@ -1,8 +1,7 @@
-"""Fitting the link from scores to probabilities: a scale, and a pull towards the class prior.
+"""Fitting the link from scores to probabilities: a scale, and a weight for the class prior.
 
-The logits are `scale * scores + pull * log(prior)`. So there are two numbers to fit, however many
-classes there are. A scale of 0 with a pull of 1 is the base rate, and for balanced classes the
-pull has no effect.
+The logits are `scale * scores + prior_weight * log(prior)`, so there are two numbers to fit,
+however many classes there are. A scale of 0 with a prior weight of 1 is the base rate.
 """
 
 import math
@@ -19,12 +18,16 @@ _MOST_STEPS = 100
 
 
 class FittedLink(NamedTuple):
-    """The logits are `scale * scores + intercepts`. `loss` is the mean log loss that they have."""
+    """The logits are `scale * scores + intercepts`. `loss` is the mean log loss that they have.
+
+    `chi_squared` is Wald's statistic for the scale: how much the scores add to the base rate.
+    """
 
     scale: float
-    pull: float
+    prior_weight: float
     intercepts: np.ndarray
     loss: float
+    chi_squared: float
 
 
 class LinkFitter:
@@ -41,11 +44,6 @@ class LinkFitter:
         Classes that the model cannot predict. They get no probability, and their rows no weight.
     comm : Communicator
     crew : Crew, optional
-
-    Attributes
-    ----------
-    entropy : float
-        The log loss of the base rate.
     """
 
     def __init__(
@@ -57,7 +55,7 @@ class LinkFitter:
         comm: Communicator = LOCAL,
         crew: Crew | None = None,
     ) -> None:
-        self._crew = crew or Crew.of(1)
+        self._crew, self._is_multilabel = crew or Crew.of(1), labels.ndim == 2
         self._present = present = np.array([k not in absent for k in range(n_classes)])
         if absent:
             weight, labels = weight * present[labels], (present.cumsum() - 1).clip(0)[labels]
@@ -71,7 +69,6 @@ class LinkFitter:
         self._log_prior = np.log((totals + 0.5) / (totals + 0.5).sum(axis=1, keepdims=True))
         # Targets are smoothed as Platt's are, so that rows without a mistake give a finite scale.
         self._doubt, self._total, self._comm = 1 / (totals + 2), float(totals.sum()) or 1.0, comm
-        self.entropy = -float((totals * self._log_prior).sum()) / self._total
 
     def fit(self, scores: np.ndarray, start: FittedLink | None = None) -> FittedLink:
         """Minimise the log loss by Newton's method, from `start` if that is near."""
@@ -79,33 +76,38 @@ class LinkFitter:
         scores = np.ascontiguousarray(scores).reshape(len(self._labels), -1)
         widest = float(self._comm.max(np.ptp(scores) + np.abs(scores).min())) or 1.0
         low, high = _LEAST_LOGIT / widest, _GREATEST_LOGIT / widest
-        scale, pull = (min(max(start.scale, low), high), start.pull) if start else (1 / widest, 0.5)
-        least, loss, step = math.inf, math.nan, (0.0, 0.0)
+        scale = min(max(start.scale, low), high) if start else 1 / widest
+        prior_weight = start.prior_weight if start else 0.5
+        least, loss, curve, step = math.inf, math.nan, 0.0, (0.0, 0.0)
+        given = self._labels, scores, self._weight, self._log_prior, self._doubt
         for _ in range(_MOST_STEPS):
-            given = self._labels, scores, self._weight, self._log_prior, self._doubt
-            sums = _sum_derivatives(self._crew, *given, scale + step[0], pull + step[1], shape=(7,))
-            sums = self._comm.sum(sums.sum(axis=0))
-            value, plain, by_scale, by_pull, curve, cross, pull_curve = sums.tolist()
-            # A standard normal prior keeps the pull small where the rows say little of it.
-            if (value := value + (pull + step[1]) ** 2 / 2) > least:
+            tried = scale + step[0], prior_weight + step[1]
+            sums = _sum_derivatives(self._crew, *given, *tried, shape=(7,)).sum(axis=0)
+            value, plain, by_scale, by_prior, *hessian = self._comm.sum(sums).tolist()
+            # A standard normal prior keeps the prior weight small where the rows say little of it.
+            if (value := value + tried[1] ** 2 / 2) > least:
                 step = step[0] / 2, step[1] / 2
                 continue
-            scale, pull, least, loss = scale + step[0], pull + step[1], value, plain
-            by_pull, pull_curve = by_pull + pull, pull_curve + 1
-            curve = max(curve - cross * cross / pull_curve, 1e-12 * widest**2)
-            wanted = scale - (by_scale - by_pull * cross / pull_curve) / curve
+            (scale, prior_weight), least, loss = tried, value, plain
+            by_prior, cross, prior_curve = by_prior + prior_weight, hessian[1], hessian[2] + 1
+            curve = max(hessian[0] - cross * cross / prior_curve, 1e-12 * widest**2)
+            wanted = scale - (by_scale - by_prior * cross / prior_curve) / curve
             change = min(max(wanted, low, scale / 100), high, scale * 100) - scale
-            step = change, -(by_pull + cross * change) / pull_curve
-            if -(by_scale * step[0] + by_pull * step[1]) < _TOLERANCE * self._total:
-                scale, pull = scale + step[0], pull + step[1]
+            step = change, -(by_prior + cross * change) / prior_curve
+            if -(by_scale * step[0] + by_prior * step[1]) < _TOLERANCE * self._total:
+                scale, prior_weight = scale + step[0], prior_weight + step[1]
                 break
+        intercepts = self.intercepts(prior_weight)
+        return FittedLink(scale, prior_weight, intercepts, loss / self._total, curve * scale**2)
+
+    def intercepts(self, prior_weight: float) -> np.ndarray:
+        """Give the intercept of each score."""
         prior = self._log_prior
-        if scores.shape[1] == 1:
-            intercepts = pull * (prior[:, 1] - prior[:, 0])
-        else:
-            intercepts = np.full(len(self._present), -_GREATEST_LOGIT)
-            intercepts[self._present] = pull * (prior[0] - prior.mean())
-        return FittedLink(scale, pull, intercepts, loss / self._total)
+        if len(self._present) == 2 or self._is_multilabel:
+            return prior_weight * (prior[:, 1] - prior[:, 0])
+        intercepts = np.full(len(self._present), -_GREATEST_LOGIT)
+        intercepts[self._present] = prior_weight * (prior[0] - prior.mean())
+        return intercepts
 
 
 @row_pass
@@ -119,7 +121,7 @@ def _sum_derivatives(
     log_prior: np.ndarray,
     doubt: np.ndarray,
     scale: float,
-    pull: float,
+    prior_weight: float,
 ) -> None:
     """Add up the smoothed loss, the plain loss, and the former's gradient and Hessian.
 
@@ -128,33 +130,34 @@ def _sum_derivatives(
     """
     n_classes = log_prior.shape[1]
     first = n_classes - scores.shape[1]
-    smoothed = plain = by_scale = by_pull = curve = cross = pull_curve = 0.0
+    smoothed = plain = by_scale = by_prior = curve = cross = prior_curve = 0.0
     for row in range(start, stop):
         choice, label = row % len(log_prior), labels[row]
         own = scores[row, label - first] if label >= first else 0.0
         top = 0.0
         for k in range(n_classes):
             x = (scores[row, k - first] if k >= first else 0.0) - own
-            top = max(top, scale * x + pull * (log_prior[choice, k] - log_prior[choice, label]))
+            z = log_prior[choice, k] - log_prior[choice, label]
+            top = max(top, scale * x + prior_weight * z)
         # Moments of x and z: a class's score and log prior, less those of the row's own class.
         total = mean_x = mean_z = xx = xz = zz = all_x = all_z = 0.0
         for k in range(n_classes):
             x = (scores[row, k - first] if k >= first else 0.0) - own
             z = log_prior[choice, k] - log_prior[choice, label]
-            logit = scale * x + pull * z
+            logit = scale * x + prior_weight * z
             odds = math.exp(logit - top) if logit < top else 1.0
             total, mean_x, mean_z = total + odds, mean_x + odds * x, mean_z + odds * z
             xx, xz, zz = xx + odds * x * x, xz + odds * x * z, zz + odds * z * z
             all_x, all_z = all_x + x, all_z + z
         each, per_total = doubt[choice, label] / (n_classes - 1), 1 / total
         loss, mean_x, mean_z = top + math.log(total), mean_x * per_total, mean_z * per_total
-        smoothed += weight[row] * (loss - each * (scale * all_x + pull * all_z))
+        smoothed += weight[row] * (loss - each * (scale * all_x + prior_weight * all_z))
         plain += weight[row] * loss
         by_scale += weight[row] * (mean_x - each * all_x)
-        by_pull += weight[row] * (mean_z - each * all_z)
+        by_prior += weight[row] * (mean_z - each * all_z)
         curve += weight[row] * (xx * per_total - mean_x * mean_x)
         cross += weight[row] * (xz * per_total - mean_x * mean_z)
-        pull_curve += weight[row] * (zz * per_total - mean_z * mean_z)
+        prior_curve += weight[row] * (zz * per_total - mean_z * mean_z)
     sums[0], sums[1] = smoothed, plain
-    sums[2], sums[3] = by_scale, by_pull
-    sums[4], sums[5], sums[6] = curve, cross, pull_curve
+    sums[2], sums[3] = by_scale, by_prior
+    sums[4], sums[5], sums[6] = curve, cross, prior_curve

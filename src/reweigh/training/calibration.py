@@ -1,7 +1,7 @@
 """Choosing how a fitted classifier's scores become probabilities.
 
-The link is first fitted to the training rows, which is free. That is too confident wherever the
-model overfits. There, models boosted on part of the rows show on the other rows by how much.
+The link is first fitted to the training rows, which is too confident by as much as the model
+overfits. A little of that is estimated from the model's size. More is measured, by refits.
 """
 
 import math
@@ -9,13 +9,12 @@ from collections.abc import Iterator
 
 import numpy as np
 from msgspec.structs import replace
-from scipy.special import entr, expit
+from scipy.special import expit, log_expit
 
 from reweigh.boosting.aggregate import sum_steps
-from reweigh.boosting.link import LinkFitter
+from reweigh.boosting.link import FittedLink, LinkFitter
 from reweigh.boosting.loop import Rounds, boost
 from reweigh.boosting.rules.discrete import WorseThanRandom
-from reweigh.learners.protocol import Ensemble
 from reweigh.model.model import Model
 from reweigh.model.outputs import winners
 from reweigh.training.fitted import FittedModel
@@ -24,8 +23,7 @@ from reweigh.training.session import FitSession
 
 _N_FOLDS = 3
 _ENOUGH_HELD_OUT = 600  # distinct rows, if no class is rare
-_CHANCE_LOSS = 2.0  # in all: what a useless parameter gains on one table in twenty
-_SLIGHT_LOSS = 0.002  # as a share of the log loss
+_REFIT_RANGE = 0.4, 0.5  # of overfit: over it, the refits gradually take over from the estimate
 
 
 def with_probabilities(session: FitSession, fitted: FittedModel, progress: Progress) -> Model:
@@ -58,41 +56,39 @@ def may_drop_intercept(fitted: FittedModel) -> bool:
 
 
 def without_idle_intercept(model: Model, scores: np.ndarray, weight: np.ndarray) -> Model:
-    """Let the scale stand in for the intercept, if that costs next to nothing on these rows.
+    """Let the scale stand in for the intercept, if by Schwarz's criterion the rows need none.
 
     No probability is then held at the vote's boundary, and the log-odds are a plain sum of curves.
-    The cost is the rise in log loss, to second order.
     """
     score, (intercept,) = scores[:, 0], model.probability_intercepts
-    p = expit(model.probability_scale * score + intercept)
-    curvature = weight * p * (1 - p)
-    change = intercept * (curvature * score).sum() / ((curvature * score**2).sum() or 1.0)
-    cost = (curvature * (intercept - change * score) ** 2).sum() / 2
-    negligible = _CHANCE_LOSS + _SLIGHT_LOSS * (weight * (entr(p) + entr(1 - p))).sum()
-    if cost > negligible or abs(change) > model.probability_scale / 2:
-        return model
-    return model.calibrated(model.probability_scale + change, np.zeros(1))
+    logit = model.probability_scale * score + intercept
+    p = expit(logit)
+    slope = weight * p * (1 - p) * score
+    scale = model.probability_scale + intercept * slope.sum() / ((slope * score).sum() or 1.0)
+    cost = weight @ (log_expit(-logit) - log_expit(-scale * score) + p * (logit - scale * score))
+    is_idle = scale > 0 and cost < math.log1p(weight.sum()) / 2
+    return model.calibrated(scale, np.zeros(1)) if is_idle else model
 
 
 def _calibrate(
     session: FitSession, fitted: FittedModel, scores: np.ndarray, progress: Progress
 ) -> tuple[float, np.ndarray]:
     """Give the scale and the intercepts, from the scores of the session's sample."""
-    (rows, weight), method = session.sample, session.options.calibration
-    labels, weight = (
-        _gathered(session, session.data.target.values[rows]),
-        _gathered(session, weight),
-    )
+    labels = _gathered(session, session.data.target.values[session.sample.rows])
+    weight, method = _gathered(session, session.sample.weight), session.options.calibration
 
-    def fitter(rows: np.ndarray | slice) -> LinkFitter:
+    def fitter(rows: np.ndarray | slice, copies: int = 1) -> LinkFitter:
         classes = fitted.model.n_classes, session.data.target.absent
-        return LinkFitter(labels[rows], weight[rows], *classes, crew=session.problem.crew)
+        return LinkFitter(labels[rows], copies * weight[rows], *classes, crew=session.problem.crew)
 
     seen = fitter(slice(None))
     link = seen.fit(scores)
-    overfits = _overfits(session, fitted.ensemble, link.loss, seen.entropy)
-    if method != "cv" and not (method == "auto" and overfits):
-        return link.scale, link.intercepts
+    overfit = _overfit(session, fitted, link) if method == "auto" else 0.0
+    # Copas's shrinkage towards the base rate.
+    kept = 1 / (1 + min(overfit, _REFIT_RANGE[0]))
+    scale, intercepts = kept * link.scale, seen.intercepts(1 - kept * (1 - link.prior_weight))
+    if not (share := 1.0 if method == "cv" else float(np.interp(overfit, _REFIT_RANGE, (0, 1)))):
+        return scale, intercepts
     # Each refit's own link is put right by one more, which the rows that it lacked are fitted to.
     unseen_rows, logits = [], []
     for seen_by, unseen, scores in _refits(session, fitted.model, progress):
@@ -101,36 +97,38 @@ def _calibrate(
         logits.append(own.scale * scores[unseen] + own.intercepts)
     if not logits:
         return link.scale, link.intercepts
-    held_out = fitter(np.concatenate(unseen_rows))
-    correction = held_out.fit(np.concatenate(logits))
-    factor = max(
-        correction.scale, 2 / (2 + session.folds.n_rows)
-    )  # a few rows cannot show it useless
-    return factor * link.scale, factor * link.intercepts + correction.intercepts
+    # Those links are smoothed already. Counting the rows twice halves the second smoothing.
+    correction = fitter(np.concatenate(unseen_rows), copies=2).fit(np.concatenate(logits))
+    factor = max(correction.scale, 2 / (2 + session.folds.n_rows))  # few rows cannot show it is 0
+    scale += share * (factor * link.scale - scale)
+    intercepts += share * (factor * link.intercepts + correction.intercepts - intercepts)
+    return scale, intercepts
 
 
-def _overfits(session: FitSession, ensemble: Ensemble, loss: float, entropy: float) -> bool:
-    """Judge whether a link that has this loss on the training rows could cost much on new ones."""
-    folds, n_parameters = session.folds, session.data.n_parameters(ensemble)
-    if not folds.are_independent:  # what follows would not hold
-        return True
-    if folds.recur:
-        return False
-    # As in Akaike's criterion, each parameter hides some loss. Ignoring that does little harm
-    # until it rivals the loss that is seen, or what the model seems to gain on the base rate.
-    hidden = 2 * n_parameters / (len(folds.distinct) * folds.distinct.efficiency)
-    expected, floor = loss + hidden, 0.03 * min(1, entropy / 0.5)
-    rivals_loss = hidden > 1 or hidden**2 / expected > max(floor, 0.075 * expected)
-    return rivals_loss or hidden > (entropy - loss) / 2
+def _overfit(session: FitSession, fitted: FittedModel, link: FittedLink) -> float:
+    """Estimate what share of the training rows' evidence for the model is chance.
+
+    As in Akaike's criterion, each parameter adds 1 to chi-squared by chance. A split has two, its
+    place and its step, or less at a low learning rate. A stump that recurs counts once.
+    """
+    folds, forest = session.folds, fitted.ensemble.forest
+    if forest is None or not folds.are_independent:
+        return math.inf
+    splits = forest.splits
+    stumps = splits[(forest.size[forest.tree[splits]] == 3) & (forest.n_levels[splits] == 0)]
+    places = forest.column[stumps] + 1j * forest.threshold[stumps].clip(-1e308, 1e308)
+    n_distinct = len(splits) - len(stumps) + len(np.unique(places))
+    n_parameters = 2 * min(n_distinct, session.options.learning_rate * len(splits))
+    copies = 1 if folds.recur else folds.n_rows / len(folds.distinct)
+    return n_parameters * copies / (link.chi_squared * folds.distinct.efficiency)
 
 
 def _refits(
     session: FitSession, model: Model, progress: Progress
 ) -> Iterator[tuple[np.ndarray, ...]]:
-    """Boost without each of as few folds as will do.
+    """Boost half the model's rounds without each of as few folds as will do.
 
-    For the sample, yield which rows were trained on, which were held out, and their scores. On
-    fewer rows, half the rounds overfit about as much as all of them do on the whole table.
+    For the sample, yield which rows were trained on, which were held out, and their scores.
     """
     folds, rows = session.folds, session.sample.rows
     splits = folds.splits(_N_FOLDS, folds.enough(_N_FOLDS, _ENOUGH_HELD_OUT))
@@ -146,7 +144,7 @@ def _refits(
         least_hash = session.data.comm.min(folds.hashes.min(initial=1, where=held > 0))
         random.seed(int(least_hash * 2**32))
         rounds = boost(session.make_rule(problem), random, Rounds(), math.ceil(n_rounds / 2))
-        steps = (problem.learner.step(each, X) for played in rounds for each in played.members)
+        steps = (problem.learner.step(each, X) for new in rounds for each in new.members)
         try:
             scores = sum_steps(steps, X.shape[0], len(problem.base))
         except WorseThanRandom:  # as a learner may be, on part of the rows

@@ -1,6 +1,5 @@
 """The training rows, made ready for one kind of weak learner."""
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass, field, replace
@@ -178,10 +177,6 @@ class TrainingData(ABC):
     def learner(self, options: Options, traits: Algorithm, classes: np.ndarray) -> Learner:
         """Make the weak learner that tells these classes apart, or fits numbers."""
 
-    @abstractmethod
-    def n_parameters(self, ensemble: Ensemble) -> float:
-        """Estimate how many free parameters an ensemble is worth."""
-
     def advice(self, usual: str) -> str:
         """Say what to try when the model has learned too little."""
         return usual
@@ -237,18 +232,6 @@ class TreeData(TrainingData):
         codes = LevelCodes(self.level_groups, ordered)
         return TreeLearner(grower, codes, self.cover, SAMPLERS[options.resample], self.comm)
 
-    def n_parameters(self, ensemble: Any) -> float:
-        forest = ensemble.forest
-        of_stump = forest.size[forest.tree[forest.splits]] == 3
-        stumps = forest.splits[of_stump & (forest.n_levels[forest.splits] == 0)]
-        n_distinct = len(
-            np.unique(forest.column[stumps] + 1j * forest.threshold[stumps].clip(-1e308, 1e308))
-        )
-        # Factors measured on held-out rows: a split chosen from very many columns fits more noise.
-        width = self.comm.ratio(self.X.size, self.n_rows)  # of a sparse matrix, the stored values
-        choice = math.log(max(width, 50), 50) ** 1.5
-        return 5 + choice * (n_distinct + 0.7 * (len(forest.splits) - len(stumps)))
-
     def _numbers(self) -> Any:
         return self.X
 
@@ -281,9 +264,6 @@ class SklearnData(TrainingData):
                 )
             sampler = draw_by_weight
         return SklearnLearner(estimator, self.X, classes, traits.answer, sampler)
-
-    def n_parameters(self, ensemble: Ensemble) -> float:
-        return math.inf  # nothing is known of the estimator
 
     def _numbers(self) -> Any:
         """Equal rows are recognised only where X is all numbers."""

@@ -1,6 +1,5 @@
 """The training data of a pool."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -47,10 +46,6 @@ class PoolData(TrainingData):
 
     def learner(self, options: Options, traits: Algorithm, classes: np.ndarray) -> Learner:
         return PoolLearner(self.X, len(classes), self.cover, self.reuse, options.n_threads)
-
-    def n_parameters(self, ensemble: Any) -> float:
-        """The best of m columns fits chance about as well as log(m) parameters would."""
-        return len(ensemble.forest) * (1 + math.log(self.schema.n_columns))
 
     def advice(self, usual: str) -> str:
         return "The pool needs members that tell more of the classes apart."
