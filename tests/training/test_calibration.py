@@ -40,8 +40,8 @@ def test_default_probabilities_are_neither_flat_nor_capped(name, most):
 @pytest.mark.parametrize("options", [{}, {"n_estimators": 300}, {"max_depth": 3}], ids=str)
 @pytest.mark.parametrize("name", ["breast_cancer", "digits", "wine", "iris"])
 def test_real_sets(name, options, request):
-    if (name, options) in [("wine", {"n_estimators": 300}), ("iris", {"max_depth": 3})]:
-        reason = "under 100 training rows do not show how the other half's few errors fall"
+    if (name, options) == ("wine", {"n_estimators": 300}):
+        reason = "no fold of the 89 training rows shows the confident errors of the other half"
         request.applymarker(pytest.mark.xfail(strict=True, reason=reason))
     assert_near_the_best_scale(halves(name), **options)
 

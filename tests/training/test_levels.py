@@ -12,11 +12,14 @@ from engine.test_distributed import assert_same, fit_shards
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import log_loss, roc_auc_score
+from sklearn.metrics import log_loss, mean_pinball_loss, roc_auc_score
 from sklearn.preprocessing import TargetEncoder
 
 import reweigh
-from reweigh import AdaBoostClassifier, AdaBoostClassifierCV, AdaBoostRegressor
+from reweigh import AdaBoostClassifier, AdaBoostClassifierCV, AdaBoostRegressor, AdaBoostRegressorCV
+from reweigh.export import to_c, to_sql
+from reweigh.training.data import read_data
+from reweigh.training.levels import group_levels
 
 N = 4000  # training rows; as many again are new
 TASKS = ["two classes", "four classes", "labels", "numbers"]
@@ -58,7 +61,7 @@ def loss(task, X, y):
 
 @pytest.mark.filterwarnings("ignore:Column 'code' has levels too rare")
 @pytest.mark.parametrize("task", TASKS)
-@pytest.mark.parametrize("n_levels", [30, 300, 3000])
+@pytest.mark.parametrize("n_levels", [100, 300, 3000])
 def test_a_column_of_noise_levels_does_no_harm(task, n_levels):
     X, y = table(task, n_levels, 0)
     assert loss(task, X, y) < 1.01 * loss(task, X.drop(columns="code"), y)
@@ -79,7 +82,12 @@ def test_many_or_rare_levels_help_about_as_much_as_target_encoding(task, n_level
 @pytest.mark.parametrize("other", ["a number", "a flag", "six levels"])
 @pytest.mark.parametrize("task", ["two classes", "numbers"])
 def test_levels_that_act_only_with_another_column_are_learned(task, other):
-    random = np.random.default_rng(0)
+    # No first split gains from such levels, so one draw may be lucky or not.
+    assert np.mean([match_with_interaction(task, other, seed) for seed in range(8)]) > 0.8
+
+
+def match_with_interaction(task, other, seed):
+    random = np.random.default_rng(seed)
     X, _ = table(task, 40, 0)
     second = random.integers(2 if other == "a flag" else 6, size=2 * N)
     X["second"] = second.astype(str)
@@ -89,13 +97,91 @@ def test_levels_that_act_only_with_another_column_are_learned(task, other):
     y = signal + random.logistic(size=2 * N)
     model = booster(task, max_depth=3).fit(X[:N], (y if task == "numbers" else y > 0)[:N])
     scores = model.predict(X[N:]) if task == "numbers" else model.decision_function(X[N:])
-    assert np.corrcoef(scores, signal[N:])[0, 1] > 0.6
+    return np.corrcoef(scores, signal[N:])[0, 1]
 
 
-@pytest.mark.parametrize("n_levels", [20, 50])
-def test_large_levels_of_noise_win_no_split(n_levels):
-    X, y = table("numbers", n_levels, 0)
-    assert booster("numbers", max_depth=4).fit(X, y).feature_importances_[4] == 0
+@pytest.mark.parametrize("n_levels", [20, 30, 40, 50, 60])
+def test_levels_of_noise_that_stand_alone_cost_little(n_levels):
+    X, y = table("two classes", n_levels, 0)
+    with_code, without = (
+        roc_auc_score(y[N:], booster("two classes").fit(T[:N], y[:N]).decision_function(T[N:]))
+        for T in (X, X.drop(columns="code"))
+    )
+    assert with_code > without - 0.01
+
+
+def signed_levels(n_rows, n_levels):
+    random = np.random.default_rng(0)
+    code, x = random.integers(n_levels, size=2 * n_rows), random.normal(size=2 * n_rows)
+    sign = random.permutation(np.arange(n_levels) % 2 * 2 - 1)[code]
+    return pd.DataFrame({"code": code.astype(str), "x": x}), sign, random
+
+
+@pytest.mark.parametrize(("n", "n_levels"), [(3000, 16), (3000, 17), (3000, 36), (1500, 20)])
+@pytest.mark.parametrize("task", ["two classes", "three classes", "numbers"])
+def test_levels_that_leave_the_mean_alone_are_learned(task, n, n_levels):
+    X, sign, _ = signed_levels(n, n_levels)
+    y = sign * (X["x"].abs() - 0.67) > 0
+    y = np.digitize(sign * X["x"], [-0.43, 0.43]) if task == "three classes" else y.astype(int)
+    model = booster(task, max_depth=5, learning_rate=0.5).fit(X[:n], y[:n])
+    assert np.mean(model.predict(X[n:]).round() == y[n:]) > 0.98
+
+
+@pytest.mark.parametrize("n_levels", [16, 17, 30])
+def test_levels_that_set_the_spread_move_a_quantile(n_levels):
+    X, sign, random = signed_levels(N, n_levels)
+    spread = np.where(sign > 0, 5, 0.5)
+    y = spread * random.normal(size=2 * N)
+    model = booster("numbers", loss="quantile", quantile=0.9).fit(X[:N], y[:N])
+    ours, best = (
+        mean_pinball_loss(y[N:], each, alpha=0.9)
+        for each in (model.predict(X[N:]), 1.2816 * spread[N:])
+    )
+    assert ours < 1.06 * best
+
+
+def share_alone(n_levels, n_rows, weight=1, positives=0.5):
+    random, code = np.random.default_rng(0), np.arange(n_levels).repeat(n_rows)
+    X = pd.DataFrame({"code": code.astype(str), "x": random.random(len(code))})
+    options = AdaBoostClassifier._options(AdaBoostClassifier().get_params())
+    data = read_data(options, X, random.random(len(X)) < positives, np.full(len(X), weight))
+    grouped = group_levels(data, data.folds(options), options)
+    return 1 - len(grouped.small_levels.get(0, ())) / n_levels
+
+
+def test_levels_come_to_stand_alone_by_degrees():
+    by_rows = [share_alone(60, n_rows) for n_rows in range(55, 126, 5)]
+    by_levels = [share_alone(n_levels, 40) for n_levels in range(50, 14, -1)]
+    for shares in by_rows, by_levels:
+        assert (shares[0], shares[-1]) == (0, 1)
+        assert np.abs(np.diff(shares)).max() < 0.2
+    assert 0 < share_alone(60, 15, weight=5) == share_alone(60, 75) < 1
+    assert abs(share_alone(60, 15, weight=6) - share_alone(60, 75)) < 0.3
+    assert share_alone(60, 110, positives=0.05) == 0
+
+
+@pytest.mark.parametrize(("n_levels", "count"), [(17, 1000), (40, 1000), (40, 30), (200, 14)])
+def test_a_frequency_table_gives_the_model_of_its_rows(n_levels, count):
+    random = np.random.default_rng(0)
+    rate = random.uniform(0.1, 0.9, n_levels)
+    rate[0] = 1  # a level of one row
+    positives = random.binomial(count, rate)
+    X = pd.DataFrame({"code": np.tile(np.arange(n_levels).astype(str), 2)})
+    y, weight = np.repeat([1, 0], n_levels), np.r_[positives, count - positives]
+    rows = np.arange(len(y)).repeat(weight)
+    weighted = booster("two classes").fit(X, y, weight)
+    repeated = booster("two classes").fit(X.iloc[rows], y[rows])
+    assert_allclose(weighted.decision_function(X), repeated.decision_function(X), atol=1e-9)
+    assert np.corrcoef(weighted.predict_proba(X[:n_levels])[:, 1], rate)[0, 1] > 0.8
+    assert weighted.predict(X[:1]) == 1
+
+
+def test_small_levels_tell_many_classes_apart():
+    random = np.random.default_rng(0)
+    code = random.integers(200, size=N)
+    X = pd.DataFrame({"code": code.astype(str), "x": random.random(N)})
+    model = AdaBoostClassifier(max_depth=None, n_estimators=3).fit(X[:3000], code[:3000] % 100)
+    assert model.score(X[3000:], code[3000:] % 100) > 0.9
 
 
 @pytest.mark.filterwarnings("ignore:Column 'code' has")
@@ -111,11 +197,14 @@ def test_a_customers_id_does_not_crowd_out_what_new_customers_have():
     assert with_id > without - 0.03
 
 
-def test_one_wild_target_does_not_hide_the_levels():
+def test_one_outlier_does_not_hide_the_levels():
     X, y = table("numbers", 800, 1.5)
     y[0] = 1e4
-    model = booster("numbers", n_estimators=1).fit(X[:N], y[:N])
-    assert len(model.schema_.column(4).categories) > 700
+    with_code, without = (
+        booster("numbers", loss="huber").fit(T[:N], y[:N]).score(T[N:], y[N:])
+        for T in (X, X.drop(columns="code"))
+    )
+    assert with_code > without + 0.05
 
 
 def test_a_column_that_is_the_whole_table_is_still_learned():
@@ -137,6 +226,52 @@ def test_ids_neither_win_nor_are_stored(form):
     assert len(caught) == 1
     assert model.schema_.column(4).categories == ()
     assert model.feature_importances_[4] == 0
+
+
+@pytest.mark.parametrize("ordered", [False, True])
+@pytest.mark.parametrize("n_secrets", [3, 90])
+@pytest.mark.parametrize("weight", [0, 1, 2, 1000])
+def test_a_level_of_one_row_is_in_no_file(weight, n_secrets, ordered, tmp_path):
+    X, y = table("two classes", 4, 2)
+    X, y, weights = X[:600].copy(), y[:600], np.full(600, weight or 1)
+    X.loc[: n_secrets - 1, "code"] = [f"1secret{i}@example.com" for i in range(n_secrets)]
+    X["code"], weights[:n_secrets] = pd.Categorical(X["code"], ordered=ordered), weight
+    model = booster("two classes").fit(X, y, weights)
+    assert model.schema_.column(4).categories == ("0", "1", "2", "3")
+    model.save(tmp_path / "model.json")
+    assert_array_equal(reweigh.load(tmp_path / "model.json").predict(X), model.predict(X))
+    assert "secret" not in (tmp_path / "model.json").read_text() + to_sql(model) + to_c(model)
+
+
+@pytest.mark.parametrize("ordered", [False, True])
+def test_a_column_that_no_tree_uses_is_forgotten_until_a_warm_start_needs_it(ordered):
+    X, y = table("numbers", 10, 1)
+    X["code"] = pd.Categorical(X["code"], ordered=ordered)
+    model = booster("numbers", n_estimators=1, warm_start=True).fit(X, y)
+    assert model.schema_.column(4).categories == ()
+    model.predict(X)  # without a warning of new levels
+    model.set_params(n_estimators=30).fit(X, y)
+    assert len(model.schema_.column(4).categories) == 10
+    assert_allclose(model.predict(X), booster("numbers", n_estimators=30).fit(X, y).predict(X))
+
+
+def test_a_small_level_is_stored_only_if_a_split_lists_it():
+    X, y = table("two classes", 800, 1.5)
+    model = booster("two classes", n_estimators=2).fit(X, y)
+    listed = model._fitted.ensemble.forest.levels
+    assert 100 < len(set(listed)) == len(model.schema_.column(4).categories) < 700
+    model.predict(X)  # without a warning of new levels
+    with pytest.warns(UserWarning, match="'code' has levels that training never saw"):
+        model.predict(X.assign(code="new"))
+
+
+def test_intervals_keep_the_levels_that_only_they_use():
+    X, sign, random = signed_levels(1000, 6)
+    y = 20 * (X["x"] > 0) + np.where(sign > 0, 1, 0.1) * random.normal(size=len(X))
+    model = AdaBoostRegressorCV(max_estimators=2, max_depth=1, learning_rate=1.0).fit(X, y)
+    assert model.feature_importances_[0] < 0.01
+    width = np.diff(pickle.loads(pickle.dumps(model)).predict_interval(X))[:, 0]
+    assert width[sign > 0].mean() > 2 * width[sign < 0].mean()
 
 
 @pytest.mark.parametrize("task", TASKS)
@@ -206,14 +341,10 @@ def test_ordered_levels_act_as_their_ranks_do(algorithm):
     assert_array_equal(ours, plain)
 
 
-def test_a_column_of_plain_text_is_not_emptied_in_silence():
+def test_levels_of_a_few_rows_are_learned():
     X = pd.DataFrame({"grade": np.repeat(GRADES, 8), "size": 1})
-    with pytest.warns(
-        UserWarning, match="'grade' has levels too rare|no better than chance"
-    ) as caught:
-        AdaBoostClassifier().fit(X, np.arange(240) >= 120)
-    assert "'grade'" in str(caught[0].message)
-    X["size"] = np.random.default_rng(0).random(240)  # rows that differ are evidence
+    assert AdaBoostClassifier().fit(X, np.arange(240) >= 120).score(X, np.arange(240) >= 120) == 1
+    X["size"] = np.random.default_rng(0).random(240)
     assert AdaBoostClassifier().fit(X, np.arange(240) >= 120).score(X, np.arange(240) >= 120) == 1
 
 

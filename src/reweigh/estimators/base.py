@@ -36,7 +36,7 @@ from reweigh.training.fitted import FittedModel
 from reweigh.training.monotone import directions
 from reweigh.training.options import Options
 from reweigh.training.scorer import needs_scorer
-from reweigh.training.terms import without_unused_terms
+from reweigh.training.terms import without_unused_levels, without_unused_terms
 from reweigh.training.warm_start import final_weights
 from reweigh.training.weights import starting_weights
 
@@ -355,7 +355,7 @@ class BaseBoosting(HoldsModel, MetaEstimatorMixin, BaseEstimator):
 
     def _finish(self, fitted: FittedModel, params: dict[str, Any]) -> Self:
         """Become the model that a fit with these parameters has made."""
-        self._adopt(without_unused_terms(fitted))
+        self._adopt(without_unused_levels(without_unused_terms(fitted)))
         self._fitted_params = params | {"estimator": clone(params["estimator"], safe=False)}
         self.notes_: dict[str, Any] = {}
         return self

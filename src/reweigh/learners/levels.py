@@ -64,13 +64,14 @@ class LevelCodes(NamedTuple):
         n_levels, threshold = forest.n_levels.copy(), forest.threshold.copy()
         parts, done = list[np.ndarray](), 0
         for node, column in zip(nodes.tolist(), forest.column[nodes].tolist(), strict=True):
-            if column in self.groups:
-                is_listed = np.zeros(len(code := self.groups[column]) + 1, bool)
+            code = self.groups[column] if column in self.groups else np.arange(self.ordered[column])
+            if column in self.ordered:
+                away_from_missing = np.greater if forest.missing_left[node] else np.less_equal
+                chosen = away_from_missing(code, threshold[node])
+            else:
+                is_listed = np.zeros(len(code) + 1, bool)
                 is_listed[forest.listed(node)] = True
                 chosen = is_listed[np.fmin(code, len(code)).astype(np.intp)]
-            else:
-                goes_left = np.arange(self.ordered[column]) <= threshold[node]
-                chosen = goes_left != forest.missing_left[node]
             parts += forest.levels[done : forest.level_start[node]], np.flatnonzero(chosen)
             n_levels[node], threshold[node], done = len(parts[-1]), 0, forest.level_start[node + 1]
         levels = np.concatenate([*parts, forest.levels[done:]], dtype=np.int32)

@@ -6,14 +6,14 @@ from collections import Counter
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
-from reweigh.model.schema import MAX_LEVELS, Level
+from reweigh.model.schema import MAX_LEVELS, Column, Level
 from reweigh.runtime.collective import LOCAL, Communicator
 from reweigh.tables.cells import Cells
 from reweigh.tables.numeric import to_floats
 
-FEWEST_ROWS, ENOUGH_ROWS = 2, 10
-MOST_REPEATS = 5
+FEWEST_ROWS = 2
 
 
 def count_repeats(
@@ -21,13 +21,12 @@ def count_repeats(
 ) -> np.ndarray | None:
     """Give the number of rows that each row counts as, when rare levels are looked for.
 
-    Whole-number weights are repeats, up to a cap, so that weight alone never makes an id common.
-    Other weights have no unit, so a row counts once unless its weight is 0.
+    Whole-number weights are repeats. Others have no unit, so a row counts once unless it weighs 0.
     """
     if sample_weight is None:
         return None
     are_repeats = comm.min(np.array_equal(sample_weight, np.rint(sample_weight)))
-    return np.minimum(sample_weight, MOST_REPEATS) if are_repeats else np.sign(sample_weight)
+    return sample_weight if are_repeats else np.sign(sample_weight)
 
 
 def learn_levels(cells: Cells, row_counts: np.ndarray | None) -> tuple[tuple[Level, ...], float]:
@@ -43,6 +42,17 @@ def learn_levels(cells: Cells, row_counts: np.ndarray | None) -> tuple[tuple[Lev
         levels = sorted(sorted(levels, key=rows.__getitem__, reverse=True)[:MAX_LEVELS], key=_order)
     n_rows = float(totals.sum())
     return tuple(levels), (n_rows - sum(map(rows.__getitem__, levels))) / (n_rows or 1)
+
+
+def with_levels_of(column: Column, other: Column) -> Column:
+    """Add another column's levels, as far as they fit and keep this one's order."""
+    levels, known = other.categories, set(column.categories)
+    if not column.ordered:
+        others = [level for level in levels if level not in known][: MAX_LEVELS - len(known)]
+        levels = tuple(sorted([*known, *others], key=_order))
+    elif not other.ordered or tuple(filter(known.__contains__, levels)) != column.categories:
+        return column
+    return replace(column, categories=levels, uncoded=other.uncoded)
 
 
 def to_codes(cells: Cells, levels: tuple[Level, ...]) -> np.ndarray:

@@ -17,7 +17,7 @@ from reweigh.caller import warn_caller
 from reweigh.model.schema import MAX_LEVELS, Column, Schema
 from reweigh.model.terms import normal_form
 from reweigh.runtime.collective import LOCAL, Communicator
-from reweigh.tables.categories import count_repeats, distinct
+from reweigh.tables.categories import count_repeats, distinct, with_levels_of
 from reweigh.tables.cells import TIME_KINDS, Cells, DenseTable, SparseTable, factorize
 from reweigh.tables.checks import Selected
 from reweigh.tables.columns import (
@@ -123,19 +123,26 @@ def learn_shared_schema(
 def with_new_terms(
     schema: Schema, parts: Sequence[Any], sample_weight: np.ndarray | None, comm: Communicator
 ) -> Schema:
-    """Add the terms of these rows to a fitted model's, which are only those that it uses."""
-    if not schema.text_columns:
+    """Add these rows' terms and levels to a fitted model's, which may be only those it uses."""
+    lacking = [at for at, column in schema.special.items() if column.holds and column.uncoded]
+    if not (schema.text_columns or lacking):
         return schema
     tables: list[Any] = list(map(as_table, parts))
     if any(isinstance(t, SparseTable) or t.shape[1] != schema.n_columns for t in tables):
         return schema  # `encode` refuses these
-    weights = _by_table(sample_weight, tables)
+    weights = _by_table(count_repeats(sample_weight, comm), tables)
 
     def learn(position: int) -> tuple[str, ...]:
         column, _ = _learn_text(_column_parts(tables, weights, position), comm)
         return in_order(schema.column(position).derived + column.derived)
 
-    return schema.with_terms({at: on_column(schema, at, learn) for at in schema.text_columns})
+    def relearn(position: int) -> Column:
+        column, _ = _learn_column(_column_parts(tables, weights, position), True, True, comm)
+        return with_levels_of(schema.column(position), column)
+
+    special = schema.special | {at: on_column(schema, at, relearn) for at in lacking}
+    terms = {at: on_column(schema, at, learn) for at in schema.text_columns}
+    return replace(schema, special=special).with_terms(terms)
 
 
 def _by_table(per_row: np.ndarray | None, tables: list) -> list:

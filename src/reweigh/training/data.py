@@ -199,9 +199,10 @@ class TrainingData(ABC):
 
 @dataclass(frozen=True, eq=False)
 class TreeData(TrainingData):
-    """A matrix of floats, for our own trees. For `level_groups`, see `LevelCodes`."""
+    """A matrix of floats, for our own trees. See `LevelCodes` and `Draft` for its levels."""
 
     level_groups: dict[int, np.ndarray] = field(default_factory=dict)
+    small_levels: dict[int, dict[int, float]] = field(default_factory=dict)
 
     def part(self, factor: np.ndarray) -> Self:
         part = super().part(factor)

@@ -3,7 +3,7 @@
 from functools import partial
 from typing import Any
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from reweigh.boosting.early_stopping import Losses
 from reweigh.boosting.loop import Rounds, boost
@@ -16,7 +16,7 @@ from reweigh.training.progress import Progress, warn
 from reweigh.training.sampling import SAMPLE_SIZE
 from reweigh.training.session import FitSession
 from reweigh.training.step_shares import with_step_shares
-from reweigh.training.terms import renumbered
+from reweigh.training.terms import Draft, renumbered
 from reweigh.training.validation import early_stopping
 from reweigh.training.warm_start import replay
 
@@ -52,6 +52,8 @@ def _run_rounds(
 ) -> FittedModel:
     """Boost, from the start or after some rounds, and keep the rounds up to the best."""
     options, problem, blank = session.options, session.problem, session.blank_model()
+    if small_levels := getattr(session.train, "small_levels", None):
+        blank = Draft(**asdict(blank), small_levels=small_levels)
     rule, stopping = session.make_rule(problem), None
     if session.validation:
         stopping = early_stopping(session.validation, session.data, options, blank, problem)

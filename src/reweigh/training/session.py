@@ -20,7 +20,7 @@ from reweigh.runtime.collective import collective_property
 from reweigh.training.data import TrainingData, TreeData
 from reweigh.training.fitted import FittedModel
 from reweigh.training.folds import Folds
-from reweigh.training.levels.grouping import drop_rare_levels, group_levels
+from reweigh.training.levels import group_levels
 from reweigh.training.monotone import check_rule, directions
 from reweigh.training.options import Options
 from reweigh.training.outliers import handle_outliers
@@ -114,7 +114,6 @@ def start_fit(
     data = data.with_sorted_date_as_time()
     data = data.with_class_weights(options)
     data, validation = handle_outliers(data, validation, options)
-    data, validation = drop_rare_levels(data, validation) if not earlier else (data, validation)
     train, validation = hold_out(data, validation, options)
     folds = train.folds(options)
     train = _without_cycles(train, options)

@@ -1,14 +1,23 @@
-"""Which terms of a text column a fit may use, and which its model keeps."""
+"""Which terms of a text column a fit may use, and which terms and levels its model keeps."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
-from msgspec import structs
+from msgspec import field, structs
 from scipy.sparse import csr_array
 
+from reweigh.model.forest import Forest, ForestLists
+from reweigh.model.model import Model
 from reweigh.model.schema import Schema
 from reweigh.tables.derived.vocabulary import FEWEST_TEXTS
 from reweigh.training.fitted import FittedModel
+
+
+class Draft(Model, frozen=True):
+    """A model in training. It knows each small level's share of the rows, by column and code."""
+
+    small_levels: dict[int, dict[int, float]] = field(default_factory=dict)
 
 
 def without_rare_terms(X: csr_array, schema: Schema) -> csr_array:
@@ -36,19 +45,61 @@ def without_unused_terms(fitted: FittedModel) -> FittedModel:
     return renumbered(fitted, schema.with_terms(terms))
 
 
-def renumbered(fitted: FittedModel, schema: Schema) -> FittedModel:
-    """Move a model to a schema that has other terms beside those that it uses."""
-    old, forest = fitted.model.schema, fitted.ensemble.forest
-    if forest is None or not schema.text_columns:
+def without_unused_levels(fitted: FittedModel) -> FittedModel:
+    """Forget the levels of a column that no tree splits, and small levels that no split lists."""
+    fields = structs.asdict(fitted.model)
+    small_levels = fields.pop("small_levels", {})
+    fitted = fitted._replace(model=Model(**fields))
+    schema, intervals, forest = fitted.model.schema, fitted.model.intervals, fitted.ensemble.forest
+    if forest is None:
         return fitted
-    number = {feature: at for at, feature in schema.derived.items()}
+    forests = [forest, intervals.trees.to_forest()] if intervals and intervals.trees else [forest]
+    sources = np.concatenate([each.column.repeat(each.n_levels) for each in forests])
+    codes, special = np.concatenate([each.levels for each in forests]), dict(schema.special)
+    for at, column in schema.special.items():
+        listed = set(np.unique(codes[sources == at]).tolist())
+        gone = {code: each for code, each in small_levels.get(at, {}).items() if code not in listed}
+        if column.categories and not listed:
+            special[at] = structs.replace(column, categories=(), uncoded=1.0)
+        elif gone:
+            kept = tuple(level for code, level in enumerate(column.categories) if code not in gone)
+            # Rounded up, so that a warm start can tell that levels are gone.
+            uncoded = math.ceil(round(100 * (column.uncoded + sum(gone.values())), 6)) / 100
+            special[at] = structs.replace(column, categories=kept, uncoded=min(uncoded, 1.0))
+    return renumbered(fitted, structs.replace(schema, special=special))
+
+
+def renumbered(fitted: FittedModel, schema: Schema) -> FittedModel:
+    """Move a model to a schema that has other terms and levels beside those that it uses."""
+    model, old, forest = fitted.model, fitted.model.schema, fitted.ensemble.forest
+    if forest is None or schema == old:
+        return fitted
+    number, codes = {feature: at for at, feature in schema.derived.items()}, {}
+    for at, column in old.special.items():
+        if column.categories != (levels := schema.column(at).categories):
+            code = dict(zip(levels, range(len(levels)), strict=True))
+            # The last code is for missing values, and for levels that are gone.
+            codes[at] = np.array([code.get(each, len(code)) for each in (*column.categories, None)])
 
     def move(at: int) -> int:
         return number[old.derived[at]] if at in old.derived else at
 
-    column = np.array([*map(move, forest.column.tolist())], forest.column.dtype)
-    model = structs.replace(fitted.model, schema=schema)
+    def moved(forest: Forest) -> Forest:
+        node, levels = np.arange(len(forest.column)).repeat(forest.n_levels), forest.levels.copy()
+        sources = forest.column[node]
+        for at, code in codes.items():
+            levels[sources == at] = code[levels[sources == at]]
+        column = np.array([*map(move, forest.column.tolist())], forest.column.dtype)
+        return replace(forest, column=column, levels=levels[np.lexsort((levels, node))])
+
     if model.step_shares:
-        shares = {move(at): each for at, each in model.step_shares.items()}
+        shares = {
+            move(at): np.bincount(codes[at], each).tolist() if at in codes else each
+            for at, each in model.step_shares.items()
+        }
         model = structs.replace(model, step_shares=shares)
-    return FittedModel.of_forest(model, replace(forest, column=column))
+    if model.intervals and model.intervals.trees:
+        trees = ForestLists.of(moved(model.intervals.trees.to_forest()))
+        model = structs.replace(model, intervals=structs.replace(model.intervals, trees=trees))
+    model = structs.replace(model, schema=schema)
+    return FittedModel.of_forest(model, moved(forest))

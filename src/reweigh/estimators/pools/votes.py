@@ -12,7 +12,7 @@ from sklearn.utils.validation import _num_samples
 from reweigh.learners.pool.votes import Votes, blank_codes, blank_matrix, class_numbers
 from reweigh.model.schema import Column, Level, Schema
 from reweigh.runtime.threads import blocks, thread_map
-from reweigh.tables.categories import ENOUGH_ROWS, learn_levels, to_codes
+from reweigh.tables.categories import FEWEST_ROWS, learn_levels, to_codes
 from reweigh.tables.cells import Cells, DenseTable, SparseTable, from_array
 from reweigh.tables.columns import encode_column, learn_quantity, present_quantities
 from reweigh.tables.containers import as_table
@@ -54,7 +54,7 @@ def open_pool(X: Any, estimators: Any = None) -> DenseTable:
 def vote_column(classes: np.ndarray) -> Column:
     """Describe a column of votes. A class's code is its number."""
     cells = from_array(classes)
-    levels, _ = learn_levels(cells, np.full(len(classes), ENOUGH_ROWS))
+    levels, _ = learn_levels(cells, np.full(len(classes), FEWEST_ROWS))
     return Column("category", levels, holds=tuple(cells.types()))
 
 

@@ -26,6 +26,7 @@ from reweigh.training.fitted import FittedModel
 from reweigh.training.options import Options
 from reweigh.training.progress import Monitor, Progress
 from reweigh.training.session import start_fit
+from reweigh.training.terms import without_unused_terms
 
 _NOT_PASSED_ON = {"max_estimators", "cv", "scoring", "verbose", *SEARCHED}
 
@@ -95,13 +96,14 @@ class BaseCV(BaseBoosting):
         while choice:
             chosen, fitted = choice, _refit(options(choice.params), data, search, choice)
             choice = search.reconsider(choice, fitted.model)
-        self._finish(fitted, shared | chosen.params)
+        self._adopt(without_unused_terms(fitted))  # intervals may need any of the levels
         if chosen.point and data.target.task == "regression":
             rows, scores, weight = search.held_out(chosen)
             X = self._encode(X)[rows] if fitted.predictor else None
             groups = None if data.groups is None else data.groups[rows]
             held = TreeData(self.schema_, X, data.target[rows], weight, groups=groups)
             add_intervals(self, held, scores[:, 0])
+        self._finish(self._fitted, shared | chosen.params)
         self.cv_results_, self.best_index_ = search.results(), chosen.index
         self.best_params_ = chosen.params
         self.best_score_ = chosen.point.score if chosen.point else np.nan

@@ -67,7 +67,7 @@ class Trial:
             session = start_fit(options, fold.train, fold.held)
         self._learner, self._rule = session.problem.learner, session.make_rule(session.problem)
         self._model, self._random = session.blank_model(), session.random
-        self._X = (session.validation or fold.held).X
+        self._X = fold.held.X
         self._running, self._rounds = running_scores(self._model, len(fold.held_rows)), Rounds()
 
     def advance(self, n_rounds: int) -> Stage:
