@@ -23,7 +23,7 @@ class LocalTable:
     unit = "row"
 
     def __init__(self, path: str, reading: ReadOptions, options: FitOptions) -> None:
-        self._reading, self._options = reading, options
+        self._reading, self.options = reading, options
         is_pool = options.learner == "pool"
         self.rows = read_training_set(path, reading, options, options.given_task, is_pool)
         options.check_task(self.rows.task)
@@ -34,17 +34,17 @@ class LocalTable:
         self.tested: list[tuple[Any, np.ndarray]] = []
 
     def split(self) -> tuple[TrainingSet, TrainingSet]:
-        return self.rows.split(self._options.held_share, self._options.seed)
+        return self.rows.split(self.options.held_share, self.options.seed)
 
     def sample(self, rows: TrainingSet) -> TrainingSet:
         return rows
 
     def tune(self, rows: TrainingSet) -> Any:
-        return self._noted(search(rows, self._options.parameters))
+        return self._noted(search(rows, self.options.parameters))
 
     def fit(self, rows: TrainingSet, parameters: dict[str, Any], title: str) -> Any:
         kind = "Regressor" if rows.task == "regression" else "Classifier"
-        family = "PoolBoost" if self._options.learner == "pool" else "AdaBoost"
+        family = "PoolBoost" if self.options.learner == "pool" else "AdaBoost"
         model = getattr(reweigh, f"{family}{kind}")(**parameters | rows.parameters)
         keys = {} if family == "PoolBoost" else rows.fold_keys
         return self._noted(fit_with_progress(model, rows.X, rows.y, title, rows.source, **keys))
@@ -57,8 +57,8 @@ class LocalTable:
         if held:
             known = held.known_to(model)
             self.tested.append((known.X, known.y))
-        if (test := self._options.test) is not None:
+        if (test := self.options.test) is not None:
             reading = replace(self._reading, skip=None, sheet=None)  # which are for the first file
-            into = self.tested if self._options.report else None
+            into = self.tested if self.options.report else None
             scores.append(score_file(model, test, reading, into=into))
         return scores

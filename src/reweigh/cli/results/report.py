@@ -1,82 +1,79 @@
-"""Putting the report together."""
+"""The page that `fit --report` writes, and its pictures."""
 
+import base64
+import io
+import warnings
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 from importlib.metadata import version
 from pathlib import PurePath
 from typing import Any
 
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from matplotlib import style
+from matplotlib.figure import Figure
+from sklearn import metrics
 
+from reweigh import plot
 from reweigh.cli.dataset.training_set import TrainingSet
 from reweigh.cli.messages import counted, printable
-from reweigh.cli.results import pictures
+from reweigh.cli.results import summary
 from reweigh.cli.results.pool_members import team_table
-from reweigh.cli.results.scores import Scores
-from reweigh.cli.results.summary import ranking_line, rare_class_line, score_line, standing, verdict
+from reweigh.cli.results.scores import ClassScores, Scores
 from reweigh.cli.terminal import cell_text
 from reweigh.estimators.diagnostics import label_scores
 from reweigh.estimators.internal import fitted_model
+from reweigh.plot.canvas import GUIDE, literal
 
-_MOST_SUSPECTS, _N_FOLDS = 20, 3
-_MOST_SCORED_COLUMNS = 30
+_MOST_SUSPECTS, _MOST_CURVES, _MOST_SCORED_COLUMNS, _N_FOLDS = 20, 5, 30, 3
+_STYLE = {
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "legend.edgecolor": "0.9",
+    "svg.fonttype": "none",  # the browser has letters that Matplotlib's font lacks
+    "svg.hashsalt": "reweigh",
+}
+_PAGES = Environment(
+    loader=PackageLoader("reweigh.cli.results", "."),
+    autoescape=True,
+    finalize=lambda value: value if hasattr(value, "__html__") else printable(value),
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
 
 
 def render(
-    model: Any,
-    table: Any,
-    train: TrainingSet,
-    scores: dict[str, Scores],
-    notes: list[str],
-    paths: list[str | None],
+    model: Any, table: Any, train: TrainingSet, scores: dict[str, Scores], notes: list[str]
 ) -> bytes:
-    """Write the page for a model fitted to `train`, which is all or part of a `LocalTable`.
-
-    `notes` are the terminal's. A page is passed on, so the folders of `paths` are kept out of it.
-    """
-    for path in sorted(filter(None, paths), key=len, reverse=True):
+    """Write the page for a model fitted to `train`, which is all or part of a `LocalTable`."""
+    # A page is passed on, so the folders of the files are kept out of the terminal's notes.
+    for path in sorted(filter(None, [train.source, table.options.test]), key=len, reverse=True):
         notes = [note.replace(path, PurePath(path).name) for note in notes]
-    notes = list(dict.fromkeys(notes))
-    data, test = table.rows, table.tested[0] if table.tested else None
     card = None
     with suppress(ValueError):  # unless it is a sum of stumps
         card = model.scorecard()
-    X, y = test or (train.X, train.y)
-    curved = [curve.position for curve in card.curves] if card else []
-    *_, (scored_on, last) = scores.items()
-    environment = Environment(
-        loader=PackageLoader(__package__, "."),
-        autoescape=True,
-        finalize=lambda value: value if hasattr(value, "__html__") else printable(value),
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    template = environment.get_template("report.html")
-    page = template.render(
-        data=data,
-        source=PurePath(data.source).name,
-        aims_at_quantile=getattr(last, "quantile", None) is not None,
-        n_features=counted(data.X.width, "feature"),
-        rounds=counted(model.n_estimators_, "round"),
+    curves = card.curves[:_MOST_SCORED_COLUMNS] if card else []
+    X, y = table.tested[0] if table.tested else (train.X, train.y)
+    *_, last = scores.values()
+    page = _PAGES.get_template("report.html").render(
+        counted=counted,
+        summary=summary,
+        data=table.rows,
+        source=PurePath(train.source).name,
+        model=model,
         algorithm=fitted_model(model).model.algorithm,
-        learner="stumps" if card else "a pool" if hasattr(model, "team_") else "trees",
-        scores={title: score_line(part) for title, part in scores.items()},
-        n_scored=counted(last.rows, "row"),
-        standing=standing(last),
-        verdict=verdict(last),
-        ranking=ranking_line(last),
-        rare_class=rare_class_line(last),
-        warnings=[note.removeprefix("Warning: ") for note in notes if note.startswith("Warning: ")],
-        notes=[note for note in notes if not note.startswith("Warning: ")],
-        scored_on=scored_on.lower(),
+        scores=scores,
+        notes=list(dict.fromkeys(notes)),
         n_left_out=last.rows - len(y),
-        score_pictures=pictures.of_scores(model, X, y, test is not None, last),
-        model_pictures=pictures.of_model(model, train.X, train.y, curved),
+        score_pictures=_score_pictures(model, X, y, bool(table.tested), last),
+        model_pictures=_model_pictures(model, train, curves),
         team=team_table(model) if hasattr(model, "team_") else None,
         card=card,
-        curves=card.curves[:_MOST_SCORED_COLUMNS] if card else [],
-        suspects=_suspects(model, data.known_to(model)),
+        curves=curves,
+        suspects=_suspects(model, table.rows.known_to(model)),
         version=version("reweigh"),
     )
     return page.encode(errors="backslashreplace")
@@ -103,3 +100,81 @@ def _suspects(model: Any, data: TrainingSet) -> list[tuple[Any, ...]]:
     label = "In the file", map(cell_text, y.tolist())
     heads, columns = zip((place, data.lines[rows]), *ids, label, *rest.items(), strict=True)
     return [heads, *zip(*columns, strict=True)]
+
+
+def _score_pictures(model: Any, X: Any, y: Any, unseen: bool, scores: Scores) -> Iterator[tuple]:
+    """Show how the model does on some rows; `unseen` if it was not fitted to them."""
+    rows = model, X, y
+    if model.n_estimators_ > 1:
+        by_round = partial(plot.error_curve, *(rows if unseen and len(y) else [model]))
+        yield _draw("Error by round", "Add rounds while the test error falls.", by_round)
+    if np.isfinite(getattr(model, "best_score_", np.nan)):
+        yield _draw("Cross-validation", "How the settings were chosen.", plot.cv_curve, model)
+    if not isinstance(scores, ClassScores):
+        yield _draw("Residuals", "A good fit leaves no pattern.", plot.residuals, *rows)
+    elif len(y):
+        yield _draw("Margins", "Rows left of 0 are wrong.", plot.margins, *rows)
+        caption = "True probabilities lie on the diagonal."
+        yield _draw("Calibration", caption, plot.calibration_curve, *rows)
+        if len(np.unique(y)) > 1:
+            of_rarest = scores.rare or model.n_classes_ == 2
+            roc = partial(_roc, scores) if of_rarest else partial(plot.roc_curve, *rows)
+            yield _draw("ROC", "The nearer the top left corner, the better.", roc)
+            if of_rarest:
+                caption = "The dashed line is flagging rows at random."
+                yield _draw("Precision and recall", caption, _precision_recall, scores)
+        caption, large = "The colour is the share of the true class.", model.n_classes_ > 10
+        yield _draw("Confusion matrix", caption, plot.confusion_matrix, *rows, large=large)
+
+
+def _model_pictures(model: Any, train: TrainingSet, curves: list) -> Iterator[tuple]:
+    """Show what the model learned from its training rows."""
+    importances = partial(plot.importances, model, top=12)
+    yield _draw("Importance", "How much each column's splits gained.", importances)
+    is_plane = model.n_features_in_ == 2 and not model.schema_.special
+    if is_plane and train.task == "classification" and train.X.drop_nulls().height:
+        caption = "A row's area is its boosting weight."
+        yield _draw("Boundary", caption, plot.decision_boundary, model, train.X, train.y)
+    for curve in curves[:_MOST_CURVES]:
+        caption = "What each value adds to the score."
+        yield _draw("Curve", caption, plot.feature_curve, model, curve.position)
+
+
+def _roc(scores: ClassScores, ax: Any) -> None:
+    false, true, _ = metrics.roc_curve(*scores.against_rest(scores.rarest))
+    ax.plot(false, true)
+    ax.plot([0, 1], [0, 1], **GUIDE)
+    name, area = literal(scores.classes[scores.rarest], 16), metrics.auc(false, true)
+    ax.set(xlabel="share of the other rows flagged", ylabel=f"share of {name} found")
+    ax.set_title(f"{name}: area {area:.3f}", fontsize="medium")
+
+
+def _precision_recall(scores: ClassScores, ax: Any) -> None:
+    truth, chance = scores.against_rest(k := scores.rarest)
+    precision, recall, _ = metrics.precision_recall_curve(truth, chance)
+    ax.step(recall, [*precision[:-1], precision[-2]], where="post")  # the last is only a convention
+    ax.axhline(truth.mean(), **GUIDE)
+    name, average = literal(scores.classes[k], 16), metrics.average_precision_score(truth, chance)
+    ax.set(xlabel=f"recall: share of {name} found", ylabel="precision", ylim=(0, 1.02))
+    ax.set_title(f"{name}: average precision {average:.3f}", fontsize="medium")
+
+
+def _draw(
+    title: str, caption: str, function: Callable[..., Any], *arguments: Any, large: bool = False
+) -> tuple[str, str, str, bool]:
+    """Give a picture for the page. Its image is a data address, in which nothing can run."""
+    with style.context(["default", _STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        figure = Figure((8.0, 7.5) if large else (4.6, 3.4), layout="constrained")
+        function(*arguments, ax=(ax := figure.subplots()))
+        if (legend := ax.get_legend()) is not None:  # moved below, where it covers no curve
+            labels = [text.get_text() for text in legend.get_texts()]
+            legend.remove()
+            across = max(1, min(len(labels), 64 // (max(map(len, labels)) + 6)))
+            below: dict[str, Any] = {"loc": "outside lower center", "fontsize": "x-small"}
+            box = figure.legend(legend.legend_handles, labels, ncols=across, **below)
+            figure.set_figheight((figure.bbox.height + box.get_window_extent().height) / figure.dpi)
+        unsigned = dict.fromkeys(["Date", "Creator"])
+        figure.savefig(image := io.BytesIO(), format="svg", dpi=150, metadata=unsigned)
+    address = f"data:image/svg+xml;base64,{base64.b64encode(image.getvalue()).decode()}"
+    return title, caption, address, large

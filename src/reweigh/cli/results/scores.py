@@ -107,26 +107,31 @@ class ClassScores:
         """The mean over the rows of known classes, if there are any."""
         return self.total_loss / int(self.sizes.sum()) if self.sizes.any() else None
 
+    @property
+    def rarest(self) -> int:
+        """The number of the class that has the fewest of these rows, but some."""
+        return int(np.where(self.sizes, self.sizes, np.inf).argmin())
+
     @cached_property
     def auc(self) -> float | None:
         """The mean area under each class's ROC curve against the rest; None for one class."""
         present = [k for k in range(len(self.classes)) if 0 < self.sizes[k] < self.rows]
-        areas = [self._ranking(roc_auc_score, k) for k in present]
+        areas = [roc_auc_score(*self.against_rest(k), sample_weight=self.weight) for k in present]
         return float(np.mean(areas)) if areas else None
 
     @cached_property
     def rare(self) -> RareClass | None:
         """The rarest class of these rows, if it is rare."""
-        k = int(np.where(self.sizes, self.sizes, np.inf).argmin())
-        size, hits, calls = map(
-            int, (self.sizes[k], self.confusion[k, k], self.confusion[:, k].sum())
-        )
+        size, hits = int(self.sizes[k := self.rarest]), int(self.confusion[k, k])
         if not 0 < size < _RARE * self.rows / len(self.classes):
             return None
-        ranking = self._ranking(average_precision_score, k)
-        return RareClass(
-            self.classes[k], size / self.rows, hits / calls if calls else None, hits / size, ranking
-        )
+        precision = hits / calls if (calls := int(self.confusion[:, k].sum())) else None
+        ranking = average_precision_score(*self.against_rest(k), sample_weight=self.weight)
+        return RareClass(self.classes[k], size / self.rows, precision, hits / size, float(ranking))
+
+    def against_rest(self, k: int) -> tuple[np.ndarray, np.ndarray]:
+        """Give whether each row is of class `k`, and its probability of that."""
+        return self.truth == k, self.chances[:, k]
 
     def as_json(self) -> dict[str, Any]:
         """Give the fields that --json prints."""
@@ -144,9 +149,6 @@ class ClassScores:
             "confusion": self.confusion.tolist(),
             **msgspec.json.decode(msgspec.json.encode(self.comparison)),  # NaN becomes null
         }
-
-    def _ranking(self, measure: Any, k: int) -> float:
-        return float(measure(self.truth == k, self.chances[:, k], sample_weight=self.weight))
 
 
 class QuantileScores(NamedTuple):

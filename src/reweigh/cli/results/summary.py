@@ -12,7 +12,7 @@ from reweigh.cli.terminal import output_width, show, show_table, showable
 _LABEL_WIDTH = 24
 _SHORT_LIST = 0.1  # of the rows
 _COMPARED = {"average": "average restart", "best": "best restart", "boosted": "boosted"}
-_FEW_ROWS = 3  # of a class; fewer may all be missed by chance
+_LEAST_MISSED = 3  # fewer rows of a class may all be missed by chance
 
 
 def score_line(scores: Scores) -> str:
@@ -83,8 +83,7 @@ def ranking_line(scores: Scores) -> str | None:
     """Say how many of a rare class a short list would find, which accuracy does not tell."""
     if isinstance(scores, NumberScores) or not (rare := scores.rare) or rare.share > _SHORT_LIST:
         return None
-    k = scores.classes.index(rare.label)
-    false, true, _ = roc_curve(scores.truth == k, scores.chances[:, k])
+    false, true, _ = roc_curve(*scores.against_rest(scores.rarest))
     found = np.interp(_SHORT_LIST, rare.share * true + (1 - rare.share) * false, true)
     return (
         f"The {_SHORT_LIST:.0%} of rows that it finds likeliest to be {quoted(rare.label)} "
@@ -108,7 +107,7 @@ def warn_of_weakness(scores: Scores) -> None:
     if how != "better" and scores.baseline < 1 and scores.threshold is None:
         baseline = f"the baseline, which always answers {quoted(scores.classes[scores.guessed])}"
         say(f"Warning: in accuracy the model is {how} than {baseline}")
-    missed = np.flatnonzero((scores.sizes >= _FEW_ROWS) & ~scores.confusion.any(axis=0))
+    missed = np.flatnonzero((scores.sizes >= _LEAST_MISSED) & ~scores.confusion.any(axis=0))
     if len(missed):
         say(
             f"Warning: the model never predicts {listed(scores.classes[k] for k in missed)}, and "
