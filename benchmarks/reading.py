@@ -17,7 +17,7 @@ import numpy as np
 import polars as pl
 
 from reweigh.cli.dataset.training_set import read_training_set
-from reweigh.cli.fit_options import ColumnChoice
+from reweigh.cli.options import ColumnChoice
 from reweigh.cli.read_options import ReadOptions
 
 REPEATS = 5

@@ -16,8 +16,8 @@ from python_calamine import CalamineWorkbook
 
 from reweigh import AdaBoostClassifier, load
 from reweigh.cli.dataset.training_set import read_training_set
-from reweigh.cli.fit_options import ColumnChoice
 from reweigh.cli.messages import InputError
+from reweigh.cli.options import ColumnChoice
 from reweigh.cli.read_options import ReadOptions
 from reweigh.cli.reading.opening import open_table
 

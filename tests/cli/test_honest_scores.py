@@ -248,27 +248,61 @@ def test_a_number_that_gives_the_target_away_is_named(reweigh, walk):
 
 
 @pytest.mark.parametrize(
-    ("name", "values", "is_left_out"),
+    ("name", "values", "is_named"),
     [
         ("n", np.arange(1, 121), True),
         ("n", np.random.default_rng(0).permutation(120) + 5000, True),
-        ("n", np.arange(120) * 3 // 2, True),
-        ("customer_id", np.arange(120) ** 2, True),
-        ("row.names", np.arange(120) % 70, True),
+        ("age", np.arange(120), True),
+        ("customer_id", np.arange(120) ** 2, False),
         ("year", np.random.default_rng(0).permutation(120) + 1900, False),
-        ("age", np.arange(120), False),
-        ("degrees", np.arange(120) - 20, False),
-        ("month", np.random.default_rng(0).permutation(MONTHS[:120]), False),
-        ("price", np.arange(120) ** 2, False),
         ("n", np.arange(120) // 2, False),
+        ("n", [0, 2, 2, *range(3, 120)], False),
     ],
 )
-def test_a_column_that_only_numbers_the_rows(reweigh, people, name, values, is_left_out):
+def test_a_column_that_may_number_the_rows_is_named_and_kept(
+    reweigh, people, name, values, is_named
+):
     people.insert_column(0, pl.Series(name, values)).write_csv("rows.csv")
     result = reweigh(f"fit rows.csv {QUICK} --json")
-    assert (name not in result.json["features"]) == is_left_out
-    assert (f"Left out '{name}' (row numbers)" in result.err) == is_left_out
-    assert name in reweigh(f"fit rows.csv {QUICK} --json --columns 1-3").json["features"]
+    assert name in result.json["features"]
+    assert (f"Warning: '{name}' may only number the rows" in result.err) == is_named
+    assert "number the rows" not in reweigh(f"fit rows.csv {QUICK} --id {name}").err
+
+
+@pytest.mark.parametrize("n_rows", [19, 20, 21, 120, 121])
+@pytest.mark.parametrize("start", [0, 2, 1699, 1700])
+def test_a_measurement_that_never_repeats_is_learned_from(reweigh, n_rows, start):
+    dose = np.random.default_rng(0).permutation(n_rows)
+    table = pl.DataFrame({"dose": dose + start, "ward": dose % 2, "cured": dose > n_rows / 2})
+    table.write_csv("rows.csv")
+    assert reweigh(f"fit rows.csv {QUICK} --holdout 0 --json").json["train"]["accuracy"] == 1
+
+
+@pytest.mark.parametrize("name", ["", "Unnamed: 0", "row.names", "rownames"])
+def test_an_index_that_pandas_or_r_added_is_left_out(reweigh, people, name):
+    Path("rows.csv").write_text(name + people.with_row_index("_").write_csv()[1:])
+    result = reweigh(f"fit rows.csv {QUICK} --json")
+    assert (len(result.json["features"]), "(row numbers)" in result.err) == (4, True)
+    assert len(reweigh(f"fit rows.csv {QUICK} --json --columns 1-5").json["features"]) == 5
+
+
+@pytest.mark.parametrize("n_own", [180, 199, 201, 220, 300])
+def test_common_codes_are_learned_among_any_number_of_single_ones(reweigh, n_own):
+    codes = [f"k{row}" if row < n_own else "ab"[row % 2] for row in range(400)]
+    table = pl.DataFrame({"code": codes, "x": np.arange(400) % 3})
+    table.with_columns(y=pl.col("code") == "a").write_csv("rows.csv")
+    assert reweigh(f"fit rows.csv {QUICK} --json").json["test"]["accuracy"] == 1
+
+
+def test_an_id_that_repeats_once_changes_nothing(reweigh, people):
+    ids, scores = [f"k{row}" for row in range(120)], []
+    for last in "k119", "k0":
+        people.insert_column(0, pl.Series("id", [*ids[:-1], last])).write_csv("rows.csv")
+        people.drop_in_place("id")
+        result = reweigh(f"fit rows.csv {QUICK} --json")
+        assert ("Left out 'id' (ids)" in result.err) == (last == "k119")
+        scores.append(result.json["test"]["accuracy"])
+    assert scores[0] == scores[1]
 
 
 def test_the_report_opens_with_a_verdict_and_every_note(reweigh, loans):
@@ -280,7 +314,7 @@ def test_the_report_opens_with_a_verdict_and_every_note(reweigh, loans):
     result = reweigh(
         f"fit private/rows.csv --target state --id loan {QUICK} --report r.html --json"
     )
-    assert result.json["features"] == ["a", "b", "later"]
+    assert result.json["features"] == ["a", "b", "n", "later"]
     page = Path("r.html").read_text("utf-8")
     top = html.unescape(re.sub("<.*?>", "", page.split("<h2>")[0]))
     assert "On 300 rows that it had not seen, the model is right" in top

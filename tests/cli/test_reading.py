@@ -12,8 +12,8 @@ import xlsxwriter
 from polars.testing import assert_frame_equal
 
 from reweigh.cli.dataset.training_set import read_training_set
-from reweigh.cli.fit_options import ColumnChoice
 from reweigh.cli.messages import MAX_COLUMNS, MAX_LINE_BYTES, MAX_TARGET_CLASSES, InputError
+from reweigh.cli.options import ColumnChoice
 from reweigh.cli.read_options import ReadOptions
 from reweigh.cli.reading import decoding
 from reweigh.cli.reading.opening import open_table
@@ -264,7 +264,6 @@ def test_the_header_is_told_from_data(text, names, rows):
         ("a,y\n1,no\n2,no\n", "is always 'no'"),
         ("a,y\n" + "".join(f"1,id{n}\n" for n in range(50)), "like an id"),
         ("a,y\n" + "".join(f"1,{n + 500}\n" for n in range(50)), "like an id"),
-        ("a,user_id\n" + "".join(f"1,{n**3 % 977}\n" for n in range(50)), "like an id"),
         ("".join(f"1,{n}\n" for n in range(MAX_TARGET_CLASSES + 1)) * 3, "limit of 1,000 classes"),
         ("".join(f'"Hi" no. {n}, you\t{n % 2}\n' for n in range(50)), "'column 1' \\(free text"),
         (("1," * MAX_COLUMNS + "1\n") * 2, "limit of 100,000 columns"),

@@ -7,7 +7,7 @@ from sklearn.metrics import mean_absolute_error, r2_score, root_mean_squared_err
 
 from reweigh import AdaBoostRegressor, load
 from reweigh.cli.dataset.training_set import read_training_set
-from reweigh.cli.fit_options import ColumnChoice
+from reweigh.cli.options import ColumnChoice
 from reweigh.cli.read_options import ReadOptions
 
 RANDOM = np.random.default_rng(0)
@@ -40,6 +40,10 @@ def read(cells):
         (list(range(18, 66)) * 5, "regression"),
         ([*RANDOM.poisson(10, 2000), *range(30)], "regression"),
         (RANDOM.choice(10**6, 100, replace=False), "regression"),
+        (np.arange(50) ** 2, "regression"),
+        *[(list(range(1, n + 1)) * 5, "classification") for n in (19, 20, 21, 22)],
+        *[(np.arange(n) * 1000, "regression") for n in (19, 20, 21, 22)],
+        *[([*np.arange(n) + 0.5] * 3, "regression") for n in (19, 20, 21, 22)],
     ],
 )
 def test_the_task_follows_from_the_target(values, task):

@@ -13,11 +13,13 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from reweigh.cli.card_options import Decision, Points, Reasons
-from reweigh.cli.fit_options import (
+from reweigh.cli.options import (
     AsJson,
     ColumnChoice,
+    Decision,
     FitOptions,
+    Points,
+    Reasons,
     Resample,
     Seed,
     boosting_option,
@@ -97,7 +99,7 @@ def predict(
         typer.Option(callback=check_level, help="Add a range that holds this share, such as 0.9."),
     ] = None,
     ids: Annotated[list[str] | None, column_option("Copy these to the output.", "--id")] = None,
-    output: Annotated[str | None, output_option("A .csv, .tsv or .xlsx file to write.")] = None,
+    output: Annotated[str, output_option("A .csv, .tsv or .xlsx file to write.")] = "-",
 ) -> None:
     """Predict a label or a number for each row of a table."""
 
@@ -166,9 +168,7 @@ def export(
     to: Annotated[
         Literal["onnx", "c", "sql"], typer.Option(case_sensitive=False, help="What to write.")
     ],
-    output: Annotated[
-        str | None, output_option("Write here instead of to standard output.")
-    ] = None,
+    output: Annotated[str, output_option("Write here instead of to standard output.")] = "-",
     name: Annotated[
         str | None, typer.Option(show_default="model", help="C: begins every name in the file.")
     ] = None,

@@ -93,7 +93,7 @@ def explain_compiling() -> AbstractContextManager[None]:
 
     def explain() -> None:
         outlook = "; later runs skip this" if can_cache() else ""
-        # Not `say`: it is not for the report.
+        # `say` would copy this line into the report.
         print(f"Compiling the engine for this machine{outlook}", file=sys.stderr)
 
     return on_compile(explain)

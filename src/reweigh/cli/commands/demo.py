@@ -31,17 +31,10 @@ def run() -> None:
             show(f"  {line.replace(' or missing', '')}")
         show()
         show("The rows that a stump gets wrong weigh more in the next round. All the stumps vote.")
-        errors = list(
-            zip(model.staged_score(X, y), model.staged_score(X_held, y_held), strict=True)
-        )
-        rows = (
-            [
-                n,
-                X.columns[model.estimators_[n - 1].column_],
-                *(f"{1 - s:.1%}" for s in errors[n - 1]),
-            ]
-            for n in _SHOWN_ROUNDS
-        )
+        scores = zip(model.staged_score(X, y), model.staged_score(X_held, y_held), strict=True)
+        errors = [[f"{1 - score:.1%}" for score in pair] for pair in scores]
+        asked = [X.columns[stump.column_] for stump in model.estimators_]
+        rows = ([n, asked[n - 1], *errors[n - 1]] for n in _SHOWN_ROUNDS)
         show_table(["round", "its stump asks about", "training error", "holdout error"], rows)
         show("The stumps add up to a scorecard, which begins:")
         for line in islice(model.scorecard().lines(1), _SCORECARD_LINES):

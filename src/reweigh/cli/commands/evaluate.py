@@ -3,12 +3,12 @@
 import json
 from dataclasses import replace
 
-from reweigh.cli.card_options import Decision
 from reweigh.cli.dataset.saved_model import load_model, takes_sequences
 from reweigh.cli.fitting.sequence_folder import score_folder
 from reweigh.cli.messages import InputError
+from reweigh.cli.options import Decision
 from reweigh.cli.read_options import ReadOptions
-from reweigh.cli.results.evaluating import score_file
+from reweigh.cli.results.scores import score_file
 from reweigh.cli.results.summary import print_scores, warn_of_weakness
 from reweigh.cli.terminal import computing
 

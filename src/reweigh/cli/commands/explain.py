@@ -6,7 +6,6 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 import polars as pl
 
-from reweigh.cli.card_options import Points
 from reweigh.cli.dataset.matching import open_for_model
 from reweigh.cli.dataset.saved_model import (
     Booster,
@@ -17,6 +16,7 @@ from reweigh.cli.dataset.saved_model import (
     with_chances,
 )
 from reweigh.cli.messages import InputError, counted, say
+from reweigh.cli.options import Points
 from reweigh.cli.read_options import ReadOptions
 from reweigh.cli.reading.reader import distinct_names
 from reweigh.cli.results.pool_members import show_team
@@ -25,7 +25,6 @@ from reweigh.cli.terminal import cell_text, computing, show, show_table
 from reweigh.estimators.internal import encode_rows, fitted_model, main_features
 from reweigh.explain.scorecard import Scorecard, format_points
 from reweigh.explain.wording import describe_absence
-from reweigh.model.schema import Schema
 
 _ROWS_AT_ONCE = 1000  # contributions take rows x columns x classes numbers
 _ROUNDING = 1e-15  # of a row's largest contribution
@@ -57,14 +56,10 @@ def run(
         raise InputError("--pdo is for the scorecard; leave out DATA, or use predict --pdo")
     if output is not None and top:
         raise InputError("-o writes all the columns; leave out --top")
-    check_output(file := None if output == "-" else output, [model_path, path])
+    check_output(output, [model_path, path])
     with computing():
         model = load_model(model_path)
-        if path is None and output is None:
-            _describe(model, points, top or 10)
-        elif path is None:
-            write_table([_card_table(points.card(model))], file, "scorecard")
-        else:
+        if path is not None:
             _check_sum(model, model_path, log_odds)
             chosen = _chosen_rows(model, path, reading, lines or [], ids or [])
             if output is None:
@@ -72,9 +67,13 @@ def run(
                     _print_rows(rows, _reasons(model, rows.X, top or 5, log_odds))
             else:
                 tables = (_contributions_table(model, rows, log_odds) for rows in chosen)
-                write_table(tables, file, "contributions")
-    if file is not None:
-        say(f"Wrote {file}")
+                write_table(tables, output, "contributions")
+        elif output is None:
+            _describe(model, points, top or 10)
+        else:
+            write_table([_card_table(points.card(model))], output, "scorecard")
+    if output not in (None, "-"):
+        say(f"Wrote {output}")
 
 
 def _check_sum(model: Booster, model_path: str, log_odds: bool) -> None:
@@ -108,7 +107,7 @@ def _show_gains(model: Booster, top: int) -> None:
 
 
 def _card_table(card: Scorecard) -> pl.DataFrame:
-    """A spreadsheet has no NaN and no infinity, so those cells are left empty."""
+    """Give the scorecard with empty cells for NaN and infinity, which a spreadsheet lacks."""
     table = pl.DataFrame(card.to_dict())
     return table.with_columns(pl.col(pl.Float64).replace([np.nan, np.inf, -np.inf], None))
 
@@ -153,15 +152,6 @@ def _contributions(model: Any, X: Any, predicted: np.ndarray, **options: bool) -
     return parts[np.arange(len(parts)), :, np.searchsorted(cast(Any, classes_of(model)), predicted)]
 
 
-def _without_date_parts(detailed: np.ndarray, schema: Schema) -> np.ndarray:
-    """Give the contributions of a date's parts to the date. Each term keeps its own."""
-    for at in schema.derived:
-        if not schema.is_term(at):
-            detailed[:, schema.source(at)] += detailed[:, at]
-            detailed[:, at] = 0
-    return detailed
-
-
 def _reasons(model: Any, X: Any, top: int, log_odds: bool) -> list[list[str]]:
     """Give, for each row, its prediction and then lines of points that add up to its score."""
     if (classes := classes_of(model)) is None:
@@ -175,15 +165,15 @@ def _reasons(model: Any, X: Any, top: int, log_odds: bool) -> list[list[str]]:
         verdicts = [f"{label}, with probability {chance:.3f}" for label, chance in pairs]
         if len(classes) != 2:
             totals = [f"total for {label}, the highest" for label in predicted]
-        elif log_odds := log_odds or model.threshold_ is not None:  # 0 is then no boundary
+        elif log_odds := log_odds or model.threshold_ is not None:  # then 0 divides no classes
             totals = [f"total, the log-odds of {classes[1]}"] * len(predicted)
         else:
             totals = [f"total; above 0 means {classes[1]}"] * len(predicted)
-    schema, parts = (
-        model.schema_,
-        _contributions(model, X, predicted, log_odds=log_odds, detailed=True),
-    )
-    parts = _without_date_parts(parts, schema)
+    parts = _contributions(model, X, predicted, log_odds=log_odds, detailed=True)
+    for at in (schema := model.schema_).derived:
+        if not schema.is_term(at):  # a date's weekday, month and hour count for the date
+            parts[:, schema.source(at)] += parts[:, at]
+            parts[:, at] = 0
     cells, explained = X.rows() if isinstance(X, pl.DataFrame) else X.tolist(), []
     encoded = encode_rows(model, X) if schema.text_columns else None
     other = "other feature" if schema.text_columns else "other column"
@@ -201,7 +191,5 @@ def _reasons(model: Any, X: Any, top: int, log_odds: bool) -> list[list[str]]:
         if len(rest := order[top:]):
             terms.append((shares[rest].sum(), counted(len(rest), other)))
         terms += [(shares[-1], "base"), (shares.sum(), total)]
-        explained.append(
-            [verdict, *(f"{format_points(points):>12}  {why}" for points, why in terms)]
-        )
+        explained.append([verdict, *(f"{format_points(p):>12}  {why}" for p, why in terms)])
     return explained

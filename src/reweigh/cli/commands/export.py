@@ -1,16 +1,14 @@
 """`reweigh export`."""
 
 import sys
-from contextlib import nullcontext
 from typing import Any
 
-from reweigh.cli.card_options import Decision, Points, Reasons
 from reweigh.cli.dataset.saved_model import load_model
 from reweigh.cli.messages import InputError, printable, say
-from reweigh.cli.results.writing import check_output, naming
+from reweigh.cli.options import Decision, Points, Reasons
+from reweigh.cli.results.writing import check_output, open_output
 from reweigh.export import to_c, to_onnx, to_sql
 from reweigh.export.prepared import PreparedModel
-from reweigh.files import atomic_write
 
 _TARGET_OF = {"name": "c", "all_columns": "onnx", "float32": "onnx"}  # the others are for SQL
 
@@ -18,7 +16,7 @@ _TARGET_OF = {"name": "c", "all_columns": "onnx", "float32": "onnx"}  # the othe
 def run(
     model_path: str,
     to: str,
-    output: str | None,
+    output: str,
     decision: Decision,
     points: Points,
     reasons: Reasons,
@@ -26,14 +24,10 @@ def run(
 ) -> None:
     """Write a model for another runtime."""
     given |= points.given | vars(reasons)
-    options = {
-        name: value for name, value in given.items() if value is not None and value is not False
-    }
+    options = {name: each for name, each in given.items() if each is not None and each is not False}
     for option in options:
         if (target := _TARGET_OF.get(option, "sql")) != to:
             raise InputError(f"--{option.replace('_', '-')} goes only with --to {target}")
-    if output == "-":
-        output = None
     check_output(output, [model_path])
     model = decision.apply_threshold(load_model(model_path))
     if (adverse := reasons.adverse_class(model)) is not None:
@@ -45,20 +39,16 @@ def run(
             content = (to_c if to == "c" else to_sql)(model, **options).encode()
     except (ValueError, ImportError) as error:
         raise InputError(str(error).replace("max_depth=1", "--depth 1")) from None
-    if output is None and sys.stdout.isatty() and not _can_be_shown(content):
+    if output == "-" and sys.stdout.isatty() and not _can_be_shown(content):
         raise InputError("this export is not plain text that a terminal can show; give -o a file")
-    with (
-        naming(output),
-        atomic_write(output) if output else nullcontext(sys.stdout.buffer) as stream,
-    ):
+    with open_output(output) as stream:
         stream.write(content)
-        stream.flush()
     for note in PreparedModel.of(model).notes():
         say(f"Note: {note}")
-    if output is not None:
+    if output != "-":
         say(f"Wrote {output}")
 
 
 def _can_be_shown(content: bytes) -> bool:
-    """Names and labels may hold a terminal's escape codes, and ONNX is binary."""
+    """Tell plain text from ONNX, which is binary, and from names with a terminal's escape codes."""
     return all(printable(line) == line for line in content.decode(errors="replace").split("\n"))

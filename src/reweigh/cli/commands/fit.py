@@ -7,58 +7,30 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import reduce
 from operator import add
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
-from reweigh.cli.dataset.saved_model import aimed_quantile, classes_of
-from reweigh.cli.fit_options import FitOptions
-from reweigh.cli.fitting.local_table import LocalTable
+import reweigh
+from reweigh.cli.dataset.leaks import warn_of_leaks
+from reweigh.cli.dataset.saved_model import aimed_quantile, classes_of, with_notes
+from reweigh.cli.dataset.training_set import TrainingSet, training_set_of
 from reweigh.cli.fitting.sequence_folder import SequenceFolder
 from reweigh.cli.messages import InputError, capture_messages, counted, say
+from reweigh.cli.options import FitOptions
 from reweigh.cli.read_options import ReadOptions
+from reweigh.cli.reading.opening import open_table
 from reweigh.cli.results.pool_members import show_team, team_as_json
-from reweigh.cli.results.scores import Scores
+from reweigh.cli.results.scores import Scores, score_file, score_rows
 from reweigh.cli.results.summary import print_scores, warn_of_weakness
-from reweigh.cli.results.writing import check_output, naming
-from reweigh.cli.terminal import computing
+from reweigh.cli.results.writing import check_output, naming, open_output
+from reweigh.cli.terminal import computing, explain_compiling, fit_with_progress
 from reweigh.estimators.internal import learn_intervals
-from reweigh.files import atomic_write
 from reweigh.training.options import Options
 
-_MAIN_PARAMETERS = [
-    "algorithm",
-    "learning_rate",
-    "max_depth",
-    "n_estimators",
-    "n_restarts",
-    "n_states",
-]
+_MAIN_PARAMETERS = ["algorithm", "learning_rate", "max_depth", "n_estimators"]
+_MAIN_PARAMETERS += ["n_restarts", "n_states"]  # of sequences
 _UNSHOWN = ["random_state", "text_features", "trim", "average_with"]
-
-
-class FitData(Protocol):
-    """What a class in `fitting` offers. Only it looks inside the sets of rows that it gives out."""
-
-    rows: Any  # all of them
-    n_rows: int  # on a cluster, known once they are scored
-    unit: str  # what a message calls a row
-    fields: dict[str, Any]  # what --json says of the data
-
-    def split(self) -> tuple[Any, Any]:
-        """Divide the rows into those for training and the holdout."""
-
-    def sample(self, rows: Any) -> Any:
-        """Give as many of some rows as this machine should hold."""
-
-    def tune(self, rows: Any) -> Any:
-        """Fit a booster whose settings cross-validation chooses, where the options leave them."""
-
-    def fit(self, rows: Any, parameters: dict[str, Any], title: str) -> Any:
-        """Fit a booster, and note in it how the data was read."""
-
-    def score(self, model: Any, train: Any, held: Any) -> list[Scores]:
-        """Score the training rows, and then the holdout or the --test file if there is one."""
 
 
 def run(path: str, options: FitOptions, reading: ReadOptions) -> None:
@@ -66,9 +38,12 @@ def run(path: str, options: FitOptions, reading: ReadOptions) -> None:
     _check_paths(path, options)
     with capture_messages(silent=False) as notes, _open(path, reading, options) as data:
         train, held = data.split() if options.held_share else (data.rows, None)
-        fitted = (
-            data.tune(train) if options.tunes else data.fit(train, options.parameters, "Fitting")
-        )
+        if options.tunes:
+            fitted = _search(data.sample(train), options.parameters)
+            if options.scheduler is not None:  # the search saw only a sample
+                fitted = data.fit(train, fitted.best_estimator_.get_params(), "Fitting")
+        else:
+            fitted = data.fit(train, options.parameters, "Fitting")
         options.apply_threshold(fitted)
         model = getattr(fitted, "best_estimator_", fitted)
         say(f"{'Chose and used' if options.tunes else 'Used'} {_settings(model)}")
@@ -103,7 +78,7 @@ def run(path: str, options: FitOptions, reading: ReadOptions) -> None:
         refitted = f", refitted on all {counted(data.n_rows, data.unit)}," if refits else ""
         say(f"Saved the model{refitted} to {options.output}")
     if options.report is not None:
-        with naming(options.report), atomic_write(options.report) as stream:
+        with open_output(options.report) as stream:
             stream.write(page)
         say(f"Wrote the report to {options.report}")
     if options.as_json:
@@ -126,18 +101,71 @@ def _check_paths(path: str, options: FitOptions) -> None:
 
 
 @contextmanager
-def _open(path: str, reading: ReadOptions, options: FitOptions) -> Iterator[FitData]:
+def _open(path: str, reading: ReadOptions, options: FitOptions) -> Iterator[Any]:
     if options.scheduler is None:
+        kind = SequenceFolder if options.learner == "hmm" else LocalTable
         with computing():
-            yield (SequenceFolder if options.learner == "hmm" else LocalTable)(
-                path, reading, options
-            )
+            yield kind(path, reading, options)
         return
     options.check_cluster(bool(reading.skip))
     from reweigh.cli.fitting.cluster import open_files
 
-    with open_files(path, reading, options) as files:
+    with explain_compiling(), open_files(path, reading, options) as files:
         yield files
+
+
+class LocalTable:
+    """A table in memory. The classes in `fitting` offer the same, with their own sets of rows."""
+
+    unit = "row"  # what a message calls one
+
+    def __init__(self, path: str, reading: ReadOptions, options: FitOptions) -> None:
+        self._reading, self.options, self._is_pool = reading, options, options.learner == "pool"
+        with open_table(path, reading) as table:
+            self.rows = training_set_of(table, options, takes_text=not self._is_pool)
+        if not self._is_pool:
+            warn_of_leaks(self.rows)
+        self.n_rows, self.fields = len(self.rows.y), self.rows.fields
+        self.tested: list[tuple[Any, np.ndarray]] = []  # X and y of the rows scored, for a report
+
+    def split(self) -> tuple[TrainingSet, TrainingSet]:
+        """Divide the rows into those for training and the holdout."""
+        return self.rows.split(self.options.held_share, self.options.seed)
+
+    def sample(self, rows: TrainingSet) -> TrainingSet:
+        """Give as many of some rows as this machine should hold."""
+        return rows
+
+    def fit(self, rows: TrainingSet, parameters: dict[str, Any], title: str) -> Any:
+        """Fit a booster, and note in it how the data was read."""
+        kind = "PoolBoostClassifier" if self._is_pool else rows.booster
+        model = getattr(reweigh, kind)(**parameters | rows.parameters)
+        keys = {} if self._is_pool else rows.fold_keys
+        fit_with_progress(model, rows.X, rows.y, title, rows.source, **keys)
+        return with_notes(model, rows.notes)
+
+    def score(self, model: Any, train: TrainingSet, held: TrainingSet | None) -> list[Scores]:
+        """Score the training rows, and then the holdout or the --test file if there is one."""
+        scores = [score_rows(model, rows.X, rows.y) for rows in (train, held) if rows]
+        if held:
+            known = held.known_to(model)
+            self.tested.append((known.X, known.y))
+        if (test := self.options.test) is not None:
+            reading = replace(self._reading, skip=None, sheet=None)  # which are for the first file
+            into = self.tested if self.options.report else None
+            scores.append(score_file(model, test, reading, into=into))
+        return scores
+
+
+def _search(rows: TrainingSet, parameters: dict[str, Any]) -> Any:
+    """Fit a CV estimator, whose folds keep to the rows' order in time or to their groups."""
+    how = "" if rows.groups is None else " over whole groups"
+    how = how if rows.times is None else " in time order"
+    say(f"Choosing the settings by cross-validation{how}; --no-tuning skips this")
+    given = {"max_estimators" if n == "n_estimators" else n: v for n, v in parameters.items()}
+    model = getattr(reweigh, f"{rows.booster}CV")(**given, **rows.parameters)
+    fit_with_progress(model, rows.X, rows.y, "Fitting", rows.source, **rows.fold_keys)
+    return with_notes(model, rows.notes)
 
 
 def _settings(model: Any) -> str:
@@ -162,7 +190,7 @@ def _print(model: Any, scores: dict[str, Scores], options: FitOptions) -> None:
     print_scores(scores)
 
 
-def _as_json(model: Any, data: FitData, scores: dict[str, Scores]) -> dict[str, Any]:
+def _as_json(model: Any, data: Any, scores: dict[str, Scores]) -> dict[str, Any]:
     classes, (train, *tests) = classes_of(model), scores.values()
     fields = {
         "rows": data.n_rows,

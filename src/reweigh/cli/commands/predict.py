@@ -6,10 +6,8 @@ from typing import Any
 
 import polars as pl
 
-from reweigh.cli.card_options import Decision, Points, Reasons
 from reweigh.cli.dataset.matching import MatchedReader, open_for_model
 from reweigh.cli.dataset.saved_model import (
-    Booster,
     classes_of,
     load_model,
     predictions_of,
@@ -18,6 +16,7 @@ from reweigh.cli.dataset.saved_model import (
 )
 from reweigh.cli.fitting.sequence_folder import new_sequences
 from reweigh.cli.messages import InputError, counted, say
+from reweigh.cli.options import Decision, Points, Reasons
 from reweigh.cli.read_options import ReadOptions
 from reweigh.cli.reading.reader import distinct_names
 from reweigh.cli.results.writing import check_output, write_table
@@ -35,11 +34,9 @@ def run(
     proba: bool,
     interval: float | None,
     ids: list[str] | None,
-    output: str | None,
+    output: str,
 ) -> None:
     """Write a row of predictions for each row of a file."""
-    if output == "-":
-        output = None
     check_output(output, [model_path, path])
     model = decision.apply_threshold(load_model(model_path))
     if proba and classes_of(model) is None:
@@ -60,7 +57,7 @@ def run(
             with open_for_model(model, path, reading, labelled=False, ids=ids or ()) as table:
                 write_table(_predictions(model, table, proba, interval, card, reasons), output)
             n_rows = table.rows
-    if output is not None:
+    if output != "-":
         say(f"Wrote {counted(n_rows, 'prediction')} to {output}")
 
 
@@ -86,9 +83,7 @@ def _predictions(
         yield _beside(ids, columns)
 
 
-def _write_sequences(
-    model: Any, path: str, reading: ReadOptions, proba: bool, output: str | None
-) -> int:
+def _write_sequences(model: Any, path: str, reading: ReadOptions, proba: bool, output: str) -> int:
     """Write a row for each sequence, and count them. An empty sequence gets an empty row."""
     records, X = new_sequences(model, path, reading)
     empty = [row for row, tokens in enumerate(X) if not tokens]
@@ -99,7 +94,7 @@ def _write_sequences(
     return len(records)
 
 
-def _predicted(model: Booster, X: Any, proba: bool) -> list[pl.Series]:
+def _predicted(model: Any, X: Any, proba: bool) -> list[pl.Series]:
     """Give the column of predictions, and with `proba` one for each class."""
     if (classes := classes_of(model)) is None:
         return [pl.Series("prediction", predictions_of(model, X))]

@@ -14,8 +14,8 @@ from reweigh.boosting.loop import Rounds, boost
 from reweigh.boosting.rule import Problem
 from reweigh.boosting.rules.discrete import Samme
 from reweigh.cli.dataset.training_set import TrainingSet, read_training_set
-from reweigh.cli.fit_options import ColumnChoice
 from reweigh.cli.messages import InputError, counted
+from reweigh.cli.options import ColumnChoice
 from reweigh.cli.read_options import ReadOptions
 from reweigh.cli.terminal import cell_text, computing, show, show_table
 from reweigh.explain.wording import describe_split

@@ -7,8 +7,8 @@ from scipy.stats import rankdata
 from reweigh.cli.dataset.training_set import TrainingSet
 from reweigh.cli.messages import listed, quoted, say
 
-_ROWS, _CELLS = (200, 20_000), 1_000_000  # that are looked at
-_FEW_ROWS = 20
+_ROWS, _CELLS = (200, 20_000), 1_000_000  # the bounds on the sample that is examined
+_LEAST_ROWS = 20  # among fewer, some column matches the target by chance
 _REMEDY = "if that is known only after the fact, the scores are too good, so --drop it"
 
 
@@ -18,16 +18,17 @@ def warn_of_leaks(data: TrainingSet) -> None:
     rows = np.random.default_rng(0).permutation(len(data.y))[:n_rows]
     X, (classes, y) = data.X[rows], np.unique(data.y[rows], return_inverse=True)
     distinct = X.with_columns(X.hash_rows().alias(X.columns[0]) + y.astype(np.uint64)).to_series()
-    if distinct.n_unique() > 5 * _FEW_ROWS:  # a row's copies agree with it in every column
+    # Copies of a row would make any column seem to tell the target, so they count once.
+    if distinct.n_unique() > 5 * _LEAST_ROWS:
         first = distinct.is_first_distinct()
         X, y, rows = X.filter(first), y[first.to_numpy()], rows[first.to_numpy()]
-    if len(y) < _FEW_ROWS or not np.ptp(y):
+    if len(y) < _LEAST_ROWS or not np.ptp(y):
         return
     by_class, leaks = data.task == "classification", []
     target = y if by_class else rankdata(y)
     # Honest columns of well-known tables leave 0.23 of two classes unexplained, and 0.12 of three.
     least = (0.15 if len(classes) == 2 else 0.08) if by_class else 0.02
-    # What drifts with time is told by any date, and a holdout in time order allows for that.
+    # Any date predicts a target that drifts. That is no leak, as the holdout is in time order.
     times = None if data.times is None else pl.Series(data.times[rows])
     drifts = times is not None and _unexplained(times, target, by_class) < 2 * least
     for column in X:
@@ -39,11 +40,8 @@ def warn_of_leaks(data: TrainingSet) -> None:
             )
             continue
         is_time = column.name == data.keys.time or (drifts and column.dtype == pl.Datetime)
-        if (
-            not is_time
-            and column.name not in data.texts
-            and _unexplained(column, target, by_class) < least
-        ):
+        is_exempt = is_time or column.name in data.texts
+        if not is_exempt and _unexplained(column, target, by_class) < least:
             leaks.append(column.name)
     if leaks:
         each = "each of " * (len(leaks) > 1)

@@ -10,9 +10,8 @@ from itertools import product
 import numpy as np
 import polars as pl
 
-from reweigh.cli.dataset.classes import read_votes, respelled_words
-from reweigh.cli.dataset.column_choice import choose_column, choose_columns, find_name
 from reweigh.cli.dataset.saved_model import Booster, classes_of, notes_of
+from reweigh.cli.dataset.targets import read_votes, respelled_words
 from reweigh.cli.messages import InputError, counted, listed, quoted, say
 from reweigh.cli.parsing.batch import Batch, lengthened, spelled, spellings
 from reweigh.cli.parsing.numbers import to_numbers
@@ -83,8 +82,8 @@ class MatchedReader:
         self._remarks: dict[str, str | None] = {}  # at most one on each column
         self.source = table.source
         self.rows = 0  # how many have been read
-        self.ids = choose_columns(table, ids, "--id") or list(table.ids)  # to copy to the output
-        self.target = "" if target is None else choose_column(table, target, "--target")
+        self.ids = table.choose_columns(ids, "--id") or list(table.ids)  # to copy to the output
+        self.target = "" if target is None else table.choose_column(target, "--target")
         if table.texts:  # messages, whatever the model calls them
             self._features, self.target = list(table.texts), table.names[-1]
         elif table.header and self._schema.names and self._notes.header is not False:
@@ -162,7 +161,7 @@ class MatchedReader:
         return pl.Series(known, list(levels.values()), strict=False).gather(codes)
 
     def _match_names(self, labelled: bool) -> list[str]:
-        found = {name: find_name(self._table, name) for name in self._known}
+        found = {name: self._table.find_name(name) for name in self._known}
         if absent := [name for name in found if found[name] is None]:
             raise InputError(
                 f"{self.source}: lacks {counted(len(absent), 'column')} that the model needs: "
@@ -172,7 +171,7 @@ class MatchedReader:
         if labelled and not self.target:
             others = set(self._table.used_names) - set(features)
             if self._notes.target:
-                self.target = find_name(self._table, self._notes.target) or ""
+                self.target = self._table.find_name(self._notes.target) or ""
             elif len(others) == 1:
                 self.target = others.pop()
         return features

@@ -1,1 +1,1 @@
-"""The kinds of data that `reweigh fit` takes: a table, files on a cluster, sequences."""
+"""What `reweigh fit` takes beside a local table: files on a cluster, and sequences."""

@@ -1,12 +1,15 @@
-"""`reweigh fit --scheduler`: the workers read the files, and only samples and scores come back."""
+"""`reweigh fit --scheduler`: the workers read the files, and only samples and scores come back.
+
+The columns are judged once, on rows drawn from all the files, and each file is then read by that.
+"""
 
 import glob
 import os
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import replace
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -14,22 +17,33 @@ import polars as pl
 from reweigh.cli.dataset.holdout import held_rows
 from reweigh.cli.dataset.leaks import warn_of_leaks
 from reweigh.cli.dataset.saved_model import with_notes
+from reweigh.cli.dataset.targets import class_numbers, labelled_rows, measured_rows
 from reweigh.cli.dataset.training_set import (
     TrainingSet,
-    choose_target,
+    choose_roles,
     index_columns,
     training_set_of,
 )
-from reweigh.cli.fit_options import FitOptions
-from reweigh.cli.fitting import cluster_tasks as tasks
-from reweigh.cli.fitting.tuning import search
-from reweigh.cli.messages import InputError, counted, say, say_some
+from reweigh.cli.messages import (
+    MAX_TARGET_CLASSES,
+    InputError,
+    capture_messages,
+    counted,
+    listed,
+    quoted,
+    say,
+    say_some,
+)
+from reweigh.cli.options import FitOptions
+from reweigh.cli.parsing.batch import Batch
 from reweigh.cli.read_options import ReadOptions
 from reweigh.cli.reading.opening import open_table
-from reweigh.cli.reading.reader import Expected
-from reweigh.cli.results.scores import Scores
+from reweigh.cli.reading.reader import Expected, Reader
+from reweigh.cli.results.scores import ClassScores, Scores, score_file, score_rows
 from reweigh.cli.results.writing import check_output
-from reweigh.cli.terminal import explain_compiling, fit_with_progress
+from reweigh.cli.terminal import fit_with_progress
+from reweigh.model.schema import UTC
+from reweigh.training.folds import hash_groups
 
 try:
     import reweigh.dask as boosters
@@ -64,7 +78,7 @@ def open_files(pattern: str, reading: ReadOptions, options: FitOptions) -> Itera
 
 
 class ClusterFiles:
-    """`FitData` in many files. A set of rows is a list with a delayed `TrainingSet` for each."""
+    """A table in many files. A set of rows is a list with a delayed `TrainingSet` for each."""
 
     unit, n_rows = "row", 0
 
@@ -79,21 +93,19 @@ class ClusterFiles:
     ) -> None:
         self._client, self._pattern, self._options = client, pattern, options
         paths, form, self._like = self._survey(paths, reading)
-        options.check_task(self._like.task)
-        options.threshold_settings(self._like.y)  # refuses before the fit
         shared = [delayed(each, traverse=False) for each in (form, self._like)]
-        reads = [_task(tasks.read_file, path, *shared) for path in paths]
+        reads = [_task(read_file, path, *shared) for path in paths]
         self.rows, self.fields = [read[0] for read in reads], self._like.fields
         self._read_messages = [read[1] for read in reads]
         self._tests, self._reading = tests, reading
 
     def split(self) -> tuple[list, list]:
         how = self._options.held_share, self._options.seed, self._holdout_start
-        pairs = [delayed(tasks.split_rows)(rows, *how) for rows in self.rows]
+        pairs = [delayed(split_rows)(rows, *how) for rows in self.rows]
         return [pair[0] for pair in pairs], [pair[1] for pair in pairs]
 
     def sample(self, rows: list) -> TrainingSet:
-        drawn = [delayed(tasks.draw_rows)(each, self._sampled_share) for each in rows]
+        drawn = [delayed(draw_rows)(each, self._sampled_share) for each in rows]
         parts = [part for part in compute(self._client, drawn)[0] if len(part.y)]
         joined: dict[str, Any] = {
             name: np.concatenate([getattr(part, name) for part in parts])
@@ -103,15 +115,8 @@ class ClusterFiles:
         X = pl.concat([part.X for part in parts], how="vertical_relaxed")
         return replace(self._like, X=X, **joined)
 
-    def tune(self, rows: list) -> Any:
-        """Search here on a sample of the training rows, and fit the choice on the cluster."""
-        with explain_compiling():
-            tuned = search(self.sample(rows), self._options.parameters)
-        return self.fit(rows, tuned.best_estimator_.get_params(), "Fitting")
-
     def fit(self, rows: list, parameters: dict[str, Any], title: str) -> Any:
-        kind = "Regressor" if self._like.task == "regression" else "Classifier"
-        model = getattr(boosters, f"AdaBoost{kind}")(**parameters | self._like.parameters)
+        model = getattr(boosters, self._like.booster)(**parameters | self._like.parameters)
         model.client = self._client
         X, y = Partitions([each.X for each in rows]), Partitions([each.y for each in rows])
         given = [name for name, each in self._like.fold_keys.items() if each is not None]
@@ -120,15 +125,16 @@ class ClusterFiles:
             fit_with_progress(model, X, y, title, self._pattern, **keys)
         except boosters.ClusterError:
             if self._options.output is not None and model.__sklearn_is_fitted__():
-                self._noted(model.to_local()).save(path := f"{self._options.output}.partial")
+                path = f"{self._options.output}.partial"
+                with_notes(model.to_local(), self._like.notes).save(path)
                 say(f"Saved the {counted(model.n_estimators_, 'round')} so far to {path}")
             raise
-        return self._noted(model.to_local())
+        return with_notes(model.to_local(), self._like.notes)
 
     def score(self, model: Any, train: list, held: list | None) -> list[Scores]:
         shipped = delayed(model, traverse=False)
         sets = [train, held or self._tests]
-        work = partial(_task, tasks.score_part, shipped)
+        work = partial(_task, score_part, shipped)
         jobs = [[work(r, self._reading, _SAMPLE_CELLS // len(rows)) for r in rows] for rows in sets]
         messages, *found = compute(self._client, self._read_messages, *jobs)
         say_some(line for each in messages for line in each)
@@ -137,20 +143,12 @@ class ClusterFiles:
             raise InputError(
                 f"{self._pattern}: too few rows or groups to hold any out; give --holdout 0"
             )
-        seen = totals if held else totals[:1]
-        self.n_rows = sum(scores.rows for scores in seen)
-        if self._like.task == "regression":  # the sample may have missed the target's ends
-            ends = min(scores.low for scores in seen), max(scores.high for scores in seen)
-            self._like.notes.target_range = ends
-            self._noted(model)
+        self.n_rows = sum(scores.rows for scores in (totals if held else totals[:1]))
         return totals
-
-    def _noted(self, model: Any) -> Any:
-        return with_notes(model, self._like.notes)
 
     def _survey(
         self, paths: list[str], reading: ReadOptions
-    ) -> tuple[list[str], tasks.FileFormat, TrainingSet]:
+    ) -> tuple[list[str], "FileFormat", TrainingSet]:
         """Judge the columns on a sample.
 
         Give the files that have rows, how to open them, and a training set without rows that has
@@ -158,20 +156,18 @@ class ClusterFiles:
         """
         pattern, sizes = self._pattern, list(map(os.path.getsize, paths))
         with open_table(paths[np.argmax(sizes)], reading) as first:
-            target, _ = choose_target(first, self._options)
+            target, *_ = choose_roles(first, self._options)
         expected = Expected(first.names, bool(first.header), first.decimal.mark == ",")
-        form = tasks.FileFormat(reading, expected, first.source, index_columns(first))
+        form = FileFormat(reading, expected, first.source, index_columns(first))
         budget = min(_SAMPLE_ROWS, _SAMPLE_CELLS // len(first.names))
         shares = np.diff(np.ceil(budget * np.cumsum([0, *sizes]) / sum(sizes))).astype(int)
-        draw = partial(_task, tasks.sample_file, delayed(form, traverse=False), target)
+        draw = partial(_task, sample_file, delayed(form, traverse=False), target)
         samples = _results(*compute(self._client, list(map(draw, paths, shares))))
         n_rows = sum(sample.n_rows for sample in samples)
         say(f"{pattern}: {counted(len(paths), 'file')}, {counted(n_rows, 'row')}")
         is_whole = n_rows == sum(sample.cells.height for sample in samples)
-        table = tasks.SampleReader(
-            first, samples, pattern if is_whole else f"a sample of {pattern}"
-        )
-        data = training_set_of(table, self._options, self._options.given_task)
+        source = pattern if is_whole else f"a sample of {pattern}"
+        data = training_set_of(SampleReader(first, samples, source), self._options)
         warn_of_leaks(data)
         self._sampled_share, share = budget / n_rows, self._options.held_share
         self._holdout_start = np.inf
@@ -196,11 +192,148 @@ def _find(pattern: str) -> list[str]:
     return paths
 
 
-def _task(work: Callable[..., Any], *arguments: Any) -> Any:
-    return delayed(tasks.with_messages)(work, *arguments)
+@delayed
+def _task(work: Callable[..., Any], *arguments: Any) -> tuple[Any, list[str]]:
+    """Give a function's result and its messages, which the client shows to the user."""
+    with capture_messages(silent=True) as lines:
+        return work(*arguments), lines
 
 
 def _results(found: list[tuple[Any, list[str]]]) -> list[Any]:
     """Repeat the messages of some `_task`s, and give their results that are not None."""
     say_some(line for _, messages in found for line in messages)
     return [result for result, _ in found if result is not None]
+
+
+@dataclass(frozen=True)
+class FileFormat:
+    """How to open each file, and the columns that all must have: those of the file `source`."""
+
+    options: ReadOptions
+    expected: Expected
+    source: str
+    indexes: list[str]  # which pandas saves with some parts of a table and not with others
+
+    @contextmanager
+    def open(self, path: str) -> Iterator[Reader]:
+        """Open a file, and refuse it unless it has the same columns."""
+        with open_table(path, self.options, self.expected) as table:
+            odd = set(table.names) ^ set(self.expected.names)
+            if odd := odd.difference(self.indexes, index_columns(table)):
+                cause = f"differs from {self.source} in the columns {listed(sorted(odd))}"
+                if bool(table.header) != self.expected.header:
+                    has = "a" if table.header else "no"
+                    cause = f"has {has} header, unlike {self.source}; give every file the same"
+                raise InputError(f"{path}: {cause}")
+            yield table
+
+
+class FileSample(NamedTuple):
+    """Some rows of a file, with their places spelled out, and how many rows the file has."""
+
+    path: str
+    cells: pl.DataFrame
+    lines: pl.Series
+    n_rows: int
+
+
+class SampleReader(Reader):
+    """Rows from many files, with the header of one."""
+
+    def __init__(self, first: Reader, samples: list[FileSample], source: str) -> None:
+        super().__init__(source, first.options)
+        self.header, self.names, self.head = first.header, first.names, first.head
+        self.decimal, self.place, self._samples = first.decimal, "in", samples
+
+    def batches(self, numbers: Collection[str]) -> Iterator[Batch]:
+        try:
+            cells = pl.concat([sample.cells for sample in self._samples], how="diagonal_relaxed")
+        except pl.exceptions.PolarsError as error:
+            cause = str(error).partition("\n")[0]
+            raise InputError(
+                f"{self.source}: the files' columns differ in type ({cause})"
+            ) from None
+        lines = pl.concat([sample.lines for sample in self._samples])
+        yield Batch(cells, lines, self.place, self.options, self.decimal)
+
+
+def sample_file(form: FileFormat, target: str, path: str, size: int) -> FileSample | None:
+    """Draw `size` rows, and a row for each label and each column that those might miss."""
+    try:
+        with form.open(path) as table:
+            batch = table.read()
+    except InputError as error:
+        if str(error).startswith(f"{path}: no rows of data"):
+            say(f"Passed over {path}, which has no rows")
+            return None
+        raise
+    n_rows, labels = batch.cells.height, batch.raw(target).arg_unique()
+    keep = np.zeros(n_rows, bool)
+    keep[np.random.default_rng(0).choice(n_rows, min(size, n_rows), replace=False)] = True
+    if len(labels) <= 2 * MAX_TARGET_CLASSES:  # a class may have more than one spelling
+        keep[labels] = True
+    for column in batch.cells:
+        filled = batch.text(column.name) if column.dtype == pl.String else column
+        keep[filled.is_not_null().arg_true()[:1]] = True
+    batch = batch.filter(pl.Series(keep))
+    lines = f"{batch.place} " + batch.lines.cast(pl.String)
+    return FileSample(path, batch.cells, lines, n_rows)
+
+
+def read_file(path: str, form: FileFormat, like: TrainingSet) -> TrainingSet:
+    """Read a file as the sample was read. `like` has the sample's columns, and its classes as y."""
+    target, orders = like.notes.target or "", like.notes.date_orders
+    kinds = {pl.String: "category", pl.Datetime: "date"}
+    contents = {column.name: kinds.get(type(column.dtype), "number") for column in like.X}
+    contents |= dict.fromkeys(like.texts, "text")
+    with form.open(path) as table:
+        batch = table.read([name for name in contents if contents[name] == "number"])
+    if batch.text(target).null_count() == batch.cells.height:
+        return replace(like, y=like.y[:0])
+    if like.task == "regression":
+        batch, y = measured_rows(batch, target, path)
+    else:
+        batch, labels = labelled_rows(batch, target, path)
+        codes = class_numbers(labels, like.y)
+        if codes.has_nulls():
+            raise InputError(f"{path}: {quoted(target)} has over {MAX_TARGET_CLASSES:,} classes")
+        y = like.y[codes.to_numpy()]
+    clocks = {column.name: UTC for column in like.X if getattr(column.dtype, "time_zone", None)}
+    X = pl.DataFrame(
+        [batch.read_as(k, name, orders.get(name), clocks.get(name)) for name, k in contents.items()]
+    )
+    return replace(like, X=X, y=y, lines=batch.lines.to_numpy(), **like.keys.read(batch))
+
+
+def split_rows(
+    rows: TrainingSet, share: float, seed: int, start: float
+) -> tuple[TrainingSet, TrainingSet]:
+    """Hold out a file's rows from the time `start` on, or else a share of its groups or rows."""
+    held = np.zeros(len(rows.y), bool)
+    if rows.times is not None:
+        held = rows.times >= start
+    elif rows.groups is not None:  # by a hash, so that all the files agree
+        held = hash_groups(rows.groups, seed) < share
+    else:
+        with suppress(InputError):  # a tiny file is kept for training
+            return rows.split(share, seed)
+    return rows.filter(~held), rows.filter(held)
+
+
+def draw_rows(rows: TrainingSet, share: float) -> TrainingSet:
+    """Draw a share of the rows, and one of each class, for the search."""
+    keep = np.random.default_rng(0).random(len(rows.y)) < share
+    if rows.task == "classification":
+        keep[np.unique(rows.y, return_index=True)[1]] = True
+    return rows.filter(keep)
+
+
+def score_part(
+    model: Any, rows: TrainingSet | str, reading: ReadOptions, n_cells: int
+) -> Scores | None:
+    """Score a model on some rows, or a test file, and keep the result small enough to send."""
+    if isinstance(rows, str):
+        scores: Scores | None = score_file(model, rows, reading)
+    else:
+        scores = score_rows(model, rows.X, rows.y) if len(rows.y) else None
+    return scores.thinned(n_cells) if isinstance(scores, ClassScores) else scores

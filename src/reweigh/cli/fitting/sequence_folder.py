@@ -10,10 +10,10 @@ import numpy as np
 import polars as pl
 
 import reweigh
-from reweigh.cli.dataset.classes import as_classes, match_labels
 from reweigh.cli.dataset.holdout import check_held, first_copies, held_rows
-from reweigh.cli.fit_options import FitOptions
+from reweigh.cli.dataset.targets import as_classes, match_labels
 from reweigh.cli.messages import InputError, counted, listed, say
+from reweigh.cli.options import FitOptions
 from reweigh.cli.parsing.batch import spelled
 from reweigh.cli.read_options import ReadOptions
 from reweigh.cli.reading.decoding import open_bytes
@@ -32,7 +32,7 @@ class SequenceNotes(msgspec.Struct, frozen=True):
 
 
 class SequenceFolder:
-    """`FitData` of sequences. A set of rows is an array of their numbers."""
+    """Sequences, as `fit` takes them. A set of rows is an array of their numbers."""
 
     unit = "sequence"
 
@@ -66,10 +66,6 @@ class SequenceFolder:
 
     def sample(self, rows: np.ndarray) -> np.ndarray:
         return rows
-
-    def tune(self, rows: np.ndarray) -> Any:
-        """Fit as the options say: sequence models have no search."""
-        return self.fit(rows, self._options.parameters, "Fitting")
 
     def fit(self, rows: np.ndarray, parameters: dict[str, Any], title: str) -> Any:
         model = reweigh.HMMBoostClassifier(**parameters)

@@ -60,9 +60,9 @@ def content_of(batch: Batch, name: str) -> Content:
     with_unit = values.filter(values.str.contains(_NUMBER_AND_UNIT))
     if 2 * len(with_unit) >= len(values):
         return "number"
-    # Counting the filled cells means cleaning every value, which a column of ids can do without.
-    mostly_distinct = 2 * levels > len(column) or 2 * levels > batch.text(name).count()
-    return "id" if mostly_distinct else "category"
+    # A model learns nothing from a level that one row has, so an id is a column of only those.
+    never_repeats = len(distinct) == len(column) or batch.text(name).drop_nulls().is_unique().all()
+    return "id" if never_repeats else "category"
 
 
 def _are_compact_dates(values: pl.Series) -> bool:

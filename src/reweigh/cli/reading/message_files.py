@@ -3,13 +3,13 @@
 import codecs
 import email
 import re
+from collections import Counter
+from collections.abc import Collection, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from email.header import decode_header
 from email.message import Message
 from email.parser import BytesHeaderParser
-from collections import Counter
-from collections.abc import Collection, Iterator
-from dataclasses import replace
 from pathlib import Path, PurePath
 from typing import IO, Any, NamedTuple
 

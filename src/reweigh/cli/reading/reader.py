@@ -1,12 +1,16 @@
 """A table in a file of any kind, read a batch at a time."""
 
+import re
+import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from difflib import get_close_matches
 from functools import cached_property
 
 import polars as pl
 
+from reweigh.cli.messages import InputError, listed, quoted
 from reweigh.cli.parsing.batch import Batch, join, tidy
 from reweigh.cli.parsing.numbers import Decimal
 from reweigh.cli.read_options import ReadOptions
@@ -29,7 +33,6 @@ class Reader(ABC):
     """A table whose first rows have been seen."""
 
     unit = "row"
-    n_rows: int | None = None  # of the whole table, if the batches are only a sample of it
     names: list[str]  # distinct; "column 3" where the file gives none
     head: pl.DataFrame  # the first rows
     texts: Sequence[str] = ()  # the columns that are text, whatever they look like
@@ -42,7 +45,7 @@ class Reader(ABC):
         self.options = options
 
     @cached_property
-    def names_by_folding(self) -> dict[str, list[str]]:
+    def _names_by_folding(self) -> dict[str, list[str]]:
         """The names, grouped by what counts when two are compared."""
         groups: dict[str, list[str]] = {}
         for name in self.names:
@@ -65,6 +68,43 @@ class Reader(ABC):
             if not is_empty or (self.header and self.header[at]):
                 return self.names[: at + 1]
         return self.names
+
+    def find_name(self, name: str) -> str | None:
+        """Find a column by its name, or else the only one that differs in case or spacing."""
+        name = unicodedata.normalize("NFC", name)
+        alike = self._names_by_folding.get(folded(name), [])
+        return name if name in alike else alike[0] if len(alike) == 1 else None
+
+    def choose_column(self, given: str, option: str) -> str:
+        """Find one column by name, or else by number: 1 is the first, and -1 the last."""
+        if found := self.find_name(given):
+            return found
+        width = len(self.names)
+        if re.fullmatch(r"-?[0-9]{1,9}", given.strip()):
+            if 0 < abs(number := int(given)) <= width:
+                return self.names[number - 1 if number > 0 else number]
+            hint = f"the columns are numbered from 1 to {width}"
+        elif self.header is None:
+            hint = f"it seems to have no header, so give a number from 1 to {width}, or --header"
+        elif close := get_close_matches(given, self.names, n=1):
+            hint = f"did you mean {quoted(close[0])}?"
+        else:
+            hint = f"there are {listed(self.names)}"
+        raise InputError(f"{self.source}: no column {quoted(given)} for {option}; {hint}")
+
+    def choose_columns(self, given: Iterable[str] | None, option: str) -> list[str]:
+        """Find columns from lists of names, numbers and ranges, such as "age,3,5-8"."""
+        chosen = []
+        for text in given or ():
+            for item in [text] if self.find_name(text) else text.split(","):
+                span = re.fullmatch(r"\s*([0-9]+)-([0-9]+)\s*", item)
+                if span and not self.find_name(item):
+                    ends = [self.choose_column(end, option) for end in span.groups()]
+                    first, last = sorted(map(self.names.index, ends))
+                    chosen += self.names[first : last + 1]
+                else:
+                    chosen.append(self.choose_column(item, option))
+        return list(dict.fromkeys(chosen))
 
     def _name_columns(self, header: list[str] | None, width: int) -> None:
         self.header = header  # the names as the file gives them

@@ -11,7 +11,11 @@ import polars as pl
 from scipy.linalg import norm
 from sklearn.metrics import average_precision_score, mean_pinball_loss, roc_auc_score
 
-from reweigh.cli.parsing.batch import spellings
+from reweigh.cli.dataset.matching import open_for_model
+from reweigh.cli.dataset.saved_model import aimed_quantile, classes_of
+from reweigh.cli.dataset.targets import labelled_rows, match_labels, measured_rows
+from reweigh.cli.parsing.batch import join, spellings
+from reweigh.cli.read_options import ReadOptions
 
 _RARE = 0.5  # a rare class has less than this part of an even share of the rows
 
@@ -48,14 +52,10 @@ class ClassScores:
         for each in self, other:
             rows = [*range(n_known), *(n_known + unseen.index(label) for label in each.unseen)]
             confusion[rows] += each.confusion
-        truth, chances, weight = (
-            np.concatenate([getattr(self, name), getattr(other, name)])
-            for name in ("truth", "chances", "weight")
-        )
+        names = "truth", "chances", "weight"
+        joined: Any = {n: np.concatenate([getattr(self, n), getattr(other, n)]) for n in names}
         loss = self.total_loss + other.total_loss
-        return ClassScores(
-            self.classes, unseen, confusion, loss, truth, chances, weight, self.threshold
-        )
+        return replace(self, unseen=unseen, confusion=confusion, total_loss=loss, **joined)
 
     def thinned(self, n_cells: int) -> "ClassScores":
         """Keep about `n_cells` probabilities, from as many rows of each class, to send them on."""
@@ -162,15 +162,13 @@ class QuantileScores(NamedTuple):
 
 @dataclass(frozen=True)
 class NumberScores:
-    """A regressor's errors, and the mean, standard deviation and range of the true values."""
+    """A regressor's errors, and the mean and standard deviation of the true values."""
 
     rows: int
     rmse: float
     mae: float
     best_guess: float  # the mean
     deviation: float
-    low: float
-    high: float
     guess: Any = None  # the baseline's answer; by default the mean of these rows
     quantile: QuantileScores | None = None
 
@@ -179,23 +177,21 @@ class NumberScores:
         rows = self.rows + other.rows
         ours, theirs = self.rows / rows, other.rows / rows
         a, b = ours**0.5, theirs**0.5
-        apart = a * b * (self.best_guess - other.best_guess)
+        apart = other.best_guess - self.best_guess
         both = np.array([self.quantile or [], other.quantile or []])
         return NumberScores(
             rows,
             math.hypot(a * self.rmse, b * other.rmse),
             ours * self.mae + theirs * other.mae,
-            ours * self.best_guess + theirs * other.best_guess,
-            math.hypot(a * self.deviation, b * other.deviation, apart),
-            min(self.low, other.low),
-            max(self.high, other.high),
+            self.best_guess + theirs * apart,
+            math.hypot(a * self.deviation, b * other.deviation, a * b * apart),
             quantile=self.quantile and QuantileScores(*([ours, theirs] @ both).tolist()),
         )
 
     @property
     def r2(self) -> float | None:
         """None where the true values are all the same."""
-        return 1 - (self.rmse / self.deviation) ** 2 if self.low < self.high else None
+        return 1 - (self.rmse / self.deviation) ** 2 if self.deviation else None
 
     @property
     def baseline(self) -> float:
@@ -212,22 +208,19 @@ class NumberScores:
 Scores = ClassScores | NumberScores
 
 
-def score_numbers(truth: np.ndarray, predicted: np.ndarray) -> NumberScores:
-    """Measure predictions against the true numbers."""
+def _score_numbers(model: Any, truth: np.ndarray, predicted: np.ndarray) -> NumberScores:
+    # Taken from the first value, the mean of equal values is exact, and their deviation is 0.
+    mean, n_rows = float(truth[0] + (truth - truth[0]).mean()), len(truth)
     # Unlike a sum of squares, this norm neither overflows nor underflows.
-    rmse, deviation = (norm(truth - at) / len(truth) ** 0.5 for at in (predicted, truth.mean()))
-    mae, mean = float(np.abs(truth - predicted).mean()), float(truth.mean())
-    low, high = float(truth.min()), float(truth.max())
-    return NumberScores(len(truth), float(rmse), mae, mean, float(deviation), low, high)
-
-
-def score_quantile(
-    truth: np.ndarray, predicted: np.ndarray, level: float, guess: Any
-) -> QuantileScores:
-    """Measure predictions of a quantile. Without a `guess`, the baseline's is that of `truth`."""
-    fixed = np.full(len(truth), guess if isinstance(guess, float) else np.quantile(truth, level))
-    loss, baseline = (mean_pinball_loss(truth, each, alpha=level) for each in (predicted, fixed))
-    return QuantileScores(level, float(loss), float(baseline), float((truth <= predicted).mean()))
+    rmse, deviation = (float(norm(truth - at)) / n_rows**0.5 for at in (predicted, mean))
+    scores = NumberScores(n_rows, rmse, float(np.abs(truth - predicted).mean()), mean, deviation)
+    if (level := aimed_quantile(model)) is None:
+        return scores
+    guess = model.notes_.get("quantile")  # of the training rows; a model from Python has none
+    fixed = np.full(n_rows, guess if isinstance(guess, float) else np.quantile(truth, level))
+    losses = (float(mean_pinball_loss(truth, each, alpha=level)) for each in (predicted, fixed))
+    below = float((truth <= predicted).mean())
+    return replace(scores, quantile=QuantileScores._make([level, *losses, below]))
 
 
 def score_classes(
@@ -247,3 +240,43 @@ def score_classes(
     return ClassScores(
         classes.tolist(), unseen, confusion, float(loss), truth, chances, weight, threshold
     )
+
+
+def score_rows(model: Any, X: pl.DataFrame, y: np.ndarray) -> Scores:
+    """Score a model on rows of the table that it was fitted to."""
+    if (known := classes_of(model)) is None:
+        return _score_numbers(model, y, model.predict(X))
+    classes, codes = np.unique(y, return_inverse=True)
+    labels = pl.Series(spellings(classes.tolist()))[codes]
+    return score_classes(known, labels, model.predict_proba(X), model.threshold_)
+
+
+def score_file(
+    model: Any, path: str, reading: ReadOptions, target: str | None = None, into: list | None = None
+) -> Scores:
+    """Score a model on the rows of a file that have a target.
+
+    `into` is given X and y of those rows, but for any whose label the model does not know.
+    """
+    classes = classes_of(model)
+    targets, answers, features = [], [], list[Any]()
+    with open_for_model(model, path, reading, labelled=True, target=target) as table:
+        for batch, X in table.batches():
+            targets.append(replace(batch, cells=pl.DataFrame(batch.cells[table.target])))
+            answers.append(model.predict(X) if classes is None else model.predict_proba(X))
+            features += [] if into is None else [X]
+    rows, answer = join(targets), np.concatenate(answers)
+    if classes is None:
+        kept, y = measured_rows(rows, table.target, table.source)
+        at = np.searchsorted(rows.lines, kept.lines)
+        scores: Scores = _score_numbers(model, y, answer[at])
+    else:
+        kept, labels = labelled_rows(rows, table.target, table.source, classes.tolist())
+        at = np.searchsorted(rows.lines, kept.lines)
+        labels = match_labels(labels, classes, table.source)
+        scores = counts = score_classes(classes, labels, answer[at], model.threshold_)
+        known = counts.truth < len(classes)
+        at, y = at[known], classes[counts.truth[known]]
+    if into is not None:
+        into.append((pl.concat(features, how="vertical_relaxed")[at], y))
+    return scores

@@ -5,7 +5,7 @@ import os
 import sys
 import traceback
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -21,7 +21,7 @@ _NOT_WRITTEN = {".parquet", ".gz", ".zip", ".json", ".xls", ".ods", ".feather", 
 
 def check_output(path: str | None, inputs: Iterable[str | None], option: str = "-o") -> None:
     """Refuse, before any work, a path that cannot be written or that is one of the inputs."""
-    if path is None:
+    if path is None or path == "-":
         return
     target = Path(path).resolve()
     if target.is_dir() or path.endswith(("/", os.sep)):
@@ -42,25 +42,33 @@ def check_output(path: str | None, inputs: Iterable[str | None], option: str = "
 
 
 @contextmanager
-def naming(path: str | None) -> Iterator[None]:
+def naming(path: str) -> Iterator[None]:
     """Give a failure to write, such as a full disk, the name of the file that it was for."""
     try:
         yield
     except OSError as error:
-        error.filename = path or error.filename
+        error.filename = path
         raise
 
 
-def write_table(
-    batches: Iterable[pl.DataFrame], path: str | None, sheet: str = "predictions"
-) -> None:
+@contextmanager
+def open_output(path: str) -> Iterator[BinaryIO]:
+    """Open a file that appears whole or not at all, or standard output for "-"."""
+    if path == "-":
+        yield sys.stdout.buffer
+        sys.stdout.buffer.flush()
+    else:
+        with naming(path), atomic_write(path) as stream:
+            yield stream
+
+
+def write_table(batches: Iterable[pl.DataFrame], path: str, sheet: str = "predictions") -> None:
     """Write batches as they come: to standard output, or to a file of the kind its name gives."""
-    suffix = Path(path or "").suffix.lower()
-    if suffix in _NOT_WRITTEN:
+    if (suffix := Path(path).suffix.lower()) in _NOT_WRITTEN:
         raise InputError(f"{path}: cannot write {suffix} files; use .csv, .tsv or .xlsx")
-    with naming(path), atomic_write(path) if path else nullcontext(sys.stdout.buffer) as stream:
+    with open_output(path) as stream:
         if suffix == ".xlsx":
-            _write_workbook(batches, stream, str(path), sheet)
+            _write_workbook(batches, stream, path, sheet)
         else:
             _write_text(batches, stream, "\t" if suffix == ".tsv" else ",")
 
@@ -70,20 +78,16 @@ def _write_text(batches: Iterable[pl.DataFrame], stream: BinaryIO, separator: st
         if stream.isatty():
             text = text.map_elements(printable, return_dtype=pl.String)
         # A spreadsheet would run such a cell as a formula; an apostrophe marks it as text.
-        risky = (
-            text.str.contains(r"(?s)^\s*[=+\-@].") & text.cast(pl.Float64, strict=False).is_null()
-        )
+        is_text = text.cast(pl.Float64, strict=False).is_null()
+        risky = is_text & text.str.contains(r"(?s)^\s*[=+\-@].")
         return ("'" + text).zip_with(risky.fill_null(False), text).alias(text.name)
 
     for number, batch in enumerate(batches):
         if number == 0:
             names = guarded(pl.Series(batch.columns)).to_frame().transpose()
             stream.write(names.write_csv(separator=separator, include_header=False).encode())
-        safe = batch.with_columns(
-            [guarded(column) for column in batch if column.dtype == pl.String]
-        )
+        safe = batch.with_columns([guarded(each) for each in batch if each.dtype == pl.String])
         stream.write(safe.write_csv(separator=separator, include_header=False).encode())
-    stream.flush()
 
 
 def _write_workbook(

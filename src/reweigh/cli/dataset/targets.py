@@ -1,19 +1,77 @@
-"""Reading a target column, or a pool's votes, as classes."""
+"""Reading a target as classes or as a quantity, and a pool's votes as classes."""
 
 from collections import defaultdict
 from collections.abc import Iterable
+from itertools import islice
 from unicodedata import normalize
 
 import numpy as np
 import polars as pl
 
 from reweigh.cli.messages import MAX_TARGET_CLASSES, InputError, counted, listed, quoted, say
-from reweigh.cli.parsing.batch import LARGEST_EXACT, Batch, spellings
+from reweigh.cli.options import Task
+from reweigh.cli.parsing.batch import LARGEST_EXACT, Batch, is_absent, spellings
+from reweigh.cli.parsing.kinds import content_of
 from reweigh.cli.parsing.numbers import to_numbers
-from reweigh.cli.reading.reader import folded
+from reweigh.cli.reading.reader import Reader, folded
 
-FEW_CLASSES = 20
-_MOST_SPELLINGS = 20  # of one class
+_FEW_CLASSES = 20  # a target of so few whole numbers is likelier classes than a quantity
+_MOST_SPELLINGS = 20  # of one class; it saves spelling out a whole column of scores
+
+
+def plain_task(table: Reader, target: str) -> Task | None:
+    """Give "regression" if the first rows settle it, so that the target is parsed the quick way."""
+    column = table.head[target]
+    if column.dtype != pl.String and not column.dtype.is_float():
+        return None
+    numbers = to_numbers(column.cast(pl.String), table.decimal.mark)
+    return "regression" if numbers.filter(numbers % 1 != 0).n_unique() > _FEW_CLASSES else None
+
+
+def task_of(batch: Batch, target: str, source: str) -> Task:
+    """Choose the task from the values of the target; refuse numbers that are plainly ids."""
+    if batch.cells[target].dtype in (pl.Categorical, pl.Enum):
+        return "classification"
+    text = batch.text(target).drop_nulls()
+    tally = text.alias("value").value_counts()
+    tally = tally.filter(~is_absent(tally["value"], batch.options))
+    values, counts = tally["value"], tally["count"].to_numpy()
+    numbers = to_numbers(values, batch.decimal.mark or ".").drop_nulls().to_numpy()
+    few = len(values) <= _FEW_CLASSES
+    if len(numbers) < max(3, len(values) / 2):
+        # Amounts with a unit, such as 12 kg, get a message instead of a class each.
+        has_units = not few and content_of(batch, target) == "number"
+        return "regression" if has_units else "classification"
+    if (np.floor(numbers) != numbers).any():
+        return "regression"
+    if values.str.contains(r"^0\d+$").any():  # codes such as 007
+        return "classification"
+    span, mostly_distinct = np.ptp(numbers) + 1, 2 * len(values) > counts.sum()
+    if few:
+        return "regression" if mostly_distinct and span > _FEW_CLASSES else "classification"
+    if numbers_rows(text):
+        raise InputError(
+            f"{source}: the target {quoted(target)} numbers the rows, like an id; "
+            "name another --target, or give --task regression"
+        )
+    # Numbered classes are all in use, whereas a count thins out towards its ends.
+    codes = numbers.min() in (0, 1) and span == len(numbers) and 5 * counts.min() > counts.mean()
+    return "classification" if codes and not mostly_distinct else "regression"
+
+
+def numbers_rows(column: pl.Series) -> bool:
+    """Tell whether a column has each number of a run such as 1, 2, 3 once, in any order."""
+    numbers = column.cast(pl.Float64, strict=False).to_numpy()
+    return len(numbers) - 1 == np.ptp(numbers) and bool((np.diff(np.sort(numbers)) == 1).all())
+
+
+def measured_rows(batch: Batch, target: str, source: str) -> tuple[Batch, np.ndarray]:
+    """Give the rows whose target is a number, and those numbers; say how many have none."""
+    remedy = "give it to --missing, or fit with --task classification"
+    numbers = batch.numbers(target, remedy).cast(pl.Float64).fill_nan(None)
+    if len(endless := numbers.is_infinite().arg_true()):
+        raise batch.error(target, endless[0], "is not finite; mend it, or give it to --missing")
+    return _rows_with(numbers, batch, source), numbers.drop_nulls().to_numpy()
 
 
 def labelled_rows(
@@ -23,10 +81,10 @@ def labelled_rows(
     text = batch.text(target, spellings(classes))
     words = [word for word in batch.raw(target).filter(text.is_null()).unique() if word]
     hint = f"; if {quoted(min(words))} is a class, give it to --not-missing" if words else ""
-    return rows_with(text, batch, source, hint), text.drop_nulls()
+    return _rows_with(text, batch, source, hint), text.drop_nulls()
 
 
-def rows_with(target: pl.Series, batch: Batch, source: str, hint: str = "") -> Batch:
+def _rows_with(target: pl.Series, batch: Batch, source: str, hint: str = "") -> Batch:
     """Leave out, and count, the rows whose target is null."""
     if target.null_count() == len(target):
         raise InputError(f"{source}: no labels in {quoted(target.name)}; name the --target")
@@ -45,7 +103,7 @@ def as_classes(text: pl.Series, source: str) -> tuple[np.ndarray, np.ndarray]:
     numbers = to_numbers(values.head(MAX_TARGET_CLASSES), ".")
     are_whole = ((numbers % 1 == 0) & (numbers.abs() < LARGEST_EXACT)).fill_null(False).all()
     where = f"{source}: the target {quoted(text.name)} has {counted(len(values), 'distinct value')}"
-    if len(values) > FEW_CLASSES and 2 * len(values) > len(text):
+    if len(values) > _FEW_CLASSES and 2 * len(values) > len(text):
         raise InputError(
             f"{where} in {len(text):,} rows, like an id, a measurement or free text; "
             "name the column of classes with --target"
@@ -118,9 +176,9 @@ def read_votes(batch: Batch, name: str, classes: np.ndarray) -> pl.Series:
     return pl.Series(name, classes.tolist())[numbers]
 
 
-def warn_of_look_alikes(values: pl.Series, what: str) -> None:
+def warn_of_look_alikes(values: Iterable[str], what: str) -> None:
     """Name the distinct values that differ only in how they are typed."""
-    groups = _by_likeness(values.head(MAX_TARGET_CLASSES)).values()
+    groups = _by_likeness(islice(values, MAX_TARGET_CLASSES)).values()
     for alike in [group for group in groups if len(group) > 1 and len(group[0]) > 1][:3]:
         say(f"Warning: {listed(alike)} look alike, but count as different {what}")
 

@@ -1,4 +1,4 @@
-"""The options of `reweigh fit`, and which of them suit which task and learner."""
+"""The commands' options, and which of them suit which task and learner."""
 
 import math
 from dataclasses import dataclass
@@ -6,14 +6,12 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from reweigh.cli.card_options import Decision
-from reweigh.cli.messages import InputError
+from reweigh.cli.messages import InputError, listed, quoted, say
 from reweigh.model.algorithms import ALGORITHMS, LOSSES
 
 Task = Literal["classification", "regression"]
 
-HOLDOUT = 0.25
-
+_HOLDOUT = 0.25
 # The booster's parameter that each option sets.
 _PARAMETERS = {
     "rounds": "n_estimators",
@@ -63,7 +61,11 @@ def boosting_option(text: str, *names: str, **settings: Any) -> Any:
 
 def output_option(text: str) -> Any:
     """Describe -o."""
-    return typer.Option("--output", "-o", metavar="FILE", help=text)
+    return typer.Option("--output", "-o", metavar="FILE", help=text, show_default=False)
+
+
+def _binary(text: str, **settings: Any) -> Any:
+    return typer.Option(help=text, rich_help_panel="Two classes", **settings)
 
 
 def _hmm(text: str, default: str) -> Any:
@@ -71,7 +73,7 @@ def _hmm(text: str, default: str) -> Any:
 
 
 def check_level(value: float | None) -> float | None:
-    """Refuse a quantile or a coverage that is no share."""
+    """Refuse a quantile, coverage or threshold that is no probability."""
     if value is not None and not 0 < value < 1:
         raise typer.BadParameter("must lie between 0 and 1")
     return value
@@ -92,6 +94,107 @@ def _share(value: float | None) -> float | None:
 Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, help="Seeds the random draws.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the scores as one JSON object.")]
 Resample = Annotated[bool, boosting_option("Draw rows by weight each round.", "--resample")]
+
+
+@dataclass(frozen=True)
+class Decision:
+    """How a probability becomes a class."""
+
+    threshold: Annotated[
+        float | None,
+        _binary(
+            "Predict the second class from this probability up.", metavar="P", callback=check_level
+        ),
+    ] = None
+    costs: Annotated[
+        list[str] | None,
+        _binary("Or by the cost of missing each class: bad=5,good=1.", metavar="CLASS=COST"),
+    ] = None
+
+    def __post_init__(self) -> None:
+        if self.threshold is not None and self.costs:
+            raise InputError("give --threshold or --costs, not both")
+
+    def apply_threshold(self, model: Any) -> Any:
+        """Give a model the threshold that the options set, if they set one."""
+        if settings := self.threshold_settings(getattr(model, "classes_", ())):
+            model.set_threshold(**settings)
+        return model
+
+    def threshold_settings(self, classes: Any) -> dict[str, Any]:
+        """Give the arguments of `set_threshold`, or none; refuse those that do not fit."""
+        if self.threshold is None and not self.costs:
+            return {}
+        _need_two(classes, "--costs" if self.costs else "--threshold")
+        if not self.costs:
+            return {"threshold": self.threshold}
+        costs = {}
+        for text in self.costs:  # one pair may have a comma in its class
+            for pair in text.split(",") if text.count("=") > 1 else [text]:
+                label, is_pair, number = pair.rpartition("=")
+                try:
+                    cost = float(number)
+                except ValueError:
+                    cost = 0
+                if not is_pair or not 0 < cost < math.inf:
+                    example = f"{classes[0]}=5,{classes[1]}=1"
+                    raise InputError(f"give --costs classes with numbers above 0, as in {example}")
+                costs[_class_named(label, classes, "--costs")] = cost
+        return {"costs": costs}
+
+
+@dataclass(frozen=True)
+class Points:
+    """The scale of a scorecard's whole points."""
+
+    pdo: Annotated[float | None, _binary("Give whole points: this many double the odds.")] = None
+    base_points: Annotated[
+        float | None, _binary("The points for --base-odds.", show_default="600")
+    ] = None
+    base_odds: Annotated[
+        float | None, _binary("Odds on the second class, to 1.", show_default="50")
+    ] = None
+
+    @property
+    def given(self) -> dict[str, float]:
+        """The arguments of `scorecard`."""
+        return {name: value for name, value in vars(self).items() if value is not None}
+
+    def card(self, model: Any) -> Any:
+        """Make a model's scorecard, or say in the command line's words why it has none."""
+        if self.given:
+            _need_two(getattr(model, "classes_", ()), "--pdo")
+        try:
+            return model.scorecard(**self.given)
+        except ValueError as error:
+            raise InputError(str(error).replace("max_depth=1", "--depth 1")) from None
+
+
+@dataclass(frozen=True)
+class Reasons:
+    """How many adverse reasons to give for each row."""
+
+    reasons: Annotated[
+        int | None,
+        _binary("Add the N columns that count most against each row.", min=1, max=100, metavar="N"),
+    ] = None
+    adverse: Annotated[
+        str | None,
+        _binary("The class that those push towards.", metavar="CLASS", show_default="the first"),
+    ] = None
+
+    def adverse_class(self, model: Any) -> Any:
+        """Give the class that the reasons are for, or None if there are to be none."""
+        if not self.reasons:
+            if self.adverse is not None:
+                raise InputError("--adverse goes only with --reasons")
+            return None
+        _need_two(classes := list(getattr(model, "classes_", ())), "--reasons")
+        if self.adverse is None:
+            first, second = map(quoted, classes)
+            say(f"The reasons are those for {first}; --adverse gives those for {second}")
+            return classes[0]
+        return _class_named(self.adverse, classes, "--adverse")
 
 
 @dataclass(frozen=True)
@@ -237,7 +340,7 @@ class FitOptions(Decision, ColumnChoice):
     @property
     def held_share(self) -> float:
         """The share of the rows that is kept back for scoring."""
-        return 0 if self.test is not None else HOLDOUT if self.holdout is None else self.holdout
+        return 0 if self.test is not None else _HOLDOUT if self.holdout is None else self.holdout
 
     @property
     def parameters(self) -> dict[str, Any]:
@@ -256,11 +359,8 @@ class FitOptions(Decision, ColumnChoice):
         return "quantile" if self.quantile else self.loss
 
     def _given(self, *names: str) -> list[str]:
-        return [
-            f"--{name.replace('_', '-').replace('ids', 'id')}"
-            for name in names
-            if getattr(self, name)
-        ]
+        given = [name for name in names if getattr(self, name)]
+        return [f"--{name.replace('_', '-').replace('ids', 'id')}" for name in given]
 
     def _only_for(self, task: Task) -> list[str]:
         regresses = task == "regression"
@@ -268,3 +368,16 @@ class FitOptions(Decision, ColumnChoice):
         if self.algorithm and ALGORITHMS[self.algorithm].regression == regresses:
             options.append(f"--algorithm {self.algorithm}")
         return options + ["--criterion"] * (not regresses and self.criterion not in (None, "auto"))
+
+
+def _need_two(classes: Any, option: str) -> None:
+    if len(classes) != 2:
+        raise InputError(f"{option} is only for a model of two classes")
+
+
+def _class_named(text: str, classes: Any, option: str) -> Any:
+    exact = [label for label in classes if str(label) == text]
+    alike = [label for label in classes if str(label).lower() == text.strip().lower()]
+    if len(found := exact or alike) != 1:
+        raise InputError(f"no class {quoted(text)} for {option}; there are {listed(classes)}")
+    return found[0]
