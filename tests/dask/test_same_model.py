@@ -282,8 +282,18 @@ def test_refusals_need_no_cluster(data):
     ]:
         with pytest.raises(ValueError, match=message):
             AdaBoostClassifier(**params).fit(lazy(X), y)
+    with pytest.raises(ValueError, match="callback cannot stop"):
+        AdaBoostClassifier().fit(X, y=lazy(y), callback=print)
+    with pytest.raises(TypeError, match="'weights'"):
+        AdaBoostClassifier().fit(lazy(X), y, weights=y)
     with pytest.raises(reweigh.dask.ClusterError, match="no Dask client"):
         AdaBoostClassifier().fit(lazy(X), y)
+
+
+def test_metadata_is_routed_as_for_the_plain_estimator():
+    ours, plain = (kind.AdaBoostClassifier() for kind in (reweigh.dask, reweigh))
+    assert ours.get_metadata_routing().fit.requests == plain.get_metadata_routing().fit.requests
+    assert "sample_weight" in ours.get_metadata_routing().fit.requests
 
 
 def test_placement_evens_out_the_rows_and_moves_the_fewest():

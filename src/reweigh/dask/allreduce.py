@@ -22,7 +22,6 @@ from reweigh.runtime.collective import Communicator
 T = TypeVar("T")
 
 _POLL_SECONDS = 0.05  # how often a waiting fit checks that it is still wanted
-_LARGE_ARRAY = 2**14  # bytes
 _OPEN: dict[tuple[str, int], "ClusterCommunicator"] = {}  # by name and rank
 
 
@@ -45,14 +44,14 @@ class ClusterCommunicator(Communicator):
         self._by_round: list[tuple[int, int]] = []  # those two counts at the end of each round
         self._worker, self._name, self._addresses = worker, name, addresses
         self._comms: dict[int, Comm] = {}
-        self._writing = asyncio.Lock()  # first come, first served, so messages keep their order
+        self._writing = asyncio.Lock()  # it is fair, so messages keep their order
         self._error: Exception | None = None
         self._closed = False
         half = 1 << (self.size.bit_length() - 1)
         self._twin = rank ^ half if rank ^ half < self.size else None
         self._partners = [rank ^ (1 << k) for k in range(half.bit_length() - 1) if rank < half]
         peers = self._partners + ([] if self._twin is None else [self._twin])
-        self._inboxes = {peer: SimpleQueue[list | None]() for peer in peers}  # None: it has left
+        self._inboxes = {peer: SimpleQueue[bytes | None]() for peer in peers}  # None: it has left
 
     def open(self) -> None:
         """Connect to the workers that this one talks to, as soon as their tasks have begun."""
@@ -107,10 +106,10 @@ class ClusterCommunicator(Communicator):
         return part
 
     def _send(self, peer: int, part: Any) -> None:
-        frames = _frames((self._n_allreduces, part))
-        self._bytes_sent += sum(map(len, frames))
-        # Dask compresses neither. A list is quicker to send; `Serialized` frames are not copied.
-        message = frames if len(frames) == 1 else Serialized({}, frames)
+        content = pickle.dumps((self._n_allreduces, part), pickle.HIGHEST_PROTOCOL)
+        self._bytes_sent += len(content)
+        # Dask sends short bytes sooner than a `Serialized` frame, but it cannot send 2 GB of them.
+        message = content if len(content) < 2**16 else Serialized({}, [content])
         self._worker.loop.add_callback(self._write, peer, message)
 
     def _receive(self, peer: int) -> Any:
@@ -123,7 +122,7 @@ class ClusterCommunicator(Communicator):
             if message is None:
                 self._check()  # for an error of this worker's own, which made the peer leave
                 raise Interrupted
-            number, part = pickle.loads(message[0], buffers=message[1:])
+            number, part = pickle.loads(message)
             if number != self._n_allreduces:
                 raise RuntimeError(
                     f"The workers are out of step: rank {self.rank} is in allreduce "
@@ -156,17 +155,17 @@ class ClusterCommunicator(Communicator):
         self._comms[peer], inbox = comm, self._inboxes[peer]
         # Messages are pickled already, so they need not queue for Dask's serialising thread.
         comm.deserialize = comm.allow_offload = False
-        inbox.put(_frames((0, "connected")))
+        inbox.put(pickle.dumps((0, "connected")))
         try:
             while not self._closed:
                 message = await comm.read()
-                inbox.put(getattr(message, "frames", message))
+                inbox.put(message.frames[0] if isinstance(message, Serialized) else message)
         finally:
             await comm.close()
 
-    async def _write(self, peer: int, message: list | Serialized) -> None:
+    async def _write(self, peer: int, message: bytes | Serialized) -> None:
         async with self._writing:
-            if self._error is None:  # or this message would take the place of a lost one
+            if self._error is None:  # after a failed write, the peer would misread this one
                 with self._reporting(peer):
                     await self._comms[peer].write(message)
 
@@ -175,22 +174,6 @@ class ClusterCommunicator(Communicator):
             self._closed = True
             for comm in list(self._comms.values()):
                 await comm.close()  # which first sends what is waiting
-
-
-def _frames(part: Any) -> list[bytearray]:
-    """Pickle a part, with each large array in a frame that the receiver can use in place.
-
-    The frames are copies, since the fit may write to its arrays before they have been sent.
-    """
-    arrays = []
-
-    def stays_inside(buffer: pickle.PickleBuffer) -> bool:
-        if is_large := buffer.raw().nbytes >= _LARGE_ARRAY:
-            arrays.append(bytearray(buffer.raw()))
-        return not is_large
-
-    # Dask reads the first frame that is not `bytes` with its own header, and so out of alignment.
-    return [bytearray(pickle.dumps(part, 5, buffer_callback=stays_inside)), *arrays]
 
 
 async def accept(comm: Comm, key: tuple[str, int], caller: int) -> Any:

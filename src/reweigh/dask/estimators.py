@@ -5,6 +5,7 @@ from collections.abc import Callable
 from copy import copy, deepcopy
 from dataclasses import replace
 from functools import wraps
+from inspect import signature
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -27,13 +28,17 @@ from reweigh.estimators import classifier, regressor
 from reweigh.estimators.adaboost import BaseAdaBoost
 from reweigh.estimators.internal import check_column_names, with_column_names
 from reweigh.estimators.methods import BaseClassifier, BaseRegressor
+from reweigh.runtime.collective import LOCAL
 from reweigh.tables import column_names
 from reweigh.tables.checks import check_given, check_paired, check_width
 from reweigh.training.options import Options
-from reweigh.training.progress import Callback, Monitor
+from reweigh.training.progress import Callback
 from reweigh.training.scorer import needs_scorer
 from reweigh.training.targets import numbers
 from reweigh.training.weights import check_weights
+
+_TRAINING = ("X", "y", "sample_weight", "groups", "times")  # in the order of a Piece's fields
+_VALIDATION = ("X_val", "y_val", "sample_weight_val")
 
 
 def _lazy(method: Callable[..., Any]) -> Any:
@@ -41,15 +46,11 @@ def _lazy(method: Callable[..., Any]) -> Any:
 
     @wraps(method)
     def apply(self: Any, X: Any, *arguments: Any, **options: Any) -> Any:
-        def call(model: Any, rows: Any) -> Any:
-            return getattr(model, name)(rows, *arguments, **options)
-
         if not is_lazy(X):
             return method(self, X, *arguments, **options)
         check_is_fitted(self)
-        return _predict_lazily(self.to_local(), call, X)
+        return _predict_lazily(self.to_local(), lambda *own: method(*own, *arguments, **options), X)
 
-    name = method.__name__
     return apply
 
 
@@ -59,63 +60,22 @@ class OnCluster(BaseAdaBoost):
     _plain: ClassVar[type]
     client: Client | None = None
 
-    def fit(
-        self,
-        X: Any,
-        y: Any,
-        sample_weight: Any = None,
-        *,
-        groups: Any = None,
-        times: Any = None,
-        X_val: Any = None,
-        y_val: Any = None,
-        sample_weight_val: Any = None,
-        monitor: Monitor | None = None,
-        callback: Callback | None = None,
-    ) -> Self:
-        """Boost on the workers. The model is the one that a single machine would fit.
-
-        Parameters
-        ----------
-        X : Dask array or data frame of shape (n_rows, n_columns)
-            If no input is a Dask collection, the fit runs in this process.
-        y, sample_weight, groups, times : Dask collection or array-like of shape (n_rows,)
-            Matched to X by position, however they are partitioned.
-        X_val, y_val, sample_weight_val : Dask collection or array-like, optional
-            The validation rows, in place of `validation_fraction`.
-        monitor : callable, optional
-            Called in this process for each round, with the rounds fitted and those expected.
-        callback : callable, optional
-            Only for a fit that runs in this process.
-
-        Returns
-        -------
-        self
-
-        Raises
-        ------
-        ClusterError
-            If the cluster cannot go on. The estimator then holds the rounds so far, if any.
-        """
-        training = {
-            "X": X,
-            "y": y,
-            "sample_weight": sample_weight,
-            "groups": groups,
-            "times": times,
-        }
-        check_paired(X_val, y_val, sample_weight_val)
-        validation = {"X_val": X_val, "y_val": y_val, "sample_weight_val": sample_weight_val}
-        if not any(map(is_lazy, (training | validation).values())):
-            return super().fit(**training, **validation, monitor=monitor, callback=callback)
+    @wraps(BaseAdaBoost.fit)
+    def fit(self, *arguments: Any, **keywords: Any) -> Self:
+        given = signature(super().fit).bind(*arguments, **keywords).arguments
+        if not any(map(is_lazy, given.values())):
+            return super().fit(**given)
+        training = {name: given.get(name) for name in _TRAINING}
+        validation = {name: given.get(name) for name in _VALIDATION}
+        check_paired(*validation.values())
         params = self._check_params()
-        _check_shardable(options := Options.of(params), callback)
-        check_given(y)
-        validation = {} if X_val is None else validation
+        _check_shardable(options := Options.of(params), given.get("callback"))
+        check_given(training["y"])
+        validation = {} if validation["X_val"] is None else validation
         earlier = self._earlier(options)
         with connected(self.client) as client:
             job = Job(self._for_workers(options), pack(earlier) if earlier else None)
-            driver = Driver(client, job, training, validation, monitor)
+            driver = Driver(client, job, training, validation, given.get("monitor"))
             try:
                 fitted, traffic = driver.finish()
             except ClusterError as error:
@@ -134,8 +94,19 @@ class OnCluster(BaseAdaBoost):
         if not any(map(is_lazy, (X, y, sample_weight))):
             return super().score(X, y, sample_weight)
         check_is_fitted(self)
-        with connected(self.client) as client:
-            return _score_on_cluster(client, self.to_local(), X, y, sample_weight)
+        node = _as_graph_node(self.to_local(), X)
+        with connected(self.client) as client, single_attempt(client) as supervisor:
+            inputs = AlignedInputs(supervisor, {"X": X, "y": y, "sample_weight": sample_weight})
+            models = supervisor.hold([client.compute(node)]) * len(inputs.spans)
+            tasks = client.map(_sums, models, *inputs.pieces(inputs.spans), pure=False)
+            supervisor.release(but=supervisor.hold(tasks))
+            weights, misses, means, spreads = np.array(supervisor.gather(tasks), float).T
+        check_weights(weights, weights)
+        if not is_regressor(self):
+            return float((weights - misses).sum() / weights.sum())
+        means -= means[weights.argmax()]  # so that a constant y has a spread of exactly 0
+        spread = spreads.sum() + weights @ (means - np.average(means, weights=weights)) ** 2
+        return float(1 - misses.sum() / spread if spread else misses.sum() == 0)
 
     def to_local(self) -> Any:
         """Give the plain estimator with the same parameters and model, which needs no Dask."""
@@ -199,6 +170,10 @@ def _check_shardable(options: Options, callback: Callback | None) -> None:
 class AdaBoostClassifier(OnCluster, classifier.AdaBoostClassifier):
     """`reweigh.AdaBoostClassifier` for Dask arrays and data frames, with the same parameters.
 
+    `fit` runs on the workers if any of its inputs is a Dask collection, and matches their rows by
+    position. If the cluster cannot go on it raises `ClusterError`, and keeps the rounds so far.
+    The predictions, contributions and reasons of a Dask collection are a lazy Dask array.
+
     Attributes
     ----------
     client : Client or None
@@ -219,7 +194,7 @@ class AdaBoostClassifier(OnCluster, classifier.AdaBoostClassifier):
 class AdaBoostRegressor(OnCluster, regressor.AdaBoostRegressor):
     """`reweigh.AdaBoostRegressor` for Dask arrays and data frames, with the same parameters.
 
-    It has the `client` and `traffic_` of `reweigh.dask.AdaBoostClassifier`.
+    It works like `reweigh.dask.AdaBoostClassifier`, and has its `client` and `traffic_`.
     """
 
     _plain = regressor.AdaBoostRegressor
@@ -244,22 +219,6 @@ def _predict_lazily(model: Any, call: Callable[[Any, Any], Any], X: Any) -> da.A
     )
 
 
-def _score_on_cluster(client: Client, model: Any, X: Any, y: Any, sample_weight: Any) -> float:
-    """Give a plain model's accuracy or R²."""
-    with single_attempt(client) as supervisor:
-        inputs = AlignedInputs(supervisor, {"X": X, "y": y, "sample_weight": sample_weight})
-        models = supervisor.hold([client.compute(_as_graph_node(model, X))]) * len(inputs.spans)
-        tasks = client.map(_sums, models, *inputs.pieces(inputs.spans), pure=False)
-        supervisor.release(but=supervisor.hold(tasks))
-        weights, misses, means, spreads = np.array(supervisor.gather(tasks), float).T
-    check_weights(weights, weights)
-    if not is_regressor(model):
-        return float((weights - misses).sum() / weights.sum())
-    means -= means[weights.argmax()]  # so that a constant y has a spread of exactly 0
-    spread = spreads.sum() + weights @ (means - np.average(means, weights=weights)) ** 2
-    return float(1 - misses.sum() / spread if spread else misses.sum() == 0)
-
-
 def _as_graph_node(model: Any, X: Any) -> Delayed:
     """Check X's columns here, once, and make the model one node of a graph."""
     if is_lazy(X):
@@ -282,7 +241,6 @@ def _sums(model: Any, X: Any, y: Any, sample_weight: Any) -> tuple[float, float,
     if not is_regressor(model):
         right = accuracy_score(y, predicted, normalize=False, sample_weight=given)
         return total, total - right, 0, 0
-    truth = numbers(y, len(predicted)).values
-    anchor = truth[given.argmax()]
-    mean = anchor + np.average(truth - anchor, weights=given)
+    target = numbers(y, len(predicted))
+    truth, mean = target.values, target.mean(given, LOCAL)
     return total, given @ (truth - predicted) ** 2, mean, given @ (truth - mean) ** 2

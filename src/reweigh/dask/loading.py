@@ -1,26 +1,25 @@
 """On a worker: from pieces of the inputs to the arrays of its shard."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import reduce
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from scipy.sparse import csr_array, issparse, vstack
 from sklearn.exceptions import DataConversionWarning
-from sklearn.utils.validation import _check_sample_weight
+from sklearn.utils.validation import _check_sample_weight, _num_samples
 
 from reweigh.model.schema import Schema
 from reweigh.runtime.collective import Communicator
 from reweigh.tables import Matrix, column_names, encode
 from reweigh.tables.checks import check_names
 from reweigh.tables.labels import join_classes
-from reweigh.training import targets
-from reweigh.training.folds import as_times
 from reweigh.training.progress import warn
-from reweigh.training.targets import Target
+from reweigh.training.targets import Target, classes
 from reweigh.training.weights import usable
+
+T = TypeVar("T")
 
 
 @dataclass
@@ -41,37 +40,29 @@ class Piece:
     def __len__(self) -> int:
         return self.stop - self.start
 
-    @contextmanager
-    def named(self) -> Iterator[None]:
-        """Name this piece in any error, since the error's row numbers count from its start."""
+    def read(self, field: str, convert: Callable[[Any], T], keep: bool = False) -> T:
+        """Convert one input, and free it unless `keep` is set."""
+        value = getattr(self, field)
+        setattr(self, field, value if keep else None)
         try:
-            yield
-        except (TypeError, ValueError) as error:
+            return convert(value)
+        except (TypeError, ValueError) as error:  # whose row numbers count from this piece's start
             error.add_note(f"In the partition that starts at row {self.start:,}.")
             raise
 
 
+def take_vector(pieces: list[Piece], field: str, convert: Callable[[Any], Any]) -> Any:
+    """Join the pieces' weights, groups or times; None if they have none."""
+    parts = [piece.read(field, convert) for piece in pieces if getattr(piece, field) is not None]
+    return np.concatenate(parts) if parts else None
+
+
 def take_weights(pieces: list[Piece], comm: Communicator) -> np.ndarray | None:
-    """Check and join the pieces' weights."""
-    if not comm.max(any(piece.weight is not None for piece in pieces)):
-        return None
-    parts = [np.empty(0)]  # a shard may have no validation rows
-    for piece in pieces:
-        with piece.named():
-            parts.append(check_some_weights(piece.weight))
-        piece.weight = None
-    return usable(np.concatenate(parts), comm)
-
-
-def take_keys(pieces: list[Piece]) -> tuple[np.ndarray | None, np.ndarray | None]:
-    """Join the pieces' groups and their times, whose types may differ from piece to piece."""
-    groups = [
-        np.asarray(piece.groups).astype(object) for piece in pieces if piece.groups is not None
-    ]
-    times = [as_times(piece.times) for piece in pieces if piece.times is not None]
-    for piece in pieces:
-        piece.groups = piece.times = None
-    return np.concatenate(groups) if groups else None, np.concatenate(times) if times else None
+    """Check and join the pieces' weights. A shard may have no validation rows."""
+    weight = take_vector(pieces, "weight", check_some_weights)
+    if comm.max(weight is not None):
+        return usable(np.empty(0) if weight is None else weight, comm)
+    return None
 
 
 def check_some_weights(weight: Any) -> np.ndarray:
@@ -86,8 +77,9 @@ def learn_target(
     """Give a target of no rows, with the classes of all the shards."""
 
     def classes_of(piece: Piece) -> Target:
-        with piece.named():
-            target = targets.classes(_as_vector(piece.y), len(piece), multilabel)
+        target = piece.read(
+            "y", lambda y: classes(_as_vector(y), len(piece), multilabel), keep=True
+        )
         return replace(target, values=target.values[:0].copy())
 
     def join(first: Target, second: Target) -> Target:
@@ -102,22 +94,19 @@ def learn_target(
 
 def take_target(pieces: list[Piece], empty: Target) -> Target:
     """Encode the pieces' y."""
-    parts = [empty.values]
-    for piece in pieces:
-        with piece.named():
-            parts.append(empty.like(_as_vector(piece.y), len(piece)).values)
-        piece.y = None
-    return replace(empty, values=np.concatenate(parts, dtype=empty.values.dtype))
+    parts = [
+        piece.read("y", lambda y: empty.like(_as_vector(y), _num_samples(y))) for piece in pieces
+    ]
+    values = [each.values for each in (empty, *parts)]
+    return replace(empty, values=np.concatenate(values, dtype=empty.values.dtype))
 
 
 def take_matrix(pieces: list[Piece], schema: Schema, name: str) -> Matrix:
     """Encode the pieces' X into one matrix, freeing each piece as soon as it is copied."""
 
     def take(piece: Piece) -> Matrix:
-        X, piece.X = piece.X, None
-        check_names(column_names(X), schema, name)
-        with piece.named():
-            return encode(X, schema)
+        check_names(column_names(piece.X), schema, name)
+        return piece.read("X", lambda X: encode(X, schema))
 
     n_rows = sum(map(len, pieces))
     matrix, filled = np.empty((0, schema.n_features), np.float32), 0

@@ -91,24 +91,19 @@ class Supervisor:
         """Set `workers` to those that can run tasks, and wait if there is none yet."""
         self._next_poll, self._last_activity = 0.0, time.monotonic()
         self.check(needs_tasks=False)
-        while not (
-            running := sorted(
-                at for at, w in self._list_workers().items() if w["status"] == "running"
-            )
-        ):
+        while True:
+            found = self._list_workers()
+            if running := sorted(at for at in found if found[at]["status"] == "running"):
+                break
             if not self._held:  # a cluster that adapts starts no worker until it has work
                 self.hold([self.client.submit(int, pure=False)])
             if time.monotonic() > self._last_activity + self._patience:
-                why = (
-                    "All are paused, for want of memory."
-                    if self._list_workers()
-                    else "None joined."
-                )
+                why = "All are paused, for want of memory." if found else "None joined."
                 raise NoWorkers(f"Waited {self._patience:g} s for a Dask worker. {why}")
             time.sleep(_POLL_SECONDS)
         new, self.workers = [at for at in running if at not in self.workers], running
         self._last_activity = time.monotonic()
-        # A task that cannot be unpickled kills its worker. A lambda needs no import of reweigh.
+        # A task that cannot be unpickled kills its worker, so a lambda looks for reweigh first.
         probe = partial(self.client.run, lambda: bool(find_spec("reweigh")), workers=new)
         if lacking := [at for at, has_it in self.call(probe).items() if not has_it]:
             raise ClusterError(f"reweigh is not installed on the worker {lacking[0]}.")
@@ -127,9 +122,8 @@ class Supervisor:
         if busy or not needs_tasks or (found and not paused):
             self._last_activity = now
         elif now > self._last_activity + self._patience:
-            raise WorkerLost(
-                f"the worker {paused[0]} stayed paused" if paused else "no worker is left"
-            )
+            why = f"the worker {paused[0]} stayed paused" if paused else "no worker is left"
+            raise WorkerLost(why)
 
     def call(self, start: Callable[[], Coroutine], needs_tasks: bool = True) -> Any:
         """Run a coroutine on the client's loop. Dask's own calls wait long for a dead worker."""

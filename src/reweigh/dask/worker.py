@@ -1,6 +1,7 @@
 """On a worker: the task that fits one shard, and the progress that the client polls it for."""
 
 import ctypes
+import math
 import os
 import pickle
 import platform
@@ -24,6 +25,7 @@ from reweigh.tables.learning import learn_shared_schema, with_new_terms
 from reweigh.training.data import TreeData
 from reweigh.training.fit import fit_model
 from reweigh.training.fitted import FittedModel
+from reweigh.training.folds import as_times
 from reweigh.training.options import Options
 from reweigh.training.progress import Progress, relay, warn
 from reweigh.training.session import start_fit
@@ -35,21 +37,27 @@ _MAILBOXES: dict[str, "Mailbox"] = {}
 _TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # glibc's numbers for these settings
 _DEFAULT_MMAP_THRESHOLD = 128 * 2**10
 
+Event = tuple[int, int] | str | Warning  # a call of `monitor`, a line to print, or a warning
+
 
 class Update(NamedTuple):
     """What has happened since the client last asked."""
 
-    events: list[tuple[int, int] | str | Warning]  # calls of `monitor`, lines to print, warnings
+    events: list[Event]
     checkpoint: bytes | None  # the packed model so far
 
 
 class Mailbox:
-    """Holds events from the fit's thread until the worker's event loop hands them out."""
+    """Holds events from the fit's thread until the worker's event loop hands them out.
 
-    def __init__(self) -> None:
-        self.events: deque[tuple[int, int] | str | Warning] = deque()
+    All the workers have the same events, so only the first keeps any.
+    """
+
+    def __init__(self, rank: int) -> None:
+        self._events: deque[Event] = deque(maxlen=0 if rank else None)
         self._checkpoints: deque[bytes] = deque(maxlen=1)
-        self._due = 0.0
+        self._due = math.inf if rank else 0.0
+        self.tell = self._events.append
 
     def offer(self, build: Callable[[], FittedModel]) -> None:
         """Take a checkpoint, if one is due."""
@@ -61,11 +69,11 @@ class Mailbox:
     def take(self) -> Update:
         """Remove and give what has gathered."""
         checkpoint = self._checkpoints.pop() if self._checkpoints else None
-        return Update([self.events.popleft() for _ in range(len(self.events))], checkpoint)
+        return Update([self._events.popleft() for _ in range(len(self._events))], checkpoint)
 
 
 def take_update(name: str) -> bytes | None:
-    """Answer the client's poll. None means that the fit has not begun, or is over."""
+    """Answer the client's poll of the first worker. None means that no such fit is running."""
     return pickle.dumps(_MAILBOXES[name].take()) if name in _MAILBOXES else None
 
 
@@ -108,12 +116,12 @@ def fit_shard(
     name: str, rank: int, pickled_job: bytes, training: list[Piece], validation: list[Piece]
 ) -> Outcome:
     """Fit on some rows, in step with the other workers."""
-    secede()  # or two fits could each hold a thread that the other waits for
-    job, mailbox, fitted = pickle.loads(pickled_job), Mailbox(), None
+    secede()  # frees the thread, since two fits could otherwise wait for each other's
+    job, mailbox, fitted = pickle.loads(pickled_job), Mailbox(rank), None
     comm = ClusterCommunicator(get_worker(), name, job.addresses, rank)
     try:
         comm.open()
-        comm.sum(0)  # so that the mailbox opens when every worker has begun
+        comm.sum(0)  # a barrier: the client takes an open mailbox to mean that all have begun
         if rank == 0:
             _MAILBOXES[name] = mailbox
         fitted = copy_context().run(_fit, job, comm, mailbox, training, validation)
@@ -141,10 +149,9 @@ def _fit(
 ) -> FittedModel:
     def monitor(done: int, total: int) -> None:
         comm.end_round()
-        if comm.rank == 0:
-            mailbox.events.append((done, total))
+        mailbox.tell((done, total))
 
-    relay.set(mailbox.events.append if comm.rank == 0 else _ignore)
+    relay.set(mailbox.tell)
     options, traits = job.options, job.options.traits
     if options.n_jobs is None:
         options = replace(options, n_jobs=min(get_worker().state.nthreads, count_threads(-1)))
@@ -167,13 +174,14 @@ def _fit(
         weight_val = loading.take_weights(validation, comm)
         weight_val = np.ones(X_val.shape[0]) if weight_val is None else weight_val
         held = ValidationRows(X_val, loading.take_target(validation, empty), weight_val)
-    offer = mailbox.offer if comm.rank == 0 else _ignore
     before, by_now = (len(m.model.alphas) if m else 0 for m in (earlier, resumed or earlier))
-    progress = Progress(monitor, options.verbose, offer=offer, done=by_now - before)
+    progress = Progress(monitor, options.verbose, offer=mailbox.offer, done=by_now - before)
     partitions = np.repeat([piece.start for piece in training], [*map(len, training)])
     data = TreeData(schema, X, target, weight, comm, partitions=partitions)
-    data = data.with_keys(*loading.take_keys(training), options.seed)
-    session = start_fit(options, data, held, earlier)
+    # The types of groups and times may differ from piece to piece.
+    groups = loading.take_vector(training, "groups", lambda part: np.asarray(part).astype(object))
+    times = loading.take_vector(training, "times", as_times)
+    session = start_fit(options, data.with_keys(groups, times, options.seed), held, earlier)
     with keeping_freed_memory():
         return fit_model(session, progress, earlier, resumed)
 
@@ -184,10 +192,6 @@ def _forget_variables(error: BaseException | None) -> None:
         if error.__traceback__:
             error.__traceback__ = Traceback(error.__traceback__).as_traceback()
         error = error.__context__
-
-
-def _ignore(_: object) -> None:
-    pass
 
 
 @contextmanager
