@@ -9,6 +9,7 @@ from operator import getitem
 import numpy as np
 import pytest
 from model.test_saving import ODD_VALUES, places
+from sklearn.utils.validation import _num_samples
 from test_fixtures import FIXTURES, KINDS, NEW_KINDS
 
 from reweigh import ModelFileError, load
@@ -50,7 +51,7 @@ def test_damage_is_refused_or_harmless(kind, damage, tmp_path):
             continue
         if model.schema_ == schema:  # another may rightly refuse this table
             assert np.isfinite(getattr(model, "predict_proba", model.predict)(X)).all()
-            assert len(model.predict(X)) == len(X)
+            assert len(model.predict(X)) == _num_samples(X)
             if kind == "intervals" and model._fitted.model.intervals:
                 assert np.isfinite(model.predict_interval(X)).all()
     assert 40 < n_refused < 100

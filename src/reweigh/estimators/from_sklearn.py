@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from reweigh.estimators.classifier import AdaBoostClassifier
 from reweigh.estimators.methods import BaseClassifier
 from reweigh.estimators.regressor import AdaBoostRegressor
-from reweigh.model.checks import check_forest, check_model
+from reweigh.model.document import check_forest, check_model
 from reweigh.model.forest import LEAF, Forest
 from reweigh.model.model import Labels, Model, StopReason
 from reweigh.model.outputs import find_cutoff, with_cutoff
@@ -77,17 +77,17 @@ def from_sklearn(fitted: Any) -> AdaBoostClassifier | AdaBoostRegressor:
 
 
 class _OfScores(BaseClassifier):
-    """A classifier whose X is its own scores."""
+    """A classifier that takes scores in place of X."""
 
     def fit(self, X: Any, y: Any) -> None:
-        """scikit-learn takes nothing without this method for an estimator."""
+        """Do nothing. scikit-learn requires an estimator to have this method."""
 
     def _scores(self, X: Any) -> np.ndarray:
         return X
 
 
 def _with_its_threshold(wrapper: Any) -> Any:
-    """Ask the wrapper itself where its decision turns, whatever its response and positive class."""
+    """Find the score at which the wrapper's own prediction changes, whatever its options."""
     check_is_fitted(inner := getattr(wrapper, "estimator_", wrapper.estimator))
     inner = inner.estimator if isinstance(inner, FrozenEstimator) else inner
     booster: Any = copy(inner) if isinstance(inner, BaseClassifier) else from_sklearn(inner)

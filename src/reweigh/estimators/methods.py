@@ -85,11 +85,8 @@ class BaseClassifier(ClassifierMixin, BaseBoosting):
 
     def staged_decision_function(self, X: Any) -> Iterator[np.ndarray]:
         """Yield `decision_function` after each round."""
-        yield from map(
-            partial(decision_values, self._fitted.model),
-            self._staged_scores(X),
-            self._fitted.ensemble.reach.cumsum(),
-        )
+        totals = self._fitted.ensemble.reach.cumsum()
+        yield from map(partial(decision_values, self._fitted.model), self._staged_scores(X), totals)
 
     def staged_predict_proba(self, X: Any) -> Iterator[np.ndarray]:
         """Yield `predict_proba` after each round, with the whole model's link."""

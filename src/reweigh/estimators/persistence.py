@@ -24,14 +24,7 @@ from reweigh.training.fitted import FittedModel
 from reweigh.training.monotone import directions
 from reweigh.training.options import Options
 
-_ADOPTED = (
-    "_state",
-    "schema_",
-    "n_features_in_",
-    "feature_names_in_",
-    "classes_",
-    "n_classes_",
-)
+_ADOPTED = ("_state", "schema_", "n_features_in_", "feature_names_in_", "classes_", "n_classes_")
 _ESTIMATORS = (
     "AdaBoostClassifier",
     "AdaBoostRegressor",
@@ -75,9 +68,8 @@ class HoldsModel:
         return [*_ADOPTED, *lazy]
 
     def _check_names(self, X: Any) -> None:
-        if (
-            None if type(X) is np.ndarray else column_names(X)
-        ) != self._fitted.model.schema.names and not issparse(X):
+        names = None if type(X) is np.ndarray else column_names(X)
+        if names != self._fitted.model.schema.names and not issparse(X):
             validate_data(self, X, reset=False, skip_check_array=True, ensure_2d=False)
 
     def _encode(self, X: Any) -> Any:
@@ -129,7 +121,7 @@ def _as_data(committee: Committee) -> dict[str, Any]:
         return names[value.func], {key: plain(item) for key, item in value.keywords.items()}
 
     members = [(learner, plain(step), reach) for learner, step, reach in committee.members]
-    return {"members": members, "classes": committee.classes, "frames": committee.takes_frames}
+    return {"members": members, "classes": committee._classes, "frames": committee.takes_frames}
 
 
 def _as_committee(data: dict[str, Any], model: Model) -> Committee:

@@ -74,16 +74,14 @@ class TreeView(HoldsModel):
 
     def apply(self, X: Any, check_input: bool = True) -> np.ndarray:
         """Give the leaf that each row reaches."""
-        if type(X) is not np.ndarray:  # scikit-learn's own items take arrays without a warning
+        if type(X) is not np.ndarray:  # scikit-learn's ensembles fit their trees to arrays
             self._check_names(X)
         return next(self._predictor.leaves(self._encode(X))).astype(np.intp)
 
     def decision_path(self, X: Any, check_input: bool = True) -> csr_array:
         """Mark, in a sparse matrix, the nodes that each row passes."""
-        forest, node = self._forest, self.apply(X)
-        parent = np.zeros(len(forest.left), np.intp)
-        parent[forest.left[forest.splits]] = parent[forest.left[forest.splits] + 1] = forest.splits
-        ends = (forest.depth[node] + 1).cumsum()
+        parent, node = self._forest.parent, self.apply(X)
+        ends = (self._forest.depth[node] + 1).cumsum()
         nodes, at = np.zeros(ends[-1], np.intp), ends - 1
         while len(node):  # from each row's leaf up to the root
             nodes[at] = node

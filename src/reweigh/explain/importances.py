@@ -17,16 +17,15 @@ def split_importances(forest: Forest, tree_weight: np.ndarray, schema: Schema) -
 
 def gain_importances(forest: Forest, tree_weight: np.ndarray, schema: Schema) -> np.ndarray:
     """Give each column's share of the total gain, with each tree's gain times its weight."""
-    return _by_column(forest, _weighted_gain(forest, tree_weight), schema)
+    return _by_column(forest, forest.gain * normalised(tree_weight)[forest.tree], schema)
 
 
 def feature_gains(forest: Forest, tree_weight: np.ndarray) -> dict[int, float]:
     """Give that share for each feature in use, the greatest first. Derived ones stand alone."""
-    features, gain = forest.column[forest.splits], _weighted_gain(forest, tree_weight)
-    shares = normalised(np.bincount(features, gain[forest.splits]))
-    used = _in_order_of_use(_split_features(forest, tree_weight))
-    used = used[np.argsort(-shares[used], kind="stable")]
-    return dict(zip(used.tolist(), shares[used].tolist(), strict=True))
+    gain = forest.gain * normalised(tree_weight)[forest.tree]
+    shares = normalised(np.bincount(forest.column[forest.splits], gain[forest.splits])).tolist()
+    used = sorted(_features_in_use(forest, tree_weight), key=lambda at: -shares[at])
+    return {at: shares[at] for at in used}
 
 
 def main_features(forest: Forest, tree_weight: np.ndarray, schema: Schema) -> dict[int, float]:
@@ -39,20 +38,14 @@ def main_features(forest: Forest, tree_weight: np.ndarray, schema: Schema) -> di
 
 def order_of_use(forest: Forest, tree_weight: np.ndarray, schema: Schema) -> np.ndarray:
     """List the columns that trees of weight above 0 split on, in the order of their first split."""
-    return _in_order_of_use(schema.sources(_split_features(forest, tree_weight)))
+    return np.fromiter(
+        dict.fromkeys(map(schema.source, _features_in_use(forest, tree_weight))), int
+    )
 
 
-def _split_features(forest: Forest, tree_weight: np.ndarray) -> np.ndarray:
-    return forest.column[forest.splits[tree_weight[forest.tree[forest.splits]] > 0]]
-
-
-def _in_order_of_use(items: np.ndarray) -> np.ndarray:
-    distinct, first = np.unique(items, return_index=True)
-    return distinct[first.argsort()].astype(np.intp)
-
-
-def _weighted_gain(forest: Forest, tree_weight: np.ndarray) -> np.ndarray:
-    return forest.gain * normalised(tree_weight)[forest.tree]
+def _features_in_use(forest: Forest, tree_weight: np.ndarray) -> list[int]:
+    splits = forest.splits[tree_weight[forest.tree[forest.splits]] > 0]
+    return list(dict.fromkeys(forest.column[splits].tolist()))
 
 
 def _by_column(forest: Forest, per_node: np.ndarray, schema: Schema) -> np.ndarray:

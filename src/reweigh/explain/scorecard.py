@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from html import escape
-from textwrap import wrap
+from textwrap import TextWrapper
 from typing import Any
 
 import numpy as np
@@ -129,11 +129,10 @@ class Scorecard:
         for curve in shown:
             steps = list(curve.steps(_MOST_LEVELS))
             width = min(max(len(words) for words, _ in steps), 48)
+            wrapper = TextWrapper(width, break_long_words=False, break_on_hyphens=False)
             yield from ("", curve.name)
             for words, points in steps:
-                *above, last = wrap(
-                    words, width, break_long_words=False, break_on_hyphens=False
-                ) or [""]
+                *above, last = wrapper.wrap(words) or [""]
                 yield from (f"  {line}" for line in above)
                 yield f"  {last:<{width}}  {self.in_words(points)}"
         if hidden := len(self.curves) - len(shown):

@@ -10,7 +10,7 @@ with half as many points as columns is exact. All its terms are positive: deep t
 """
 
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache
 from numbers import Real
 from typing import Any
 
@@ -104,10 +104,8 @@ def _mean_scores(forest: Forest, packed: PackedForest) -> np.ndarray:
 
 
 def _paths(forest: Forest, packed: PackedForest) -> _Paths:
-    splits, root = forest.splits, forest.root[forest.tree]
-    parent = root.copy()
-    parent[forest.child[splits]] = parent[forest.child[splits] + 1] = splits
-    earlier, share = root.copy(), forest.cover / forest.cover[parent]
+    parent = forest.parent
+    earlier, share = np.empty_like(parent), forest.cover / forest.cover[parent]
     _link_branches(forest.column[parent], parent, earlier, share)
     most_points = (min(forest.depth.max(), len(packed.used)) + 1) // 2
     points, weights = _gauss_rules(int(most_points))
@@ -254,7 +252,7 @@ def to_shap(model: Model, contributions: np.ndarray, X: Any, encoded: Any) -> An
         contributions[:, :-1],
         base_values=contributions[:, -1],
         data=numbers.toarray() if issparse(numbers) else numbers,
-        display_data=_printable(_cells(X)) if model.schema.special else None,
+        display_data=_cells(X) if model.schema.special else None,
         feature_names=[*map(model.schema.name, range(n_columns))],
         output_names=model.class_names if contributions.ndim == 3 else None,
     )
@@ -262,12 +260,9 @@ def to_shap(model: Model, contributions: np.ndarray, X: Any, encoded: Any) -> An
 
 def _cells(X: Any) -> np.ndarray:
     """Copy a table cell by cell, as its columns may have no type in common."""
-    frame = as_frame(X)
-    cells = np.array(X if frame is None else frame.rows(), object)
-    return cells.reshape(len(cells), -1)
 
+    def printable(cell: Any) -> Any:  # SHAP's plots take any cell that is not text for a number
+        return np.nan if cell is None else cell if isinstance(cell, Real) else str(cell)
 
-@partial(np.vectorize, otypes=[object])
-def _printable(cell: Any) -> Any:
-    """SHAP's plots take any cell that is not text for a number."""
-    return np.nan if cell is None else cell if isinstance(cell, Real) else str(cell)
+    cells = np.array(X if (frame := as_frame(X)) is None else frame.rows(), object)
+    return np.frompyfunc(printable, 1, 1)(cells.reshape(len(cells), -1))

@@ -78,9 +78,8 @@ class SklearnLearner:
     ) -> "Committee":
         """Put the fitted estimators together, after those of an earlier committee."""
         members = [*(earlier.members if earlier else []), *kept]
-        return Committee(
-            members, self._classes, self._answer, n_outputs, is_into_dataframe(self._X)
-        )
+        takes_frames = is_into_dataframe(self._X)
+        return Committee(members, self._classes, self._answer, n_outputs, takes_frames)
 
     def skip(self, random: np.random.RandomState) -> None:
         """Draw the random numbers of one fit, without fitting."""
@@ -102,7 +101,7 @@ class SklearnLearner:
         if self._sampler:
             uniform = random.random_sample(len(y))
             rows, drawn = self._sampler(target, weight, uniform)
-            if drawn is not None and keyword is None:  # the weights can only be drawn in turn
+            if drawn is not None and keyword is None:  # it takes no weights, so draw again by them
                 again = np.random.default_rng(uniform[:4].view(np.uint64)).random(len(rows))
                 rows, drawn = rows[draw_by_weight(rows, drawn, again)[0]], None
             if by_class and drawn is None:
@@ -148,11 +147,6 @@ class Committee:
         self.takes_frames = takes_frames
         self.members, self.reach = members, np.array([reach for *_, reach in members])
         self._classes, self._answer, self._n_outputs = classes, answer, n_outputs
-
-    @property
-    def classes(self) -> np.ndarray:
-        """The classes that the members tell apart."""
-        return self._classes
 
     def scores(self, X: Any, n_jobs: int | None = 1) -> np.ndarray:
         """Sum all the members, to shape (n_rows, n_outputs)."""

@@ -17,53 +17,25 @@ class Link(NamedTuple):
 
 
 class Algorithm(NamedTuple):
-    """One member of the family.
+    """One member of the family."""
 
-    Attributes
-    ----------
-    rule : str
-        Its update rule, as "module:Class" within `reweigh.boosting.rules`.
-    answer : {"votes", "probabilities", "numbers"}
-        What the rule needs of a weak learner.
-    criterion : str
-        What its trees split by, unless the user chooses.
-    rates : tuple of float
-        A bold learning rate and a careful one, for the CV estimators.
-    link : callable or None
-        Gives the link of its own loss for a number of classes. None if that loss has no link.
-    many_classes : {"jointly", "per_class", "against_rest", "as_labels"} or None
-        A round has one learner for all the classes, or one for each class, or runs a two-class
-        rule for each class, or takes the classes as labels of which a row may have several.
-        None for regression.
-    decision : {"sum", "centred", "votes", "median"}
-        What users see of the steps: their sum, that less its mean over the classes,
-        scikit-learn's normalised votes, or their weighted median.
-    bound : {"votes", "labels", "leaves"} or None
-        What the bound on its training error is computed from.
-    leaf_steps : bool
-        Whether each leaf has a step of its own size, rather than the round's one alpha.
-    least_squares : bool
-        Whether its steps are a least-squares fit to labels of -1 and +1, which a regression tree
-        makes just as well.
-    has_goal : bool
-        Whether it runs a clock towards an error goal. A model does not keep that clock, so such
-        a fit cannot be continued.
-    losses : tuple of str
-        The values of a regressor's `loss` that it takes.
-    """
-
-    rule: str
+    rule: str  # its update rule, as "module:Class" within `reweigh.boosting.rules`
     answer: Answer
-    criterion: str = "gini"
-    rates: tuple[float, float] = (1.0, 0.3)
-    link: Callable[[int], Link] | None = None
+    criterion: str = "gini"  # what its trees split by, unless the user chooses
+    rates: tuple[float, float] = (1.0, 0.3)  # the large and small learning rates that CV tries
+    link: Callable[[int], Link] | None = None  # its loss's own, if any, for a number of classes
+    # A round has one learner for all the classes, or one for each class, or runs a two-class rule
+    # for each class, or takes them as labels of which a row may have several. None for regression.
     many_classes: Literal["jointly", "per_class", "against_rest", "as_labels"] | None = None
+    # What users see of the steps: their sum, that less its mean over the classes, scikit-learn's
+    # normalised votes, or their weighted median.
     decision: Literal["sum", "centred", "votes", "median"] = "sum"
-    bound: Literal["votes", "labels", "leaves"] | None = None
-    leaf_steps: bool = False
-    least_squares: bool = False
+    bound: Literal["votes", "labels", "leaves"] | None = None  # what bounds its training error
+    leaf_steps: bool = False  # each leaf has a step of its own size, and not the round's one alpha
+    least_squares: bool = False  # its steps fit labels of -1 and +1, as a regression tree's would
+    # It runs a clock towards an error goal. No model keeps that clock, so a fit cannot continue.
     has_goal: bool = False
-    losses: tuple[str, ...] = ()
+    losses: tuple[str, ...] = ()  # the values of a regressor's `loss` that it takes
 
     @property
     def regression(self) -> bool:

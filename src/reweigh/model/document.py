@@ -1,17 +1,20 @@
-"""The model file: one JSON document, checked in full before anything uses it."""
+"""The model file: one JSON document, checked in full because kernels check no index."""
 
+from dataclasses import fields
 from typing import Any, Literal
 
 import msgspec
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
-from reweigh.model.checks import check_forest, check_model
-from reweigh.model.forest import Forest, ForestLists
-from reweigh.model.model import Model
+from reweigh.model.algorithms import ALGORITHMS
+from reweigh.model.forest import LEAF, Forest, ForestLists, step_edges
+from reweigh.model.model import MAX_ROUNDS, Intervals, Labels, Model
 from reweigh.model.restarts import Restarts
 
 VERSION = 3  # only adds fields with defaults, so one schema reads every version
+_LARGEST = 1e150  # of any number that is summed or multiplied, so that the result is finite
 
 
 class ModelFileError(ValueError):
@@ -58,7 +61,8 @@ def read(content: bytes, source: str) -> tuple[Document, Forest | None]:
     """Decode and check a model; `source` names it in errors."""
     try:
         version = msgspec.json.decode(content, type=_Header).version
-        if 1 <= version <= VERSION:
+        if version <= VERSION:
+            _require(version >= 1, f"there is no format version {version}")
             document = msgspec.json.decode(content, type=Document)
             check_model(document.model)
             if (forest := document.trees.to_forest() if document.trees else None) is not None:
@@ -66,8 +70,131 @@ def read(content: bytes, source: str) -> tuple[Document, Forest | None]:
             return document, forest
     except (ValueError, TypeError, OverflowError, RecursionError, msgspec.DecodeError) as error:
         raise ModelFileError(f"{source} is damaged, or is not a reweigh model: {error}") from None
-    advice = "upgrade reweigh to open it" if version > VERSION else "it is damaged"
     raise ModelFileError(
-        f"{source} has format version {version}, and this release reads up to {VERSION}: {advice}"
-        + (", as it is from a newer release." if version > VERSION else ".")
+        f"{source} has format version {version}, and this release reads up to {VERSION}: "
+        "upgrade reweigh to open it."
     )
+
+
+def _require(condition: Any, fault: str) -> None:
+    if not np.all(condition):
+        raise ValueError(fault)
+
+
+def _within(values: Any, low: Any, high: Any) -> np.ndarray:
+    return np.greater_equal(values, low) & np.less_equal(values, high)
+
+
+def check_model(model: Model) -> None:
+    """Raise ValueError unless the parts of a model agree."""
+    _require(model.algorithm in ALGORITHMS, "the algorithm is unknown")
+    _require(
+        (model.task == "regression") == model.traits.regression == (model.classes is None),
+        "the task, the algorithm and the classes disagree",
+    )
+    _require(model.link != "exp" or model.traits.fits_residuals, "the link does not fit the task")
+    n_scores = 1
+    if model.classes is not None:
+        classes = model.classes.to_array()
+        _require(Labels.of(classes) == model.classes, "the classes do not fit their dtype")
+        _require(len(classes) and (classes[:-1] < classes[1:]).all(), "classes are not in order")
+        n_scores = len(classes) if len(classes) > 2 or model.task == "multilabel" else 1
+    _require(len(model.base) == n_scores, "base has a wrong length")
+    n_rounds = len(model.alphas)
+    _require(
+        0 < n_rounds == len(model.errors) == len(model.round_sizes) <= model.planned_rounds,
+        "the number of rounds is not the same everywhere",
+    )
+    _require(model.planned_rounds <= MAX_ROUNDS, "planned_rounds is out of range")
+    _require(_within(model.round_sizes, 1, n_scores), "a round's size is out of range")
+    _require(abs(model.probability_shift) < 100, "probability_shift is out of range")
+    if intercepts := model.probability_intercepts:
+        fitted_link = model.link == "softmax" or model.task == "multilabel"
+        _require(fitted_link and len(intercepts) == n_scores, "the intercepts do not fit the link")
+        _require(_within(intercepts, -_LARGEST, _LARGEST), "an intercept is out of range")
+    if model.threshold is not None or model.cutoff:
+        _require(model.is_binary and model.threshold is not None, "the threshold does not fit")
+        _require(_within(model.threshold, 0, 1), "the threshold is not between 0 and 1")
+        _require(abs(model.cutoff) < _LARGEST, "the cutoff is out of range")
+    if model.intervals:
+        _check_intervals(model.intervals, model)
+    _require(_within(model.errors, 0, 1), "an error is not between 0 and 1")
+    _require(_within(model.alphas, 0, _LARGEST), "an alpha is out of range")
+    _require(_within(model.base, -_LARGEST, _LARGEST), "a base score is out of range")
+    _require(0 < model.probability_scale < _LARGEST, "probability_scale is out of range")
+
+
+def _check_intervals(intervals: Intervals, model: Model) -> None:
+    steps = np.diff([-_LARGEST, *intervals.quantiles, _LARGEST])
+    _require(model.task == "regression" and len(steps) > 2, "the intervals do not fit the task")
+    _require(steps >= 0, "the intervals' quantiles are not in order")
+    if intervals.trees:
+        forest = intervals.trees.to_forest()
+        check_forest(forest, replace(model, round_sizes=[len(forest)], step_shares=None))
+
+
+def check_forest(forest: Forest, model: Model) -> None:
+    """Raise ValueError unless these are whole trees that fit the model."""
+    _require(len(forest) == sum(model.round_sizes), "the number of trees does not fit the rounds")
+    _check_lengths(forest)
+    _check_links(forest)
+    _check_splits(forest, model)
+    for at, shares in (model.step_shares or {}).items():
+        n_steps = len(step_edges(forest, at, model.schema.column(at))) + 2
+        _require(len(shares) == n_steps and _within(shares, 0, 1), "the step shares do not fit")
+    width = forest.value.shape[1]
+    _require(width in (1, len(model.base)), "the leaves have a wrong number of values")
+    _require(_within(forest.output, 0, len(model.base) - width), "an output is out of range")
+    _require(_within(forest.value, -_LARGEST, _LARGEST), "a leaf value is out of range")
+    _require(_within(forest.mixed_class, 0, model.learner_classes - 1), "a class is unknown")
+    _require((forest.n_mixed > 0) == (forest.column == LEAF), "a leaf is empty")
+    for name in ("cover", "mixed_weight"):
+        weights = getattr(forest, name)
+        _require((weights > 0) & (weights < _LARGEST), f"a {name} is out of range")
+    left = forest.child[forest.splits]
+    heavier = np.maximum(forest.cover[left], forest.cover[left + 1])
+    _require(heavier <= 2 * forest.cover[forest.splits], "a child far outweighs its parent")
+    for name in ("impurity", "gain", "seed"):
+        _require(_within(getattr(forest, name), 0, 1e280), f"a {name} is out of range")
+
+
+def _check_lengths(forest: Forest) -> None:
+    _require(forest.size > 0, "a tree is empty")
+    _require((forest.n_levels >= 0).all() and (forest.n_mixed >= 0).all(), "a count is negative")
+    lengths = {
+        "trees": len(forest),
+        "nodes": forest.root[-1],
+        "levels": forest.level_start[-1],
+        "mixed": forest.mixed_start[-1],
+    }
+    for member in fields(forest):
+        expected = lengths[member.metadata["length"]]
+        _require(len(getattr(forest, member.name)) == expected, f"{member.name} has a wrong length")
+
+
+def _check_links(forest: Forest) -> None:
+    splits = forest.splits
+    _require(
+        (forest.left == 0) == (forest.column == LEAF), "a split is cyclic or a leaf has a child"
+    )
+    children = forest.child[splits]
+    _require(children > splits, "a tree is cyclic: a child does not follow its parent")
+    _require(children + 1 < forest.root[forest.tree[splits] + 1], "a child lies outside its tree")
+    reached = np.bincount(np.concatenate([forest.root[:-1], children, children + 1]))
+    _require(len(reached) == len(forest.left) and (reached == 1).all(), "a node is shared or loose")
+
+
+def _check_splits(forest: Forest, model: Model) -> None:
+    schema = model.schema
+    _require(_within(forest.column, LEAF, schema.n_features - 1), "a column is out of range")
+    used, position = np.unique(forest.column, return_inverse=True)
+    described = [schema.column(column) for column in used.tolist()]
+    by_category = np.array([column.kind == "category" for column in described])[position]
+    _require(by_category == (forest.n_levels > 0), "a split does not fit its column's kind")
+    by_text = np.array([column.kind == "text" for column in described])[position]
+    on_term = (forest.column >= schema.n_columns) & (forest.threshold == 0.5)
+    _require(on_term[by_text], "a split on text does not ask for a term")
+    n_levels = np.array([len(column.categories) for column in described])[position]
+    node = np.repeat(np.arange(len(position)), forest.n_levels)
+    _require(_within(forest.levels, 0, n_levels[node] - 1), "a level is out of range")
+    _require((np.diff(forest.levels) > 0) | (np.diff(node) > 0), "levels are not in order")

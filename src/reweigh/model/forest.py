@@ -24,45 +24,25 @@ class Forest:
 
     A row goes left when its value is at most the threshold. At a split by category, the listed
     levels go one way; all others go the other way, with the missing values.
-
-    Attributes
-    ----------
-    size : ndarray of shape (n_trees,)
-        Nodes in each tree.
-    seed : ndarray of shape (n_trees,)
-        Each tree's `random_state`.
-    column : ndarray of shape (n_nodes,)
-        The column that is split, or LEAF.
-    threshold, missing_left : ndarray of shape (n_nodes,)
-    left : ndarray of shape (n_nodes,)
-        The left child, counted from its tree's root; the right child is next. 0 for a leaf.
-    cover : ndarray of shape (n_nodes,)
-        The sum of the sample weights of the node's training rows.
-    impurity, gain : ndarray of shape (n_nodes,)
-        The node's impurity times its share of that round's boosting weight, and how much its
-        split lowers that.
-    output, value : ndarray of shape (n_nodes,) and (n_nodes, width)
-        A leaf adds its values to the scores `output:output + width`.
-    n_levels, levels : ndarray
-        How many levels each node lists, and those lists end to end.
-    n_mixed, mixed_class, mixed_weight : ndarray
-        How many classes each leaf held, and their numbers and boosting weights end to end.
-        A tree that fits numbers has the one class 0.
     """
 
-    size: np.ndarray = _array(np.int32, "trees")
-    seed: np.ndarray = _array(np.int32, "trees")
-    column: np.ndarray = _array(np.int32, "nodes")
+    size: np.ndarray = _array(np.int32, "trees")  # the number of nodes
+    seed: np.ndarray = _array(np.int32, "trees")  # its `random_state`
+    column: np.ndarray = _array(np.int32, "nodes")  # the one that is split, or LEAF
     threshold: np.ndarray = _array(np.float64, "nodes")
     missing_left: np.ndarray = _array(np.bool_, "nodes")
+    # The left child, counted from its tree's root; the right child is next. 0 for a leaf.
     left: np.ndarray = _array(np.int32, "nodes")
-    cover: np.ndarray = _array(np.float64, "nodes")
-    impurity: np.ndarray = _array(np.float64, "nodes")
-    gain: np.ndarray = _array(np.float64, "nodes")
+    cover: np.ndarray = _array(np.float64, "nodes")  # the sample weight of its training rows
+    impurity: np.ndarray = _array(np.float64, "nodes")  # times its share of the boosting weight
+    gain: np.ndarray = _array(np.float64, "nodes")  # how much its split lowers `impurity`
+    # `value` has the shape (n_nodes, width). A leaf adds it to the scores `output:output + width`.
     output: np.ndarray = _array(np.int32, "nodes")
     value: np.ndarray = _array(np.float64, "nodes")
-    n_levels: np.ndarray = _array(np.int32, "nodes")
-    levels: np.ndarray = _array(np.int32, "levels")
+    n_levels: np.ndarray = _array(np.int32, "nodes")  # how many levels it lists
+    levels: np.ndarray = _array(np.int32, "levels")  # those lists, end to end
+    # How many classes each leaf held, and then their numbers and boosting weights end to end.
+    # A tree that fits numbers has the one class 0.
     n_mixed: np.ndarray = _array(np.int32, "nodes")
     mixed_class: np.ndarray = _array(np.int32, "mixed")
     mixed_weight: np.ndarray = _array(np.float64, "mixed")
@@ -70,12 +50,7 @@ class Forest:
     @classmethod
     def of(cls, **arrays: Any) -> "Forest":
         """Build a forest, giving each array its dtype."""
-        return cls(
-            **{
-                f.name: np.array(arrays[f.name], f.metadata["dtype"], order="C")
-                for f in fields(cls)
-            }
-        )
+        return cls(*(np.array(arrays[f.name], f.metadata["dtype"], order="C") for f in fields(cls)))
 
     @classmethod
     def of_trees(cls, trees: Sequence[dict[str, Any]]) -> "Forest":
@@ -141,11 +116,16 @@ class Forest:
         return self.left + self.root[self.tree]
 
     @cached_property
+    def parent(self) -> np.ndarray:
+        """Each node's parent. A root is its own."""
+        parent = np.arange(len(self.column))
+        parent[self.child[self.splits]] = parent[self.child[self.splits] + 1] = self.splits
+        return parent
+
+    @cached_property
     def depth(self) -> np.ndarray:
         """Each node's distance from its root."""
-        above = np.arange(len(self.column))
-        above[self.child[self.splits]] = above[self.child[self.splits] + 1] = self.splits
-        depth = (above != np.arange(len(above))).astype(np.int64)
+        depth, above = (self.parent != np.arange(len(self.column))).astype(np.int64), self.parent
         while depth[above].any():  # each pass doubles the distance covered
             depth, above = depth + depth[above], above[above]
         return depth

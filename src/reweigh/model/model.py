@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from reweigh.model.algorithms import ALGORITHMS, Algorithm
-from reweigh.model.intervals import Intervals
+from reweigh.model.forest import ForestLists
 from reweigh.model.schema import Schema
 
 StopReason = Literal[
@@ -53,67 +53,53 @@ class Labels(Struct, frozen=True, forbid_unknown_fields=True):
         return np.array(self.values, dtype)
 
 
+class Intervals(Struct, frozen=True, forbid_unknown_fields=True):
+    """A regressor's held-out misses. Each is its row's spread times a draw from a distribution."""
+
+    quantiles: list[float]  # of that distribution, which all rows share, at even steps
+    trees: ForestLists | None  # they add up to the log of the spread; without them it is 1
+    never_negative: bool  # whether that held of the target
+
+    def around(self, predicted: np.ndarray, spread: np.ndarray, coverage: float) -> np.ndarray:
+        """Give each row's low and high end, beyond which equal shares of the targets lie."""
+        levels = np.linspace(-1, 1, len(self.quantiles))
+        ends = predicted + spread * np.interp([-coverage, coverage], levels, self.quantiles)
+        return ends.clip(0) if self.never_negative else ends
+
+
 class Model(Struct, frozen=True, forbid_unknown_fields=True):
     """Everything about a fit but its weak learners.
 
-    Attributes
-    ----------
-    task, algorithm : str
-    schema : Schema
-    classes : Labels or None
-    alphas, errors, round_sizes : list
-        For each round that was kept: its weight, its error, and how many members it has.
-    validation_losses : list of float
-        For each round that was fitted under early stopping.
-    planned_rounds : int
-    stop_reason : str
-    base : list of float
-        The scores before the first round. Its length is the number of scores.
-    link : {"softmax", "sigmoid", "exp"}
-        "exp" is for a regressor whose trees add up to the log of its prediction.
-    probability_scale, probability_shift : float
-        Probabilities are the link of `scale * scores + shift`. One score stands for two classes,
-        the first of which scores 0. Sigmoids are normalised, unless the task is multilabel.
-    probability_intercepts : list of float
-        Empty, or one for each score, added to its logit. They never make another class likelier
-        than the one that is predicted, unless a threshold is set.
-    error_goals : list of float
-        RobustBoost's, one for each score.
-    training_errors, error_bounds : list of float
-        For each round, or empty: the error on the training rows so far, and its bound.
-    step_shares : dict or None
-        For a sum of stumps, by column: the share of the training rows in each of its steps.
-        A column is left out where the trees' covers give them. None if they are not known.
-    threshold : float or None
-        The probability of the second of two classes from which it is predicted, if one was set.
-    cutoff : float
-        The score above which that class is predicted.
-    intervals : Intervals or None
-        A regressor's, if rows were held out.
+    Probabilities are the `link` of `scale * scores + shift + intercepts`. One score stands for two
+    classes, the first of which scores 0. Sigmoids are normalised, unless the task is multilabel.
+    The intercepts never make another class likelier than the predicted one, unless a threshold is
+    set. The link "exp" is for a regressor whose trees add up to the log of its prediction.
     """
 
     task: Task
     algorithm: str
     schema: Schema
     classes: Labels | None
-    alphas: list[float]
-    errors: list[float]
-    round_sizes: list[int]
-    validation_losses: list[float]
+    alphas: list[float]  # the weight of each round that was kept
+    errors: list[float]  # its error
+    round_sizes: list[int]  # its number of members
+    validation_losses: list[float]  # for each round that was fitted under early stopping
     planned_rounds: int
     stop_reason: StopReason
-    base: list[float]
+    base: list[float]  # each score before the first round
     link: Literal["softmax", "sigmoid", "exp"] = "softmax"
     probability_scale: float = 1.0
     probability_shift: float = 0.0
-    probability_intercepts: list[float] = []
-    error_goals: list[float] = []
-    training_errors: list[float] = []
-    error_bounds: list[float] = []
+    probability_intercepts: list[float] = []  # empty, or one for each score
+    error_goals: list[float] = []  # RobustBoost's, one for each score
+    training_errors: list[float] = []  # empty, or the error of the model after each round
+    error_bounds: list[float] = []  # likewise, the bound on that error
+    # For a sum of stumps, by column: the share of the training rows in each of its steps.
+    # A column is left out where the trees' covers give them. None if they are not known.
     step_shares: dict[int, list[float]] | None = None
-    threshold: float | None = None
-    cutoff: float = 0.0
-    intervals: Intervals | None = None
+    threshold: float | None = None  # the least probability at which the second class is predicted
+    cutoff: float = 0.0  # the score above which it is
+    intervals: Intervals | None = None  # a regressor's, if rows were held out
 
     def calibrated(self, scale: float, intercepts: np.ndarray) -> "Model":
         """Copy the model with a fitted link. Balanced classes need no intercepts."""

@@ -16,7 +16,7 @@ from scipy.special import log_expit, log_softmax
 from reweigh.model.model import Model
 
 HELD_SLOPE = 1e-6  # of a logit that is held at the vote's boundary, so that rows keep their order
-_FARTHEST = int(np.float64(1e100).view(np.int64))  # no score is, as the bits of a float64
+_FARTHEST = int(np.float64(1e100).view(np.int64))  # the bits of a score beyond any real one
 
 
 def from_logs(scores: np.ndarray) -> np.ndarray:
@@ -106,7 +106,7 @@ def _logits(model: Model, scores: np.ndarray) -> np.ndarray:
     if not model.probability_intercepts:
         return logits
     moved = logits + model.probability_intercepts
-    if model.threshold is not None:  # the vote no longer decides
+    if model.threshold is not None:  # the class need not be the likeliest
         return moved
     # The intercepts may make the predicted class only as likely as its rival, and never less so.
     if model.task == "multilabel" or scores.shape[1] == 1:
@@ -137,7 +137,7 @@ def with_cutoff(model: Model, cutoff: float) -> Model:
     """Copy a model, so that it predicts the second class above a score."""
     model = replace(model, threshold=0.5, cutoff=cutoff)  # any threshold gives the same link
     below, least = probabilities(model, np.array([[cutoff], [np.nextafter(cutoff, np.inf)]]))[:, 1]
-    short = float(f"{least:.14g}")  # as the user typed it, if that makes no difference
+    short = float(f"{least:.14g}")  # so that a threshold of 0.3 reads back as 0.3
     return replace(model, threshold=short if below < short <= least else float(least))
 
 
@@ -178,20 +178,16 @@ def margins(
 
     `largest_steps` has an entry for each member. `truth` holds class numbers or a table of labels.
     """
-    if model.classes is not None and len(model.classes.values) == 1:
+    if model.n_classes == 1:
         return np.ones(len(truth))
     widest = np.maximum.reduceat(largest_steps, np.cumsum([0, *model.round_sizes[:-1]])).sum()
     if truth.ndim == 2 or scores.shape[1] == 1:
+        lead = np.where(truth, 1, -1) * (scores - model.cutoff).reshape(truth.shape)
         widest += np.abs(model.base).max() + abs(model.cutoff)
-    else:  # SAMME only adds to a class. The others may also take as much from its rival.
-        widest = widest * (1 if model.traits.decision == "votes" else 2) + np.ptp(
-            np.compress(model.possible, model.base)
-        )
-    return (_lead(scores - model.cutoff, truth) / (widest or 1.0)).clip(-1, 1)
-
-
-def _lead(scores: np.ndarray, truth: np.ndarray) -> np.ndarray:
-    if truth.ndim == 2 or scores.shape[1] == 1:
-        return np.where(truth, 1, -1) * scores.reshape(truth.shape)
-    own = truth[:, None] == np.arange(scores.shape[1])
-    return scores[own] - np.where(own, -np.inf, scores).max(axis=1)
+    else:
+        own = truth[:, None] == np.arange(scores.shape[1])
+        lead = scores[own] - np.where(own, -np.inf, scores).max(axis=1)
+        # SAMME only adds to a class. The others may also take as much from its rival.
+        widest *= 1 if model.traits.decision == "votes" else 2
+        widest += np.ptp(np.compress(model.possible, model.base))
+    return (lead / (widest or 1.0)).clip(-1, 1)

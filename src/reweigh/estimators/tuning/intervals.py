@@ -11,7 +11,7 @@ from msgspec import structs
 
 from reweigh.estimators.tuning.trial import Fold, Trial
 from reweigh.model.forest import ForestLists
-from reweigh.model.intervals import Intervals
+from reweigh.model.model import Intervals
 from reweigh.training.data import TreeData
 from reweigh.training.fit import fit_model
 from reweigh.training.folds import Split
