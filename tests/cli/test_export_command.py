@@ -41,7 +41,9 @@ def test_sql_on_the_training_file_equals_predict(reweigh, people):
 
 def test_c_and_onnx_are_what_the_library_writes(reweigh, model):
     assert reweigh(f"export {model} --to C --name churn").out == to_c(load(model), name="churn")
-    assert reweigh(f"export {model} --to onnx -o model.onnx").err == "Wrote model.onnx\n"
+    note, wrote = reweigh(f"export {model} --to onnx -o model.onnx").err.splitlines()
+    assert note.startswith("Note: Column 'city' must be composed Unicode")
+    assert wrote == "Wrote model.onnx"
     assert onnx.load("model.onnx") == to_onnx(load(model))
 
 

@@ -29,7 +29,7 @@ from reweigh import (
     from_sklearn,
 )
 from reweigh.export import ExportError, to_c, to_onnx, to_sql
-from reweigh.export.sql.terms import number
+from reweigh.export.sql.query import Query
 
 EXPORTS = [to_onnx, to_c, to_sql]
 HOSTILE = [
@@ -163,7 +163,8 @@ def test_sql_reads_numbers_back_to_the_last_bit(connect):
         -sys.float_info.max,
     ]
     connection = connect(":memory:")
-    assert connection.execute(f"SELECT {', '.join(map(number, numbers))}").fetchone() == (*numbers,)
+    query = f"SELECT {', '.join(map(Query.number, numbers))}"
+    assert connection.execute(query).fetchone() == (*numbers,)
     connection.close()
 
 
@@ -190,14 +191,17 @@ def test_times_and_long_integers(cells):
     assert_exports_agree(model, X, RUNTIMES.keys() - ({"postgresql"} if has_nanoseconds else set()))
 
 
-def test_sqlite_reads_time_zones_as_databases_write_them():
-    X = pd.DataFrame({"day": pd.date_range("2024-03-31 20:00:00.25", periods=100, freq="15min")})
-    model = AdaBoostRegressor(max_depth=None).fit(X, np.arange(100.0))
+@pytest.mark.parametrize("tz", ["UTC", None])
+def test_sqlite_reads_time_zones_as_databases_write_them(tz):
+    start = "2024-03-31 20:00:00.25"
+    X = pd.DataFrame({"day": pd.date_range(start, periods=1000, freq="100s", tz=tz)})
+    model = AdaBoostRegressor(max_depth=None).fit(X, np.arange(1000.0))
     zones = ["", "Z", "z", " UTC", "+02", "+0200", "+02:00", " -0330", "-03:30", "+2", "+5:45"]
     zones += ["+00:53:28", " +0200 UTC", " GMT+0100", "+15:00", "-00"]
     clocks = [" 10:00:00", "T10:07", "t10:07:30,3", " 10:07:30.2"]
     texts = [f"2024-04-01{clock}{zone}" for clock in clocks for zone in zones]
     east = [0, 0, 0, 0, 120, 120, 120, -210, -210, 120, 345, 53 + 28 / 60, 120, 60, 900, 0]
+    east = np.multiply(east, tz is not None)  # a model without a zone takes local times
     minutes = np.subtract.outer([600, 607, 607.505, 607.5 + 0.2 / 60], east).ravel()
     times = [*(pd.Timestamp("2024-04-01") + pd.to_timedelta(minutes, "min")), "2024-04-01"]
     unreadable = [f"2024-04-01 10:00:00{zone}" for zone in (" CEST", "+", "+020", "+02x", "+99")]
@@ -206,7 +210,7 @@ def test_sqlite_reads_time_zones_as_databases_write_them():
     with sqlite_of(rows) as connection:
         found = connection.execute(to_sql(model, dialect="sqlite")).fetchall()
     assert [row[0] for row in found] == expected.tolist()
-    assert len(set(expected)) > 10
+    assert len(set(expected)) > (10 if tz else 2)
 
 
 @pytest.mark.skipif(not COMPILER, reason="needs a C compiler")

@@ -13,7 +13,6 @@ from texts import HOSTILE, WORDS, messages
 from reweigh import AdaBoostClassifier, AdaBoostRegressor
 from reweigh.export import ExportError, to_onnx, to_sql
 from reweigh.export.derived import replacements
-from reweigh.model.terms import MARKS, SPACES
 
 EXACT = [name for name in RUNTIMES if name != "onnxruntime"]
 
@@ -55,7 +54,7 @@ def test_replacing_characters_one_after_another_is_safe(normalized):
     table = dict(replacements(map(chr, range(sys.maxunicode + 1)), normalized))
     for old, new in table.items():
         assert len(new.encode()) <= 3 * len(old.encode())  # C allots that much
-        assert set(new) <= set(MARKS + SPACES) or table.keys().isdisjoint(new)
+        assert all(table.get(each, each).strip() == each.strip() for each in new)
 
 
 def test_onnx_declares_an_unused_text_column_as_strings():

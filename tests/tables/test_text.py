@@ -17,7 +17,7 @@ import reweigh
 from reweigh import AdaBoostClassifier, AdaBoostClassifierCV, AdaBoostRegressor, AdaBoostRegressorCV
 from reweigh.model.terms import TOKEN
 from reweigh.tables import encode, learn_schema
-from reweigh.tables.derived.matching import find_terms
+from reweigh.tables.term_search import find_terms
 from reweigh.training.data import TreeData
 from reweigh.training.targets import numbers
 

@@ -28,7 +28,7 @@ from reweigh.runtime.jit import inner, kernel
 from reweigh.runtime.kernel_struct import KernelStruct
 from reweigh.runtime.simd import WIDTH, add_to, aligned_empty, broadcast, load, store, where
 from reweigh.runtime.threads import blocks, count_threads, thread_map
-from reweigh.tables.frames import as_frame
+from reweigh.tables.containers import as_frame
 
 _WORK_PER_TASK = 1 << 21
 

@@ -11,7 +11,6 @@ from reweigh.export.derived import date_parts, replacements
 from reweigh.export.link import Infix, Operation, link
 from reweigh.export.prepared import ExportError, PreparedModel
 from reweigh.model.forest import LEAF
-from reweigh.model.schema import Derived
 
 
 def to_c(model: Any, *, name: str = "model") -> str:
@@ -41,11 +40,11 @@ def to_c(model: Any, *, name: str = "model") -> str:
     prepared, ops = PreparedModel.of(model), _C()
     sums: list[Any] = [f"sums[{k}]" for k in range(len(prepared.model.base))]
     predictions, probabilities = link(ops, prepared.model, sums)
-    deriving = _C()
+    schema, deriving = prepared.model.schema, _C()
     derived = date_parts(deriving, prepared, [f"x[{at}]" for at in range(len(prepared.inputs))])
     shifted = [column for column in prepared.inputs if column.column.offset]
-    first_term = prepared.model.schema.n_columns + len(shifted)
-    terms = _terms(prepared)
+    first_term = schema.n_columns + len(shifted)
+    terms = {at: schema.derived[at] for at in prepared.packed.used.tolist() if schema.is_term(at)}
     derived |= {feature: f"row[{at}]" for at, feature in enumerate(terms, first_term)}
     sought = [term for _, term in terms.values()]
     jinja = Environment(
@@ -60,11 +59,11 @@ def to_c(model: Any, *, name: str = "model") -> str:
         shifted=shifted,
         first_term=first_term,
         terms=[*terms.values()],
-        replacements=replacements(sought, prepared.model.schema.normalized) if terms else [],
+        replacements=replacements(sought, schema.normalized) if terms else [],
         notes=prepared.notes(lambda column: str(column.position)),
         derived=[derived[each.position] for each in prepared.derived],
-        derived_stages=deriving.stages,
-        stages=ops.stages,
+        deriving=[pair for stage in deriving.stages for pair in stage.items()],
+        named=[pair for stage in ops.stages for pair in stage.items()],
         predictions=predictions,
         probabilities=probabilities,
         **_tables(prepared),
@@ -89,11 +88,6 @@ def _text(text: str) -> str:
         raise ExportError(f"A string in C cannot hold the NUL character in {text!r}.")
     escaped = re.sub(rb"[^\w .,:;<=>()+&'-]", lambda byte: b"\\%03o" % byte[0][0], text.encode())
     return f'"{escaped.decode()}"'
-
-
-def _terms(prepared: PreparedModel) -> dict[int, Derived]:
-    schema = prepared.model.schema
-    return {at: schema.derived[at] for at in prepared.packed.used.tolist() if schema.is_term(at)}
 
 
 def _tables(prepared: PreparedModel) -> dict[str, Any]:

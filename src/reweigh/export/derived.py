@@ -7,7 +7,7 @@ from reweigh.export.link import Backend, Value
 from reweigh.export.prepared import PreparedModel
 from reweigh.model.schema import Column
 from reweigh.model.terms import MARKS, PLAIN_LETTERS, PLAIN_MARKS, SPACES
-from reweigh.tables.derived.dates import DAY, HOUR
+from reweigh.tables.dates import DAY, HOUR
 
 _DAYS_BEFORE_1970 = 719_468  # since 1 March of the year 0
 _DAYS_IN_400_YEARS, _DAYS_IN_4_YEARS, _DAYS_IN_5_MONTHS = 146_097, 1461, 153

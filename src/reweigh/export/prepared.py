@@ -1,7 +1,7 @@
 """A fitted model, in the form that all the export formats are written from."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self, cast
 from unicodedata import normalize
@@ -30,24 +30,14 @@ class ExportError(ValueError):
 
 @dataclass(frozen=True)
 class Input:
-    """A column that the trees use.
-
-    Attributes
-    ----------
-    codes : dict
-        For a category column, the code of each text, or of each number, that has one.
-    missing : list of float
-        The values that stand for a missing one, once the column's offset is subtracted.
-    is_local : bool
-        Whether a date counts as its local time, whatever its zone.
-    """
+    """A column that the trees use."""
 
     position: int
     name: str
     column: Column
-    codes: dict[Any, int]
-    missing: list[float] = field(default_factory=list)
-    is_local: bool = False
+    codes: dict[Any, int]  # for a category column: the code of each text or number that has one
+    missing: Sequence[float] = ()  # what stands for a missing value, once the offset is subtracted
+    is_local: bool = False  # whether a date counts as its local time, whatever its zone
 
     @property
     def is_text(self) -> bool:
@@ -119,10 +109,8 @@ class PreparedModel:
 
     def derived_from(self, column: Input) -> dict[int, str]:
         """Give the parts or terms of a column that the trees use, by their feature's number."""
-        features = {
-            each.position: self.model.schema.derived[each.position] for each in self.derived
-        }
-        return {at: key for at, (source, key) in features.items() if source == column.position}
+        used = ((x.position, *self.model.schema.derived[x.position]) for x in self.derived)
+        return {at: key for at, source, key in used if source == column.position}
 
     @cached_property
     def labels(self) -> np.ndarray:
@@ -164,9 +152,7 @@ def _need(column: Column) -> str | None:
         return "composed Unicode (NFC)"
     levels = "".join(level for level in column.categories if isinstance(level, str))
     if not levels.isascii() or any(mark in levels for mark in PLAIN_MARKS.values()):
-        return (
-            "composed Unicode (NFC) with plain quotes, dashes and spaces, or as the model lists it"
-        )
+        return "composed Unicode (NFC) with plain quotes, dashes and spaces, or as in the model"
     return None
 
 

@@ -31,8 +31,8 @@ _LOOK_ALIKES = {
     **{mark: chr(ord(mark) + 0xFEE0) for mark in "!(),:;?"},  # their full-width forms
 }
 PLAIN_MARKS = {other: mark for mark, others in _LOOK_ALIKES.items() for other in others}
-# Case-folding alone would keep Turkish words apart from their capitals.
-PLAIN_LETTERS = {"\u0130": "i", "\u0131": "i", "\u0307": ""}
+# Case-folding alone would keep Turkish words apart from their capitals. The last has a quote.
+PLAIN_LETTERS = {"\u0130": "i", "\u0131": "i", "\u0307": "", "\u0149": "'n"}
 _PLAIN = PLAIN_MARKS | PLAIN_LETTERS
 _IN_LEVELS, _IN_TEXT = (re.compile(f"[{''.join(table)}]") for table in (PLAIN_MARKS, _PLAIN))
 

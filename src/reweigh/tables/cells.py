@@ -22,29 +22,16 @@ _MISSING = np.full(1, np.nan, np.float32)
 class Cells(NamedTuple):
     """The cells of one column.
 
-    Attributes
-    ----------
-    values : ndarray of shape (n_values,)
-        Numbers, datetime64, timedelta64, or Python strings and numbers. None of them is
-        missing, except that a float may be NaN.
-    positions : ndarray of shape (n_rows,) or None
-        Each row's position in `values`, -1 if it is missing. None for one value per row.
-    categorical : bool
-        Whether the container's own dtype says that these are categories.
-    ordered : bool
-        Whether that dtype gives them an order. `values` then lists them all, in that order.
-    zone : tzinfo, str or None
-        The time zone that the dates came in. `values` are in UTC all the same.
-    ahead : ndarray of timedelta64 or None
-        If the dates came in several zones: how far each is ahead of UTC, or NaT if it had none.
+    Its `values` are numbers, datetime64 in UTC, timedelta64, or Python strings and numbers. None
+    of them is missing, except that a float may be NaN.
     """
 
     values: np.ndarray
-    positions: np.ndarray | None = None
-    categorical: bool = False
-    ordered: bool = False
-    zone: tzinfo | str | None = None
-    ahead: np.ndarray | None = None
+    positions: np.ndarray | None = None  # of each row's value, -1 if missing; None if one per row
+    categorical: bool = False  # by the container's own dtype
+    ordered: bool = False  # by that dtype; `values` then lists all its levels, in order
+    zone: tzinfo | str | None = None  # that the dates came in
+    ahead: np.ndarray | None = None  # for several zones: each date's offset, or NaT without one
 
     @property
     def n_rows(self) -> int:
@@ -73,23 +60,12 @@ class Cells(NamedTuple):
 
 
 class DenseTable(NamedTuple):
-    """A dense table whose columns are read on demand.
-
-    Attributes
-    ----------
-    shape : tuple of int
-    names : tuple of str or None
-    cells : callable
-        Reads the column at a position.
-    matrix : callable
-        Converts the whole table at once if it holds only plain numbers; else returns None.
-    is_frame : bool
-    """
+    """A dense table whose columns are read on demand."""
 
     shape: tuple[int, int]
     names: tuple[str, ...] | None
-    cells: Callable[[int], Cells]
-    matrix: Callable[[], np.ndarray | None]
+    cells: Callable[[int], Cells]  # reads the column at a position
+    matrix: Callable[[], np.ndarray | None]  # converts it all at once, if it is all plain numbers
     is_frame: bool = False
 
 
@@ -132,7 +108,8 @@ def from_distinct(distinct: list, positions: np.ndarray) -> Cells:
     """Read distinct Python objects, given each row's position among them (-1 if missing)."""
     if set(map(type, distinct)) <= {str, int, bool}:  # none is missing, and all are simple
         return Cells(np.array(distinct, dtype=object), positions)
-    present = [_simplify(item) for item in distinct if not is_missing(item)]
+    items = [item for item in distinct if not is_missing(item)]
+    present = [*map(_simplify, items)]
     if len(present) < len(distinct):
         missing = np.array([*map(is_missing, distinct), True])
         positions = np.where(missing, -1, np.cumsum(~missing) - 1)[positions]
@@ -141,11 +118,10 @@ def from_distinct(distinct: list, positions: np.ndarray) -> Cells:
         return Cells(np.array(present, dtype=object), positions)
     if len(types) > 1:
         raise ValueError("it mixes dates or durations with other values")
-    dates = [item for item in distinct if not is_missing(item)]
-    zone, *others = (getattr(item, "tzinfo", None) for item in dates)
+    zone, *others = (getattr(item, "tzinfo", None) for item in items)
     if all(str(other) == str(zone) for other in others):
         return Cells(_join_times(present), positions, zone=zone)
-    ahead = [item.utcoffset() if isinstance(item, datetime) else None for item in dates]
+    ahead = [item.utcoffset() if isinstance(item, datetime) else None for item in items]
     return Cells(_join_times(present), positions, ahead=np.array(ahead, "m8[s]"))
 
 

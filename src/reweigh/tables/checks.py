@@ -85,40 +85,27 @@ def _select(parameter: str, features: Any, automatic: str, schema: Schema) -> se
         return set()
     if isinstance(features, str) and features == automatic:
         return None
-    items = np.asarray(features, dtype=object).tolist()
-    if isinstance(items, list):
-        if all(isinstance(item, str) for item in items):
-            return _by_name(parameter, items, schema.names)
-        if all(isinstance(item, bool | np.bool_) for item in items):
-            return _by_mask(parameter, items, schema.n_columns)
-        if all(isinstance(item, int | np.integer) and type(item) is not bool for item in items):
-            return _by_position(parameter, items, schema.n_columns)
+    items, n_columns = np.asarray(features, dtype=object).tolist(), schema.n_columns
+    items = items if isinstance(items, list) else [None]  # which is refused below
+    if all(isinstance(item, str) for item in items):
+        if items and schema.names is None:
+            raise ValueError(f"{parameter} holds names, but X has no column names.")
+        if unknown := sorted((chosen := set(items)).difference(schema.names or ())):
+            raise ValueError(f"{parameter} names columns that X lacks: {unknown}.")
+        return {position for position, name in enumerate(schema.names or ()) if name in chosen}
+    if all(isinstance(item, bool | np.bool_) for item in items):
+        if len(items) != n_columns:
+            raise ValueError(
+                f"{parameter} is a mask of {len(items)} booleans, but X has {n_columns} columns."
+            )
+        return set(np.flatnonzero(items).tolist())
+    if all(isinstance(item, int | np.integer) and type(item) is not bool for item in items):
+        if min(items) < 0 or max(items) >= n_columns:
+            raise ValueError(
+                f"Positions in {parameter} must lie between 0 and {n_columns - 1}; got {items}."
+            )
+        return set(map(int, items))
     raise ValueError(
         f"{parameter} must be {automatic!r}, None, or a list of column positions, "
         f"of column names or of one boolean per column; got {features!r}."
     )
-
-
-def _by_name(parameter: str, wanted: list[str], names: tuple[str, ...] | None) -> set[int]:
-    if wanted and names is None:
-        raise ValueError(f"{parameter} holds names, but X has no column names.")
-    chosen = set(wanted)
-    if unknown := sorted(chosen.difference(names or ())):
-        raise ValueError(f"{parameter} names columns that X lacks: {unknown}.")
-    return {position for position, name in enumerate(names or ()) if name in chosen}
-
-
-def _by_mask(parameter: str, mask: list[bool], n_columns: int) -> set[int]:
-    if len(mask) != n_columns:
-        raise ValueError(
-            f"{parameter} is a mask of {len(mask)} booleans, but X has {n_columns} columns."
-        )
-    return set(np.flatnonzero(mask).tolist())
-
-
-def _by_position(parameter: str, positions: list[int], n_columns: int) -> set[int]:
-    if min(positions) < 0 or max(positions) >= n_columns:
-        raise ValueError(
-            f"Positions in {parameter} must lie between 0 and {n_columns - 1}; got {positions}."
-        )
-    return set(map(int, positions))

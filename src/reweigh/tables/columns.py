@@ -6,8 +6,8 @@ from reweigh.model.schema import MAX_LEVELS, Column, Kind
 from reweigh.runtime.collective import LOCAL, Communicator
 from reweigh.tables.categories import as_levels, learn_levels, to_codes
 from reweigh.tables.cells import TIME_KINDS, Cells
-from reweigh.tables.derived.vocabulary import mean_words
 from reweigh.tables.numeric import choose_offset, is_exact, parse_numbers, spells_number, to_floats
+from reweigh.tables.vocabulary import mean_words
 
 Learned = tuple[Column, str | None]
 """A training column, and what the user should be warned of, if anything."""

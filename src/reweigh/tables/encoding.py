@@ -13,9 +13,9 @@ from reweigh.tables.cells import Cells, DenseTable, SparseTable
 from reweigh.tables.checks import check_width
 from reweigh.tables.columns import count_unseen, encode_column
 from reweigh.tables.containers import as_table
-from reweigh.tables.derived.dates import date_parts, on_clock
-from reweigh.tables.derived.matching import find_terms
+from reweigh.tables.dates import date_parts, on_clock
 from reweigh.tables.numeric import FLOATS, Matrix, exact_floats, to_floats
+from reweigh.tables.term_search import find_terms
 
 T = TypeVar("T")
 
@@ -34,11 +34,6 @@ def encode(
             return without_codes(X, schema.number_codes)
     table = as_table(X)
     check_width(table.shape[1], schema.n_columns, estimator_name)
-    return encode_table(table, schema, most_unseen)
-
-
-def encode_table(table: DenseTable | SparseTable, schema: Schema, most_unseen: float) -> Matrix:
-    """Do the work of `encode` on a table that is open."""
     if isinstance(table, SparseTable):
         if schema.special:
             raise ValueError(
@@ -53,6 +48,8 @@ def encode_table(table: DenseTable | SparseTable, schema: Schema, most_unseen: f
 
     def convert(at: int) -> np.ndarray:
         cells, column = table.cells(at), schema.column(at)
+        if column.kind == "number" and not schema.missing_numbers:
+            return encode_column(cells, column)
         cells = _normalized(cells, column) if schema.normalized else cells
         floats = without_codes(encode_column(cells, column), missing_codes(schema, column))
         if column.kind == "text":
@@ -108,6 +105,8 @@ def _normalized(cells: Cells, column: Column) -> Cells:
     elif set(values).difference(column.categories):
         known = {normal_level(level): level for level in column.categories}
         values = [known.get(normal_level(value), value) for value in values]
+    else:
+        return cells
     return cells._replace(values=np.array(values, object))
 
 

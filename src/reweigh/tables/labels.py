@@ -12,32 +12,27 @@ MAX_CLASSES = 10_000
 
 
 def encode_labels(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
-    """Find the classes of a target and the class of each row.
+    """Give a target's classes, as scikit-learn's ``classes_``, and each row's position among them.
 
-    Parameters
-    ----------
-    y : array-like of shape (n_rows,)
-        Integers, booleans, strings or whole-number floats, none of them missing.
-    n_rows : int
-        The number of rows in the table that `y` labels.
-
-    Returns
-    -------
-    classes : ndarray of shape (n_classes,)
-        Sorted, with the values and dtype of scikit-learn's ``classes_``.
-    codes : ndarray of int32 of shape (n_rows,)
-        Positions in `classes`.
+    The labels are integers, booleans, strings, times or whole-number floats, and none is missing.
     """
     labels = _as_vector(y)
     check_length(labels.size, n_rows)
     if labels.dtype.kind == "f":
         _check_whole(labels)
-    if labels.dtype.kind in "biuf":
-        return _encode_numbers(labels)
     if labels.dtype.kind in "Mm":
         _refuse_missing(np.isnat(labels))
-        return _encode_by_sorting(labels)
-    return _encode_objects(labels)
+        classes, codes = np.unique(labels, return_inverse=True)
+    elif labels.dtype.kind in "biuf":
+        classes, codes = _encode_numbers(labels)
+    else:
+        classes, codes = _encode_objects(labels)
+    if classes.size > MAX_CLASSES:
+        raise ValueError(
+            f"y has more than {MAX_CLASSES:,} classes, which is the limit. "
+            "The target looks like an id or a quantity, not a class."
+        )
+    return classes, codes.astype(np.int32, copy=False)
 
 
 def join_classes(first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -97,20 +92,11 @@ def _encode_numbers(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Count instead of sorting when the labels lie close together, as they nearly always do."""
     low, high = int(labels.min()), int(labels.max())
     if high - low > MAX_CLASSES or max(-low, high) >= 2**31:
-        return _encode_by_sorting(labels)
+        return np.unique(labels, return_inverse=True)
     steps = np.subtract(labels, low, dtype=np.intp, casting="unsafe")
     seen = np.bincount(steps) > 0
     classes = (np.flatnonzero(seen) + low).astype(labels.dtype)
-    _check_count(classes.size)
-    codes = steps if seen.all() else (np.cumsum(seen) - 1)[steps]
-    return classes, codes.astype(np.int32)
-
-
-def _encode_by_sorting(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    ordered = np.sort(labels)
-    classes = ordered[np.append(True, ordered[1:] != ordered[:-1])]
-    _check_count(classes.size)
-    return classes, np.searchsorted(classes, labels).astype(np.int32)
+    return classes, steps if seen.all() else (np.cumsum(seen) - 1)[steps]
 
 
 def _encode_objects(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -120,9 +106,8 @@ def _encode_objects(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         raise ValueError("Unknown label type: each label must be a string or a number.") from None
     if any(map(is_missing, distinct)):
         _refuse_missing(np.array([*map(is_missing, distinct)])[positions])
-    _check_count(len(distinct))
     if all(isinstance(label, str) for label in distinct):
-        classes, codes = _encode_by_sorting(np.array(distinct, dtype=labels.dtype))
+        classes, codes = np.unique(np.array(distinct, dtype=labels.dtype), return_inverse=True)
     elif (numbers := np.array(distinct)).dtype.kind in "biuf" and numbers.ndim == 1:
         classes, codes = encode_labels(numbers, numbers.size)
     else:
@@ -139,12 +124,4 @@ def _refuse_missing(missing: np.ndarray) -> None:
         raise ValueError(
             f"Input y contains NaN or another missing label, first in row {missing.argmax()} "
             f"({missing.sum()} in all). Leave those rows out."
-        )
-
-
-def _check_count(n_classes: int) -> None:
-    if n_classes > MAX_CLASSES:
-        raise ValueError(
-            f"y has more than {MAX_CLASSES:,} classes, which is the limit. "
-            "The target looks like an id or a quantity, not a class."
         )

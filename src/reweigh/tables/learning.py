@@ -6,7 +6,7 @@ Every shard makes the same calls with its own parts. One machine is one shard wi
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import cache, reduce
-from operator import or_
+from operator import attrgetter, or_
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from scipy.sparse import csr_array
 
 from reweigh.caller import warn_caller
-from reweigh.model.schema import MAX_LEVELS, Column, Schema
+from reweigh.model.schema import MAX_LEVELS, Clock, Column, Schema
 from reweigh.model.terms import normal_form
 from reweigh.runtime.collective import LOCAL, Communicator
 from reweigh.tables.categories import count_repeats, distinct, with_levels_of
@@ -29,17 +29,13 @@ from reweigh.tables.columns import (
     present_quantities,
 )
 from reweigh.tables.containers import as_table
-from reweigh.tables.derived.dates import clock_of, on_clock, with_date_parts
-from reweigh.tables.derived.vocabulary import FEWEST_TEXTS, in_order, learn_terms, looks_like_text
-from reweigh.tables.encoding import encode_table, normal_level, on_column
-from reweigh.tables.numeric import (
-    EXACT_INTEGERS,
-    Matrix,
-    count_collisions,
-    exact_floats,
-)
+from reweigh.tables.dates import clock_of, on_clock, with_date_parts
+from reweigh.tables.encoding import encode, normal_level, on_column
+from reweigh.tables.numeric import EXACT_INTEGERS, Matrix, count_collisions, exact_floats
+from reweigh.tables.vocabulary import FEWEST_TEXTS, in_order, learn_terms, looks_like_text
 
 MAX_DISTINCT = 1_000_000
+_PLAIN = Column()
 NO_TERMS = f"is left out: it is text, but no term is in {FEWEST_TEXTS} different rows of it"
 
 Parts = Sequence[tuple[Cells, np.ndarray | None]]
@@ -53,13 +49,17 @@ class _PartType(NamedTuple):
     dtype: np.dtype
     categorical: bool
     order: tuple | None  # the levels of an ordered dtype
+    clock: Clock | None
+
+    @classmethod
+    def of(cls, cells: Cells) -> "_PartType":
+        order = tuple(cells.values) if cells.ordered and cells.values.size <= MAX_LEVELS else None
+        types, clock = frozenset(cells.types()), clock_of(cells.zone)
+        return cls(types, cells.values.dtype, cells.categorical, order, clock)
 
 
-class _ValueCounts(NamedTuple):
-    """Distinct values, with the rows that hold each, counted as `count_repeats` does."""
-
-    values: np.ndarray
-    row_counts: np.ndarray
+_ValueCounts = tuple[np.ndarray, np.ndarray]
+"""Distinct values, with the rows that hold each, counted as `count_repeats` does."""
 
 
 def learn_schema(
@@ -79,7 +79,7 @@ def learn_schema(
     )
     for message in warnings:
         warn_caller(message)
-    return schema, encode_table(table, schema, most_unseen=np.inf)
+    return schema, encode(table, schema, most_unseen=np.inf)
 
 
 def learn_shared_schema(
@@ -112,10 +112,13 @@ def learn_shared_schema(
 
     def learn(position: int) -> Learned:
         column = _column_parts(tables, row_counts, position)
-        is_text = selected.is_text(position)
+        is_text, is_category = selected.is_text(position), selected.is_category(position)
+        are_plain = (not c.categorical and exact_floats(c.values) is not None for c, _ in column)
+        if not (is_text or is_category) and comm.min(all(are_plain)):
+            return _PLAIN, None
         if is_text or (is_text is None and _is_free_text(column, comm)):
             return _learn_text(column, comm)
-        return _learn_column(column, selected.is_category(position), in_frame, comm)
+        return _learn_column(column, is_category, in_frame, comm)
 
     return _assemble(plain, {at: on_column(plain, at, learn) for at in range(n_columns)})
 
@@ -155,20 +158,17 @@ def _column_parts(tables: list, weights: list, position: int) -> list:
 
 
 def _learn_column(parts: Parts, chosen: bool | None, in_frame: bool, comm: Communicator) -> Learned:
-    own = [
-        _PartType(frozenset(c.types()), c.values.dtype, c.categorical, _order(c)) for c, _ in parts
-    ]
+    own = [_PartType.of(cells) for cells, _ in parts]
     forms = _union(comm, own)
-    order, *other_orders = {form.order for form in forms if form.types} or {None}
-    if order and not other_orders and chosen is not False:
-        dtype = _common_dtype(form.dtype for form in forms if form.types)
-        listed = Cells(np.array(order, dtype), None, True, True)
-        return learn_category(_merge_spellings(listed), None)
     # A part in which every row is missing has whatever dtype its reader fell back on.
     filled = {form for form in forms if form.types}
-    marked = all(f.categorical for f in filled) if filled else any(f.categorical for f in forms)
     dated = {form for form in forms if form.dtype.kind in TIME_KINDS}
-    dtype = _common_dtype(form.dtype for form in filled or dated or forms)
+    dtype = _common_dtype({form.dtype for form in filled or dated or forms})
+    marked = all(f.categorical for f in filled) if filled else any(f.categorical for f in forms)
+    order, clock = _shared({f.order for f in filled}), _shared({f.clock for f in filled})
+    if order and chosen is not False:
+        listed = Cells(np.array(order, dtype), categorical=True, ordered=True)
+        return learn_category(_merge_spellings(listed), None)
     parts = [
         (cells._replace(values=cells.values.astype(dtype, copy=False), categorical=marked), counts)
         for (cells, counts), form in zip(parts, own, strict=True)
@@ -181,8 +181,6 @@ def _learn_column(parts: Parts, chosen: bool | None, in_frame: bool, comm: Commu
         own_counts = reduce(_add_counts, (_count_values(*part) for part in parts))
         distinct_values, row_counts = comm.allreduce(own_counts, _add_counts)
         return learn_category(_merge_spellings(Cells(distinct_values, None, marked)), row_counts)
-    clocks = _union(comm, (clock_of(cells.zone) for cells, _ in parts if cells.types()))
-    clock = clocks.pop() if len(clocks) == 1 else None
     values = [present_quantities(on_clock(cells, clock), counts) for cells, counts in parts]
     dtype = _common_dtype(_union(comm, (each.dtype for each in values)))
     column, warning = learn_quantity(joined := np.concatenate(values, dtype=dtype), comm)
@@ -207,7 +205,7 @@ def _merge_spellings(cells: Cells) -> Cells:
 
 def _is_free_text(parts: Parts, comm: Communicator) -> bool:
     """Apply text_features="auto". A categorical dtype is taken at its word."""
-    if not comm.max(any("text" in cells.types() and not cells.categorical for cells, _ in parts)):
+    if not comm.max(any(not cells.categorical and "text" in cells.types() for cells, _ in parts)):
         return False
     rows: Counter[str] = Counter()
     for cells, weight in parts:
@@ -248,7 +246,7 @@ def _learn_sparse(
     order = np.lexsort((data, columns))
     starts = np.searchsorted(columns[order], np.arange(parts[0].shape[1] + 1))
     return {
-        at: (Column(), COLLISIONS)
+        at: (_PLAIN, COLLISIONS)
         for at in comm.allreduce(np.unique(columns[rounded]), np.union1d).tolist()
         if count_collisions(data[order[starts[at] : starts[at + 1]]], 0, comm)
     }
@@ -256,29 +254,29 @@ def _learn_sparse(
 
 def _assemble(plain: Schema, learned: dict[int, Learned]) -> tuple[Schema, list[str]]:
     """Add the columns that were learned to a schema. Also give their warnings, with their names."""
-    special = {at: column for at, (column, _) in learned.items() if column != Column()}
+    special = {at: column for at, (column, _) in learned.items() if column != _PLAIN}
     warnings = [f"Column {plain.name(at)!r} {text}." for at, (_, text) in learned.items() if text]
     return replace(plain, special=special, normalized=bool(special)), warnings
-
-
-def _order(cells: Cells) -> tuple | None:
-    return tuple(cells.values) if cells.ordered and cells.values.size <= MAX_LEVELS else None
 
 
 def _union(comm: Communicator, items: Iterable) -> set:
     return comm.allreduce(set(items), or_)
 
 
-def _common_dtype(dtypes: Iterable[np.dtype]) -> np.dtype:
-    ordered = sorted(dtypes, key=str)  # so that every shard promotes them alike
-    if len({TIME_KINDS.get(dtype.kind) for dtype in ordered}) > 1:
+def _shared(found: set) -> Any:
+    """Give what all the parts have in common, or None if they differ."""
+    return next(iter(found)) if len(found) == 1 else None
+
+
+def _common_dtype(dtypes: set[np.dtype]) -> np.dtype:
+    if len({TIME_KINDS.get(dtype.kind) for dtype in dtypes}) > 1:
         raise ValueError("it mixes dates or durations with other values")
-    return np.result_type(*ordered)
+    return np.result_type(*sorted(dtypes, key=attrgetter("str")))  # alike on every shard
 
 
 def _count_values(cells: Cells, row_counts: np.ndarray | None) -> _ValueCounts:
     cells = distinct(cells)
-    return _ValueCounts(cells.values, cells.totals(row_counts))
+    return cells.values, cells.totals(row_counts)
 
 
 def _add_counts(first: _ValueCounts, second: _ValueCounts) -> _ValueCounts:

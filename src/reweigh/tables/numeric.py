@@ -110,7 +110,8 @@ def choose_offset(values: np.ndarray, comm: Communicator = LOCAL) -> tuple[int, 
     if not (size := comm.sum(rough.size)):
         return 0, False
     low, high = comm.min(rough.min(initial=np.inf)), comm.max(rough.max(initial=-np.inf))
-    middle, median = map(_as_offset, (low / 2 + high / 2, _nth_least(rough, size // 2, comm)))
+    centres = low / 2 + high / 2, _nth_least(rough, size // 2, comm)
+    middle, median = (int(centre) // OFFSET_STEP * OFFSET_STEP for centre in centres)
     # Small decimals read best as they are; integers and times gain digits from being centred.
     small = values.dtype.kind in "Of" and max(-low, high) < EXACT_INTEGERS
     collisions = {}
@@ -158,7 +159,3 @@ def _nth_least(floats: np.ndarray, rank: int, comm: Communicator) -> float:
         else:
             low = middle + 1
     return value(low)
-
-
-def _as_offset(number: float) -> int:
-    return int(number) // OFFSET_STEP * OFFSET_STEP

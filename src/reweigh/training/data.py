@@ -27,7 +27,7 @@ from reweigh.model.schema import Schema
 from reweigh.runtime.collective import LOCAL, Communicator
 from reweigh.tables import column_names, encode, learn_schema
 from reweigh.tables.checks import check_names, check_width
-from reweigh.tables.frames import as_frame
+from reweigh.tables.containers import as_frame
 from reweigh.tables.learning import with_new_terms
 from reweigh.training.fitted import FittedModel
 from reweigh.training.folds import Folds, as_times, hash_groups, orderliness

@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 from reweigh.model.forest import Forest, ForestLists
 from reweigh.model.model import Model
 from reweigh.model.schema import Schema
-from reweigh.tables.derived.vocabulary import FEWEST_TEXTS
+from reweigh.tables.vocabulary import FEWEST_TEXTS
 from reweigh.training.fitted import FittedModel
 
 

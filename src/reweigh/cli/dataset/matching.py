@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import product
@@ -13,7 +13,7 @@ import polars as pl
 from reweigh.cli.dataset.saved_model import Booster, classes_of, notes_of
 from reweigh.cli.dataset.targets import read_votes, respelled_words
 from reweigh.cli.messages import InputError, counted, listed, quoted, say
-from reweigh.cli.parsing.batch import Batch, lengthened, spelled, spellings
+from reweigh.cli.parsing.batch import Batch, join, spelled, spellings
 from reweigh.cli.parsing.numbers import to_numbers
 from reweigh.cli.read_options import ReadOptions
 from reweigh.cli.reading.opening import open_table
@@ -62,6 +62,18 @@ def open_for_model(
         yield MatchedReader(model, table, labelled, target, ids)
 
 
+def _lengthened(batches: Iterable[Batch], n_rows: int) -> Iterator[Batch]:
+    """Join batches until each has `n_rows` rows, or the table ends."""
+    waiting: list[Batch] = []
+    for batch in batches:
+        waiting.append(batch)
+        if sum(each.cells.height for each in waiting) >= n_rows:
+            yield join(waiting)
+            waiting = []
+    if waiting:
+        yield join(waiting)
+
+
 class MatchedReader:
     """A table, and which of its columns is which of a model's."""
 
@@ -102,7 +114,7 @@ class MatchedReader:
         empty = set(self._known)
         batches = self._table.batches(set(self._features) - special - set(self.ids))
         # Each column of each batch takes some calls, which a wide table must spread over its rows.
-        for batch in lengthened(batches, min(len(self._table.names) // 4, _WIDE_BATCH_ROWS)):
+        for batch in _lengthened(batches, min(len(self._table.names) // 4, _WIDE_BATCH_ROWS)):
             X = pl.DataFrame([self._feature(batch, at) for at in range(len(self._features))])
             self.rows += X.height
             empty = {name for name in empty if X[name].null_count() == X.height}

@@ -1,6 +1,6 @@
 """Some rows of a table, and their columns as numbers, dates or text."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 import polars as pl
@@ -178,18 +178,6 @@ def join(batches: Sequence[Batch]) -> Batch:
     """Put the batches of one table end to end."""
     cells = pl.concat([batch.cells for batch in batches])
     return replace(batches[0], cells=cells, lines=pl.concat([batch.lines for batch in batches]))
-
-
-def lengthened(batches: Iterable[Batch], n_rows: int) -> Iterator[Batch]:
-    """Join batches until each has `n_rows` rows, or the table ends."""
-    waiting: list[Batch] = []
-    for batch in batches:
-        waiting.append(batch)
-        if sum(each.cells.height for each in waiting) >= n_rows:
-            yield join(waiting)
-            waiting = []
-    if waiting:
-        yield join(waiting)
 
 
 def is_absent(text: pl.Series, options: ReadOptions) -> pl.Series:

@@ -9,7 +9,7 @@ import polars as pl
 from reweigh.cli.read_options import DateOrder
 from reweigh.model.schema import Clock
 from reweigh.tables.cells import Cells
-from reweigh.tables.derived.dates import on_clock
+from reweigh.tables.dates import on_clock
 
 _MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
 _MONTH, _WEEKDAY = rf"({_MONTHS})[a-z]*\.?", r"(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? "
@@ -51,7 +51,7 @@ _REWRITES = {
     r"\s+$": "",
 }
 _NAMED = ["%d %b %Y", "%b %d %Y"]
-_NUMBERED = {"day-first": "%d %m %Y", "month-first": "%m %d %Y"}
+_NUMBERED: dict[DateOrder, str] = {"day-first": "%d %m %Y", "month-first": "%m %d %Y"}
 _TIMES = ["", " %H:%M:%S%.f", " %H:%M", " %I:%M %p", " %I:%M:%S%.f %p"]
 _SHORT_YEAR = r"^(\w{1,3} \w+ )(\d\d)\b"
 _ZONE = (  # a time of day, and the name or the offset of its zone
@@ -116,21 +116,18 @@ def to_utc(local: pl.Series, text: pl.Series, clock: Clock | None) -> pl.Series:
 def date_orders(text: pl.Series) -> list[DateOrder]:
     """List the orders that read the most of `text`; none if the order makes no difference."""
     text = text.filter(text.str.contains(rf"(?i)^\s*({_WEEKDAY})?\d\d?[-/.] ?\d")).str.strip_chars()
-    day, month = to_dates(text, "day-first"), to_dates(text, "month-first")
-    if day.equals(month):
-        return []
-    if day.null_count() == month.null_count():
-        return ["day-first", "month-first"]
-    return ["day-first" if day.null_count() < month.null_count() else "month-first"]
+    read = {order: to_dates(text, order) for order in _NUMBERED}
+    most = max(dates.count() for dates in read.values())
+    orders = [order for order, dates in read.items() if dates.count() == most]
+    return [] if read["day-first"].equals(read["month-first"]) else orders
 
 
 def _in_utc(local: pl.Series, zone: str) -> pl.Series:
     """Convert from a zone such as "+02:00", "CET" or "Europe/Berlin"; null if it is unknown."""
+    zone = f"{_HOURS_AHEAD[zone]:+}" if zone in _HOURS_AHEAD else zone
     if found := re.fullmatch(r"(?i)(?:z|utc|gmt)?\s*(?:([-+])(\d\d?):?(\d\d)?:?(\d\d)?)?", zone):
         sign, hours, minutes, seconds = found.groups("0")
         return local.dt.offset_by(f"{'-' * (sign == '+')}{hours}h{minutes}m{seconds}s")
-    if zone in _HOURS_AHEAD:
-        return local.dt.offset_by(f"{-_HOURS_AHEAD[zone]}h")
     with suppress(pl.exceptions.PolarsError):
         zoned = local.dt.replace_time_zone(zone, ambiguous="earliest", non_existent="null")
         return zoned.dt.convert_time_zone("UTC").dt.replace_time_zone(None)

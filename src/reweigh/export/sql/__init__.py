@@ -8,8 +8,7 @@ from reweigh.explain.points import adverse_sign, harms_of_steps
 from reweigh.export.derived import date_parts
 from reweigh.export.link import Value, link
 from reweigh.export.prepared import ExportError, PreparedModel
-from reweigh.export.sql.query import PostgresQuery, Query, find_terms
-from reweigh.export.sql.terms import Dialect, identifier
+from reweigh.export.sql.query import Dialect, PostgresQuery, Query, identifier
 from reweigh.export.sql.trees import TreeWriter
 
 
@@ -104,7 +103,7 @@ def _read_table(ops: Query, keep: list[str]) -> tuple[str, list[str], list[str]]
         derived = dict(zip(derived, tokens, strict=True))
     for column, x in zip(prepared.inputs, columns, strict=True):
         if column.column.kind == "text":
-            derived |= find_terms(ops, column, x)
+            derived |= ops.find_terms(column, x)
     return row_number, kept, columns + [derived[each.position] for each in prepared.derived]
 
 

@@ -1,15 +1,49 @@
-"""A query as a chain of SELECTs, in each database's dialect."""
+"""A query as a chain of SELECTs, with names, numbers and columns in each database's dialect."""
 
+import math
 import re
-from collections.abc import Iterable
-from typing import Any, ClassVar
+from collections.abc import Callable, Iterable
+from decimal import Decimal
+from fractions import Fraction
+from typing import Any, ClassVar, Literal
 
 from reweigh.export.derived import replacements
 from reweigh.export.link import Infix, Operation
 from reweigh.export.prepared import ExportError, Input, PreparedModel, unused_name
-from reweigh.export.sql import terms
-from reweigh.export.sql.terms import Dialect, identifier
 from reweigh.runtime.threads import blocks
+from reweigh.tables.numeric import EXACT_INTEGERS, OFFSET_STEP
+
+Dialect = Literal["sqlite", "duckdb", "postgresql"]
+
+# The seconds of a time {x}, less {offset}. The fraction is added last, to keep all its digits.
+_WIDE = "{x} + INTERVAL 0 SECOND"  # or DuckDB would cast a TIMESTAMP_S to nanoseconds, and overflow
+_NANOSECONDS = (
+    f"(CASE typeof({{x}}) WHEN 'TIMESTAMP_NS' THEN nanosecond({{x}}) ELSE nanosecond({_WIDE}) END"
+    " % 1000000000 + 1000000000) % 1000000000"
+)
+_DUCKDB_TIME = f"(round(epoch({_WIDE}) - {_NANOSECONDS} / 1e9) - {{offset}}) + {_NANOSECONDS} / 1e9"
+# SQLite's own reader rounds the fraction, and knows no zone but Z and +HH:MM. So it gets only the
+# day and the clock. The zone is brought to the form +HHMMSS; one that does not fit it gives NULL.
+# The OFFSET keeps SQLite from working the zone out again wherever it is named.
+_SQLITE_DATE = """(
+    SELECT (CAST(strftime('%s', day || substr(clock, 1, 8)) AS DOUBLE)
+        - (substr(zone, 1, 1) || {counts_zone})
+          * (substr(zone, 2, 2) * 3600 + substr(zone, 4, 2) * 60 + substr(zone, 6, 2)) - {offset})
+      + CASE substr(clock, 9, 1) WHEN '.' THEN round(substr(clock, 9) * 1e9) ELSE 0 END / 1e9
+    FROM (SELECT day, clock, CASE
+          WHEN zone IN ('', 'Z') THEN '+00'
+          WHEN zone GLOB '[+-][0-9]' OR zone GLOB '[+-][0-9]:*'
+            THEN substr(zone, 1, 1) || '0' || replace(substr(zone, 2), ':', '')
+          ELSE replace(zone, ':', '') END AS zone
+      FROM (SELECT day,
+          substr(rest, 1, length(rest) - length(ltrim(rest, '0123456789:.'))) AS clock,
+          trim(replace(replace(ltrim(rest, '0123456789:.'), 'UTC', ''), 'GMT', '')) AS zone
+        FROM (SELECT substr(trim(upper({x})), 1, 11) AS day,
+          replace(substr(trim(upper({x})), 12), ',', '.') AS rest))
+      LIMIT 1 OFFSET 0)
+    WHERE zone GLOB '[+-][0-2][0-9]*' AND substr(zone, 2) NOT GLOB '*[^0-9]*'
+      AND length(zone) IN (3, 5, 7)
+  )"""
 
 # Without an OFFSET, SQLite would paste a stage's expressions in wherever their names are used.
 _NO_INLINING = f"LIMIT {2**62 - 1} OFFSET 0"
@@ -30,16 +64,65 @@ class Query(Infix):
     }
     position_in = "instr"  # the function that finds text in text
     most_columns = 2000  # SQLite's limit
-    number = staticmethod(terms.number)
-    literal = staticmethod(terms.literal)
 
     def __init__(self, prepared: PreparedModel, dialect: Dialect | None) -> None:
         super().__init__()
         self.prepared, self.dialect = prepared, dialect
 
+    @staticmethod
+    def number(value: float) -> str:
+        """Write a float64 by exact arithmetic, since SQLite may misround a decimal fraction.
+
+        The exponent in "5e0" keeps DuckDB from reading an INTEGER or a DECIMAL.
+        """
+        value = float(value)
+        if math.isinf(value):
+            return "9e999" if value > 0 else "-9e999"
+        if value == int(value) and abs(value) <= EXACT_INTEGERS:
+            return f"{int(value)}e0"
+        decimal = Decimal(repr(value))
+        places = -int(decimal.as_tuple().exponent)
+        digits = int(Fraction(decimal) * 10 ** max(places, 0))
+        if 0 < places <= 18 and abs(digits) <= EXACT_INTEGERS:
+            return f"{decimal:f}e0" if Fraction(decimal) == value else f"({digits} / 1e{places})"
+        fraction, exponent = math.frexp(value)
+        whole_steps, rest = divmod(abs(exponent - 53), 62)
+        powers = [2**rest] + [2**62] * whole_steps
+        sign = " * " if exponent > 53 else " / "
+        return f"({sign.join([f'{int(fraction * 2**53)}e0', *map(str, powers)])})"
+
+    def literal(self, value: Any) -> str:
+        """Write text, a truth value or a number."""
+        if isinstance(value, str):
+            return _quoted(value, "'")
+        if isinstance(value, float):
+            return self.number(value)
+        if abs(value) >= 2**63:
+            raise ExportError(f"The label {value} is too large for SQLite's integers.")
+        return str(value).upper()
+
     def read_column(self, column: Input, x: str) -> str:
-        """Convert the column `x` to a float64, a token or text, or to NULL if it is missing."""
-        return terms.read_column(column, x, self.dialect)
+        """Convert the table's column `x` to a float64 or a token, or to NULL if it is missing."""
+        kind, offset = column.column.kind, self.number(column.column.offset)
+        if kind == "text":
+            return f'substr({x}, 1) COLLATE "binary"'
+        if kind == "category":
+            # Not a CAST: DuckDB should refuse a column that has lost its spelling, as "007" in 7.
+            value = f'substr({x}, 1) COLLATE "binary"' if column.is_text else _double(x)
+            return _look_up(value, column, self.literal)
+        if kind != "number" and self.dialect is None:
+            raise ExportError(
+                f"Column {column.name!r} holds {kind}s, which each database reads in its own way. "
+                "Give a dialect: sqlite, duckdb or postgresql."
+            )
+        if kind == "date" or (kind == "duration" and self.dialect == "duckdb"):
+            template = _SQLITE_DATE if self.dialect == "sqlite" else _DUCKDB_TIME
+            return template.format(x=x, offset=offset, counts_zone=int(not column.is_local))
+        if not column.column.offset:
+            return _double(x)
+        rest = f"{x} % {OFFSET_STEP}"  # both parts of a 64-bit integer are exact in float64
+        shifted = f"(CAST({x} - {rest} AS DOUBLE) - {offset}) + CAST({rest} AS DOUBLE)"
+        return f"CASE WHEN abs({_double(x)}) < 9e999 THEN {shifted} ELSE {_double(x)} END"
 
     def spell_text(self, text: str) -> str:
         """Write part of a free text. Invisible characters go by number, which no editor changes."""
@@ -50,7 +133,28 @@ class Query(Infix):
 
     def find(self, x: str, *codes: int) -> str:
         """Give a number above 0 if the token `x` is one of the codes; otherwise 0 or NULL."""
-        return f"{self.position_in}({terms.token(*codes)}, {x})"
+        return f"{self.position_in}({_token(*codes)}, {x})"
+
+    def find_terms(self, column: Input, x: str) -> dict[int, str]:
+        """Give, for each term in use, a number that is 0 unless the text `x` contains it.
+
+        Each database has its own `lower`, so `replace` also folds the case.
+        """
+        if self.dialect is None:
+            raise ExportError(
+                f"Column {column.name!r} holds text, whose line breaks each database spells in its "
+                "own way. Give a dialect: sqlite, duckdb or postgresql."
+            )
+        sought, x = self.prepared.derived_from(column), f"' ' || coalesce({x}, '') || ' '"
+        steps = replacements(sought.values(), self.prepared.model.schema.normalized)
+        steps += _SINGLE_SPACES
+        for part in blocks(len(steps), _NESTED_CALLS):
+            for old, new in steps[part]:
+                x = f"replace({x}, {self.spell_text(old)}, {self.spell_text(new)})"
+            (x,) = self.bind([x])
+        return {
+            at: f"{self.position_in}({x}, {self.spell_text(term)})" for at, term in sought.items()
+        }
 
     def write(self, source: list[str], results: list[tuple[str, str]], order: str | None) -> str:
         """Make a SELECT of each stage, which also passes on the names that later ones use.
@@ -80,25 +184,6 @@ class Query(Infix):
         return "SELECT\n  " + ",\n  ".join(items or ["NULL"]) + f"\nFROM {source}"
 
 
-def find_terms(ops: Query, column: Input, x: str) -> dict[int, str]:
-    """Give, for each term in use, a number that is 0 unless the text `x` contains it.
-
-    Each database has its own `lower`, so `replace` also folds the case.
-    """
-    if ops.dialect is None:
-        raise ExportError(
-            f"Column {column.name!r} holds text, whose line breaks each database spells in its "
-            "own way. Give a dialect: sqlite, duckdb or postgresql."
-        )
-    sought, x = ops.prepared.derived_from(column), f"' ' || coalesce({x}, '') || ' '"
-    steps = [*replacements(sought.values(), ops.prepared.model.schema.normalized), *_SINGLE_SPACES]
-    for part in blocks(len(steps), _NESTED_CALLS):
-        for old, new in steps[part]:
-            x = f"replace({x}, {ops.spell_text(old)}, {ops.spell_text(new)})"
-        (x,) = ops.bind([x])
-    return {at: f"{ops.position_in}({x}, {ops.spell_text(term)})" for at, term in sought.items()}
-
-
 class PostgresQuery(Query):
     """A query for PostgreSQL 14 or later."""
 
@@ -112,12 +197,11 @@ class PostgresQuery(Query):
         """Write a float64. PostgreSQL rounds a decimal correctly."""
         return f"float8 '{float(value)!r}'"
 
-    @staticmethod
-    def literal(value: Any) -> str:
+    def literal(self, value: Any) -> str:
         """Write a value. A backslash in plain quotes would depend on a setting of the server."""
         if isinstance(value, str) and "\\" in value:
-            return "E" + terms.literal(value.replace("\\", "\\\\"))
-        return PostgresQuery.number(value) if isinstance(value, float) else terms.literal(value)
+            return "E" + super().literal(value.replace("\\", "\\\\"))
+        return super().literal(value)
 
     def spell_text(self, text: str) -> str:
         """Write part of a free text by its bytes in UTF-8, which is how `read_column` reads it."""
@@ -135,19 +219,16 @@ class PostgresQuery(Query):
             utf8 = f"convert_to(CAST({x} AS text), 'UTF8')"
             return f'convert_from({utf8}, getdatabaseencoding()) COLLATE "C"'
         if column.is_text and not all(map(str.isascii, column.codes)):
-            return terms.look_up(f"convert_to(CAST({x} AS text), 'UTF8')", column, self._bytes)
+            return _look_up(f"convert_to(CAST({x} AS text), 'UTF8')", column, self._bytes)
         if column.column.kind == "category":
             value = f'CAST({x} AS text) COLLATE "C"' if column.is_text else self._number(column, x)
-            return terms.look_up(value, column, self.literal)
+            return _look_up(value, column, self.literal)
         if column.column.kind == "number":
             return self._number(column, x)
         # The epoch is an exact decimal. Its parts are rounded as the model rounds them.
         epoch = f"extract(epoch FROM {x})"
-        seconds, nanoseconds = (
-            f"floor({epoch}) - {column.column.offset}",
-            f"{epoch} - floor({epoch})",
-        )
-        return f"nullif(float8({seconds}) + float8(({nanoseconds}) * 1e9) / 1e9, 'NaN')"
+        seconds, fraction = f"floor({epoch}) - {column.column.offset}", f"{epoch} - floor({epoch})"
+        return f"nullif(float8({seconds}) + float8(({fraction}) * 1e9) / 1e9, 'NaN')"
 
     def _bytes(self, level: str) -> str:
         """Write a level in UTF-8, as the database's own encoding may lack its characters."""
@@ -167,6 +248,36 @@ class PostgresQuery(Query):
             return column.codes.keys() <= {0, 1}
         forest = self.prepared.forest
         return set(forest.threshold[forest.column == column.position].tolist()) <= _FLAG_THRESHOLDS
+
+
+def identifier(name: str) -> str:
+    """Quote a name."""
+    if not name:
+        raise ExportError("A name in SQL cannot be empty.")
+    return _quoted(name, '"')
+
+
+def _quoted(text: str, mark: str) -> str:
+    if "\0" in text:
+        raise ExportError(f"A query cannot hold the NUL character in {text!r}.")
+    return mark + text.replace(mark, 2 * mark) + mark
+
+
+def _token(*codes: int) -> str:
+    """Write codes as text in which `instr` finds one. DuckDB makes a join of each long IN list."""
+    return f"' {' '.join(map(str, codes))} '"
+
+
+def _look_up(value: str, column: Input, spell: Callable[[Any], str]) -> str:
+    """Give the token of a category's code. `spell` writes a level as a literal."""
+    cases = (f"WHEN {spell(level)} THEN {_token(at)}" for level, at in column.codes.items())
+    return f"CASE {value} {' '.join(cases)} END"
+
+
+def _double(x: str) -> str:
+    """Cast to float64, with NULL for '' and NaN: SQLite casts '' to 0; DuckDB sorts NaN last."""
+    cast = f"CAST({x} AS DOUBLE)"
+    return f"CASE WHEN typeof({x}) <> 'text' OR {x} = {cast} THEN nullif({cast}, 9e999 - 9e999) END"
 
 
 def _check_distinct(names: Iterable[str]) -> None:
