@@ -350,7 +350,6 @@ class FitOptions(Decision, ColumnChoice):
             "loss": self._loss,
             "resample": "balanced" if self.rusboost else self.resample or None,
             "reuse": self.reuse or None,
-            "fallback": False if self.learner == "hmm" and self.no_tuning else None,
         }
         return {name: value for name, value in given.items() if value is not None}
 

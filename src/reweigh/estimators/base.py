@@ -119,7 +119,7 @@ class BaseBoosting(HoldsModel, MetaEstimatorMixin, BaseEstimator):
             )
         if log_odds and self._fitted.model.classes is None:
             raise ValueError("A regressor has no odds. Leave log_odds out.")
-        values = self._shapley.values(X := self._prepare(X), self.n_jobs, detailed)
+        values = self._score_parts(X := self._prepare(X), detailed)
         values[:, -1] += self._fitted.model.base
         if log_odds:
             return in_log_odds(self._fitted.model, values, self._fitted.scores(X, self.n_jobs))
@@ -414,6 +414,9 @@ class BaseBoosting(HoldsModel, MetaEstimatorMixin, BaseEstimator):
 
     def _scores(self, X: Any) -> np.ndarray:
         return self._fitted.scores(self._prepare(X), self.n_jobs)
+
+    def _score_parts(self, X: Any, detailed: bool) -> np.ndarray:
+        return self._shapley.values(X, self.n_jobs, detailed)
 
     def _staged_scores(self, X: Any) -> Iterator[np.ndarray]:
         yield from self._fitted.staged_scores(self._prepare(X), self.n_jobs)

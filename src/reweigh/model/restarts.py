@@ -43,8 +43,10 @@ class Restarts(Struct, frozen=True, forbid_unknown_fields=True):
     cuts : list of Cut
         With two classes, one for each restart.
     softness : float
-        If not 0, the best restart is the whole team. A lead of d then gives the share
-        d / (softness + |d|) of its vote.
+        If not 0, the best restart shares the vote. A lead of d then casts d / (softness + |d|) of
+        its share.
+    share : float
+        Of each round's vote. In version 2 it is the whole.
     """
 
     alphabet: list[Token]
@@ -56,6 +58,7 @@ class Restarts(Struct, frozen=True, forbid_unknown_fields=True):
     best: int = 0
     cuts: list[Cut] = []
     softness: float = 0.0
+    share: float = 1.0
 
     def check(self) -> None:
         """Raise ValueError unless the parts agree."""
@@ -68,8 +71,8 @@ class Restarts(Struct, frozen=True, forbid_unknown_fields=True):
             or not 0 <= self.best < self.n_restarts
         ):
             raise ValueError("the sizes of its hidden Markov models disagree")
-        if self.softness < 0:
-            raise ValueError("its softness is negative")
+        if self.softness < 0 or not 0 <= self.share <= 1:
+            raise ValueError("its best restart's softness or share is out of range")
         if len(set(self.alphabet)) < len(self.alphabet):
             raise ValueError("its alphabet repeats a token")
         table = np.reshape(self.table, (n_models, n_rows, self.n_states))

@@ -28,13 +28,24 @@ def make_sequences(n, n_classes=2, seed=0, length=(40, 120)):
     return X, np.array(["slow", "fast", "mixed"])[y]
 
 
+def make_morphed(n, seed):
+    """One family of seven, which grows by half with dead code cut from the others."""
+    families = np.random.RandomState(7).dirichlet(np.full(12, 3.0), 7)
+    random, family = np.random.RandomState(seed), np.arange(n) % 7
+    X = [random.choice(12, 150, p=families[k]) for k in family]
+    for s in np.flatnonzero(family == 0):
+        dead = X[random.choice(np.flatnonzero(family))][:75]
+        X[s] = np.insert(X[s], random.randint(150), dead)
+    return X, family == 0
+
+
 def small(**options):
     return HMMBoostClassifier(**{"n_restarts": 12, "max_iter": 30, "random_state": 0} | options)
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])
 def test_learns_order_and_compares_with_its_restarts(n_classes):
-    model = small(fallback=False).fit(*make_sequences(150, n_classes))
+    model = small().fit(*make_sequences(150, n_classes))
     X, y = make_sequences(300, n_classes, seed=1)
     report, proba = model.compare(X, y), model.predict_proba(X)
     assert report["boosted"]["accuracy"] == model.score(X, y) > 0.88
@@ -53,14 +64,14 @@ def test_learns_order_and_compares_with_its_restarts(n_classes):
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])
-def test_with_few_samples_the_best_restart_stands_in_and_ranks_by_its_score(n_classes, tmp_path):
+def test_with_few_samples_the_best_restart_leads_and_ranks_by_its_score(n_classes, tmp_path):
     few = make_sequences(4 * n_classes, n_classes, length=(100, 140))
     X, y = make_sequences(300, n_classes, seed=1, length=(5, 60))
     model, team = small().fit(*few), small(fallback=False).fit(*few)
     report = model.compare(X, y)
-    assert report["boosted"] == pytest.approx(report["best"])
+    assert report["boosted"] == pytest.approx(report["best"], abs=0.001)
     assert team.compare(X, y)["boosted"]["auc"] < report["best"]["auc"] - 0.02
-    assert (model.stop_reason_, *model.members_) == ("best_restart", model.best_restart_)
+    assert model.team_ == team.team_
     proba = model.predict_proba(X)
     assert len(np.unique(proba[:, 0].round(2))) > 30
     assert log_loss(y, proba) < 0.75 * np.log(n_classes)
@@ -71,6 +82,42 @@ def test_with_few_samples_the_best_restart_stands_in_and_ranks_by_its_score(n_cl
     assert np.abs(model.margins(X, y)).max() <= 1
     model.save(tmp_path / "hmm.json")
     assert_array_equal(load(tmp_path / "hmm.json").predict_proba(X), proba)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_team_beats_the_best_restart_under_dead_code(seed):
+    report = small().fit(*make_morphed(210, seed)).compare(*make_morphed(600, 99))
+    assert report["boosted"]["auc"] > max(0.98, report["best"]["auc"] + 0.01)
+    assert report["boosted"]["accuracy"] > report["best"]["accuracy"]
+
+
+def test_the_best_restart_breaks_the_teams_ties(tmp_path):
+    train, (X, _) = make_morphed(210, 0), make_morphed(300, 1)
+    model, alone = (small(n_estimators=3, fallback=on).fit(*train) for on in (True, False))
+    votes, scores = alone.decision_function(X), model.score_sequences(X)[..., model.best_restart_]
+    order = np.lexsort((scores[:, 1] - scores[:, 0], votes))
+    tied = np.diff(votes[order]) == 0
+    assert tied.sum() > 290
+    model.save(tmp_path / "hmm.json")
+    for twin in model, load(tmp_path / "hmm.json"), pickle.loads(pickle.dumps(model)):
+        assert (np.diff(twin.decision_function(X)[order])[tied] > 0).all()
+
+
+@pytest.mark.parametrize(("n", "share"), [(20, 4 / 5), (40, 1 / 2), (42, 0.476), (120, 1 / 10)])
+def test_the_best_restart_gives_way_gradually_to_more_sequences_but_not_to_copies(n, share):
+    X, y = make_sequences(n, length=(8, 20))
+    model, alone = (small(n_estimators=5, fallback=on).fit(X * 2, [*y] * 2) for on in (True, False))
+    parts, own = (np.delete(m.contributions(X), m.best_restart_, 1) for m in (model, alone))
+    assert_allclose(parts, (1 - share) * own, rtol=1e-3, atol=1e-12)
+    assert own.any()
+
+
+def test_training_again_without_each_fold_changes_little_where_it_begins(monkeypatch):
+    train, test, losses = make_sequences(20), make_sequences(400, seed=1), []
+    for clear_lead in (0, np.inf):
+        monkeypatch.setattr("reweigh.estimators.pools.restarts._CLEAR_LEAD", clear_lead)
+        losses.append(log_loss(test[1], small().fit(*train).predict_proba(test[0])))
+    assert losses[0] == pytest.approx(losses[1], abs=0.02)
 
 
 def test_a_team_is_kept_where_it_is_better():
@@ -92,7 +139,8 @@ def test_outliers_of_a_rare_class_do_not_reverse_a_restart():
     X = (random.rand(400, 60) < share[:, None]).astype(int)
     X[y == 1, :8] = 1
     report = small(n_states=1).fit(X, y).compare(X, y)
-    assert report["boosted"]["auc"] >= report["best"]["auc"] > 0.7
+    assert report["best"]["auc"] > 0.7
+    assert report["boosted"]["auc"] > report["best"]["auc"] - 0.01
 
 
 def test_near_copies_in_a_group_do_not_vouch_for_each_other():
@@ -213,6 +261,7 @@ def test_tokens_that_json_cannot_hold_are_pickled(tmp_path):
         lambda document: document["restarts"].update(best=12),
         lambda document: document["restarts"].update(n_states=3),
         lambda document: document["restarts"].update(softness=-1.0),
+        lambda document: document["restarts"].update(share=1.5),
         lambda document: document["model"]["schema"].update(n_columns=40, names=None),
     ],
 )

@@ -166,6 +166,26 @@ def test_a_pool_of_noise_is_not_believed(n_rows, n_rounds):
     assert log_loss(y[n_rows:], model.predict_proba(X[n_rows:])) < 0.72
 
 
+def test_near_copies_in_a_group_do_not_vouch_for_each_other():
+    random, groups = np.random.RandomState(0), np.arange(600) % 60
+    noise, new = random.randint(2, size=(60, 101))[groups], random.randint(2, size=(1000, 101))
+    noise[:, 1:11] = random.randint(2, size=(600, 10))
+    models = (
+        PoolBoostClassifier().fit(noise[:, 1:], noise[:, 0], groups=g) for g in (None, groups)
+    )
+    fooled, told = (log_loss(new[:, 0], model.predict_proba(new[:, 1:])) for model in models)
+    assert told < 0.8 < 1.2 < fooled
+
+
+def test_the_latest_rows_are_held_out_by_times_or_by_a_sorted_date():
+    y, days = np.arange(200) % 2, pd.date_range("2024-01-01", periods=200)
+    X = pd.DataFrame({"rule": np.where(np.arange(200) < 180, y, 1 - y)})  # it fails at the end
+    model = PoolBoostClassifier(n_estimators=1, n_iter_no_change=1, scoring="accuracy")
+    assert model.fit(X, y).history_["validation_loss"][0] < 0.3
+    assert model.fit(X, y, times=days).history_["validation_loss"][0] == 1
+    assert model.fit(X.assign(day=days), y).history_["validation_loss"][0] == 1
+
+
 @pytest.fixture
 def fitted_pool():
     random = np.random.RandomState(0)

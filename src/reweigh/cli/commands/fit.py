@@ -182,8 +182,6 @@ def _settings(model: Any) -> str:
 def _print(model: Any, scores: dict[str, Scores], options: FitOptions) -> None:
     stopped = options.learner != "hmm" and model.n_estimators_ < len(model.estimator_weights_)
     reason = f" (stopped: {model.stop_reason_})" if stopped else ""
-    if model.stop_reason_ == "best_restart":
-        reason = " (the best restart; --no-tuning keeps a team that is not clearly better)"
     print(f"Fitted {counted(model.n_estimators_, 'round')}{reason}")
     if options.learner == "pool":
         show_team(model)

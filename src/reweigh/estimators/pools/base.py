@@ -1,53 +1,135 @@
 """What the boosters over a pool share."""
 
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar, cast
+from typing import Any, ClassVar, NamedTuple, Self, cast
 
 import numpy as np
 from msgspec.structs import replace
 
 from reweigh.boosting.rules.discrete import Abstaining
+from reweigh.engine.data.hashing import hash_rows
 from reweigh.estimators.classifier import AdaBoostClassifier
 from reweigh.estimators.methods import BaseClassifier
-from reweigh.estimators.pools.data import PoolData
-from reweigh.estimators.pools.team import TeamMember, read_team
 from reweigh.estimators.pools.votes import vote_column
 from reweigh.explain.importances import normalised
-from reweigh.learners.pool.trees import silences
+from reweigh.learners.pool.learner import PoolLearner
+from reweigh.learners.pool.votes import side_votes, silences
+from reweigh.learners.protocol import Learner
+from reweigh.model.algorithms import Algorithm
 from reweigh.model.document import Document
 from reweigh.model.forest import Forest
 from reweigh.tables import encode_labels
 from reweigh.training import targets
+from reweigh.training.data import TrainingData
 from reweigh.training.fit import fit_model
 from reweigh.training.fitted import FittedModel
 from reweigh.training.options import Options
 from reweigh.training.progress import Callback, Monitor, Progress
-from reweigh.training.session import FitSession, start_fit
+from reweigh.training.session import start_fit
 from reweigh.training.validation import read_validation
 from reweigh.training.weights import starting_weights
 
 _FEWEST_REUSED_ROUNDS = 50
-_SHARED = (
-    "learning_rate",
-    "random_state",
-    "calibration",
-    "class_weight",
-    "n_iter_no_change",
-    "validation_fraction",
-    "scoring",
-    "n_jobs",
-    "verbose",
-)
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
+class PoolData(TrainingData):
+    """What a pool says of the training samples. Its `X` is their `Votes`.
+
+    Attributes
+    ----------
+    read : callable
+        Gives other samples as a forest takes them, with every column filled.
+    reuse : bool
+        Whether a member may be chosen again.
+    """
+
+    read: Callable[[Any], np.ndarray]
+    reuse: bool
+
+    def take(self, rows: np.ndarray | slice, reader: Any = None) -> np.ndarray:
+        columns = reader.forest.used_columns if reader else np.arange(self.schema.n_columns)
+        return self.X.matrix(np.arange(self.n_rows)[rows], columns)
+
+    def hashes(self, salt: int, n_threads: int) -> np.ndarray:
+        said = self.X.codes.view(np.float64), self.X.scores.T  # only the bits matter
+        return np.sum([hash_rows(part, salt, n_threads) for part in said if part.size], 0) % 1
+
+    def encode(self, X: Any, name: str) -> np.ndarray:
+        return self.read(X)
+
+    def learner(self, options: Options, traits: Algorithm, classes: np.ndarray) -> Learner:
+        return PoolLearner(self.X, len(classes), self.cover, self.reuse, options.n_threads)
+
+    def advice(self, usual: str) -> str:
+        return "The pool needs members that tell more of the classes apart."
+
+    def _dates(self) -> Iterator[np.ndarray]:
+        dates = (at for at, column in self.schema.special.items() if column.kind == "date")
+        return (self.X.scores[self.X.place[at]] for at in dates)
+
+
+class TeamMember(NamedTuple):
+    """One round's choice.
+
+    Attributes
+    ----------
+    column : int
+        Its position in the pool.
+    name : str
+    alpha, error : float
+        The error is weighted, over the rows on which it speaks, and after any flip.
+    flipped : bool
+        With two classes: whether its votes are reversed, or its high scores mean the first class.
+    abstains : float
+        The share of the training rows on which it is silent, by sample and class weight.
+    threshold : float or None
+        None for a column of votes.
+    below, above : class label or None
+        What a score up to the threshold votes for, and what a higher one does.
+    """
+
+    column: int
+    name: str
+    alpha: float
+    error: float
+    flipped: bool
+    abstains: float
+    threshold: float | None = None
+    below: Any = None
+    above: Any = None
+
+    def __str__(self) -> str:
+        if self.threshold is None:
+            return f"{self.name}, flipped" if self.flipped else self.name
+        if self.below == self.above:
+            return f"{self.name}, always {self.below}"
+        return f"{self.name} > {self.threshold:.7g}: {self.above}, else {self.below}"
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
 class BasePool(BaseClassifier):
     """A weighted team, chosen from the columns of a table of votes and scores."""
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **{name: AdaBoostClassifier._parameter_constraints[name] for name in _SHARED},
+        **AdaBoostClassifier._parameter_constraints,
         "n_estimators": [*AdaBoostClassifier._parameter_constraints["n_estimators"], None],
         "reuse": ["boolean"],
     }
+
+    n_estimators: int | None = None
+    reuse: bool = False
+    learning_rate: float = 1.0
+    random_state: Any = None
+    calibration: str | None = "auto"
+    class_weight: Any = None
+    n_iter_no_change: int | None = None
+    validation_fraction: float | None = 0.1
+    scoring: Any = "loss"
+    n_jobs: int | None = None
+    verbose: int = 0
 
     @cached_property
     def members_(self) -> np.ndarray:
@@ -57,7 +139,17 @@ class BasePool(BaseClassifier):
     @cached_property
     def team_(self) -> list[TeamMember]:
         """Each round's choice, with its weight and how it is used."""
-        return read_team(self._forest, self._fitted.model, self.classes_.tolist())
+        forest, model, classes = self._forest, self._fitted.model, self.classes_.tolist()
+        team, silent = [], silences(forest).tolist()
+        for t, (below, above) in enumerate(side_votes(forest, len(classes)).tolist()):
+            root = forest.root[t]
+            column, flipped = int(forest.column[root]), len(classes) == 2 and below > above
+            name = model.schema.name(column)
+            facts = column, name, model.alphas[t], model.errors[t], flipped, silent[t]
+            threshold = float(forest.threshold[root]) + model.schema.column(column).offset
+            sides = threshold, classes[below], classes[above]
+            team.append(TeamMember(*facts, *(() if forest.n_levels[root] else sides)))
+        return team
 
     @property
     def estimator_(self) -> Any:
@@ -73,14 +165,12 @@ class BasePool(BaseClassifier):
 
     def row_weights(self, X: Any, y: Any, sample_weight: Any = None) -> np.ndarray:
         """Give the boosting weights that the rows have after the last round. They sum to 1."""
-        scores = self._scores(X)
-        target = self._fitted.target(y, len(scores))
-        labels, weight = (
-            target.values,
-            starting_weights(self._fitted_options, target, sample_weight),
-        )
+        members = FittedModel.of_forest(self._fitted.model, self._forest)
+        scores = members.scores(self._prepare(X), self.n_jobs)
+        target = members.target(y, len(scores))
+        weight = starting_weights(self._fitted_options, target, sample_weight)
         votes = scores * [-0.5, 0.5] if self.n_classes_ == 2 else scores
-        lead = votes[np.arange(len(labels)), labels] - votes.mean(axis=1)
+        lead = votes[np.arange(len(votes)), target.values] - votes.mean(axis=1)
         return normalised(weight * np.exp(-(lead - lead[weight > 0].min()).clip(0)))
 
     def scorecard(self, **scale: Any) -> Any:
@@ -118,24 +208,24 @@ class BasePool(BaseClassifier):
         validation: tuple[Any, Any, Any],
         callback: Callback | None,
         monitor: Monitor | None,
-    ) -> FitSession:
+    ) -> Self:
         """Choose the team, and become it."""
         n_columns, asked = data.schema.n_columns, params["n_estimators"]
-        if params["reuse"]:
+        if data.reuse:
             n_rounds = asked or max(n_columns, _FEWEST_REUSED_ROUNDS)
         else:
             n_rounds = min(asked or n_columns, n_columns)
         options = Options.of(params | {"n_estimators": n_rounds})
         session = start_fit(options, data, read_validation(data, *validation), rule=Abstaining)
         model, ensemble = fit_model(session, Progress(monitor, options.verbose, callback))
-        if model.stop_reason == "n_estimators" and not params["reuse"] and n_rounds != asked:
+        if model.stop_reason == "n_estimators" and not data.reuse and n_rounds != asked:
             model = replace(model, stop_reason="pool_exhausted")
         if silences(cast(Forest, ensemble.forest)).any():
             model = replace(model, error_bounds=[])  # the rounds' errors leave silent rows out
         self._fitted_params = params
         self.notes_ = {}
         self._adopt(FittedModel(replace(model, planned_rounds=int(asked or n_rounds)), ensemble))
-        return session
+        return self
 
     def _adopt(self, fitted: FittedModel) -> None:
         super()._adopt(fitted)

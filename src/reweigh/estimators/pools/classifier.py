@@ -2,18 +2,18 @@
 
 import os
 from copy import copy
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from reweigh.estimators.pools.base import BasePool
-from reweigh.estimators.pools.data import PoolData
+from reweigh.estimators.pools.base import BasePool, PoolData
 from reweigh.estimators.pools.votes import encode_votes, learn_votes, named, open_pool
 from reweigh.model.schema import Schema
 from reweigh.runtime.threads import count_threads
 from reweigh.tables.cells import DenseTable
 from reweigh.tables.checks import check_names, check_width
+from reweigh.training.options import Options
 from reweigh.training.progress import Callback, Monitor
 from reweigh.training.weights import check_weights
 
@@ -35,7 +35,7 @@ class PoolBoostClassifier(BasePool):
         never fitted, also after `clone`. Give samples that they were not trained on.
         By default X holds the votes, with a column for each classifier.
     n_estimators : int, optional
-        The most rounds to play. By default the size of the pool, and with `reuse` at least 50.
+        The most rounds. By default the size of the pool, and with `reuse` at least 50.
     reuse : bool, default=False
         Whether a classifier may be chosen more than once.
     learning_rate, random_state, calibration, class_weight, n_iter_no_change, \
@@ -68,20 +68,10 @@ validation_fraction, scoring, n_jobs, verbose
         **BasePool._parameter_constraints,
         "estimators": [list, tuple, dict, None],
     }
+    # Where metadata is routed, these may be meant for a splitter alone.
+    __metadata_request__fit: ClassVar = {"groups": False, "times": False}
 
     estimators: Any = None
-    _: KW_ONLY
-    n_estimators: int | None = None
-    reuse: bool = False
-    learning_rate: float = 1.0
-    random_state: Any = None
-    calibration: str | None = "auto"
-    class_weight: Any = None
-    n_iter_no_change: int | None = None
-    validation_fraction: float | None = 0.1
-    scoring: Any = "loss"
-    n_jobs: int | None = None
-    verbose: int = 0
 
     def fit(
         self,
@@ -89,6 +79,8 @@ validation_fraction, scoring, n_jobs, verbose
         y: Any,
         sample_weight: Any = None,
         *,
+        groups: Any = None,
+        times: Any = None,
         X_val: Any = None,
         y_val: Any = None,
         sample_weight_val: Any = None,
@@ -102,7 +94,7 @@ validation_fraction, scoring, n_jobs, verbose
         X : array-like or data frame of shape (n_rows, n_classifiers)
             Votes and scores. With `estimators`, whatever they take.
         y : array-like of shape (n_rows,)
-        sample_weight, X_val, y_val, sample_weight_val, monitor, callback : optional
+        sample_weight, groups, times, X_val, y_val, sample_weight_val, monitor, callback : optional
             As in `AdaBoostClassifier.fit`.
 
         Returns
@@ -121,11 +113,9 @@ validation_fraction, scoring, n_jobs, verbose
             check_names(other.names, schema, "X_val")
             return self._read(other, schema, np.arange(schema.n_columns))
 
-        data = PoolData(
-            schema, votes, target, weight, given=X, read=read, reuse=bool(params["reuse"])
-        )
-        self._boost(params, data, (X_val, y_val, sample_weight_val), callback, monitor)
-        return self
+        data = PoolData(schema, votes, target, weight, given=X, read=read, reuse=self.reuse)
+        data = data.with_keys(groups, times, Options.of(params).seed)
+        return self._boost(params, data, (X_val, y_val, sample_weight_val), callback, monitor)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a model over a table of votes to a JSON file that `reweigh.load` reads."""

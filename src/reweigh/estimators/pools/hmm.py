@@ -1,51 +1,46 @@
 """Boosting over the random restarts of hidden Markov models."""
 
-import dataclasses
 import os
-from collections.abc import Iterator
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import count
 from numbers import Real
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
-from msgspec.structs import replace
+from scipy.stats import rankdata
 from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d
 
-from reweigh.boosting.link import LinkFitter
-from reweigh.engine.data.hashing import hash_rows
 from reweigh.estimators.adaboost import COUNT
 from reweigh.estimators.pools import restart_votes
 from reweigh.estimators.pools.base import BasePool
-from reweigh.estimators.pools.comparing import best_restart, compare
-from reweigh.estimators.pools.data import PoolData
-from reweigh.estimators.pools.fallback import Trial, cross_validate, lone_pool, soft_votes
+from reweigh.estimators.pools.restart_votes import pool_matrix
 from reweigh.estimators.pools.restarts import per_symbol, train_restarts
 from reweigh.hmm.baum_welch import Models
 from reweigh.hmm.sequences import Tokens
 from reweigh.model.document import Document
 from reweigh.model.forest import Forest
-from reweigh.model.outputs import in_log_odds
+from reweigh.model.outputs import winners
 from reweigh.model.restarts import Restarts, is_plain
 from reweigh.runtime.threads import count_threads
 from reweigh.tables import encode_labels
 from reweigh.tables.labels import find_classes
+from reweigh.training.fitted import FittedModel
+from reweigh.training.folds import hash_groups
+from reweigh.training.options import Options
 from reweigh.training.progress import Callback, Monitor
-from reweigh.training.session import FitSession
 from reweigh.training.weights import check_weights
 
 _AMOUNT = Interval(Real, 0, 1e100, closed="both")
 
 
-@dataclass(eq=False, repr=False)
+@dataclass(eq=False, repr=False, kw_only=True)
 class HMMBoostClassifier(BasePool):
     """Classifies sequences by a weighted team of hidden Markov models.
 
     Each restart trains a discrete model on each class, from a random start. Their log likelihoods
-    per symbol are the pool, together with each restart's own verdict. The team is kept only if
-    cross-validation shows it to be better than the best restart.
+    per symbol are the pool, together with each restart's own verdict.
 
     Parameters
     ----------
@@ -66,8 +61,8 @@ class HMMBoostClassifier(BasePool):
     reuse : bool, default=True
         As in `PoolBoostClassifier`.
     fallback : bool, default=True
-        Whether the best restart takes the place of a team that is not clearly better. It then
-        votes by its own score, and `stop_reason_` is "best_restart".
+        Whether the best restart shares the vote. It then breaks the team's ties, and leads where
+        the sequences are few. False leaves the team to vote alone.
     random_state : int, RandomState or None
         Seeds the starts.
     calibration : {"auto", "train", "cv"} or None, default="cv"
@@ -106,7 +101,6 @@ class HMMBoostClassifier(BasePool):
         "fallback": ["boolean"],
     }
 
-    _: KW_ONLY
     n_states: int = 2
     n_restarts: int = 100
     max_symbols: int = 30
@@ -116,16 +110,8 @@ class HMMBoostClassifier(BasePool):
     max_tokens: int | None = None
     n_estimators: int | None = 100
     reuse: bool = True
-    learning_rate: float = 1.0
     fallback: bool = True
-    random_state: Any = None
     calibration: str | None = "cv"
-    class_weight: Any = None
-    n_iter_no_change: int | None = None
-    validation_fraction: float | None = 0.1
-    scoring: Any = "loss"
-    n_jobs: int | None = None
-    verbose: int = 0
 
     def fit(
         self,
@@ -165,74 +151,38 @@ class HMMBoostClassifier(BasePool):
         weight = np.ones(len(labels)) if given is None else given
         if not (sizes := np.bincount(labels, weight * tokens.sequences.lengths)).all():
             raise ValueError(f"The class {target.classes[sizes.argmin()]} has no tokens to learn.")
-        alphabet: list[Any] = tokens.commonest(params["max_symbols"], weight)
+        sequences = tokens.encode(alphabet := tokens.commonest(params["max_symbols"], weight))
+        hashes = content = sequences.hashes()
+        if groups is not None:
+            check_consistent_length(groups := column_or_1d(groups), labels)
+            hashes = hash_groups(groups, -1)  # which is no seed, so boosting's folds cut across
         n_steps, step, tell = n_classes * params["max_iter"], count(1), monitor or (lambda *_: None)
-        sequences = tokens.encode(alphabet)
-        content = sequences.hashes()
-        hashes = content if groups is None else _group_hashes(groups, labels)
-        trained = train_restarts(
+        restarts, scores = train_restarts(
             params,
             sequences,
-            len(alphabet) + 1,
-            labels,
+            alphabet,
+            target,
             weight,
             hashes,
             lambda: tell(next(step), n_steps + (params["n_estimators"] or 0)),
         )
-        shape = n_classes, params["n_restarts"], params["n_states"]
-        restarts = Restarts(alphabet, *shape, *(part.ravel().tolist() for part in trained[:2]))
-
-        def read(X_val: Any) -> np.ndarray:
-            return restart_votes.pool_matrix(self._score(X_val, restarts, _models_of(restarts)))
-
-        schema = restart_votes.pool_schema(target.classes, params["n_restarts"])
-        data = PoolData(
-            schema,
-            restart_votes.pool_votes(restart_votes.pool_matrix(trained.scores), *shape[:2]),
+        data = restart_votes.RestartData(
+            restart_votes.pool_schema(target.classes, params["n_restarts"]),
+            restart_votes.pool_votes(scores),
             target,
             given,
             given=X,
-            reuse=bool(params["reuse"]),
-            read=read,
-            content=content[:, None],
-            groups=None if groups is None else hashes,
-        )
+            read=lambda X: pool_matrix(self._score(X, restarts, _models_of(restarts))),
+            reuse=self.reuse,
+            restarts=restarts,
+            scores=scores,
+            content=content,
+            fallback=self.fallback,
+        ).with_keys(groups, None, Options.of(params).seed)
         validation = X_val, y_val, sample_weight_val
-        session = self._boost(
-            params,
-            data,
-            validation,
-            callback,
-            lambda done, n: tell(n_steps + done, n_steps + n),
+        return self._boost(
+            params, data, validation, callback, lambda done, n: tell(n_steps + done, n_steps + n)
         )
-        best, cuts = best_restart(trained.scores, labels, session.problem.weight)
-        self._restarts = replace(restarts, best=best, cuts=cuts)
-        if params["fallback"] and self.stop_reason_ != "callback":
-            trial = cross_validate(session, trained.scores, hashes, self.n_estimators_)
-            # A perfect member is a team of one, whose two scores would rank nothing.
-            if not trial.team_wins or self.stop_reason_ == "perfect_learner":
-                votes = restart_votes.pool_votes(lone_pool(trained.scores, best, cuts), *shape[:2])
-                alone = params | {"n_estimators": 1, "calibration": None, "verbose": 0}
-                self._boost(alone, dataclasses.replace(data, X=votes), validation, None, None)
-                self._vote_softly(session, trial)
-                self._fitted_params = params
-        return self
-
-    def _vote_softly(self, session: FitSession, trial: Trial) -> None:
-        """Let the best restart, which is the only member, vote by its own score."""
-        model = self._fitted.model
-        model = replace(
-            model, stop_reason="best_restart", planned_rounds=session.options.n_estimators
-        )
-        if alpha := model.alphas[0]:
-            self._restarts = replace(self._restarts, softness=trial.softness)
-        if alpha and session.options.calibration:
-            target, weight = session.data.target, session.problem.weight
-            weight = weight * (session.folds.n_rows / weight.sum())
-            link = LinkFitter(target.values, weight, model.n_classes, target.absent)
-            scale, _, intercepts, _ = link.fit(alpha * trial.votes)
-            model = replace(model, probability_shift=0.0).calibrated(scale, intercepts)
-        self._adopt(self._fitted._replace(model=model))
 
     def score_sequences(self, X: Any) -> np.ndarray:
         """Give every model's log likelihood per symbol.
@@ -275,20 +225,17 @@ class HMMBoostClassifier(BasePool):
 
     def _compare(self, scores: np.ndarray, labels: np.ndarray) -> dict[str, dict[str, float]]:
         """Give `compare` from `score_sequences` and class numbers."""
-        return compare(scores, self._team_scores(scores), self._restarts, labels)
-
-    def contributions(
-        self, X: Any, *, log_odds: bool = False, detailed: bool = False
-    ) -> np.ndarray:
-        """Divide each sequence's score among the pool's columns, as in `AdaBoostClassifier`."""
-        check_is_fitted(self)
-        if not self._restarts.softness:
-            return super().contributions(X, log_odds=log_odds, detailed=detailed)
-        scores = self._scores(X)
-        whole = scores if log_odds else self._fitted.decision_values(scores)
-        parts = np.zeros((len(scores), self.schema_.n_columns + 1, *whole.shape[1:]))
-        parts[:, self._restarts.best] = whole
-        return in_log_odds(self._fitted.model, parts, scores) if log_odds else parts
+        restarts, team = self._restarts, self._fitted.scores(self._pool(scores), self.n_jobs)
+        alone = restart_votes.lone_predictions(scores, restarts.cuts)
+        accuracy, auc = (alone == labels[:, None]).mean(axis=0), _mean_auc(scores, labels)
+        by_class = np.hstack([-team, team]) if restarts.n_classes == 2 else team
+        is_right = winners(team, restarts.n_classes) == labels
+        rows = {
+            "average": (accuracy.mean(), auc.mean()),
+            "best": (accuracy[restarts.best], auc[restarts.best]),
+            "boosted": (is_right.mean(), _mean_auc(by_class[..., None], labels)[0]),
+        }
+        return {name: {"accuracy": float(a), "auc": float(b)} for name, (a, b) in rows.items()}
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to a JSON file that `reweigh.load` reads, if JSON can hold its tokens."""
@@ -347,29 +294,14 @@ class HMMBoostClassifier(BasePool):
         return per_model.reshape(self.n_classes_, -1, *per_model.shape[1:]).copy()
 
     def _prepare(self, X: Any) -> np.ndarray:
-        return self._pool_matrix(self._score_members(X))
+        """Give the pool's columns. Only the restarts that have a vote are run."""
+        models, restarts = self._models, self._restarts
+        voting = [restarts.best, *self._forest.used_columns % restarts.n_restarts]
+        wanted = np.isin(np.arange(len(models)) % restarts.n_restarts, voting)
+        return self._pool(self._score(X, restarts, models, wanted))
 
-    def _scores(self, X: Any) -> np.ndarray:
-        return self._team_scores(self._score_members(X))
-
-    def _staged_scores(self, X: Any) -> Iterator[np.ndarray]:
-        check_is_fitted(self)
-        yield from [self._scores(X)] if self._restarts.softness else super()._staged_scores(X)
-
-    def _team_scores(self, scores: np.ndarray) -> np.ndarray:
-        restarts, fitted = self._restarts, self._fitted
-        if not restarts.softness:
-            return fitted.scores(self._pool_matrix(scores), self.n_jobs)
-        votes = soft_votes(scores, restarts.best, restarts.cuts, restarts.softness)
-        return fitted.model.alphas[0] * votes + fitted.model.base
-
-    def _pool_matrix(self, scores: np.ndarray) -> np.ndarray:
-        return np.ascontiguousarray(restart_votes.pool_matrix(scores)[:, : self.schema_.n_columns])
-
-    def _score_members(self, X: Any) -> np.ndarray:
-        models, restarts, used = self._models, self._restarts, self._forest.used_columns
-        wanted = restart_votes.models_behind(used, restarts.n_classes, restarts.n_restarts)
-        return self._score(X, restarts, models, wanted.ravel())
+    def _pool(self, scores: np.ndarray) -> np.ndarray:
+        return np.ascontiguousarray(pool_matrix(scores)[:, : self.schema_.n_columns])
 
     def _score(
         self, X: Any, restarts: Restarts, models: Models, wanted: np.ndarray | slice = slice(None)
@@ -380,6 +312,23 @@ class HMMBoostClassifier(BasePool):
         scores[:, wanted] = per_symbol(Models(models.table[wanted]), sequences, n_threads)
         scores[sequences.lengths == 0] = np.nan
         return scores.reshape(len(sequences), restarts.n_classes, -1)
+
+    def _score_parts(self, X: Any, detailed: bool) -> np.ndarray:
+        """Credit the best restart's share of the vote to its verdict."""
+        parts, restarts = super()._score_parts(X, detailed), self._restarts
+        if restarts.softness:
+            weight = restarts.share * self._fitted.ensemble.reach.sum()
+            parts *= 1 - restarts.share
+            parts[:, restarts.best] += weight * restart_votes.soft_votes(restarts, X)
+        return parts
+
+    def _adopt(self, fitted: FittedModel) -> None:
+        """A fit's team brings its restarts. Those of a file or pickle are here already."""
+        model, team = fitted
+        if not isinstance(team, restart_votes.Team):
+            team = restart_votes.Team(cast(Forest, team.forest), len(model.base), self._restarts)
+        self._restarts: Restarts = team.restarts
+        super()._adopt(FittedModel(model, team))
 
     def _sections(self) -> dict[str, Any]:
         return {"restarts": self._restarts}
@@ -395,15 +344,21 @@ class HMMBoostClassifier(BasePool):
         expected = restart_votes.pool_schema(classes.to_array(), restarts.n_restarts, with_leads)
         if (schema.n_columns, schema.special) != (expected.n_columns, expected.special):
             raise ValueError("its pool does not fit its hidden Markov models")
-        if restarts.softness and forest.column[forest.root[:-1]].tolist() != [restarts.best]:
-            raise ValueError("it has a softness, but its best restart is not the whole team")
         self._restarts = restarts
 
 
-def _group_hashes(groups: Any, labels: np.ndarray) -> np.ndarray:
-    check_consistent_length(groups := column_or_1d(groups), labels)
-    numbers = np.unique(groups.astype(str), return_inverse=True)[1]
-    return hash_rows(numbers[:, None] + 1.0, 0, 1)
+def _mean_auc(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Give each restart's area under the ROC curve, for a class's lead over its best rival.
+
+    It is the mean over the classes that `labels` holds, and NaN if that is only one.
+    """
+    areas, lead = [], np.nan_to_num(restart_votes.leads(scores))
+    for k in range(scores.shape[1]):
+        n_own, n_others = (labels == k).sum(), (labels != k).sum()
+        if n_own and n_others:
+            ranks = rankdata(lead[:, k], axis=0)[labels == k].sum(axis=0)
+            areas.append((ranks - n_own * (n_own + 1) / 2) / (n_own * n_others))
+    return np.mean(areas, axis=0) if areas else np.full(scores.shape[2], np.nan)
 
 
 def _models_of(restarts: Restarts) -> Models:

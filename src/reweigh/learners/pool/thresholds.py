@@ -7,7 +7,7 @@ column with a single value votes alike everywhere. Ties go to the lowest thresho
 import numpy as np
 
 from reweigh.learners.pool.votes import ABSTAIN, Voter
-from reweigh.runtime.jit import hot, inner, kernel
+from reweigh.runtime.jit import Array, hot, inner, kernel
 from reweigh.runtime.threads import blocks, thread_map
 
 _CELLS_PER_TASK = 1 << 17
@@ -18,12 +18,7 @@ class ThresholdSearch:
     """Columns of scores, of shape (n_scores, n_rows), sorted once over the rows that count."""
 
     def __init__(
-        self,
-        scores: np.ndarray,
-        labels: np.ndarray,
-        n_classes: int,
-        active: np.ndarray,
-        n_threads: int,
+        self, scores: Array, labels: Array, n_classes: int, active: Array, n_threads: int
     ) -> None:
         self._scores, self._labels = scores, labels.astype(np.int32)
         self._n_classes, self._n_threads = n_classes, n_threads
@@ -43,7 +38,7 @@ class ThresholdSearch:
 
         thread_map(sort, self._parts, n_threads)
 
-    def search(self, weight: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def search(self, weight: Array, wanted: Array) -> tuple[Array, Array]:
         """Give the weight that each wanted column gets right and wrong, at its best threshold."""
         sums = np.zeros((len(wanted), 2))
         if len(wanted) and self._n_classes == 2:
@@ -69,14 +64,14 @@ class ThresholdSearch:
 
 @kernel
 def _search(
-    order: np.ndarray,
-    rises: np.ndarray,
-    n_present: np.ndarray,
-    labels: np.ndarray,
-    weight: np.ndarray,
-    sides: np.ndarray,
-    sums: np.ndarray,
-    chosen: np.ndarray,
+    order: Array,
+    rises: Array,
+    n_present: Array,
+    labels: Array,
+    weight: Array,
+    sides: Array,
+    sums: Array,
+    chosen: Array,
 ) -> None:
     """Fill `chosen` with each column's last place below the threshold, and each side's class.
 
@@ -92,7 +87,7 @@ def _search(
 
 
 @hot
-def _cut_two(order: np.ndarray, rises: np.ndarray, j: int, n: int, weights: np.ndarray) -> tuple:
+def _cut_two(order: Array, rises: Array, j: int, n: int, weights: Array) -> tuple:
     """Follow the lead of class 1 over class 0. The best cut is at its lowest or its highest."""
     lead, total, lowest, highest, at_lowest, at_highest = 0.0, 0.0, np.inf, -np.inf, -1, -1
     for i in range(n):
@@ -112,7 +107,7 @@ def _cut_two(order: np.ndarray, rises: np.ndarray, j: int, n: int, weights: np.n
 
 
 @inner
-def _two_heaviest(sides: np.ndarray, side: int) -> tuple[int, int]:
+def _two_heaviest(sides: Array, side: int) -> tuple[int, int]:
     first, second = 0, -1
     for k in range(1, sides.shape[1]):
         if sides[side, k] > sides[side, first] + _TIE:
@@ -124,13 +119,7 @@ def _two_heaviest(sides: np.ndarray, side: int) -> tuple[int, int]:
 
 @hot
 def _cut_many(
-    order: np.ndarray,
-    rises: np.ndarray,
-    j: int,
-    n: int,
-    labels: np.ndarray,
-    weight: np.ndarray,
-    sides: np.ndarray,
+    order: Array, rises: Array, j: int, n: int, labels: Array, weight: Array, sides: Array
 ) -> tuple:
     total = 0.0
     for k in range(sides.shape[1]):
