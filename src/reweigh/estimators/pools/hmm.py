@@ -155,7 +155,7 @@ class HMMBoostClassifier(BasePool):
         hashes = content = sequences.hashes()
         if groups is not None:
             check_consistent_length(groups := column_or_1d(groups), labels)
-            hashes = hash_groups(groups, -1)  # which is no seed, so boosting's folds cut across
+            hashes = hash_groups(groups, -1)  # boosting's folds have another seed, so they differ
         n_steps, step, tell = n_classes * params["max_iter"], count(1), monitor or (lambda *_: None)
         restarts, scores = train_restarts(
             params,

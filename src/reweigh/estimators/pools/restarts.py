@@ -23,7 +23,7 @@ from reweigh.training.targets import Target
 from reweigh.training.weights import count_rows
 
 N_FOLDS = 3
-_CLEAR_LEAD = 10  # times the optimism
+_CLEAR_LEAD = 10  # times the optimism; training again takes three times as long
 
 
 def per_symbol(models: Models, sequences: Sequences, n_threads: int) -> np.ndarray:
@@ -48,10 +48,9 @@ def train_restarts(
     random, n_threads = check_random_state(params["random_state"]), count_threads(params["n_jobs"])
     weight = weight * (count_rows(weight) / weight.sum())  # smoothing is counted in tokens
     labels, counted = target.values, weight * (sequences.lengths > 0)
+    folds = Folds(groups, target, counted, groups=groups)
     fold = np.full(len(labels), N_FOLDS)  # which is never left out
-    for number, (_, held) in enumerate(
-        Folds(groups, target, counted, groups=groups).splits(N_FOLDS)
-    ):
+    for number, (_, held) in enumerate(folds.splits(N_FOLDS)):
         fold[held] = number
     parts = [sequences.where(fold == number) for number in range(N_FOLDS + 1)]
     members = [(labels == k) & (counted > 0) for k in range(len(target.classes))]
