@@ -114,9 +114,9 @@ class _ClassModels:
             return self.recounted(number)
         return self._run(self.sample.where(kept), self.weight[kept], self.params["max_iter"])[0]
 
-    def _run(self, *given: Any, **more: Any) -> tuple[Models, np.ndarray]:
-        settings = {name: self.params[name] for name in ("tol", "smoothing")}
-        return train(self.starts, *given, n_threads=self.n_threads, **settings, **more)
+    def _run(self, sample: Sequences, weight: np.ndarray, max_iter: int, **more: Any) -> tuple:
+        settings = self.params["tol"], self.params["smoothing"], self.n_threads
+        return train(self.starts, sample, weight, max_iter, *settings, **more)
 
 
 def _shortened(sequences: Sequences, max_tokens: int | None) -> Sequences:
