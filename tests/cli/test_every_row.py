@@ -15,7 +15,7 @@ import xlsxwriter
 from reweigh.cli.messages import InputError
 from reweigh.cli.read_options import ReadOptions
 from reweigh.cli.reading import decoding
-from reweigh.cli.reading.opening import open_table
+from reweigh.cli.reading.opening import open_reader
 
 QUICK = "--rounds 3 --no-tuning"
 TEXTS = ["plain", "# 2 eng", "#tag", 'say "hi"', '"', '12"', "a,b", "a; b", "two\nlines", "---"]
@@ -24,7 +24,7 @@ TEXTS += ["a,b\nc,d", "x\n# y\n\nz", "Source: me", "Note: late", "Total loss", "
 
 def read(content, path="table", numbers=(), **options):
     Path("table").write_bytes(content.encode() if isinstance(content, str) else content)
-    with open_table(path, ReadOptions(**options)) as table:
+    with open_reader(path, ReadOptions(**options)) as table:
         return table.read(numbers)
 
 

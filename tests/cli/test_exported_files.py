@@ -19,7 +19,7 @@ from reweigh.cli.dataset.training_set import read_training_set
 from reweigh.cli.messages import InputError
 from reweigh.cli.options import ColumnChoice
 from reweigh.cli.read_options import ReadOptions
-from reweigh.cli.reading.opening import open_table
+from reweigh.cli.reading.opening import open_reader
 
 QUICK = "--rounds 30 --no-tuning"
 
@@ -312,7 +312,7 @@ def test_dates_as_programs_export_them(cell):
 def test_a_time_with_a_zone_has_a_local_time_and_an_instant(cell, ahead):
     moment, other = datetime(2024, 9, 22, 14, 30), datetime(2024, 2, 1)
     assert column([cell, "2024-02-01 00:00"]) == [moment, other]
-    with open_table("t.tsv", ReadOptions()) as table:
+    with open_reader("t.tsv", ReadOptions()) as table:
         (batch,) = table.batches(set())
     instants = batch.dates("x", None).dt.replace_time_zone(None).to_list()
     assert instants == [moment - timedelta(hours=ahead), other]

@@ -171,6 +171,13 @@ def test_a_second_date_that_drifts_with_the_time_is_no_leak(reweigh, walk):
     assert "target away" not in reweigh(f"fit t --target level {QUICK}").err
 
 
+@pytest.mark.parametrize("seed", [0, 1])
+def test_the_holdout_is_random_in_a_table_that_its_own_seed_simulated(reweigh, seed):
+    x = np.random.default_rng(seed).random(400)
+    pl.DataFrame({"x": x, "y": 10 * x}).write_csv("rows.csv")
+    assert reweigh(f"fit rows.csv {QUICK} --seed {seed} --json").json["test"]["r2"] > 0.9
+
+
 def test_a_holdout_of_one_class_is_named(reweigh, walk):
     walk.with_columns(level=pl.Series(["a"] * 200 + ["b"] * 200)).write_csv("rows.csv")
     assert "the holdout has only the class 'b'" in reweigh(f"fit rows.csv {QUICK}").err
@@ -240,6 +247,14 @@ def test_a_column_that_gives_the_target_away_is_named(reweigh, loans, leak):
     notes = reweigh(f"fit rows.csv --target state {QUICK}").err.splitlines()
     (note,) = (line for line in notes if "gives the target away" in line)
     assert note.startswith("Warning: 'later'")
+
+
+@pytest.mark.parametrize("n_distinct", [20, 21, 99, 100, 101, 199, 200, 201])
+def test_a_leak_is_named_among_any_number_of_rows(reweigh, n_distinct):
+    honest = np.random.default_rng(0).normal(size=n_distinct)
+    ill = np.arange(n_distinct) % 2
+    pl.DataFrame({"honest": honest, "bill": honest + 10 * ill, "ill": ill}).write_csv("rows.csv")
+    assert "Warning: 'bill' alone gives" in reweigh(f"fit rows.csv {QUICK}").err
 
 
 def test_a_number_that_gives_the_target_away_is_named(reweigh, walk):

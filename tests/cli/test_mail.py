@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from reweigh.cli.read_options import ReadOptions
-from reweigh.cli.reading.opening import open_table
+from reweigh.cli.reading.opening import open_reader
 
 QUICK = "--rounds 5 --no-tuning --algorithm gentle"
 PLAIN, HTML = "Content-Type: text/plain\n\n", "Content-Type: text/html\n\n"
@@ -45,7 +45,7 @@ def multipart(kind, *parts):
 
 
 def texts(folder):
-    with open_table(folder, ReadOptions()) as table:
+    with open_reader(folder, ReadOptions()) as table:
         return [" ".join(text.split()) for text in table.read().cells["text"]]
 
 

@@ -16,7 +16,7 @@ from reweigh.cli.messages import MAX_COLUMNS, MAX_LINE_BYTES, MAX_TARGET_CLASSES
 from reweigh.cli.options import ColumnChoice
 from reweigh.cli.read_options import ReadOptions
 from reweigh.cli.reading import decoding
-from reweigh.cli.reading.opening import open_table
+from reweigh.cli.reading.opening import open_reader
 
 ROWS = "1.5,2,yes\n2.5,3,no\n" * 15
 
@@ -344,5 +344,5 @@ def test_rows_without_a_label_are_left_out_and_counted(capsys):
 def test_batches_come_before_the_file_is_read_to_its_end(monkeypatch):
     monkeypatch.setattr(decoding, "BLOCK_BYTES", 20_000)
     Path("table").write_bytes(gzip.compress(ROWS.encode() * 5000)[:-12])
-    with open_table("table", ReadOptions()) as table:
+    with open_reader("table", ReadOptions()) as table:
         assert 0 < next(table.batches([])).cells.height < 5000

@@ -12,7 +12,7 @@ import pytest
 
 from reweigh import load
 from reweigh.cli.read_options import ReadOptions
-from reweigh.cli.reading.opening import open_table
+from reweigh.cli.reading.opening import open_reader
 
 QUICK = "--rounds 10 --no-tuning --algorithm gentle"
 WORDS = ["we", "you", "go", "see", "the", "sum", "bus", "home", "now", "soon", "and", "total"]
@@ -32,7 +32,7 @@ def write_folder(name, rows, form=lambda text: f"Hello\n{text}\n"):
 
 
 def texts(folder):
-    with open_table(folder, ReadOptions()) as table:
+    with open_reader(folder, ReadOptions()) as table:
         return [" ".join(text.split()) for text in table.read().cells["text"]]
 
 

@@ -19,7 +19,7 @@ from reweigh.cli.fitting.sequence_folder import SequenceFolder
 from reweigh.cli.messages import InputError, capture_messages, counted, say
 from reweigh.cli.options import FitOptions
 from reweigh.cli.read_options import ReadOptions
-from reweigh.cli.reading.opening import open_table
+from reweigh.cli.reading.opening import open_reader
 from reweigh.cli.results.pool_members import show_team, team_as_json
 from reweigh.cli.results.scores import Scores, score_file, score_rows
 from reweigh.cli.results.summary import print_scores, warn_of_weakness
@@ -121,7 +121,7 @@ class LocalTable:
 
     def __init__(self, path: str, reading: ReadOptions, options: FitOptions) -> None:
         self._reading, self.options, self._is_pool = reading, options, options.learner == "pool"
-        with open_table(path, reading) as table:
+        with open_reader(path, reading) as table:
             self.rows = training_set_of(table, options, takes_text=not self._is_pool)
         if not self._is_pool:
             warn_of_leaks(self.rows)

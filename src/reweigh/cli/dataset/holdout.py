@@ -10,7 +10,7 @@ import polars as pl
 
 from reweigh.cli.messages import InputError, counted, quoted, say
 from reweigh.cli.options import FitOptions, Task
-from reweigh.cli.parsing.batch import Batch
+from reweigh.cli.parsing.batch import RowBatch
 from reweigh.cli.parsing.kinds import content_of
 from reweigh.cli.read_options import DateOrder
 from reweigh.cli.reading.reader import Reader
@@ -42,7 +42,7 @@ class RowKeys(NamedTuple):
         group = options.group and table.choose_column(options.group, "--group")
         return cls(time, group, table.choose_columns(options.ids, "--id") or [*table.ids])
 
-    def settled(self, batch: Batch, candidates: list[str]) -> "RowKeys":
+    def settled(self, batch: RowBatch, candidates: list[str]) -> "RowKeys":
         """Unless a time or group is given, take as the time a date by which the rows are sorted."""
         time, orders = self.time, {}
         for name in [] if time or self.group else candidates:
@@ -57,7 +57,7 @@ class RowKeys(NamedTuple):
             )
         return self._replace(time=time, date_order=batch.date_order(time) if time else None)
 
-    def read(self, batch: Batch) -> dict[str, Any]:
+    def read(self, batch: RowBatch) -> dict[str, Any]:
         """Give the `times`, `groups` and `ids` of some rows."""
         times = _times(batch, self.time, self.date_order) if self.time else None
         if times is not None and (n_timeless := int(np.isneginf(times).sum())):
@@ -70,13 +70,13 @@ class RowKeys(NamedTuple):
         return {"times": times, "groups": groups, "ids": pl.DataFrame(map(batch.raw, self.ids))}
 
 
-def _times(batch: Batch, name: str, order: DateOrder | None) -> np.ndarray:
+def _times(batch: RowBatch, name: str, order: DateOrder | None) -> np.ndarray:
     is_number = content_of(batch, name) == "number"
     times = batch.numbers(name) if is_number else batch.dates(name, order).dt.epoch("us")
     return times.cast(pl.Float64).fill_nan(None).fill_null(-np.inf).to_numpy()
 
 
-def holds_times(batch: Batch, name: str) -> bool:
+def holds_times(batch: RowBatch, name: str) -> bool:
     """Tell dates, and numbers that stand for them, such as years or any under the name "date"."""
     if (content := content_of(batch, name)) != "number":
         return content == "date"
@@ -85,6 +85,11 @@ def holds_times(batch: Batch, name: str) -> bool:
         re.search(names, name) and first.str.contains(values).all()
         for names, values in _NUMBERED_TIMES.items()
     )
+
+
+def random_for(purpose: str, seed: int = 0) -> np.random.Generator:
+    """Give a stream of its own: `default_rng(seed)` may be the one that simulated a column."""
+    return np.random.default_rng([seed, *purpose.encode()])
 
 
 def held_rows(
@@ -97,7 +102,7 @@ def held_rows(
 ) -> np.ndarray:
     """Mark a share of the rows: the latest, or else some of each class."""
     classes, values = (y[:0], y) if task == "regression" else np.unique(y, return_inverse=True)
-    hashes = np.random.default_rng(seed).random(len(y))
+    hashes = random_for("holdout", seed).random(len(y))
     groups = None if groups is None else hash_groups(groups, seed)
     times = None if times is None else as_times(times)
     target = Target(task, values, classes)

@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 from scipy.stats import rankdata
 
+from reweigh.cli.dataset.holdout import random_for
 from reweigh.cli.dataset.training_set import TrainingSet
 from reweigh.cli.messages import listed, quoted, say
 
@@ -15,7 +16,7 @@ _REMEDY = "if that is known only after the fact, the scores are too good, so --d
 def warn_of_leaks(data: TrainingSet) -> None:
     """Name the columns that tell the target almost exactly, by value or by being filled."""
     n_rows = int(np.clip(_CELLS // data.X.width, *_ROWS))
-    rows = np.random.default_rng(0).permutation(len(data.y))[:n_rows]
+    rows = random_for("leaks").permutation(len(data.y))[:n_rows]
     X, (classes, y) = data.X[rows], np.unique(data.y[rows], return_inverse=True)
     distinct = X.with_columns(X.hash_rows().alias(X.columns[0]) + y.astype(np.uint64)).to_series()
     # Copies of a row would make any column seem to tell the target, so they count once.

@@ -13,15 +13,15 @@ import polars as pl
 from reweigh.cli.dataset.saved_model import Booster, classes_of, notes_of
 from reweigh.cli.dataset.targets import read_votes, respelled_words
 from reweigh.cli.messages import InputError, counted, listed, quoted, say
-from reweigh.cli.parsing.batch import Batch, join, spelled, spellings
+from reweigh.cli.parsing.batch import RowBatch, join, spelled, spellings
 from reweigh.cli.parsing.numbers import to_numbers
 from reweigh.cli.read_options import ReadOptions
-from reweigh.cli.reading.opening import open_table
+from reweigh.cli.reading.opening import open_reader
 from reweigh.cli.reading.reader import Expected, Reader
 from reweigh.estimators.internal import fitted_model
 from reweigh.model.terms import normal_form
 
-_FEW_ROWS = 20
+_ROWS_TO_TELL_EMPTY = 20  # in fewer rows, a column may be empty by chance
 _WIDE_BATCH_ROWS = 1000
 
 
@@ -58,13 +58,13 @@ def open_for_model(
     )
     if os.path.isdir(path) and not expected.is_text:
         raise InputError(f"{path}: is a folder, which only a model of one text column can read")
-    with open_table(path, options, expected) as table:
+    with open_reader(path, options, expected) as table:
         yield MatchedReader(model, table, labelled, target, ids)
 
 
-def _lengthened(batches: Iterable[Batch], n_rows: int) -> Iterator[Batch]:
+def _lengthened(batches: Iterable[RowBatch], n_rows: int) -> Iterator[RowBatch]:
     """Join batches until each has `n_rows` rows, or the table ends."""
-    waiting: list[Batch] = []
+    waiting: list[RowBatch] = []
     for batch in batches:
         waiting.append(batch)
         if sum(each.cells.height for each in waiting) >= n_rows:
@@ -106,7 +106,7 @@ class MatchedReader:
             wanted = f" {quoted(self._notes.target)}" if self._notes.target else ""
             raise InputError(f"{self.source}: no target column{wanted}; name it with --target")
 
-    def batches(self) -> Iterator[tuple[Batch, pl.DataFrame | np.ndarray]]:
+    def batches(self) -> Iterator[tuple[RowBatch, pl.DataFrame | np.ndarray]]:
         """Yield each batch of rows, and the same rows as the model takes them."""
         special = {
             self._features[at] for at, c in self._schema.special.items() if c.kind != "number"
@@ -122,7 +122,7 @@ class MatchedReader:
                 yield batch, X
             else:
                 yield batch, np.array(X.rows(), dtype=object) if special else X.to_numpy()
-        if empty and self.rows >= _FEW_ROWS and not self._members:
+        if empty and self.rows >= _ROWS_TO_TELL_EMPTY and not self._members:
             say(f"Warning: {self.source}: no values in {listed(sorted(empty))}")
         for remark in filter(None, self._remarks.values()):
             say(remark)
@@ -132,7 +132,7 @@ class MatchedReader:
                 "in training, and count as missing"
             )
 
-    def _feature(self, batch: Batch, position: int) -> pl.Series:
+    def _feature(self, batch: RowBatch, position: int) -> pl.Series:
         name, known = self._features[position], self._known[position]
         column = self._schema.column(position)
         kind = column.holds[0] if column.holds in (("date",), ("duration",)) else column.kind
@@ -200,7 +200,7 @@ class MatchedReader:
         table = self._table
         # In a few rows, an empty last column may be a real one.
         widths = sorted(
-            {len(table.used_names), len(table.names)}, reverse=len(table.head) < _FEW_ROWS
+            {len(table.used_names), len(table.names)}, reverse=len(table.head) < _ROWS_TO_TELL_EMPTY
         )
         for width, aside, layout in product(widths, ([], self.ids), layouts):
             names = [name for name in table.names[:width] if name not in (self.target, *aside)]

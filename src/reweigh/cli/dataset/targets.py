@@ -10,7 +10,7 @@ import polars as pl
 
 from reweigh.cli.messages import MAX_TARGET_CLASSES, InputError, counted, listed, quoted, say
 from reweigh.cli.options import Task
-from reweigh.cli.parsing.batch import LARGEST_EXACT, Batch, is_absent, spellings
+from reweigh.cli.parsing.batch import LARGEST_EXACT, RowBatch, is_absent, spellings
 from reweigh.cli.parsing.kinds import content_of
 from reweigh.cli.parsing.numbers import to_numbers
 from reweigh.cli.reading.reader import Reader, folded
@@ -28,7 +28,7 @@ def plain_task(table: Reader, target: str) -> Task | None:
     return "regression" if numbers.filter(numbers % 1 != 0).n_unique() > _FEW_CLASSES else None
 
 
-def task_of(batch: Batch, target: str, source: str) -> Task:
+def task_of(batch: RowBatch, target: str, source: str) -> Task:
     """Choose the task from the values of the target; refuse numbers that are plainly ids."""
     if batch.cells[target].dtype in (pl.Categorical, pl.Enum):
         return "classification"
@@ -65,7 +65,7 @@ def numbers_rows(column: pl.Series) -> bool:
     return len(numbers) - 1 == np.ptp(numbers) and bool((np.diff(np.sort(numbers)) == 1).all())
 
 
-def measured_rows(batch: Batch, target: str, source: str) -> tuple[Batch, np.ndarray]:
+def measured_rows(batch: RowBatch, target: str, source: str) -> tuple[RowBatch, np.ndarray]:
     """Give the rows whose target is a number, and those numbers; say how many have none."""
     remedy = "give it to --missing, or fit with --task classification"
     numbers = batch.numbers(target, remedy).cast(pl.Float64).fill_nan(None)
@@ -75,8 +75,8 @@ def measured_rows(batch: Batch, target: str, source: str) -> tuple[Batch, np.nda
 
 
 def labelled_rows(
-    batch: Batch, target: str, source: str, classes: Iterable[object] = ()
-) -> tuple[Batch, pl.Series]:
+    batch: RowBatch, target: str, source: str, classes: Iterable[object] = ()
+) -> tuple[RowBatch, pl.Series]:
     """Give the rows that have a label, and their labels; say how many have none."""
     text = batch.text(target, spellings(classes))
     words = [word for word in batch.raw(target).filter(text.is_null()).unique() if word]
@@ -84,7 +84,7 @@ def labelled_rows(
     return _rows_with(text, batch, source, hint), text.drop_nulls()
 
 
-def _rows_with(target: pl.Series, batch: Batch, source: str, hint: str = "") -> Batch:
+def _rows_with(target: pl.Series, batch: RowBatch, source: str, hint: str = "") -> RowBatch:
     """Leave out, and count, the rows whose target is null."""
     if target.null_count() == len(target):
         raise InputError(f"{source}: no labels in {quoted(target.name)}; name the --target")
@@ -158,7 +158,7 @@ def class_numbers(text: pl.Series, classes: np.ndarray) -> pl.Series:
     return text.replace_strict(found, default=None, return_dtype=pl.UInt32)
 
 
-def holds_votes(batch: Batch, name: str, classes: np.ndarray) -> bool:
+def holds_votes(batch: RowBatch, name: str, classes: np.ndarray) -> bool:
     """Tell whether a column's filled cells, of which there are some, all spell classes."""
     if len(batch.distinct(name)) > _MOST_SPELLINGS * len(classes):
         return False
@@ -166,7 +166,7 @@ def holds_votes(batch: Batch, name: str, classes: np.ndarray) -> bool:
     return len(text) > 0 and not class_numbers(text, classes).has_nulls()
 
 
-def read_votes(batch: Batch, name: str, classes: np.ndarray) -> pl.Series:
+def read_votes(batch: RowBatch, name: str, classes: np.ndarray) -> pl.Series:
     """Give a column as classes, or name the first cell that is none."""
     text = batch.text(name, spellings(classes.tolist()))
     numbers = class_numbers(text, classes)

@@ -13,10 +13,10 @@ from reweigh.cli.dataset.holdout import RowKeys, check_held, first_copies, held_
 from reweigh.cli.dataset.saved_model import TableNotes
 from reweigh.cli.messages import InputError, counted, listed, quoted, say
 from reweigh.cli.options import ColumnChoice, FitOptions, Task
-from reweigh.cli.parsing.batch import Batch
+from reweigh.cli.parsing.batch import RowBatch
 from reweigh.cli.parsing.kinds import Content, content_of
 from reweigh.cli.read_options import ReadOptions
-from reweigh.cli.reading.opening import open_table
+from reweigh.cli.reading.opening import open_reader
 from reweigh.cli.reading.reader import Reader
 from reweigh.model.schema import UTC
 from reweigh.model.terms import normal_form
@@ -104,7 +104,7 @@ def read_training_set(
     path: str, reading: ReadOptions, choice: ColumnChoice, task: Task | None = None
 ) -> TrainingSet:
     """Read a table without `fit`'s other options: with no text, and no order in time."""
-    with open_table(path, reading) as table:
+    with open_reader(path, reading) as table:
         options = FitOptions(**vars(choice), task=task, shuffle=True)
         return training_set_of(table, options, takes_text=False)
 
@@ -185,7 +185,9 @@ def training_set_of(table: Reader, options: FitOptions, takes_text: bool = True)
     )
 
 
-def _read_target(batch: Batch, target: str, task: Task, source: str) -> tuple[Batch, Any, Any]:
+def _read_target(
+    batch: RowBatch, target: str, task: Task, source: str
+) -> tuple[RowBatch, Any, Any]:
     """Give the rows that have a target, their targets, and the classes; regression has none."""
     if task == "classification":
         batch, labels = targets.labelled_rows(batch, target, source)
@@ -207,7 +209,7 @@ def _is_in_utc(text: pl.Series) -> bool:
     return len(times) > 0 and times.str.contains(r"(?i)(z|utc)\s*$").all()
 
 
-def _describe_features(batch: Batch, contents: dict[str, Content], head: pl.DataFrame) -> None:
+def _describe_features(batch: RowBatch, contents: dict[str, Content], head: pl.DataFrame) -> None:
     kinds = ", ".join(f"{count:,} {kind}" for kind, count in Counter(contents.values()).items())
     say(f"Features: {len(contents):,} ({kinds})")
     for kind, title in ("category", "Categories"), ("date", "Dates"), ("text", "Text"):

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from reweigh.cli.dataset.holdout import held_rows
+from reweigh.cli.dataset.holdout import held_rows, random_for
 from reweigh.cli.dataset.leaks import warn_of_leaks
 from reweigh.cli.dataset.saved_model import with_notes
 from reweigh.cli.dataset.targets import class_numbers, labelled_rows, measured_rows
@@ -35,9 +35,9 @@ from reweigh.cli.messages import (
     say_some,
 )
 from reweigh.cli.options import FitOptions
-from reweigh.cli.parsing.batch import Batch
+from reweigh.cli.parsing.batch import RowBatch
 from reweigh.cli.read_options import ReadOptions
-from reweigh.cli.reading.opening import open_table
+from reweigh.cli.reading.opening import open_reader
 from reweigh.cli.reading.reader import Expected, Reader
 from reweigh.cli.results.scores import ClassScores, Scores, score_file, score_rows
 from reweigh.cli.results.writing import check_output
@@ -155,7 +155,7 @@ class ClusterFiles:
         the columns' types and, as y, the classes.
         """
         pattern, sizes = self._pattern, list(map(os.path.getsize, paths))
-        with open_table(paths[np.argmax(sizes)], reading) as first:
+        with open_reader(paths[np.argmax(sizes)], reading) as first:
             target, *_ = choose_roles(first, self._options)
         expected = Expected(first.names, bool(first.header), first.decimal.mark == ",")
         form = FileFormat(reading, expected, first.source, index_columns(first))
@@ -217,7 +217,7 @@ class FileFormat:
     @contextmanager
     def open(self, path: str) -> Iterator[Reader]:
         """Open a file, and refuse it unless it has the same columns."""
-        with open_table(path, self.options, self.expected) as table:
+        with open_reader(path, self.options, self.expected) as table:
             odd = set(table.names) ^ set(self.expected.names)
             if odd := odd.difference(self.indexes, index_columns(table)):
                 cause = f"differs from {self.source} in the columns {listed(sorted(odd))}"
@@ -245,7 +245,7 @@ class SampleReader(Reader):
         self.header, self.names, self.head = first.header, first.names, first.head
         self.decimal, self.place, self._samples = first.decimal, "in", samples
 
-    def batches(self, numbers: Collection[str]) -> Iterator[Batch]:
+    def batches(self, numbers: Collection[str]) -> Iterator[RowBatch]:
         try:
             cells = pl.concat([sample.cells for sample in self._samples], how="diagonal_relaxed")
         except pl.exceptions.PolarsError as error:
@@ -254,7 +254,7 @@ class SampleReader(Reader):
                 f"{self.source}: the files' columns differ in type ({cause})"
             ) from None
         lines = pl.concat([sample.lines for sample in self._samples])
-        yield Batch(cells, lines, self.place, self.options, self.decimal)
+        yield RowBatch(cells, lines, self.place, self.options, self.decimal)
 
 
 def sample_file(form: FileFormat, target: str, path: str, size: int) -> FileSample | None:
@@ -269,7 +269,7 @@ def sample_file(form: FileFormat, target: str, path: str, size: int) -> FileSamp
         raise
     n_rows, labels = batch.cells.height, batch.raw(target).arg_unique()
     keep = np.zeros(n_rows, bool)
-    keep[np.random.default_rng(0).choice(n_rows, min(size, n_rows), replace=False)] = True
+    keep[random_for("survey").choice(n_rows, min(size, n_rows), replace=False)] = True
     if len(labels) <= 2 * MAX_TARGET_CLASSES:  # a class may have more than one spelling
         keep[labels] = True
     for column in batch.cells:
@@ -322,7 +322,7 @@ def split_rows(
 
 def draw_rows(rows: TrainingSet, share: float) -> TrainingSet:
     """Draw a share of the rows, and one of each class, for the search."""
-    keep = np.random.default_rng(0).random(len(rows.y)) < share
+    keep = random_for("search").random(len(rows.y)) < share
     if rows.task == "classification":
         keep[np.unique(rows.y, return_index=True)[1]] = True
     return rows.filter(keep)

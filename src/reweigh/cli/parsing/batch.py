@@ -34,7 +34,7 @@ def spellings(values: Iterable[object]) -> list[str]:
 
 
 @dataclass(frozen=True)
-class Batch:
+class RowBatch:
     """Some rows of a table."""
 
     cells: pl.DataFrame
@@ -44,11 +44,11 @@ class Batch:
     decimal: Decimal
     _distinct: dict[str, pl.Series] = field(default_factory=dict, init=False)
 
-    def filter(self, keep: pl.Series) -> "Batch":
+    def filter(self, keep: pl.Series) -> "RowBatch":
         """Keep the marked rows."""
         return replace(self, cells=self.cells.filter(keep), lines=self.lines.filter(keep))
 
-    def without(self, lines: list[int] | None) -> "Batch":
+    def without(self, lines: list[int] | None) -> "RowBatch":
         """Leave out the rows that start on some lines."""
         return self.filter(~self.lines.is_in(lines)) if lines else self
 
@@ -174,7 +174,7 @@ class Batch:
         return text.set(is_absent(text, self.options), None)
 
 
-def join(batches: Sequence[Batch]) -> Batch:
+def join(batches: Sequence[RowBatch]) -> RowBatch:
     """Put the batches of one table end to end."""
     cells = pl.concat([batch.cells for batch in batches])
     return replace(batches[0], cells=cells, lines=pl.concat([batch.lines for batch in batches]))

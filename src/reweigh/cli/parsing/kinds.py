@@ -4,7 +4,7 @@ from typing import Literal
 
 import polars as pl
 
-from reweigh.cli.parsing.batch import Batch, is_absent, spelled
+from reweigh.cli.parsing.batch import RowBatch, is_absent, spelled
 from reweigh.cli.parsing.dates import COMPACT_DATE, YEAR_AND_MONTH, look_like_dates, to_dates
 from reweigh.cli.parsing.numbers import to_numbers
 from reweigh.tables import looks_like_text
@@ -17,7 +17,7 @@ _MANY_LEVELS = 20
 _NUMBER_AND_UNIT = r"^[-+]?\d+([.,]\d+)*\s*[\p{L}°/²³\"']{1,8}$"
 
 
-def content_of(batch: Batch, name: str) -> Content:
+def content_of(batch: RowBatch, name: str) -> Content:
     """Tell what most of a column is. Reading it as that names any cell that is not."""
     column = batch.cells[name]
     if column.dtype.is_numeric() or column.dtype == pl.Boolean:

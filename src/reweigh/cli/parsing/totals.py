@@ -7,7 +7,7 @@ import polars as pl
 import polars.selectors as cs
 
 from reweigh.cli.messages import counted, listed, say
-from reweigh.cli.parsing.batch import Batch, tidy
+from reweigh.cli.parsing.batch import RowBatch, tidy
 from reweigh.cli.parsing.numbers import to_numbers
 
 _WORDS = (
@@ -40,14 +40,14 @@ class _Rows:
         return bool(is_clear.any() and (is_sum | is_mean)[row != 0].mean() >= 1 / 2)
 
 
-def without_totals(batches: Iterable[Batch], numeric: list[str]) -> Iterator[Batch]:
+def without_totals(batches: Iterable[RowBatch], numeric: list[str]) -> Iterator[RowBatch]:
     """Leave out, and name, labelled rows that add up and a last row of sums; yield no empty batch.
 
     A row is judged by the rows above it alone, so it does not matter where a batch ends.
     """
     whole, run = _Rows(), _Rows()  # all the rows of data, and those since the last total
     found, kept = list[int](), dict[str, list[int]]()  # the lines of totals, and of other labels
-    last, held = list[int](), list[Batch]()  # a row of sums waits to see if more numbers follow
+    last, held = list[int](), list[RowBatch]()  # a row of sums waits to see if more numbers follow
     for batch in batches:
         if numeric and not batch.options.keep_totals:
             values = np.stack([_numbers(batch, name) for name in numeric[-_MOST_COLUMNS:]]).T
@@ -86,7 +86,7 @@ def without_totals(batches: Iterable[Batch], numeric: list[str]) -> Iterator[Bat
         )
 
 
-def _numbers(batch: Batch, name: str) -> np.ndarray:
+def _numbers(batch: RowBatch, name: str) -> np.ndarray:
     """Give a column's numbers, with 0 for any other cell."""
     if (column := batch.cells[name]).dtype == pl.String:
         column = to_numbers(tidy(column), batch.decimal.mark)
@@ -94,7 +94,7 @@ def _numbers(batch: Batch, name: str) -> np.ndarray:
     return np.where(np.isfinite(cells) & ~np.isin(cells, batch.options.missing_numbers), cells, 0)
 
 
-def _labels(batch: Batch) -> dict[int, str]:
+def _labels(batch: RowBatch) -> dict[int, str]:
     """Find the rows with a short cell that starts or ends with a word such as "Total"."""
     words = cs.string() | cs.categorical() | cs.enum()
     text = batch.cells[:, :_MOST_COLUMNS].select(words.cast(pl.String))

@@ -18,7 +18,7 @@ from clevercsv.consistency import ConsistencyDetector
 from clevercsv.dialect import SimpleDialect
 
 from reweigh.cli.messages import MAX_LINE_BYTES, InputError
-from reweigh.cli.parsing.batch import Batch
+from reweigh.cli.parsing.batch import RowBatch
 from reweigh.cli.parsing.dates import to_dates
 from reweigh.cli.read_options import SPREADSHEET_ERRORS, ReadOptions
 from reweigh.cli.reading.decoding import line_blocks
@@ -58,7 +58,7 @@ class DelimitedReader(GridReader):
             if self._separator != "\t" and at not in self._wordless and column.is_duplicated().all()
         }
 
-    def _pieces(self, numeric: set[str]) -> Iterator[Batch]:
+    def _pieces(self, numeric: set[str]) -> Iterator[RowBatch]:
         missing = set(self.options.missing_words)
         heads = {name: set(self.head[name]) for name in numeric}
         plain = [n for n in numeric if all(map(_PLAIN_NUMBER.fullmatch, heads[n] - missing))]

@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from reweigh.cli.messages import MAX_COLUMNS, InputError, counted, quoted, say
-from reweigh.cli.parsing.batch import LARGEST_EXACT, Batch, is_absent, spelled, spellings, tidy
+from reweigh.cli.parsing.batch import LARGEST_EXACT, RowBatch, is_absent, spelled, spellings, tidy
 from reweigh.cli.parsing.dates import look_like_dates
 from reweigh.cli.parsing.numbers import decimal_of, to_numbers
 from reweigh.cli.parsing.totals import without_totals
@@ -110,7 +110,7 @@ class GridReader(Reader):
         header = _fitted_header(rows[top], body, first.width, self.place)
         return top, header, len(header)
 
-    def batches(self, numbers: Collection[str]) -> Iterator[Batch]:
+    def batches(self, numbers: Collection[str]) -> Iterator[RowBatch]:
         numeric = set(self._numeric).intersection(numbers)
         pieces = map(self._without_headers, self._pieces(numeric))
         for batch in without_totals(pieces, self._numeric):
@@ -128,7 +128,7 @@ class GridReader(Reader):
         lines, first = counted(len(rows), self.unit), quoted(" ".join(rows[0].cells).strip())
         say(f"{self.source}: passed over {lines} {where} the table, from {first}")
 
-    def _without_headers(self, batch: Batch) -> Batch:
+    def _without_headers(self, batch: RowBatch) -> RowBatch:
         """Leave out repeats of the header, unless it is one name or mere numbers."""
         header = dict(zip(self.names, self.header or [], strict=False))
         worded = (name for name in header if any(map(str.isalpha, header[name])))
@@ -144,7 +144,7 @@ class GridReader(Reader):
         return batch.without(like.lines.filter(same).to_list())
 
     @abstractmethod
-    def _pieces(self, numeric: set[str]) -> Iterator[Batch]:
+    def _pieces(self, numeric: set[str]) -> Iterator[RowBatch]:
         """Yield the rows from `_first_line` on, as text or, for `numeric`, as float64."""
 
     def _used(self, rows: Iterable[Row]) -> Iterator[Row]:
@@ -205,7 +205,7 @@ class GridReader(Reader):
             )
         return held
 
-    def _frame(self, rows: Iterable[Row]) -> Batch:
+    def _frame(self, rows: Iterable[Row]) -> RowBatch:
         width = len(self.names)
         cells, lines = [], []
         for row in rows:

@@ -26,7 +26,7 @@ from reweigh.cli.messages import (
     say,
     say_some,
 )
-from reweigh.cli.parsing.batch import Batch
+from reweigh.cli.parsing.batch import RowBatch
 from reweigh.cli.read_options import ReadOptions
 from reweigh.cli.reading.decoding import decoded, open_bytes
 from reweigh.cli.reading.reader import Expected, Reader, folded
@@ -83,9 +83,9 @@ class MessageReader(Reader):
         self._name_columns(self.head.columns, self.head.width)
         self.texts = ["text"]
 
-    def batches(self, numbers: Collection[str]) -> Iterator[Batch]:
+    def batches(self, numbers: Collection[str]) -> Iterator[RowBatch]:
         lines = pl.int_range(1, self.head.height + 1, eager=True)
-        yield Batch(self.head, lines, self.place, self.options, self.decimal)
+        yield RowBatch(self.head, lines, self.place, self.options, self.decimal)
 
 
 def read_folder(folder: str, options: ReadOptions, whole: bool) -> tuple[list[Record], bool]:

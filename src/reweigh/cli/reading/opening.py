@@ -9,7 +9,7 @@ import polars as pl
 import polars.selectors as cs
 
 from reweigh.cli.messages import MAX_COLUMNS, InputError
-from reweigh.cli.parsing.batch import Batch, tidy
+from reweigh.cli.parsing.batch import RowBatch, tidy
 from reweigh.cli.parsing.numbers import decimal_of
 from reweigh.cli.parsing.totals import without_totals
 from reweigh.cli.read_options import ReadOptions
@@ -23,7 +23,7 @@ _UNNAMED_INDEX = r"^__(index_level_\d+|null_dask_index)__$"  # as pandas and Das
 
 
 @contextmanager
-def open_table(
+def open_reader(
     path: str, options: ReadOptions, expected: Expected | None = None
 ) -> Iterator[Reader]:
     """Open the table in a file, on standard input for "-", or of the messages in a folder."""
@@ -61,10 +61,10 @@ class ParquetReader(Reader):
         text = [pl.Series(dtype=pl.String), *(c for c in self.head if c.dtype == pl.String)]
         self.decimal = decimal_of(pl.concat(text), options.decimal, points_may_group=False)
 
-    def batches(self, numbers: Collection[str]) -> Iterator[Batch]:
+    def batches(self, numbers: Collection[str]) -> Iterator[RowBatch]:
         return without_totals(self._pieces(), self.head.select(cs.numeric()).columns)
 
-    def _pieces(self) -> Iterator[Batch]:
+    def _pieces(self) -> Iterator[RowBatch]:
         first = 1
         for cells in self._scan.collect_batches():
             rows = pl.int_range(first, first + cells.height, eager=True)

@@ -11,7 +11,7 @@ from functools import cached_property
 import polars as pl
 
 from reweigh.cli.messages import InputError, listed, quoted
-from reweigh.cli.parsing.batch import Batch, join, tidy
+from reweigh.cli.parsing.batch import RowBatch, join, tidy
 from reweigh.cli.parsing.numbers import Decimal
 from reweigh.cli.read_options import ReadOptions
 
@@ -53,10 +53,10 @@ class Reader(ABC):
         return groups
 
     @abstractmethod
-    def batches(self, numbers: Collection[str]) -> Iterator[Batch]:
+    def batches(self, numbers: Collection[str]) -> Iterator[RowBatch]:
         """Yield the rows in order, once. Only the columns in `numbers` may come ready parsed."""
 
-    def read(self, numbers: Collection[str] = ()) -> Batch:
+    def read(self, numbers: Collection[str] = ()) -> RowBatch:
         """Give all the rows, as one batch."""
         return join(list(self.batches(numbers)))
 
@@ -110,8 +110,8 @@ class Reader(ABC):
         self.header = header  # the names as the file gives them
         self.names = distinct_names(header or [""] * width)
 
-    def _batch(self, cells: pl.DataFrame, lines: pl.Series) -> Batch:
-        batch = Batch(cells, lines.cast(pl.Int64), self.place, self.options, self.decimal)
+    def _batch(self, cells: pl.DataFrame, lines: pl.Series) -> RowBatch:
+        batch = RowBatch(cells, lines.cast(pl.Int64), self.place, self.options, self.decimal)
         return batch.without(self.options.skip)
 
 

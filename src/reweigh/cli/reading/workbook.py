@@ -16,7 +16,7 @@ from python_calamine import (
 from xlsxwriter.utility import xl_cell_to_rowcol
 
 from reweigh.cli.messages import InputError, listed, quoted, say
-from reweigh.cli.parsing.batch import Batch
+from reweigh.cli.parsing.batch import RowBatch
 from reweigh.cli.read_options import ReadOptions
 from reweigh.cli.reading.grid import GridReader, Row
 from reweigh.cli.reading.reader import Expected
@@ -77,7 +77,7 @@ class WorkbookReader(GridReader):
             say(f"{self.source}: read the sheet {quoted(largest.name)}; --sheet names another")
         return largest
 
-    def batches(self, numbers: Collection[str]) -> Iterator[Batch]:
+    def batches(self, numbers: Collection[str]) -> Iterator[RowBatch]:
         left = self._sheet.start[1] if self._sheet.start else 0
         empty = (at for at, column in enumerate(self.head, left) if set(column) <= {"", "0"})
         if names := [self.names[at - left] for at in empty if at in self._uncalculated]:
@@ -90,7 +90,7 @@ class WorkbookReader(GridReader):
             say(f"Warning: {fault}")
         return super().batches(numbers)
 
-    def _pieces(self, numeric: set[str]) -> Iterator[Batch]:
+    def _pieces(self, numeric: set[str]) -> Iterator[RowBatch]:
         rows = self._rows(self._first_line)
         while piece := list(islice(rows, _BATCH_CELLS // len(self.names))):
             yield self._frame(self._used(piece))

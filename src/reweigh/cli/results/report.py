@@ -167,7 +167,8 @@ def _draw(
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         figure = Figure((8.0, 7.5) if large else (4.6, 3.4), layout="constrained")
         function(*arguments, ax=(ax := figure.subplots()))
-        if (legend := ax.get_legend()) is not None:  # moved below, where it covers no curve
+        legend: Any = ax.get_legend()
+        if legend is not None:  # it is moved below, where it covers no curve
             labels = [text.get_text() for text in legend.get_texts()]
             legend.remove()
             across = max(1, min(len(labels), 64 // (max(map(len, labels)) + 6)))

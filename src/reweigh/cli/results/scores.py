@@ -11,6 +11,7 @@ import polars as pl
 from scipy.linalg import norm
 from sklearn.metrics import average_precision_score, mean_pinball_loss, roc_auc_score
 
+from reweigh.cli.dataset.holdout import random_for
 from reweigh.cli.dataset.matching import open_for_model
 from reweigh.cli.dataset.saved_model import aimed_quantile, classes_of
 from reweigh.cli.dataset.targets import labelled_rows, match_labels, measured_rows
@@ -61,7 +62,7 @@ class ClassScores:
         """Keep about `n_cells` probabilities, from as many rows of each class, to send them on."""
         most = max(10, n_cells // len(self.classes) ** 2)
         odds = np.minimum(1, most / np.bincount(self.truth)[self.truth])
-        kept = np.random.default_rng(0).random(len(odds)) < odds
+        kept = random_for("scores").random(len(odds)) < odds
         weight = (self.weight / odds)[kept]
         return replace(self, truth=self.truth[kept], chances=self.chances[kept], weight=weight)
 
