@@ -180,3 +180,16 @@ def test_the_extra_is_missing(reweigh, people, monkeypatch):
     assert (
         'pip install "dask[' in reweigh("fit people.csv --rounds 2 --no-tuning --scheduler x").error
     )
+
+
+@pytest.mark.parametrize("kind", ["parquet", "csv"])
+def test_codes_and_zones_reach_the_model(reweigh, scheduler, people, kind):
+    zoned = pl.col("joined").cast(pl.Datetime).dt.replace_time_zone("Europe/London")
+    write_parts(people.with_columns(zoned, people["income"].scatter(range(30), -999)), kind)
+    options = "--target label --rounds 4 --no-tuning --holdout 0 --missing=-999"
+    reweigh(f"fit whole.{kind} {options} -o alone.json")
+    reweigh(f"fit parts/*.{kind} {options} -o shared.json {scheduler}")
+    schema = load("shared.json").schema_
+    assert schema == load("alone.json").schema_
+    assert schema.missing_numbers == (-999,)
+    assert schema.column(3).derived == ("weekday", "month")  # in UTC, the hour would vary

@@ -45,6 +45,13 @@ def test_parts_are_read_on_the_local_clock(zone, container):
     np.testing.assert_array_equal(encode(later, schema)[:, 1:], parts_by_pandas(later))
 
 
+def test_midnights_before_1970_keep_their_weekday():
+    X = pd.DataFrame({"when": pd.date_range("1955", "1970", tz="America/New_York")})
+    schema, matrix = learn_schema(X)
+    assert schema.column(0).derived == ("weekday", "month")
+    np.testing.assert_array_equal(matrix[:, 1], X["when"].dt.day_of_week)
+
+
 def test_a_zones_table_is_built_once():
     when = times(zone="America/New_York")["when"]
     schema, _ = learn_schema(pd.DataFrame({"a": when, "b": when.shift()}))

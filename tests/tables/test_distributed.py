@@ -109,6 +109,30 @@ def test_every_kind_of_column(table, weights, monkeypatch):
     assert together(cut(table), weights and cut(weight)) == (schema, warned)
 
 
+def test_spellings_and_zones_on_different_shards():
+    words = pd.Series(["café", "l'eau"] * (N // 2))
+    words[300:] = words[300:].str.normalize("NFD").str.replace("'", "\u2019")
+    X = pd.DataFrame(
+        {
+            "level": words,
+            "text": words + " is one of the words in row " + words.index.astype(str),
+            "when": pd.date_range("1960", periods=N, freq="17h", tz="America/Denver"),
+        }
+    )
+    schema, warned = together(cut(X))
+    assert (schema, warned) == alone(X)
+    assert schema.column(0).categories == ("café", "l'eau")
+    assert not any("\u0301" in term or "\u2019" in term for term in schema.column(1).derived)
+    assert schema.column(2).clock
+
+
+def test_a_warm_start_adds_no_second_spelling():
+    schema, _ = learn_schema(pd.DataFrame({"c": ["é", "a"] * 30 + ["once"]}))
+    more = pd.DataFrame({"c": ["e\u0301", "b"] * 30})
+    schema = learning.with_new_terms(schema, [more], None, Communicator())
+    assert schema.column(0).categories == ("a", "b", "é")
+
+
 def test_chosen_categories_and_arrays():
     X = np.random.default_rng(0).zipf(1.5, (N, 3)).astype(float)
     X[:50, 1] = np.nan

@@ -38,3 +38,12 @@ def test_a_learned_schema_round_trips_exactly():
 def test_a_damaged_schema_is_refused(damage, message):
     with pytest.raises(msgspec.ValidationError, match=message):
         msgspec.convert({"n_columns": 2} | damage, Schema)
+
+
+def test_a_schema_before_version_3_reads_spelling_and_utc():
+    special = {0: {"kind": "category", "categories": ["é"]}, 1: {"kind": "date"}}
+    special[1]["clock"] = {"changes": [], "offsets": [3600]}
+    old = msgspec.convert({"n_columns": 2, "special": special}, Schema)
+    X = [["e\u0301", np.datetime64("1970-01-01T01:00")]]
+    assert_array_equal(encode(X, old), [[np.nan, 3600]])
+    assert_array_equal(encode(X, msgspec.structs.replace(old, normalized=True)), [[0, 0]])

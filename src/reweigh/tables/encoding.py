@@ -50,7 +50,7 @@ def encode(
         cells, column = table.cells(at), schema.column(at)
         if column.kind == "number" and not schema.missing_numbers:
             return encode_column(cells, column)
-        cells = _normalized(cells, column) if schema.normalized else cells
+        cells = as_in_column(cells, column) if schema.normalized else cells
         floats = without_codes(encode_column(cells, column), missing_codes(schema, column))
         if column.kind == "text":
             texts[at] = cells
@@ -93,7 +93,7 @@ def normal_level(level: Level) -> Level:
     return normal_form(level) if isinstance(level, str) else level
 
 
-def _normalized(cells: Cells, column: Column) -> Cells:
+def as_in_column(cells: Cells, column: Column) -> Cells:
     """Spell texts and levels, and count dates, as the column does."""
     if column.kind == "date":
         return on_clock(cells, column.clock)

@@ -30,7 +30,7 @@ from reweigh.tables.columns import (
 )
 from reweigh.tables.containers import as_table
 from reweigh.tables.dates import clock_of, on_clock, with_date_parts
-from reweigh.tables.encoding import encode, normal_level, on_column
+from reweigh.tables.encoding import as_in_column, encode, normal_level, on_column
 from reweigh.tables.numeric import EXACT_INTEGERS, Matrix, count_collisions, exact_floats
 from reweigh.tables.vocabulary import FEWEST_TEXTS, in_order, learn_terms, looks_like_text
 
@@ -140,8 +140,9 @@ def with_new_terms(
         return in_order(schema.column(position).derived + column.derived)
 
     def relearn(position: int) -> Column:
-        column, _ = _learn_column(_column_parts(tables, weights, position), True, True, comm)
-        return with_levels_of(schema.column(position), column)
+        known, found = schema.column(position), _column_parts(tables, weights, position)
+        found = [(as_in_column(cells, known), counts) for cells, counts in found]
+        return with_levels_of(known, _learn_column(found, True, True, comm)[0])
 
     special = schema.special | {at: on_column(schema, at, relearn) for at in lacking}
     terms = {at: on_column(schema, at, learn) for at in schema.text_columns}
