@@ -57,7 +57,7 @@ def run(
             if played.stopped:
                 break
             alpha = played.alphas[-1] / 2  # the classic alpha is half of SAMME's
-            (weight,) = rule.row_weights()  # in any unit
+            (weight,) = rule.row_weights()  # they need not add up to 1
             _show_update(table, learner, alpha, weight / weight.sum())
             votes += alpha * (learner.votes[:, None] == classes)
             n_right = (votes.argmax(axis=1) == labels).sum()

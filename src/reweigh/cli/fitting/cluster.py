@@ -212,7 +212,7 @@ class FileFormat:
     options: ReadOptions
     expected: Expected
     source: str
-    indexes: list[str]  # which pandas saves with some parts of a table and not with others
+    indexes: list[str]  # columns that pandas saves in some files and not in others
 
     @contextmanager
     def open(self, path: str) -> Iterator[Reader]:

@@ -151,7 +151,7 @@ class DelimitedReader(GridReader):
             return None
         last = block[block.rfind(b"\n", 0, -1) + 1 :].decode(errors="replace").rstrip("\r\n")
         if self._looks_like(Row(0, self._split_alone(last.encode()))):
-            return None  # what follows decides whether it is data
+            return None  # the next block may show it to be a footnote
         text = dict.fromkeys(self.names, pl.String)
         # Polars would take the point in 1.234 for a decimal one, whatever the table's mark.
         for typed in [[]] if self.decimal.mark != "." and b"." in block else [numbers, []]:
@@ -185,7 +185,7 @@ def _are_whole(cells: pl.DataFrame, block: bytes, separator: str) -> bool:
         strays = outside.translate(None, f'{separator}"\r\n'.encode())
         if strays or len(quotes) % 2 or count("\n") != cells.height:
             return False
-    if not cells.to_series(-1).has_nulls():  # as a short row and a blank one would
+    if not cells.to_series(-1).has_nulls():  # a short or blank row would end in a null
         return True
     quoted = [column for column in cells if column.dtype == pl.String] if b'"' in block else []
     inside = sum(column.str.count_matches(separator, literal=True).sum() for column in quoted)

@@ -129,7 +129,7 @@ def check_classes(records: list[Record], folder: str, unit: str) -> None:
 def holds_messages(
     stream: IO[bytes], source: str, options: ReadOptions, expected: Expected
 ) -> bool:
-    """Tell mail, or new messages for a model of text, from a table. Both have commas."""
+    """Tell whether a file holds mail or new messages. Commas alone do not make it a table."""
     if options.separator or options.header is not None:
         return False
     first = stream.read(_FIRST_BYTES)
@@ -149,11 +149,12 @@ def holds_messages(
     if not rows or not rows[0].isdisjoint(map(folded, expected.names)):
         return False
     labels = set(map(folded, expected.classes))
+    # In a table, most lines have a tab, a class or a row's number beside the message.
     has_more = [
         "\t" in line or (len(cells) > 1 and any(c in labels or c.isdigit() for c in cells))
         for line, cells in zip(lines, rows, strict=True)
     ]
-    return bool(expected.whole_files) or sum(has_more) < 0.7 * len(lines)
+    return bool(expected.whole_files) or 2 * sum(has_more) <= len(lines)
 
 
 def _spaced(text: str) -> str:

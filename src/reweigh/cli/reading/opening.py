@@ -1,4 +1,4 @@
-"""Opening a table by what its file holds, whatever it is called. Parquet needs no survey."""
+"""Opening a table by what its file holds, whatever it is called; and reading Parquet."""
 
 import os
 from collections.abc import Collection, Iterator
