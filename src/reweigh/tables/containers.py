@@ -254,9 +254,10 @@ def _as_text(cells: Cells, categorical: bool) -> Cells:
 
 def _read_pandas(series: Any) -> Cells:
     pandas, dtype = get_pandas(), series.dtype
-    if dtype == np.dtype(object):
-        return _as_text(from_array(series.to_numpy()), categorical=False)
-    if isinstance(dtype, np.dtype | pandas.SparseDtype):
+    if isinstance(dtype, np.dtype):
+        cells = from_array(series.values)  # which is quicker than to_numpy
+        return _as_text(cells, categorical=False) if dtype.kind == "O" else cells
+    if isinstance(dtype, pandas.SparseDtype):
         return from_array(series.to_numpy())
     array = series.array
     if getattr(dtype, "ordered", False):

@@ -32,7 +32,13 @@ from reweigh.tables.containers import as_table
 from reweigh.tables.dates import clock_of, on_clock, with_date_parts
 from reweigh.tables.encoding import as_in_column, encode, normal_level, on_column
 from reweigh.tables.numeric import EXACT_INTEGERS, Matrix, count_collisions, exact_floats
-from reweigh.tables.vocabulary import FEWEST_TEXTS, in_order, learn_terms, looks_like_text
+from reweigh.tables.vocabulary import (
+    FEWEST_STRINGS,
+    FEWEST_TEXTS,
+    in_order,
+    learn_terms,
+    looks_like_text,
+)
 
 MAX_DISTINCT = 1_000_000
 _PLAIN = Column()
@@ -208,6 +214,8 @@ def _is_free_text(parts: Parts, comm: Communicator) -> bool:
     """Apply text_features="auto". A categorical dtype is taken at its word."""
     if not comm.max(any(not cells.categorical and "text" in cells.types() for cells, _ in parts)):
         return False
+    if comm.sum(sum(cells.values.size for cells, _ in parts)) < FEWEST_STRINGS:
+        return False  # which saves counting them
     rows: Counter[str] = Counter()
     for cells, weight in parts:
         if cells.types():

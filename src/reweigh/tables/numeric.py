@@ -26,6 +26,8 @@ _INFINITY_BITS = int(np.float64("inf").view(np.int64))
 
 def exact_floats(array: np.ndarray) -> np.ndarray | None:
     """Convert numbers to floats that hold them exactly, or return None if there are none such."""
+    if array.dtype in FLOATS and array.flags.aligned:
+        return array
     kind, size = array.dtype.kind, array.dtype.itemsize
     if kind not in "biuf" or size > 8:
         return None

@@ -15,6 +15,7 @@ from reweigh.model.terms import TOKEN
 from reweigh.runtime.collective import LOCAL, Communicator
 
 FEWEST_TEXTS = 5  # different ones, for a term: a rarer one could be a name or a phone number
+FEWEST_STRINGS = 20  # different ones, for a column to be taken for text
 _MOST_TERMS = 50_000
 _ENOUGH_TEXTS, _MOST_CHARACTERS = 1000, 20_000_000  # of the sample that terms are taken from
 # The start of a word, or as much of a script without spaces as makes about one word.
@@ -35,7 +36,7 @@ def looks_like_text(rows: Mapping[str, int], comm: Communicator = LOCAL) -> bool
         return Counter({text: counts[text] for text in texts})
 
     sample = comm.allreduce(sampled(rows), lambda a, b: sampled(a + b))
-    if len(sample) < 20:
+    if len(sample) < FEWEST_STRINGS:
         return False
     n_words, repeats = mean_words(sample), [*sample.values()]
     # The median, so that sentences may stand beside a common "none".
