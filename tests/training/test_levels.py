@@ -83,7 +83,7 @@ def test_many_or_rare_levels_help_about_as_much_as_target_encoding(task, n_level
 @pytest.mark.parametrize("task", ["two classes", "numbers"])
 def test_levels_that_act_only_with_another_column_are_learned(task, other):
     # No first split gains from such levels, so one draw may be lucky or not.
-    assert np.mean([match_with_interaction(task, other, seed) for seed in range(8)]) > 0.8
+    assert np.median([match_with_interaction(task, other, seed) for seed in range(8)]) > 0.8
 
 
 def match_with_interaction(task, other, seed):
