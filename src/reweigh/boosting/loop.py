@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from reweigh.boosting.rule import Round, Rule
+from reweigh.learners.protocol import Member
 from reweigh.model.model import StopReason
 
 
@@ -35,11 +36,32 @@ def boost(
     The caller may stop them too, by setting `rounds.stop_reason`.
     """
     while len(rounds) < n_rounds and not rounds.stopped:
-        played = rule.next_round(random)
-        rounds.stop_reason = played.stop or "n_estimators"
+        new = rule.next_round(random)
+        rounds.stop_reason = new.stop or "n_estimators"
         # A round of no weight is kept only where the model would otherwise be empty.
-        if played.alpha or not len(rounds):
-            rounds.alphas.append(played.alpha)
-            rounds.errors.append(played.error)
-            rounds.sizes.append(len(played.members))
-            yield played
+        if new.alpha or not len(rounds):
+            rounds.alphas.append(new.alpha)
+            rounds.errors.append(new.error)
+            rounds.sizes.append(len(new.members))
+            yield new
+
+
+def boost_in_runs(
+    rule: Rule, random: np.random.RandomState, rounds: Rounds, n_rounds: int
+) -> Iterator[Member]:
+    """Do as `boost` does, but yield only members, of which one may hold a whole `Run`.
+
+    This is for callers that need not look at each round. A rule that has `next_run` fits its usual
+    rounds there, and returns None where its learner cannot.
+    """
+    next_run = getattr(rule, "next_run", lambda *_: None)
+    while len(rounds) < n_rounds and not rounds.stopped:
+        if (run := next_run(random, n_rounds - len(rounds))) and run.alphas:
+            rounds.alphas += run.alphas
+            rounds.errors += run.errors
+            rounds.sizes += [run.size] * len(run.alphas)
+            rounds.stop_reason = run.stop or "n_estimators"
+            yield run.member
+        else:
+            for new in boost(rule, random, rounds, len(rounds) + 1):
+                yield from new.members

@@ -22,7 +22,7 @@ from reweigh.learners.weights import RowWeights
 from reweigh.model.model import StopReason
 from reweigh.runtime.collective import LOCAL, Communicator
 from reweigh.runtime.crew import Crew
-from reweigh.runtime.jit import Array, kernel
+from reweigh.runtime.jit import Array, for_python, inner
 
 NEGLIGIBLE = 1e-12  # a gain on guessing, or a step, that is only rounding
 _REDRAWS = 20
@@ -49,7 +49,7 @@ class Problem(Generic[L]):
     comm: Communicator = LOCAL  # whose other shards have the rest of the rows
     absent: tuple[int, ...] = ()  # classes that have no weight, and so must not count
     error_goals: list[float] = field(default_factory=list)  # RobustBoost's, for each score
-    rehearsed: list[list["Round"]] = field(default_factory=list)  # the rounds that found each goal
+    goal_rounds: list[list["Round"]] = field(default_factory=list)  # those that found each goal
     is_monotone: bool = False  # whether steps must keep the order of the leaves' shares or means
     quantile: float = 0.5  # for the loss of that name
 
@@ -84,6 +84,16 @@ class Round(NamedTuple):
     members: list[Member]
     alpha: float
     error: float
+    stop: StopReason | None = None
+
+
+class Run(NamedTuple):
+    """Some rounds that a rule has fitted in one kernel. One member holds all their trees."""
+
+    member: Member
+    alphas: list[float]
+    errors: list[float]
+    size: int = 1  # trees in each round
     stop: StopReason | None = None
 
 
@@ -131,22 +141,21 @@ def _silenced(fit: WeakFit, say: StepFunction) -> Step:
     return Step(step.output, 0 * step.value)
 
 
-def vote(fit: WeakFit, alpha: float) -> Step:
-    """Give alpha to the class that the learner predicts."""
+def vote(fit: WeakFit, alpha: float | Array) -> Step:
+    """Give alpha, which may differ by group, to the class that the learner predicts."""
     if fit.estimate.shape[1] > 2:
-        return Step(fit.votes, np.array([[alpha]]).repeat(len(fit.votes), 0))
-    return plain(np.array((-alpha, alpha)).take(fit.votes)[:, None])
+        return Step(fit.votes, np.full(len(fit.votes), alpha)[:, None])
+    return plain(np.where(fit.votes, alpha, -alpha)[:, None])
 
 
-def scaled(fit: WeakFit, factor: float, output: int = 0) -> Step:
+def scaled(fit: WeakFit, factor: float, output: int | Array = 0) -> Step:
     """Add a multiple of the numbers that the learner predicts."""
     return plain(factor * fit.estimate, output)
 
 
-def plain(value: Array, output: int = 0) -> Step:
-    """Make a step that goes to the same scores for every group."""
-    outputs = np.zeros(len(value), np.intp)
-    return Step(outputs + output if output else outputs, value)
+def plain(value: Array, output: int | Array = 0) -> Step:
+    """Make a step whose values go to the scores from `output` on."""
+    return Step(np.zeros(len(value), np.intp) + output, value)
 
 
 def greatest(values: Array) -> float:
@@ -154,8 +163,8 @@ def greatest(values: Array) -> float:
     return values.item(values.argmax())
 
 
-@kernel
-def voting_error(votes: Array, class_weight: Array) -> float:
+@inner
+def wrong_share(votes: Array, class_weight: Array) -> float:
     """Give the weighted error of each group's vote."""
     wrong = total = 0.0
     for group in range(len(votes)):
@@ -163,6 +172,9 @@ def voting_error(votes: Array, class_weight: Array) -> float:
             wrong += class_weight[group, k] if k != votes[group] else 0.0
             total += class_weight[group, k]
     return wrong / total
+
+
+voting_error = for_python(wrong_share)
 
 
 def exponential_factors(scores: Array, rate: float, comm: Communicator = LOCAL) -> Array:

@@ -1,26 +1,33 @@
 """The engine's face for training: weighted rows from which trees are grown, one after another."""
 
 import math
+from collections.abc import Callable
 from dataclasses import fields, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from reweigh.engine import NONE
-from reweigh.engine.allocate import allocate, measure, new_state, new_workspace
+from reweigh.engine.allocate import Sizes, allocate, measure, new_state, new_workspace
 from reweigh.engine.arrays import copy_on_threads
 from reweigh.engine.data.binning import bin_columns
 from reweigh.engine.shard import Shard
 from reweigh.engine.split.criteria import HAMMING, SQUARED, count_channels
 from reweigh.engine.tree import growth, weights
 from reweigh.engine.tree.partition import mark_leaves
-from reweigh.engine.workspace import TreeBuffers, TreeOptions
+from reweigh.engine.tree.runs import RunBuffers
+from reweigh.engine.workspace import NODE, TreeBuffers, TreeOptions
 from reweigh.runtime.collective import Communicator
 from reweigh.runtime.crew import ROW_BLOCK
+from reweigh.runtime.jit import for_python
 
 _SUMS_WORTH_KEEPING = 1 << 17
 _NS_TO_BIN_CELL, _NS_TO_BIN_TABLE = 20, 1e6
+_NODES_IN_RUN = 2048
+
+_grow, _mark_leaves = for_python(growth.grow), for_python(mark_leaves)
+_set_targets, _scale_weights = for_python(weights.set_targets), for_python(weights.scale_weights)
 
 
 class GrownTree(NamedTuple):
@@ -90,6 +97,8 @@ class Grower:
         self._cost_of_binning = _NS_TO_BIN_CELL * len(data.order) + _NS_TO_BIN_TABLE
         self._leaves = np.empty(data.matrix.n_rows, np.int64)
         self.matrix, self.n_levels = data.matrix, sizes["levels"]
+        is_simple = comm.size == 1 and not len(options.monotonic)
+        self.longest_run = is_simple * _longest_run(options, X.shape, sizes)
 
     @property
     def target_unit(self) -> float:
@@ -102,7 +111,7 @@ class Grower:
 
     def set_targets(self, target: np.ndarray, weight: np.ndarray) -> None:
         """Start from rows with these targets and weights."""
-        self._run(weights.set_targets, self._work, np.ascontiguousarray(target), weight)
+        self._run(_set_targets, self._work, np.ascontiguousarray(target), weight)
 
     def set_cells(self, cells: np.ndarray) -> None:
         """Start from a weight for each label and row, negative where the row lacks the label."""
@@ -123,7 +132,7 @@ class Grower:
 
     def leaves(self) -> np.ndarray:
         """Give each row's leaf in the newest tree, or NONE if it was left out, in one array."""
-        self.crew.run(mark_leaves, self._work, self._leaves)
+        self.crew.run(_mark_leaves, self._work, self._leaves, NONE)
         return self._leaves
 
     @property
@@ -133,21 +142,39 @@ class Grower:
 
     def grow(self, seed: int) -> GrownTree:
         """Grow a tree on the current weights."""
-        if self._saving[0] > self._cost_of_binning:
-            self._refine_bins()
-        n_nodes = self._run(growth.grow, self._work, seed, True)
+        self._refine_bins()
+        n_nodes = self._run(_grow, self._work, seed, True)
         while not n_nodes:
             if self._work.tree.n_nodes[0] + self._sizes["children"] >= self._sizes["nodes"]:
                 self._enlarge_tree()
-            n_nodes = self._run(growth.grow, self._work, seed, False)
+            n_nodes = self._run(_grow, self._work, seed, False)
         tree, used = self._work.tree, slice(n_nodes)
         weight = tree.class_weight[used]
         estimate = tree.estimate[used] if len(self._work.options.monotonic) else weight
         return GrownTree(tree.nodes[used], tree.sums[used], weight, estimate, tree.level_side[used])
 
+    def run(self, rounds: Callable[..., int], seeds: np.ndarray, *arguments: Any) -> tuple:
+        """Call a kernel that grows a tree for each of some seeds. Give its count, and the trees."""
+        self._refine_bins()
+        self._buffers.seeds[: len(seeds)] = seeds
+        return self._run(rounds, self._work, self._buffers, *arguments), self._buffers
+
+    @cached_property
+    def _buffers(self) -> RunBuffers:
+        n_nodes, n_classes = _NODES_IN_RUN, self._rows.n_classes
+        return RunBuffers(
+            *np.zeros((2, self.longest_run + 1), np.int64),
+            np.empty(n_nodes, NODE),
+            np.empty((n_nodes, n_classes)),
+            np.empty((n_nodes, self.n_levels), np.int8),
+            np.empty(n_nodes, np.int64),
+            np.empty(n_nodes),
+            self._leaves,
+        )
+
     def scale_weights(self, factor: np.ndarray) -> None:
         """Multiply weights by `factor[leaf, class]` of the newest tree, overwriting `factor`."""
-        self.crew.run(weights.scale_weights, self._work, factor)
+        self.crew.run(_scale_weights, self._work, factor)
 
     def _weight_state(self) -> list[np.ndarray]:
         rows, n_changed = self._rows, self._rows.n_changed[0]
@@ -166,10 +193,12 @@ class Grower:
         return out
 
     def _refine_bins(self) -> None:
-        """Halve the bins, since the time that this takes has by now been lost in scanning them.
+        """Halve the bins, once the time that this takes has been lost in scanning them.
 
         Late rounds gain little, so that many more bins come close to the best.
         """
+        if self._saving[0] <= self._cost_of_binning:
+            return
         work, sizes = self._work, self._sizes
         options, rows, kept = work.options, work.rows, (work.partition, work.crew, work.tree)
         del work, self._work  # so that the old bins and the new are not in memory together
@@ -190,6 +219,15 @@ class Grower:
             old = getattr(self._work.tree, field.name)
             getattr(tree, field.name)[: len(old)] = old
         self._work = replace(self._work, tree=tree)
+
+
+def _longest_run(options: TreeOptions, shape: tuple[int, int], sizes: Sizes) -> int:
+    """Count the trees that a run has room for, and that take no longer than `grow` may."""
+    depth = min(options.max_depth, options.max_leaf_nodes - 1, sizes["nodes"])
+    n_nodes = 2 * min(options.max_leaf_nodes, 2**depth)
+    if n_nodes + sizes["children"] >= sizes["nodes"]:
+        return 0
+    return min(_NODES_IN_RUN // n_nodes, int(growth.CELLS_BEFORE_PAUSE / depth / math.prod(shape)))
 
 
 def _coarseness(options: TreeOptions, X: Any) -> float:

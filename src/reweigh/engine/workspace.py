@@ -57,10 +57,11 @@ NODE = _record(
     lowest=np.float64,  # the limits on its value, from monotone constraints
     highest=np.float64,
     cover=np.float64,  # the sum of its rows' sample weights
-    column=np.int64,  # the best split, from here to `gain`; NONE if it has none
+    column=np.int64,  # the best split, from here to `penalty`; NONE if it has none
     threshold=np.float64,  # NaN at a split by category
     missing=np.int64,  # LEFT or RIGHT; if it has no missing values, NONE until the split is made
     gain=np.float64,
+    penalty=np.float64,  # what `level_penalty` takes from that gain where splits compete
     left=np.int64,  # its left child, which the right one follows; 0 for a leaf
     vote=np.int64,  # a leaf's heaviest class
 )
@@ -88,6 +89,7 @@ class TreeOptions(KernelStruct):
     min_samples_split: int
     min_weight_fraction_leaf: float
     min_impurity_decrease: float
+    level_penalty: float  # times a node's impurity over its cover, for each level beyond two
     max_features: int
     max_bins: int  # 0 for exact splits
     monotonic: Array  # int8: 1, -1 or 0 for each column, or empty; see `split.monotone`

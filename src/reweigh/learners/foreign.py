@@ -14,7 +14,7 @@ from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import has_fit_parameter
 
 from reweigh.engine.predict.median import RunningMedians
-from reweigh.learners.protocol import Member, Step, StepFunction, WeakFit, draw_seed
+from reweigh.learners.protocol import Learner, Member, Step, StepFunction, WeakFit, draw_seed
 from reweigh.learners.weights import RowWeights, Sampler, draw_by_weight
 from reweigh.model.algorithms import Answer
 from reweigh.runtime.crew import Crew
@@ -32,7 +32,7 @@ def weight_keyword(estimator: Any) -> str | None:
     return "sample_weight" if has_fit_parameter(estimator, "sample_weight") else None
 
 
-class SklearnLearner:
+class SklearnLearner(Learner):
     """Clones and fits an estimator each round. Each row is a group of its own."""
 
     has_free_leaves = False

@@ -17,9 +17,7 @@ class WeakFit(NamedTuple):
     """A fitted learner, and what it makes of each group."""
 
     hypothesis: Any
-    estimate: (
-        np.ndarray
-    )  # (groups, classes) weights or probabilities; (groups, targets) for numbers
+    estimate: np.ndarray  # (groups, classes) weights or probabilities, or (groups, targets)
     votes: np.ndarray  # (groups,) the class that it predicts
 
 
@@ -107,12 +105,17 @@ class Learner(Protocol):
     """
 
     crew: Crew  # the threads that share a fit's passes over rows
+    longest_run: int = 0  # how many it can fit without returning to Python
 
     def weigh(self, labels: np.ndarray, weight: np.ndarray) -> Weights:
         """Keep weights for a series of fits."""
 
     def step(self, member: Member, X: Any) -> Step:
         """Apply a member to any rows."""
+
+    def add_step(self, member: Member, X: Any, scores: np.ndarray) -> None:
+        """Add what a member makes of any rows to their scores."""
+        self.step(member, X).add_to(scores)
 
     def keep(self, member: Member) -> Any:
         """Give what `assemble` will need of a member."""
@@ -152,3 +155,8 @@ class GeneralLearner(Learner, Protocol):
 def draw_seed(random: np.random.RandomState) -> int:
     """Draw a learner's seed as scikit-learn's ensembles do."""
     return int(random.randint(2**31 - 1, dtype=np.int32))
+
+
+def draw_seeds(random: np.random.RandomState, count: int) -> np.ndarray:
+    """Draw the same seeds, many at once."""
+    return random.randint(2**31 - 1, size=count, dtype=np.int32)

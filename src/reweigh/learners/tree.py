@@ -8,24 +8,27 @@ import numpy as np
 
 from reweigh.engine import NONE, TIE
 from reweigh.engine.data.matrix import InputMatrix
-from reweigh.engine.grower import Grower, GrownTree, WeightsAside
+from reweigh.engine.grower import Grower, WeightsAside
 from reweigh.engine.predict.predictor import Predictor
-from reweigh.engine.tree.partition import route_unmarked
+from reweigh.engine.tree.routing import Router, Trees
+from reweigh.engine.tree.runs import to_target_unit
 from reweigh.engine.workspace import LEFT, NODE
 from reweigh.learners.levels import LevelCodes, recoded
-from reweigh.learners.protocol import Member, Step, WeakFit, draw_seed
+from reweigh.learners.protocol import Learner, Member, Step, WeakFit, draw_seed, draw_seeds
 from reweigh.learners.weights import RowWeights, Sampler
 from reweigh.model.forest import LEAF, Forest
 from reweigh.runtime.collective import Communicator
 from reweigh.runtime.crew import Crew, row_pass
-from reweigh.runtime.jit import Array, kernel
+from reweigh.runtime.jit import Array, for_python, kernel
 
 _NO_LEVELS = np.empty(0, np.int64)
+_to_target_unit = for_python(to_target_unit)
 
 
 class Tree(NamedTuple):
-    """What is kept of a grown tree. Two sparse tables are kept as flat places."""
+    """What is kept of a grown tree, or of a run. Two sparse tables are kept as flat places."""
 
+    root: Array  # the first three are as in `Trees`
     nodes: Array
     listed_levels: Array  # in (nodes, levels)
     n_classes: int
@@ -33,26 +36,28 @@ class Tree(NamedTuple):
     mixed_weight: Array
 
 
-def listed_levels(grown: GrownTree) -> Array:
+def listed_levels(nodes: Array, level_side: Array) -> Array:
     """Find the levels that part from the missing values, at each split by category."""
-    if not grown.level_side.size:
+    if not level_side.size:
         return _NO_LEVELS
-    by_category = (grown.nodes["left"] != 0) & np.isnan(grown.nodes["threshold"])
-    other_way = grown.level_side == 1 - grown.nodes["missing"][:, None]
-    return np.flatnonzero(other_way & by_category[:, None])
+    (splits,) = ((nodes["left"] != 0) & np.isnan(nodes["threshold"])).nonzero()
+    other_way = (1 - nodes["missing"][splits, None]).astype(np.int8)
+    split, level = np.divmod(np.flatnonzero(level_side[splits] == other_way), level_side.shape[1])
+    return splits[split] * level_side.shape[1] + level
 
 
 def to_forest(kept: Sequence[tuple[Tree, Step]], n_levels: int) -> Forest:
     """Lay trees end to end, with their steps in their leaves."""
     trees, steps = zip(*kept, strict=True)
-    nodes, listed, n_classes, mixed, mixed_weight = zip(*trees, strict=True)
+    roots, nodes, listed, n_classes, mixed, mixed_weight = zip(*trees, strict=True)
     outputs, values = zip(*steps, strict=True)
-    size = np.array([len(tree) for tree in nodes])
+    length, size = np.array([len(tree) for tree in nodes]), np.diff(np.concatenate(roots))
+    size = size[size > 0]
     # Joined as bytes: NumPy would compare the fields of every pair of record arrays.
     node = np.frombuffer(b"".join(nodes), nodes[0].dtype)
     is_leaf = node["left"] == 0
-    n_listed, levels = _by_node(listed, size, max(n_levels, 1))
-    n_mixed, mixed_class = _by_node(mixed, size, n_classes[0])
+    n_listed, levels = _by_node(listed, length, max(n_levels, 1))
+    n_mixed, mixed_class = _by_node(mixed, length, n_classes[0])
     return Forest.of(
         size=size,
         seed=node["seed"][size.cumsum() - size],
@@ -80,7 +85,7 @@ def _by_node(places: Sequence[Array], size: Array, width: int) -> tuple[Array, A
     return np.bincount(node, minlength=size.sum()), column
 
 
-class TreeLearner:
+class TreeLearner(Learner):
     """Grows trees on columns that are sorted once. Its groups are a tree's nodes.
 
     Parameters
@@ -105,11 +110,13 @@ class TreeLearner:
         self.grower, self.resamples, self._comm = grower, sampler is not None, comm
         self._matrix, self._sampler, self._cover = grower.matrix, sampler, cover
         self._codes, self.crew = codes, grower.crew
+        self._router = Router(self.crew, grower.n_levels)
+        self.longest_run = 0 if sampler else grower.longest_run
         n_covered = self._matrix.n_rows if cover is None else np.count_nonzero(cover)
         self._n_covered = comm.sum(n_covered)
         self.in_engine: Callable[[], _EngineWeights | None] = lambda: None
         self._groups: Array | None = None
-        self._watched: tuple[Any, InputMatrix] = None, self._matrix
+        self._held: tuple[Any, InputMatrix] = None, self._matrix
 
     def classify(self, labels: Array, weight: Array, random: np.random.RandomState) -> WeakFit:
         """Fit class numbers."""
@@ -120,17 +127,33 @@ class TreeLearner:
     def grow_classes(self, seed: int) -> tuple[WeakFit, Array]:
         """Fit the classes and weights that the grower holds, and weigh the classes in each leaf."""
         grown = self.grower.grow(seed)
-        tree = self._record(grown, grown.estimate)
-        return WeakFit(tree, grown.estimate, tree.nodes["vote"]), grown.class_weight
+        return self._record(grown.nodes, grown.level_side, grown.estimate), grown.class_weight
 
     def regress(self, target: Array, weight: Array, random: np.random.RandomState) -> WeakFit:
         """Fit numbers by least squares."""
         seed = draw_seed(random)
         self.grower.set_targets(target, self._sample(target, weight, random))
-        nodes, unit = self._record_numbers(self.grower.grow(seed)).nodes, self.grower.target_unit
-        nodes["gain"] *= unit**2
-        nodes["impurity"] *= unit**2
-        return self._covered(WeakFit(self._last, nodes["mean"][:, None] * unit, nodes["vote"]))
+        grown = self.grower.grow(seed)
+        _to_target_unit(grown.nodes, self.grower.target_unit)
+        return self._covered(self._record(grown.nodes, grown.level_side))
+
+    def run(
+        self, rounds: Any, random: np.random.RandomState, n_rounds: int, size: int, *arguments: Any
+    ) -> WeakFit:
+        """Have a rule's kernel fit up to so many rounds of `size` trees, and give all the trees.
+
+        The kernel takes the workspace, the run, the rounds and the arguments. It returns how many
+        rounds it has fitted, which is fewer if it leaves an unusual one to Python.
+        """
+        state = random.get_state()
+        seeds = draw_seeds(random, n_rounds * size)
+        n_done, run = self.grower.run(rounds, seeds, n_rounds, *arguments)
+        if n_done < n_rounds:
+            random.set_state(state)
+            draw_seeds(random, n_done * size)
+        root = run.root[: n_done * size + 1].copy()
+        weight = run.class_weight[: root[-1]] if run.class_weight.size else None
+        return self._record(run.nodes[: root[-1]], run.level_side[: root[-1]], weight, root)
 
     def separate(self, cells: Array, random: np.random.RandomState) -> WeakFit:
         """Fit a Hamming tree to weights by label and row. Sibling leaves vote in opposite ways."""
@@ -145,7 +168,7 @@ class TreeLearner:
         signs = np.where(sums >= -tie, 1.0, -1.0)
         signs[1::2] = np.where(sums[1::2] - sums[2::2] >= -tie[1::2] - tie[2::2], 1.0, -1.0)
         signs[2::2] = -signs[1::2]
-        return self._covered(WeakFit(self._record_numbers(grown), signs, grown.nodes["vote"]))
+        return self._covered(self._record(grown.nodes, grown.level_side)._replace(estimate=signs))
 
     def weigh(self, labels: Array, weight: Array) -> RowWeights:
         """Keep weights for a series of fits."""
@@ -157,15 +180,18 @@ class TreeLearner:
         if self._groups is None:
             self._groups = self.grower.leaves()
             if self.grower.leaves_out_rows:
-                self._route(self._last, self._matrix, self._groups)
+                self._router.mark(Trees(*self._last[:3]), self._matrix, self._groups)
         return self._groups
 
     def step(self, member: Member, X: Any) -> Step:
         """Apply a member to any rows."""
-        if X is not self._watched[0]:  # the same rows come every round, and wrapping them is slow
-            self._watched = X, InputMatrix.of(recoded(X, self._codes.groups))
-        unmarked = np.full(X.shape[0], NONE)
-        return member.step.take(self._route(member.hypothesis, self._watched[1], unmarked))
+        tree, unmarked = Trees(*member.hypothesis[:3]), np.full(X.shape[0], NONE)
+        return member.step.take(self._router.mark(tree, self._wrap(X), unmarked))
+
+    def add_step(self, member: Member, X: Any, scores: Array) -> None:
+        """Add what a member, or a whole run, makes of any rows to their scores."""
+        step = tuple(map(np.ascontiguousarray, member.step))
+        self._router.add(Trees(*member.hypothesis[:3]), self._wrap(X), step, scores)
 
     def keep(self, member: Member) -> tuple[Tree, Step]:
         """Give what `assemble` will need of a member."""
@@ -198,22 +224,24 @@ class TreeLearner:
             count_cover(nodes, self.groups(), self._cover, self.crew, self._comm)
         return fit
 
-    def _record(self, grown: GrownTree, class_weight: Array) -> Tree:
-        weight = class_weight.ravel()
-        (mixed,) = weight.nonzero()
-        width = class_weight.shape[1]
-        nodes = np.frombuffer(bytearray(grown.nodes.tobytes()), NODE)  # `copy` goes field by field
-        self._last = Tree(nodes, listed_levels(grown), width, mixed, weight[mixed])
-        self._groups = None
-        return self._last
+    def _record(
+        self, nodes: Array, level_side: Array, class_weight: Array | None = None, root: Any = None
+    ) -> WeakFit:
+        """Copy the newest tree, or a run. One that fits numbers has no `class_weight`."""
+        nodes = np.frombuffer(bytearray(nodes.tobytes()), NODE)  # `copy` goes field by field
+        estimate = nodes["mean"][:, None].copy() if class_weight is None else class_weight
+        weight = (
+            nodes["weight"] * (nodes["left"] == 0) if class_weight is None else estimate.ravel()
+        )
+        (mixed,), root = weight.nonzero(), np.array([0, len(nodes)]) if root is None else root
+        levels, self._groups = listed_levels(nodes, level_side), None
+        self._last = Tree(root, nodes, levels, estimate.shape[1], mixed, weight[mixed])
+        return WeakFit(self._last, estimate, nodes["vote"])
 
-    def _record_numbers(self, grown: GrownTree) -> Tree:
-        return self._record(grown, (grown.nodes["weight"] * (grown.nodes["left"] == 0))[:, None])
-
-    def _route(self, tree: Tree, matrix: InputMatrix, leaves: Array) -> Array:
-        given = tree.nodes, tree.listed_levels, self.grower.n_levels, matrix, leaves
-        self.crew.run(route_unmarked, self.crew, *given)
-        return leaves
+    def _wrap(self, X: Any) -> InputMatrix:
+        if X is not self._held[0]:  # the same rows come every round, and wrapping them is slow
+            self._held = X, InputMatrix.of(recoded(X, self._codes.groups))
+        return self._held[1]
 
 
 class _DrawnWeights(RowWeights):
@@ -235,14 +263,16 @@ class _EngineWeights(RowWeights):
     _aside: WeightsAside | None = None
 
     def fit(self, random: np.random.RandomState) -> tuple[WeakFit, Array]:
-        if (in_engine := self._learner.in_engine()) is not self:
-            self._take_over(in_engine)
+        self.enter()
         return self._learner.grow_classes(draw_seed(random))
 
     def scale(self, factor: Array) -> None:
         self._learner.grower.scale_weights(factor)
 
-    def _take_over(self, in_engine: "_EngineWeights | None") -> None:
+    def enter(self) -> None:
+        """Put these weights in the engine."""
+        if (in_engine := self._learner.in_engine()) is self:
+            return
         grower, self._learner.in_engine = self._learner.grower, weakref.ref(self)
         if in_engine:
             in_engine._aside = grower.set_aside()

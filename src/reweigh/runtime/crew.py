@@ -14,7 +14,6 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
 from functools import cached_property
-from types import FunctionType
 from typing import Any, TypeVar
 
 import numpy as np
@@ -32,7 +31,7 @@ from reweigh.runtime.intrinsics import (
     clock,
     yield_core,
 )
-from reweigh.runtime.jit import Array, inline, inner, kernel, lazy, relaxed
+from reweigh.runtime.jit import Array, bound, inline, inner, kernel, lazy, relaxed
 from reweigh.runtime.kernel_struct import KernelStruct
 
 R = TypeVar("R")
@@ -303,32 +302,48 @@ def block_of(task: int, n_rows: int) -> tuple[int, int]:
     return task * ROW_BLOCK, min((task + 1) * ROW_BLOCK, n_rows)
 
 
-def row_pass(task: Callable[..., None]) -> Callable[..., Array]:
+def row_pass(task: Callable[..., None]) -> Any:
     """Turn `task(start, stop, sums, *arguments)` into `run(crew, *arguments, shape=(0,))`.
 
     The first of the arguments has an item for each row, and a task does one block of the rows.
     Each block's `sums` start as zeros of that shape, and `run` returns them all. Blocks do not
     depend on the number of threads, so neither do sums. Tasks must never meet NaN.
+
+    `run.in_kernel(crew, sums, arguments)` is the same pass for kernels, which bring their `sums`.
     """
-
-    def bind(function: Any, callee: Any) -> Any:
-        # A closure would do, but stock Numba cannot cache one that holds compiled code.
-        bound = FunctionType(function.__code__, {"__name__": task.__module__, "_callee": callee})
-        bound.__qualname__ = task.__qualname__ + function.__name__
-        return bound
-
-    compiled = kernel(bind(_all_blocks, shared(inline(bind(_one_block, relaxed(task))))))
+    name = f"{task.__module__}.{task.__name__}"
+    job = shared(inline(bound(_one_block, relaxed(task), name)))
+    every_block = inline(bound(_with_sums, job, name))
+    compiled = kernel(bound(_all_blocks, job, name))
 
     def run(crew: Crew, *arguments: Any, shape: tuple[int, ...] = (0,)) -> Array:
-        size = max(ROW_BLOCK, _ROWS_PER_SUM * math.prod(shape))
-        sums = np.zeros((1 + len(arguments[0]) // size, *shape))
+        sums = block_sums(len(arguments[0]), shape)
         crew.run(compiled, crew, sums, *arguments)
         return sums
 
+    run.in_kernel = every_block  # type: ignore[attr-defined]
     return run
 
 
+def block_sums(n_rows: int, shape: tuple[int, ...]) -> Array:
+    """Make zeros of a shape for each block of a `row_pass`."""
+    return np.zeros((1 + n_rows // max(ROW_BLOCK, _ROWS_PER_SUM * math.prod(shape)), *shape))
+
+
+@inline
+def add_blocks(sums: Array, out: Array) -> None:
+    """Add up the blocks' sums, in order."""
+    for at in range(len(out)):
+        out[at] = sums[0, at]
+        for block in range(1, len(sums)):
+            out[at] += sums[block, at]
+
+
 def _all_blocks(crew: Crew, sums: Array, *arguments: Any) -> None:
+    _callee(crew, len(sums), sums, arguments)
+
+
+def _with_sums(crew: Crew, sums: Array, arguments: Any) -> None:
     _callee(crew, len(sums), sums, arguments)
 
 

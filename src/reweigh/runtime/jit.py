@@ -12,6 +12,7 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib import import_module
+from types import FunctionType
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
@@ -27,6 +28,7 @@ _TESTED_NUMBA = {f"0.{minor}" for minor in range(62, 69)}  # with `compiler`
 _OPTIONS = {"error_model": "numpy", "forceinline": False, "debug": False}
 _RELAXED = {"nnan", "nsz", "reassoc", "contract"}
 _SCALARS: dict[Any, Any] = {int: types.int64, float: types.float64, bool: types.boolean}
+_callee: Any = None  # stands for the function that `bound` is given
 
 Array: TypeAlias = np.ndarray  # keeps kernels' signatures short
 
@@ -71,7 +73,7 @@ def relaxed_kernel(function: F) -> F:
     return kernel(function, fastmath=_RELAXED)
 
 
-def _callee(*attributes: str, **options: Any) -> Callable[[F], F]:
+def _decorator(*attributes: str, **options: Any) -> Callable[[F], F]:
     def decorate(function: F) -> F:
         annotated = function.__annotations__.items()
         scalars = {name: _SCALARS[kind] for name, kind in annotated if kind in _SCALARS}
@@ -85,10 +87,10 @@ def _callee(*attributes: str, **options: Any) -> Callable[[F], F]:
 
 
 # Functions that only kernels call:
-inner = _callee("noinline", "optsize")  # compact code, for bookkeeping and short loops
-hot = _callee("noinline")  # loops are unrolled and vectorised
-relaxed = _callee("noinline", fastmath=_RELAXED)  # never meets NaN
-inline = _callee(forceinline=True)
+inner = _decorator("noinline", "optsize")  # compact code, for bookkeeping and short loops
+hot = _decorator("noinline")  # loops are unrolled and vectorised
+relaxed = _decorator("noinline", fastmath=_RELAXED)  # never meets NaN
+inline = _decorator(forceinline=True)
 
 
 def lazy(callee: F) -> F:
@@ -104,6 +106,27 @@ def lazy(callee: F) -> F:
         with _or_stock_numba():
             _compiler.make_lazy(callee, kind)
     return callee
+
+
+def bound(function: Any, callee: Any, name: str) -> Any:
+    """Copy a function whose global `_callee` is to be a callee, under a name of its own."""
+    # A closure would do, but stock Numba cannot cache one that holds compiled code.
+    module, _, name = name.rpartition(".")
+    copy = FunctionType(function.__code__, {"__name__": module, "_callee": callee})
+    copy.__qualname__ = name + function.__name__
+    return copy
+
+
+def for_python(callee: F) -> F:
+    """Make a kernel that does nothing but call a callee.
+
+    Only the first argument may be a struct, as Numba is slow to find the type of one in a tuple.
+    """
+    return kernel(bound(_call, callee, f"{callee.__module__}.{callee.__name__}"))
+
+
+def _call(first: Any, *others: Any) -> Any:
+    return _callee(first, *others)
 
 
 @contextmanager

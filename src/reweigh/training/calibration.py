@@ -11,9 +11,8 @@ import numpy as np
 from msgspec.structs import replace
 from scipy.special import expit, log_expit
 
-from reweigh.boosting.aggregate import sum_steps
 from reweigh.boosting.link import FittedLink, LinkFitter
-from reweigh.boosting.loop import Rounds, boost
+from reweigh.boosting.loop import Rounds, boost_in_runs
 from reweigh.boosting.rules.discrete import WorseThanRandom
 from reweigh.model.model import Model
 from reweigh.model.outputs import winners
@@ -143,10 +142,10 @@ def _refits(
         problem = session.on_part(train)
         least_hash = session.data.comm.min(folds.hashes.min(initial=1, where=held > 0))
         random.seed(int(least_hash * 2**32))
-        rounds = boost(session.make_rule(problem), random, Rounds(), math.ceil(n_rounds / 2))
-        steps = (problem.learner.step(each, X) for new in rounds for each in new.members)
+        rule, scores = session.make_rule(problem), np.zeros((X.shape[0], len(problem.base)))
         try:
-            scores = sum_steps(steps, X.shape[0], len(problem.base))
+            for member in boost_in_runs(rule, random, Rounds(), math.ceil(n_rounds / 2)):
+                problem.learner.add_step(member, X, scores)
         except WorseThanRandom:  # as a learner may be, on part of the rows
             continue
         yield seen, unseen, _gathered(session, scores)

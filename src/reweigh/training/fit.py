@@ -6,7 +6,7 @@ from typing import Any
 from msgspec.structs import asdict, replace
 
 from reweigh.boosting.early_stopping import Losses
-from reweigh.boosting.loop import Rounds, boost
+from reweigh.boosting.loop import Rounds, boost, boost_in_runs
 from reweigh.model.model import Model, StopReason
 from reweigh.training.calibration import with_probabilities
 from reweigh.training.fitted import FittedModel
@@ -73,6 +73,10 @@ def _run_rounds(
         return FittedModel(model, learner.assemble(kept, len(model.base), model.summed, before))
 
     progress.expect(options.n_estimators - n_resumed)
+    if not (stopping or progress.follows_rounds):
+        members += map(
+            learner.keep, boost_in_runs(rule, session.random, rounds, options.n_estimators)
+        )
     for new in boost(rule, session.random, rounds, options.n_estimators):
         progress(new)
         members += map(learner.keep, new.members)
@@ -83,7 +87,7 @@ def _run_rounds(
         loss = stopping.losses[-1] if stopping else None
         if progress.callback and progress.callback(len(rounds), loss) and not rounds.stopped:
             rounds.stop_reason = "callback"
-        if not rounds.stopped:
+        if progress.offer and not rounds.stopped:
             progress.offer(partial(model_after, len(rounds), len(rounds), "n_estimators"))
 
     n_kept = max(stopping.best_round, n_resumed) if stopping else len(rounds)

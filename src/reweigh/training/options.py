@@ -199,6 +199,7 @@ def engine_options(params: dict[str, Any], n_rows: int, n_columns: int) -> TreeO
         min_samples_split=rows(params.get("min_samples_split", 2)),
         min_weight_fraction_leaf=params["min_weight_fraction_leaf"],
         min_impurity_decrease=params.get("min_impurity_decrease", 0.0),
+        level_penalty=params.get("level_penalty", 0.0),
         max_features=max(1, min(int(features), n_columns)),
         max_bins=params.get("max_bins") or 0,
         monotonic=np.array([] if signs is None else signs, np.int8),

@@ -19,7 +19,7 @@ class Progress:
     """Counts rounds for `monitor` and `verbose`, and holds the `callback` that may stop a fit.
 
     Each round, `offer` is handed a function that builds the model so far. `done` counts the
-    rounds that an interrupted attempt has new.
+    rounds that an interrupted attempt has fitted.
     """
 
     def __init__(
@@ -27,12 +27,12 @@ class Progress:
         monitor: Monitor | None = None,
         verbose: int = 0,
         callback: Callback | None = None,
-        offer: Callable[[Any], None] = lambda _: None,
+        offer: Callable[[Any], None] | None = None,
         done: int = 0,
     ) -> None:
         self._monitor, self._verbose, self.offer = monitor, verbose, offer
         self._done = self._total = done
-        self.callback = callback
+        self.callback, self.follows_rounds = callback, bool(monitor or verbose or callback or offer)
 
     def expect(self, n_rounds: int) -> None:
         """Say how many more rounds there will be, at most."""

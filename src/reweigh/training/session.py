@@ -75,7 +75,7 @@ class FitSession:
             self.problem,
             weight=weight,
             n_rows=_n_smoothed(self.train, weight, self.folds),
-            rehearsed=[],
+            goal_rounds=[],
         )
 
     def blank_model(self) -> Model:

@@ -2,7 +2,9 @@
 
 import math
 import sys
-from functools import partial
+from functools import partial, reduce
+from operator import add
+from typing import Any, cast
 
 import numpy as np
 
@@ -10,16 +12,22 @@ from reweigh.boosting.rule import (
     NEGLIGIBLE,
     Problem,
     Round,
+    Run,
     beat_chance,
     exponential_factors,
     vote,
     voting_error,
+    wrong_share,
 )
+from reweigh.engine.tree.runs import RunBuffers, grow_next
+from reweigh.engine.tree.weights import scale_weights
+from reweigh.engine.workspace import Workspace
 from reweigh.learners.pool.votes import ABSTAIN
 from reweigh.learners.protocol import GeneralLearner, Learner, Member, Step, WeakFit
+from reweigh.learners.tree import TreeLearner
 from reweigh.runtime.crew import row_pass
 from reweigh.runtime.intrinsics import exp
-from reweigh.runtime.jit import Array, kernel
+from reweigh.runtime.jit import Array, for_python, inline, inner, kernel
 
 _LARGEST_EXPONENT = math.log(sys.float_info.max)
 
@@ -47,9 +55,14 @@ class Discrete:
                     "so the ensemble cannot be fitted."
                 )
             return _round(fit, 0.0, error)._replace(stop="chance_learner")
-        alpha = self._rate * (math.log((1 - error) / error) + math.log(self._n_classes - 1))
+        alpha = _alpha(error, self._rate, self._n_classes)
         self._total_alpha += alpha
         return _round(fit, alpha, error)
+
+
+@inline
+def _alpha(error: float, rate: float, n_classes: int) -> float:
+    return rate * (math.log((1 - error) / error) + math.log(n_classes - 1))
 
 
 def _round(fit: WeakFit, alpha: float, error: float) -> Round:
@@ -71,9 +84,23 @@ class Samme(Discrete):
         if played.alpha + math.log(played.error) > _LARGEST_EXPONENT:
             return played._replace(stop="weight_overflow")
         factor = np.empty((len(fit.votes), self._problem.n_classes))
-        _fill_factors(fit.votes, math.exp(-played.alpha), factor)
+        _fill_factors_now(fit.votes, math.exp(-played.alpha), factor)
         self._weights.scale(factor)
         return played
+
+    def next_run(self, random: np.random.RandomState, n_rounds: int) -> Run | None:
+        learner, weights = cast(TreeLearner, self._problem.learner), cast(Any, self._weights)
+        if not (n_rounds := min(n_rounds, learner.longest_run)):
+            return None
+        weights.enter()
+        alphas, errors = np.empty((2, n_rounds))
+        given = self._rate, self._n_classes, alphas, errors
+        fit = learner.run(_samme_rounds, random, n_rounds, 1, *given)
+        sizes = np.diff(fit.hypothesis.root)
+        alphas, errors = alphas[: len(sizes)], errors[: len(sizes)]
+        self._total_alpha = reduce(add, alphas.tolist(), self._total_alpha)
+        member = Member.of(fit, partial(vote, alpha=alphas.repeat(sizes)))
+        return Run(member, alphas.tolist(), errors.tolist())
 
     def replay(self, step: Array) -> None:
         self._total_alpha += self._problem.reach(step)
@@ -89,10 +116,35 @@ class Samme(Discrete):
 
 
 @kernel
+def _samme_rounds(
+    work: Workspace,
+    run: RunBuffers,
+    n_rounds: int,
+    rate: float,
+    n_classes: int,
+    alphas: Array,
+    errors: Array,
+) -> int:
+    for i in range(n_rounds):
+        start, stop = grow_next(work, run, i)
+        votes, factor = run.votes[start:stop], work.tree.estimate[: stop - start]
+        errors[i] = error = wrong_share(votes, run.class_weight[start:stop])
+        alphas[i] = alpha = _alpha(error, rate, n_classes)
+        if not (error < 1 - 1 / n_classes - NEGLIGIBLE and alpha < _LARGEST_EXPONENT):
+            return i
+        _fill_factors(votes, math.exp(-alpha), factor)
+        scale_weights(work, factor)
+    return n_rounds
+
+
+@inner
 def _fill_factors(votes: Array, of_right: float, factor: Array) -> None:
     for group in range(len(votes)):
         for k in range(factor.shape[1]):
             factor[group, k] = of_right if k == votes[group] else 1.0
+
+
+_fill_factors_now = for_python(_fill_factors)
 
 
 class Margins:

@@ -30,8 +30,8 @@ def with_error_goals(
     if goal != "auto":
         return replace(problem, error_goals=[float(goal)] * len(binary))
     seed = draw_seed(random)
-    goals, rehearsed = zip(*(_find_goal(each, n_rounds, seed) for each in binary), strict=True)
-    return replace(problem, error_goals=list(goals), rehearsed=list(rehearsed))
+    goals, goal_rounds = zip(*(_find_goal(each, n_rounds, seed) for each in binary), strict=True)
+    return replace(problem, error_goals=list(goals), goal_rounds=list(goal_rounds))
 
 
 def _find_goal(problem: Problem, n_rounds: int, seed: int) -> tuple[float, list[Round]]:

@@ -3,14 +3,18 @@
 import math
 from collections.abc import Iterator
 from functools import partial
+from typing import cast
 
 import numpy as np
 
-from reweigh.boosting.rule import NEGLIGIBLE, Problem, Round, at_chance, greatest, scaled
+from reweigh.boosting.rule import NEGLIGIBLE, Problem, Round, Run, at_chance, greatest, scaled
+from reweigh.engine.tree.runs import RunBuffers, regress_next
+from reweigh.engine.workspace import Workspace
 from reweigh.learners.protocol import GeneralLearner, Member
-from reweigh.runtime.crew import row_pass
+from reweigh.learners.tree import TreeLearner
+from reweigh.runtime.crew import add_blocks, block_sums, row_pass
 from reweigh.runtime.intrinsics import exp
-from reweigh.runtime.jit import Array
+from reweigh.runtime.jit import Array, kernel
 
 _LARGEST_RESPONSE = 3.0
 _LEAST_RESIDUAL = 1e-200
@@ -29,7 +33,7 @@ class Logit:
         self._outputs = classes if problem.n_classes > 2 else [0]
         self._is_class = problem.target == np.array(classes)[:, None]
         self._scores = np.zeros(self._is_class.shape)
-        self._total_weight = problem.comm.sum(problem.weight.sum())
+        self._least_weight = problem.comm.sum(problem.weight.sum()) * math.exp(-2 * _SAFE_LEAD)
         self._factor = problem.learning_rate * (n_classes - 1) / n_classes
         n_rows = len(problem.target)
         self._response, self._weight = np.empty((2, n_rows))
@@ -37,24 +41,39 @@ class Logit:
 
     def next_round(self, random: np.random.RandomState) -> Round:
         problem, negligible = self._problem, NEGLIGIBLE * self._factor
-        members, errors, heaviest, reach = [], [], 0.0, 0.0
+        members, totals, reach = [], np.empty((1, len(self._scores), 2)), 0.0
         for k, (response, weight) in enumerate(self._newton_problems()):
             fit = problem.learner.regress(response, weight, random)
-            members.append(
-                Member.of(fit, partial(scaled, factor=self._factor, output=self._outputs[k]))
-            )
+            step_function = partial(scaled, factor=self._factor, output=self._outputs[k])
+            members.append(Member.of(fit, step_function))
             steps, groups = members[-1].step.value.ravel(), problem.learner.groups()
             given = self._scores[k], groups, steps, negligible, self._is_class[k], weight
-            sums = _advance(problem.crew, *given, shape=(2,)).sum(axis=0)
-            wrong, total = problem.comm.sum(sums).tolist()
-            errors.append(wrong / total)
-            heaviest, reach = max(heaviest, total), max(reach, greatest(abs(steps)))
-        if heaviest < self._total_weight * math.exp(-2 * _SAFE_LEAD):
-            self._shorten_leads()
-        error = sum(errors) / len(errors)
+            totals[0, k] = problem.comm.sum(_advance(problem.crew, *given, shape=(2,)).sum(axis=0))
+            reach = max(reach, greatest(abs(steps)))
+        (error,) = self._errors(totals)
         if reach < negligible:
             return at_chance(members, error)
         return Round(members, self._factor, error)
+
+    def next_run(self, random: np.random.RandomState, n_rounds: int) -> Run | None:
+        learner, size = cast(TreeLearner, self._problem.learner), len(self._scores)
+        if not (n_rounds := min(n_rounds, learner.longest_run // size)):
+            return None
+        totals, sums = np.empty((n_rounds, size, 2)), block_sums(len(self._weight), (2,))
+        rows = self._top, self._others, self._problem.weight, self._response, self._weight
+        given = self._factor, self._least_weight, self._scores, self._is_class, rows, sums, totals
+        fit = learner.run(_logit_rounds, random, n_rounds, size, *given)
+        sizes = np.diff(fit.hypothesis.root)
+        outputs = np.resize(self._outputs, len(sizes)).repeat(sizes)
+        errors = self._errors(totals[: len(sizes) // size])
+        member = Member.of(fit, partial(scaled, factor=self._factor, output=outputs))
+        return Run(member, [self._factor] * len(errors), errors, size)
+
+    def _errors(self, totals: Array) -> list[float]:
+        """Give some rounds' errors, from each learner's wrong weight and whole weight."""
+        if len(totals) and greatest(totals[-1, :, 1]) < self._least_weight:
+            self._shorten_leads()
+        return ((totals[..., 0] / totals[..., 1]).sum(axis=1) / totals.shape[1]).tolist()
 
     def replay(self, step: Array) -> None:
         self._scores += step.T[self._outputs]
@@ -158,3 +177,39 @@ def _advance(
         wrong += weight[row] * ((step > negligible) ^ is_class[row])  # 0 may have either sign
         total += weight[row]
     sums[0], sums[1] = wrong, total
+
+
+_sum_all_odds, _respond_all = _sum_odds.in_kernel, _respond.in_kernel
+_advance_all = _advance.in_kernel
+
+
+@kernel
+def _logit_rounds(
+    work: Workspace,
+    run: RunBuffers,
+    n_rounds: int,
+    factor: float,
+    least_weight: float,
+    scores: Array,
+    is_class: Array,
+    rows: tuple[Array, ...],
+    sums: Array,
+    totals: Array,
+) -> int:
+    crew, negligible, (top, others, given, response, weight) = work.crew, NEGLIGIBLE * factor, rows
+    for i in range(n_rounds):
+        reach = heaviest = 0.0
+        if len(scores) > 1:
+            _sum_all_odds(crew, sums, (top, others, scores))
+        for k in range(len(scores)):
+            own, is_own = scores[k], is_class[k]
+            _respond_all(crew, sums, (own, top, others, is_own, given, response, weight))
+            steps = regress_next(work, run, i * len(scores) + k, response, weight, factor)
+            _advance_all(crew, sums, (own, run.leaves, steps, negligible, is_own, weight))
+            add_blocks(sums, totals[i, k])
+            heaviest = max(heaviest, totals[i, k, 1])
+            for step in steps:
+                reach = max(reach, abs(step))
+        if reach < negligible or heaviest < least_weight:
+            return i + (reach >= negligible)
+    return n_rounds

@@ -24,7 +24,7 @@ def binary_problems(problem: Problem) -> list[Problem]:
             absent=(),
             base=problem.base[k : k + 1],
             error_goals=problem.error_goals[k : k + 1],
-            rehearsed=problem.rehearsed[k : k + 1],
+            goal_rounds=problem.goal_rounds[k : k + 1],
         )
         for k in range(problem.n_classes)
     ]

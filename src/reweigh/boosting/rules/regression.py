@@ -2,16 +2,21 @@
 
 import math
 from functools import partial
+from typing import cast
 
 import numpy as np
 
-from reweigh.boosting.rule import NEGLIGIBLE, Problem, Round, scaled
+from reweigh.boosting.rule import NEGLIGIBLE, Problem, Round, Run, scaled
 from reweigh.engine import FLOOR
+from reweigh.engine.tree.runs import RunBuffers, regress_next
+from reweigh.engine.workspace import Workspace
 from reweigh.learners.protocol import GeneralLearner, Member
+from reweigh.learners.tree import TreeLearner
 from reweigh.learners.weights import normalised
-from reweigh.runtime.crew import row_pass
+from reweigh.model.model import StopReason
+from reweigh.runtime.crew import add_blocks, block_sums, row_pass
 from reweigh.runtime.intrinsics import bits_of, exp, from_bits
-from reweigh.runtime.jit import Array
+from reweigh.runtime.jit import Array, kernel
 
 _LINEAR, _SQUARE, _EXPONENTIAL = range(3)
 _LOSSES = {"linear": _LINEAR, "square": _SQUARE, "exponential": _EXPONENTIAL}
@@ -128,20 +133,37 @@ class Residual:
         self._start = self._size = self._measure()
 
     def next_round(self, random: np.random.RandomState) -> Round:
-        problem, rate, before = self._problem, self._problem.learning_rate, self._size
+        problem, rate = self._problem, self._problem.learning_rate
         fit = problem.learner.regress(self._residual, problem.weight, random)
-        unit = max(before, _LEAST_UNIT)
+        unit = max(self._size, _LEAST_UNIT)
         given = fit.estimate.ravel(), problem.learner.groups(), self._share, rate, unit
         sums = _subtract(problem.crew, self._residual, *given, shape=(3,))
-        squares = problem.comm.sum(sums.sum(axis=0)).tolist()
-        step, left, self._size = (unit * math.sqrt(square) for square in squares)
+        error, stop = self._judge(problem.comm.sum(sums.sum(axis=0)).tolist())
+        members = [Member.of(fit, partial(scaled, factor=rate))]
+        return Round(members, 0.0 if stop == "chance_learner" else rate, error, stop)
+
+    def next_run(self, random: np.random.RandomState, n_rounds: int) -> Run | None:
+        learner, rate = cast(TreeLearner, self._problem.learner), self._problem.learning_rate
+        if not (n_rounds := min(n_rounds, learner.longest_run)):
+            return None
+        squares, sums = np.empty((n_rounds, 3)), block_sums(len(self._share), (3,))
+        rows = self._residual, self._problem.weight, self._share
+        given = rate, self._start, self._size, rows, sums, squares
+        fit = learner.run(_residual_rounds, random, n_rounds, 1, *given)
+        verdicts = list(map(self._judge, squares[: len(fit.hypothesis.root) - 1].tolist()))
+        member, errors = Member.of(fit, partial(scaled, factor=rate)), [e for e, _ in verdicts]
+        return Run(member, [rate] * len(errors), errors, stop=verdicts[-1][1] if errors else None)
+
+    def _judge(self, squares: list[float]) -> tuple[float, StopReason | None]:
+        """Give a round's error from the sums of `_subtract`, and say whether it is the last."""
+        before, unit = self._size, max(self._size, _LEAST_UNIT)
+        left, self._size = unit * math.sqrt(squares[1]), unit * math.sqrt(squares[2])
         error = min(1.0, (left / (before or 1.0)) ** 2)
-        played = Round([Member.of(fit, partial(scaled, factor=rate))], rate, error)
         if self._size <= NEGLIGIBLE * self._start:
-            return played._replace(stop="perfect_learner")
-        if step <= NEGLIGIBLE * before:
-            return played._replace(alpha=0.0, stop="chance_learner")
-        return played._replace(stop="weight_overflow") if self._size > _DIVERGED else played
+            return error, "perfect_learner"
+        if squares[0] <= NEGLIGIBLE**2:
+            return error, "chance_learner"
+        return error, "weight_overflow" if self._size > _DIVERGED else None
 
     def replay(self, step: Array) -> None:
         self._residual -= step[:, 0]
@@ -184,3 +206,29 @@ def _subtract(
         of_new += share[row] * (new * per_unit) ** 2
         residual[row] = new
     sums[0], sums[1], sums[2] = of_values, of_rest, of_new
+
+
+_subtract_all = _subtract.in_kernel
+
+
+@kernel
+def _residual_rounds(
+    work: Workspace,
+    run: RunBuffers,
+    n_rounds: int,
+    rate: float,
+    start: float,
+    size: float,
+    rows: tuple[Array, ...],
+    sums: Array,
+    squares: Array,
+) -> int:
+    residual, weight, share = rows
+    for i in range(n_rounds):
+        means, unit = regress_next(work, run, i, residual, weight, 1.0), max(size, _LEAST_UNIT)
+        _subtract_all(work.crew, sums, (residual, means, run.leaves, share, rate, unit))
+        add_blocks(sums, squares[i])
+        size, has_moved = unit * math.sqrt(squares[i, 2]), squares[i, 0] > NEGLIGIBLE**2
+        if not (has_moved and NEGLIGIBLE * start < size <= _DIVERGED):
+            return i + has_moved
+    return n_rounds

@@ -36,7 +36,7 @@ class Robust:
 
     def __init__(self, problem: Problem[GeneralLearner]) -> None:
         self._problem, self.clock = problem, 0.0
-        self._rehearsed = chain(*problem.rehearsed)
+        self._goal_rounds = chain(*problem.goal_rounds)
         self._share = problem.weight / problem.comm.sum(problem.weight.sum())
         self._rows, self._weighed = Margins(problem), None
         if problem.comm.sum(np.count_nonzero(problem.weight)) <= _MOST_SINGLE_ROWS:
@@ -46,7 +46,7 @@ class Robust:
         self._advance(0.0, 0.0)
 
     def next_round(self, random: np.random.RandomState) -> Round:
-        if played := next(self._rehearsed, None):
+        if played := next(self._goal_rounds, None):
             return played
         fit, error = self._rows.fit(random)
         if error > 0.5 - NEGLIGIBLE:

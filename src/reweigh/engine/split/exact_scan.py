@@ -145,8 +145,9 @@ def _scan_rows(
 def _scan_levels(search: NodeSearch, scratch: ThreadScratch, column: int, stop_at: float) -> float:
     """Order the levels and try each cut, which is exact for two classes and least squares."""
     data, histogram, bins, keys = search.data, histogram_of(search), scratch.bins, scratch.bin_key
-    if not search.node[0].binned:
-        indices, no_change = indices_of(search.partition, search.node[0]), search.rows.change[:0]
+    node = search.node[0]
+    if not node.binned:
+        indices, no_change = indices_of(search.partition, node), search.rows.change[:0]
         clear(search, histogram, column, column + 1)
         add_rows(search, scratch, histogram, indices, no_change, 1, column, column + 1)
     criterion, channels, best = search.options.criterion, channels_of(search), UNREACHABLE
@@ -159,16 +160,17 @@ def _scan_levels(search: NodeSearch, scratch: ThreadScratch, column: int, stop_a
                 count += 1
         sort_by_key(keys, bins, count, scratch.sorting)
         fill(scratch.left, 0)
+        penalty = search.options.level_penalty * max(count - 2, 0) * node.impurity / node.cover
         for cut in range(count):
             _add_bins(search, scratch.left, bins[cut], bins[cut] + 1)
-            best = min(best, _cost(search, scratch.left))
+            best = min(best, _cost(search, scratch.left) + penalty)
             if best <= stop_at:
-                search.node[0].threshold, search.node[0].missing = np.nan, NONE
+                node.threshold, node.missing, node.penalty = np.nan, NONE, penalty
                 fill(search.level_side, NONE)
                 for i in range(count):
                     side, level = LEFT if i <= cut else RIGHT, data.bin_top[bins[i]]
                     if np.isnan(level):
-                        search.node[0].missing = side
+                        node.missing = side
                     else:
                         search.level_side[int(level)] = side
                 return best

@@ -137,10 +137,10 @@ def choose(search: NodeSearch, scratch: ThreadScratch, tree: TreeBuffers) -> Non
     node.column = NONE
     if best > _worst_acceptable(search):
         return
-    node.column = first_at_most(search.cost, tied)
-    gain = node.unsplit - scan_column(search, scratch, node.column, tied)
+    node.column, found.penalty = first_at_most(search.cost, tied), 0.0
+    gain = node.unsplit - scan_column(search, scratch, node.column, tied) + found.penalty
     node.gain = gain if gain > TIE * node.unsplit else 0.0
-    node.threshold, node.missing = found.threshold, found.missing
+    node.threshold, node.missing, node.penalty = found.threshold, found.missing, found.penalty
     copy(scratch.left, tree.left_sums[number])
     for level in range(len(search.level_side) if np.isnan(node.threshold) else 0):
         tree.level_side[number, level] = search.level_side[level]

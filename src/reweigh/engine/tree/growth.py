@@ -37,15 +37,16 @@ from reweigh.engine.workspace import (
     is_shard,
     sync,
 )
-from reweigh.runtime.jit import Array, inline, inner, kernel, lazy
+from reweigh.runtime.jit import Array, inline, inner, lazy
 
-_CELLS_BEFORE_PAUSE = 2e7  # a fraction of a second; Python can then see Ctrl-C
+CELLS_BEFORE_PAUSE = 2e7  # a fraction of a second; Python can then see Ctrl-C
 _BINS_PER_SORTED_CELL = 6  # what searching a node by sorting costs, against a histogram
 
 _VACANT = -1.0  # below any gain
 
 
-@kernel
+@lazy
+@inner
 def grow(work: Workspace, seed: int, starts: bool) -> int:
     """Start a tree, or go on with one. Return its number of nodes, or 0 for a pause.
 
@@ -57,7 +58,7 @@ def grow(work: Workspace, seed: int, starts: bool) -> int:
     if work.options.best_first:
         rank_queue(tree)
     while tree.queue_length[0] and _may_add_leaf(work.options, tree):
-        if cells > _CELLS_BEFORE_PAUSE or tree.n_nodes[0] + 2 * len(parents) >= len(tree.nodes):
+        if cells > CELLS_BEFORE_PAUSE or tree.n_nodes[0] + 2 * len(parents) >= len(tree.nodes):
             return 0
         count = min(len(parents), tree.queue_length[0])
         for seat in range(count):
@@ -270,7 +271,12 @@ def enqueue(tree: TreeBuffers, node: int, best_first: bool) -> None:
     place = tree.queue_length[0]
     tree.queue[place], tree.queue_length[0] = node, place + 1
     if best_first:
-        _set_gain(tree, place, tree.nodes[node].gain)
+        _set_gain(tree, place, _net_gain(tree.nodes[node]))
+
+
+@inline
+def _net_gain(node: Node) -> float:
+    return max(node.gain - node.penalty, 0.0)
 
 
 @inline
@@ -290,7 +296,7 @@ def rank_queue(tree: TreeBuffers) -> None:
     fill(tree.best_gain, _VACANT)
     for place in range(tree.queue_length[0]):
         if tree.queue[place] != NONE:
-            _set_gain(tree, place, tree.nodes[tree.queue[place]].gain)
+            _set_gain(tree, place, _net_gain(tree.nodes[tree.queue[place]]))
 
 
 @lazy

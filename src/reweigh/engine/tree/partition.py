@@ -5,16 +5,14 @@ moved to its place, so that a child's rows still ascend. A row's bin nearly alwa
 Only in the bin that the threshold cuts through is its value read.
 """
 
-import numpy as np
-
 from reweigh.engine import NONE
 from reweigh.engine.arrays import fill, lower_bound
 from reweigh.engine.data.codes import BinnedData, value_bins
-from reweigh.engine.data.matrix import InputMatrix, prefetch_cell, value_at
+from reweigh.engine.data.matrix import prefetch_cell, value_at
 from reweigh.engine.tree.blocks import deal_blocks, list_blocks, size_of
 from reweigh.engine.workspace import LEFT, RIGHT, Node, Workspace, indices_of
-from reweigh.runtime.crew import Crew, block_of, count_row_blocks, shared
-from reweigh.runtime.jit import Array, hot, inline, inner, kernel, lazy, signed
+from reweigh.runtime.crew import shared
+from reweigh.runtime.jit import Array, hot, inline, inner, lazy, signed
 
 _BOTH = 2  # the side of the bin that the threshold cuts through
 
@@ -156,62 +154,21 @@ def in_range(work: Workspace, node: Node, task: int, n_ranges: int) -> Array:
     ]
 
 
-@kernel
-def mark_leaves(work: Workspace, out: Array) -> None:
-    """Write each row's leaf in the newest tree, or NONE if the tree was not grown on it."""
-    _mark_range(work.crew, count_ranges(work), work, out)
+@lazy
+@inner
+def mark_leaves(work: Workspace, out: Array, otherwise: int) -> None:
+    """Write each row's leaf in the newest tree, or `otherwise` if it was not grown on the row."""
+    _mark_range(work.crew, count_ranges(work), work, out, otherwise)
 
 
 @shared
 @hot
-def _mark_range(task: int, thread: int, work: Workspace, out: Array) -> None:
+def _mark_range(task: int, thread: int, work: Workspace, out: Array, otherwise: int) -> None:
     n_ranges = count_ranges(work)
     if work.partition.n_active[0] < len(out):
-        fill(out[task * len(out) // n_ranges : (task + 1) * len(out) // n_ranges], NONE)
+        fill(out[task * len(out) // n_ranges : (task + 1) * len(out) // n_ranges], otherwise)
     for node in range(work.tree.n_nodes[0]):
         if work.tree.nodes[node].left == 0:
             indices = in_range(work, work.tree.nodes[node], task, n_ranges)
             for i in range(len(indices)):
                 out[indices[i]] = node
-
-
-@kernel
-def route_unmarked(
-    crew: Crew, nodes: Array, listed: Array, n_levels: int, matrix: InputMatrix, out: Array
-) -> None:
-    """Find the leaf of each row where `out` is NONE.
-
-    `listed` holds, ascending, `node * n_levels + level` for each level that goes the other
-    way from the missing values. `predict` is quicker for each row, but packing a forest for it
-    would cost more than a small round.
-    """
-    _route_block(crew, count_row_blocks(len(out)), nodes, listed, n_levels, matrix, out)
-
-
-@shared
-@inner
-def _route_block(
-    task: int,
-    thread: int,
-    nodes: Array,
-    listed: Array,
-    n_levels: int,
-    matrix: InputMatrix,
-    out: Array,
-) -> None:
-    for row in range(*block_of(task, len(out))):
-        if out[row] != NONE:
-            continue
-        node = 0
-        while nodes[node].left:
-            split = nodes[node]
-            value = value_at(matrix, row, split.column)
-            goes_left = split.missing == LEFT
-            if not np.isnan(split.threshold):
-                goes_left = goes_left if np.isnan(value) else value <= split.threshold
-            elif value < n_levels:
-                place = node * n_levels + int(value)
-                at = lower_bound(listed, 0, len(listed), place)
-                goes_left ^= at < len(listed) and listed[at] == place
-            node = split.left + (not goes_left)
-        out[row] = node

@@ -24,7 +24,7 @@ from reweigh.engine.workspace import (
 )
 from reweigh.runtime.crew import ROW_BLOCK, block_of, count_row_blocks, shared
 from reweigh.runtime.intrinsics import atomic_add, bits_of, from_bits
-from reweigh.runtime.jit import Array, hot, inline, inner, kernel, relaxed, signed
+from reweigh.runtime.jit import Array, hot, inline, inner, kernel, lazy, relaxed, signed
 
 # A unit is reset if it gets so coarse that sums lose digits, or so fine that they could overflow.
 _FRESH_UNIT, _COARSEST_UNIT, _LARGEST_SUM = 2.0**-60, 2.0**-57, 2.0**62
@@ -79,7 +79,8 @@ def _set_classes(
             scratch.by_class[label[i]] = own[i]
 
 
-@kernel
+@lazy
+@inner
 def set_targets(work: Workspace, target: Array, weight: Array) -> None:
     """Start from weighted targets. They are summed as distances from their mean."""
     rows, stats, n_blocks = work.rows, work.batch.stats[0], count_row_blocks(len(weight))
@@ -260,7 +261,8 @@ def _collect(work: Workspace) -> None:
             rows.lightest[k] = min(rows.lightest[k], work.scratch[thread].by_class[k])
 
 
-@kernel
+@lazy
+@inner
 def scale_weights(work: Workspace, factor: Array) -> None:
     """Multiply each row's weight by `factor[leaf, class]` of the last tree, and renormalise.
 

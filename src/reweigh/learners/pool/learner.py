@@ -15,7 +15,7 @@ from reweigh.engine import FLOOR
 from reweigh.engine.predict.predictor import Predictor
 from reweigh.learners.pool.thresholds import ThresholdSearch
 from reweigh.learners.pool.votes import ABSTAIN, Chosen, Voter, Votes, to_forest
-from reweigh.learners.protocol import Member, Step, WeakFit
+from reweigh.learners.protocol import Learner, Member, Step, WeakFit
 from reweigh.learners.weights import normalised
 from reweigh.runtime.crew import Crew
 from reweigh.runtime.intrinsics import AHEAD, prefetch
@@ -29,7 +29,7 @@ _WORDS_WORTH_THREADS = 1 << 16
 _TIE, _ROUNDING = 1e-9, 1e-15  # of the best gain, and of the whole weight
 
 
-class PoolLearner:
+class PoolLearner(Learner):
     """Chooses among the columns of a table of votes and scores.
 
     Parameters
