@@ -265,10 +265,10 @@ def test_a_number_that_gives_the_target_away_is_named(reweigh, walk):
 @pytest.mark.parametrize(
     ("name", "values", "is_named"),
     [
-        ("n", np.arange(1, 121), True),
-        ("n", np.random.default_rng(0).permutation(120) + 5000, True),
+        ("size", np.arange(1, 121), True),
+        ("size", np.random.default_rng(0).permutation(120) + 5000, True),
         ("age", np.arange(120), True),
-        ("customer_id", np.arange(120) ** 2, False),
+        ("customer_id", np.arange(120) // 2, False),
         ("year", np.random.default_rng(0).permutation(120) + 1900, False),
         ("n", np.arange(120) // 2, False),
         ("n", [0, 2, 2, *range(3, 120)], False),
@@ -282,6 +282,18 @@ def test_a_column_that_may_number_the_rows_is_named_and_kept(
     assert name in result.json["features"]
     assert (f"Warning: '{name}' may only number the rows" in result.err) == is_named
     assert "number the rows" not in reweigh(f"fit rows.csv {QUICK} --id {name}").err
+
+
+@pytest.mark.parametrize("name", ["Id", "customer_id", "PassengerId", "No.", None])
+def test_an_id_does_not_give_away_the_class_by_which_rows_are_sorted(reweigh, name):
+    ids = np.arange(1, 201) * (1 if name is None else 7)
+    noise = np.random.default_rng(0).random(200)
+    table = pl.DataFrame({name or "id": ids, "noise": noise, "kind": np.repeat(["a", "b"], 100)})
+    table.write_csv("rows.csv", include_header=name is not None)
+    result = reweigh(f"fit rows.csv {QUICK} --json")
+    assert len(result.json["features"]) == 1
+    assert "(row numbers)" in result.err
+    assert len(reweigh(f"fit rows.csv {QUICK} --columns 1-2 --json").json["features"]) == 2
 
 
 @pytest.mark.parametrize("n_rows", [19, 20, 21, 120, 121])
@@ -329,7 +341,7 @@ def test_the_report_opens_with_a_verdict_and_every_note(reweigh, loans):
     result = reweigh(
         f"fit private/rows.csv --target state --id loan {QUICK} --report r.html --json"
     )
-    assert result.json["features"] == ["a", "b", "n", "later"]
+    assert result.json["features"] == ["a", "b", "later"]
     page = Path("r.html").read_text("utf-8")
     top = html.unescape(re.sub("<.*?>", "", page.split("<h2>")[0]))
     assert "On 300 rows that it had not seen, the model is right" in top

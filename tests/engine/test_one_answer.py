@@ -108,6 +108,7 @@ def test_bins_that_are_refined_during_the_fit(monkeypatch, algorithm):
     options = {"algorithm": algorithm, "max_depth": 3, "calibration": None}
     usual, binning, coarseness = fit(X, y, **options), grower.bin_columns, []
     monkeypatch.setattr(grower, "_coarseness", lambda *_: 40.0)
+    monkeypatch.setattr(grower, "_NODES_IN_RUN", 32)  # bins change only between runs
     monkeypatch.setattr(grower, "_NS_TO_BIN_TABLE", -grower._NS_TO_BIN_CELL * X.size)
     monkeypatch.setattr(grower, "bin_columns", lambda *a: coarseness.append(a[-1]) or binning(*a))
     assert_array_equal(fit(X, y, **options).decision_function(X), usual.decision_function(X))

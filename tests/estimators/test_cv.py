@@ -220,7 +220,7 @@ def test_folds_are_stratified_and_fewer_for_more_rows():
     assert [y[rows].sum() for rows in folds] == [4] * 5
     assert len(held_out_rows(X, y, cv=3)) == 3
     assert [round(len(rows), -2) for rows in held_out_rows(*noisy(10_000))] == [2000, 2000]
-    assert [*map(len, held_out_rows(*noisy(150_000)))] == [pytest.approx(20_000, rel=0.02)]
+    assert [*map(len, held_out_rows(*noisy(150_000)))] == [pytest.approx(10_000, rel=0.02)]
 
 
 def test_a_few_rows_repeated_many_times_are_learned():

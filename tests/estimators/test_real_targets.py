@@ -172,15 +172,16 @@ def test_the_search_serves_each_loss(loss):
 
 @pytest.mark.parametrize("noise", ["even", "by a column", "skewed"])
 def test_intervals_cover_and_widen_with_the_noise(noise):
-    scale = np.exp(X[:, 3] * (noise != "even") / 2)
-    y = MEAN + 3 * scale * (np.exp(NOISE) if noise == "skewed" else NOISE)
-    model = AdaBoostRegressorCV(max_estimators=100, trim=False).fit(X[: 2 * N], y[: 2 * N])
+    random = np.random.default_rng(0)
+    rows, draw = random.normal(size=(24 * N, 4)), random.normal(size=24 * N)
+    scale = np.exp(rows[:, 3] * (noise != "even") / 2)
+    y = 5 * rows[:, 0] + 3 * scale * (np.exp(draw) if noise == "skewed" else draw)
+    model = AdaBoostRegressorCV(max_estimators=100, trim=False).fit(rows[: 4 * N], y[: 4 * N])
+    rows, y = rows[4 * N :], y[4 * N :]
     for coverage in (0.5, 0.9, 0.99):
-        low, high = model.predict_interval(X[2 * N :], coverage).T
-        assert ((low <= y[2 * N :]) & (y[2 * N :] <= high)).mean() == pytest.approx(
-            coverage, abs=0.03
-        )
-    noisy, quiet = ((high - low)[side * X[2 * N :, 3] > 1].mean() for side in (1, -1))
+        low, high = model.predict_interval(rows, coverage).T
+        assert ((low <= y) & (y <= high)).mean() == pytest.approx(coverage, abs=0.03)
+    noisy, quiet = ((high - low)[side * rows[:, 3] > 1].mean() for side in (1, -1))
     assert noisy / quiet == pytest.approx(1, abs=0.15) if noise == "even" else noisy > 2 * quiet
 
 

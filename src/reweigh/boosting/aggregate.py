@@ -1,11 +1,12 @@
 """Combining members round by round: by their sum, or by their weighted median."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
 from reweigh.engine.predict.median import RunningMedians
-from reweigh.learners.protocol import Step
+from reweigh.learners.protocol import Learner, Member, Step
 from reweigh.model.model import Model
 from reweigh.model.outputs import from_logs
 
@@ -17,20 +18,28 @@ class Sum:
     """Scores that are the sum of the steps so far."""
 
     def __init__(self, n_rows: int, base: list[float]) -> None:
-        self._base, self._sum = np.tile(base, (n_rows, 1)), np.zeros((n_rows, len(base)))
+        self._base, self._sum = np.array(base), np.zeros((n_rows, len(base)))
 
     def add(self, steps: Steps, alpha: float) -> np.ndarray:
         """Take in one round, and give the scores, of shape (n_rows, n_outputs)."""
         for step in steps:
             Step(*step).add_to(self._sum)
+        return self.scores()
+
+    def add_member(self, learner: Learner, member: Member, X: Any, alpha: float) -> None:
+        """Take in what one member, of a round with that alpha, makes of the rows."""
+        learner.add_step(member, X, self._sum)
+
+    def scores(self) -> np.ndarray:
+        """Give the scores so far."""
         return self._sum + self._base
 
 
 class Product(Sum):
     """Scores whose log is the sum of the steps so far."""
 
-    def add(self, steps: Steps, alpha: float) -> np.ndarray:
-        return from_logs(super().add(steps, alpha))
+    def scores(self) -> np.ndarray:
+        return from_logs(super().scores())
 
 
 class Median:
@@ -45,6 +54,14 @@ class Median:
             if alpha or not self._started:
                 self._medians.add(value.T, np.array([alpha]))
                 self._started = True
+        return self.scores()
+
+    def add_member(self, learner: Learner, member: Member, X: Any, alpha: float) -> None:
+        """Take in what a round's member makes of the rows."""
+        self.add([learner.step(member, X)], alpha)
+
+    def scores(self) -> np.ndarray:
+        """Give the scores so far."""
         return self._medians.medians()[:, None]
 
 

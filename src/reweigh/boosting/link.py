@@ -13,7 +13,6 @@ from reweigh.runtime.collective import LOCAL, Communicator
 from reweigh.runtime.crew import Crew, row_pass
 
 _LEAST_LOGIT, _GREATEST_LOGIT = 1e-3, 1e4  # of the widest gap between two scores
-_TOLERANCE = 1e-10  # of the mean log loss
 _MOST_STEPS = 100
 
 
@@ -70,8 +69,13 @@ class LinkFitter:
         # Targets are smoothed as Platt's are, so that rows without a mistake give a finite scale.
         self._doubt, self._total, self._comm = 1 / (totals + 2), float(totals.sum()) or 1.0, comm
 
-    def fit(self, scores: np.ndarray, start: FittedLink | None = None) -> FittedLink:
-        """Minimise the log loss by Newton's method, from `start` if that is near."""
+    def fit(
+        self, scores: np.ndarray, start: FittedLink | None = None, tolerance: float = 1e-10
+    ) -> FittedLink:
+        """Minimise the log loss by Newton's method, from `start` if that is near.
+
+        The last step is the first that gains less than `tolerance` of the mean loss.
+        """
         scores = scores if self._present.all() else scores[:, self._present]
         scores = np.ascontiguousarray(scores).reshape(len(self._labels), -1)
         widest = float(self._comm.max(np.ptp(scores) + np.abs(scores).min())) or 1.0
@@ -94,7 +98,7 @@ class LinkFitter:
             wanted = scale - (by_scale - by_prior * cross / prior_curve) / curve
             change = min(max(wanted, low, scale / 100), high, scale * 100) - scale
             step = change, -(by_prior + cross * change) / prior_curve
-            if -(by_scale * step[0] + by_prior * step[1]) < _TOLERANCE * self._total:
+            if -(by_scale * step[0] + by_prior * step[1]) < tolerance * self._total:
                 scale, prior_weight = scale + step[0], prior_weight + step[1]
                 break
         intercepts = self.intercepts(prior_weight)

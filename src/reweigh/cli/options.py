@@ -231,6 +231,9 @@ class FitOptions(Decision, ColumnChoice):
         ),
     ] = "tree"
     rounds: Annotated[int | None, boosting_option("The most rounds.", min=1)] = None
+    time_limit: Annotated[
+        float | None, boosting_option("The most seconds.", metavar="SECONDS", callback=_above_zero)
+    ] = None
     no_tuning: Annotated[
         bool,
         boosting_option("Use defaults for what is not given, and search nothing.", "--no-tuning"),
@@ -301,6 +304,8 @@ class FitOptions(Decision, ColumnChoice):
             raise typer.BadParameter(f"it is not for --loss {self.loss}", param_hint="--quantile")
         if self._loss and self.algorithm not in (None, owner := LOSSES.get(self._loss, "r2")):
             raise typer.BadParameter(f"it is for --algorithm {owner}", param_hint="--loss")
+        if self.time_limit and not self.tunes:
+            raise InputError("--time-limit is for the search over trees; give --rounds instead")
         if self.test is not None and self.holdout is not None:
             raise InputError("give --test or --holdout, not both")
         if self.time is not None and self.shuffle:
@@ -308,7 +313,8 @@ class FitOptions(Decision, ColumnChoice):
 
     def check_cluster(self, skips_lines: bool) -> None:
         """Refuse what needs all the rows on one machine."""
-        unfit = self._given("resample", "rusboost", "report") + ["--skip"] * skips_lines
+        unfit = self._given("resample", "rusboost", "report", "time_limit")
+        unfit += ["--skip"] * skips_lines
         if unfit := unfit + [f"--learner {self.learner}"] * (self.learner != "tree"):
             raise InputError(f"{unfit[0]} cannot run with --scheduler; leave it out")
         if self.time and self.group:

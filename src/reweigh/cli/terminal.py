@@ -1,5 +1,6 @@
 """The terminal: tables for people to read, a progress bar, and a prompt Ctrl-C."""
 
+import os
 import signal
 import sys
 import threading
@@ -62,10 +63,12 @@ def fit_with_progress(model: Any, X: Any, y: Any, title: str, source: str, **mor
         console=console, transient=True, redirect_stdout=False, disable=not console.is_terminal
     ) as progress:
         console.show_cursor()  # Ctrl-C would leave no chance to bring it back
-        task = progress.add_task(title, total=None)
+        task, budget = progress.add_task(title, total=None), getattr(model, "time_limit", None)
 
         def monitor(done: int, total: int) -> None:
-            progress.update(task, completed=done, total=total)
+            stage = budget.stage if budget else title
+            best = f", best loss {budget.loss:.4g}" if budget and budget.loss is not None else ""
+            progress.update(task, completed=done / total, total=1, description=stage + best)
 
         try:
             return model.fit(X, y, monitor=monitor, **more)
@@ -80,11 +83,30 @@ def computing() -> Iterator[None]:
     Python would raise KeyboardInterrupt only once the compiler or a sort had returned. Nothing is
     cleaned up, so no file may be written within the block.
     """
-    ours = threading.current_thread() is threading.main_thread()
-    with explain_compiling(), ExitStack() as stack:
-        if ours and signal.getsignal(signal.SIGINT) is signal.default_int_handler:
-            signal.signal(signal.SIGINT, signal.SIG_DFL)
-            stack.callback(signal.signal, signal.SIGINT, signal.default_int_handler)
+    with explain_compiling(), _on_ctrl_c(signal.default_int_handler, signal.SIG_DFL):
+        yield
+
+
+def hurrying(budget: Any) -> AbstractContextManager[None]:
+    """Within `computing`, have a first Ctrl-C hurry the fit. A second ends the process."""
+
+    def hurry(*_: object) -> None:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        budget.hurry()
+        # `print` may be under way, and cannot be entered twice.
+        os.write(2, b"\nFinishing with the best model so far; Ctrl-C again quits\n")
+
+    return _on_ctrl_c(signal.SIG_DFL, hurry)
+
+
+@contextmanager
+def _on_ctrl_c(usual: Any, handler: Any) -> Iterator[None]:
+    """Replace the usual handler for a while. Another one is not ours to change."""
+    is_main = threading.current_thread() is threading.main_thread()
+    with ExitStack() as stack:
+        if is_main and signal.getsignal(signal.SIGINT) is usual:
+            signal.signal(signal.SIGINT, handler)
+            stack.callback(signal.signal, signal.SIGINT, usual)
         yield
 
 

@@ -163,7 +163,8 @@ class Grower:
     def _buffers(self) -> RunBuffers:
         n_nodes, n_classes = _NODES_IN_RUN, self._rows.n_classes
         return RunBuffers(
-            *np.zeros((2, self.longest_run + 1), np.int64),
+            np.zeros(self.longest_run, np.int64),
+            np.zeros(self.longest_run + 1, np.int64),
             np.empty(n_nodes, NODE),
             np.empty((n_nodes, n_classes)),
             np.empty((n_nodes, self.n_levels), np.int8),

@@ -47,6 +47,7 @@ class BaseAdaBoost(BaseBoosting):
             None,
         ],
         "max_bins": [Interval(Integral, 2, 65535, closed="both"), None],
+        "level_penalty": [Interval(Real, 0, None, closed="left")],
         "average_with": [list, None],
         "categorical_features": ["array-like", StrOptions({"from_dtype"}), None],
         "monotonic_cst": ["array-like", dict, None],

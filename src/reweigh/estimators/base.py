@@ -209,7 +209,7 @@ class BaseBoosting(HoldsModel, MetaEstimatorMixin, BaseEstimator):
 
         A classifier ranks by how unlikely the label is, and a regressor by the size of its miss.
         A large model learns the wrong labels of its training rows too. Those rows are therefore
-        judged by copies that are fitted without them, on three folds.
+        judged by copies that are fitted without them, on five folds.
 
         Parameters
         ----------
@@ -226,7 +226,7 @@ class BaseBoosting(HoldsModel, MetaEstimatorMixin, BaseEstimator):
             The rows' positions, the most suspect first.
         """
         n_folds = None if cv is None else check_scalar(cv, "cv", Integral, min_val=2)
-        return (-label_scores(self, X, y, n_folds, groups).surprise).argsort(kind="stable")
+        return label_scores(self, X, y, n_folds, groups).ranked
 
     @property
     def n_estimators_(self) -> int:

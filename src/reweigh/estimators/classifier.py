@@ -26,7 +26,7 @@ class AdaBoostClassifier(BaseClassifier, BaseAdaBoost):
         Multiplies each round's step.
     random_state : int, RandomState or None
         Seeds `max_features`, resampling and other learners. An int also varies the rows held out.
-    algorithm : {"samme", "samme.r", "real", "gentle", "logit", "mh", "mada", "robust"}
+    algorithm : {"samme", "samme.r", "real", "gentle", "logit", "newton", "mh", "mada", "robust"}
         In any letter case. "samme" is discrete AdaBoost. Only "mh" takes multilabel targets.
     max_depth : int, None or "auto"
         "auto" is 1, or no limit when `max_leaf_nodes` is set. None is no limit.
@@ -41,6 +41,9 @@ class AdaBoostClassifier(BaseClassifier, BaseAdaBoost):
     max_bins : int, optional
         Allows thresholds only between this many bins of each column, of about equal weight.
         255 makes least squares ("logit") faster. By default every threshold is tried.
+    level_penalty : float, default=0
+        Makes a split by category gain more than other splits must: for each level beyond two, by
+        this many times what a split gains by chance. The CV estimators use 0.64, which is 2 / pi.
     criterion : {"auto", "gini", "entropy", "error"}
         "auto" is the algorithm's own. "error" is the least weighted error.
     resample : bool or "balanced", default=False
@@ -52,7 +55,7 @@ class AdaBoostClassifier(BaseClassifier, BaseAdaBoost):
     class_weight : dict or "balanced", optional
         Multiplies the sample weights, once. Probabilities then describe the reweighted classes.
     average_with : list of dict, optional
-        For "logit": other boosters, with whose scores this one's are averaged. Each dict has its
+        For "logit" and "newton": boosters whose scores are averaged with these. Each dict has its
         "share" of the rounds, and its learning rate and tree options. The CV estimators set it.
     categorical_features : "from_dtype", None, or positions, names or a mask of columns
     text_features : "auto", None, or positions, names or a mask of columns
@@ -127,6 +130,7 @@ class AdaBoostClassifier(BaseClassifier, BaseAdaBoost):
     min_weight_fraction_leaf: float = 0.0
     max_features: float | str | None = None
     max_bins: int | None = None
+    level_penalty: float = 0.0
     average_with: list[dict[str, Any]] | None = None
     criterion: str = "auto"
     resample: bool | str = False

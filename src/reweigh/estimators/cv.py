@@ -31,8 +31,11 @@ class AdaBoostClassifierCV(BaseClassifier, BaseCV):
         By default five stratified folds, of which fewer are used as the rows grow.
     scoring : str or callable, optional
         A scikit-learn scorer. By default accuracy is reported, and the Brier score chooses.
+    time_limit : float, optional
+        Seconds, once the engine is compiled. The search and the final fit end early to keep to it.
     max_leaf_nodes, min_samples_leaf, min_weight_fraction_leaf, max_features, max_bins
         "auto", a value, or a list. Once a tree size is given, "auto" is the booster's default.
+    level_penalty : "auto", float or list
     criterion, resample, class_weight, error_goal, categorical_features, text_features, n_jobs
         As for `AdaBoostClassifier`.
     monotonic_cst : array-like or dict, optional
@@ -77,11 +80,13 @@ class AdaBoostClassifierCV(BaseClassifier, BaseCV):
     max_estimators: int = 1000
     cv: Any = None
     scoring: Any = None
+    time_limit: Any = None
     max_leaf_nodes: Any = "auto"
     min_samples_leaf: Any = "auto"
     min_weight_fraction_leaf: Any = "auto"
     max_features: Any = "auto"
     max_bins: Any = "auto"
+    level_penalty: Any = "auto"
     criterion: str = "auto"
     resample: bool | str = False
     calibration: str | None = "auto"
@@ -129,11 +134,13 @@ class AdaBoostRegressorCV(BaseRegressor, BaseCV):
     max_estimators: int = 1000
     cv: Any = None
     scoring: Any = None
+    time_limit: Any = None
     max_leaf_nodes: Any = "auto"
     min_samples_leaf: Any = "auto"
     min_weight_fraction_leaf: Any = "auto"
     max_features: Any = "auto"
     max_bins: Any = "auto"
+    level_penalty: Any = "auto"
     criterion: str = "auto"
     loss: str = "linear"
     quantile: float = 0.5

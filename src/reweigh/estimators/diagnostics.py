@@ -11,7 +11,7 @@ from reweigh.model.outputs import log_probabilities
 from reweigh.model.schema import Schema
 from reweigh.training.data import TreeData
 
-_N_FOLDS = 3
+_N_FOLDS = 5
 _ROWS_PER_SPLIT = 20  # with fewer, a model may have learned the wrong labels too
 _USUAL_MISSES = 5  # times the median miss: over three standard deviations
 
@@ -25,6 +25,7 @@ class LabelScores(NamedTuple):
     predicted: np.ndarray
     surprise: np.ndarray
     doubtful: np.ndarray
+    ranked: np.ndarray  # the rows, the most suspect first
 
 
 def label_scores(
@@ -33,13 +34,17 @@ def label_scores(
     """Judge rows out of fold if `n_folds` is given, or the model may have memorised them."""
     X, y = indexable(X, y)
     predicted, surprise = _judge(model, X, y)
+    in_sample = surprise.copy()
     if n_folds or _may_have_memorised(model, X, y):
         numbers = _fold_numbers(model, X, y, groups, times, n_folds := n_folds or _N_FOLDS)
         _judge_out_of_fold(model, X, y, [numbers == k for k in range(n_folds)], predicted, surprise)
     if not hasattr(model, "classes_"):
-        return LabelScores(predicted, surprise, surprise > _USUAL_MISSES * np.median(surprise))
-    wrong = predicted != np.asarray(y).reshape(predicted.shape)
-    return LabelScores(predicted, surprise, wrong.reshape(len(wrong), -1).any(axis=1))
+        is_far = surprise > _USUAL_MISSES * np.median(surprise)
+        return LabelScores(predicted, surprise, is_far, (-surprise).argsort(kind="stable"))
+    wrong = (predicted != np.asarray(y).reshape(predicted.shape)).reshape(len(surprise), -1)
+    # Even a model that has learned a wrong label is less sure of it than of others.
+    ranked = (-surprise * in_sample.clip(1e-300)).argsort(kind="stable")
+    return LabelScores(predicted, surprise, wrong.any(axis=1), ranked)
 
 
 def _judge(model: Any, X: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -62,7 +67,7 @@ def _may_have_memorised(model: Any, X: Any, y: Any) -> bool:
         return False
     error = fitted.target(y, n_rows).loss(scores, np.ones(n_rows))
     in_training = (fitted.model.training_errors or [0.0])[-1]
-    return n_rows >= _N_FOLDS * _ROWS_PER_SPLIT // 2 and error <= 1.5 * in_training + 1e-12
+    return n_rows > _ROWS_PER_SPLIT and error <= 1.5 * in_training + 1e-12
 
 
 def _fold_numbers(model: Any, X: Any, y: Any, groups: Any, times: Any, n_folds: int) -> np.ndarray:

@@ -40,13 +40,13 @@ class AdaBoostRegressor(BaseRegressor, BaseAdaBoost):
         weights is always boosted that way.
     estimator, n_estimators, learning_rate, random_state, max_leaf_nodes, min_samples_leaf
         As for `AdaBoostClassifier`.
-    min_weight_fraction_leaf, max_features, max_bins, categorical_features, text_features
+    min_weight_fraction_leaf, max_features, max_bins, level_penalty, categorical_features
         As for `AdaBoostClassifier`.
     monotonic_cst : array-like of shape (n_columns,), or dict by column name, optional
         As a column rises, the prediction never falls (1), never rises (-1), or is free (0).
     n_iter_no_change, validation_fraction, scoring
         As for `AdaBoostClassifier`; "loss" is the root mean squared error, or the other `loss`.
-    warm_start, n_jobs, verbose
+    text_features, warm_start, n_jobs, verbose
         As for `AdaBoostClassifier`, whose attributes it also has, but for those about classes.
 
     Examples
@@ -81,6 +81,7 @@ class AdaBoostRegressor(BaseRegressor, BaseAdaBoost):
     min_weight_fraction_leaf: float = 0.0
     max_features: float | str | None = None
     max_bins: int | None = None
+    level_penalty: float = 0.0
     average_with: list[dict[str, Any]] | None = None
     criterion: str = "auto"
     resample: bool = False

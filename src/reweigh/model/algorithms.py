@@ -53,6 +53,11 @@ class Algorithm(NamedTuple):
         return self.answer == "numbers" and self.leaf_steps
 
     @property
+    def has_vector_leaves(self) -> bool:
+        """Whether one least-squares or Hamming tree, which must be ours, serves every class."""
+        return self.answer == "numbers" and self.many_classes in ("jointly", "as_labels")
+
+    @property
     def multilabel(self) -> bool:
         """Whether it takes several labels for each row."""
         return self.many_classes == "as_labels"
@@ -103,6 +108,16 @@ ALGORITHMS = {
         rates=(0.7, 0.15),
         link=lambda n_classes: Link("softmax", 1.0 if n_classes > 2 else 2.0),
         many_classes="per_class",
+        decision="centred",
+        leaf_steps=True,
+    ),
+    "newton": Algorithm(
+        "newton:Newton",
+        "numbers",
+        criterion="squared_error",
+        rates=(0.5, 0.15),
+        link=lambda _: Link("softmax", 1.0),
+        many_classes="jointly",
         decision="centred",
         leaf_steps=True,
     ),

@@ -9,6 +9,7 @@ form of it apart. So stock Numba can take over any kernel, at any time.
 """
 
 import os
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib import import_module
@@ -91,6 +92,7 @@ inner = _decorator("noinline", "optsize")  # compact code, for bookkeeping and s
 hot = _decorator("noinline")  # loops are unrolled and vectorised
 relaxed = _decorator("noinline", fastmath=_RELAXED)  # never meets NaN
 inline = _decorator(forceinline=True)
+relaxed_inline = _decorator(forceinline=True, fastmath=_RELAXED)
 
 
 def lazy(callee: F) -> F:
@@ -127,6 +129,15 @@ def for_python(callee: F) -> F:
 
 def _call(first: Any, *others: Any) -> Any:
     return _callee(first, *others)
+
+
+_compiling = event.TimingListener()
+event.register("numba:compile", _compiling)
+
+
+def working_time() -> float:
+    """Read a clock, in seconds, that does not count the time spent on compiling."""
+    return time.monotonic() - (_compiling.duration if _compiling.done else 0.0)
 
 
 @contextmanager

@@ -98,7 +98,7 @@ def _calibrate(
         return link.scale, link.intercepts
     # Those links are smoothed already. Counting the rows twice halves the second smoothing.
     correction = fitter(np.concatenate(unseen_rows), copies=2).fit(np.concatenate(logits))
-    factor = max(correction.scale, 2 / (2 + session.folds.n_rows))  # few rows cannot show it is 0
+    factor = max(correction.scale, 2 / (2 + weight.sum()))  # few rows cannot show that it is 0
     scale += share * (factor * link.scale - scale)
     intercepts += share * (factor * link.intercepts + correction.intercepts - intercepts)
     return scale, intercepts
@@ -118,8 +118,7 @@ def _overfit(session: FitSession, fitted: FittedModel, link: FittedLink) -> floa
     places = forest.column[stumps] + 1j * forest.threshold[stumps].clip(-1e308, 1e308)
     n_distinct = len(splits) - len(stumps) + len(np.unique(places))
     n_parameters = 2 * min(n_distinct, session.options.learning_rate * len(splits))
-    copies = 1 if folds.recur else folds.n_rows / len(folds.distinct)
-    return n_parameters * copies / (link.chi_squared * folds.distinct.efficiency)
+    return n_parameters / (link.chi_squared * folds.efficiency)
 
 
 def _refits(

@@ -36,7 +36,13 @@ from reweigh.training.options import Options, engine_options
 from reweigh.training.progress import warn
 from reweigh.training.targets import Target, read_target
 from reweigh.training.terms import without_rare_terms
-from reweigh.training.weights import check_weights, class_factors, scale, weightless_classes
+from reweigh.training.weights import (
+    check_weights,
+    class_factors,
+    count_rows,
+    scale,
+    weightless_classes,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -224,6 +230,9 @@ class TreeData(TrainingData):
             categorical[position] = column.kind == "category" and not column.ordered
         ordered = {at: len(column.categories) for at, column in special if column.ordered}
         tree = (options.tree or {}) | {"max_bins": options.max_bins}
+        if options.level_penalty:  # which is in rows, and the engine's in cover
+            cover = self.comm.sum(self.weight.sum()) / count_rows(self.given_weight, self.comm)
+            tree["level_penalty"] = options.level_penalty * cover
         tree["monotonic_cst"] = directions(options.constraint, schema)
         if len(classes) == 1 and traits.answer == "votes":  # SAMME stands in for another rule
             tree["criterion"] = "gini"
@@ -345,8 +354,8 @@ def for_sklearn_learner(
 def _mismatch(traits: Algorithm, estimator: Any) -> str | None:
     """Say why an algorithm cannot boost an estimator, if it cannot."""
     has_tags = hasattr(estimator, "__sklearn_tags__")
-    if traits.multilabel:
-        return "grows its own trees, which vote on every label at once"
+    if traits.has_vector_leaves:
+        return "grows its own trees, which serve every class at once"
     if traits.answer == "probabilities" and not hasattr(estimator, "predict_proba"):
         return "needs a learner with predict_proba"
     # A median picks one learner's prediction, so it can be of classes that are numbers.

@@ -1,8 +1,10 @@
 """A whole fit: the rounds, then the probabilities, then the history."""
 
+import math
 from functools import partial
 from typing import Any
 
+import numpy as np
 from msgspec.structs import asdict, replace
 
 from reweigh.boosting.early_stopping import Losses
@@ -42,6 +44,8 @@ def fit_model(
     _warn_of_bad_ending(fitted.model, session.options)
     if not traits.regression:
         fitted = fitted._replace(model=with_probabilities(session, fitted, progress))
+    elif fitted.model.link == "exp":
+        fitted = _with_training_total(session, fitted)
     elif not fitted.model.summed:
         fitted = _with_best_prefix(session, fitted)
     return with_history(session, with_step_shares(session, fitted, bool(earlier)), earlier)
@@ -118,6 +122,15 @@ def _warn_of_bad_ending(model: Model, options: Options) -> None:
             f"RobustBoost did not reach error_goal={goal} in {planned} rounds. Raise the goal or "
             "the number of rounds, or use error_goal='auto'."
         )
+
+
+def _with_training_total(session: FitSession, fitted: FittedModel) -> FittedModel:
+    """Scale the predictions of a log link, so that they add up to the training rows' targets."""
+    data, (base,) = session.data, fitted.model.base
+    predicted = fitted.scores(data.X, session.options.n_threads)[:, 0]
+    actual, expected = data.comm.sum(np.array([data.target.values, predicted]) @ data.weight)
+    shift = round(math.log(actual / expected), 12)  # so that shards' order leaves no trace
+    return fitted._replace(model=replace(fitted.model, base=[base + shift]))
 
 
 def _with_best_prefix(session: FitSession, fitted: FittedModel) -> FittedModel:

@@ -119,13 +119,36 @@ class Folds:
         return self._by(tell_twins_apart(content, self._comm))
 
     def sample(self, size: int) -> Sample:
-        """Draw about `size` rows, with weights that add up to about `n_rows`."""
-        return self.distinct.sample(size, self.n_rows)
+        """Draw about `size` rows, with weights that add up to about `n_independent`."""
+        return self.distinct.sample(size, self.n_independent)
 
-    def thinned(self, size: int) -> np.ndarray:
-        """Mark about `size` rows at random, or all if there are no more. Copies count once."""
-        rows = self.units if self.recur and self._groups is None else self.distinct
-        return later_digits(rows.hashes) < size / len(rows)
+    @property
+    def n_independent(self) -> float:
+        """How many rows count as evidence: copies count once."""
+        return self.n_rows if self.recur else len(self.distinct)
+
+    @property
+    def efficiency(self) -> float:
+        """What a row is worth on average, where the weights favour some classes: at most 1."""
+        are_repeats = self._comm.min(np.array_equal(self._repeats, self._repeats.round()))
+        counts = self._repeats if are_repeats else self._repeats > 0
+        labels, n_classes = self.distinct.labels, self.distinct.n_classes
+        by_class = [np.bincount(labels, each, n_classes) for each in (counts, self._weight)]
+        rows, weight = (each / each.sum() for each in self._comm.sum(np.array(by_class)))
+        return 1 / (weight[rows > 0] ** 2 / rows[rows > 0]).sum()
+
+    @property
+    def n_observations(self) -> int:
+        """How many rows there are, less copies."""
+        return len(self._thinnable if self.recur else self._with_target)
+
+    def thinned(self, share: float) -> np.ndarray:
+        """Mark about that share of the rows at random."""
+        return later_digits(self._thinnable.hashes) < share
+
+    @property
+    def _thinnable(self) -> DistinctRows:
+        return self.units if self.recur and self._groups is None else self.distinct
 
     def holdout(self, share: float) -> Split:
         """Hold out a share of the rows."""

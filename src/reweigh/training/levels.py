@@ -127,7 +127,7 @@ def _outcomes(target: Target, counts: np.ndarray, comm: Communicator) -> np.ndar
         return values[None]
     axes = np.eye(min(target.n_outputs, _MOST_OUTCOMES), len(target.classes), dtype=np.float32)
     if target.n_outputs > _MOST_OUTCOMES:
-        axes = np.random.default_rng(0).choice(np.float32([-1, 1]), axes.shape)
+        axes = np.random.default_rng(0).choice(np.array([-1, 1], np.float32), axes.shape)
     return axes @ target.values.T if target.labels is None else axes[:, target.labels]
 
 

@@ -44,10 +44,10 @@ def check_rule(options: Options, traits: Algorithm, n_scores: int) -> None:
     name = options.algorithm
     if n_scores > 1:
         raise ValueError("A monotone constraint needs two classes, or regression.")
-    if traits.multilabel:
+    if traits.has_vector_leaves:
         raise ValueError(
-            f"algorithm={name!r} cannot keep a monotone constraint, as sibling leaves always vote "
-            "in opposite ways. Use 'samme' or 'gentle'."
+            f"algorithm={name!r} cannot keep a monotone constraint, as it sets its leaves after "
+            "the tree is grown. Use 'logit', 'samme' or 'gentle'."
         )
     if traits.answer == "probabilities" and options.resample:
         raise ValueError(

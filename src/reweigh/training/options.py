@@ -23,7 +23,7 @@ _TREE_SIZE = (
 )
 _TREE_OPTIONS = (*_TREE_SIZE, "criterion")
 _SUPPORTED = {*_TREE_OPTIONS, "min_samples_split", "min_impurity_decrease"}
-PARTNER_OPTIONS = ("learning_rate", *_TREE_SIZE, "max_bins")
+PARTNER_OPTIONS = ("learning_rate", *_TREE_SIZE, "max_bins", "level_penalty")
 
 
 @dataclass(frozen=True)
@@ -46,6 +46,7 @@ class Options:
     min_weight_fraction_leaf: float = 0.0
     max_features: float | str | None = None
     max_bins: int | None = None
+    level_penalty: float = 0.0
     criterion: str = "auto"
     monotonic_cst: Any = None
 
@@ -105,8 +106,8 @@ class Options:
                     "tree, so set it on the estimator instead, or leave estimator out."
                 )
             if (plain := _plain_tree(self.estimator, traits)) is None:
-                for name in ("max_bins", "monotonic_cst"):
-                    if getattr(self, name) is not None:
+                for name in ("max_bins", "level_penalty", "monotonic_cst"):
+                    if _differs(getattr(self, name), getattr(Options, name)):
                         raise ValueError(
                             f"{name} is for the built-in tree, and cannot go with this estimator."
                         )
@@ -135,11 +136,16 @@ class Options:
             )
         return [1 - sum(shares), *shares]
 
+    @property
+    def fewest_rounds(self) -> int:
+        """The rounds until the booster with the least share has had its first turn."""
+        return sum(int(share / min(self.shares) / 2 + 0.5) for share in self.shares)
+
     @cached_property
     def partners(self) -> list[Self]:
         """The options of the other boosters that `average_with` describes."""
         if self.average_with and (self.estimator is not None or not self.traits.can_average):
-            raise ValueError("average_with is for the built-in trees of 'logit' and 'residual'.")
+            raise ValueError("average_with needs logit, newton or residual, and our own trees.")
         others = self.average_with if len(self.shares) > 1 else None
         own = [{name: each[name] for name in each if name != "share"} for each in others or []]
         if unknown := {name for each in own for name in each} - set(PARTNER_OPTIONS):

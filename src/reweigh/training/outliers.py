@@ -12,7 +12,7 @@ from reweigh.training.targets import Target
 from reweigh.training.validation import ValidationRows
 
 _ROBUST_LOSSES = ("absolute_error", "huber", "quantile")
-_TAIL_ROWS = 5000  # the farthest, which are all that shards exchange
+_TAIL_ROWS = 2500  # the farthest, which are all that shards exchange
 _SPAN = 5  # a tail is fitted between the k-th farthest row and the (5k)-th
 _FIRST_RANK = 6  # a lesser k gives too noisy a fit
 _CHANCE = 0.001  # of a row beyond one fit's limit; the least of all the limits errs more often
@@ -56,7 +56,11 @@ def handle_outliers(
 def _tail(distance: np.ndarray, data: TrainingData) -> np.ndarray:
     """Give the greatest distances in descending order. Equal rows count as one."""
     farthest = slice(-_TAIL_ROWS, None)
-    own = np.unique((distance + 1j * data.hashes(0, 1))[data.weight > 0])[farthest]
+    distance, hashes = (each[data.weight > 0] for each in (distance, data.hashes(0, 1)))
+    for share in (min(1, 1.5 * _TAIL_ROWS / max(len(distance), 1)), 1):  # sorting all is slow
+        is_far = distance >= np.quantile(distance, 1 - share) if share < 1 else slice(None)
+        if len(own := np.unique(distance[is_far] + 1j * hashes[is_far])[farthest]) == _TAIL_ROWS:
+            break
     return data.comm.allreduce(own, lambda *both: np.union1d(*both)[farthest]).real[::-1]
 
 

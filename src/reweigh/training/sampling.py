@@ -86,13 +86,7 @@ class DistinctRows:
     @property
     def rare_share(self) -> float:
         """The share of the rows that lie outside the commonest class."""
-        return 1 - self._by_class[0].max() / self._by_class[0].sum()
-
-    @property
-    def efficiency(self) -> float:
-        """What a row is worth on average, where the weights favour some classes: at most 1."""
-        rows, weight = self._by_class[:, self._by_class[0] > 0]
-        return 1 / ((weight / weight.sum()) ** 2 / rows).sum() / rows.sum()
+        return float(1 - self._by_class[0].max() / self._by_class[0].sum())
 
     def sample(self, size: int, n_rows: float | None = None) -> Sample:
         """Draw about `size` rows, with odds by weight; equal rows of one class become one.

@@ -200,7 +200,9 @@ def _with_starting_point(
     if not traits.fits_residuals:
         return problem
     base = [starting_score(problem, target.mean(problem.weight, problem.comm))]
-    return replace(problem, base=earlier.model.base if earlier else base)
+    # The base of a log link was moved after its last round.
+    goes_on = earlier and earlier.model.link != "exp"
+    return replace(problem, base=earlier.model.base if earlier and goes_on else base)
 
 
 def _choose_rule(options: Options, data: TrainingData) -> RuleMaker:
@@ -209,8 +211,7 @@ def _choose_rule(options: Options, data: TrainingData) -> RuleMaker:
     if not (options.partners and traits.can_average):
         return partial(make_rule, traits)
     shares, n_rounds = options.shares, options.n_estimators
-    # The rounds until the booster with the least share has had its first turn.
-    if sum(int(share / min(shares) / 2 + 0.5) for share in shares) > n_rounds:
+    if options.fewest_rounds > n_rounds:
         raise ValueError(
             f"In average_with, a share of {min(shares):g} gets none of the {n_rounds} rounds. "
             "Raise the share or n_estimators."

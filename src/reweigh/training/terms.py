@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from msgspec import field, structs
@@ -77,7 +78,7 @@ def renumbered(fitted: FittedModel, schema: Schema) -> FittedModel:
     number, codes = {feature: at for at, feature in schema.derived.items()}, {}
     for at, column in old.special.items():
         if column.categories != (levels := schema.column(at).categories):
-            code = dict(zip(levels, range(len(levels)), strict=True))
+            code: dict[Any, int] = dict(zip(levels, range(len(levels)), strict=True))
             # The last code is for missing values, and for levels that are gone.
             codes[at] = np.array([code.get(each, len(code)) for each in (*column.categories, None)])
 

@@ -1,6 +1,7 @@
 """`reweigh fit`: split, fit, score, refit and save, for any kind of data."""
 
 import json
+import math
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -24,8 +25,9 @@ from reweigh.cli.results.pool_members import show_team, team_as_json
 from reweigh.cli.results.scores import Scores, score_file, score_rows
 from reweigh.cli.results.summary import print_scores, warn_of_weakness
 from reweigh.cli.results.writing import check_output, naming, open_output
-from reweigh.cli.terminal import computing, explain_compiling, fit_with_progress
+from reweigh.cli.terminal import computing, explain_compiling, fit_with_progress, hurrying
 from reweigh.estimators.internal import learn_intervals
+from reweigh.estimators.tuning.budget import Budget
 from reweigh.training.options import Options
 
 _MAIN_PARAMETERS = ["algorithm", "learning_rate", "max_depth", "n_estimators"]
@@ -36,10 +38,12 @@ _UNSHOWN = ["random_state", "text_features", "trim", "average_with"]
 def run(path: str, options: FitOptions, reading: ReadOptions) -> None:
     """Fit a model, score it, and write what the options ask for."""
     _check_paths(path, options)
+    budget = Budget(options.time_limit)
     with capture_messages(silent=False) as notes, _open(path, reading, options) as data:
         train, held = data.split() if options.held_share else (data.rows, None)
+        refits = held is not None and options.output is not None
         if options.tunes:
-            fitted = _search(data.sample(train), options.parameters)
+            fitted = _search(data.sample(train), options, budget, 0.5 if refits else 0.9)
             if options.scheduler is not None:  # the search saw only a sample
                 fitted = data.fit(train, fitted.best_estimator_.get_params(), "Fitting")
         else:
@@ -60,8 +64,9 @@ def run(path: str, options: FitOptions, reading: ReadOptions) -> None:
         if not options.as_json:
             _print(model, scores, options)
         warn_of_weakness(parts[-1])
-        refits = held is not None and options.output is not None
-        saved = data.fit(data.rows, model.get_params(), "Refitting") if refits else model
+        saved = _refit(data, model, budget) if refits and not budget.is_hurried else model
+        if refits and not (refits := saved is not model):
+            say("There was no time to refit on the holdout too")
         options.apply_threshold(saved)
         saved.notes_ = model.notes_ | saved.notes_
         if refits and classes_of(model) is None:
@@ -136,12 +141,12 @@ class LocalTable:
         """Give as many of some rows as this machine should hold."""
         return rows
 
-    def fit(self, rows: TrainingSet, parameters: dict[str, Any], title: str) -> Any:
+    def fit(self, rows: TrainingSet, parameters: dict[str, Any], title: str, **more: Any) -> Any:
         """Fit a booster, and note in it how the data was read."""
         kind = "PoolBoostClassifier" if self._is_pool else rows.booster
         model = getattr(reweigh, kind)(**parameters | rows.parameters)
         keys = {} if self._is_pool else rows.fold_keys
-        fit_with_progress(model, rows.X, rows.y, title, rows.source, **keys)
+        fit_with_progress(model, rows.X, rows.y, title, rows.source, **keys, **more)
         return with_notes(model, rows.notes)
 
     def score(self, model: Any, train: TrainingSet, held: TrainingSet | None) -> list[Scores]:
@@ -157,15 +162,32 @@ class LocalTable:
         return scores
 
 
-def _search(rows: TrainingSet, parameters: dict[str, Any]) -> Any:
-    """Fit a CV estimator, whose folds keep to the rows' order in time or to their groups."""
+def _search(rows: TrainingSet, options: FitOptions, budget: Budget, share: float) -> Any:
+    """Fit a CV estimator in a share of the time left. Its folds keep to times or groups."""
     how = "" if rows.groups is None else " over whole groups"
     how = how if rows.times is None else " in time order"
     say(f"Choosing the settings by cross-validation{how}; --no-tuning skips this")
-    given = {"max_estimators" if n == "n_estimators" else n: v for n, v in parameters.items()}
-    model = getattr(reweigh, f"{rows.booster}CV")(**given, **rows.parameters)
-    fit_with_progress(model, rows.X, rows.y, "Fitting", rows.source, **rows.fold_keys)
+    given = options.parameters
+    given = {"max_estimators" if name == "n_estimators" else name: given[name] for name in given}
+    model = getattr(reweigh, f"{rows.booster}CV")(**given, **rows.parameters, time_limit=budget)
+    budget.seconds = budget.spent + share * budget.left
+    with hurrying(budget):
+        fit_with_progress(model, rows.X, rows.y, "Searching", rows.source, **rows.fold_keys)
+    budget.seconds = options.time_limit or math.inf
     return with_notes(model, rows.notes)
+
+
+def _refit(data: Any, model: Any, budget: Budget) -> Any:
+    """Fit a model again, on all the rows. If the time runs out, give it back as it was."""
+    if not (isinstance(data, LocalTable) and data.options.tunes):
+        return data.fit(data.rows, model.get_params(), "Refitting")
+
+    def is_late(*_: object) -> bool:
+        return budget.is_hurried or budget.left < 0
+
+    with hurrying(budget):
+        refitted = data.fit(data.rows, model.get_params(), "Refitting", callback=is_late)
+    return model if refitted.stop_reason_ == "callback" else refitted
 
 
 def _settings(model: Any) -> str:

@@ -1,5 +1,6 @@
 """From a table to the columns and target that a model is fitted on."""
 
+import re
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -20,6 +21,9 @@ from reweigh.cli.reading.opening import open_reader
 from reweigh.cli.reading.reader import Reader
 from reweigh.model.schema import UTC
 from reweigh.model.terms import normal_form
+
+_ID_NAME = re.compile(r"(?i:(^|[\W_])id|^(#|n|no\.?|nr\.?|row|index|number))$|[a-z](Id|ID)$")
+_FEWEST_COUNTED = 20  # rows; in a worked example, 1 to 10 may well be a measurement
 
 
 @dataclass(frozen=True)
@@ -146,7 +150,9 @@ def training_set_of(table: Reader, options: FitOptions, takes_text: bool = True)
     with ThreadPoolExecutor() as pool:
         contents = dict(zip(features, pool.map(judge, features), strict=True))
     keys = keys.settled(batch, [] if options.shuffle else [n for n in columns if n != target])
-    indexes = set(index_columns(table)) - set(table.choose_columns(options.columns, "--columns"))
+    ids = [n for n in _of_kind("number", contents) if n != keys.time and _is_id(table, batch, n)]
+    indexes = {*index_columns(table), *ids * (len(ids) < len(contents))}
+    indexes -= set(table.choose_columns(options.columns, "--columns"))
     contents = _usable(contents, indexes, table.source, takes_text)
     orders = {name: batch.date_order(name) for name in contents if contents[name] == "date"}
     X = pl.DataFrame([read(name) for name in contents])
@@ -253,6 +259,16 @@ def index_columns(table: Reader) -> list[str]:
     numbers = [column.cast(pl.Int64, strict=False) for column in unnamed]
     indexes = [each.name for each in numbers if each.drop_nulls().n_unique() == len(each)]
     return indexes + [name for name in table.names if name in ("row.names", "rownames")]
+
+
+def _is_id(table: Reader, batch: RowBatch, name: str) -> bool:
+    """Tell whole numbers that never repeat, if named like an id or, unnamed, counting the rows."""
+    if not (_ID_NAME.search(name) if table.header else name == table.names[0]):
+        return False
+    values = batch.read_as("number", name, None, None).cast(pl.Float64).to_numpy()
+    if not table.header:
+        return len(values) >= _FEWEST_COUNTED and (values - np.arange(len(values)) == 1).all()
+    return not (values % 1).any() and len(np.unique(values)) == len(values)
 
 
 def _usable(

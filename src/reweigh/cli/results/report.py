@@ -83,8 +83,7 @@ def _suspects(model: Any, data: TrainingSet) -> list[tuple[Any, ...]]:
     """Give the headings, and then a line for each of the most suspect rows."""
     # The model has seen some of these rows and not others, so all are judged out of fold.
     judged = label_scores(model, data.X, data.y, _N_FOLDS, **data.fold_keys)
-    ranked = (-judged.surprise).argsort(kind="stable")
-    ranked = ranked[judged.doubtful[ranked]]
+    ranked = judged.ranked[judged.doubtful[judged.ranked]]
     rows = ranked[: min(_MOST_SUSPECTS, -(-len(data.y) // 4))]
     y, predicted = data.y[rows], judged.predicted[rows]
     if data.task == "regression":

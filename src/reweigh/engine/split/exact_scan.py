@@ -31,6 +31,8 @@ from reweigh.engine.workspace import (
 )
 from reweigh.runtime.jit import Array, hot, inline, inner, lazy
 
+_MOST_ORDERINGS = 32  # of a column's levels, each by one of the heaviest classes
+
 
 @lazy
 @inner
@@ -152,6 +154,8 @@ def _scan_levels(search: NodeSearch, scratch: ThreadScratch, column: int, stop_a
         add_rows(search, scratch, histogram, indices, no_change, 1, column, column + 1)
     criterion, channels, best = search.options.criterion, channels_of(search), UNREACHABLE
     for c in range(*orderings(criterion, len(channels))):
+        if len(channels) > _MOST_ORDERINGS and _rank(search, c) >= _MOST_ORDERINGS:
+            continue
         count = 0
         for b in range(data.first_bin[column], data.first_bin[column + 1]):
             if has_rows(search, b):
@@ -175,6 +179,17 @@ def _scan_levels(search: NodeSearch, scratch: ThreadScratch, column: int, stop_a
                         search.level_side[int(level)] = side
                 return best
     return best
+
+
+@lazy
+@hot
+def _rank(search: NodeSearch, c: int) -> int:
+    """Count the node's channels that are heavier than its c-th, or as heavy and before it."""
+    sums, unit, own, rank = search.sums, search.rows.unit, search.channels[c], 0
+    weight = abs(sums[own]) * unit[own]
+    for k in channels_of(search):
+        rank += abs(sums[k]) * unit[k] > weight * (1 - TIE if k < own else 1 + TIE)
+    return rank
 
 
 @inline

@@ -8,7 +8,7 @@ from reweigh.engine import TIE
 from reweigh.engine.arrays import fill
 from reweigh.engine.data.codes import BinnedData
 from reweigh.engine.split.box_bounds import BOUND_ERROR, bound_boxes
-from reweigh.engine.split.criteria import UNREACHABLE, is_weight
+from reweigh.engine.split.criteria import SQUARED, UNREACHABLE
 from reweigh.engine.split.monotone import drop_forbidden
 from reweigh.engine.workspace import Boxes, NodeSearch, ThreadScratch, channels_of, histogram_of
 from reweigh.runtime.intrinsics import bits_of, from_bits
@@ -139,23 +139,27 @@ def _keep_categories(data: BinnedData, boxes: Boxes, start: int, stop: int) -> N
 
 
 @lazy
-@inner
+@hot
 def _drop_small_sides(
     search: NodeSearch, scratch: ThreadScratch, start: int, stop: int, missing_left: int
 ) -> None:
     """Disregard the edges that would leave a side too few rows or too little weight."""
     options, boxes, counts = search.options, scratch.boxes, scratch.running
-    row_count = len(search.sums) - 1  # the channel
-    _accumulate(search, counts, row_count, start, stop, missing_left)
-    for b in range(search.data.first_bin[stop] - search.data.first_bin[start]):
-        if 1 < options.min_samples_leaf > min(counts[b], search.sums[row_count] - counts[b]):
-            boxes.edge[b] = UNREACHABLE
-        if options.min_weight_fraction_leaf:
-            left = 0.0
-            for c, k in enumerate(channels_of(search)):
-                left += boxes.high[c, b] * is_weight(options.criterion, k)
-            if min(left, search.node[0].weight - left) < options.min_weight_fraction_leaf:
-                boxes.edge[b] = UNREACHABLE
+    edge = boxes.edge[: search.data.first_bin[stop] - search.data.first_bin[start]]
+    if options.min_samples_leaf > 1:
+        fewest, n_rows = options.min_samples_leaf, search.sums[len(search.sums) - 1]
+        _accumulate(search, counts, len(search.sums) - 1, start, stop, missing_left)
+        for b in range(len(edge)):
+            edge[b] = UNREACHABLE if min(counts[b], n_rows - counts[b]) < fewest else edge[b]
+    if options.min_weight_fraction_leaf:
+        least, weight = options.min_weight_fraction_leaf, search.node[0].weight
+        left = boxes.high[0]
+        for c in range(1, search.n_channels[0] if options.criterion < SQUARED else 1):
+            for b in range(len(edge)):
+                boxes.temporary[0, b] = left[b] + boxes.high[c, b]
+            left = boxes.temporary[0]
+        for b in range(len(edge)):
+            edge[b] = UNREACHABLE if (left[b] < least) | (weight - left[b] < least) else edge[b]
 
 
 @hot

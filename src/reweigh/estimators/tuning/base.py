@@ -3,17 +3,19 @@
 import os
 from dataclasses import replace
 from functools import cached_property
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from msgspec import structs
 from sklearn.base import is_regressor
 from sklearn.metrics import get_scorer_names
 from sklearn.utils import check_random_state
-from sklearn.utils._param_validation import StrOptions
+from sklearn.utils._param_validation import Interval, StrOptions
 
 from reweigh.estimators.adaboost import BaseAdaBoost
 from reweigh.estimators.base import BaseBoosting
+from reweigh.estimators.tuning.budget import Budget
 from reweigh.estimators.tuning.candidates import SEARCHED, Settings, given_settings
 from reweigh.estimators.tuning.intervals import add_intervals
 from reweigh.estimators.tuning.scoring import with_link
@@ -28,7 +30,8 @@ from reweigh.training.progress import Monitor, Progress
 from reweigh.training.session import start_fit
 from reweigh.training.terms import without_unused_terms
 
-_NOT_PASSED_ON = {"max_estimators", "cv", "scoring", "verbose", *SEARCHED}
+_NOT_PASSED_ON = {"max_estimators", "cv", "scoring", "time_limit", "verbose", *SEARCHED}
+_LAST_STEPS = 0.1  # of the time spent: what is left for the work after the final rounds
 
 
 class BaseCV(BaseBoosting):
@@ -38,6 +41,7 @@ class BaseCV(BaseBoosting):
         "max_estimators": BaseAdaBoost._parameter_constraints["n_estimators"],
         "cv": ["cv_object"],
         "scoring": [StrOptions(set(get_scorer_names())), callable, None],
+        "time_limit": [Interval(Real, 0, None, closed="right"), Budget, None],
         "random_state": ["random_state"],
         "verbose": ["verbose"],
     }
@@ -67,7 +71,7 @@ class BaseCV(BaseBoosting):
         groups : array-like of shape (n_rows,), optional
             Rows of one group are held out together. A splitter given as `cv` is passed them.
         monitor : callable, optional
-            Called as the work goes on, with the rounds fitted and the rounds expected so far.
+            Called as the work goes on, with the rounds fitted and an estimate of all the rounds.
         times : array-like of shape (n_rows,), optional
             Dates or numbers, of which the latest are held out. By default, a column of dates by
             which the rows are sorted.
@@ -77,6 +81,7 @@ class BaseCV(BaseBoosting):
         self
         """
         params = self._check_params()
+        budget = limit if isinstance(limit := params["time_limit"], Budget) else Budget(limit)
         shared = {name: value for name, value in params.items() if name not in _NOT_PASSED_ON}
         shared = self._booster().get_params(deep=False) | shared | {"random_state": self._seed()}
         if shared.get("trim") == "auto":
@@ -91,11 +96,13 @@ class BaseCV(BaseBoosting):
         first, is_open = options(given[0]), "algorithm" not in given[0]
         data = read_data(first, X, y, sample_weight, multilabel=is_open)
         data = data.with_keys(groups, times, first.seed)
-        search = Search(options, given, data, params, groups, monitor)
+        search = Search(options, given, data, params, groups, monitor, budget)
+        budget.stage = "Searching"
         choice: Choice | None = search.run()
+        budget.stage = "Fitting the best"
         while choice:
-            chosen, fitted = choice, _refit(options(choice.params), data, search, choice)
-            choice = search.reconsider(choice, fitted.model)
+            chosen, fitted = _refit(options(choice.params), data, search, choice, budget)
+            choice = search.reconsider(chosen, fitted.model)
         self._adopt(without_unused_terms(fitted))  # intervals may need any of the levels
         if chosen.point and data.target.task == "regression":
             rows, scores, weight = search.held_out(chosen)
@@ -142,13 +149,29 @@ class BaseCV(BaseBoosting):
         return [{"algorithm": "logit" if fits_numbers else "samme"} | each for each in given]
 
 
-def _refit(options: Options, data: TrainingData, search: Search, choice: Choice) -> FittedModel:
-    """Fit on all the rows. The folds give the probabilities' link, at no further cost."""
-    progress = Progress(search.final_monitor())
-    if options.traits.regression or options.calibration not in ("auto", "cv") or not choice.point:
-        return fit_model(start_fit(options, data), progress)
-    fitted = fit_model(start_fit(replace(options, calibration="train"), data), progress)
-    model = with_link(fitted.model, choice.point.link, sum(fitted.model.alphas))
-    if may_drop_intercept(fitted._replace(model=model)):
-        model = without_idle_intercept(model, *search.held_out(choice)[1:])
-    return fitted._replace(model=model)
+def _refit(
+    options: Options, data: TrainingData, search: Search, choice: Choice, budget: Budget
+) -> tuple[Choice, FittedModel]:
+    """Fit on all the rows, for as many of the choice's rounds as there is time."""
+    traits, point, least = options.traits, choice.point, options.fewest_rounds
+
+    def is_late(n_rounds: int, _: object) -> bool:
+        return budget.left < _LAST_STEPS * budget.spent and least <= n_rounds < options.n_estimators
+
+    monitor = search.final_monitor()
+    may_stop = (monitor or budget.seconds < np.inf) and not traits.has_goal
+    # The folds give the probabilities' link at no cost, unless more rounds would change it.
+    has_link = point and options.calibration in ("auto", "cv") and not traits.regression
+    if has_link := has_link and (traits.can_average or search.stretch == 1):
+        options = replace(options, calibration=None if traits.can_average else "train")
+    progress = Progress(monitor, callback=is_late if may_stop else None)
+    fitted = fit_model(start_fit(options, data), progress)
+    model, n_rounds = fitted.model, len(fitted.model.alphas)
+    if model.stop_reason == "callback":
+        model = structs.replace(model, stop_reason="n_estimators", planned_rounds=n_rounds)
+        choice = choice._replace(params=choice.params | {"n_estimators": n_rounds})
+    if has_link and point:
+        model = with_link(model, point.link, sum(model.alphas[: point.n_rounds]))
+        if may_drop_intercept(fitted._replace(model=model)):
+            model = without_idle_intercept(model, *search.held_out(choice)[1:])
+    return choice, fitted._replace(model=model)

@@ -20,10 +20,11 @@ from reweigh.training.progress import Progress
 from reweigh.training.session import start_fit
 from reweigh.training.targets import Target
 
-_SPREAD = Options("residual", learning_rate=0.15, loss="poisson", random_state=0, n_jobs=1)
-_ROUNDS = [4, 8, 16, 32, 64]
+_SPREAD = Options("residual", learning_rate=0.3, loss="poisson", max_bins=32, level_penalty=0.64)
+_ROUNDS = [2, 4, 8, 16, 32]
 _N_FOLDS = 3
 _LEAF_ROWS = 25
+_LEAST_GAIN = 2e-4  # in the log likelihood of a row, for twice the rounds
 _LEVELS = np.linspace(-0.5, 0.5, 201)  # from the median
 
 
@@ -53,21 +54,22 @@ def _learn_spread(held: TreeData, size: np.ndarray) -> tuple[ForestLists | None,
         np.average(root, weights=weight),
     )
     share = min(0.15, max(0.01, _LEAF_ROWS / weight.sum()))
-    options = replace(_SPREAD, min_weight_fraction_leaf=share)
-    stages, numbers = (
-        np.full((1 + len(_ROUNDS), len(root)), mean),
-        data.folds(options).numbers(_N_FOLDS),
-    )
-    for number in set(numbers.tolist()) - {_N_FOLDS}:
-        fold = Fold.of(data, Split(numbers != number, numbers == number))
-        if fold.train.target.values.any():
-            trial = Trial(options, fold)
-            stages[1:, fold.held_rows] = [trial.advance(n).scores[:, 0] for n in _ROUNDS]
-    best = np.average(np.log(stages) + root / stages, 1, weight).round(9).argmin()
-    if not best:
+    options = replace(_SPREAD, min_weight_fraction_leaf=share, random_state=0, n_jobs=1)
+    numbers = data.folds(options).numbers(_N_FOLDS)
+    folds = [Fold(data, Split(numbers != k, numbers == k)) for k in set(numbers) - {_N_FOLDS}]
+    trials = {fold: Trial(options, fold) for fold in folds if fold.train.target.values.any()}
+    n_best, best = 0, np.full(len(root), mean)
+    for n_rounds in _ROUNDS:
+        stage = best.copy()
+        for fold, trial in trials.items():
+            stage[fold.held_rows] = trial.advance(n_rounds).scores[:, 0]
+        if np.average(np.log(best / stage) + root / best - root / stage, 0, weight) < _LEAST_GAIN:
+            break
+        n_best, best = n_rounds, stage
+    if not n_best:
         return None, np.ones(len(size))
-    session = start_fit(replace(options, n_estimators=_ROUNDS[best - 1]), data)
+    session = start_fit(replace(options, n_estimators=n_best), data)
     fitted: Any = fit_model(session, Progress())
     trees = ForestLists.of(fitted.ensemble.forest)
     doubled = [2 * value for value in trees.value]
-    return structs.replace(trees, value=doubled), (stages[best] / mean) ** 2
+    return structs.replace(trees, value=doubled), (best / mean) ** 2

@@ -1,10 +1,10 @@
 """Fitting candidates side by side, dropping those that fall behind, and averaging the best."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import islice
 from operator import methodcaller
-from typing import Any
+from typing import Any, NamedTuple
 
 from reweigh.estimators.tuning.scoring import FoldScorer, Point
 from reweigh.estimators.tuning.trial import Stage, Trial
@@ -12,24 +12,33 @@ from reweigh.model.algorithms import traits_of
 from reweigh.runtime.threads import thread_map
 from reweigh.training.options import Options
 
-_POINTS_PER_DOUBLING = 8
+_POINTS_PER_DOUBLING = 4
 _CUTS = (64, 128, 256)  # rounds after which the less promising half leaves
-_LEAST_ROUNDS = 64  # before a candidate can be said to have stalled
-_LEAST_GAIN = 0.005  # of the loss, for twice the rounds
+_CHEAP_TREES = 256  # with more, a candidate must gain in proportion, to pay for its time
 _MOST_BOOSTERS = 3  # in an average
+
+
+class Stalling(NamedTuple):
+    """A candidate ends once it has had enough rounds, and the last third gained too little."""
+
+    least_rounds: int  # before which no point of its curve is chosen
+    patience: float  # the rounds that it gets in any case
+    least_gain: float
 
 
 @dataclass(eq=False)
 class Candidate:
     """A set of options, its trial on each fold while it races, and its curve.
 
-    `stages` are the folds' at the point of the curve that would be chosen.
+    `stages` are the folds' at the point of the curve that would be chosen. `seconds` is the
+    time that a fit on one fold takes to start, and that for each round.
     """
 
     options: dict[str, Any]
     trials: list[Trial]
     curve: list[Point] = field(default_factory=list)
     stages: list[Stage] = field(default_factory=list)
+    seconds: tuple[float, float] = 0.0, 0.0
 
     def best(self, least_rounds: int = 1) -> Point:
         """Give the best point of the curve; the first, if several tie."""
@@ -37,24 +46,37 @@ class Candidate:
 
     def extrapolated_score(self) -> float:
         """Give the merit after twice the rounds, if it gains as in the last doubling."""
-        now, before = (max(point.merit[0] for point in part) for part in self._now_and_before())
+        now, before = (max(point.merit[0] for point in self._up_to(share)) for share in (1, 0.5))
         return 2 * now - before if self.trials else now
 
-    def is_done(self, least_rounds: int) -> bool:
-        """Whether boosting has ended, or the last doubling of the rounds has gained too little."""
-        last = self.curve[-1]
-        if last.stopped or last.n_rounds < max(_LEAST_ROUNDS, least_rounds):
-            return last.stopped
-        now, before = (min(p.steady_loss for p in part) for part in self._now_and_before())
-        # Ask more where doubling costs more, and less where a slow rate has gained little in all.
-        cost = min(self.stages[0].scores.shape[1], 4) * max(1, last.n_rounds / 256)
-        stalled = before - now <= _LEAST_GAIN * cost * min(now, self.curve[0].loss - now)
-        scorer_gains = len(last.merit) > 1 and 2 * self.best().n_rounds > last.n_rounds
-        return stalled and not scorer_gains
+    def gain(self) -> float:
+        """Give what the last third of the rounds gained, as a share of the loss.
 
-    def _now_and_before(self) -> tuple[list[Point], list[Point]]:
-        half = max(1, self.curve[-1].n_rounds // 2)
-        return self.curve, [point for point in self.curve if point.n_rounds <= half]
+        Where all the rounds together have gained less than is left, it is a share of that.
+        """
+        now, before = (min(p.steady_loss for p in self._up_to(share)) for share in (1, 2 / 3))
+        return (before - now) / (min(now, self.curve[0].loss - now) or 1.0)
+
+    def is_done(self, stalls: Stalling) -> bool:
+        """Whether boosting has ended, or has stalled."""
+        last = self.curve[-1]
+        if last.stopped or last.n_rounds < max(stalls.least_rounds, stalls.patience):
+            return last.stopped
+        scorer_gains = len(last.merit) > 1 and 2 * self.best().n_rounds > last.n_rounds
+        model = self.stages[0].model
+        n_trees = last.n_rounds * (len(model.base) if model.member_per_class else 1)
+        return (
+            self.gain() <= stalls.least_gain * max(1, n_trees / _CHEAP_TREES) and not scorer_gains
+        )
+
+    def expected_rounds(self) -> float:
+        """Guess at what round it will stall: the later, the more it still gains."""
+        n_rounds = self.curve[-1].n_rounds
+        return n_rounds * min(1 + 10 * max(self.gain(), 0) ** 0.5, 10)
+
+    def _up_to(self, share: float) -> list[Point]:
+        last = max(self.curve[0].n_rounds, share * self.curve[-1].n_rounds)
+        return [point for point in self.curve if point.n_rounds <= last]
 
 
 def checkpoints(max_rounds: int) -> list[int]:
@@ -70,14 +92,10 @@ def race(
     candidates: list[Candidate],
     scorer: FoldScorer,
     rounds: list[int],
-    least_rounds: int,
+    stalls: Stalling,
     n_threads: int,
-    on_checkpoint: Callable[[int], None],
-) -> None:
-    """Fill in the candidates' curves at `rounds`, by successive halving, and free their trials.
-
-    None is taken to have stalled before `least_rounds`.
-    """
+) -> Iterator[int]:
+    """Fill in the candidates' curves by successive halving, and yield each of `rounds` in turn."""
     contenders = list(candidates)
     for n_rounds in rounds:
         if not (running := [candidate for candidate in contenders if candidate.trials]):
@@ -85,23 +103,34 @@ def race(
         trials = [trial for candidate in running for trial in candidate.trials]
         reached = iter(thread_map(methodcaller("advance", n_rounds), trials, n_threads))
         for candidate in running:
-            stages = list(islice(reached, len(candidate.trials)))
+            stages, first = list(islice(reached, len(candidate.trials))), candidate.trials[0]
             candidate.curve.append(point := scorer(stages, n_rounds, candidate.curve))
-            if point is candidate.best(least_rounds):
+            candidate.seconds = first.start_seconds, first.round_seconds
+            if point is candidate.best(stalls.least_rounds):
                 candidate.stages = stages
-            if n_rounds == rounds[-1] or candidate.is_done(least_rounds):
+            if n_rounds == rounds[-1] or candidate.is_done(stalls):
                 candidate.trials = []
-        if n_rounds in _CUTS and n_rounds < rounds[-1]:
+        if n_rounds in _CUTS:
+            leader = max(contenders, key=lambda each: each.best().merit)
             contenders.sort(key=Candidate.extrapolated_score, reverse=True)
-            for _ in range(len(contenders) // 2):
-                contenders.pop().trials = []
-        on_checkpoint(n_rounds)
+            for loser in contenders[(len(contenders) + 1) // 2 :]:
+                if loser is not leader:
+                    contenders.remove(loser)
+                    loser.trials = []
+        yield n_rounds
 
 
 def best_average(
-    candidates: list[Candidate], scorer: FoldScorer, least_rounds: int, max_rounds: int
+    candidates: list[Candidate],
+    scorer: FoldScorer,
+    least_rounds: int,
+    max_rounds: int,
+    price: float,
 ) -> Candidate | None:
-    """Start from the best candidate, if it can be averaged, and add whichever other helps most."""
+    """Start from the best candidate, if it can be averaged, and add whichever other helps most.
+
+    Each must lower the loss by the share `price`.
+    """
 
     def rounds(candidate: Candidate) -> int:
         return candidate.best(least_rounds).n_rounds
@@ -118,22 +147,26 @@ def best_average(
         for partner in partners:
             del partner["algorithm"]
         options = first.options | {"average_with": partners}
-        return Candidate(options, [], [scorer(stages, total, [])], stages)
+        start = sum(each.seconds[0] for each in (first, *others))
+        per_round = sum(each.seconds[1] * rounds(each) for each in (first, *others)) / total
+        return Candidate(options, [], [scorer(stages, total, [])], stages, (start, per_round))
 
+    best = max(candidates, key=merit)
     left = [
         each
         for each in candidates
-        if traits_of(each.options["algorithm"]).can_average and not each.curve[-1].stopped
+        if each.options["algorithm"] == best.options["algorithm"] and not each.curve[-1].stopped
     ]
     # The best of many averages is too hopeful to be set against another algorithm.
-    if (best := max(candidates, key=merit)) not in left:
+    if best not in left or not traits_of(best.options["algorithm"]).can_average:
         return None
     chosen = [best]
     while len(chosen) < _MOST_BOOSTERS:
         room = max_rounds - sum(map(rounds, chosen))
         tried = {c: average(*chosen, c) for c in left if c not in chosen and rounds(c) <= room}
         partner = max(tried, key=lambda each: merit(tried[each]), default=None)
-        if partner is None or merit(tried[partner]) <= merit(best):
+        bar = merit(best)[0] + price * abs(merit(best)[0]), *merit(best)[1:]
+        if partner is None or merit(tried[partner]) <= bar:
             break
         chosen, best = [*chosen, partner], tried[partner]
     return best if len(chosen) > 1 else None

@@ -17,6 +17,8 @@ from reweigh.training.data import TrainingData
 from reweigh.training.options import Options
 from reweigh.training.scorer import StageScorer
 
+_LINK_TOLERANCE = 1e-3  # Newton's last step leaves about the square of this
+
 
 class Point(NamedTuple):
     """How a candidate stands after some rounds.
@@ -82,8 +84,8 @@ class FoldScorer:
         self._problem = problem = replace(problem, quantile=options.quantile)
         self._held = target[np.concatenate([fold.held_rows for fold in folds])]
         self._parts = [
-            (each.target, data.class_weighted(each.sample_weight, each.target))
-            for _, each, _ in folds
+            (held.target, data.class_weighted(held.sample_weight, held.target))
+            for held in (fold.held for fold in folds)
         ]
         self.weight = np.concatenate([each for _, each in self._parts]) * (n_rows / weight.sum())
         self._unit = self._own_unit = 1.0
@@ -101,7 +103,9 @@ class FoldScorer:
 
     def __call__(self, stages: Sequence[Stage], n_rounds: int, curve: list[Point]) -> Point:
         """Give the next point of a candidate's curve. Its stages are in the order of the folds."""
-        loss, link = self._loss(stages, curve[-1].link if curve else None)
+        if last := curve[-1].link if curve else None:  # the votes shrink as the rounds grow
+            last = last._replace(scale=last.scale * (n_rounds / curve[-1].n_rounds) ** 0.7)
+        loss, link = self._loss(stages, last)
         scores = self._fold_scores(stages, link)
         score = fmean([each for each in scores if not np.isnan(each)] or [np.nan])
         stopped = all(stage.stopped for stage in stages)
@@ -126,7 +130,7 @@ class FoldScorer:
             return relative * relative, None
         # Alphas differ from fold to fold, and most of all where one fold has a perfect learner.
         votes = np.concatenate([stage.scores / (stage.total_alpha or 1.0) for stage in stages])
-        link = self._fitter.fit(votes, last)
+        link = self._fitter.fit(votes, last, _LINK_TOLERANCE)
         miss = probabilities(stages[0].model.calibrated(link.scale, link.intercepts), votes)
         if held.labels is None:
             return float(np.average((miss - held.values) ** 2, 0, weight).mean()), link
@@ -152,7 +156,7 @@ class SklearnFoldScorer(FoldScorer):
         super().__init__(folds, data, options, n_rows)
         self._scorers = [
             StageScorer(scoring, data.take_given(rows, scoring), held.target, held.sample_weight)
-            for _, held, rows in folds
+            for held, rows in ((fold.held, fold.held_rows) for fold in folds)
         ]
 
     def _merit(self, score: float, loss: float) -> list[float]:

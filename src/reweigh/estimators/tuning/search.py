@@ -1,18 +1,27 @@
 """One search: its folds, a race for each combination of given options, and the choice."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from sklearn.model_selection import check_cv
 
-from reweigh.boosting.early_stopping import minimum_rounds
-from reweigh.estimators.tuning.candidates import TEXT_STUMPS, Settings, complete, for_stumps
-from reweigh.estimators.tuning.race import Candidate, best_average, checkpoints, race
+from reweigh.boosting.early_stopping import minimum_rounds, rarity
+from reweigh.estimators.tuning.budget import Budget
+from reweigh.estimators.tuning.candidates import (
+    TEXT_STUMPS,
+    Settings,
+    Table,
+    complete,
+    haste,
+)
+from reweigh.estimators.tuning.race import Candidate, Stalling, best_average, checkpoints, race
 from reweigh.estimators.tuning.scoring import FoldScorer, Point, SklearnFoldScorer
-from reweigh.estimators.tuning.trial import Fold, Trial
+from reweigh.estimators.tuning.trial import Fold, FrugalTrial, Trial
 from reweigh.model.model import Model
 from reweigh.training.data import TrainingData
 from reweigh.training.folds import Folds, Split
@@ -22,10 +31,15 @@ from reweigh.training.progress import Monitor, silenced
 
 _N_FOLDS = 5
 _ENOUGH_HELD_OUT = 2400  # rows over all the folds, if no class is rare
-_MOST_ROWS = 100_000  # that the default search looks at
+_WHOLE_SEARCH, _SAMPLE_GROWTH = 14_000, 0.5  # beyond those rows, the sample grows as their root
+_ENOUGH_JUDGES = 10_000  # held-out rows, beyond which they too are sampled
+_PATIENCE, _LEAST_GAIN = (64, 16), (0.001, 0.003)  # of a thorough search, and a quick one
+_ROUND_GROWTH = 0.6  # the best rounds grow about as that power of the rows
+_PRICE = 0.002  # the share of the loss that averaging must gain on a large table, for its time
+_MOST_CELLS = 5e6  # that all the trials may hold at once
 _LITTLE_LEFT = 0.15  # of the loss of always giving the classes' shares
 _LARGE_ROWS = 50_000
-_CAPPING_ROUNDS = (4, 16, 64)  # after which fits with and without the cap are compared
+_CAPPING_ROUNDS = 4, 16  # after which fits with and without the cap are compared
 _UNTUNED_ROUNDS = 50  # where there are too few rows to hold any out
 
 
@@ -37,6 +51,13 @@ class Choice(NamedTuple):
     point: Point | None
 
 
+def _surplus(folds: Folds) -> float:
+    """Give the rows over those that the default search trains on. A rare class needs more."""
+    share = folds.distinct.rare_share
+    size = folds.n_observations * (1 - rarity(share) if share else 1) ** 0.5
+    return max(1, size / _WHOLE_SEARCH) ** (1 - _SAMPLE_GROWTH)
+
+
 def split_rows(cv: Any, data: TrainingData, folds: Folds, groups: Any) -> list[Split]:
     """Give the folds that `cv` asks for. A splitter is passed the user's own X and `groups`."""
     if groups is not None and isinstance(cv, Integral | None) and len(folds.units) < 2:
@@ -45,8 +66,9 @@ def split_rows(cv: Any, data: TrainingData, folds: Folds, groups: Any) -> list[S
         return folds.splits(int(cv))
     if cv is None:
         splits = folds.splits(_N_FOLDS, folds.enough(_N_FOLDS, _ENOUGH_HELD_OUT))
-        is_used = folds.thinned(_MOST_ROWS)
-        return [Split(train * is_used, held * is_used) for train, held in splits]
+        trains = folds.thinned(1 / _surplus(folds))
+        judges = trains | folds.thinned(_N_FOLDS * _ENOUGH_JUDGES / folds.n_observations)
+        return [Split(train * trains, held * judges) for train, held in splits]
     rows = np.arange(data.n_rows)
     splits = [
         Split(np.isin(rows, rows[train]), np.isin(rows, rows[held]))
@@ -71,6 +93,12 @@ class Search:
         The CV estimator's.
     groups, monitor
         As given to `fit`.
+    budget : Budget
+
+    Attributes
+    ----------
+    stretch : float
+        What multiplies a choice's rounds, as the final fit has more rows than the search's sample.
     """
 
     def __init__(
@@ -81,21 +109,27 @@ class Search:
         params: dict[str, Any],
         groups: Any,
         monitor: Monitor | None,
+        budget: Budget,
     ) -> None:
         self._options, self._given, self._shared = options, given, options(given[0])
-        self._monitor, self._verbose = monitor, params["verbose"]
+        self._monitor, self._verbose, self._budget = monitor, params["verbose"], budget
         self._max_rounds, scoring = int(params["max_estimators"]), params["scoring"]
         self._data = raw = data.with_sorted_date_as_time().with_class_weights(self._shared)
         with silenced():  # the final fit gives the warning
             data, _ = handle_outliers(raw, None, self._shared)
         self._trim: Settings = {} if data is raw else {"trim": self._shared.trim}
         folds = data.folds(self._shared)
-        self._distinct = folds.distinct
+        rows, size = folds.distinct, folds.n_rows
+        self._table = Table(data.schema, data.target, len(rows), rows.rare_share, haste(size))
         splits = split_rows(params["cv"], data, folds, groups)
         if self._trim and params["trim"] == "auto" and self._capping_hurts(raw, data, splits):
             data, self._trim = raw, {"trim": False}
-        self._folds = [Fold.of(data, each) for each in splits if len(data.target.classes) != 1]
+        self._folds = [Fold(data, each) for each in splits if len(data.target.classes) != 1]
         self._least_rounds, self._done = 1, 0
+        self.stretch = _surplus(folds) ** _ROUND_GROWTH if params["cv"] is None else 1
+        self._growth = data.n_rows / (int(np.count_nonzero(splits[0].train)) or 1) if splits else 1
+        held = sum(fold.held.sample_weight.sum() for fold in self._folds)
+        self._n_held = len(folds.units) * held / data.given_weight.sum()
         if self._folds and scoring is not None:
             self._scorer: FoldScorer = SklearnFoldScorer(
                 self._folds, data, self._shared, folds.n_rows, scoring
@@ -103,7 +137,7 @@ class Search:
         elif self._folds:
             self._scorer = FoldScorer(self._folds, data, self._shared, folds.n_rows)
             if share := folds.distinct.rare_share:
-                n_held = self._scorer.weight.sum() / folds.n_rows * len(folds.units)
+                n_held = self._n_held
                 self._least_rounds = min(minimum_rounds(share * n_held, n_held), self._max_rounds)
         self._candidates: list[Candidate] = []
         self._choices: list[Choice] = []
@@ -115,11 +149,11 @@ class Search:
             self._candidates = [Candidate(self._complete(self._given[0])[0], [])]
             return Choice(0, self._candidates[0].options | self._trim | rounds, None)
         for place, given in enumerate(self._given):
-            if given or not self._stumps_suffice():
+            if (given or not self._stumps_suffice()) and (self._has_time() or not self._candidates):
                 self._race(given, n_races_after=len(self._given) - place - 1)
         self._add_average()
         self._choices = [
-            Choice(index, candidate.options | self._trim | {"n_estimators": point.n_rounds}, point)
+            Choice(index, candidate.options | self._trim | self._rounds(point.n_rounds), point)
             for index, candidate in enumerate(self._candidates)
             for point in candidate.curve
         ]
@@ -140,14 +174,12 @@ class Search:
 
     def final_monitor(self) -> Monitor | None:
         """Give a monitor for a final fit, which counts on from the rounds so far."""
-        before, monitor = self._done, self._monitor
+        before, began = self._done, self._budget.spent
 
         def count_on(done: int, total: int) -> None:
-            self._done = before + done
-            if monitor:
-                monitor(self._done, before + total)
+            self._report(before + done, (self._budget.spent - began) * (total / done - 1))
 
-        return count_on
+        return self._monitor and count_on
 
     def held_out(self, choice: Choice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Give the held-out rows' numbers, their scores by a choice, and their weights in rows."""
@@ -171,10 +203,39 @@ class Search:
         }
 
     def _best(self) -> Choice:
+        """Give the best choice for whose rounds there is time, or else the quickest."""
+        left = self._budget.left
+
         def standing(choice: Choice) -> tuple[Any, ...]:
-            return choice.point.standing(self._least_rounds) if choice.point else ()
+            point = cast(Point, choice.point)
+            late = self._seconds(self._candidates[choice.index], point.n_rounds) - left
+            return min(-late, 0), point.standing(self._least_rounds)
 
         return max(self._choices, key=standing)
+
+    def _rounds(self, n_searched: float) -> Settings:
+        return {"n_estimators": min(round(n_searched * self.stretch), self._max_rounds)}
+
+    def _seconds(self, candidate: Candidate, n_rounds: float) -> float:
+        """Estimate how long a candidate takes on all the rows."""
+        start, per_round = candidate.seconds
+        return self._growth * (start + per_round * n_rounds)
+
+    def _has_time(self, spared: float = 0.0) -> bool:
+        """Say whether more than some seconds would be left after a final fit of the leader."""
+        if not (scored := [candidate for candidate in self._candidates if candidate.curve]):
+            return True
+        leader = max(scored, key=lambda each: each.best().merit)
+        n_rounds = self._rounds(leader.best().n_rounds)["n_estimators"]
+        self._budget.loss = leader.best().loss
+        return self._budget.left > spared + self._seconds(leader, n_rounds)
+
+    def _report(self, done: int, seconds_left: float) -> None:
+        """Tell the monitor the rounds so far, and a total that is in proportion to the time."""
+        self._done, budget = done, self._budget
+        if self._monitor:
+            seconds_left = max(0.0, min(seconds_left, budget.left))
+            self._monitor(done, done + math.ceil(done * seconds_left / max(budget.spent, 1e-6)))
 
     def _capping_hurts(self, raw: TrainingData, capped: TrainingData, splits: list[Split]) -> bool:
         """Say whether a short fit predicts the raw held-out targets better without the cap."""
@@ -184,7 +245,7 @@ class Search:
         def least_error(data: TrainingData) -> float:
             errors = np.zeros(len(_CAPPING_ROUNDS))
             for split in splits:
-                trial, held = Trial(options, Fold.of(data, split)), Fold.of(raw, split).held
+                trial, held = Trial(options, Fold(data, split)), Fold(raw, split).held
                 misses = [
                     trial.advance(n).scores[:, 0] - held.target.values for n in _CAPPING_ROUNDS
                 ]
@@ -199,18 +260,14 @@ class Search:
         sized = given.keys() & {"max_depth", "max_leaf_nodes"}
         if others or sized or self._shared.estimator is not None:
             return
-        limits = self._least_rounds, self._max_rounds
-        if average := best_average(self._candidates, self._scorer, *limits):
+        limits = self._least_rounds, int(self._max_rounds / self.stretch)
+        if average := best_average(
+            self._candidates, self._scorer, *limits, self._table.between(0, _PRICE)
+        ):
             self._candidates.append(average)
 
     def _complete(self, given: Settings) -> list[Settings]:
-        shared, schema, target = self._shared, self._data.schema, self._data.target
-        own_tree, n_rows = shared.estimator is None, len(self._distinct)
-        is_plain = own_tree and shared.criterion == "auto" and not shared.resample
-        is_table = not schema.text_columns and target.task != "multilabel"
-        if is_plain and is_table and given == {"max_depth": 1}:
-            return [for_stumps(n_rows, target)]
-        return complete(given, target, n_rows, own_tree, self._distinct.rare_share, schema)
+        return complete(given, self._table, self._shared)
 
     def _stumps_suffice(self) -> bool:
         """On text alone, try stumps first: they are far quicker, and make a scorecard."""
@@ -226,42 +283,51 @@ class Search:
         return loss < _LITTLE_LEFT * (1 - shares @ shares) / 2
 
     def _race(self, given: Settings, n_races_after: int) -> None:
-        # Trials on threads beat threads inside one fit, but only about two candidates last long,
-        # and a large table keeps every thread busy. Other learners may not be thread-safe.
-        settings, n_threads, n_folds = (
-            self._complete(given),
-            self._shared.n_threads,
-            len(self._folds),
-        )
-        n_lasting = min(len(settings), 2 if self._data.n_rows < _LARGE_ROWS else 1)
-        side_by_side = min(n_threads, n_folds * n_lasting) if self._shared.tree else 1
-        candidates, before = self._enter(settings, n_threads // side_by_side), self._done
-
-        def report(n_rounds: int) -> None:
-            self._done = before + n_folds * n_rounds
-            if self._monitor:
-                total = before + self._max_rounds * (n_folds * (1 + n_races_after) + 1)
-                self._monitor(self._done, total)
-
-        rounds = checkpoints(self._max_rounds)
+        settings, n_folds, budget = self._complete(given), len(self._folds), self._budget
+        rounds, n_threads = checkpoints(self._max_rounds), self._shared.n_threads
         if self._options(given).traits.has_goal and self._shared.error_goal == "auto":
             rounds = rounds[-1:]  # the goal that it finds depends on the rounds that it is allowed
-        race(candidates, self._scorer, rounds, self._least_rounds, side_by_side, report)
+        n_trials = n_folds * min(len(settings), self._table.n_candidates)
+        n_cells = n_trials * getattr(self._data.X, "size", 0) / self._growth
+        is_frugal = n_cells > _MOST_CELLS and self._shared.tree and len(rounds) > 1
+        is_frugal = is_frugal and not self._options(given).traits.has_goal
+        # Trials on threads beat threads inside one fit, but only about two candidates last long,
+        # and a large table keeps every thread busy. Other learners may not be thread-safe.
+        n_lasting = min(len(settings), 2 if self._data.n_rows < _LARGE_ROWS else 1)
+        side_by_side = min(n_threads, n_folds * n_lasting) if self._shared.tree else 1
+        side_by_side = 1 if is_frugal else side_by_side
+        start = partial(FrugalTrial, checkpoints=rounds) if is_frugal else Trial
+        candidates, before = self._enter(settings, start, n_threads // side_by_side), self._done
         self._candidates += candidates
-        for candidate in candidates if self._verbose else []:
-            best = candidate.best()
-            print(f"{candidate.options}: score {best.score:.4f} at round {best.n_rounds}")
+        patience, least_gain = (self._table.between(*ends) for ends in (_PATIENCE, _LEAST_GAIN))
+        stalls, began = Stalling(self._least_rounds, patience, least_gain), budget.spent
+        for n_rounds in race(candidates, self._scorer, rounds, stalls, side_by_side):
+            ends = {c: min(c.expected_rounds(), self._max_rounds) for c in candidates}
+            leader = max(candidates, key=lambda each: each.best().merit)
+            rest = sum(len(c.trials) * c.seconds[1] * (ends[c] - n_rounds) for c in candidates)
+            rest /= side_by_side
+            later = n_races_after * (budget.spent - began)
+            final = self._seconds(leader, self._rounds(ends[leader])["n_estimators"])
+            self._report(before + n_folds * n_rounds, (1 + n_races_after) * rest + later + final)
+            if not self._has_time(spared=later):
+                break
+        for candidate in candidates:
+            candidate.trials, best = [], candidate.best()
+            if self._verbose:
+                print(f"{candidate.options}: score {best.score:.4f} at round {best.n_rounds}")
 
-    def _enter(self, settings: list[Settings], n_jobs: int) -> list[Candidate]:
+    def _enter(self, settings: list[Settings], start: Any, n_jobs: int) -> list[Candidate]:
         """Start the candidates that suit the user's other options; fail only if none does."""
-        candidates, faults = [], []
+        candidates, faults, n_wanted = [], [], self._table.n_candidates
         for each in settings:
             try:
                 options = replace(self._options(each), n_estimators=self._max_rounds, n_jobs=n_jobs)
                 options = replace(options, trim=False)  # the folds' outliers are dealt with
-                candidates.append(Candidate(each, [Trial(options, fold) for fold in self._folds]))
+                candidates.append(Candidate(each, [start(options, fold) for fold in self._folds]))
             except ValueError as fault:
                 faults.append(fault)
+            if len(candidates) == n_wanted:
+                break
         if not candidates:
             raise faults[0]
         return candidates
