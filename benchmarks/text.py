@@ -1,12 +1,14 @@
 """Raw text, beside TF-IDF with logistic regression and CatBoost's text features.
 
 python benchmarks/text.py DATA_FOLDER [--sets sms reviews opcodes] [--models ...] [--splits 5]
+python benchmarks/text.py --memory {many,long,chinese}
 
 A quarter of the rows is held out. Repeated messages are dropped, and near-copies of a program stay
 on one side. Each model has one thread, and times are CPU seconds, once compiled.
 """
 
 import argparse
+import resource
 import time
 from pathlib import Path
 
@@ -20,9 +22,10 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, StratifiedGroupKFold
 from sklearn.pipeline import make_pipeline
 
-from reweigh import AdaBoostClassifierCV
+from reweigh import AdaBoostClassifier, AdaBoostClassifierCV
 
 N_PREDICTED = 20_000
+SHAPES = {"many": (1_000_000, 8), "long": (200, 29_000), "chinese": (1_000_000, 8)}  # texts, words
 
 
 def sms(folder: Path) -> tuple:
@@ -84,13 +87,38 @@ def measure(fit, X: pd.DataFrame, y: np.ndarray, groups: np.ndarray | None, seed
     return accuracy, seconds, len(many) / (time.process_time() - start)
 
 
+def measure_memory(shape: str) -> None:
+    """Fit ten rounds to made-up words that follow Zipf's law, and print the peak on Linux."""
+    random, (n_texts, n_words) = np.random.default_rng(0), SHAPES[shape]
+    first, n_letters, sizes, space = (
+        (0x4E00, 3000, (1, 4), "") if shape == "chinese" else (ord("a"), 26, (3, 10), " ")
+    )
+    spellings = (
+        first + random.integers(n_letters, size=n) for n in random.integers(*sizes, 20_000)
+    )
+    words = np.array(["".join(map(chr, each)) for each in spellings], object)
+    shares = 1 / np.arange(1, len(words) + 1)
+    drawn = (
+        random.choice(words, (n_texts // 100, n_words), p=shares / shares.sum()) for _ in range(100)
+    )
+    X = pd.DataFrame({"text": [space.join(text) for block in drawn for text in block]})
+    y = X["text"].str[:60].str.contains(words[5]) ^ (random.random(n_texts) < 0.1)
+    start = time.process_time()
+    AdaBoostClassifier(n_estimators=10, text_features=[0]).fit(X, y)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
+    print(f"{shape}: peak {peak:.2f} GB, fit {time.process_time() - start:.0f} s")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path)
+    parser.add_argument("folder", type=Path, nargs="?", default=Path())
+    parser.add_argument("--memory", choices=SHAPES, help="measure only this, on made-up texts")
     parser.add_argument("--sets", nargs="+", choices=SETS, default=[*SETS])
     parser.add_argument("--models", nargs="+", choices=MODELS, default=[*MODELS])
     parser.add_argument("--splits", type=int, default=5, help="CatBoost gets only the first")
     options = parser.parse_args()
+    if options.memory:
+        return measure_memory(options.memory)
     for name in options.sets:
         texts, labels, groups = SETS[name](options.folder)
         X, y = pd.DataFrame({"text": list(texts)}), np.array(labels, str)

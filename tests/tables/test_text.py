@@ -3,6 +3,7 @@
 import json
 import pickle
 import re
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
@@ -16,7 +17,8 @@ from texts import HOSTILE, messages
 import reweigh
 from reweigh import AdaBoostClassifier, AdaBoostClassifierCV, AdaBoostRegressor, AdaBoostRegressorCV
 from reweigh.model.terms import TOKEN
-from reweigh.tables import encode, learn_schema
+from reweigh.runtime.collective import LOCAL
+from reweigh.tables import encode, learn_schema, term_search, vocabulary
 from reweigh.tables.term_search import find_terms
 from reweigh.training.data import TreeData
 from reweigh.training.targets import numbers
@@ -145,6 +147,39 @@ def test_a_term_needs_five_different_texts():
     repeats = [secret[0].upper(), secret[0].replace(" ", "  "), *secret[:4] * 50]
     assert not any("z" in term and "y" in term for term in terms_of(texts + repeats))
     assert " zyx " not in terms_of(texts + secret, sample_weight=np.append(np.full(104, 9), 0))
+
+
+def test_common_runs_agree_with_counting_in_blocks_of_any_size(monkeypatch):
+    monkeypatch.setattr(term_search, "_CELLS_AT_ONCE", 50)
+    random = np.random.default_rng(0)
+    texts = ["".join(random.choice([*"ab免\U0010ffff"], n % 70)) + "  " for n in range(80)]
+    expected = Counter(run for t in texts for run in {t[at : at + 3] for at in range(len(t) - 2)})
+    symbols = term_search.code_points("".join(texts))
+    runs = term_search.common_runs(symbols, [*map(len, texts)], 3, 20)
+    found = {"".join(map(chr, run)): n_texts for run, n_texts, _ in runs if run[0] != ord(" ")}
+    assert found == {run: n for run, n in expected.items() if n >= 20}
+
+
+@pytest.mark.parametrize("n_texts", [40, 3000])
+def test_the_sample_holds_its_cap_however_long_the_texts(monkeypatch, n_texts):
+    monkeypatch.setattr(vocabulary, "_MOST_CHARACTERS", 20_000)
+    texts = [f"{at} " + "word " * (at % 3) for at in range(n_texts)]
+    texts += [f"{at} " + "long " * 2000 for at in range(10)]
+    sample = vocabulary._sample(texts, LOCAL)
+    assert 19_000 < sum(map(len, sample)) <= 20_000
+    assert len(sample) >= min(len(texts), 1000)
+
+
+def test_a_large_column_gives_up_its_commonest_pieces_and_no_word(monkeypatch):
+    texts = messages(300)[0]["message"].tolist()
+    whole = terms_of(texts)
+    counts = dict(zip(whole, find_terms(texts, whole).sum(axis=0), strict=True))
+    monkeypatch.setattr(vocabulary, "_MOST_MATCHES", room := sum(counts.values()) * 3 // 4)
+    kept = terms_of(texts)
+    gone = set(whole) - set(kept)
+    assert 0.9 * room < sum(map(counts.get, kept)) <= 1.01 * room
+    assert not any(term[0] == term[-1] == " " for term in gone)
+    assert min(map(counts.get, gone)) >= max(counts[term] for term in kept if term[-1] != " ")
 
 
 def test_a_fold_does_not_count_the_rows_that_it_holds_out():

@@ -149,6 +149,6 @@ def _fill(table: DenseTable, schema: Schema, convert: Callable[[int], np.ndarray
 def _term_matrix(cells: Cells, column: Column) -> csr_array:
     """Mark the terms that each row contains. A missing text contains none."""
     if not cells.types():
-        return csr_array((cells.n_rows, len(column.derived)), dtype=np.float32)
+        return csr_array((cells.n_rows, len(column.derived)), dtype=bool)
     found = find_terms([*map(str, cells.values.tolist()), ""], column.derived)
     return found[cells.positions]

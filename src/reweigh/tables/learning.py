@@ -216,12 +216,17 @@ def _is_free_text(parts: Parts, comm: Communicator) -> bool:
         return False
     if comm.sum(sum(cells.values.size for cells, _ in parts)) < FEWEST_STRINGS:
         return False  # which saves counting them
+    return looks_like_text(_count_strings(parts), comm)
+
+
+def _count_strings(parts: Parts) -> Counter[str]:
+    """Count the rows that hold each value, as text."""
     rows: Counter[str] = Counter()
     for cells, weight in parts:
         if cells.types():
             totals = cells.totals(None if weight is None else weight > 0).astype(int).tolist()
             rows.update(dict(zip(map(str, cells.values.tolist()), totals, strict=True)))
-    return looks_like_text(+rows, comm)
+    return +rows
 
 
 def _learn_text(parts: Parts, comm: Communicator) -> Learned:
@@ -229,9 +234,8 @@ def _learn_text(parts: Parts, comm: Communicator) -> Learned:
     types = comm.allreduce({each for cells, _ in parts for each in cells.types()}, or_)
     if types and "text" not in types:
         raise ValueError(f"it is in text_features, but holds {max(types)} values")
-    present = (cells.values[cells.totals(weight) > 0] for cells, weight in parts if cells.types())
-    texts = {normal_form(str(value), True) for values in present for value in values.tolist()}
-    terms = learn_terms(list(texts), comm)
+    rows = _count_strings(parts)
+    terms = learn_terms([normal_form(text, True) for text in rows], rows.total(), comm)
     return Column("text", derived=terms), None if terms else NO_TERMS
 
 

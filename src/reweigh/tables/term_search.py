@@ -1,10 +1,12 @@
-"""Find which of some terms each text contains, by walking a trie of them from every character.
+"""Search texts: for the runs that many of them have, and for the terms that each contains.
 
-The trie is a hash table of its edges. A node is known by the place of the edge that leads to it.
+Terms are found by walking a trie of them from every character. The trie is a hash table of its
+edges. A node is known by the place of the edge that leads to it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -14,7 +16,6 @@ from reweigh.engine.data.hashing import scramble
 from reweigh.model.terms import MARKS, SPACES
 from reweigh.runtime.jit import inline, inner, kernel
 from reweigh.runtime.kernel_struct import KernelStruct
-from reweigh.runtime.threads import blocks
 
 _CELLS_AT_ONCE = 1 << 22
 _BLANK = ord(" ")
@@ -32,8 +33,7 @@ class _Strings(KernelStruct):
 
     @classmethod
     def of(cls, strings: Sequence[str]) -> "_Strings":
-        joined = bytearray("".join(strings).encode("utf-32-le", "surrogatepass"))
-        return cls(np.frombuffer(joined, np.uint32), np.cumsum([0, *map(len, strings)]))
+        return cls(code_points("".join(strings)), _starts(map(len, strings)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,24 +44,77 @@ class _Trie(KernelStruct):
     term: np.ndarray  # the term that ends there, or NONE
 
 
+def code_points(text: str) -> np.ndarray:
+    """Give a text's characters as numbers."""
+    return np.frombuffer(bytearray(text, "utf-32-le", "surrogatepass"), np.uint32)
+
+
+def common_runs(
+    symbols: np.ndarray, lengths: list[int], size: int, fewest: int
+) -> Iterator[tuple[list[int], int, int]]:
+    """Find the runs of `size` symbols that start in at least `fewest` texts, laid end to end.
+
+    Each comes with the number of those texts, and a fingerprint of them. A run is packed into one
+    number, so that the many rare ones never become Python objects.
+    """
+    bits, start, runs = 63 // size, _starts(lengths), symbols.astype(np.int64)
+    for step in range(1, size):
+        runs <<= bits
+        runs[:-step] |= symbols[step:]
+    common = _recurring(runs, fewest)
+    marks = np.random.default_rng(0).integers(2**40, size=(len(lengths), 2))
+    marks[:, 0] = 1  # to count the texts; the random column adds up to their fingerprint
+    totals = np.zeros((len(common), 2), np.int64)
+    for texts in _blocks(start):
+        own = start[texts.start : texts.stop + 1]
+        place = common.searchsorted(block := runs[own[0] : own[-1]])
+        parts = common[place] == block, place, own - own[0]
+        has_run = csr_array(parts, (len(own) - 1, len(common))).tocsc()
+        has_run.sum_duplicates()
+        totals += has_run.T @ marks[texts]
+    kept = totals[:, 0] >= fewest
+    unpacked = (common[kept, None] >> bits * np.arange(size)[::-1]) & (2**bits - 1)
+    return zip(unpacked.tolist(), *totals[kept].T.tolist(), strict=True)
+
+
 def find_terms(texts: Sequence[str], terms: Sequence[str]) -> csr_array:
-    """Give a matrix of shape (n_texts, n_terms), with 1 where a text contains a term."""
+    """Give a matrix of shape (n_texts, n_terms), true where a text contains a term."""
     wanted = _Strings.of(terms)
     size = 4 << len(wanted.characters).bit_length()
     trie = _Trie(np.full(size, NONE, np.int64), np.full(size, NONE, np.int32))
     _plant(trie, wanted)
     found, counts = [], np.zeros(len(texts) + 1, np.int64)
-    for rows in blocks(len(texts), 1 + _CELLS_AT_ONCE // (len(terms) + 1000)):
+    for rows in _blocks(_starts(map(len, texts), len(terms))):
         given = _Strings.of([*map(str.casefold, texts[rows])])
         spaced = np.empty(2 * np.diff(given.start).max() + 2, np.uint32)
         out = np.empty((rows.stop - rows.start) * len(terms), np.int32)
         last_text = np.full(len(terms), NONE, np.int64)
         n_found = _match(trie, given, _KINDS, spaced, last_text, out, counts[1:][rows])
         found.append(out[:n_found].copy())
-    indices = np.concatenate(found)
-    parts = np.ones(len(indices), np.float32), indices, counts.cumsum()
+    start = counts.cumsum(dtype=np.int32 if counts.sum() < 2**31 else np.int64)
+    parts = np.ones(start[-1], bool), np.concatenate(found), start
+    del found
     # Going through CSC sorts each row's terms, by counting.
     return csr_array(parts, (len(texts), len(terms))).tocsc().tocsr()
+
+
+def _starts(lengths: Iterable[int], gap: int = 0) -> np.ndarray:
+    """Give where each item starts, and where the last ends, if a `gap` follows each."""
+    return np.concatenate([[0], (np.fromiter(lengths, np.int64) + gap).cumsum()])
+
+
+def _blocks(start: np.ndarray) -> Iterator[slice]:
+    """Group items, given where they start, so that a block's size does not follow their length."""
+    cuts = start.searchsorted(range(0, start[-1], _CELLS_AT_ONCE)).tolist()
+    return (slice(*ends) for ends in pairwise(sorted({0, *cuts, len(start) - 1})))
+
+
+def _recurring(runs: np.ndarray, fewest: int) -> np.ndarray:
+    """List the numbers that occur so often, sorted, and then the greatest: no search passes it."""
+    ordered = np.sort(runs)
+    is_listed = np.append(ordered[1:] != ordered[:-1], True)  # at its last occurrence
+    is_listed[fewest - 1 : -1] &= ordered[fewest - 1 : -1] == ordered[:-fewest]
+    return ordered[is_listed]
 
 
 @inline

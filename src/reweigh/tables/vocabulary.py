@@ -2,27 +2,33 @@
 
 import heapq
 import re
-from collections import Counter
-from collections.abc import Iterable, Mapping
-from itertools import accumulate
-from typing import Any
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from hashlib import blake2b
+from itertools import chain, compress, count
+from operator import or_
 from zlib import crc32
 
 import numpy as np
-from scipy.sparse import csc_array, hstack
 
 from reweigh.model.terms import TOKEN
 from reweigh.runtime.collective import LOCAL, Communicator
+from reweigh.tables.term_search import code_points, common_runs
 
 FEWEST_TEXTS = 5  # different ones, for a term: a rarer one could be a name or a phone number
 FEWEST_STRINGS = 20  # different ones, for a column to be taken for text
 _MOST_TERMS = 50_000
 _ENOUGH_TEXTS, _MOST_CHARACTERS = 1000, 20_000_000  # of the sample that terms are taken from
+# A column gives up its commonest pieces if its matches would pass both of these limits.
+_MOST_MATCHES, _BYTES_PER_MATCH = 30_000_000, 2
 # The start of a word, or as much of a script without spaces as makes about one word.
 _WORD = re.compile(
     r"[\u3040-\u30ff\u3400-\u9fff]{2}|[\u0e00-\u109f\u1780-\u17ff]{4}|(?<!\S)[^\W\d_]"
 )
 _ITEM = re.compile(r"[^\s,;|]+")
+
+_Term = tuple[str, int, int]
+"""A term, with the number of texts that have it and their fingerprint."""
 
 
 def looks_like_text(rows: Mapping[str, int], comm: Communicator = LOCAL) -> bool:
@@ -50,25 +56,25 @@ def mean_words(texts: Iterable[str]) -> float:
     return float(np.mean(counts))
 
 
-def learn_terms(texts: Iterable[str], comm: Communicator = LOCAL) -> tuple[str, ...]:
-    """List the words, pairs of words and pieces of words that enough different texts have."""
-    from sklearn.feature_extraction.text import CountVectorizer  # slow to import
+def learn_terms(texts: Sequence[str], n_rows: int, comm: Communicator = LOCAL) -> tuple[str, ...]:
+    """List the words, pairs of words and pieces of words that enough different texts have.
 
-    sample = comm.allreduce(_sample(texts), lambda a, b: _sample(a + b))
-    tokenize = CountVectorizer(token_pattern=TOKEN).build_tokenizer()
+    `texts` are the distinct ones among this shard's `n_rows`.
+    """
+    tokens = re.compile(TOKEN).findall
     # Repeats of a text count once, whatever their letter case and spacing.
-    spaced = sorted({" ".join(tokenize(text.casefold())) for text in sample} - {""})
+    spaced = sorted({" ".join(tokens(text.casefold())) for text in _sample(texts, comm)} - {""})
     if len(spaced) < FEWEST_TEXTS:
         return ()
-    options: dict[str, Any] = {"lowercase": False, "binary": True, "token_pattern": None}
-    phrases = CountVectorizer(tokenizer=str.split, ngram_range=(1, 2), **options)
-    has_phrase, found = csc_array(phrases.fit_transform(spaced)), phrases.get_feature_names_out()
-    # Each word is cut into pieces once, however many texts have it.
-    (words,) = np.nonzero([" " not in phrase for phrase in found])
-    pieces = CountVectorizer(analyzer="char_wb", ngram_range=(1, 3), lowercase=False)
-    has_piece = has_phrase[:, words] @ csc_array(pieces.fit_transform(found[words]))
-    terms = [f" {phrase} " for phrase in found] + pieces.get_feature_names_out().tolist()
-    return _worth_asking(terms, hstack([has_phrase, has_piece.sign()], format="csc"))
+    n_texts = _worth_asking([*_phrases(spaced), *_pieces(spaced)])
+    # The fit's memory follows the number of times that a row contains a term.
+    n_bytes = sum(len(text.encode(errors="surrogatepass")) for text in spaced)
+    room = max(_MOST_MATCHES * len(spaced) / comm.sum(n_rows), n_bytes / _BYTES_PER_MATCH)
+    excess = sum(n_texts.values()) - room
+    for piece in [*filter(_is_piece, n_texts)]:
+        if excess > 0:
+            excess -= n_texts.pop(piece)
+    return in_order(n_texts)
 
 
 def in_order(terms: Iterable[str]) -> tuple[str, ...]:
@@ -76,28 +82,70 @@ def in_order(terms: Iterable[str]) -> tuple[str, ...]:
     return tuple(sorted(set(terms), key=_readability))
 
 
-def _worth_asking(terms: list[str], has_term: csc_array) -> tuple[str, ...]:
-    """Keep the common terms. Of those that the very same texts have, keep the most readable."""
-    n_texts = np.diff(has_term.indptr)
-    fingerprint = has_term.T @ np.random.default_rng(0).integers(2**40, size=has_term.shape[0])
-    common = np.flatnonzero(n_texts >= FEWEST_TEXTS).tolist()
-    chosen: dict[int, int] = {}
-    for at in sorted(common, key=lambda at: (-n_texts[at], _readability(terms[at]))):
-        if terms[at].strip() and terms[at].isprintable() and len(chosen) < _MOST_TERMS:
-            chosen.setdefault(fingerprint[at], at)
-    return in_order(terms[at] for at in chosen.values())
+def _phrases(spaced: list[str]) -> Iterator[_Term]:
+    """Find the common words and pairs of words. The word "", number 0, ends each text."""
+    number = defaultdict(count(1).__next__, {"": 0})
+    in_turn = chain.from_iterable([*text.split(), ""] for text in spaced)
+    symbols = np.fromiter(map(number.__getitem__, in_turn), np.uint32)
+    words, lengths = list(number), [text.count(" ") + 2 for text in spaced]
+    for size in (1, 2):
+        for run, n_texts, fingerprint in common_runs(symbols, lengths, size, FEWEST_TEXTS):
+            if all(run):
+                yield f" {' '.join(words[at] for at in run)} ", n_texts, fingerprint
+
+
+def _pieces(spaced: list[str]) -> Iterator[_Term]:
+    """Find the common runs of up to three characters, within a word and the spaces around it."""
+    symbols = code_points(f" {'  '.join(spaced)} ")
+    lengths = [len(text) + 2 for text in spaced]
+    for size in (1, 2, 3):
+        for run, n_texts, fingerprint in common_runs(symbols, lengths, size, FEWEST_TEXTS):
+            if (piece := "".join(map(chr, run))).strip() and " " not in piece[1:-1]:
+                yield piece, n_texts, fingerprint
+
+
+def _worth_asking(terms: list[_Term]) -> dict[str, int]:
+    """Count the commonest terms, in order. Of those that the same texts have, keep the plainest."""
+    chosen: dict[int, tuple[str, int]] = {}
+    for term, n_texts, fingerprint in sorted(terms, key=lambda x: (-x[1], _readability(x[0]))):
+        if term.isprintable() and len(chosen) < _MOST_TERMS:
+            chosen.setdefault(fingerprint, (term, n_texts))
+    return dict(chosen.values())
+
+
+def _is_piece(term: str) -> bool:
+    return not term[0] == term[-1] == " "
 
 
 def _readability(term: str) -> tuple[bool, int, int, str]:
-    is_piece = not term[0] == term[-1] == " "
-    return is_piece, len(term.split()), -len(term) * is_piece, term
+    return _is_piece(term), len(term.split()), -len(term) * _is_piece(term), term
 
 
-def _sample(texts: Iterable[str]) -> list[str]:
-    """Take the distinct texts, or enough of them. Shards' samples join into that of them all."""
-    ordered = sorted(set(texts), key=_shuffled)
-    n_fitting = sum(total <= _MOST_CHARACTERS for total in accumulate(map(len, ordered)))
-    return ordered[: max(n_fitting, _ENOUGH_TEXTS)]
+def _sample(texts: Sequence[str], comm: Communicator) -> set[str]:
+    """Take as many of all the shards' texts as fit, or else the starts of enough of them.
+
+    The shards agree on the texts by their hashes, so that they send only what is taken.
+    """
+
+    def first(*parts: np.ndarray) -> np.ndarray:
+        rows = np.concatenate(parts)
+        rows = rows[np.unique(rows[:, 0], return_index=True)[1]]
+        n_fitting = np.count_nonzero(rows[:, 1].cumsum() <= _MOST_CHARACTERS)
+        return rows[: max(n_fitting + 1, _ENOUGH_TEXTS)]
+
+    hashes = np.fromiter(map(_hash, texts), np.int64)
+    own = np.column_stack([hashes, np.fromiter(map(len, texts), np.int64)])
+    taken = comm.allreduce(first(own), first)
+    # The longest texts are cut to one length, at which they share what the others leave.
+    lengths = np.sort(taken[:, 1])
+    left = _MOST_CHARACTERS - (lengths.cumsum() - lengths)
+    longest = (left // np.arange(len(lengths), 0, -1)).max(initial=0)
+    starts = {text[:longest] for text in compress(texts, np.isin(hashes, taken[:, 0]))}
+    return comm.allreduce(starts, or_)
+
+
+def _hash(text: str) -> int:
+    return int.from_bytes(blake2b(text.encode(errors="surrogatepass"), digest_size=7).digest())
 
 
 def _shuffled(text: str) -> tuple[int, str]:
