@@ -4,10 +4,9 @@ import heapq
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from hashlib import blake2b
 from itertools import chain, compress, count
 from operator import or_
-from zlib import crc32
+from zlib import adler32, crc32
 
 import numpy as np
 
@@ -20,7 +19,7 @@ FEWEST_STRINGS = 20  # different ones, for a column to be taken for text
 _MOST_TERMS = 50_000
 _ENOUGH_TEXTS, _MOST_CHARACTERS = 1000, 20_000_000  # of the sample that terms are taken from
 # A column gives up its commonest pieces if its matches would pass both of these limits.
-_MOST_MATCHES, _BYTES_PER_MATCH = 30_000_000, 2
+_MOST_MATCHES, _BYTES_PER_MATCH = 24_000_000, 2
 # The start of a word, or as much of a script without spaces as makes about one word.
 _WORD = re.compile(
     r"[\u3040-\u30ff\u3400-\u9fff]{2}|[\u0e00-\u109f\u1780-\u17ff]{4}|(?<!\S)[^\W\d_]"
@@ -38,7 +37,7 @@ def looks_like_text(rows: Mapping[str, int], comm: Communicator = LOCAL) -> bool
     """
 
     def sampled(counts: Mapping[str, int]) -> Counter[str]:
-        texts = heapq.nsmallest(_ENOUGH_TEXTS, filter(str.strip, counts), key=_shuffled)
+        texts = heapq.nsmallest(_ENOUGH_TEXTS, filter(str.strip, counts), key=_hash)
         return Counter({text: counts[text] for text in texts})
 
     sample = comm.allreduce(sampled(rows), lambda a, b: sampled(a + b))
@@ -56,7 +55,7 @@ def mean_words(texts: Iterable[str]) -> float:
     return float(np.mean(counts))
 
 
-def learn_terms(texts: Sequence[str], n_rows: int, comm: Communicator = LOCAL) -> tuple[str, ...]:
+def learn_terms(texts: Sequence[str], n_rows: int, comm: Communicator) -> tuple[str, ...]:
     """List the words, pairs of words and pieces of words that enough different texts have.
 
     `texts` are the distinct ones among this shard's `n_rows`.
@@ -145,8 +144,6 @@ def _sample(texts: Sequence[str], comm: Communicator) -> set[str]:
 
 
 def _hash(text: str) -> int:
-    return int.from_bytes(blake2b(text.encode(errors="surrogatepass"), digest_size=7).digest())
-
-
-def _shuffled(text: str) -> tuple[int, str]:
-    return crc32(text.encode(errors="surrogatepass")), text
+    """Give 63 bits that put texts in a random order, which is the same on every machine."""
+    data = text.encode(errors="surrogatepass")
+    return crc32(data) << 31 | adler32(data) >> 1
