@@ -72,8 +72,11 @@ class RowBatch:
         if kind == "text":
             text = tidy(self.raw(name))
             return text.set((text == "").fill_null(False), None)
+        if kind == "duration" and self.cells[name].dtype == pl.Time:
+            return self.cells[name].cast(pl.Duration("ns"))
         if kind == "duration":
-            return self.durations(name)
+            seconds = self.numbers(name, "as the model needs this duration in seconds")
+            return (seconds.cast(pl.Float64) * 1e6).round().cast(pl.Duration("us"), strict=False)
         if kind == "date":
             return self.dates(name, order, clock, self.options.missing or ())
         return self.numbers(name) if kind == "number" else self.text(name)
@@ -88,20 +91,19 @@ class RowBatch:
 
     def numbers(self, name: str, remedy: str = _REMEDY) -> pl.Series:
         """Give a column as numbers, or name the first cell that is none."""
-        numbers = self._numbers(name, remedy)
+        column = self.cells[name]
+        numbers = column if column.dtype.is_numeric() else self._parse_numbers(name, remedy)
+        numbers = numbers.cast(pl.Float64) if numbers.dtype.is_decimal() else numbers
         if codes := self.options.missing_numbers:
             return numbers.set(numbers.cast(pl.Float64).is_in(codes).fill_null(False), None)
         return numbers
 
-    def _numbers(self, name: str, remedy: str) -> pl.Series:
-        column = self.cells[name]
-        if column.dtype.is_numeric():
-            return column.cast(pl.Float64) if column.dtype.is_decimal() else column
+    def _parse_numbers(self, name: str, remedy: str) -> pl.Series:
         text = self._filled(name)
         # Where the table's first rows left the mark open, the column itself may show it.
         decimal = self.decimal if self.decimal.mark else decimal_of(text, None, True)
         numbers = to_numbers(text, decimal.mark).scatter(decimal.doubts(text), None)
-        if (row := _first_unread(text, numbers)) is not None:
+        for row in (numbers.is_null() & text.is_not_null()).arg_true():
             ways = sum(reading[0] is not None for reading in readings(text[row : row + 1]))
             if not ways:
                 raise self.error(name, row, f"is not a number; mend it, {remedy}")
@@ -122,9 +124,8 @@ class RowBatch:
         if usual is None:
             text = self._filled(name)
             row = to_dates(text, orders[0]).ne_missing(to_dates(text, orders[1])).arg_true()[0]
-            raise self.error(
-                name, row, "can be read two ways; give --dates day-first or --dates month-first"
-            )
+            remedy = "give --dates day-first or --dates month-first"
+            raise self.error(name, row, f"can be read two ways; {remedy}")
         return usual
 
     def dates(
@@ -141,7 +142,7 @@ class RowBatch:
         else:
             local = to_dates(text := self._filled(name), *reading)
             instants = to_utc(local, text, clock)
-            if (row := _first_unread(text, instants)) is not None:
+            for row in (instants.is_null() & text.is_not_null()).arg_true():
                 raise self.error(name, row, f"is not a date such as 2024-01-31; mend it, {_REMEDY}")
             dates = instants if clock else local
         missing = to_dates(pl.Series(codes, dtype=pl.String), *reading)
@@ -156,13 +157,6 @@ class RowBatch:
             f"Read the two-digit years of {quoted(name)} as {first} to {first + 99}; "
             "--first-year gives another start"
         )
-
-    def durations(self, name: str) -> pl.Series:
-        """Give a column of seconds, or of times of day, as durations."""
-        if self.cells[name].dtype == pl.Time:
-            return self.cells[name].cast(pl.Duration("ns"))
-        seconds = self.numbers(name, "as the model needs this duration in seconds")
-        return (seconds.cast(pl.Float64) * 1e6).round().cast(pl.Duration("us"), strict=False)
 
     def error(self, name: str, row: int, cause: str) -> InputError:
         """Describe a fault in one cell."""
@@ -184,8 +178,3 @@ def is_absent(text: pl.Series, options: ReadOptions) -> pl.Series:
     """Mark the tidy cells that stand for no value in a column of numbers or dates."""
     words = [word.lower() for word in options.missing_words + NO_NUMBER]
     return text.str.to_lowercase().is_in(words).fill_null(True)
-
-
-def _first_unread(text: pl.Series, values: pl.Series) -> int | None:
-    unread = (values.is_null() & text.is_not_null()).arg_true()
-    return unread[0] if len(unread) else None

@@ -47,10 +47,8 @@ def content_of(batch: RowBatch, name: str) -> Content:
         text = batch.text(name)
         words = text.is_in(values.filter(~is_number).to_list()).sum()
         return "category" if words >= max(5, text.count() / 10) else "number"
-    if (
-        2 * look_like_dates(values).sum() >= len(values)
-        or values.str.contains(YEAR_AND_MONTH).all()
-    ):
+    are_months = values.str.contains(YEAR_AND_MONTH).all()
+    if are_months or 2 * look_like_dates(values).sum() >= len(values):
         return "date"
     counts = column.alias("text").value_counts()
     if looks_like_text(dict(counts.filter(spelled(counts["text"]).is_in(values.implode())).rows())):

@@ -97,9 +97,8 @@ def _read(text: pl.Series, mark: str, other: str) -> pl.Series:
     groups = rf"\d{{0,2}}({gap}\d{{3}})+|\d?(,\d\d)+,\d{{3}}"  # thousands, or lakhs and crores
     grouped = text.str.contains(rf"^[+-]?[1-9]({groups})([{mark}]\d*)?$")
     digits = text.str.replace_all(gap, "").str.replace(mark, ".", literal=True)
-    return digits.cast(pl.Float64, strict=False).set(
-        (text.str.contains(gap) & ~grouped).fill_null(False), None
-    )
+    misgrouped = (text.str.contains(gap) & ~grouped).fill_null(False)
+    return digits.cast(pl.Float64, strict=False).set(misgrouped, None)
 
 
 def decimal_of(cells: pl.Series, given: DecimalMark | None, points_may_group: bool) -> Decimal:

@@ -39,7 +39,7 @@ def open_bytes(path: str, source: str) -> Iterator[IO[bytes]]:
             copy = stack.enter_context(tempfile.TemporaryFile())
             shutil.copyfileobj(stream, copy)
             stream = copy
-        if starts_with(stream, b"\x1f\x8b"):
+        if first_bytes(stream).startswith(b"\x1f\x8b"):
             stream = cast(IO[bytes], stack.enter_context(gzip.GzipFile(fileobj=stream, mode="rb")))
         try:
             yield stream
@@ -48,12 +48,12 @@ def open_bytes(path: str, source: str) -> Iterator[IO[bytes]]:
             raise InputError(f"{source}: damaged, or of an unknown kind ({cause})") from None
 
 
-def starts_with(stream: IO[bytes], *signatures: bytes) -> bool:
-    """Tell whether `stream` opens with one of `signatures`, and rewind it."""
+def first_bytes(stream: IO[bytes]) -> bytes:
+    """Read enough of `stream` to tell its kind, and rewind it."""
     stream.seek(0)
-    opening = stream.read(8)
+    first = stream.read(2**16)
     stream.seek(0)
-    return opening.startswith(signatures)
+    return first
 
 
 def line_blocks(stream: IO[bytes], source: str, encoding: str | None) -> Iterator[bytes]:

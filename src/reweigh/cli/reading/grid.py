@@ -37,14 +37,11 @@ class Row(NamedTuple):
 class GridReader(Reader):
     """A table of untyped cells, which may have titles, a header, comments and blank rows."""
 
-    def __init__(self, source: str, options: ReadOptions) -> None:
-        super().__init__(source, options)
+    def _survey(self, rows: Iterable[Row], expected: Expected, points_may_group: bool) -> None:
+        """Learn the layout, the decimal mark and the columns of numbers from the first rows."""
         self._passed: Counter[str] = Counter()
         self._held: list[Row] = []  # the empty records and footnotes since the last row of data
         self._has_empty_records = False
-
-    def _survey(self, rows: Iterable[Row], expected: Expected, points_may_group: bool) -> None:
-        """Learn the layout, the decimal mark and the columns of numbers from the first rows."""
         seen, n_cells = [], 0
         for row in islice(self._unskipped(rows), _MOST_SAMPLE):
             if len(row.cells) > MAX_COLUMNS:
@@ -71,8 +68,7 @@ class GridReader(Reader):
         filled = [row for row in seen if not _is_blank(row) and not _is_ruler(row)]
         if not (first := [row for row in filled if not row.may_be_comment] or filled):
             raise InputError(f"{self.source}: no rows of data")
-        start, header, width = self._find_header(first, expected)
-        self._name_columns(header, width)
+        start, header, width = self._find_header(first, expected), self.header, len(self.names)
         titles, body = first[:start], first[start + bool(header) :]
         full = [row.cells for row in body if len(row.cells) >= width]
         # The later rows may be footnotes.
@@ -80,15 +76,12 @@ class GridReader(Reader):
         words, values = _words_and_values(early or full[:1], width, self.options)
         self._wordless = np.flatnonzero(values.any(axis=0) & ~words.any(axis=0))
         top = first[start].line if header else max(self._invalid(titles), default=0)
-        if titles := [row for row in titles if row.line <= top]:
-            self._pass_over(titles, "above")
+        self._pass_over([row for row in titles if row.line <= top], "above")
         below = dropwhile(lambda row: row.line <= top or _is_ruler(row), seen)
         self._first_line = next((row.line for row in below), seen[-1].line + 1)
 
-    def _find_header(
-        self, rows: list[Row], expected: Expected
-    ) -> tuple[int, list[str] | None, int]:
-        """Give the number of titles among the first rows, the header and the table's width."""
+    def _find_header(self, rows: list[Row], expected: Expected) -> int:
+        """Name the columns, and give the number of titles among the first rows."""
         first, has_header = _FirstRows(rows, self.options), self.options.header
         named = _row_of_names(rows, expected.names) if has_header is not False else None
         top = first.top(has_header) if named is None else named
@@ -99,16 +92,15 @@ class GridReader(Reader):
                 f"{self.place} {rows[top].line}: this could be column names or data; "
                 "give --header or --no-header"
             )
-        if not has_header:
-            return top, None, first.width
         body = rows[top + 1 :]
-        if len(body) > 2 and first.is_units(top + 1, self.options.missing_words):
+        if has_header and len(body) > 2 and first.is_units(top + 1, self.options.missing_words):
             raise InputError(
                 f"{self.place} {body[0].line}: a second header or a row of units; leave it out "
                 f"with --skip {body[0].line}, or the one above it with --skip {rows[top].line}"
             )
-        header = _fitted_header(rows[top], body, first.width, self.place)
-        return top, header, len(header)
+        header = _fitted_header(rows[top], body, first.width, self.place) if has_header else None
+        self._name_columns(header, first.width)
+        return top
 
     def batches(self, numbers: Collection[str]) -> Iterator[RowBatch]:
         numeric = set(self._numeric).intersection(numbers)
@@ -121,12 +113,12 @@ class GridReader(Reader):
         for what, count in (self._passed + Counter(blank=sum(map(_is_blank, self._held)))).items():
             hint = "; --no-comments reads them as data" if what == "comment" else ""
             say(f"{self.source}: passed over {counted(count, f'{what} {self.unit}')}{hint}")
-        if footnotes := [row for row in self._held if not _is_blank(row)]:
-            self._pass_over(footnotes, "below")
+        self._pass_over([row for row in self._held if not _is_blank(row)], "below")
 
     def _pass_over(self, rows: list[Row], where: str) -> None:
-        lines, first = counted(len(rows), self.unit), quoted(" ".join(rows[0].cells).strip())
-        say(f"{self.source}: passed over {lines} {where} the table, from {first}")
+        if rows:
+            lines, first = counted(len(rows), self.unit), quoted(" ".join(rows[0].cells).strip())
+            say(f"{self.source}: passed over {lines} {where} the table, from {first}")
 
     def _without_headers(self, batch: RowBatch) -> RowBatch:
         """Leave out repeats of the header, unless it is one name or mere numbers."""

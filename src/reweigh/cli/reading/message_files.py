@@ -32,7 +32,7 @@ from reweigh.cli.reading.decoding import decoded, open_bytes
 from reweigh.cli.reading.reader import Expected, Reader, folded
 
 _TOKENS_BETWEEN_MARKS = re.compile(r"[\w.-]+([,;|][\w.-]+){2,}[,;|]?")
-_FIRST_BYTES, _FIRST_LINES = 2**16, 20
+_FIRST_LINES = 20
 _ABOUT_THE_DATA = {"readme", "license", "licence"}
 _SIDE_FILES = {".csv", ".tsv", ".json", ".md", ".html", ".xlsx", ".msf"}  # unless most files are
 _HEADERS = "from|to|subject|date|received|return-path|message-id|mime-version|content-type"
@@ -126,14 +126,10 @@ def check_classes(records: list[Record], folder: str, unit: str) -> None:
         raise InputError(f"{folder}: no {unit}s of {listed(sorted(empty))}")
 
 
-def holds_messages(
-    stream: IO[bytes], source: str, options: ReadOptions, expected: Expected
-) -> bool:
-    """Tell whether a file holds mail or new messages. Commas alone do not make it a table."""
+def holds_messages(first: bytes, source: str, options: ReadOptions, expected: Expected) -> bool:
+    """Tell whether a file's start is mail or new messages. Commas alone do not make a table."""
     if options.separator or options.header is not None:
         return False
-    first = stream.read(_FIRST_BYTES)
-    stream.seek(0)
     is_mail = bool(_split_mails(first, source))
     is_wanted = expected.is_text and not expected.labelled
     if is_mail and not is_wanted:

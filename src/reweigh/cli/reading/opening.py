@@ -13,7 +13,7 @@ from reweigh.cli.parsing.batch import RowBatch, tidy
 from reweigh.cli.parsing.numbers import decimal_of
 from reweigh.cli.parsing.totals import without_totals
 from reweigh.cli.read_options import ReadOptions
-from reweigh.cli.reading.decoding import open_bytes, starts_with
+from reweigh.cli.reading.decoding import first_bytes, open_bytes
 from reweigh.cli.reading.delimited import DelimitedReader
 from reweigh.cli.reading.message_files import MessageReader, holds_messages
 from reweigh.cli.reading.reader import Expected, Reader
@@ -32,11 +32,11 @@ def open_reader(
         yield MessageReader(None, path, options, expected)
         return
     with open_bytes(path, source) as stream:
-        if starts_with(stream, b"PAR1\x15"):
+        if (first := first_bytes(stream)).startswith(b"PAR1\x15"):
             yield ParquetReader(stream, source, options)
-        elif starts_with(stream, b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
+        elif first.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
             yield WorkbookReader(stream, source, options, expected)
-        elif holds_messages(stream, source, options, expected):
+        elif holds_messages(first, source, options, expected):
             yield MessageReader(stream, source, options, expected)
         else:
             yield DelimitedReader(stream, source, options, expected)
@@ -62,11 +62,6 @@ class ParquetReader(Reader):
         self.decimal = decimal_of(pl.concat(text), options.decimal, points_may_group=False)
 
     def batches(self, numbers: Collection[str]) -> Iterator[RowBatch]:
-        return without_totals(self._pieces(), self.head.select(cs.numeric()).columns)
-
-    def _pieces(self) -> Iterator[RowBatch]:
-        first = 1
-        for cells in self._scan.collect_batches():
-            rows = pl.int_range(first, first + cells.height, eager=True)
-            yield self._batch(cells, rows)
-            first += cells.height
+        numbered = self._scan.with_row_index("", offset=1).collect_batches()  # no column's name
+        pieces = (self._batch(cells.drop(""), cells[""]) for cells in numbered)
+        return without_totals(pieces, self.head.select(cs.numeric()).columns)

@@ -44,14 +44,6 @@ class Reader(ABC):
         self.place = f"{source}, {self.unit}"
         self.options = options
 
-    @cached_property
-    def _names_by_folding(self) -> dict[str, list[str]]:
-        """The names, grouped by what counts when two are compared."""
-        groups: dict[str, list[str]] = {}
-        for name in self.names:
-            groups.setdefault(folded(name), []).append(name)
-        return groups
-
     @abstractmethod
     def batches(self, numbers: Collection[str]) -> Iterator[RowBatch]:
         """Yield the rows in order, once. Only the columns in `numbers` may come ready parsed."""
@@ -109,6 +101,9 @@ class Reader(ABC):
     def _name_columns(self, header: list[str] | None, width: int) -> None:
         self.header = header  # the names as the file gives them
         self.names = distinct_names(header or [""] * width)
+        self._names_by_folding: dict[str, list[str]] = {}
+        for name in self.names:
+            self._names_by_folding.setdefault(folded(name), []).append(name)
 
     def _batch(self, cells: pl.DataFrame, lines: pl.Series) -> RowBatch:
         batch = RowBatch(cells, lines.cast(pl.Int64), self.place, self.options, self.decimal)

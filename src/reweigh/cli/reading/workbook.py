@@ -54,10 +54,9 @@ class WorkbookReader(GridReader):
 
     def _choose_sheet(self, book: CalamineWorkbook) -> CalamineSheet:
         def load(name: str) -> CalamineSheet:
-            try:
+            with suppress(MergedCellsNotSupported):
                 return book.get_sheet_by_name(name, load_merged_cells=True)
-            except MergedCellsNotSupported:
-                return book.get_sheet_by_name(name, load_merged_cells=False)
+            return book.get_sheet_by_name(name, load_merged_cells=False)
 
         if self.options.sheet in book.sheet_names:
             return load(self.options.sheet)
