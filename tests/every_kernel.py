@@ -47,13 +47,14 @@ def boosters(X, stored, target, n_jobs):
     common = {"n_estimators": 4, "random_state": 0, "n_jobs": n_jobs}
     deep = common | {"max_depth": 6, "categorical_features": [CATEGORY]}
     two, three, weight = in_classes(target, 2), in_classes(target, 3), np.arange(N_ROWS) % 3
-    for name in ("samme", "samme.r", "real", "gentle", "logit", "mh", "mada", "robust"):
+    for name in ("samme", "samme.r", "real", "gentle", "logit", "newton", "mh", "mada", "robust"):
         options = {"algorithm": name, "error_goal": 0.2 if name == "robust" else "auto"}
         yield f"{name}, stumps", AdaBoostClassifier(**common, **options), (X, two)
         yield f"{name}, deep", AdaBoostClassifier(**deep, **options), (X, three, weight)
     for name, options in {
         "entropy": {"criterion": "entropy", "min_samples_leaf": 5},
         "error": {"criterion": "error", "min_weight_fraction_leaf": 0.02},
+        "penalty": {"level_penalty": 0.64},
         "best first": {"max_leaf_nodes": 9, "max_features": 0.5, "resample": True},
     }.items():
         yield name, AdaBoostClassifier(**deep, **options), (X, three)

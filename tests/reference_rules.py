@@ -4,13 +4,15 @@ A rule here is a generator of scores, round by round. It computes its own weight
 Its splits come from the fitted model, but only after an exhaustive search has found none better.
 """
 
+from itertools import count
+
 import numpy as np
 from reference import FLOOR, GRAIN, TIE, every_split, side_cost
-from scipy.special import erfc, erfinv, expit, log_expit, logsumexp
+from scipy.special import erfc, erfinv, expit, log_expit, logsumexp, softmax
 
 from reweigh import AdaBoostClassifier, AdaBoostRegressor
 
-CLASSIFIERS = ["samme", "samme.r", "real", "gentle", "logit", "mh", "mada", "robust"]
+CLASSIFIERS = ["samme", "samme.r", "real", "gentle", "logit", "newton", "mh", "mada", "robust"]
 REGRESSORS = ["r2", "residual"]
 ALGORITHMS = CLASSIFIERS + REGRESSORS
 
@@ -187,6 +189,21 @@ def logit(audit, y, s, rate):
         yield F
 
 
+def newton(audit, y, s, rate):
+    K, ridge = y.max() + 1, s.sum() / max(s.sum(), len(s))
+    own = np.eye(K)[y]
+    F = np.tile(np.log(s @ own), (len(y), 1))
+    for n_rounds in count():
+        p = softmax(F, axis=1)
+        u = np.random.default_rng(n_rounds).normal(size=K) if K > 2 else np.arange(2)
+        slope = (own - p) @ u
+        curvature = np.maximum(p @ u**2 - (p @ u) ** 2, abs(slope) / 3)
+        leaves = audit("squared_error", s * curvature, slope / curvature)
+        G, H = (leaf_sums(leaves, s[:, None] * each) for each in (own - p, p * (1 - p)))
+        F = F + rate * (K - 1) / K * (G / (H + ridge)).clip(-3, 3)
+        yield F - F.mean(axis=1, keepdims=True) if K > 2 else F[:, 1] - F[:, 0]
+
+
 def mh(audit, y, s, rate):
     has = y == 1 if y.ndim == 2 else y[:, None] == np.arange(y.max() + 1)
     Y, n_has = np.where(has, 1, -1), has.sum(axis=1, keepdims=True)
@@ -245,6 +262,7 @@ RULES = {
     "real": real,
     "gentle": gentle,
     "logit": logit,
+    "newton": newton,
     "mh": mh,
     "mada": mada,
     "residual": residual,

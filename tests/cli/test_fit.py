@@ -10,6 +10,7 @@ import polars as pl
 import pytest
 
 from reweigh import AdaBoostClassifier, AdaBoostClassifierCV, load
+from reweigh.estimators.tuning.search import Search
 
 
 def test_fit_says_what_it_understood_and_how_it_scored(reweigh, people):
@@ -196,3 +197,28 @@ def test_ctrl_c_ends_a_fit_without_a_traceback_or_a_file(people):
         assert b"Traceback" not in process.stderr.read()
     assert process.returncode == -signal.SIGINT
     assert os.listdir() == ["people.csv"]
+
+
+def test_ctrl_c_ends_the_search_and_saves_the_best_model_so_far(reweigh, people, monkeypatch):
+    report = Search._report
+
+    def interrupt_once(search, *given):
+        monkeypatch.setattr(Search, "_report", report)
+        signal.raise_signal(signal.SIGINT)
+        assert signal.getsignal(signal.SIGINT) is signal.SIG_DFL  # so a second one quits
+
+    monkeypatch.setattr(Search, "_report", interrupt_once)
+    monkeypatch.setattr("reweigh.estimators.tuning.budget._LEAST_GRACE", 0)
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        result = reweigh("fit people.csv --target city -o m.json --json")
+    finally:
+        signal.signal(signal.SIGINT, before)
+    assert "no time to refit" in result.err
+    assert load("m.json").n_estimators_ == result.json["rounds"]
+
+
+def test_a_time_limit_is_for_the_search(reweigh, people):
+    assert reweigh("fit people.csv --time-limit 0.000001 -o m.json --json").json["rounds"] == 1
+    assert "refitted on all" in reweigh("fit people.csv --rounds 3 --time-limit 500 -o m.json").err
+    assert "give --rounds instead" in reweigh("fit people.csv --time-limit 5 --no-tuning").err

@@ -50,7 +50,10 @@ def measure(
     most_bins = int(np.diff(data.first_bin).max())
     n_threads = max(1, min(n_threads, int(data.bin_start[-1]) // _CELLS_PER_THREAD))
     level_bins = data.categorical[data.bin_column] & ~np.isnan(data.bin_top)
-    affordable = max(2, _POOL_BYTES // (8 * n_channels * n_bins))
+    # A wide table's nodes mostly sort their few rows, and need no histogram.
+    n_bytes = max(_POOL_BYTES >> 4, 4 * n_rows * n_columns)
+    n_bytes = _POOL_BYTES if data.matrix.sparse or n_shards > 1 else min(n_bytes, _POOL_BYTES)
+    affordable = max(2, n_bytes // (8 * n_channels * n_bins))
     widest = 2 ** min(options.max_depth - 1, 30)  # the most nodes that are searched at one depth
     # One thread does best with one parent at a time, whose rows and histogram are in its cache.
     n_parents = _PARENTS_ON_SHARDS if n_shards > 1 else 1 if n_threads == 1 else 2 * n_threads

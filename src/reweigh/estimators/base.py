@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator
 from copy import copy
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import islice
 from numbers import Integral
 from typing import Any, Self, cast
@@ -39,6 +39,8 @@ from reweigh.training.scorer import needs_scorer
 from reweigh.training.terms import without_unused_levels, without_unused_terms
 from reweigh.training.warm_start import final_weights
 from reweigh.training.weights import starting_weights
+
+_parameter_names = cache(lambda cls: cls._get_param_names())  # which is slow beside a small fit
 
 
 class BaseBoosting(HoldsModel, MetaEstimatorMixin, BaseEstimator):
@@ -364,7 +366,7 @@ class BaseBoosting(HoldsModel, MetaEstimatorMixin, BaseEstimator):
         """Check the parameters, and return ours. A user's subclass may list more, or fewer."""
         self._validate_params()
         ours: Any = next(cls for cls in type(self).__mro__ if cls.__module__.startswith("reweigh."))
-        params = {name: getattr(self, name) for name in ours._get_param_names()}
+        params = {name: getattr(self, name) for name in _parameter_names(ours)}
         if isinstance(scoring := params.get("scoring"), str) and needs_scorer(scoring):
             from sklearn.metrics import get_scorer  # slow to import
 

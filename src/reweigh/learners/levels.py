@@ -62,6 +62,7 @@ class LevelCodes(NamedTuple):
             return forest
         (nodes,) = np.isin(forest.column, columns).nonzero()
         n_levels, threshold = forest.n_levels.copy(), forest.threshold.copy()
+        places = {at: np.fmin(code, len(code)).astype(np.intp) for at, code in self.groups.items()}
         parts, done = list[np.ndarray](), 0
         for node, column in zip(nodes.tolist(), forest.column[nodes].tolist(), strict=True):
             code = self.groups[column] if column in self.groups else np.arange(self.ordered[column])
@@ -71,7 +72,7 @@ class LevelCodes(NamedTuple):
             else:
                 is_listed = np.zeros(len(code) + 1, bool)
                 is_listed[forest.listed(node)] = True
-                chosen = is_listed[np.fmin(code, len(code)).astype(np.intp)]
+                chosen = is_listed[places[column]]
             parts += forest.levels[done : forest.level_start[node]], np.flatnonzero(chosen)
             n_levels[node], threshold[node], done = len(parts[-1]), 0, forest.level_start[node + 1]
         levels = np.concatenate([*parts, forest.levels[done:]], dtype=np.int32)

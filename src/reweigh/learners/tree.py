@@ -55,7 +55,8 @@ def to_forest(kept: Sequence[tuple[Tree, Step]], n_levels: int) -> Forest:
     size = size[size > 0]
     # Joined as bytes: NumPy would compare the fields of every pair of record arrays.
     node = np.frombuffer(b"".join(nodes), nodes[0].dtype)
-    is_leaf = node["left"] == 0
+    is_leaf, value = node["left"] == 0, np.concatenate(values)
+    value[~is_leaf] = 0.0
     n_listed, levels = _by_node(listed, length, max(n_levels, 1))
     n_mixed, mixed_class = _by_node(mixed, length, n_classes[0])
     return Forest.of(
@@ -69,7 +70,7 @@ def to_forest(kept: Sequence[tuple[Tree, Step]], n_levels: int) -> Forest:
         impurity=node["impurity"],
         gain=np.where(is_leaf, 0.0, node["gain"]),
         output=np.where(is_leaf, np.concatenate(outputs), 0),
-        value=np.where(is_leaf[:, None], np.concatenate(values), 0.0),
+        value=value,
         n_levels=n_listed,
         levels=levels,
         n_mixed=n_mixed,

@@ -91,7 +91,7 @@ def _calibrate(
     # Each refit's own link is put right by one more, which the rows that it lacked are fitted to.
     unseen_rows, logits = [], []
     for seen_by, unseen, scores in _refits(session, fitted.model, progress):
-        own = fitter(seen_by).fit(scores[seen_by])
+        own = fitter(seen_by).fit(scores[seen_by], tolerance=1e-6)
         unseen_rows.append(np.flatnonzero(unseen))
         logits.append(own.scale * scores[unseen] + own.intercepts)
     if not logits:

@@ -131,6 +131,8 @@ class Folds:
     def efficiency(self) -> float:
         """What a row is worth on average, where the weights favour some classes: at most 1."""
         are_repeats = self._comm.min(np.array_equal(self._repeats, self._repeats.round()))
+        if are_repeats and self._weight is self._repeats:
+            return 1.0
         counts = self._repeats if are_repeats else self._repeats > 0
         labels, n_classes = self.distinct.labels, self.distinct.n_classes
         by_class = [np.bincount(labels, each, n_classes) for each in (counts, self._weight)]
@@ -176,14 +178,15 @@ class Folds:
         Rows that cannot be held out get `n_folds`. The folds cut across those of `splits`.
         """
         units = self._by(later_digits(self.units.hashes, 12))
-        numbers = np.full(len(self.hashes), n_folds)
-        for k in range(n_folds):
-            ends = k / n_folds, (k + 1) / n_folds
-            if self.in_time:
-                held = self.latest(ends[1]) & ~self.latest(ends[0])
-            else:
-                held = (ends[0] <= units.place) & (units.place < ends[1])
-            numbers[held & ~self._needed(~held, units.hashes)] = k
+        if self.in_time:
+            numbers = np.sum([~self.latest(k / n_folds) for k in range(1, n_folds + 1)], axis=0)
+        else:
+            numbers = (np.arange(1, n_folds + 1) / n_folds).searchsorted(units.place, "right")
+        labels, size = self.distinct.labels, (n_folds + 1) * self.distinct.n_classes
+        cells = np.bincount(labels.astype(np.intp) * (n_folds + 1) + numbers, self._weight, size)
+        has_class = self._comm.sum(cells).reshape(-1, n_folds + 1) > 0
+        for k in np.flatnonzero(has_class[has_class.sum(axis=1) == 1, :n_folds].any(axis=0)):
+            numbers[(numbers == k) & self._needed(numbers != k, units.hashes)] = n_folds
         return numbers
 
     def latest(self, share: float) -> np.ndarray:

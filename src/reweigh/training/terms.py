@@ -58,7 +58,7 @@ def without_unused_levels(fitted: FittedModel) -> FittedModel:
     sources = np.concatenate([each.column.repeat(each.n_levels) for each in forests])
     codes, special = np.concatenate([each.levels for each in forests]), dict(schema.special)
     for at, column in schema.special.items():
-        listed = set(np.unique(codes[sources == at]).tolist())
+        listed = set(np.bincount(codes[sources == at]).nonzero()[0].tolist())
         gone = {code: each for code, each in small_levels.get(at, {}).items() if code not in listed}
         if column.categories and not listed:
             special[at] = structs.replace(column, categories=(), uncoded=1.0)
@@ -90,8 +90,11 @@ def renumbered(fitted: FittedModel, schema: Schema) -> FittedModel:
         sources = forest.column[node]
         for at, code in codes.items():
             levels[sources == at] = code[levels[sources == at]]
-        column = np.array([*map(move, forest.column.tolist())], forest.column.dtype)
-        return replace(forest, column=column, levels=levels[np.lexsort((levels, node))])
+        used, place = np.unique(forest.column, return_inverse=True)
+        column = np.array([*map(move, used.tolist())], forest.column.dtype)[place]
+        if ((np.diff(levels) < 0) & (np.diff(node) == 0)).any():
+            levels = levels[np.lexsort((levels, node))]
+        return replace(forest, column=column, levels=levels)
 
     if model.step_shares:
         shares = {

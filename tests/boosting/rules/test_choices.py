@@ -26,8 +26,8 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from reweigh import AdaBoostClassifier, AdaBoostRegressor
 from reweigh.boosting.rules.discrete import Margins
 
-WITH_ANY_LEARNER = [name for name in ALGORITHMS if name != "mh"]
-BY_CLASS = [name for name in CLASSIFIERS if name not in ("logit", "mh")]
+WITH_ANY_LEARNER = [name for name in ALGORITHMS if name not in ("mh", "newton")]
+BY_CLASS = [name for name in CLASSIFIERS if name not in ("logit", "newton", "mh")]
 
 
 @pytest.mark.parametrize(

@@ -109,7 +109,7 @@ def test_class_weights_are_sample_weights_applied_once(algorithm, class_weight):
 )
 def test_a_warm_start_equals_one_longer_fit(algorithm, n_classes, options, tmp_path):
     if "estimator" in options:
-        options = {} if algorithm == "mh" else {"estimator": foreign_tree(algorithm)}
+        options = {} if algorithm in ("mh", "newton") else {"estimator": foreign_tree(algorithm)}
     if options and algorithm in CLASSIFIERS:  # to be quick
         options = options | {"calibration": "train"}
     X, y = data(algorithm, 150, n_classes)
@@ -258,10 +258,10 @@ def test_the_losses_own_links(algorithm, n_classes):
     F, K = model.decision_function(X), n_classes
     if algorithm == "samme":
         F = F * model.estimator_weights_.sum() * (K - 1) / K
-    factor = 1 if algorithm in ("samme", "mada") else 2
+    factor = 1 if algorithm in ("samme", "mada", "newton") else 2
     if K == 2:
         expected = expit(factor * np.c_[-F, F])
-    elif algorithm in ("samme", "samme.r", "logit"):
+    elif algorithm in ("samme", "samme.r", "logit", "newton"):
         expected = softmax(F / (K - 1 if algorithm == "samme.r" else 1), axis=1)
     else:
         expected = expit(factor * F - (algorithm == "mh") * np.log(K - 1))
@@ -323,6 +323,7 @@ def test_depth_two_solves_exclusive_or(algorithm):
 
 @each_classifier
 @pytest.mark.parametrize("counts", [(70, 30), (60, 30, 10)])
+@pytest.mark.filterwarnings("ignore:.*predicts the class prior")  # from which "newton" starts
 def test_constant_columns_give_the_class_shares(algorithm, counts):
     X, y = np.ones((100, 2)), np.repeat(np.arange(len(counts)), counts)
     model = booster(algorithm, n_estimators=50, error_goal="auto").fit(X, y)
@@ -331,6 +332,7 @@ def test_constant_columns_give_the_class_shares(algorithm, counts):
 
 
 @each_classifier
+@pytest.mark.filterwarnings("ignore:.*predicts the class prior")  # from which "newton" starts
 def test_one_class_and_a_class_without_weight(algorithm):
     X, y = blobs(150, 3)
     assert_array_equal(booster(algorithm).fit(X, np.ones(150)).predict_proba(X), 1)

@@ -33,7 +33,9 @@ def check(algorithm, X, y, weight=None, store=np.asarray, **options):
     return model
 
 
-@pytest.mark.parametrize("algorithm", ["samme.r", "real", "gentle", "logit", "mh", "mada"])
+@pytest.mark.parametrize(
+    "algorithm", ["samme.r", "real", "gentle", "logit", "newton", "mh", "mada"]
+)
 @pytest.mark.parametrize("n_classes", [2, 4])
 @pytest.mark.parametrize(
     ("options", "unit"),

@@ -58,14 +58,15 @@ def staged_errors(model: Model, predictor: Predictor, X: Any, truth: Array, weig
     round_of = np.full(len(forest), -1)
     round_of[np.cumsum(model.round_sizes) - 1] = np.arange(len(model.alphas))
     scores = aligned_empty(np.float64, len(model.base))
-    spare = 0, WIDTH * count_blocks(len(weight)) - len(weight)
+    padded = np.arange(WIDTH * count_blocks(len(weight)))
+    shares = weight.take(padded, mode="clip") * (padded < len(weight)) / (weight.sum() * len(truth))
     state = _LossPass(
         kind,
         1 / max(float(unit), 1e-300),
         np.array(model.base),
         round_of,
-        np.pad(truth, ((0, 0), spare), "edge").reshape(len(truth), -1, WIDTH),
-        np.pad(weight / (weight.sum() * len(truth)), spare).reshape(-1, WIDTH),
+        truth.take(padded, 1, mode="clip").reshape(len(truth), -1, WIDTH),
+        shares.reshape(-1, WIDTH),
         np.zeros(len(model.alphas)),
         aligned_empty(np.uint64, len(packed.used)),
         aligned_empty(np.uint32),

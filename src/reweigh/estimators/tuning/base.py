@@ -19,7 +19,7 @@ from reweigh.estimators.tuning.budget import Budget
 from reweigh.estimators.tuning.candidates import SEARCHED, Settings, given_settings
 from reweigh.estimators.tuning.intervals import add_intervals
 from reweigh.estimators.tuning.scoring import with_link
-from reweigh.estimators.tuning.search import Choice, Search
+from reweigh.estimators.tuning.search import AFTER_ROUNDS, Choice, Search
 from reweigh.learners.protocol import draw_seed
 from reweigh.training.calibration import may_drop_intercept, without_idle_intercept
 from reweigh.training.data import TrainingData, TreeData, read_data
@@ -31,7 +31,6 @@ from reweigh.training.session import start_fit
 from reweigh.training.terms import without_unused_terms
 
 _NOT_PASSED_ON = {"max_estimators", "cv", "scoring", "time_limit", "verbose", *SEARCHED}
-_LAST_STEPS = 0.1  # of the time spent: what is left for the work after the final rounds
 
 
 class BaseCV(BaseBoosting):
@@ -109,8 +108,9 @@ class BaseCV(BaseBoosting):
             X = self._encode(X)[rows] if fitted.predictor else None
             groups = None if data.groups is None else data.groups[rows]
             held = TreeData(self.schema_, X, data.target[rows], weight, groups=groups)
-            add_intervals(self, held, scores[:, 0])
+            add_intervals(self, held, scores[:, 0], budget)
         self._finish(self._fitted, shared | chosen.params)
+        search.finish()
         self.cv_results_, self.best_index_ = search.results(), chosen.index
         self.best_params_ = chosen.params
         self.best_score_ = chosen.point.score if chosen.point else np.nan
@@ -156,13 +156,15 @@ def _refit(
     traits, point, least = options.traits, choice.point, options.fewest_rounds
 
     def is_late(n_rounds: int, _: object) -> bool:
-        return budget.left < _LAST_STEPS * budget.spent and least <= n_rounds < options.n_estimators
+        last_steps = AFTER_ROUNDS * (budget.spent - began)
+        return budget.left < last_steps and least <= n_rounds < options.n_estimators
 
-    monitor = search.final_monitor()
+    monitor, began = search.final_monitor(), budget.spent
     may_stop = (monitor or budget.seconds < np.inf) and not traits.has_goal
     # The folds give the probabilities' link at no cost, unless more rounds would change it.
     has_link = point and options.calibration in ("auto", "cv") and not traits.regression
-    if has_link := has_link and (traits.can_average or search.stretch == 1):
+    stretch = search.stretch if traits.can_average else 1
+    if has_link := has_link and point and options.n_estimators <= round(point.n_rounds * stretch):
         options = replace(options, calibration=None if traits.can_average else "train")
     progress = Progress(monitor, callback=is_late if may_stop else None)
     fitted = fit_model(start_fit(options, data), progress)

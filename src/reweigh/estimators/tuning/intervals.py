@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from msgspec import structs
 
+from reweigh.estimators.tuning.budget import Budget
 from reweigh.estimators.tuning.trial import Fold, Trial
 from reweigh.model.forest import ForestLists
 from reweigh.model.model import Intervals
@@ -28,7 +29,9 @@ _LEAST_GAIN = 2e-4  # in the log likelihood of a row, for twice the rounds
 _LEVELS = np.linspace(-0.5, 0.5, 201)  # from the median
 
 
-def add_intervals(booster: Any, held: TreeData, predicted: np.ndarray) -> None:
+def add_intervals(
+    booster: Any, held: TreeData, predicted: np.ndarray, budget: Budget | None = None
+) -> None:
     """Give a fitted regressor intervals, from what one like it predicted for held-out rows.
 
     Their weights are counted in rows.
@@ -36,7 +39,7 @@ def add_intervals(booster: Any, held: TreeData, predicted: np.ndarray) -> None:
     fitted, y, weight, trees = booster._fitted, held.target.values, held.weight, None
     miss, n_rows = y - predicted, weight.sum()
     if fitted.predictor and np.count_nonzero(miss) > len(miss) / 2:
-        trees, spread = _learn_spread(held, np.abs(miss))
+        trees, spread = _learn_spread(held, np.abs(miss), budget or Budget())
         miss = miss / spread
     # A new row may lie beyond all of these, so each level is taken a little further out.
     levels = (0.5 + _LEVELS * (1 + 2 / n_rows)).clip(0, 1)
@@ -45,7 +48,9 @@ def add_intervals(booster: Any, held: TreeData, predicted: np.ndarray) -> None:
     booster._adopt(fitted._replace(model=structs.replace(fitted.model, intervals=intervals)))
 
 
-def _learn_spread(held: TreeData, size: np.ndarray) -> tuple[ForestLists | None, np.ndarray]:
+def _learn_spread(
+    held: TreeData, size: np.ndarray, budget: Budget
+) -> tuple[ForestLists | None, np.ndarray]:
     """Give trees for the log of the misses' sizes, and each row's spread by trees without it."""
     # Square roots are far steadier than the sizes, among which a few large ones would decide.
     root, weight = np.sqrt(size), held.weight
@@ -61,7 +66,7 @@ def _learn_spread(held: TreeData, size: np.ndarray) -> tuple[ForestLists | None,
     n_best, best = 0, np.full(len(root), mean)
     for n_rounds in _ROUNDS:
         stage = best.copy()
-        for fold, trial in trials.items():
+        for fold, trial in trials.items() if budget.left > 0 else ():
             stage[fold.held_rows] = trial.advance(n_rounds).scores[:, 0]
         if np.average(np.log(best / stage) + root / best - root / stage, 0, weight) < _LEAST_GAIN:
             break

@@ -39,6 +39,7 @@ class Candidate:
     curve: list[Point] = field(default_factory=list)
     stages: list[Stage] = field(default_factory=list)
     seconds: tuple[float, float] = 0.0, 0.0
+    is_cut_short: bool = False  # by a time limit
 
     def best(self, least_rounds: int = 1) -> Point:
         """Give the best point of the curve; the first, if several tie."""
@@ -71,8 +72,14 @@ class Candidate:
 
     def expected_rounds(self) -> float:
         """Guess at what round it will stall: the later, the more it still gains."""
-        n_rounds = self.curve[-1].n_rounds
-        return n_rounds * min(1 + 10 * max(self.gain(), 0) ** 0.5, 10)
+        gain = max(self.gain(), 0) if len(self.curve) > 1 else 1.0
+        return self.curve[-1].n_rounds * min(1 + 10 * gain**0.5, 10)
+
+    def wanted_rounds(self, point: Point | None = None) -> float:
+        """Give a point's rounds, by default the best's; more, if an unfinished curve ends there."""
+        point = point or self.best()
+        is_open = point is self.curve[-1] and (self.trials or self.is_cut_short)
+        return self.expected_rounds() if is_open else point.n_rounds
 
     def _up_to(self, share: float) -> list[Point]:
         last = max(self.curve[0].n_rounds, share * self.curve[-1].n_rounds)

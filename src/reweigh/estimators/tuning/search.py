@@ -36,6 +36,8 @@ _ENOUGH_JUDGES = 10_000  # held-out rows, beyond which they too are sampled
 _PATIENCE, _LEAST_GAIN = (64, 16), (0.001, 0.003)  # of a thorough search, and a quick one
 _ROUND_GROWTH = 0.6  # the best rounds grow about as that power of the rows
 _PRICE = 0.002  # the share of the loss that averaging must gain on a large table, for its time
+_SEARCH_SHARE = 1 / 3  # of a time limit, after which the final fit's further rounds come first
+AFTER_ROUNDS = 0.35  # the time that the rest of a fit takes, as a share of its rounds'
 _MOST_CELLS = 5e6  # that all the trials may hold at once
 _LITTLE_LEFT = 0.15  # of the loss of always giving the classes' shares
 _LARGE_ROWS = 50_000
@@ -153,9 +155,11 @@ class Search:
                 self._race(given, n_races_after=len(self._given) - place - 1)
         self._add_average()
         self._choices = [
-            Choice(index, candidate.options | self._trim | self._rounds(point.n_rounds), point)
-            for index, candidate in enumerate(self._candidates)
-            for point in candidate.curve
+            Choice(
+                index, each.options | self._trim | self._rounds(each.wanted_rounds(point)), point
+            )
+            for index, each in enumerate(self._candidates)
+            for point in each.curve
         ]
         if all(np.isnan(point.score) for each in self._candidates for point in each.curve):
             raise ValueError(f"scoring is undefined on every fold: {self._scorer.fault}")
@@ -174,12 +178,19 @@ class Search:
 
     def final_monitor(self) -> Monitor | None:
         """Give a monitor for a final fit, which counts on from the rounds so far."""
-        before, began = self._done, self._budget.spent
+        before, times = self._done, dict[int, float]()
 
         def count_on(done: int, total: int) -> None:
-            self._report(before + done, (self._budget.spent - began) * (total / done - 1))
+            first = times.setdefault(1, self._budget.spent)  # which includes the start
+            per_round = (self._budget.spent - first) / max(done - 1, 1)
+            if done > total // 50 + 1:  # and the pace is known
+                self._report(before + done, per_round * (total * (1 + AFTER_ROUNDS / 2) - done))
 
         return self._monitor and count_on
+
+    def finish(self) -> None:
+        """Tell the monitor that all is done."""
+        self._report(self._done + 1, 0.0)
 
     def held_out(self, choice: Choice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Give the held-out rows' numbers, their scores by a choice, and their weights in rows."""
@@ -219,16 +230,16 @@ class Search:
     def _seconds(self, candidate: Candidate, n_rounds: float) -> float:
         """Estimate how long a candidate takes on all the rows."""
         start, per_round = candidate.seconds
-        return self._growth * (start + per_round * n_rounds)
+        return self._growth * (start + per_round * n_rounds * (1 + AFTER_ROUNDS))
 
     def _has_time(self, spared: float = 0.0) -> bool:
-        """Say whether more than some seconds would be left after a final fit of the leader."""
+        """Say whether the search may go on, and still leave some seconds and a final fit."""
         if not (scored := [candidate for candidate in self._candidates if candidate.curve]):
             return True
-        leader = max(scored, key=lambda each: each.best().merit)
-        n_rounds = self._rounds(leader.best().n_rounds)["n_estimators"]
-        self._budget.loss = leader.best().loss
-        return self._budget.left > spared + self._seconds(leader, n_rounds)
+        leader, budget = max(scored, key=lambda each: each.best().merit), self._budget
+        budget.loss, is_early = leader.best().loss, budget.spent < _SEARCH_SHARE * budget.seconds
+        n_rounds = leader.best().n_rounds if is_early else leader.wanted_rounds()
+        return budget.left > spared + self._seconds(leader, self._rounds(n_rounds)["n_estimators"])
 
     def _report(self, done: int, seconds_left: float) -> None:
         """Tell the monitor the rounds so far, and a total that is in proportion to the time."""
@@ -258,7 +269,7 @@ class Search:
         """Enter an average of the built-in candidates, unless the user has chosen among them."""
         given, *others = self._given
         sized = given.keys() & {"max_depth", "max_leaf_nodes"}
-        if others or sized or self._shared.estimator is not None:
+        if others or sized or not self._has_time() or self._shared.estimator is not None:
             return
         limits = self._least_rounds, int(self._max_rounds / self.stretch)
         if average := best_average(
@@ -309,10 +320,12 @@ class Search:
             later = n_races_after * (budget.spent - began)
             final = self._seconds(leader, self._rounds(ends[leader])["n_estimators"])
             self._report(before + n_folds * n_rounds, (1 + n_races_after) * rest + later + final)
-            if not self._has_time(spared=later):
+            next_step = next((n for n in rounds if n > n_rounds), n_rounds) - n_rounds
+            if not self._has_time(later + (budget.spent - began) * next_step / n_rounds):
                 break
         for candidate in candidates:
-            candidate.trials, best = [], candidate.best()
+            candidate.is_cut_short, best = bool(candidate.trials), candidate.best()
+            candidate.trials = []
             if self._verbose:
                 print(f"{candidate.options}: score {best.score:.4f} at round {best.n_rounds}")
 
