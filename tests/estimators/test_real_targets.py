@@ -211,3 +211,13 @@ def test_intervals_of_other_learners_few_rows_and_amounts():
         model.predict_interval(X, 90)
     with pytest.raises(ValueError, match="no intervals"):
         clone(model.best_estimator_).fit(X, y).predict_interval(X)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_large_claims_of_one_segment_stay_in_it(seed):
+    random, rows = np.random.default_rng(seed), X[: 4 * N]
+    inside = rows[:, 0] > 1.28
+    is_large = inside & (random.random(4 * N) < 0.05)
+    y = np.where(is_large, random.lognormal(8, 1, 4 * N), random.poisson(0.3, 4 * N))
+    predicted = AdaBoostRegressorCV(max_estimators=50).fit(rows, y).predict(rows)
+    assert predicted[inside].mean() > 2 * predicted[~inside].mean()

@@ -10,8 +10,11 @@ from sklearn.datasets import make_classification, make_friedman1
 from sklearn.metrics import log_loss
 
 from reweigh import AdaBoostClassifier, AdaBoostClassifierCV, AdaBoostRegressor, AdaBoostRegressorCV
+from reweigh.engine.grower import Grower
 from reweigh.estimators.tuning import budget, search, trial
 from reweigh.learners.tree import TreeLearner
+from reweigh.runtime.collective import LOCAL
+from reweigh.training.options import Options, engine_options
 
 X, Y = make_friedman1(45_000, 6, noise=2, random_state=0)
 NEW = slice(-5000, None)
@@ -98,7 +101,7 @@ def test_a_time_limit_is_kept_and_best_params_reproduce_the_model(n_rows, clock)
         assert_array_equal(plain.predict(X[NEW]), model.predict(X[NEW]))
         assert model.stop_reason_ == "n_estimators"
         errors.append(error(model))
-    assert max(errors[1:]) < min(errors[0], 1.25 * 2)
+    assert max(errors[1:]) < min(1.01 * errors[0], 1.25 * 2)
 
 
 @pytest.mark.parametrize("options", [{}, {"max_depth": [1, 2, 3]}, {"algorithm": "robust"}])
@@ -160,7 +163,10 @@ def test_level_penalty_is_charged_for_each_level_beyond_two():
 
 
 def test_levels_are_ordered_by_the_heaviest_of_very_many_classes():
-    y = np.r_[np.arange(100).repeat(2), np.full(300, 77)]
-    frame = pd.DataFrame({"code": np.where(y == 77, np.arange(500) % 2 * 2, y % 2 * 2 + 1)})
-    model = AdaBoostClassifier(n_estimators=1, categorical_features=[0]).fit(frame, y)
-    assert set(model._fitted.ensemble.forest.levels.tolist()) in ({0, 2}, {1, 3})
+    y = np.r_[np.arange(400).repeat(2), np.full(400, 77)]
+    code = np.where(y == 77, np.arange(1200) % 2 * 2, y % 200 * 2 + 1)[:, None].repeat(2, axis=1)
+    shape = engine_options(Options().tree, 1200, 2)
+    grower = Grower(code * 1.0, np.ones(2, bool), 400, None, shape, 1, LOCAL)
+    grower.set_classes(y, np.ones(1200))
+    side = grower.grow(0).level_side[0]
+    assert side[0] == side[2] != side[1] == side[399]

@@ -170,3 +170,20 @@ def test_early_stopping_keeps_the_best_round_unless_a_class_is_rare():
     model = AdaBoostClassifier(n_iter_no_change=3).fit(X, draw < 0.5)
     assert model.n_estimators_ == model.history_["validation_loss"].argmin() + 1 < 50
     assert model.fit(X, draw < 0.05).n_estimators_ == 50
+
+
+@pytest.mark.parametrize("calibration", ["auto", "cv"])
+def test_probabilities_on_rows_that_recur_do_not_depend_on_their_order(calibration):
+    random = np.random.default_rng(0)
+    X, weight = random.integers(5, size=(300, 2)), random.integers(1, 5, 300)
+    y, order = X.sum(axis=1) + 4 * random.normal(size=300) > 4, random.permutation(300)
+    model = AdaBoostClassifier(algorithm="gentle", max_depth=3, calibration=calibration)
+    usual = model.fit(X, y, weight).predict_proba(X)
+    np.testing.assert_allclose(model.fit(X[order], y[order], weight[order]).predict_proba(X), usual)
+
+
+def test_a_date_over_which_a_class_goes_gives_random_folds():
+    x = np.random.default_rng(0).normal(size=1000)
+    X = pd.DataFrame({"day": pd.date_range("2020", periods=1000), "x": x})
+    y = (x > 0) & (np.arange(1000) < 480)
+    assert AdaBoostClassifierCV(max_estimators=30).fit(X, y).score(X, y) > 0.98

@@ -400,3 +400,25 @@ def test_the_scorecard_names_every_level():
     words = [level for step, _ in card["code"].steps() for level in step.split(", ")]
     assert sorted(words) == sorted([*set(X["code"]), "other or missing"])
     assert set(X["code"]) <= set(str(card).replace(",", " ").split())
+
+
+def test_the_search_learns_smaller_levels_that_leave_the_mean_alone():
+    X, sign, random = signed_levels(3000, 60)
+    y = sign * X["x"] + 0.4 * random.normal(size=6000)
+    model = AdaBoostRegressorCV(max_estimators=200).fit(X[:3000], y[:3000])
+    assert model.score(X[3000:], y[3000:]) > 0.8
+
+
+def test_levels_that_follow_each_other_in_time_are_learned():
+    random, code = np.random.default_rng(0), np.arange(100).repeat(20)
+    X = pd.DataFrame({"day": pd.date_range("2020", periods=2000), "code": code.astype(str)})
+    effect = random.choice([-2, 2], 100)[code]
+    model = booster("numbers").fit(X, effect + random.normal(size=2000))
+    assert np.corrcoef(model.predict(X.assign(day=X["day"].max())), effect)[0, 1] > 0.9
+
+
+def test_weights_of_two_do_not_make_a_table_of_ids_a_frequency_table():
+    X = pd.DataFrame({"mail": [f"{at}@example.com" for at in range(60)], "x": np.arange(60) % 2})
+    with pytest.warns(UserWarning, match="too rare"):
+        model = booster("two classes").fit(X, np.arange(60) % 4 == 0, np.full(60, 2))
+    assert model.schema_.column(0).categories == ()

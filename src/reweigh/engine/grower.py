@@ -233,7 +233,8 @@ def _longest_run(options: TreeOptions, shape: tuple[int, int], sizes: Sizes) -> 
 
 def _coarseness(options: TreeOptions, X: Any) -> float:
     """Balance the bins that each node bounds against the rows that it visits in a few of them."""
+    width = max(1, X.size / X.shape[0] / 50) ** 0.15
     if options.criterion == SQUARED:  # whose bounds are looser
-        return min(3.5, X.shape[0] ** 0.25 / 4)
+        return min(3.5, X.shape[0] ** 0.25 / 4) * width**2
     depth = min(options.max_depth, (options.max_leaf_nodes - 1).bit_length(), 10)
-    return max(2.2, 1.4 * depth**0.67) * max(1, X.size / X.shape[0] / 50) ** 0.15
+    return max(2.2, 1.4 * depth**0.67) * width

@@ -112,8 +112,8 @@ class AdaBoostRegressorCV(BaseRegressor, BaseCV):
     """`AdaBoostRegressor`, with its rounds, algorithm, trees and learning rate chosen for you.
 
     Parameters and attributes are those of `AdaBoostClassifierCV`, but for those about classes.
-    By default R² is reported, and the `loss` chooses. `trim="auto"` is "cap", unless the held-out
-    rows are predicted better without it. They also give `predict_interval`.
+    By default R² is reported, and the `loss` chooses. `trim="auto"` is "cap", unless X tells
+    which rows are outliers. The held-out rows also give `predict_interval`.
 
     Examples
     --------

@@ -82,11 +82,14 @@ def _calibrate(
 
     seen = fitter(slice(None))
     link = seen.fit(scores)
-    overfit = _overfit(session, fitted, link) if method == "auto" else 0.0
+    overfit = _overfit(session, fitted, link) if method != "train" else 0.0
+    share = 1.0 if method == "cv" else float(np.interp(overfit, _REFIT_RANGE, (0, 1)))
+    # Where rows recur, a refit would have seen the rows that it is judged on.
+    share *= overfit == math.inf or not (share and session.folds.recur)
     # Copas's shrinkage towards the base rate.
-    kept = 1 / (1 + min(overfit, _REFIT_RANGE[0]))
+    kept = 1 / (1 + (min(overfit, _REFIT_RANGE[0]) if share else overfit))
     scale, intercepts = kept * link.scale, seen.intercepts(1 - kept * (1 - link.prior_weight))
-    if not (share := 1.0 if method == "cv" else float(np.interp(overfit, _REFIT_RANGE, (0, 1)))):
+    if not share:
         return scale, intercepts
     # Each refit's own link is put right by one more, which the rows that it lacked are fitted to.
     unseen_rows, logits = [], []
@@ -118,6 +121,7 @@ def _overfit(session: FitSession, fitted: FittedModel, link: FittedLink) -> floa
     places = forest.column[stumps] + 1j * forest.threshold[stumps].clip(-1e308, 1e308)
     n_distinct = len(splits) - len(stumps) + len(np.unique(places))
     n_parameters = 2 * min(n_distinct, session.options.learning_rate * len(splits))
+    n_parameters = min(n_parameters, len(folds.distinct)) if folds.recur else n_parameters
     return n_parameters / (link.chi_squared * folds.efficiency)
 
 

@@ -15,6 +15,7 @@ from sklearn.base import is_classifier, is_regressor
 from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing, check_array, indexable
 
+from reweigh.boosting.quantiles import quantile
 from reweigh.engine.data.hashing import hash_rows
 from reweigh.engine.grower import Grower
 from reweigh.learners.foreign import SklearnLearner, weight_keyword
@@ -43,6 +44,8 @@ from reweigh.training.weights import (
     scale,
     weightless_classes,
 )
+
+_NO_CHANCE = 10  # rows of a class, which seldom all lie in one half by chance
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,14 +129,28 @@ class TrainingData(ABC):
         return replace(self, **keys) if keys else self
 
     def with_sorted_date_as_time(self) -> Self:
-        """Take a date by which the rows are sorted for their time, unless they have keys."""
+        """Take a date by which the rows are sorted for their time, unless they have keys.
+
+        If a class comes or goes, the later rows could not judge a model of the earlier ones.
+        """
         if self.groups is not None or self.times is not None:
             return self
         best, times = 0.0, None
         for dates in map(as_times, self._dates()):
             if (order := orderliness(dates, self.comm, self.partitions)) > best:
                 best, times = order, dates
-        return self if times is None else replace(self, times=times)
+        if times is None or not self._classes_last(times):
+            return self
+        return replace(self, times=times)
+
+    def _classes_last(self, times: np.ndarray) -> bool:
+        """Say whether each class of some size has rows in both halves of the time."""
+        if (labels := self.target.labels) is None:
+            return True
+        is_late = times > quantile(times, self.given_weight, 0.5, self.comm)
+        cells = np.bincount(2 * labels.astype(int) + is_late, None, 2 * len(self.target.classes))
+        early, late = self.comm.sum(cells).reshape(-1, 2).T
+        return not ((early * late == 0) & (early + late >= _NO_CHANCE)).any()
 
     def folds(self, options: Options) -> Folds:
         """Say how these rows are to be held out."""

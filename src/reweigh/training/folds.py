@@ -98,7 +98,7 @@ class Folds:
             return False
         if (len(self._with_target) - n_distinct) * MOST_COPIES >= n_distinct:
             return True
-        return self.has_few_combinations
+        return self._has_few_combinations()
 
     @collective_property
     def n_rows(self) -> float:
@@ -172,13 +172,14 @@ class Folds:
         held_by_each = size * (_HELD_IN_TIME if self.in_time else 1) / n_folds
         return min(n_folds, math.ceil(n_held / held_by_each))
 
-    def numbers(self, n_folds: int) -> np.ndarray:
+    def numbers(self, n_folds: int, in_time: bool = True) -> np.ndarray:
         """Give every row a fold, so that it can be judged by all the others.
 
         Rows that cannot be held out get `n_folds`. The folds cut across those of `splits`.
+        Without `in_time` they are drawn at random, even if the rows have times.
         """
         units = self._by(later_digits(self.units.hashes, 12))
-        if self.in_time:
+        if self.in_time and in_time:
             numbers = np.sum([~self.latest(k / n_folds) for k in range(1, n_folds + 1)], axis=0)
         else:
             numbers = (np.arange(1, n_folds + 1) / n_folds).searchsorted(units.place, "right")
@@ -244,8 +245,7 @@ class Folds:
     def _with_target(self) -> DistinctRows:
         return self._by(hash_rows(np.column_stack([self.hashes, self._target.values]), 0, 1))
 
-    @collective_property
-    def has_few_combinations(self) -> bool:
+    def _has_few_combinations(self) -> bool:
         """Whether the columns allow few other rows than these."""
         n_combinations, most = 1, MOST_COPIES * len(self.distinct)
         for column in self._columns():

@@ -24,6 +24,7 @@ from reweigh.training.targets import Target
 
 _FEW_LEVELS = 16  # whose subsets are too few to fit much noise
 _ROWS_PER_LEVEL, _ENOUGH_ROWS = 3, 120  # to stand alone: for each further level, and at most
+_PENALTY_WORTH = 4
 _FEW_ROWS = 8
 _N_FOLDS, _FOLDS_AS_IF_NEW = 10, 2
 _MOST_OUTCOMES = 16
@@ -46,11 +47,14 @@ def group_levels(train: Any, folds: Folds, options: Options) -> Any:
         return train
     comm, counts = train.comm, train.given_weight * (train.weight > 0)
     counts *= folds.n_rows / comm.sum(counts.sum())
-    balance = _balance(train.target, counts, comm)
+    # A penalty keeps trees from fitting noise in levels, so smaller ones may stand alone.
+    balance = _balance(train.target, counts, comm) * (1 + _PENALTY_WORTH * options.level_penalty)
     outcomes = cache(lambda: _outcomes(train.target, counts, comm))
     # Rows that recur cannot be held out one by one where a weight stands for them.
     in_sample = cache(lambda: folds.are_independent and folds.recur)
-    numbers = cache(lambda: np.zeros(len(counts), int) if in_sample() else folds.numbers(_N_FOLDS))
+    numbers = cache(
+        lambda: np.zeros(len(counts), int) if in_sample() else folds.numbers(_N_FOLDS, False)
+    )
     groups, small_levels = {}, {}
 
     def regrouped() -> Iterator[tuple[int, np.ndarray]]:
@@ -111,7 +115,7 @@ def _of_one_row(
     np.minimum.at(least, codes, folds.hashes)
     np.maximum.at(most, codes, folds.hashes)
     single = (comm.min(least) == comm.max(most))[:-1]
-    if (single & (rows > 1)).any() and (folds.recur or folds.has_few_combinations):
+    if (single & (rows > 1)).any() and folds.recur:
         return single & (rows <= 1)
     return single
 

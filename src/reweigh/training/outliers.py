@@ -28,11 +28,10 @@ def handle_outliers(
     if not options.trim or (caps and options.loss in _ROBUST_LOSSES):
         return data, validation
     y, weight, comm = data.target.values, data.weight, data.comm
-    median = quantile(y, weight, 0.5, comm)
-    limit = _limit(_tail(np.abs(y - median), data))
-    is_log = options.loss == "poisson"  # which must still see a negative target, to refuse it
-    ends = -np.inf if is_log else median - limit, median + limit
-    excess = (y - y.clip(*ends)) * (weight > 0)
+    is_log = options.loss == "poisson"
+    excess, ends = find_excess(data)
+    if is_log:  # which must still see a negative target, to refuse it
+        excess, ends = excess.clip(0), (-np.inf, ends[1])
     if not comm.max(excess.any()):
         return data, validation
     if not caps:
@@ -51,6 +50,15 @@ def handle_outliers(
 
     validation = validation and validation._replace(target=capped(validation.target))
     return replace(data, target=capped(data.target)), validation
+
+
+def find_excess(data: TrainingData) -> tuple[np.ndarray, tuple[float, float]]:
+    """Give how far each target lies beyond the ends of the ordinary ones, and those ends."""
+    y = data.target.values
+    median = quantile(y, data.weight, 0.5, data.comm)
+    limit = _limit(_tail(np.abs(y - median), data))
+    ends = median - limit, median + limit
+    return (y - y.clip(*ends)) * (data.weight > 0), ends
 
 
 def _tail(distance: np.ndarray, data: TrainingData) -> np.ndarray:

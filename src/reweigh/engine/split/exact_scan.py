@@ -31,7 +31,7 @@ from reweigh.engine.workspace import (
 )
 from reweigh.runtime.jit import Array, hot, inline, inner, lazy
 
-_MOST_ORDERINGS = 32  # of a column's levels, each by one of the heaviest classes
+_MOST_WORK = 1 << 19  # orderings of a column's levels, times the sums that each of them reads
 
 
 @lazy
@@ -153,8 +153,10 @@ def _scan_levels(search: NodeSearch, scratch: ThreadScratch, column: int, stop_a
         clear(search, histogram, column, column + 1)
         add_rows(search, scratch, histogram, indices, no_change, 1, column, column + 1)
     criterion, channels, best = search.options.criterion, channels_of(search), UNREACHABLE
+    n_sums = len(channels) * (data.first_bin[column + 1] - data.first_bin[column])
+    most = max(_MOST_WORK // n_sums, 1)
     for c in range(*orderings(criterion, len(channels))):
-        if len(channels) > _MOST_ORDERINGS and _rank(search, c) >= _MOST_ORDERINGS:
+        if len(channels) > max(most, 2) and _rank(search, c) >= most:  # the heaviest classes do
             continue
         count = 0
         for b in range(data.first_bin[column], data.first_bin[column + 1]):

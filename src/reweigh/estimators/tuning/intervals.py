@@ -1,6 +1,6 @@
-"""Learning prediction intervals from a regressor's misses on rows that it has not seen.
+"""Small models of where a regressor misses: for its prediction intervals, and for outliers.
 
-This is split conformal prediction, with each miss divided by what a small model expects of it.
+Intervals are split conformal prediction, with each miss divided by what is expected of it.
 """
 
 from dataclasses import replace
@@ -13,10 +13,11 @@ from reweigh.estimators.tuning.budget import Budget
 from reweigh.estimators.tuning.trial import Fold, Trial
 from reweigh.model.forest import ForestLists
 from reweigh.model.model import Intervals
-from reweigh.training.data import TreeData
+from reweigh.training.data import TrainingData, TreeData
 from reweigh.training.fit import fit_model
-from reweigh.training.folds import Split
+from reweigh.training.folds import Folds, Split
 from reweigh.training.options import Options
+from reweigh.training.outliers import find_excess
 from reweigh.training.progress import Progress
 from reweigh.training.session import start_fit
 from reweigh.training.targets import Target
@@ -25,6 +26,7 @@ _SPREAD = Options("residual", learning_rate=0.3, loss="poisson", max_bins=32, le
 _ROUNDS = [2, 4, 8, 16, 32]
 _N_FOLDS = 3
 _LEAF_ROWS = 25
+_ENOUGH_ROWS, _CLEAR_GAIN = 5000, 3.0  # to tell outliers from; in their log likelihood
 _LEAST_GAIN = 2e-4  # in the log likelihood of a row, for twice the rounds
 _LEVELS = np.linspace(-0.5, 0.5, 201)  # from the median
 
@@ -78,3 +80,19 @@ def _learn_spread(
     trees = ForestLists.of(fitted.ensemble.forest)
     doubled = [2 * value for value in trees.value]
     return structs.replace(trees, value=doubled), (best / mean) ** 2
+
+
+def predicts_outliers(data: TrainingData, folds: Folds) -> bool:
+    """Say whether small trees can tell, out of fold, which rows are outliers."""
+    is_far = find_excess(data)[0] != 0
+    is_used = is_far | folds.thinned(_ENOUGH_ROWS / folds.n_observations) & (data.weight > 0)
+    data = replace(data, target=replace(data.target, values=is_far * 1.0), sample_weight=None)
+    options = replace(_SPREAD, max_depth=2, min_weight_fraction_leaf=0.002, random_state=0)
+    numbers, gains = folds.numbers(_N_FOLDS, in_time=False), np.zeros(len(_ROUNDS[:-1]))
+    for k in range(_N_FOLDS):
+        fold = Fold(data, Split(is_used & (numbers != k), is_used & (numbers == k)))
+        if len(fold.held_rows) and (rate := fold.train.target.values.mean()):
+            trial = Trial(options, fold)
+            means = np.array([trial.advance(n).scores[:, 0] for n in _ROUNDS[:-1]])
+            gains += (fold.held.target.values * np.log(means / rate) - means + rate).sum(axis=1)
+    return gains.max() > _CLEAR_GAIN

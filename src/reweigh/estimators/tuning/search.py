@@ -19,6 +19,7 @@ from reweigh.estimators.tuning.candidates import (
     complete,
     haste,
 )
+from reweigh.estimators.tuning.intervals import predicts_outliers
 from reweigh.estimators.tuning.race import Candidate, Stalling, best_average, checkpoints, race
 from reweigh.estimators.tuning.scoring import FoldScorer, Point, SklearnFoldScorer
 from reweigh.estimators.tuning.trial import Fold, FrugalTrial, Trial
@@ -41,7 +42,6 @@ AFTER_ROUNDS = 0.35  # the time that the rest of a fit takes, as a share of its 
 _MOST_CELLS = 5e6  # that all the trials may hold at once
 _LITTLE_LEFT = 0.15  # of the loss of always giving the classes' shares
 _LARGE_ROWS = 50_000
-_CAPPING_ROUNDS = 4, 16  # after which fits with and without the cap are compared
 _UNTUNED_ROUNDS = 50  # where there are too few rows to hold any out
 
 
@@ -124,7 +124,7 @@ class Search:
         rows, size = folds.distinct, folds.n_rows
         self._table = Table(data.schema, data.target, len(rows), rows.rare_share, haste(size))
         splits = split_rows(params["cv"], data, folds, groups)
-        if self._trim and params["trim"] == "auto" and self._capping_hurts(raw, data, splits):
+        if self._trim and params["trim"] == "auto" and predicts_outliers(raw, folds):
             data, self._trim = raw, {"trim": False}
         self._folds = [Fold(data, each) for each in splits if len(data.target.classes) != 1]
         self._least_rounds, self._done = 1, 0
@@ -247,23 +247,6 @@ class Search:
         if self._monitor:
             seconds_left = max(0.0, min(seconds_left, budget.left))
             self._monitor(done, done + math.ceil(done * seconds_left / max(budget.spent, 1e-6)))
-
-    def _capping_hurts(self, raw: TrainingData, capped: TrainingData, splits: list[Split]) -> bool:
-        """Say whether a short fit predicts the raw held-out targets better without the cap."""
-        options = replace(self._options(self._complete(self._given[0])[0]), trim=False)
-        options = replace(options, n_estimators=_CAPPING_ROUNDS[-1])
-
-        def least_error(data: TrainingData) -> float:
-            errors = np.zeros(len(_CAPPING_ROUNDS))
-            for split in splits:
-                trial, held = Trial(options, Fold(data, split)), Fold(raw, split).held
-                misses = [
-                    trial.advance(n).scores[:, 0] - held.target.values for n in _CAPPING_ROUNDS
-                ]
-                errors += np.square(misses) @ held.sample_weight
-            return errors.min()
-
-        return least_error(raw) < least_error(capped)
 
     def _add_average(self) -> None:
         """Enter an average of the built-in candidates, unless the user has chosen among them."""
