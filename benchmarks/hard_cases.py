@@ -22,21 +22,21 @@ def seconds(model: AdaBoostClassifier, X: pd.DataFrame, y: np.ndarray) -> float:
     return time.perf_counter() - start
 
 
-def peak(kind: type, n_columns: int) -> tuple[float, float]:
+def peak(model: AdaBoostClassifier, n_columns: int) -> tuple[float, float]:
     """Give the peak megabytes of a process that fits 300 rows, and the fit's seconds."""
     X = np.random.default_rng(0).normal(size=(300, n_columns))
     start = time.perf_counter()
-    kind().fit(X, X[:, :5].sum(axis=1) > 0)
+    model.fit(X, X[:, :5].sum(axis=1) > 0)
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024, time.perf_counter() - start
 
 
 def main() -> None:
     """Print a line for each case."""
     warnings.simplefilter("ignore")
-    for kind in AdaBoostClassifier, AdaBoostClassifierCV:
+    for model in AdaBoostClassifier(), AdaBoostClassifierCV(max_estimators=20):
         with multiprocessing.get_context("spawn").Pool(1) as pool:
-            megabytes, took = pool.apply(peak, (kind, 20_000))
-        print(f"{kind.__name__}, 300 x 20,000: a peak of {megabytes:.0f} MB, {took:.1f} s")
+            megabytes, took = pool.apply(peak, (model, 20_000))
+        print(f"{model}, 300 x 20,000: a peak of {megabytes:.0f} MB, {took:.1f} s")
     random = np.random.default_rng(0)
     for n_columns in 4, 40:
         X = pd.DataFrame(random.integers(10_000, size=(200_000, n_columns))).astype("category")

@@ -10,7 +10,7 @@ import polars as pl
 import pytest
 
 from reweigh import AdaBoostClassifier, AdaBoostClassifierCV, load
-from reweigh.estimators.tuning.search import Search
+from reweigh.estimators.tuning.budget import Budget
 
 
 def test_fit_says_what_it_understood_and_how_it_scored(reweigh, people):
@@ -200,14 +200,14 @@ def test_ctrl_c_ends_a_fit_without_a_traceback_or_a_file(people):
 
 
 def test_ctrl_c_ends_the_search_and_saves_the_best_model_so_far(reweigh, people, monkeypatch):
-    report = Search._report
+    report = Budget.report
 
-    def interrupt_once(search, *given):
-        monkeypatch.setattr(Search, "_report", report)
+    def interrupt_once(*_):
+        monkeypatch.setattr(Budget, "report", report)
         signal.raise_signal(signal.SIGINT)
         assert signal.getsignal(signal.SIGINT) is signal.SIG_DFL  # so a second one quits
 
-    monkeypatch.setattr(Search, "_report", interrupt_once)
+    monkeypatch.setattr(Budget, "report", interrupt_once)
     monkeypatch.setattr("reweigh.estimators.tuning.budget._LEAST_GRACE", 0)
     before = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:

@@ -11,7 +11,7 @@ from sklearn.metrics import log_loss
 
 from reweigh import AdaBoostClassifier, AdaBoostClassifierCV, AdaBoostRegressor, AdaBoostRegressorCV
 from reweigh.engine.grower import Grower
-from reweigh.estimators.tuning import budget, search, trial
+from reweigh.estimators.tuning import base, budget, search, trial
 from reweigh.learners.tree import TreeLearner
 from reweigh.runtime.collective import LOCAL
 from reweigh.training.options import Options, engine_options
@@ -46,7 +46,7 @@ def test_probabilities_hold_when_the_final_fit_has_more_rounds(algorithm):
     assert ours < 1.01 * min(others)
 
 
-@pytest.mark.parametrize("n_rows", [1999, 14_000, 18_500, 22_999])
+@pytest.mark.parametrize("n_rows", [1999, 2040, 14_000, 18_500, 22_999])
 def test_one_more_row_changes_little(n_rows):
     fewer, more = (
         error(AdaBoostRegressorCV(max_estimators=200).fit(X[:n], Y[:n]))
@@ -83,7 +83,8 @@ def clock(monkeypatch):
         return regress(learner, target, *others)
 
     monkeypatch.setattr(TreeLearner, "regress", slowly)
-    monkeypatch.setattr(search, "AFTER_ROUNDS", 0.01)  # which takes no time on this clock
+    for module in base, budget, search:  # nothing else takes time on this clock
+        monkeypatch.setattr(module, "AFTER_ROUNDS", 0.01)
     monkeypatch.setattr("reweigh.engine.grower._longest_run", lambda *_: 0)
     for module in budget, trial:
         monkeypatch.setattr(module, "working_time", lambda: now[0])

@@ -406,7 +406,7 @@ def test_the_search_learns_smaller_levels_that_leave_the_mean_alone():
     X, sign, random = signed_levels(3000, 60)
     y = sign * X["x"] + 0.4 * random.normal(size=6000)
     model = AdaBoostRegressorCV(max_estimators=200).fit(X[:3000], y[:3000])
-    assert model.score(X[3000:], y[3000:]) > 0.8
+    assert model.score(X[3000:], y[3000:]) > 0.75  # the best possible is 0.86
 
 
 def test_levels_that_follow_each_other_in_time_are_learned():

@@ -15,11 +15,11 @@ from sklearn.utils._param_validation import Interval, StrOptions
 
 from reweigh.estimators.adaboost import BaseAdaBoost
 from reweigh.estimators.base import BaseBoosting
-from reweigh.estimators.tuning.budget import Budget
+from reweigh.estimators.tuning.budget import AFTER_ROUNDS, Budget
 from reweigh.estimators.tuning.candidates import SEARCHED, Settings, given_settings
 from reweigh.estimators.tuning.intervals import add_intervals
 from reweigh.estimators.tuning.scoring import with_link
-from reweigh.estimators.tuning.search import AFTER_ROUNDS, Choice, Search
+from reweigh.estimators.tuning.search import Choice, Search
 from reweigh.learners.protocol import draw_seed
 from reweigh.training.calibration import may_drop_intercept, without_idle_intercept
 from reweigh.training.data import TrainingData, TreeData, read_data
@@ -81,6 +81,7 @@ class BaseCV(BaseBoosting):
         """
         params = self._check_params()
         budget = limit if isinstance(limit := params["time_limit"], Budget) else Budget(limit)
+        budget.monitor = monitor
         shared = {name: value for name, value in params.items() if name not in _NOT_PASSED_ON}
         shared = self._booster().get_params(deep=False) | shared | {"random_state": self._seed()}
         if shared.get("trim") == "auto":
@@ -95,10 +96,8 @@ class BaseCV(BaseBoosting):
         first, is_open = options(given[0]), "algorithm" not in given[0]
         data = read_data(first, X, y, sample_weight, multilabel=is_open)
         data = data.with_keys(groups, times, first.seed)
-        search = Search(options, given, data, params, groups, monitor, budget)
-        budget.stage = "Searching"
+        search = Search(options, given, data, params, groups, budget)
         choice: Choice | None = search.run()
-        budget.stage = "Fitting the best"
         while choice:
             chosen, fitted = _refit(options(choice.params), data, search, choice, budget)
             choice = search.reconsider(chosen, fitted.model)
@@ -110,7 +109,7 @@ class BaseCV(BaseBoosting):
             held = TreeData(self.schema_, X, data.target[rows], weight, groups=groups)
             add_intervals(self, held, scores[:, 0], budget)
         self._finish(self._fitted, shared | chosen.params)
-        search.finish()
+        budget.report(budget.done + 1, 0.0)
         self.cv_results_, self.best_index_ = search.results(), chosen.index
         self.best_params_ = chosen.params
         self.best_score_ = chosen.point.score if chosen.point else np.nan
@@ -159,7 +158,7 @@ def _refit(
         last_steps = AFTER_ROUNDS * (budget.spent - began)
         return budget.left < last_steps and least <= n_rounds < options.n_estimators
 
-    monitor, began = search.final_monitor(), budget.spent
+    monitor, began = budget.final_monitor(), budget.spent
     may_stop = (monitor or budget.seconds < np.inf) and not traits.has_goal
     # The folds give the probabilities' link at no cost, unless more rounds would change it.
     has_link = point and options.calibration in ("auto", "cv") and not traits.regression

@@ -13,7 +13,7 @@ from reweigh.training.options import PARTNER_OPTIONS, Options
 from reweigh.training.targets import Target
 
 SEARCHED = ("algorithm", *PARTNER_OPTIONS)  # so that any two of one algorithm can be averaged
-_BINS = {"max_bins": 255}  # which save time, and cost small trees no accuracy
+_MAX_BINS, _ROWS_PER_BIN = 255, 8  # with fewer rows, the exact search has fewer bins to go through
 _LEVEL_PENALTY = 0.64  # 2 / pi: the best subset of levels of noise gains this much for each
 _THOROUGH_ROWS, _QUICK_ROWS = 14_000, 23_000
 _MOST_CANDIDATES = 7
@@ -57,17 +57,22 @@ class Table(NamedTuple):
         return round(self.between(_MOST_CANDIDATES, 2))
 
     @property
+    def bins(self) -> Settings:
+        """What makes trees quicker to grow."""
+        return {"max_bins": _MAX_BINS} if self.n_rows > _MAX_BINS * _ROWS_PER_BIN else {}
+
+    @property
     def middling_tree(self) -> Settings:
         """A tree that suits a noisy table."""
         n_leaves = min(max(16, round(self.n_rows**0.3)), 64)
-        quick = {"max_depth": None, "max_leaf_nodes": n_leaves} | _BINS
+        quick = {"max_depth": None, "max_leaf_nodes": n_leaves} | self.bins
         size = quick if self.haste else {"max_depth": 4}
         return size | {"max_features": self.between(0.5, 0.7)}
 
     @property
     def large_tree(self) -> Settings:
         """A tree that suits a table with much to learn."""
-        bins = _BINS if self.haste > 0.5 else {}
+        bins = self.bins if self.haste > 0.5 else {}
         return _leaves(self.n_rows) | {"max_features": self.between(0.4, 0.7)} | bins
 
     def between(self, thorough: float, quick: float) -> float:
@@ -92,7 +97,7 @@ def complete(given: Settings, table: Table, shared: Options) -> list[Settings]:
     algorithms = [given["algorithm"]] if "algorithm" in given else [r["algorithm"] for r in recipes]
     is_plain = own_tree and shared.criterion == "auto" and not shared.resample
     if is_plain and given == {"max_depth": 1} and not schema.text_columns:
-        recipes = [_for_stumps(n_rows, target)]
+        recipes = [_for_stumps(table)]
     elif not own_tree or "max_depth" in given or given.get("max_leaf_nodes"):
         tree = {"max_depth": None} if own_tree else {}
         recipes = [
@@ -135,19 +140,20 @@ def _for_classes(table: Table, shared: Options) -> list[Settings]:
         recipe(0.2 * pace, 10, **table.middling_tree),
         *large[: 0 if has_few_rare_rows else 2],
         recipe(0.2, 5, max_depth=5),
-        recipe(bold / 2, 10, max_depth=2, max_features=0.5, **_BINS),
+        recipe(bold / 2, 10, max_depth=2, max_features=0.5, **table.bins),
         _recipe("samme", 1.0, **_deep_tree(n_rows, target)),
-        recipe(bold, 1, max_depth=1, **_BINS),
+        recipe(bold, 1, max_depth=1, **table.bins),
     ]
 
 
-def _for_stumps(n_rows: int, target: Target) -> Settings:
+def _for_stumps(table: Table) -> Settings:
     """Give the one candidate for a scorecard: at its best round, any other is much the same."""
     # Without a least leaf, a row or two at a column's end would get a huge step of their own.
+    _, target, n_rows, *_ = table
     if target.task == "regression":
         leaf = {"min_weight_fraction_leaf": _least_share(n_rows) / 2}
-        return _recipe("residual", 0.3, max_depth=1, **leaf, **_BINS)
-    return _recipe("logit", 0.4, max_depth=1, min_samples_leaf=_least_leaf(n_rows), **_BINS)
+        return _recipe("residual", 0.3, max_depth=1, **leaf, **table.bins)
+    return _recipe("logit", 0.4, max_depth=1, min_samples_leaf=_least_leaf(n_rows), **table.bins)
 
 
 def _for_text(n_rows: int, has_others: bool) -> list[Settings]:
@@ -164,8 +170,8 @@ def _for_numbers(table: Table) -> list[Settings]:
         _recipe("residual", table.between(0.08, 0.18), **table.middling_tree, **small_leaf),
         _recipe("residual", table.between(0.06, 0.14), **table.large_tree, **leaf),
         _recipe("residual", 0.12, max_depth=5, **small_leaf),
-        _recipe("residual", 0.15, max_depth=2, **_BINS),
-        _recipe("residual", 0.3, max_depth=1, **_BINS),
+        _recipe("residual", 0.15, max_depth=2, **table.bins),
+        _recipe("residual", 0.3, max_depth=1, **table.bins),
     ]
 
 

@@ -73,7 +73,7 @@ class Candidate:
     def expected_rounds(self) -> float:
         """Guess at what round it will stall: the later, the more it still gains."""
         gain = max(self.gain(), 0) if len(self.curve) > 1 else 1.0
-        return self.curve[-1].n_rounds * min(1 + 10 * gain**0.5, 10)
+        return self.curve[-1].n_rounds * min(1 + 9 * gain**0.5, 14)
 
     def wanted_rounds(self, point: Point | None = None) -> float:
         """Give a point's rounds, by default the best's; more, if an unfinished curve ends there."""

@@ -1,6 +1,5 @@
 """One search: its folds, a race for each combination of given options, and the choice."""
 
-import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -11,14 +10,8 @@ import numpy as np
 from sklearn.model_selection import check_cv
 
 from reweigh.boosting.early_stopping import minimum_rounds, rarity
-from reweigh.estimators.tuning.budget import Budget
-from reweigh.estimators.tuning.candidates import (
-    TEXT_STUMPS,
-    Settings,
-    Table,
-    complete,
-    haste,
-)
+from reweigh.estimators.tuning.budget import AFTER_ROUNDS, Budget
+from reweigh.estimators.tuning.candidates import TEXT_STUMPS, Settings, Table, complete, haste
 from reweigh.estimators.tuning.intervals import predicts_outliers
 from reweigh.estimators.tuning.race import Candidate, Stalling, best_average, checkpoints, race
 from reweigh.estimators.tuning.scoring import FoldScorer, Point, SklearnFoldScorer
@@ -28,7 +21,7 @@ from reweigh.training.data import TrainingData
 from reweigh.training.folds import Folds, Split
 from reweigh.training.options import Options
 from reweigh.training.outliers import handle_outliers
-from reweigh.training.progress import Monitor, silenced
+from reweigh.training.progress import silenced
 
 _N_FOLDS = 5
 _ENOUGH_HELD_OUT = 2400  # rows over all the folds, if no class is rare
@@ -38,7 +31,6 @@ _PATIENCE, _LEAST_GAIN = (64, 16), (0.001, 0.003)  # of a thorough search, and a
 _ROUND_GROWTH = 0.6  # the best rounds grow about as that power of the rows
 _PRICE = 0.002  # the share of the loss that averaging must gain on a large table, for its time
 _SEARCH_SHARE = 1 / 3  # of a time limit, after which the final fit's further rounds come first
-AFTER_ROUNDS = 0.35  # the time that the rest of a fit takes, as a share of its rounds'
 _MOST_CELLS = 5e6  # that all the trials may hold at once
 _LITTLE_LEFT = 0.15  # of the loss of always giving the classes' shares
 _LARGE_ROWS = 50_000
@@ -84,23 +76,9 @@ def split_rows(cv: Any, data: TrainingData, folds: Folds, groups: Any) -> list[S
 class Search:
     """The state of one call of a CV estimator's `fit`.
 
-    Parameters
-    ----------
-    options : callable
-        Checks some settings, and adds the options that all the candidates share.
-    given : list of dict
-        Each combination of the settings that the user gave.
-    data : TrainingData
-    params : dict
-        The CV estimator's.
-    groups, monitor
-        As given to `fit`.
-    budget : Budget
-
-    Attributes
-    ----------
-    stretch : float
-        What multiplies a choice's rounds, as the final fit has more rows than the search's sample.
+    `options` checks some settings, and adds those that all the candidates share. `given` has each
+    combination of the settings that the user gave. A choice's rounds are multiplied by `stretch`,
+    as the final fit may have more rows than the search's sample.
     """
 
     def __init__(
@@ -110,11 +88,10 @@ class Search:
         data: TrainingData,
         params: dict[str, Any],
         groups: Any,
-        monitor: Monitor | None,
         budget: Budget,
     ) -> None:
         self._options, self._given, self._shared = options, given, options(given[0])
-        self._monitor, self._verbose, self._budget = monitor, params["verbose"], budget
+        self._verbose, self._budget = params["verbose"], budget
         self._max_rounds, scoring = int(params["max_estimators"]), params["scoring"]
         self._data = raw = data.with_sorted_date_as_time().with_class_weights(self._shared)
         with silenced():  # the final fit gives the warning
@@ -127,20 +104,17 @@ class Search:
         if self._trim and params["trim"] == "auto" and predicts_outliers(raw, folds):
             data, self._trim = raw, {"trim": False}
         self._folds = [Fold(data, each) for each in splits if len(data.target.classes) != 1]
-        self._least_rounds, self._done = 1, 0
+        self._least_rounds = 1
         self.stretch = _surplus(folds) ** _ROUND_GROWTH if params["cv"] is None else 1
         self._growth = data.n_rows / (int(np.count_nonzero(splits[0].train)) or 1) if splits else 1
-        held = sum(fold.held.sample_weight.sum() for fold in self._folds)
-        self._n_held = len(folds.units) * held / data.given_weight.sum()
+        rows_scored = self._folds, data, self._shared, folds.n_rows
         if self._folds and scoring is not None:
-            self._scorer: FoldScorer = SklearnFoldScorer(
-                self._folds, data, self._shared, folds.n_rows, scoring
-            )
+            self._scorer: FoldScorer = SklearnFoldScorer(*rows_scored, scoring)
         elif self._folds:
-            self._scorer = FoldScorer(self._folds, data, self._shared, folds.n_rows)
-            if share := folds.distinct.rare_share:
-                n_held = self._n_held
-                self._least_rounds = min(minimum_rounds(share * n_held, n_held), self._max_rounds)
+            self._scorer = FoldScorer(*rows_scored)
+            n_held = self._scorer.weight.sum() / folds.n_rows * len(folds.units)
+            least = minimum_rounds(rows.rare_share * n_held, n_held) if rows.rare_share else 1
+            self._least_rounds = min(least, self._max_rounds)
         self._candidates: list[Candidate] = []
         self._choices: list[Choice] = []
 
@@ -148,19 +122,17 @@ class Search:
         """Race the candidates, and give the best."""
         if not self._folds:
             rounds = {"n_estimators": min(self._max_rounds, _UNTUNED_ROUNDS)}
-            self._candidates = [Candidate(self._complete(self._given[0])[0], [])]
-            return Choice(0, self._candidates[0].options | self._trim | rounds, None)
+            settings = complete(self._given[0], self._table, self._shared)[0]
+            self._candidates = [Candidate(settings, [])]
+            return Choice(0, settings | self._trim | rounds, None)
         for place, given in enumerate(self._given):
             if (given or not self._stumps_suffice()) and (self._has_time() or not self._candidates):
                 self._race(given, n_races_after=len(self._given) - place - 1)
         self._add_average()
-        self._choices = [
-            Choice(
-                index, each.options | self._trim | self._rounds(each.wanted_rounds(point)), point
-            )
-            for index, each in enumerate(self._candidates)
-            for point in each.curve
-        ]
+        for index, candidate in enumerate(self._candidates):
+            for point in candidate.curve:
+                rounds = self._rounds(candidate.wanted_rounds(point))
+                self._choices.append(Choice(index, candidate.options | self._trim | rounds, point))
         if all(np.isnan(point.score) for each in self._candidates for point in each.curve):
             raise ValueError(f"scoring is undefined on every fold: {self._scorer.fault}")
         return self._best()
@@ -175,22 +147,6 @@ class Search:
             if other.index != choice.index or other.params["n_estimators"] < len(model.alphas)
         ]
         return self._best() if self._choices and not model.traits.fits_residuals else None
-
-    def final_monitor(self) -> Monitor | None:
-        """Give a monitor for a final fit, which counts on from the rounds so far."""
-        before, times = self._done, dict[int, float]()
-
-        def count_on(done: int, total: int) -> None:
-            first = times.setdefault(1, self._budget.spent)  # which includes the start
-            per_round = (self._budget.spent - first) / max(done - 1, 1)
-            if done > total // 50 + 1:  # and the pace is known
-                self._report(before + done, per_round * (total * (1 + AFTER_ROUNDS / 2) - done))
-
-        return self._monitor and count_on
-
-    def finish(self) -> None:
-        """Tell the monitor that all is done."""
-        self._report(self._done + 1, 0.0)
 
     def held_out(self, choice: Choice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Give the held-out rows' numbers, their scores by a choice, and their weights in rows."""
@@ -241,13 +197,6 @@ class Search:
         n_rounds = leader.best().n_rounds if is_early else leader.wanted_rounds()
         return budget.left > spared + self._seconds(leader, self._rounds(n_rounds)["n_estimators"])
 
-    def _report(self, done: int, seconds_left: float) -> None:
-        """Tell the monitor the rounds so far, and a total that is in proportion to the time."""
-        self._done, budget = done, self._budget
-        if self._monitor:
-            seconds_left = max(0.0, min(seconds_left, budget.left))
-            self._monitor(done, done + math.ceil(done * seconds_left / max(budget.spent, 1e-6)))
-
     def _add_average(self) -> None:
         """Enter an average of the built-in candidates, unless the user has chosen among them."""
         given, *others = self._given
@@ -255,13 +204,9 @@ class Search:
         if others or sized or not self._has_time() or self._shared.estimator is not None:
             return
         limits = self._least_rounds, int(self._max_rounds / self.stretch)
-        if average := best_average(
-            self._candidates, self._scorer, *limits, self._table.between(0, _PRICE)
-        ):
+        price = self._table.between(0, _PRICE)
+        if average := best_average(self._candidates, self._scorer, *limits, price):
             self._candidates.append(average)
-
-    def _complete(self, given: Settings) -> list[Settings]:
-        return complete(given, self._table, self._shared)
 
     def _stumps_suffice(self) -> bool:
         """On text alone, try stumps first: they are far quicker, and make a scorecard."""
@@ -277,21 +222,21 @@ class Search:
         return loss < _LITTLE_LEFT * (1 - shares @ shares) / 2
 
     def _race(self, given: Settings, n_races_after: int) -> None:
-        settings, n_folds, budget = self._complete(given), len(self._folds), self._budget
+        settings = complete(given, self._table, self._shared)
+        n_folds, budget, traits = len(self._folds), self._budget, self._options(given).traits
         rounds, n_threads = checkpoints(self._max_rounds), self._shared.n_threads
-        if self._options(given).traits.has_goal and self._shared.error_goal == "auto":
+        if traits.has_goal and self._shared.error_goal == "auto":
             rounds = rounds[-1:]  # the goal that it finds depends on the rounds that it is allowed
         n_trials = n_folds * min(len(settings), self._table.n_candidates)
         n_cells = n_trials * getattr(self._data.X, "size", 0) / self._growth
-        is_frugal = n_cells > _MOST_CELLS and self._shared.tree and len(rounds) > 1
-        is_frugal = is_frugal and not self._options(given).traits.has_goal
+        is_frugal = n_cells > _MOST_CELLS and self._shared.tree and not traits.has_goal
         # Trials on threads beat threads inside one fit, but only about two candidates last long,
         # and a large table keeps every thread busy. Other learners may not be thread-safe.
         n_lasting = min(len(settings), 2 if self._data.n_rows < _LARGE_ROWS else 1)
-        side_by_side = min(n_threads, n_folds * n_lasting) if self._shared.tree else 1
-        side_by_side = 1 if is_frugal else side_by_side
+        is_serial = is_frugal or not self._shared.tree
+        side_by_side = 1 if is_serial else min(n_threads, n_folds * n_lasting)
         start = partial(FrugalTrial, checkpoints=rounds) if is_frugal else Trial
-        candidates, before = self._enter(settings, start, n_threads // side_by_side), self._done
+        candidates, before = self._enter(settings, start, n_threads // side_by_side), budget.done
         self._candidates += candidates
         patience, least_gain = (self._table.between(*ends) for ends in (_PATIENCE, _LEAST_GAIN))
         stalls, began = Stalling(self._least_rounds, patience, least_gain), budget.spent
@@ -302,7 +247,7 @@ class Search:
             rest /= side_by_side
             later = n_races_after * (budget.spent - began)
             final = self._seconds(leader, self._rounds(ends[leader])["n_estimators"])
-            self._report(before + n_folds * n_rounds, (1 + n_races_after) * rest + later + final)
+            budget.report(before + n_folds * n_rounds, (1 + n_races_after) * rest + later + final)
             next_step = next((n for n in rounds if n > n_rounds), n_rounds) - n_rounds
             if not self._has_time(later + (budget.spent - began) * next_step / n_rounds):
                 break
