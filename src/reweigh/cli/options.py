@@ -22,9 +22,9 @@ _PARAMETERS = {
     "restarts": "n_restarts",
     "symbols": "max_symbols",
     "iterations": "max_iter",
-} | {
-    name: name for name in ["learning_rate", "criterion", "class_weight", "quantile", "max_tokens"]
 }
+_SAME_NAMES = ["learning_rate", "criterion", "class_weight", "quantile", "max_tokens"]
+_PARAMETERS |= {name: name for name in _SAME_NAMES}
 _FOR_TREES = [
     "algorithm",
     "depth",
@@ -49,18 +49,15 @@ _NOT_FOR = {
 }
 
 
-def column_option(text: str, *names: str) -> Any:
-    """Describe an option that names columns."""
+def _columns(text: str, *names: str) -> Any:
     return typer.Option(*names, metavar="COL", help=text)
 
 
-def boosting_option(text: str, *names: str, **settings: Any) -> Any:
-    """Describe an option that help lists under "Boosting"."""
+def _boosting(text: str, *names: str, **settings: Any) -> Any:
     return typer.Option(*names, help=text, rich_help_panel="Boosting", **settings)
 
 
-def output_option(text: str) -> Any:
-    """Describe -o."""
+def _output(text: str) -> Any:
     return typer.Option("--output", "-o", metavar="FILE", help=text, show_default=False)
 
 
@@ -72,8 +69,7 @@ def _hmm(text: str, default: str) -> Any:
     return typer.Option(help=text, min=1, show_default=default, rich_help_panel="Sequences")
 
 
-def check_level(value: float | None) -> float | None:
-    """Refuse a quantile, coverage or threshold that is no probability."""
+def _level(value: float | None) -> float | None:
     if value is not None and not 0 < value < 1:
         raise typer.BadParameter("must lie between 0 and 1")
     return value
@@ -93,7 +89,7 @@ def _share(value: float | None) -> float | None:
 
 Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, help="Seeds the random draws.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the scores as one JSON object.")]
-Resample = Annotated[bool, boosting_option("Draw rows by weight each round.", "--resample")]
+Resample = Annotated[bool, _boosting("Draw rows by weight each round.", "--resample")]
 
 
 @dataclass(frozen=True)
@@ -102,9 +98,7 @@ class Decision:
 
     threshold: Annotated[
         float | None,
-        _binary(
-            "Predict the second class from this probability up.", metavar="P", callback=check_level
-        ),
+        _binary("Predict the second class from this probability up.", metavar="P", callback=_level),
     ] = None
     costs: Annotated[
         list[str] | None,
@@ -156,16 +150,17 @@ class Points:
     ] = None
 
     @property
-    def given(self) -> dict[str, float]:
+    def scale(self) -> dict[str, float]:
         """The arguments of `scorecard`."""
-        return {name: value for name, value in vars(self).items() if value is not None}
+        scale = {"pdo": self.pdo, "base_points": self.base_points, "base_odds": self.base_odds}
+        return {name: value for name, value in scale.items() if value is not None}
 
     def card(self, model: Any) -> Any:
         """Make a model's scorecard, or say in the command line's words why it has none."""
-        if self.given:
+        if self.scale:
             _need_two(getattr(model, "classes_", ()), "--pdo")
         try:
-            return model.scorecard(**self.given)
+            return model.scorecard(**self.scale)
         except ValueError as error:
             raise InputError(str(error).replace("max_depth=1", "--depth 1")) from None
 
@@ -201,87 +196,85 @@ class Reasons:
 class ColumnChoice:
     """The options that choose columns, as the user typed them. `trace` has them too."""
 
-    target: Annotated[str | None, column_option("What to predict; by default the last.")] = None
-    columns: Annotated[list[str] | None, column_option("Use only these: a,b or 2-5.")] = None
-    drop: Annotated[list[str] | None, column_option("Leave these columns out.")] = None
-    categorical: Annotated[list[str] | None, column_option("Read these as categories.")] = None
+    target: Annotated[str | None, _columns("What to predict; by default the last.")] = None
+    columns: Annotated[list[str] | None, _columns("Use only these: a,b or 2-5.")] = None
+    drop: Annotated[list[str] | None, _columns("Leave these columns out.")] = None
+    categorical: Annotated[list[str] | None, _columns("Read these as categories.")] = None
 
 
 @dataclass(frozen=True)
 class FitOptions(Decision, ColumnChoice):
     """What to fit, how to score it, and where the results go."""
 
-    text: Annotated[list[str] | None, column_option("Read these as free text.")] = None
+    text: Annotated[list[str] | None, _columns("Read these as free text.")] = None
     task: Annotated[Task | None, typer.Option(help="By default, as the target suggests.")] = None
     test: Annotated[str | None, typer.Option(metavar="FILE", help="Score on this file.")] = None
     holdout: Annotated[
         float | None,
         typer.Option(callback=_share, show_default="0.25", help="Or on this share of the rows."),
     ] = None
-    time: Annotated[str | None, column_option("Hold out the latest rows by this.")] = None
+    time: Annotated[str | None, _columns("Hold out the latest rows by this.")] = None
     shuffle: Annotated[
         bool, typer.Option("--shuffle", help="Hold out at random, even if sorted by a date.")
     ] = False
-    group: Annotated[str | None, column_option("Keep rows that share this on one side.")] = None
-    ids: Annotated[list[str] | None, column_option("Names rows; is no feature.", "--id")] = None
+    group: Annotated[str | None, _columns("Keep rows that share this on one side.")] = None
+    ids: Annotated[list[str] | None, _columns("Names rows; is no feature.", "--id")] = None
     learner: Annotated[
         Literal["tree", "pool", "hmm"],
-        boosting_option(
-            "pool: columns are classifiers' votes. hmm: DATA is a folder of sequences."
-        ),
+        _boosting("pool: columns are classifiers' votes. hmm: DATA is a folder of sequences."),
     ] = "tree"
-    rounds: Annotated[int | None, boosting_option("The most rounds.", min=1)] = None
+    rounds: Annotated[int | None, _boosting("The most rounds.", min=1)] = None
     time_limit: Annotated[
-        float | None, boosting_option("The most seconds.", metavar="SECONDS", callback=_above_zero)
+        float | None, _boosting("The most seconds.", metavar="SECONDS", callback=_above_zero)
     ] = None
     no_tuning: Annotated[
         bool,
-        boosting_option("Use defaults for what is not given, and search nothing.", "--no-tuning"),
+        _boosting("Use defaults for what is not given, and search nothing.", "--no-tuning"),
     ] = False
     algorithm: Annotated[
         Literal[*ALGORITHMS] | None,  # type: ignore[valid-type]
-        boosting_option("The last two are for regression.", case_sensitive=False),
+        _boosting("The last two are for regression.", case_sensitive=False),
     ] = None
-    depth: Annotated[int | None, boosting_option("The depth of each tree.", min=1)] = None
+    depth: Annotated[int | None, _boosting("The depth of each tree.", min=1)] = None
     max_bins: Annotated[
-        int | None, boosting_option("Split only between this many bins.", min=2, max=65535)
+        int | None, _boosting("Split only between this many bins.", min=2, max=65535)
     ] = None
     learning_rate: Annotated[
-        float | None, boosting_option("Scales each round's step.", callback=_above_zero)
+        float | None, _boosting("Scales each round's step.", callback=_above_zero)
     ] = None
     criterion: Annotated[
         Literal["auto", "gini", "entropy", "error"] | None,
-        boosting_option("What a classifier's split minimises.", case_sensitive=False),
+        _boosting("What a classifier's split minimises.", case_sensitive=False),
     ] = None
     loss: Annotated[
         Literal["linear", *LOSSES] | None,  # type: ignore[valid-type]
-        boosting_option("For numbers. The first three are AdaBoost.R2's."),
+        _boosting("For numbers. The first three are AdaBoost.R2's."),
     ] = None
     quantile: Annotated[
-        float | None, boosting_option("Predict this quantile, such as 0.9.", callback=check_level)
+        float | None, _boosting("Predict this quantile, such as 0.9.", callback=_level)
     ] = None
     resample: Resample = False
     rusboost: Annotated[
-        bool, boosting_option("Draw each class down to the smallest each round.", "--rusboost")
+        bool, _boosting("Draw each class down to the smallest each round.", "--rusboost")
     ] = False
     class_weight: Annotated[
-        Literal["balanced"] | None, boosting_option("Give each class the same total weight.")
+        Literal["balanced"] | None, _boosting("Give each class the same total weight.")
     ] = None
     increasing: Annotated[
         list[str] | None,
-        boosting_option("The prediction never falls as these rise.", metavar="COL"),
+        _boosting("The prediction never falls as these rise.", metavar="COL"),
     ] = None
     decreasing: Annotated[
-        list[str] | None, boosting_option("It never rises as these rise.", metavar="COL")
+        list[str] | None, _boosting("It never rises as these rise.", metavar="COL")
     ] = None
-    reuse: Annotated[bool, boosting_option("A pool's member may come again.", "--reuse")] = False
+    reuse: Annotated[bool, _boosting("A pool's member may come again.", "--reuse")] = False
     states: Annotated[int | None, _hmm("Hidden states in each model.", "2")] = None
     restarts: Annotated[int | None, _hmm("Random starts for each class.", "100")] = None
     symbols: Annotated[int | None, _hmm("How many of the commonest tokens to keep.", "30")] = None
     iterations: Annotated[int | None, _hmm("The most Baum-Welch iterations.", "100")] = None
     max_tokens: Annotated[int | None, _hmm("Tokens to train each class on.", "all")] = None
     seed: Seed = 0
-    output: Annotated[str | None, output_option("Save the model here.")] = None
+    output: Annotated[str | None, _output("Save the model here.")] = None
     report: Annotated[
         str | None, typer.Option(metavar="PAGE.html", help="Write scores and pictures here.")
     ] = None
@@ -373,6 +366,80 @@ class FitOptions(Decision, ColumnChoice):
         if self.algorithm and ALGORITHMS[self.algorithm].regression == regresses:
             options.append(f"--algorithm {self.algorithm}")
         return options + ["--criterion"] * (not regresses and self.criterion not in (None, "auto"))
+
+
+@dataclass(frozen=True)
+class PredictOptions(Reasons, Points, Decision):
+    """What to write beside each prediction, and where."""
+
+    proba: Annotated[bool, typer.Option("--proba", help="Add each class's probability.")] = False
+    interval: Annotated[
+        float | None,
+        typer.Option(callback=_level, help="Add a range that holds this share, such as 0.9."),
+    ] = None
+    ids: Annotated[list[str] | None, _columns("Copy these to the output.", "--id")] = None
+    output: Annotated[str, _output("A .csv, .tsv or .xlsx file to write.")] = "-"
+
+
+@dataclass(frozen=True)
+class ExplainOptions(Points):
+    """Which rows to explain, in what detail, and where."""
+
+    top: Annotated[
+        int | None, typer.Option(min=1, show_default="10; 5 for a row", help="Columns to show.")
+    ] = None
+    lines: Annotated[
+        list[int] | None, typer.Option("--line", min=1, help="Explain only the row on this line.")
+    ] = None
+    ids: Annotated[list[str] | None, _columns("Name each row by these.", "--id")] = None
+    log_odds: Annotated[
+        bool, typer.Option("--log-odds", help="Give a row's contributions in log-odds.")
+    ] = False
+    output: Annotated[str | None, _output("A .csv, .tsv or .xlsx file to write.")] = None
+
+
+@dataclass(frozen=True)
+class EvaluateOptions(Decision):
+    """What to score against, and how to print it."""
+
+    target: Annotated[str | None, _columns("The true values; by default as in training.")] = None
+    as_json: AsJson = False
+
+
+@dataclass(frozen=True)
+class TraceOptions(ColumnChoice):
+    """How the stumps of a trace are boosted."""
+
+    rounds: Annotated[int, _boosting("The most rounds to show.", min=1)] = 3
+    criterion: Annotated[
+        Literal["gini", "entropy", "error"],
+        _boosting("What a split minimises.", case_sensitive=False),
+    ] = "gini"
+    resample: Resample = False
+    seed: Seed = 0
+
+
+@dataclass(frozen=True)
+class ExportOptions(Reasons, Points, Decision):
+    """Where an export goes, and the settings of each format."""
+
+    output: Annotated[str, _output("Write here instead of to standard output.")] = "-"
+    name: Annotated[
+        str | None, typer.Option(show_default="model", help="C: begins every name in the file.")
+    ] = None
+    table: Annotated[
+        str | None, typer.Option(show_default="data", help="SQL: the table or view to read.")
+    ] = None
+    schema: Annotated[str | None, typer.Option(help="SQL: the schema that holds it.")] = None
+    keep: Annotated[list[str] | None, _columns("SQL: copy this column to the result.")] = None
+    dialect: Annotated[
+        Literal["sqlite", "duckdb", "postgresql"] | None,
+        typer.Option(case_sensitive=False, help="SQL: by default, what SQLite and DuckDB share."),
+    ] = None
+    all_columns: Annotated[
+        bool, typer.Option("--all-columns", help="ONNX: an input for every training column.")
+    ] = False
+    float32: Annotated[bool, typer.Option("--float32", help="ONNX: inputs in float32.")] = False
 
 
 def _need_two(classes: Any, option: str) -> None:

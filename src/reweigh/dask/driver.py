@@ -14,15 +14,7 @@ from distributed.client import ClosedClientError
 
 from reweigh.dask.loading import Piece
 from reweigh.dask.partitions import AlignedInputs, stored_keys
-from reweigh.dask.supervisor import (
-    MEMORY_ADVICE,
-    ClusterError,
-    NoWorkers,
-    Supervisor,
-    WorkerLost,
-    ask_scheduler,
-    raise_failure,
-)
+from reweigh.dask.supervisor import ClusterError, NoWorkers, Supervisor, WorkerLost, raise_failure
 from reweigh.dask.worker import Job, Outcome, Update, fit_shard, prepare
 from reweigh.training.progress import Monitor, warn
 
@@ -30,6 +22,10 @@ MAX_RETRIES = 3  # in a row, without a new round
 _UPDATE_SECONDS = 0.2
 _GRACE_SECONDS = 10  # how long to wait for the error that interrupted a fit
 _PRIORITY = 100  # ahead of other tasks, since the other workers wait for this one
+_MEMORY_ADVICE = (
+    "Most often the workers lack memory: beside its rows of X, each needs about 8 bytes a cell "
+    "and 80 a row. Add workers, or raise their memory limit."
+)
 
 
 class Driver:
@@ -63,9 +59,9 @@ class Driver:
                 with Supervisor(self._client) as supervisor:
                     outcomes = self._follow(supervisor, *self._start(supervisor))
             except (WorkerLost, ClosedClientError, CancelledError) as failure:
-                self._check_data()
+                self._check_data(supervisor)
                 n_failures = 1 if self._rounds_relayed > before else n_failures + 1
-                cause = f" In the last attempt, {failure}. {MEMORY_ADVICE}"
+                cause = f" In the last attempt, {failure}. {_MEMORY_ADVICE}"
                 if n_failures > MAX_RETRIES:
                     raise ClusterError(
                         f"Gave up after {n_failures} failed attempts in a row.{cause}"
@@ -77,10 +73,10 @@ class Driver:
                 counts = {"workers": len(outcomes), "attempts": self._n_attempts}
                 return outcomes[0].fitted or b"", counts | busiest
 
-    def _check_data(self) -> None:
+    def _check_data(self, supervisor: Supervisor) -> None:
         """Raise if another attempt is futile: the client has closed, or an input is gone."""
         for name, keys in self._stored.items():
-            states = ask_scheduler(self._client, "get_task_status", keys=keys)
+            states = supervisor.ask_scheduler("get_task_status", keys=keys)
             if None in states.values():
                 raise ClusterError(
                     f"Part of {name} is gone from the cluster, and Dask has no recipe to rebuild "
@@ -204,6 +200,4 @@ def assign_rows(
     for span in left:
         while span:
             span = give(span, workers)
-    return {
-        worker: sorted(own, key=lambda span: span.start) for worker, own in assigned.items() if own
-    }
+    return {at: sorted(own, key=lambda span: span.start) for at, own in assigned.items() if own}

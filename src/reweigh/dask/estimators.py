@@ -26,7 +26,6 @@ from reweigh.dask.supervisor import ClusterError, connected, single_attempt
 from reweigh.dask.worker import Job, pack, unpack
 from reweigh.estimators import classifier, regressor
 from reweigh.estimators.adaboost import BaseAdaBoost
-from reweigh.estimators.internal import check_column_names, with_column_names
 from reweigh.estimators.methods import BaseClassifier, BaseRegressor
 from reweigh.runtime.collective import LOCAL
 from reweigh.tables import column_names
@@ -207,25 +206,31 @@ def _predict_lazily(model: Any, call: Callable[[Any, Any], Any], X: Any) -> da.A
         X = X.optimize()  # so that the rows come in the order that X.compute() gives
     parts = partitions_of(X, "X")
     # A result of no rows. This raises at once if the model cannot give any.
-    blank = call(with_column_names(model, None), np.full((1, model.n_features_in_), np.nan))[:0]
+    blank = call(_with_names(model, None), np.full((1, model.n_features_in_), np.nan))[:0]
     node = _as_graph_node(model, X)
     task = dask.delayed(lambda model, rows: call(model, rows) if _num_samples(rows) else blank)
     lengths = X.chunks[0] if isinstance(X, da.Array) else [np.nan] * len(parts)
-    return da.concatenate(
-        [
-            da.from_delayed(task(node, part), (length, *blank.shape[1:]), meta=blank)
-            for part, length in zip(parts, lengths, strict=True)
-        ]
-    )
+    shapes = [(length, *blank.shape[1:]) for length in lengths]
+    results = zip((task(node, part) for part in parts), shapes, strict=True)
+    return da.concatenate([da.from_delayed(result, shape, meta=blank) for result, shape in results])
+
+
+def _with_names(model: Any, names: tuple[str, ...] | None) -> Any:
+    """Copy an estimator cheaply, so that it takes a table with these names without a warning."""
+    other = object.__new__(type(model))
+    other.__dict__ = dict(vars(model))  # `copy` would write the model out and read it back
+    if names is None or len(names) == model.n_features_in_:
+        other._change_schema(names=names)
+    return other
 
 
 def _as_graph_node(model: Any, X: Any) -> Delayed:
     """Check X's columns here, once, and make the model one node of a graph."""
     if is_lazy(X):
-        check_column_names(model, X._meta)
+        model._check_names(X._meta)
         if not np.isnan(width := X.shape[1]):
             check_width(width, model.n_features_in_, type(model).__name__)
-        model = with_column_names(model, column_names(X._meta))
+        model = _with_names(model, column_names(X._meta))
     if model.n_jobs is None:
         model.n_jobs = 1  # Dask runs a task on each of a worker's threads
     return dask.delayed(model, name=f"reweigh-model-{uuid.uuid4().hex}", traverse=False)

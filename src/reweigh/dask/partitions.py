@@ -96,9 +96,8 @@ class AlignedInputs:
                 if not isinstance(data, Sized):
                     kind = type(data).__name__
                     raise TypeError(f"{name} must have an entry for each row. Got {kind}.")
-                self._parts[name] = supervisor.hold(
-                    supervisor.call(partial(client.scatter, [data], hash=False))
-                )
+                scattered = supervisor.call(partial(client.scatter, [data], hash=False))
+                self._parts[name] = supervisor.hold(scattered)
         asked = {
             name: supervisor.hold(client.map(_fingerprint, parts, pure=False))
             for name, parts in self._parts.items()
@@ -136,9 +135,8 @@ class AlignedInputs:
         if whole == span:
             return part
         ends = span.start - whole.start, span.stop - whole.start
-        return self.supervisor.hold(
-            [self.supervisor.client.submit(_slice, part, *ends, pure=False)]
-        )[0]
+        task = self.supervisor.client.submit(_slice, part, *ends, pure=False)
+        return self.supervisor.hold([task])[0]
 
 
 class _Fingerprint(NamedTuple):
@@ -158,9 +156,8 @@ def _fingerprint(part: Any) -> _Fingerprint:
     if not is_pandas_dataframe(part) and not is_pandas_series(part):
         return _Fingerprint(_num_samples(part))
     hashes = get_pandas().util.hash_pandas_object(part.index).to_numpy()
-    return _Fingerprint(
-        len(part), int(hashes.sum()), int(hashes @ np.arange(len(part), dtype="u8"))
-    )
+    order = hashes @ np.arange(len(part), dtype="u8")
+    return _Fingerprint(len(part), int(hashes.sum()), int(order))
 
 
 def _check_shuffles(inputs: dict[str, Any]) -> None:

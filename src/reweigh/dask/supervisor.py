@@ -16,10 +16,6 @@ from distributed import Client, Future, KilledWorker, default_client, worker_cli
 from distributed.worker import thread_state
 
 _POLL_SECONDS = 0.25  # how often the scheduler's list of workers is read
-MEMORY_ADVICE = (
-    "Most often the workers lack memory: beside its rows of X, each needs about 8 bytes a cell "
-    "and 80 a row. Add workers, or raise their memory limit."
-)
 
 
 class ClusterError(RuntimeError):
@@ -63,7 +59,7 @@ class Supervisor:
         self.client, self._strict = client, strict
         self.workers: list[str] = []
         self._held: list[Future] = []
-        self._patience = _patience()
+        self._patience = parse_timedelta(dask.config.get("reweigh.patience", "60s"))
         self._next_poll = 0.0
         self._last_activity = time.monotonic()
 
@@ -116,9 +112,7 @@ class Supervisor:
         if self._strict and (gone := [at for at in self.workers if at not in found]):
             raise WorkerLost(f"the worker {gone[0]} died or left")
         paused = [at for at in found if found[at]["status"] == "paused"]
-        busy = any(
-            each["metrics"].get("task_counts", {}).get("executing") for each in found.values()
-        )
+        busy = any(found[at]["metrics"].get("task_counts", {}).get("executing") for at in found)
         if busy or not needs_tasks or (found and not paused):
             self._last_activity = now
         elif now > self._last_activity + self._patience:
@@ -155,23 +149,18 @@ class Supervisor:
         self.wait(tasks)
         return self.call(lambda: self.client.gather(tasks))
 
+    def ask_scheduler(self, question: str, **arguments: Any) -> Any:
+        """Call one of the scheduler's handlers, and raise if it is gone or does not answer."""
+        if self.client.status == "running":
+            with suppress(OSError):  # which includes the timeout
+                handler = getattr(self.client.scheduler, question)
+                tcp_timeout = parse_timedelta(dask.config.get("distributed.comm.timeouts.tcp"))
+                timeout = max(self._patience, tcp_timeout)
+                return self.client.sync(handler, callback_timeout=timeout, **arguments)
+        raise ClusterError("The client is closed, or has lost its scheduler.")
+
     def _list_workers(self) -> dict[str, Any]:
-        return ask_scheduler(self.client, "identity", n_workers=-1)["workers"]
-
-
-def ask_scheduler(client: Client, question: str, **arguments: Any) -> Any:
-    """Call one of the scheduler's handlers, and raise if it is gone or does not answer."""
-    if client.status == "running":
-        with suppress(OSError):  # which includes the timeout
-            handler = getattr(client.scheduler, question)
-            tcp_timeout = parse_timedelta(dask.config.get("distributed.comm.timeouts.tcp"))
-            timeout = max(_patience(), tcp_timeout)
-            return client.sync(handler, callback_timeout=timeout, **arguments)
-    raise ClusterError("The client is closed, or has lost its scheduler.")
-
-
-def _patience() -> float:
-    return parse_timedelta(dask.config.get("reweigh.patience", "60s"))
+        return self.ask_scheduler("identity", n_workers=-1)["workers"]
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """What `AdaBoostClassifier` and `AdaBoostRegressor` share: parameters, `fit`, warm starts."""
 
+from dataclasses import KW_ONLY, dataclass
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
@@ -27,6 +28,7 @@ COUNT = Interval(Integral, 1, None, closed="left")
 _FRACTION = Interval(RealNotInt, 0, 1, closed="neither")
 
 
+@dataclass(init=False, eq=False, repr=False)
 class BaseAdaBoost(BaseBoosting):
     """A booster over our trees, or over any estimator."""
 
@@ -62,9 +64,31 @@ class BaseAdaBoost(BaseBoosting):
     _algorithms: ClassVar[tuple[str, ...]]
     # Where metadata is routed, these may be meant for a splitter alone.
     __metadata_request__fit: ClassVar = {"groups": False, "times": False}
-    algorithm: str
-    n_estimators: int
-    warm_start: bool
+
+    estimator: Any = None
+    _: KW_ONLY
+    n_estimators: int = 50
+    learning_rate: float = 1.0
+    random_state: Any = None
+    max_depth: int | str | None = "auto"
+    max_leaf_nodes: int | None = None
+    min_samples_leaf: float = 1
+    min_weight_fraction_leaf: float = 0.0
+    max_features: float | str | None = None
+    max_bins: int | None = None
+    level_penalty: float = 0.0
+    average_with: list[dict[str, Any]] | None = None
+    criterion: str = "auto"
+    resample: bool | str = False
+    categorical_features: Any = "from_dtype"
+    text_features: Any = "auto"
+    monotonic_cst: Any = None
+    n_iter_no_change: int | None = None
+    validation_fraction: float | None = 0.1
+    scoring: Any = "loss"
+    warm_start: bool = False
+    n_jobs: int | None = None
+    verbose: int = 0
 
     def __new__(cls, *arguments: Any, **keywords: Any) -> Self:
         if "base_estimator" in keywords and "base_estimator" not in cls._get_param_names():
@@ -116,9 +140,8 @@ class BaseAdaBoost(BaseBoosting):
         params = self._check_params()
         options = Options.of(params)
         earlier = self._earlier(options)
-        data = read_data(options, X, y, sample_weight, earlier).with_keys(
-            groups, times, options.seed
-        )
+        data = read_data(options, X, y, sample_weight, earlier)
+        data = data.with_keys(groups, times, options.seed)
         validation = read_validation(data, X_val, y_val, sample_weight_val)
         session = start_fit(options, data, validation, earlier)
         fitted = fit_model(session, Progress(monitor, options.verbose, callback), earlier)
@@ -154,9 +177,8 @@ class BaseAdaBoost(BaseBoosting):
 
     def _earlier(self, options: Options) -> FittedModel | None:
         """Give the fit that a warm start continues."""
-        if not (
-            self.warm_start and self.__sklearn_is_fitted__() and any(self._fitted.model.alphas)
-        ):
+        has_rounds = self.__sklearn_is_fitted__() and any(self._fitted.model.alphas)
+        if not (self.warm_start and has_rounds):
             return None
         if self.n_estimators < self.n_estimators_:
             raise ValueError(

@@ -9,7 +9,6 @@ from numbers import Integral
 from typing import Any, Self, cast
 
 import numpy as np
-from msgspec.structs import replace
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
 from sklearn.utils import check_scalar, get_tags
 
@@ -17,14 +16,8 @@ from reweigh.engine.predict.predictor import Predictor
 from reweigh.estimators import persistence
 from reweigh.estimators.diagnostics import label_scores
 from reweigh.estimators.persistence import HoldsModel
+from reweigh.explain import importances
 from reweigh.explain.curves import merge_stumps
-from reweigh.explain.importances import (
-    feature_gains,
-    gain_importances,
-    normalised,
-    order_of_use,
-    split_importances,
-)
 from reweigh.explain.points import PointScale
 from reweigh.explain.scorecard import Scorecard, plain_card, points_card
 from reweigh.learners.foreign import Committee
@@ -74,9 +67,7 @@ class BaseBoosting(HoldsModel, MetaEstimatorMixin, BaseEstimator):
         -------
         self
         """
-        model = self._fitted.model
-        schema = replace(model.schema, names=tuple(map(str, names)))
-        self._adopt(self._fitted._replace(model=replace(model, schema=schema)))
+        self._change_schema(names=tuple(map(str, names)))
         return self
 
     def contributions(
@@ -179,14 +170,12 @@ class BaseBoosting(HoldsModel, MetaEstimatorMixin, BaseEstimator):
                 "Only stumps make a scorecard, as a deeper learner mixes its columns. "
                 "Use max_depth=1, or see gain_importances_ and contributions."
             )
-
-        base, curves = merge_stumps(
-            model, forest, feature_gains(*self._weighted_trees("scorecard"))
-        )
+        gains = importances.feature_gains(*self._weighted_trees("scorecard"))
+        sums = merge_stumps(model, forest, gains)
         frozen = copy(self)  # the card outlives the next fit
         if scale := PointScale.of(pdo=pdo, base_points=base_points, base_odds=base_odds):
-            return points_card(model, base, curves, scale, frozen._prepare, frozen._scores)
-        return plain_card(model, base, curves, self._fitted.decision_values, frozen._prepare)
+            return points_card(model, sums, scale, frozen._prepare, frozen._scores)
+        return plain_card(model, sums, self._fitted.decision_values, frozen._prepare)
 
     def row_weights(self, X: Any, y: Any, sample_weight: Any = None) -> np.ndarray:
         """Give the boosting weights that the rows have after the last round.
@@ -258,12 +247,11 @@ class BaseBoosting(HoldsModel, MetaEstimatorMixin, BaseEstimator):
     @cached_property
     def estimator_(self) -> Any:
         """The unfitted weak learner."""
-        model = self._fitted.model
         if (given := self._fitted_params["estimator"]) is not None:
             return given
         from reweigh.estimators.tree_view import view_type
 
-        return view_type(model).unfitted(self._tree_params())
+        return view_type(self._fitted.model).unfitted(self._tree_params())
 
     @cached_property
     def estimators_(self) -> list[Any]:
@@ -278,14 +266,15 @@ class BaseBoosting(HoldsModel, MetaEstimatorMixin, BaseEstimator):
         alphas = np.repeat(self._fitted.model.alphas, self._fitted.model.round_sizes)
         weights = alphas if alphas.any() else np.ones(len(alphas))
         if (forest := self._fitted.ensemble.forest) is not None:
-            return split_importances(forest, weights, self.schema_)
+            return importances.split_importances(forest, weights, self.schema_)
         try:
-            return normalised(weights @ [each.feature_importances_ for each in self._members()])
+            of_members = [each.feature_importances_ for each in self._members()]
         except AttributeError as error:
             raise AttributeError(
                 "Unable to compute feature importances since estimator does not have a "
                 "feature_importances_ attribute"
             ) from error
+        return importances.normalised(weights @ of_members)
 
     @property
     def history_(self) -> dict[str, np.ndarray]:
@@ -293,7 +282,7 @@ class BaseBoosting(HoldsModel, MetaEstimatorMixin, BaseEstimator):
 
         "error" and "alpha" are the round's own. "training_error" is that of the model so far: the
         weighted share of wrong labels, or the root mean squared error. "validation_loss" is what
-        early stopping watches, as `scoring` sets it.
+        early stopping goes by, as `scoring` sets it.
         "bound" is the most that the training error can be. Beyond 10,000 rows, the training error
         is measured on a sample of about that many.
         """
@@ -313,12 +302,13 @@ class BaseBoosting(HoldsModel, MetaEstimatorMixin, BaseEstimator):
 
         Unlike `feature_importances_`, it counts a weak split for less than a strong one.
         """
-        return gain_importances(*self._weighted_trees("gain_importances_"), self.schema_)
+        forest, weights = self._weighted_trees("gain_importances_")
+        return importances.gain_importances(forest, weights, self.schema_)
 
     @property
     def feature_order_(self) -> np.ndarray:
         """The positions of the columns that the model splits on, in the order first chosen."""
-        return order_of_use(*self._weighted_trees("feature_order_"), self.schema_)
+        return importances.order_of_use(*self._weighted_trees("feature_order_"), self.schema_)
 
     def __len__(self) -> int:
         return self.n_estimators_

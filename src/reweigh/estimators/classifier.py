@@ -1,6 +1,6 @@
 """AdaBoost for classification."""
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import dataclass
 from numbers import Real
 from typing import Any, ClassVar
 
@@ -12,7 +12,7 @@ from reweigh.estimators.methods import BaseClassifier
 from reweigh.model.algorithms import ALGORITHMS, FOR_CLASSES
 
 
-@dataclass(eq=False, repr=False)
+@dataclass(eq=False, repr=False, kw_only=True)
 class AdaBoostClassifier(BaseClassifier, BaseAdaBoost):
     """The AdaBoost family, over trees with exact splits or over any classifier.
 
@@ -21,7 +21,7 @@ class AdaBoostClassifier(BaseClassifier, BaseAdaBoost):
     estimator : estimator, optional
         The weak learner; by default our own tree. A plain scikit-learn tree runs on the engine.
     n_estimators : int, default=50
-        The most rounds to play.
+        The most rounds to fit.
     learning_rate : float, default=1.0
         Multiplies each round's step.
     random_state : int, RandomState or None
@@ -70,9 +70,9 @@ class AdaBoostClassifier(BaseClassifier, BaseAdaBoost):
     n_iter_no_change : int, optional
         Stops after this many rounds without a new least loss, and keeps the best round.
     validation_fraction : float or None, default=0.1
-        The share of rows held out for `n_iter_no_change`. None watches the training rows.
+        The share of rows held out for `n_iter_no_change`. None uses the training rows.
     scoring : "loss", str, callable or None, default="loss"
-        What early stopping watches. "loss" is the log loss of calibrated probabilities, and
+        What early stopping goes by. "loss" is the log loss of calibrated probabilities, and
         "accuracy" or None the error. Any other scikit-learn name, or a function
         `(model, X, y)`, is maximised. It is given the sample weights, but not the class weights.
     warm_start : bool, default=False
@@ -118,34 +118,10 @@ class AdaBoostClassifier(BaseClassifier, BaseAdaBoost):
     }
     _algorithms = FOR_CLASSES
 
-    estimator: Any = None
-    _: KW_ONLY
-    n_estimators: int = 50
-    learning_rate: float = 1.0
-    random_state: Any = None
     algorithm: str = "samme"
-    max_depth: int | str | None = "auto"
-    max_leaf_nodes: int | None = None
-    min_samples_leaf: float = 1
-    min_weight_fraction_leaf: float = 0.0
-    max_features: float | str | None = None
-    max_bins: int | None = None
-    level_penalty: float = 0.0
-    average_with: list[dict[str, Any]] | None = None
-    criterion: str = "auto"
-    resample: bool | str = False
     calibration: str | None = "auto"
     class_weight: Any = None
-    categorical_features: Any = "from_dtype"
-    text_features: Any = "auto"
-    monotonic_cst: Any = None
     error_goal: float | str = "auto"
-    n_iter_no_change: int | None = None
-    validation_fraction: float | None = 0.1
-    scoring: Any = "loss"
-    warm_start: bool = False
-    n_jobs: int | None = None
-    verbose: int = 0
 
     @property
     def error_goal_(self) -> float | np.ndarray:

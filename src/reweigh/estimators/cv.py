@@ -10,8 +10,37 @@ from reweigh.estimators.tuning.base import BaseCV
 from reweigh.model.algorithms import ALGORITHMS
 
 
-@dataclass(eq=False, repr=False)
-class AdaBoostClassifierCV(BaseClassifier, BaseCV):
+@dataclass(init=False, eq=False, repr=False)
+class _SharedParameters(BaseCV):
+    """The parameters that both estimators have."""
+
+    estimator: Any = None
+    _: KW_ONLY
+    algorithm: Any = "auto"
+    max_depth: Any = "auto"
+    learning_rate: Any = "auto"
+    max_estimators: int = 1000
+    cv: Any = None
+    scoring: Any = None
+    time_limit: Any = None
+    max_leaf_nodes: Any = "auto"
+    min_samples_leaf: Any = "auto"
+    min_weight_fraction_leaf: Any = "auto"
+    max_features: Any = "auto"
+    max_bins: Any = "auto"
+    level_penalty: Any = "auto"
+    criterion: str = "auto"
+    resample: bool | str = False
+    categorical_features: Any = "from_dtype"
+    text_features: Any = "auto"
+    monotonic_cst: Any = None
+    random_state: Any = None
+    n_jobs: int | None = None
+    verbose: int = 0
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class AdaBoostClassifierCV(BaseClassifier, _SharedParameters):
     """`AdaBoostClassifier`, with its rounds, algorithm, trees and learning rate chosen for you.
 
     Each candidate is boosted once on each fold and scored as it goes. The best, or an average of
@@ -72,32 +101,9 @@ class AdaBoostClassifierCV(BaseClassifier, BaseCV):
 
     _booster = AdaBoostClassifier
 
-    estimator: Any = None
-    _: KW_ONLY
-    algorithm: Any = "auto"
-    max_depth: Any = "auto"
-    learning_rate: Any = "auto"
-    max_estimators: int = 1000
-    cv: Any = None
-    scoring: Any = None
-    time_limit: Any = None
-    max_leaf_nodes: Any = "auto"
-    min_samples_leaf: Any = "auto"
-    min_weight_fraction_leaf: Any = "auto"
-    max_features: Any = "auto"
-    max_bins: Any = "auto"
-    level_penalty: Any = "auto"
-    criterion: str = "auto"
-    resample: bool | str = False
     calibration: str | None = "auto"
     class_weight: Any = None
     error_goal: float | str = "auto"
-    categorical_features: Any = "from_dtype"
-    text_features: Any = "auto"
-    monotonic_cst: Any = None
-    random_state: Any = None
-    n_jobs: int | None = None
-    verbose: int = 0
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -107,8 +113,8 @@ class AdaBoostClassifierCV(BaseClassifier, BaseCV):
         return tags
 
 
-@dataclass(eq=False, repr=False)
-class AdaBoostRegressorCV(BaseRegressor, BaseCV):
+@dataclass(eq=False, repr=False, kw_only=True)
+class AdaBoostRegressorCV(BaseRegressor, _SharedParameters):
     """`AdaBoostRegressor`, with its rounds, algorithm, trees and learning rate chosen for you.
 
     Parameters and attributes are those of `AdaBoostClassifierCV`, but for those about classes.
@@ -126,29 +132,6 @@ class AdaBoostRegressorCV(BaseRegressor, BaseCV):
 
     _booster = AdaBoostRegressor
 
-    estimator: Any = None
-    _: KW_ONLY
-    algorithm: Any = "auto"
-    max_depth: Any = "auto"
-    learning_rate: Any = "auto"
-    max_estimators: int = 1000
-    cv: Any = None
-    scoring: Any = None
-    time_limit: Any = None
-    max_leaf_nodes: Any = "auto"
-    min_samples_leaf: Any = "auto"
-    min_weight_fraction_leaf: Any = "auto"
-    max_features: Any = "auto"
-    max_bins: Any = "auto"
-    level_penalty: Any = "auto"
-    criterion: str = "auto"
     loss: str = "linear"
     quantile: float = 0.5
     trim: bool | str = "auto"
-    resample: bool = False
-    categorical_features: Any = "from_dtype"
-    text_features: Any = "auto"
-    monotonic_cst: Any = None
-    random_state: Any = None
-    n_jobs: int | None = None
-    verbose: int = 0

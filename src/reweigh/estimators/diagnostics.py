@@ -37,7 +37,10 @@ def label_scores(
     in_sample = surprise.copy()
     if n_folds or _may_have_memorised(model, X, y):
         numbers = _fold_numbers(model, X, y, groups, times, n_folds := n_folds or _N_FOLDS)
-        _judge_out_of_fold(model, X, y, [numbers == k for k in range(n_folds)], predicted, surprise)
+        twin = clone(getattr(model, "best_estimator_", model))
+        surprise[:] = np.inf  # a class's only row cannot be held out, and comes first
+        for held in filter(np.any, (numbers == k for k in range(n_folds))):
+            predicted[held], surprise[held] = _judge_held_out(twin, X, y, held)
     if not hasattr(model, "classes_"):
         is_far = surprise > _USUAL_MISSES * np.median(surprise)
         return LabelScores(predicted, surprise, is_far, (-surprise).argsort(kind="stable"))
@@ -79,16 +82,8 @@ def _fold_numbers(model: Any, X: Any, y: Any, groups: Any, times: Any, n_folds: 
     return data.folds(options).numbers(n_folds)
 
 
-def _judge_out_of_fold(
-    model: Any, X: Any, y: Any, folds: list[np.ndarray], predicted: np.ndarray, surprise: np.ndarray
-) -> None:
-    """Overwrite the judgements. A class's only row cannot be held out, and comes first."""
-    surprise[:], twin = np.inf, clone(getattr(model, "best_estimator_", model))
-    for held in folds:
-        if held.any():
-            train, test = (
-                [_safe_indexing(each, np.flatnonzero(part)) for each in (X, y)]
-                for part in (~held, held)
-            )
-            with warnings.catch_warnings(action="ignore"):  # the model's own fit has given them
-                predicted[held], surprise[held] = _judge(clone(twin).fit(*train), *test)
+def _judge_held_out(model: Any, X: Any, y: Any, held: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    train, test = np.flatnonzero(~held), np.flatnonzero(held)
+    with warnings.catch_warnings(action="ignore"):  # the model's own fit has given them
+        refitted = clone(model).fit(_safe_indexing(X, train), _safe_indexing(y, train))
+        return _judge(refitted, _safe_indexing(X, test), _safe_indexing(y, test))

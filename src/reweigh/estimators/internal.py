@@ -1,4 +1,4 @@
-"""What the layers above (export, plot, dask and the command line) may ask of an estimator.
+"""What the layers above (export, plot and the command line) may ask of an estimator.
 
 This is not public. It spares those layers the estimators' private attributes.
 """
@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from msgspec.structs import replace
 
 from reweigh.estimators.base import BaseBoosting
 from reweigh.estimators.tuning.intervals import add_intervals
@@ -34,11 +33,6 @@ def encode_rows(estimator: BaseBoosting, X: Any) -> Any:
     return estimator._prepare(X)
 
 
-def check_column_names(estimator: BaseBoosting, X: Any) -> None:
-    """Refuse other column names than the training table's, or warn if only one table has any."""
-    estimator._check_names(X)
-
-
 def main_features(estimator: BaseBoosting) -> dict[int, float]:
     """Give the share of the gain of each column or term that the trees use, the greatest first."""
     return importances.main_features(*estimator._weighted_trees("The gain"), estimator.schema_)
@@ -55,20 +49,8 @@ def reads_table(estimator: BaseBoosting) -> bool:
     return estimator._reads_table
 
 
-def with_column_names(estimator: BaseBoosting, names: Sequence[str] | None) -> Any:
-    """Copy an estimator cheaply, so that it takes a table with these names without a warning."""
-    other, fitted = object.__new__(type(estimator)), estimator._fitted
-    other.__dict__ = dict(vars(estimator))  # `copy` would write the model out and read it back
-    if names is None or len(names) == fitted.model.schema.n_columns:
-        schema = replace(fitted.model.schema, names=names)
-        other._adopt(fitted._replace(model=replace(fitted.model, schema=schema)))
-    return other
-
-
 def set_missing_codes(estimator: Any, numbers: Sequence[float], dates: Sequence[int]) -> None:
     """Tell a fitted model the codes that were read as missing in its training table."""
     codes: Any = tuple(code if math.isfinite(code) else str(code) for code in numbers)
     for each in estimator, getattr(estimator, "best_estimator_", estimator):
-        model = each._fitted.model
-        schema = replace(model.schema, missing_numbers=codes, missing_dates=tuple(dates))
-        each._adopt(each._fitted._replace(model=replace(model, schema=schema)))
+        each._change_schema(missing_numbers=codes, missing_dates=tuple(dates))

@@ -11,23 +11,8 @@ from sklearn.utils import check_scalar, column_or_1d
 
 from reweigh.engine.predict.predictor import Predictor
 from reweigh.estimators.base import BaseBoosting
-from reweigh.explain.points import (
-    adverse_sign,
-    harms_of_rows,
-    harms_of_steps,
-    top_reasons,
-    without_rounding,
-)
-from reweigh.model.outputs import (
-    decision_values,
-    from_logs,
-    labels,
-    log_probabilities,
-    margins,
-    probabilities,
-    threshold_of_costs,
-    with_threshold,
-)
+from reweigh.explain import points
+from reweigh.model import outputs
 from reweigh.training.fitted import FittedModel
 
 
@@ -73,11 +58,11 @@ class BaseClassifier(ClassifierMixin, BaseBoosting):
         -------
         ndarray of shape (n_rows, n_classes)
         """
-        return probabilities(self._fitted.model, self._scores(X))
+        return outputs.probabilities(self._fitted.model, self._scores(X))
 
     def predict_log_proba(self, X: Any) -> np.ndarray:
         """Give the logs of `predict_proba`, finite even where a probability rounds to 0."""
-        return log_probabilities(self._fitted.model, self._scores(X))
+        return outputs.log_probabilities(self._fitted.model, self._scores(X))
 
     def staged_predict(self, X: Any) -> Iterator[np.ndarray]:
         """Yield `predict` after each round."""
@@ -85,12 +70,12 @@ class BaseClassifier(ClassifierMixin, BaseBoosting):
 
     def staged_decision_function(self, X: Any) -> Iterator[np.ndarray]:
         """Yield `decision_function` after each round."""
-        totals = self._fitted.ensemble.reach.cumsum()
-        yield from map(partial(decision_values, self._fitted.model), self._staged_scores(X), totals)
+        decide = partial(outputs.decision_values, self._fitted.model)
+        yield from map(decide, self._staged_scores(X), self._fitted.ensemble.reach.cumsum())
 
     def staged_predict_proba(self, X: Any) -> Iterator[np.ndarray]:
         """Yield `predict_proba` after each round, with the whole model's link."""
-        yield from map(partial(probabilities, self._fitted.model), self._staged_scores(X))
+        yield from map(partial(outputs.probabilities, self._fitted.model), self._staged_scores(X))
 
     def staged_score(self, X: Any, y: Any, sample_weight: Any = None) -> Iterator[float]:
         """Yield the accuracy after each round."""
@@ -121,7 +106,7 @@ class BaseClassifier(ClassifierMixin, BaseBoosting):
         """
         scores = self._scores(X)
         truth = self._fitted.target(y, len(scores)).values
-        return margins(self._fitted.model, self._fitted.ensemble.reach, scores, truth)
+        return outputs.margins(self._fitted.model, self._fitted.ensemble.reach, scores, truth)
 
     def set_threshold(
         self, threshold: float | None = None, *, costs: Mapping[Any, float] | None = None
@@ -148,8 +133,8 @@ class BaseClassifier(ClassifierMixin, BaseBoosting):
         if costs is not None:
             if threshold is not None:
                 raise ValueError("Give a threshold or the costs that set it, and not both.")
-            threshold = threshold_of_costs(costs, list(self.classes_))
-        self._adopt(fitted._replace(model=with_threshold(fitted.model, threshold)))
+            threshold = outputs.threshold_of_costs(costs, list(self.classes_))
+        self._adopt(fitted._replace(model=outputs.with_threshold(fitted.model, threshold)))
         return self
 
     @property
@@ -177,14 +162,14 @@ class BaseClassifier(ClassifierMixin, BaseBoosting):
         """
         model, ensemble = self._binary("A reason")
         check_scalar(n, "n", Integral, min_val=1)
-        sign = adverse_sign(adverse, list(self.classes_))
+        sign = points.adverse_sign(adverse, list(self.classes_))
         if ensemble.forest and ensemble.forest.is_stumps:
-            harms = harms_of_steps(model, ensemble.forest, sign)
-            harm, columns = harms_of_rows(harms, self._prepare(X)), list(harms)
+            harms = points.harms_of_steps(model, ensemble.forest, sign)
+            harm, columns = points.harms_of_rows(harms, self._prepare(X)), list(harms)
         else:
-            harm = sign * without_rounding(self.contributions(X)[:, :-1])
+            harm = sign * points.without_rounding(self.contributions(X)[:, :-1])
             columns = list(range(harm.shape[1]))
-        return top_reasons(harm, [*map(model.schema.name, columns)], n)
+        return points.top_reasons(harm, [*map(model.schema.name, columns)], n)
 
     def _binary(self, feature: str) -> FittedModel:
         if not self._fitted.model.is_binary:
@@ -192,7 +177,7 @@ class BaseClassifier(ClassifierMixin, BaseBoosting):
         return self._fitted
 
     def _labels(self, scores: np.ndarray) -> np.ndarray:
-        return labels(self._fitted.model, scores, self.classes_)
+        return outputs.labels(self._fitted.model, scores, self.classes_)
 
 
 class BaseRegressor(RegressorMixin, BaseBoosting):
@@ -234,7 +219,8 @@ class BaseRegressor(RegressorMixin, BaseBoosting):
                 "Fit AdaBoostRegressorCV, which keeps them."
             )
         rows = self._prepare(X)
-        spread = from_logs(self._spread.scores(rows, self.n_jobs)) if self._spread else np.ones(1)
+        log_spread = self._spread.scores(rows, self.n_jobs) if self._spread else np.zeros(1)
+        spread = outputs.from_logs(log_spread)
         return intervals.around(self._fitted.scores(rows, self.n_jobs), spread, coverage)
 
     def staged_predict(self, X: Any) -> Iterator[np.ndarray]:

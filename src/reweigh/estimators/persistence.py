@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 from scipy.sparse import issparse
 from sklearn.base import is_regressor
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -59,6 +60,10 @@ class HoldsModel:
         if model.classes is not None:
             self.classes_ = model.classes.to_array()
             self.n_classes_ = len(self.classes_)
+
+    def _change_schema(self, **changes: Any) -> None:
+        model, ensemble = self._fitted
+        self._adopt(FittedModel(replace(model, schema=replace(model.schema, **changes)), ensemble))
 
     @classmethod
     @cache

@@ -1,6 +1,6 @@
 """AdaBoost for regression."""
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import dataclass
 from numbers import Real
 from typing import Any, ClassVar
 
@@ -11,7 +11,7 @@ from reweigh.estimators.methods import BaseRegressor
 from reweigh.model.algorithms import FOR_NUMBERS, LOSSES
 
 
-@dataclass(eq=False, repr=False)
+@dataclass(eq=False, repr=False, kw_only=True)
 class AdaBoostRegressor(BaseRegressor, BaseAdaBoost):
     """AdaBoost.R2, or boosting on residuals, over trees with exact splits or over any regressor.
 
@@ -66,31 +66,7 @@ class AdaBoostRegressor(BaseRegressor, BaseAdaBoost):
     }
     _algorithms = FOR_NUMBERS
 
-    estimator: Any = None
-    _: KW_ONLY
-    n_estimators: int = 50
-    learning_rate: float = 1.0
+    algorithm: str = "r2"
     loss: str = "linear"
     quantile: float = 0.5
     trim: bool | str = False
-    random_state: Any = None
-    algorithm: str = "r2"
-    max_depth: int | str | None = "auto"
-    max_leaf_nodes: int | None = None
-    min_samples_leaf: float = 1
-    min_weight_fraction_leaf: float = 0.0
-    max_features: float | str | None = None
-    max_bins: int | None = None
-    level_penalty: float = 0.0
-    average_with: list[dict[str, Any]] | None = None
-    criterion: str = "auto"
-    resample: bool = False
-    categorical_features: Any = "from_dtype"
-    text_features: Any = "auto"
-    monotonic_cst: Any = None
-    n_iter_no_change: int | None = None
-    validation_fraction: float | None = 0.1
-    scoring: Any = "loss"
-    warm_start: bool = False
-    n_jobs: int | None = None
-    verbose: int = 0

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import issparse
@@ -86,9 +86,8 @@ class Curve:
             (starts,) = np.concatenate([[True], kept, [True]]).nonzero()
             points, shares = points[starts], np.add.reduceat(shares, starts)
             thresholds = thresholds[kept]
-        return replace(
-            self, thresholds=thresholds, points=points[:-1], missing=points[-1], shares=shares
-        )
+        points, missing = points[:-1], points[-1]
+        return replace(self, thresholds=thresholds, points=points, missing=missing, shares=shares)
 
     def _groups(self, most_levels: int | None) -> Iterator[tuple[str, np.ndarray]]:
         """Yield the categories by falling points, and last those that go with missing values."""
@@ -101,18 +100,21 @@ class Curve:
             yield ", ".join(words), np.flatnonzero(group == at)
 
 
-def merge_stumps(
-    model: Model, forest: Forest, order: Iterable[int]
-) -> tuple[np.ndarray, list[Curve]]:
-    """Give the mean scores, and what each column adds to them, with a last axis for the scores."""
+class StumpSums(NamedTuple):
+    """The mean scores, and what each column adds to them, with a last axis for the scores."""
+
+    base: np.ndarray
+    curves: list[Curve]
+
+
+def merge_stumps(model: Model, forest: Forest, order: Iterable[int]) -> StumpSums:
+    """Add up the stumps on each column, in this order of columns."""
     value = np.zeros((len(forest.left), len(model.base)))
     np.put_along_axis(value, forest.outputs(np.arange(len(value))), forest.value, axis=1)
     stumps = forest.splits
     left, rise = value[stumps + 1], value[stumps + 2] - value[stumps + 1]
     right_fraction = forest.cover[stumps + 2] / forest.cover[stumps]
-    base = (
-        model.base + value[forest.root[:-1]].sum(axis=0) + left.sum(axis=0) + right_fraction @ rise
-    )
+    all_left = model.base + value[forest.root[:-1]].sum(axis=0) + left.sum(axis=0)
     curves = []
     for position in order:
         own, column = forest.column[stumps] == position, model.schema.column(position)
@@ -124,7 +126,7 @@ def merge_stumps(
         thresholds = np.empty(0) if column.kind == "category" else edges
         name = model.schema.name(position)
         curves.append(Curve(position, name, column, thresholds, points[:-1], points[-1], shares))
-    return base, curves
+    return StumpSums(all_left + right_fraction @ rise, curves)
 
 
 def _rises(forest: Forest, stumps: np.ndarray, rise: np.ndarray, edges: np.ndarray) -> np.ndarray:

@@ -38,9 +38,8 @@ def main_features(forest: Forest, tree_weight: np.ndarray, schema: Schema) -> di
 
 def order_of_use(forest: Forest, tree_weight: np.ndarray, schema: Schema) -> np.ndarray:
     """List the columns that trees of weight above 0 split on, in the order of their first split."""
-    return np.fromiter(
-        dict.fromkeys(map(schema.source, _features_in_use(forest, tree_weight))), int
-    )
+    columns = map(schema.source, _features_in_use(forest, tree_weight))
+    return np.fromiter(dict.fromkeys(columns), int)
 
 
 def _features_in_use(forest: Forest, tree_weight: np.ndarray) -> list[int]:

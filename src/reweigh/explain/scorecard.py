@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from reweigh.explain.curves import Curve
+from reweigh.explain.curves import Curve, StumpSums
 from reweigh.explain.points import EvenOdds, PointScale
 from reweigh.model.forest import by_columns
 from reweigh.model.model import Model
@@ -157,15 +157,9 @@ def format_points(points: float | np.ndarray) -> str:
     return f"{number:+,.0f}" if 1e3 <= abs(number) < 1e15 else f"{number:+#.4g}"
 
 
-def plain_card(
-    model: Model,
-    base: np.ndarray,
-    curves: list[Curve],
-    decide: Callable[[np.ndarray], np.ndarray],
-    encode: OfTable,
-) -> Scorecard:
+def plain_card(model: Model, sums: StumpSums, decide: Callable, encode: OfTable) -> Scorecard:
     """Make a card of exact points. `decide` is the linear map from sums to reported scores."""
-    start, classes = decide(base[None])[0], model.class_names
+    start, classes = decide(sums.base[None])[0], model.class_names
     if model.task == "regression":
         rule = f"the total is the {'log of the ' * (model.link == 'exp')}prediction"
     elif model.task == "multilabel":
@@ -175,26 +169,21 @@ def plain_card(
         rule = f"above {cutoff:.4g} means {classes[1]}, otherwise {classes[0]}"
     else:
         rule = "the class with the highest total wins"
-    curves = [curve.converted(decide) for curve in curves]
+    curves = [curve.converted(decide) for curve in sums.curves]
     reading = f"Add up a row's points: {rule}."
     return Scorecard(start, curves, classes if start.ndim else [], reading, encode)
 
 
 def points_card(
-    model: Model,
-    base: np.ndarray,
-    curves: list[Curve],
-    scale: PointScale,
-    encode: OfTable,
-    model_scores: OfTable,
+    model: Model, sums: StumpSums, scale: PointScale, encode: OfTable, model_scores: OfTable
 ) -> Scorecard:
     """Make a card of whole points, which measure the log-odds of the second class."""
     if not model.is_binary:
         raise ValueError("Points measure the odds of one class against another, so they need two.")
     (first, second), (slope, start) = model.class_names, scale.line(model)
-    curves = [curve.converted(lambda score: _whole(slope * score[:, 0])) for curve in curves]
+    curves = [curve.converted(lambda score: _whole(slope * score[:, 0])) for curve in sums.curves]
     curves = [curve for curve in curves if curve.all_points.any()]
-    whole_base, cutoff = _whole(start + slope * base[0]), start + slope * model.cutoff
+    whole_base, cutoff = _whole(start + slope * sums.base[0]), start + slope * model.cutoff
     side, more = ("above", "more") if scale.pdo > 0 else ("below", "fewer")
     lines = [
         f"Add up a row's points: {side} {cutoff:.1f} means {second}, otherwise {first}.",

@@ -77,9 +77,7 @@ def link(ops: Backend, model: Model, sums: list[Value]) -> tuple[list[Value], li
     if model.classes is None:
         return [ops("Exp", score) if model.link == "exp" else score for score in scores], []
     if model.task == "multilabel" or len(model.classes.values) == 2:
-        chosen: list[Value] = [
-            ops("Where", ops("Greater", s, model.cutoff), 1.0, 0.0) for s in scores
-        ]
+        chosen = [ops("Where", ops("Greater", score, model.cutoff), 1.0, 0.0) for score in scores]
         logits = ops.bind([_logit(ops, model, score) for score in scores])
         if model.threshold is not None:
             logits = ops.bind([ops("Sum", *logits, *model.probability_intercepts)])
@@ -88,7 +86,7 @@ def link(ops: Backend, model: Model, sums: list[Value]) -> tuple[list[Value], li
             logits = ops.bind([*moved])
         if model.task == "classification":
             logits = [ops("Mul", logits[0], -1.0), *logits]
-        return chosen, [_sigmoid(ops, logit) for logit in logits]
+        return [*chosen], [_sigmoid(ops, logit) for logit in logits]
     top, winner = first_greatest(ops, scores)
     if model.probability_intercepts:
         odds = _moved_odds(ops, model, scores, top, winner)
@@ -155,13 +153,9 @@ def first_greatest(ops: Backend, scores: list[str]) -> tuple[str, Value]:
     while (n_pairs := len(scores) // 2) > 0:
         pairs = range(0, 2 * n_pairs, 2)
         later_wins = [ops("Greater", scores[at + 1], scores[at]) for at in pairs]
-        better = ops.bind(
-            [
-                ops("Where", wins, side[at + 1], side[at])
-                for side in (scores, places)
-                for at, wins in zip(pairs, later_wins, strict=True)
-            ]
-        )
+        sides = ((side[at + 1], side[at]) for side in (scores, places) for at in pairs)
+        choices = zip(2 * later_wins, sides, strict=True)
+        better = ops.bind([ops("Where", wins, *both) for wins, both in choices])
         scores = better[:n_pairs] + scores[2 * n_pairs :]
         places = [*better[n_pairs:], *places[2 * n_pairs :]]
     return scores[0], places[0]

@@ -12,7 +12,6 @@ from sklearn.utils.validation import check_is_fitted
 from reweigh.engine import TIE
 from reweigh.engine.predict.packed_forest import PackedForest
 from reweigh.engine.predict.predictor import Predictor
-from reweigh.estimators.base import BaseBoosting
 from reweigh.estimators.internal import fitted_model, reads_table
 from reweigh.model.forest import Forest
 from reweigh.model.model import Model
@@ -59,17 +58,15 @@ class PreparedModel:
     @classmethod
     def of(cls, booster: Any) -> Self:
         check_is_fitted(booster)
-        if not isinstance(booster, BaseBoosting):
-            raise ExportError(
-                f"{type(booster).__name__} is not one of reweigh's boosters. A scikit-learn "
-                "AdaBoost can be converted with reweigh.from_sklearn."
-            )
+        try:
+            fitted = fitted_model(booster)
+        except TypeError as error:
+            raise ExportError(error) from None
         if not reads_table(booster):
             raise ExportError(
                 f"This {type(booster).__name__} cannot be exported, as its members are not trees. "
                 "A PoolBoostClassifier that is fitted to a table of their answers can be."
             )
-        fitted = fitted_model(booster)
         model, predictor = fitted.model, fitted.predictor
         if predictor is None:
             raise ExportError(
@@ -172,9 +169,8 @@ def _input(schema: Schema, position: int, column: Column) -> Input:
         spell = _spellings if schema.normalized else lambda level: [level]
         known = {each: code for code, level in enumerate(levels) for each in spell(level)}
         return Input(position, name, column, known)
-    if column.holds != ("number",) or any(
-        isinstance(level, int) and abs(level) > EXACT_INTEGERS for level in levels
-    ):
+    is_inexact = any(isinstance(level, int) and abs(level) > EXACT_INTEGERS for level in levels)
+    if column.holds != ("number",) or is_inexact:
         raise ExportError(
             f"The categories of column {name!r} are neither all text nor all numbers that float64 "
             "holds, so an export could not match them exactly. Make them text, and fit again."

@@ -173,10 +173,8 @@ def _check_lengths(forest: Forest) -> None:
 
 
 def _check_links(forest: Forest) -> None:
-    splits = forest.splits
-    _require(
-        (forest.left == 0) == (forest.column == LEAF), "a split is cyclic or a leaf has a child"
-    )
+    splits, is_leaf = forest.splits, forest.column == LEAF
+    _require((forest.left == 0) == is_leaf, "a split is cyclic or a leaf has a child")
     children = forest.child[splits]
     _require(children > splits, "a tree is cyclic: a child does not follow its parent")
     _require(children + 1 < forest.root[forest.tree[splits] + 1], "a child lies outside its tree")

@@ -16,7 +16,7 @@ from scipy.special import log_expit, log_softmax
 from reweigh.model.model import Model
 
 HELD_SLOPE = 1e-6  # of a logit that is held at the vote's boundary, so that rows keep their order
-_FARTHEST = int(np.float64(1e100).view(np.int64))  # the bits of a score beyond any real one
+_FARTHEST = 1e100  # a score beyond any real one
 
 
 def from_logs(scores: np.ndarray) -> np.ndarray:
@@ -155,20 +155,25 @@ def threshold_of_costs(costs: Mapping[Any, float], classes: list[Any]) -> float:
 
 
 def find_cutoff(is_second: Callable[[np.ndarray], Any]) -> float:
-    """Find the greatest score that gets the first class, by bisection over all float64.
+    """Find the greatest score that gets the first class. `is_second` takes one, in shape (1, 1).
 
     Comparing scores with it gives the same decisions everywhere, however `exp` is rounded.
-    `is_second` takes one score, in an array of shape (1, 1).
     """
+    return bisect_floats(lambda score: is_second(np.array([[score]])), _FARTHEST)
 
-    def score(bits: int) -> float:
+
+def bisect_floats(is_past: Callable[[float], Any], limit: float) -> float:
+    """Find the greatest float64 within +-`limit` that is not past some point, or else -`limit`."""
+
+    def number(bits: int) -> float:
         return math.copysign(np.int64(abs(bits)).view(np.float64), bits)
 
-    low, high = -_FARTHEST, _FARTHEST + 1
+    bits = int(np.float64(limit).view(np.int64))
+    low, high = -bits, bits + 1
     while high - low > 1:
         middle = (low + high) // 2
-        low, high = (low, middle) if is_second(np.array([[score(middle)]])) else (middle, high)
-    return score(low)
+        low, high = (low, middle) if is_past(number(middle)) else (middle, high)
+    return number(low)
 
 
 def margins(

@@ -27,38 +27,19 @@ class Cut(Struct, frozen=True, array_like=True):
 
 
 class Restarts(Struct, frozen=True, forbid_unknown_fields=True):
-    """A model for each class and restart.
+    """A model for each class and restart."""
 
-    Attributes
-    ----------
-    alphabet : list
-        The tokens that have a symbol of their own. One more symbol stands for all others.
-    n_classes, n_restarts, n_states : int
-    table : list of float
-        The probabilities, flattened from (classes, restarts, states + 1 + symbols, states).
-    n_iter : list of int
-        Flattened from (classes, restarts).
-    best : int
-        The restart with the least error in training.
-    cuts : list of Cut
-        With two classes, one for each restart.
-    softness : float
-        If not 0, the best restart shares the vote. A lead of d then casts d / (softness + |d|) of
-        its share.
-    share : float
-        Of each round's vote. In version 2 it is the whole.
-    """
-
-    alphabet: list[Token]
+    alphabet: list[Token]  # the tokens that have a symbol; one more symbol stands for all others
     n_classes: int
     n_restarts: int
     n_states: int
-    table: list[float]
-    n_iter: list[int]
-    best: int = 0
-    cuts: list[Cut] = []
+    table: list[float]  # probabilities, of shape (classes, restarts, states + 1 + symbols, states)
+    n_iter: list[int]  # of shape (classes, restarts); both lists are flat
+    best: int = 0  # the restart with the least error in training
+    cuts: list[Cut] = []  # with two classes, one for each restart
+    # If not 0, the best restart shares the vote: a lead of d casts d / (softness + |d|) of it.
     softness: float = 0.0
-    share: float = 1.0
+    share: float = 1.0  # its part of each round's vote; in version 2, the whole
 
     def check(self) -> None:
         """Raise ValueError unless the parts agree."""

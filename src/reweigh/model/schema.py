@@ -28,18 +28,10 @@ DATE_PARTS: dict[str, tuple[Level, ...]] = {
 
 
 class Clock(Struct, frozen=True, forbid_unknown_fields=True):
-    """The rules of a time zone.
+    """The rules of a time zone."""
 
-    Attributes
-    ----------
-    changes : tuple of int
-        When the clocks change, in seconds from the start of 1970 in UTC.
-    offsets : tuple of int
-        The seconds by which they are ahead of UTC: at first, and then after each change.
-    """
-
-    changes: tuple[int, ...]
-    offsets: tuple[int, ...]
+    changes: tuple[int, ...]  # when the clocks change, in seconds from the start of 1970 in UTC
+    offsets: tuple[int, ...]  # the seconds that they are ahead of UTC: at first, and after each
 
     def __post_init__(self) -> None:
         changes, offsets = self.changes, self.offsets
@@ -55,37 +47,20 @@ UTC = Clock((), (0,))
 class Column(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     """How one input column becomes numbers.
 
-    Attributes
-    ----------
-    kind : {"number", "category", "date", "duration", "text"}
-        Booleans are numbers. Dates include date-times, and count seconds from the start of
-        1970 in UTC. Durations count seconds. Text is 0, and counts only by its terms.
-    categories : tuple
-        For a category column, the levels that have a code; the code is the position.
-        Any other value counts as missing.
-    offset : int
-        Subtracted, exactly, before a value is rounded to float64.
-    holds : tuple of {"text", "number", "date", "duration"}
-        For a category column, the types of its training values. A column with none of these
-        types is refused, where it would otherwise be all missing.
-    ordered : bool
-        Whether the categories are in an order of their own, which splits keep.
-    uncoded : float
-        Of the training rows that had a level, the share whose level has no code.
-    derived : tuple of str
-        The features that are derived from it: a date's parts, or a text's terms.
-    clock : Clock or None
-        The time zone of the training dates. Without one, a date counts as its local time.
+    Booleans are numbers. Dates include date-times, and count seconds from the start of 1970 in
+    UTC. Durations count seconds. Text is 0, and counts only by its terms.
     """
 
     kind: Kind = "number"
-    categories: tuple[Level, ...] = ()
-    offset: int = 0
+    categories: tuple[Level, ...] = ()  # a level's code is its position; others count as missing
+    offset: int = 0  # subtracted, exactly, before a value is rounded to float64
+    # The types of a category's training values. A column with none of these types is refused,
+    # where it would otherwise be all missing.
     holds: tuple[ValueType, ...] = ()
-    ordered: bool = False
-    uncoded: float = 0.0
-    derived: tuple[str, ...] = ()
-    clock: Clock | None = None
+    ordered: bool = False  # whether the categories have an order of their own, which splits keep
+    uncoded: float = 0.0  # of the training rows that had a level, the share whose level has no code
+    derived: tuple[str, ...] = ()  # the features derived from it: a date's parts, or a text's terms
+    clock: Clock | None = None  # the training dates' zone; without one, a date is its local time
 
     def __post_init__(self) -> None:
         levels = self.categories
@@ -120,26 +95,15 @@ class Derived(NamedTuple):
 
 
 class Schema(Struct, frozen=True, dict=True, omit_defaults=True, forbid_unknown_fields=True):
-    """The input columns of a model.
-
-    Attributes
-    ----------
-    n_columns : int
-    names : tuple of str or None
-        None when the training data had no column names.
-    special : dict of int to Column
-        The columns that are not plain numbers, by position.
-    normalized : bool
-        Whether levels and texts count by their `normal_form`, and dates are put on their column's
-        clock. Otherwise, as before format version 3, spelling counts and no zone means UTC.
-    missing_numbers, missing_dates : tuple
-        The codes that stand for a missing value. A date's is its local time, in seconds.
-    """
+    """The input columns of a model."""
 
     n_columns: int
-    names: tuple[str, ...] | None = None
-    special: dict[int, Column] = {}
+    names: tuple[str, ...] | None = None  # None if the training table had none
+    special: dict[int, Column] = {}  # the columns that are not plain numbers, by position
+    # Whether levels and texts count by their `normal_form`, and dates are put on their column's
+    # clock. Otherwise, as before format version 3, spelling counts and no zone means UTC.
     normalized: bool = False
+    # The codes that stand for a missing value. A date's is its local time, in seconds.
     missing_numbers: tuple[float | Literal["inf", "-inf"], ...] = ()  # JSON has no infinity
     missing_dates: tuple[int, ...] = ()
 

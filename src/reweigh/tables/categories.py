@@ -84,9 +84,8 @@ def distinct(cells: Cells) -> Cells:
 def as_levels(values: np.ndarray) -> list[Level]:
     """Spell values in one way, whatever their dtype or unit, that JSON keeps exactly."""
     if values.dtype.kind == "M":
-        return np.datetime_as_string(
-            values.astype(np.result_type(values, "M8[D]")), "auto"
-        ).tolist()
+        days_or_finer = values.astype(np.result_type(values, "M8[D]"))
+        return np.datetime_as_string(days_or_finer, "auto").tolist()
     items = (to_floats(values) if values.dtype.kind == "m" else values).tolist()
     return [item if type(item) in (str, int, bool) else _number_level(item) for item in items]
 

@@ -17,32 +17,21 @@ from reweigh.caller import warn_caller
 from reweigh.model.schema import MAX_LEVELS, Clock, Column, Schema
 from reweigh.model.terms import normal_form
 from reweigh.runtime.collective import LOCAL, Communicator
+from reweigh.tables import columns, vocabulary
 from reweigh.tables.categories import count_repeats, distinct, with_levels_of
 from reweigh.tables.cells import TIME_KINDS, Cells, DenseTable, SparseTable, factorize
 from reweigh.tables.checks import Selected
-from reweigh.tables.columns import (
-    COLLISIONS,
-    Learned,
-    learn_category,
-    learn_quantity,
-    looks_categorical,
-    present_quantities,
-)
+from reweigh.tables.columns import Learned
 from reweigh.tables.containers import as_table
 from reweigh.tables.dates import clock_of, on_clock, with_date_parts
 from reweigh.tables.encoding import as_in_column, encode, normal_level, on_column
 from reweigh.tables.numeric import EXACT_INTEGERS, Matrix, count_collisions, exact_floats
-from reweigh.tables.vocabulary import (
-    FEWEST_STRINGS,
-    FEWEST_TEXTS,
-    in_order,
-    learn_terms,
-    looks_like_text,
-)
 
 MAX_DISTINCT = 1_000_000
 _PLAIN = Column()
-NO_TERMS = f"is left out: it is text, but no term is in {FEWEST_TEXTS} different rows of it"
+NO_TERMS = (
+    f"is left out: it is text, but no term is in {vocabulary.FEWEST_TEXTS} different rows of it"
+)
 
 Parts = Sequence[tuple[Cells, np.ndarray | None]]
 """A shard's parts of one column, each with its rows' weights. Rows of weight 0 play no part."""
@@ -143,7 +132,7 @@ def with_new_terms(
 
     def learn(position: int) -> tuple[str, ...]:
         column, _ = _learn_text(_column_parts(tables, weights, position), comm)
-        return in_order(schema.column(position).derived + column.derived)
+        return vocabulary.in_order(schema.column(position).derived + column.derived)
 
     def relearn(position: int) -> Column:
         known, found = schema.column(position), _column_parts(tables, weights, position)
@@ -175,22 +164,22 @@ def _learn_column(parts: Parts, chosen: bool | None, in_frame: bool, comm: Commu
     order, clock = _shared({f.order for f in filled}), _shared({f.clock for f in filled})
     if order and chosen is not False:
         listed = Cells(np.array(order, dtype), categorical=True, ordered=True)
-        return learn_category(_merge_spellings(listed), None)
+        return columns.learn_category(_merge_spellings(listed), None)
     parts = [
         (cells._replace(values=cells.values.astype(dtype, copy=False), categorical=marked), counts)
         for (cells, counts), form in zip(parts, own, strict=True)
         if form.types
     ] or [(Cells(np.empty(0, dtype), np.empty(0, int), marked), None)]
     if chosen is None:
-        only_text = all(form.types == {"text"} for form in filled)
-        chosen = comm.max(any(looks_categorical(c, in_frame and only_text) for c, _ in parts))
+        are_words = in_frame and all(form.types == {"text"} for form in filled)
+        chosen = comm.max(any(columns.looks_categorical(c, are_words) for c, _ in parts))
     if chosen:
         own_counts = reduce(_add_counts, (_count_values(*part) for part in parts))
-        distinct_values, row_counts = comm.allreduce(own_counts, _add_counts)
-        return learn_category(_merge_spellings(Cells(distinct_values, None, marked)), row_counts)
-    values = [present_quantities(on_clock(cells, clock), counts) for cells, counts in parts]
+        levels, row_counts = comm.allreduce(own_counts, _add_counts)
+        return columns.learn_category(_merge_spellings(Cells(levels, None, marked)), row_counts)
+    values = [columns.present_quantities(on_clock(cells, clock), counts) for cells, counts in parts]
     dtype = _common_dtype(_union(comm, (each.dtype for each in values)))
-    column, warning = learn_quantity(joined := np.concatenate(values, dtype=dtype), comm)
+    column, warning = columns.learn_quantity(joined := np.concatenate(values, dtype=dtype), comm)
     if column.kind == "date":
         column = with_date_parts(replace(column, clock=clock), joined, comm)
     return column, warning
@@ -214,9 +203,9 @@ def _is_free_text(parts: Parts, comm: Communicator) -> bool:
     """Apply text_features="auto". A categorical dtype is taken at its word."""
     if not comm.max(any(not cells.categorical and "text" in cells.types() for cells, _ in parts)):
         return False
-    if comm.sum(sum(cells.values.size for cells, _ in parts)) < FEWEST_STRINGS:
+    if comm.sum(sum(cells.values.size for cells, _ in parts)) < vocabulary.FEWEST_STRINGS:
         return False  # which saves counting them
-    return looks_like_text(_count_strings(parts), comm)
+    return vocabulary.looks_like_text(_count_strings(parts), comm)
 
 
 def _count_strings(parts: Parts) -> Counter[str]:
@@ -235,7 +224,7 @@ def _learn_text(parts: Parts, comm: Communicator) -> Learned:
     if types and "text" not in types:
         raise ValueError(f"it is in text_features, but holds {max(types)} values")
     rows = _count_strings(parts)
-    terms = learn_terms([normal_form(text, True) for text in rows], rows.total(), comm)
+    terms = vocabulary.learn_terms([normal_form(text, True) for text in rows], rows.total(), comm)
     return Column("text", derived=terms), None if terms else NO_TERMS
 
 
@@ -254,13 +243,13 @@ def _learn_sparse(
         return {}
     dtype = comm.allreduce(np.result_type(*(rows.dtype for rows in parts)), np.promote_types)
     data = np.concatenate([rows.data for rows in parts], dtype=dtype)
-    columns = np.concatenate([rows.indices for rows in parts])
+    indices = np.concatenate([rows.indices for rows in parts])
     rounded = (np.abs(data) >= EXACT_INTEGERS) | (data != data.astype(np.float64))
-    order = np.lexsort((data, columns))
-    starts = np.searchsorted(columns[order], np.arange(parts[0].shape[1] + 1))
+    order = np.lexsort((data, indices))
+    starts = np.searchsorted(indices[order], np.arange(parts[0].shape[1] + 1))
     return {
-        at: (_PLAIN, COLLISIONS)
-        for at in comm.allreduce(np.unique(columns[rounded]), np.union1d).tolist()
+        at: (_PLAIN, columns.COLLISIONS)
+        for at in comm.allreduce(np.unique(indices[rounded]), np.union1d).tolist()
         if count_collisions(data[order[starts[at] : starts[at + 1]]], 0, comm)
     }
 

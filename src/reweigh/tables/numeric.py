@@ -7,6 +7,7 @@ from typing import TypeAlias
 import numpy as np
 from scipy.sparse import csr_array
 
+from reweigh.model.outputs import bisect_floats
 from reweigh.runtime.collective import LOCAL, Communicator
 from reweigh.tables.cells import TIME_KINDS
 
@@ -17,11 +18,9 @@ FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
 EXACT_INTEGERS = 2**53
 # A 64-bit integer that is a multiple of this is exact in float64. Offsets are such multiples.
 OFFSET_STEP = 2**11
-TICKS_PER_SECOND = {
-    unit: 1000**i for i, unit in enumerate(["s", "ms", "us", "ns", "ps", "fs", "as"])
-}
+_UNITS = ["s", "ms", "us", "ns", "ps", "fs", "as"]
+TICKS_PER_SECOND = {unit: 1000**i for i, unit in enumerate(_UNITS)}
 _VALUES_AT_ONCE = 2**20
-_INFINITY_BITS = int(np.float64("inf").view(np.int64))
 
 
 def exact_floats(array: np.ndarray) -> np.ndarray | None:
@@ -149,15 +148,5 @@ def _tick(dtype: np.dtype) -> float:
 
 def _nth_least(floats: np.ndarray, rank: int, comm: Communicator) -> float:
     """Find the `rank`-th least of all the shards' sorted floats, by bisection on its bits."""
-
-    def value(bits: int) -> float:
-        return math.copysign(np.int64(abs(bits)).view(np.float64), bits)
-
-    low, high = -_INFINITY_BITS, _INFINITY_BITS
-    while low < high:
-        middle = (low + high) // 2
-        if comm.sum(np.searchsorted(floats, value(middle), "right")) > rank:
-            high = middle
-        else:
-            low = middle + 1
-    return value(low)
+    below = bisect_floats(lambda x: comm.sum(np.searchsorted(floats, x, "right")) > rank, math.inf)
+    return math.nextafter(below, math.inf)

@@ -1,25 +1,18 @@
 """`reweigh explain`."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from reweigh.cli.dataset.matching import open_for_model
-from reweigh.cli.dataset.saved_model import (
-    Booster,
-    classes_of,
-    load_model,
-    predictions_of,
-    takes_sequences,
-    with_chances,
-)
+from reweigh.cli.dataset.saved_model import classes_of, load_model, takes_sequences, with_chances
 from reweigh.cli.messages import InputError, counted, say
-from reweigh.cli.options import Points
+from reweigh.cli.options import ExplainOptions, Points
 from reweigh.cli.read_options import ReadOptions
 from reweigh.cli.reading.reader import distinct_names
-from reweigh.cli.results.pool_members import show_team
+from reweigh.cli.results.summary import show_team
 from reweigh.cli.results.writing import check_output, write_table
 from reweigh.cli.terminal import cell_text, computing, show, show_table
 from reweigh.estimators.internal import encode_rows, fitted_model, main_features
@@ -38,21 +31,12 @@ class _Rows(NamedTuple):
     titles: pl.DataFrame  # the line number, and then the --id columns
 
 
-def run(
-    model_path: str,
-    path: str | None,
-    reading: ReadOptions,
-    points: Points,
-    top: int | None,
-    lines: list[int] | None,
-    ids: list[str] | None,
-    log_odds: bool,
-    output: str | None,
-) -> None:
+def run(model_path: str, path: str | None, options: ExplainOptions, reading: ReadOptions) -> None:
     """Describe a model or, given a table, the reasons for its predictions."""
-    if path is None and (lines or ids or log_odds):
+    top, log_odds, output = options.top, options.log_odds, options.output
+    if path is None and (options.lines or options.ids or log_odds):
         raise InputError("--line, --id and --log-odds are for a table's rows; give DATA too")
-    if path is not None and points.given:
+    if path is not None and options.scale:
         raise InputError("--pdo is for the scorecard; leave out DATA, or use predict --pdo")
     if output is not None and top:
         raise InputError("-o writes all the columns; leave out --top")
@@ -61,7 +45,7 @@ def run(
         model = load_model(model_path)
         if path is not None:
             _check_sum(model, model_path, log_odds)
-            chosen = _chosen_rows(model, path, reading, lines or [], ids or [])
+            chosen = _chosen_rows(model, path, reading, options.lines or [], options.ids or [])
             if output is None:
                 for rows in chosen:
                     _print_rows(rows, _reasons(model, rows.X, top or 5, log_odds))
@@ -69,14 +53,14 @@ def run(
                 tables = (_contributions_table(model, rows, log_odds) for rows in chosen)
                 write_table(tables, output, "contributions")
         elif output is None:
-            _describe(model, points, top or 10)
+            _describe(model, options, top or 10)
         else:
-            write_table([_card_table(points.card(model))], output, "scorecard")
+            write_table([_card_table(options.card(model))], output, "scorecard")
     if output not in (None, "-"):
         say(f"Wrote {output}")
 
 
-def _check_sum(model: Booster, model_path: str, log_odds: bool) -> None:
+def _check_sum(model: Any, model_path: str, log_odds: bool) -> None:
     if takes_sequences(model):
         raise InputError(f"{model_path}: has no reasons for single sequences; leave out DATA")
     if not fitted_model(model).model.summed:
@@ -88,17 +72,17 @@ def _check_sum(model: Booster, model_path: str, log_odds: bool) -> None:
         raise InputError(f"{model_path}: predicts numbers, so it has no --log-odds")
 
 
-def _describe(model: Booster, points: Points, top: int) -> None:
+def _describe(model: Any, points: Points, top: int) -> None:
     try:
         for line in points.card(model).lines(top):
             show(line)
     except InputError:  # it is no sum of stumps
-        if points.given:
+        if points.scale:
             raise
         (show_team if hasattr(model, "team_") else _show_gains)(model, top)
 
 
-def _show_gains(model: Booster, top: int) -> None:
+def _show_gains(model: Any, top: int) -> None:
     shares, n_used = main_features(model), len(model.feature_order_)
     used = f"{n_used:,} of {counted(model.n_features_in_, 'column')}"
     show(f"{counted(model.best_iteration_, 'round')} of trees use {used}. The main ones:")
@@ -113,7 +97,7 @@ def _card_table(card: Scorecard) -> pl.DataFrame:
 
 
 def _chosen_rows(
-    model: Booster, path: str, reading: ReadOptions, lines: list[int], ids: list[str]
+    model: Any, path: str, reading: ReadOptions, lines: list[int], ids: list[str]
 ) -> Iterator[_Rows]:
     absent = set(lines)
     with open_for_model(model, path, reading, labelled=False, ids=ids) as table:
@@ -135,32 +119,32 @@ def _print_rows(rows: _Rows, explained: list[list[str]]) -> None:
             show(text)
 
 
-def _contributions_table(model: Booster, rows: _Rows, log_odds: bool) -> pl.DataFrame:
-    predicted = predictions_of(model, rows.X)
-    parts = _contributions(model, rows.X, predicted, log_odds=log_odds)
+def _contributions_table(model: Any, rows: _Rows, log_odds: bool) -> pl.DataFrame:
+    predicted, chosen = model.predict(rows.X), None
+    if (classes := classes_of(model)) is not None:
+        predicted = classes[chosen := model.classes_.searchsorted(predicted)]
+    parts = _contributions(model, rows.X, chosen, log_odds=log_odds)
     columns = map(model.schema_.name, range(model.n_features_in_))
     names = ["line", *rows.titles.columns[1:], "prediction", *columns, "base", "total"]
     values = [*rows.titles, predicted.tolist(), *parts.T, parts.sum(axis=1)]
     return pl.DataFrame(dict(zip(distinct_names(names), values, strict=True)))
 
 
-def _contributions(model: Any, X: Any, predicted: np.ndarray, **options: bool) -> np.ndarray:
-    """Give each row's contributions; with many classes, to the class that is predicted."""
+def _contributions(model: Any, X: Any, chosen: np.ndarray | None, **options: bool) -> np.ndarray:
+    """Give each row's contributions; with many classes, to the one whose number is `chosen`."""
     parts = model.contributions(X, **options)
-    if parts.ndim == 2:
-        return parts
-    return parts[np.arange(len(parts)), :, np.searchsorted(cast(Any, classes_of(model)), predicted)]
+    return parts if parts.ndim == 2 else parts[np.arange(len(parts)), :, chosen]
 
 
 def _reasons(model: Any, X: Any, top: int, log_odds: bool) -> list[list[str]]:
     """Give, for each row, its prediction and then lines of points that add up to its score."""
     if (classes := classes_of(model)) is None:
-        predicted = predictions_of(model, X)
+        predicted, chosen = model.predict(X), None
         total = "total, its log" if fitted_model(model).model.link == "exp" else "total"
         verdicts, totals = [f"{value:.7g}" for value in predicted], [total] * len(predicted)
     else:
-        predicted, chances = with_chances(model, X)
-        own = chances[np.arange(len(chances)), classes.searchsorted(predicted)]
+        chosen, chances = with_chances(model, X)
+        predicted, own = classes[chosen], chances[np.arange(len(chances)), chosen]
         pairs = zip(predicted, own, strict=True)
         verdicts = [f"{label}, with probability {chance:.3f}" for label, chance in pairs]
         if len(classes) != 2:
@@ -169,7 +153,7 @@ def _reasons(model: Any, X: Any, top: int, log_odds: bool) -> list[list[str]]:
             totals = [f"total, the log-odds of {classes[1]}"] * len(predicted)
         else:
             totals = [f"total; above 0 means {classes[1]}"] * len(predicted)
-    parts = _contributions(model, X, predicted, log_odds=log_odds, detailed=True)
+    parts = _contributions(model, X, chosen, log_odds=log_odds, detailed=True)
     for at in (schema := model.schema_).derived:
         if not schema.is_term(at):  # a date's weekday, month and hour count for the date
             parts[:, schema.source(at)] += parts[:, at]

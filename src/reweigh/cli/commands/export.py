@@ -1,42 +1,35 @@
 """`reweigh export`."""
 
 import sys
-from typing import Any
 
 from reweigh.cli.dataset.saved_model import load_model
 from reweigh.cli.messages import InputError, printable, say
-from reweigh.cli.options import Decision, Points, Reasons
+from reweigh.cli.options import ExportOptions
 from reweigh.cli.results.writing import check_output, open_output
 from reweigh.export import to_c, to_onnx, to_sql
 from reweigh.export.prepared import PreparedModel
 
+_FOR_ANY_FORMAT = ["output", "threshold", "costs"]
 _TARGET_OF = {"name": "c", "all_columns": "onnx", "float32": "onnx"}  # the others are for SQL
 
 
-def run(
-    model_path: str,
-    to: str,
-    output: str,
-    decision: Decision,
-    points: Points,
-    reasons: Reasons,
-    **given: Any,
-) -> None:
+def run(model_path: str, to: str, options: ExportOptions) -> None:
     """Write a model for another runtime."""
-    given |= points.given | vars(reasons)
-    options = {name: each for name, each in given.items() if each is not None and each is not False}
-    for option in options:
+    output, values = options.output, vars(options).items()
+    given = {name: value for name, value in values if value is not None and value is not False}
+    settings = {name: value for name, value in given.items() if name not in _FOR_ANY_FORMAT}
+    for option in settings:
         if (target := _TARGET_OF.get(option, "sql")) != to:
             raise InputError(f"--{option.replace('_', '-')} goes only with --to {target}")
     check_output(output, [model_path])
-    model = decision.apply_threshold(load_model(model_path))
-    if (adverse := reasons.adverse_class(model)) is not None:
-        options["adverse"] = adverse
+    model = options.apply_threshold(load_model(model_path))
+    if (adverse := options.adverse_class(model)) is not None:
+        settings["adverse"] = adverse
     try:
         if to == "onnx":
-            content = to_onnx(model, **options).SerializeToString()
+            content = to_onnx(model, **settings).SerializeToString()
         else:
-            content = (to_c if to == "c" else to_sql)(model, **options).encode()
+            content = (to_c if to == "c" else to_sql)(model, **settings).encode()
     except (ValueError, ImportError) as error:
         raise InputError(str(error).replace("max_depth=1", "--depth 1")) from None
     if output == "-" and sys.stdout.isatty() and not _can_be_shown(content):

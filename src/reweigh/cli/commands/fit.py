@@ -21,9 +21,8 @@ from reweigh.cli.messages import InputError, capture_messages, counted, say
 from reweigh.cli.options import FitOptions
 from reweigh.cli.read_options import ReadOptions
 from reweigh.cli.reading.opening import open_reader
-from reweigh.cli.results.pool_members import show_team, team_as_json
 from reweigh.cli.results.scores import Scores, score_file, score_rows
-from reweigh.cli.results.summary import print_scores, warn_of_weakness
+from reweigh.cli.results.summary import print_scores, show_team, team_as_json, warn_of_weakness
 from reweigh.cli.results.writing import check_output, naming, open_output
 from reweigh.cli.terminal import computing, explain_compiling, fit_with_progress, hurrying
 from reweigh.estimators.internal import learn_intervals

@@ -15,7 +15,7 @@ from reweigh.boosting.rule import Problem
 from reweigh.boosting.rules.discrete import Samme
 from reweigh.cli.dataset.training_set import TrainingSet, read_training_set
 from reweigh.cli.messages import InputError, counted
-from reweigh.cli.options import ColumnChoice
+from reweigh.cli.options import TraceOptions
 from reweigh.cli.read_options import ReadOptions
 from reweigh.cli.terminal import cell_text, computing, show, show_table
 from reweigh.explain.wording import describe_split
@@ -26,49 +26,40 @@ _EXAMPLE = Path(__file__).with_name("heart.csv")
 _MOST_ROWS, _MOST_COLUMNS = 200, 30
 
 
-def run(
-    path: str | None,
-    choice: ColumnChoice,
-    reading: ReadOptions,
-    rounds: int,
-    criterion: str,
-    resample: bool,
-    seed: int,
-) -> None:
+def run(path: str | None, options: TraceOptions, reading: ReadOptions) -> None:
     """Print every step of boosting stumps on a small table."""
     with computing(), ExitStack() as stack:
         if path is None:  # so that messages name the example without its folder
             stack.enter_context(chdir(_EXAMPLE.parent))
-        table = read_training_set(path or _EXAMPLE.name, reading, choice, "classification")
+        table = read_training_set(path or _EXAMPLE.name, reading, options, "classification")
         if table.X.height > _MOST_ROWS or table.X.width > _MOST_COLUMNS:
             raise InputError(
                 f"{table.source}: too large to follow by hand; trace takes up to {_MOST_ROWS} rows "
                 f"and {_MOST_COLUMNS} features, so shorten the file or choose --columns"
             )
         classes, labels = np.unique(table.y, return_inverse=True)
-        learner: Any = _ShownStumps(table, criterion)
-        rule = Samme(
-            Problem(learner, labels, np.ones(len(labels)), len(classes), 1, len(labels), [])
-        )
-        played, votes = Rounds(), np.zeros((len(labels), len(classes)))
+        learner: Any = _ShownStumps(table, options.criterion)
+        n_rows = len(labels)
+        rule = Samme(Problem(learner, labels, np.ones(n_rows), len(classes), 1, n_rows, []))
+        rounds, votes = Rounds(), np.zeros((len(labels), len(classes)))
         _show_rows("The table", table, np.arange(len(labels)))
         show("=== Round 1 ===")
-        for _ in boost(rule, np.random.RandomState(seed), played, rounds):
-            if played.stopped:
+        for _ in boost(rule, np.random.RandomState(options.seed), rounds, options.rounds):
+            if rounds.stopped:
                 break
-            alpha = played.alphas[-1] / 2  # the classic alpha is half of SAMME's
+            alpha = rounds.alphas[-1] / 2  # the classic alpha is half of SAMME's
             (weight,) = rule.row_weights()  # they need not add up to 1
             _show_update(table, learner, alpha, weight / weight.sum())
             votes += alpha * (learner.votes[:, None] == classes)
             n_right = (votes.argmax(axis=1) == labels).sum()
             show(f"Voting by alpha, the stumps so far get {n_right} of {len(labels)} rows right.")
             show()
-            if len(played) < rounds:
-                show(f"=== Round {len(played) + 1} ===")
-            learner.resamples = resample
-        if played.stop_reason == "perfect_learner":
+            if len(rounds) < options.rounds:
+                show(f"=== Round {len(rounds) + 1} ===")
+            learner.resamples = options.resample
+        if rounds.stop_reason == "perfect_learner":
             show("The stump is perfect, so it decides alone and boosting stops.")
-        elif played.stopped:
+        elif rounds.stopped:
             show("The stump is no better than chance, so it has no say and boosting stops.")
 
 
@@ -79,6 +70,7 @@ class _ShownStumps:
 
     def __init__(self, table: TrainingSet, criterion: str) -> None:
         self._table, self._criterion = table, criterion
+        self._booster = AdaBoostClassifier(n_estimators=1, criterion=criterion, calibration=None)
 
     def weigh(self: Any, labels: np.ndarray, weight: np.ndarray) -> RowWeights:
         return RowWeights(self, labels, weight)
@@ -109,10 +101,7 @@ class _ShownStumps:
     def _stump(self, X: pl.DataFrame, weight: np.ndarray) -> tuple[list, float, np.ndarray]:
         """Give the best stump's (condition, vote) pairs, its impurity, and each row's vote."""
         with warnings.catch_warnings(action="ignore"):  # one stump is not expected to be any good
-            booster = AdaBoostClassifier(
-                n_estimators=1, criterion=self._criterion, calibration=None
-            )
-            (tree,) = booster.fit(X, self._table.y, weight)
+            (tree,) = self._booster.fit(X, self._table.y, weight)
         impurity, votes = tree._forest.impurity, tree.classes_[tree._votes].tolist()
         if len(votes) == 1:
             return [("always", votes[0])], impurity[0], tree.predict(X)

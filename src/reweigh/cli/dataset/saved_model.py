@@ -60,8 +60,10 @@ def notes_of(model: Booster) -> TableNotes:
 
 
 def classes_of(model: Booster) -> np.ndarray | None:
-    """Give a classifier's classes; None for a regressor."""
-    return _printable(model.classes_) if hasattr(model, "classes_") else None
+    """Give a classifier's classes; None for a regressor. Dates, from Python, are spelled out."""
+    if (classes := getattr(model, "classes_", None)) is None or classes.dtype.kind != "M":
+        return classes
+    return np.datetime_as_string(classes, "auto")
 
 
 def aimed_quantile(model: Booster) -> float | None:
@@ -75,19 +77,9 @@ def takes_sequences(model: Booster) -> bool:
     return hasattr(model, "symbols_")
 
 
-def predictions_of(model: Booster, X: pl.DataFrame | np.ndarray) -> np.ndarray:
-    """Predict one value for each row."""
-    return _printable(model.predict(X))
-
-
 def with_chances(model: Any, X: pl.DataFrame | np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Give a classifier's predictions and its probabilities, from one pass through its trees."""
+    """Give each row's class number and its probabilities, in one pass if no threshold is set."""
     chances = model.predict_proba(X)
     if model.threshold_ is not None:
-        return predictions_of(model, X), chances
-    return _printable(model.classes_)[chances.argmax(axis=1)], chances
-
-
-def _printable(labels: np.ndarray) -> np.ndarray:
-    """Spell out classes that are dates, which a model from Python may have."""
-    return np.datetime_as_string(labels, "auto") if labels.dtype.kind == "M" else labels
+        return model.classes_.searchsorted(model.predict(X)), chances
+    return chances.argmax(axis=1), chances

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
@@ -108,8 +108,9 @@ def read_training_set(
     path: str, reading: ReadOptions, choice: ColumnChoice, task: Task | None = None
 ) -> TrainingSet:
     """Read a table without `fit`'s other options: with no text, and no order in time."""
+    chosen = {each.name: getattr(choice, each.name) for each in fields(ColumnChoice)}
     with open_reader(path, reading) as table:
-        options = FitOptions(**vars(choice), task=task, shuffle=True)
+        options = FitOptions(**chosen, task=task, shuffle=True)
         return training_set_of(table, options, takes_text=False)
 
 

@@ -14,26 +14,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
+from reweigh.cli import messages
+from reweigh.cli.dataset import training_set
 from reweigh.cli.dataset.holdout import held_rows, random_for
 from reweigh.cli.dataset.leaks import warn_of_leaks
 from reweigh.cli.dataset.saved_model import with_notes
 from reweigh.cli.dataset.targets import class_numbers, labelled_rows, measured_rows
-from reweigh.cli.dataset.training_set import (
-    TrainingSet,
-    choose_roles,
-    index_columns,
-    training_set_of,
-)
-from reweigh.cli.messages import (
-    MAX_TARGET_CLASSES,
-    InputError,
-    capture_messages,
-    counted,
-    listed,
-    quoted,
-    say,
-    say_some,
-)
+from reweigh.cli.dataset.training_set import TrainingSet, index_columns
+from reweigh.cli.messages import MAX_TARGET_CLASSES, InputError, counted, listed, quoted, say
 from reweigh.cli.options import FitOptions
 from reweigh.cli.parsing.batch import RowBatch
 from reweigh.cli.read_options import ReadOptions
@@ -136,8 +124,8 @@ class ClusterFiles:
         sets = [train, held or self._tests]
         work = partial(_task, score_part, shipped)
         jobs = [[work(r, self._reading, _SAMPLE_CELLS // len(rows)) for r in rows] for rows in sets]
-        messages, *found = compute(self._client, self._read_messages, *jobs)
-        say_some(line for each in messages for line in each)
+        said, *found = compute(self._client, self._read_messages, *jobs)
+        messages.say_some(line for each in said for line in each)
         totals = [sum(parts[1:], parts[0]) for parts in map(_results, found) if parts]
         if held and len(totals) < 2:
             raise InputError(
@@ -156,7 +144,7 @@ class ClusterFiles:
         """
         pattern, sizes = self._pattern, list(map(os.path.getsize, paths))
         with open_reader(paths[np.argmax(sizes)], reading) as first:
-            target, *_ = choose_roles(first, self._options)
+            target, *_ = training_set.choose_roles(first, self._options)
         expected = Expected(first.names, bool(first.header), first.decimal.mark == ",")
         form = FileFormat(reading, expected, first.source, index_columns(first))
         budget = min(_SAMPLE_ROWS, _SAMPLE_CELLS // len(first.names))
@@ -167,7 +155,7 @@ class ClusterFiles:
         say(f"{pattern}: {counted(len(paths), 'file')}, {counted(n_rows, 'row')}")
         is_whole = n_rows == sum(sample.cells.height for sample in samples)
         source = pattern if is_whole else f"a sample of {pattern}"
-        data = training_set_of(SampleReader(first, samples, source), self._options)
+        data = training_set.training_set_of(SampleReader(first, samples, source), self._options)
         warn_of_leaks(data)
         self._sampled_share, share = budget / n_rows, self._options.held_share
         self._holdout_start = np.inf
@@ -195,13 +183,13 @@ def _find(pattern: str) -> list[str]:
 @delayed
 def _task(work: Callable[..., Any], *arguments: Any) -> tuple[Any, list[str]]:
     """Give a function's result and its messages, which the client shows to the user."""
-    with capture_messages(silent=True) as lines:
+    with messages.capture_messages(silent=True) as lines:
         return work(*arguments), lines
 
 
 def _results(found: list[tuple[Any, list[str]]]) -> list[Any]:
     """Repeat the messages of some `_task`s, and give their results that are not None."""
-    say_some(line for _, messages in found for line in messages)
+    messages.say_some(line for _, said in found for line in said)
     return [result for result, _ in found if result is not None]
 
 

@@ -55,12 +55,8 @@ class SequenceFolder:
 
     def split(self) -> tuple[np.ndarray, np.ndarray]:
         """Hold out a share of each class. Copies of a sequence stay on one side."""
-        share, seed, copies = (
-            self._options.held_share,
-            self._options.seed,
-            first_copies(map(tuple, self._X)),
-        )
-        held = held_rows(self._y, "classification", share, seed, copies)
+        options, copies = self._options, first_copies(map(tuple, self._X))
+        held = held_rows(self._y, "classification", options.held_share, options.seed, copies)
         check_held(held, self._folder, "sequence")
         return self.rows[~held], self.rows[held]
 

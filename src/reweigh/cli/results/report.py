@@ -20,7 +20,6 @@ from reweigh import plot
 from reweigh.cli.dataset.training_set import TrainingSet
 from reweigh.cli.messages import counted, printable
 from reweigh.cli.results import summary
-from reweigh.cli.results.pool_members import team_table
 from reweigh.cli.results.scores import ClassScores, Scores
 from reweigh.cli.terminal import cell_text
 from reweigh.estimators.diagnostics import label_scores
@@ -70,7 +69,7 @@ def render(
         n_left_out=last.rows - len(y),
         score_pictures=_score_pictures(model, X, y, bool(table.tested), last),
         model_pictures=_model_pictures(model, train, curves),
-        team=team_table(model) if hasattr(model, "team_") else None,
+        team=summary.team_table(model) if hasattr(model, "team_") else None,
         card=card,
         curves=curves,
         suspects=_suspects(model, table.rows.known_to(model)),

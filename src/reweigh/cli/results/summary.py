@@ -1,4 +1,6 @@
-"""Scores in words and tables, for the terminal and the report."""
+"""Scores and a pool's team in words and tables, for the terminal and the report."""
+
+from typing import Any
 
 import numpy as np
 from rich.cells import cell_len, set_cell_size
@@ -24,10 +26,8 @@ def score_line(scores: Scores) -> str:
             f"MAE: {scores.mae:,.6g}, at or below the prediction: {aimed.share_below:.1%}"
         )
     if isinstance(scores, NumberScores):
-        errors = f"RMSE: {scores.rmse:,.6g}, MAE: {scores.mae:,.6g}"
-        return (
-            f"R2: {_figure(scores.r2)}, {errors} on {rows} (baseline RMSE: {scores.baseline:,.6g})"
-        )
+        errors = f"R2: {_figure(scores.r2)}, RMSE: {scores.rmse:,.6g}, MAE: {scores.mae:,.6g}"
+        return f"{errors} on {rows} (baseline RMSE: {scores.baseline:,.6g})"
     return (
         f"accuracy: {scores.accuracy:.2%} on {rows} (baseline: {scores.baseline:.2%}), "
         f"AUC: {_figure(scores.auc)}, log loss: {_figure(scores.log_loss)}"
@@ -151,3 +151,37 @@ def _print_confusion(scores: ClassScores) -> None:
 
 def _figure(value: float | None, style: str = ".4f") -> str:
     return "undefined" if value is None else format(value, style)
+
+
+def show_team(model: Any, most: int = 10) -> None:
+    """Print the first members in the order of choice."""
+    head, *rows = team_table(model)
+    show_table(head, rows[:most])
+    if rest := model.team_[most:]:
+        flipped, silent = sum(m.flipped for m in rest), sum(m.abstains > 0 for m in rest)
+        show(
+            f"and {len(rest):,} more ({flipped:,} flipped, {silent:,} abstaining), "
+            f"which reweigh explain MODEL --top {len(rows)} lists"
+        )
+
+
+def team_table(model: Any) -> list[list[str]]:
+    """Give the headings, and then a line for each round."""
+    rows = (
+        [str(at), str(m), f"{m.alpha:.4f}", f"{m.error:.4f}", _share(m.abstains)]
+        for at, m in enumerate(model.team_, 1)
+    )
+    return [["round", "member", "alpha", "error", "abstains"], *rows]
+
+
+def _share(share: float) -> str:
+    return f"{100 * share:.3g}%" if share else "never"
+
+
+def team_as_json(model: Any) -> list[dict[str, Any]]:
+    """Give the fields that --json prints. JSON has no infinite thresholds, so those are text."""
+    members = [member._asdict() for member in model.team_]
+    for member in members:
+        if member["threshold"] in (np.inf, -np.inf):
+            member["threshold"] = str(member["threshold"])
+    return members

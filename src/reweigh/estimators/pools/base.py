@@ -26,7 +26,7 @@ from reweigh.training.data import TrainingData
 from reweigh.training.fit import fit_model
 from reweigh.training.fitted import FittedModel
 from reweigh.training.options import Options
-from reweigh.training.progress import Callback, Monitor, Progress
+from reweigh.training.progress import Progress
 from reweigh.training.session import start_fit
 from reweigh.training.validation import read_validation
 from reweigh.training.weights import starting_weights
@@ -36,18 +36,10 @@ _FEWEST_REUSED_ROUNDS = 50
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class PoolData(TrainingData):
-    """What a pool says of the training samples. Its `X` is their `Votes`.
+    """What a pool says of the training samples. Its `X` is their `Votes`."""
 
-    Attributes
-    ----------
-    read : callable
-        Gives other samples as a forest takes them, with every column filled.
-    reuse : bool
-        Whether a member may be chosen again.
-    """
-
-    read: Callable[[Any], np.ndarray]
-    reuse: bool
+    read: Callable[[Any], np.ndarray]  # gives other samples as a forest takes them, in full
+    reuse: bool  # whether a member may be chosen again
 
     def take(self, rows: np.ndarray | slice, reader: Any = None) -> np.ndarray:
         columns = reader.forest.used_columns if reader else np.arange(self.schema.n_columns)
@@ -159,9 +151,8 @@ class BasePool(BaseClassifier):
     @property
     def feature_importances_(self) -> np.ndarray:
         """Each of the pool's columns' share of the alphas."""
-        return normalised(
-            np.bincount(self.members_, self._fitted.model.alphas, self.schema_.n_columns)
-        )
+        alphas = self._fitted.model.alphas
+        return normalised(np.bincount(self.members_, alphas, self.schema_.n_columns))
 
     def row_weights(self, X: Any, y: Any, sample_weight: Any = None) -> np.ndarray:
         """Give the boosting weights that the rows have after the last round. They sum to 1."""
@@ -202,12 +193,7 @@ class BasePool(BaseClassifier):
         return targets.Target("classification", labels, found)
 
     def _boost(
-        self,
-        params: dict[str, Any],
-        data: PoolData,
-        validation: tuple[Any, Any, Any],
-        callback: Callback | None,
-        monitor: Monitor | None,
+        self, params: dict[str, Any], data: PoolData, validation: tuple, progress: Progress
     ) -> Self:
         """Choose the team, and become it."""
         n_columns, asked = data.schema.n_columns, params["n_estimators"]
@@ -217,7 +203,7 @@ class BasePool(BaseClassifier):
             n_rounds = min(asked or n_columns, n_columns)
         options = Options.of(params | {"n_estimators": n_rounds})
         session = start_fit(options, data, read_validation(data, *validation), rule=Abstaining)
-        model, ensemble = fit_model(session, Progress(monitor, options.verbose, callback))
+        model, ensemble = fit_model(session, progress)
         if model.stop_reason == "n_estimators" and not data.reuse and n_rounds != asked:
             model = replace(model, stop_reason="pool_exhausted")
         if silences(cast(Forest, ensemble.forest)).any():

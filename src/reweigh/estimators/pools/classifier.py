@@ -14,7 +14,7 @@ from reweigh.runtime.threads import count_threads
 from reweigh.tables.cells import DenseTable
 from reweigh.tables.checks import check_names, check_width
 from reweigh.training.options import Options
-from reweigh.training.progress import Callback, Monitor
+from reweigh.training.progress import Callback, Monitor, Progress
 from reweigh.training.weights import check_weights
 
 
@@ -115,7 +115,8 @@ validation_fraction, scoring, n_jobs, verbose
 
         data = PoolData(schema, votes, target, weight, given=X, read=read, reuse=self.reuse)
         data = data.with_keys(groups, times, Options.of(params).seed)
-        return self._boost(params, data, (X_val, y_val, sample_weight_val), callback, monitor)
+        progress = Progress(monitor, self.verbose, callback)
+        return self._boost(params, data, (X_val, y_val, sample_weight_val), progress)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a model over a table of votes to a JSON file that `reweigh.load` reads."""

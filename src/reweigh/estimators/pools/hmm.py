@@ -1,6 +1,5 @@
 """Boosting over the random restarts of hidden Markov models."""
 
-import os
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import count
@@ -29,7 +28,7 @@ from reweigh.tables.labels import find_classes
 from reweigh.training.fitted import FittedModel
 from reweigh.training.folds import hash_groups
 from reweigh.training.options import Options
-from reweigh.training.progress import Callback, Monitor
+from reweigh.training.progress import Callback, Monitor, Progress
 from reweigh.training.weights import check_weights
 
 _AMOUNT = Interval(Real, 0, 1e100, closed="both")
@@ -179,10 +178,8 @@ class HMMBoostClassifier(BasePool):
             content=content,
             fallback=self.fallback,
         ).with_keys(groups, None, Options.of(params).seed)
-        validation = X_val, y_val, sample_weight_val
-        return self._boost(
-            params, data, validation, callback, lambda done, n: tell(n_steps + done, n_steps + n)
-        )
+        progress = Progress(lambda at, n: tell(n_steps + at, n_steps + n), self.verbose, callback)
+        return self._boost(params, data, (X_val, y_val, sample_weight_val), progress)
 
     def score_sequences(self, X: Any) -> np.ndarray:
         """Give every model's log likelihood per symbol.
@@ -236,15 +233,6 @@ class HMMBoostClassifier(BasePool):
             "boosted": (is_right.mean(), _mean_auc(by_class[..., None], labels)[0]),
         }
         return {name: {"accuracy": float(a), "auc": float(b)} for name, (a, b) in rows.items()}
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model to a JSON file that `reweigh.load` reads, if JSON can hold its tokens."""
-        if not all(map(is_plain, self.symbols_)):
-            raise ValueError(
-                "JSON holds only tokens that are strings, finite numbers, None or tuples of these. "
-                "Use pickle or joblib.dump."
-            )
-        super().save(path)
 
     @property
     def symbols_(self) -> list[Any]:
@@ -331,6 +319,11 @@ class HMMBoostClassifier(BasePool):
         super()._adopt(FittedModel(model, team))
 
     def _sections(self) -> dict[str, Any]:
+        if not all(map(is_plain, self.symbols_)):
+            raise ValueError(
+                "JSON holds only tokens that are strings, finite numbers, None or tuples of these. "
+                "Use pickle or joblib.dump."
+            )
         return {"restarts": self._restarts}
 
     def _restore(self, params: dict[str, Any], read: Document, forest: Forest) -> None:

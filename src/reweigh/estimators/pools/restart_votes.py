@@ -106,23 +106,12 @@ class Team(Predictor):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class RestartData(PoolData):
-    """What the restarts say of the training sequences.
-
-    Attributes
-    ----------
-    restarts : Restarts
-    scores : ndarray
-        Out of fold.
-    content : ndarray of shape (n_rows,)
-        A hash of each sequence, as the scores of copies could differ by rounding.
-    fallback : bool
-        Whether the best restart has a share of the vote.
-    """
+    """What the restarts say of the training sequences."""
 
     restarts: Restarts
-    scores: np.ndarray
-    content: np.ndarray
-    fallback: bool
+    scores: np.ndarray  # out of fold
+    content: np.ndarray  # a hash of each sequence, as the scores of copies could differ by rounding
+    fallback: bool  # whether the best restart has a share of the vote
 
     def take(self, rows: np.ndarray | slice, reader: Any = None) -> np.ndarray:
         return pool_matrix(self.scores[rows])

@@ -110,19 +110,14 @@ def _read_table(ops: Query, keep: list[str]) -> tuple[str, list[str], list[str]]
 def _results(ops: Query, sums: list[Value]) -> list[tuple[str, str]]:
     model, labels = ops.prepared.model, ops.prepared.labels.tolist()
     predictions, probabilities = (list(map(ops.spell, part)) for part in link(ops, model, sums))
-    named_probabilities = [
-        (f"p({label})", p) for label, p in zip(labels, probabilities, strict=True)
-    ]
     if model.task == "regression":
         return [("prediction", predictions[0])]
+    chances = [(f"p({label})", p) for label, p in zip(labels, probabilities, strict=True)]
     if model.task == "multilabel":
-        chosen = [f"CAST({each} AS INTEGER)" for each in predictions]
-        return [
-            *zip((f"prediction({label})" for label in labels), chosen, strict=True),
-            *named_probabilities,
-        ]
+        pairs = zip(labels, predictions, strict=True)
+        return [(f"prediction({label})", f"CAST({x} AS INTEGER)") for label, x in pairs] + chances
     cases = " ".join(f"WHEN {at} THEN {ops.literal(label)}" for at, label in enumerate(labels))
-    return [("prediction", f"CASE {predictions[0]} {cases} END"), *named_probabilities]
+    return [("prediction", f"CASE {predictions[0]} {cases} END"), *chances]
 
 
 def _check_names(prepared: PreparedModel) -> None:

@@ -152,9 +152,7 @@ class Query(Infix):
             for old, new in steps[part]:
                 x = f"replace({x}, {self.spell_text(old)}, {self.spell_text(new)})"
             (x,) = self.bind([x])
-        return {
-            at: f"{self.position_in}({x}, {self.spell_text(term)})" for at, term in sought.items()
-        }
+        return {at: f"{self.position_in}({x}, {self.spell_text(t)})" for at, t in sought.items()}
 
     def write(self, source: list[str], results: list[tuple[str, str]], order: str | None) -> str:
         """Make a SELECT of each stage, which also passes on the names that later ones use.

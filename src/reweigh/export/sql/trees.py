@@ -1,5 +1,6 @@
 """Trees, and a scorecard's points and reasons, as CASE expressions."""
 
+from itertools import starmap
 from typing import NamedTuple
 
 import numpy as np
@@ -30,7 +31,7 @@ class TreeWriter:
     """Writes a model's trees and its scorecard, given the name of the column in each slot."""
 
     def __init__(self, ops: Query, columns: list[str]) -> None:
-        self._do, self._prepared, self._columns = ops, ops.prepared, columns
+        self._ops, self._prepared, self._columns = ops, ops.prepared, columns
         self._number = ops.number
 
     def sums(self) -> list[Value]:
@@ -50,18 +51,16 @@ class TreeWriter:
             for k, values in enumerate(packed.value.T):
                 terms[min(outputs) + k].append(self._case(tree, values))
         for part in blocks(len(voting), _VOTES_AT_ONCE):
-            terms = [[total] for total in self._do.bind([self._do("Sum", *t) for t in terms])]
+            terms = [[total] for total in self._ops.bind([self._ops("Sum", *t) for t in terms])]
             self._count_votes(voting[part], terms)
-        return [self._do("Sum", *each) for each in terms]
+        return [self._ops("Sum", *each) for each in terms]
 
     def median(self) -> str:
         """Write the trees' weighted median as a subquery."""
         weights, half = self._prepared.median_weights
         leaf_values = self._prepared.packed.value[:, 0]
         values = [self._case(tree, leaf_values) for tree in range(len(weights))]
-        rounds = ", ".join(
-            f"({tree}, {self._number(weight)})" for tree, weight in enumerate(weights)
-        )
+        rounds = ", ".join(f"({t}, {self._number(weight)})" for t, weight in enumerate(weights))
         return (
             f"(WITH rounds (tree, weight) AS (VALUES {rounds})\n"
             "  SELECT min(vote) FROM (\n"
@@ -72,7 +71,7 @@ class TreeWriter:
 
     def points(self, card: Scorecard, score: str) -> str:
         """Add up a card of whole points. `score` is the model's own."""
-        ops = self._do
+        ops = self._ops
         looked_up = (self._look_up(curve, curve.all_points) for curve in card.curves)
         total = ops("Sum", float(card.base), *looked_up)
         if held := card.even_odds:
@@ -82,12 +81,10 @@ class TreeWriter:
 
     def reasons(self, harms: Harms, n: int) -> list[str]:
         """Name the column that does the most harm, set that harm to 0, and repeat."""
-        ops, reasons = self._do, []
+        ops, reasons = self._ops, []
         names = map(ops.prepared.model.schema.name, harms)
         cases = " ".join(f"WHEN {at} THEN {ops.literal(name)}" for at, name in enumerate(names))
-        left = ops.bind(
-            [ops("Sum", *(self._look_up(*curve) for curve in curves)) for curves in harms.values()]
-        )
+        left = ops.bind([ops("Sum", *starmap(self._look_up, curves)) for curves in harms.values()])
         for _ in range(min(n, len(harms))):
             top, winner = first_greatest(ops, left)
             place = ops.spell(winner)
@@ -97,7 +94,7 @@ class TreeWriter:
 
     def _look_up(self, curve: Curve, values: np.ndarray) -> str:
         """Give the value for a row's step; the last is for a missing value."""
-        ops, x = self._do, self._columns[self._prepared.packed.used.searchsorted(curve.position)]
+        ops, x = self._ops, self._columns[self._prepared.packed.used.searchsorted(curve.position)]
         if curve.column.kind == "category":
             steps = {
                 f"{ops.find(x, *np.flatnonzero(values == value))} > 0": value
@@ -119,7 +116,7 @@ class TreeWriter:
             distinct, which = np.unique(pairs, axis=0, return_inverse=True)
             outcomes[leaves] = which.ravel()
             choices.append(distinct)
-        votes = self._do.bind([self._case(tree, outcomes) for tree in trees])
+        votes = self._ops.bind([self._case(tree, outcomes) for tree in trees])
         for vote, distinct in zip(votes, choices, strict=True):
             for at, (output, value) in enumerate(distinct):
                 terms[int(output)].append(self._only_if(f"{vote} = {self._number(at)}", value))
@@ -147,7 +144,7 @@ class TreeWriter:
         missing_left = forest.missing_left[node]
         if not forest.n_levels[node]:
             return self._by_threshold(x, forest.threshold[node], missing_left)
-        found = self._do.find(x, *forest.listed(node))
+        found = self._ops.find(x, *forest.listed(node))
         listed, others = f"{found} > 0", f"{found} = 0 OR {x} IS NULL"
         return (others, listed) if missing_left else (listed, others)
 
