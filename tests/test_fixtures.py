@@ -109,6 +109,14 @@ NEW_KINDS |= {
 SAVED = [(1, kind) for kind in KINDS] + [(2, kind) for kind in KINDS | NEW_KINDS]
 KINDS |= NEW_KINDS
 
+# Those that version 3 added.
+NEWTON = {"algorithm": "newton", "max_depth": 2, "level_penalty": 0.64}
+KINDS |= {
+    "newton": ("AdaBoostClassifier", NEWTON, TABLE, CLASSES),
+    "cap": ("AdaBoostRegressor", RESIDUAL | {"trim": "cap"}, TABLE, AMOUNT + 9e3 * (ROWS == 5)),
+}
+SAVED += [(3, kind) for kind in KINDS if kind != "unused-quantile"]
+
 NUMBERS = np.c_[ROWS * 37 % 23, ROWS * 13 % 31, ROWS % 7].astype(float)
 CONSTANT, APART = np.c_[ROWS // 2 % 2, ROWS // 4 % 3], NUMBERS + 100 * SIGN[:, None]
 
@@ -222,7 +230,7 @@ def test_a_saved_model_gives_what_it_gave(version, kind, form):
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 @pytest.mark.parametrize("kind", PICKLED)
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_a_pickle_gives_what_it_gave(version, kind):
     path = FIXTURES / f"v{version}" / "pickled" / f"{kind}.pickle"
     model, expected = pickle.loads(path.read_bytes())
@@ -232,7 +240,7 @@ def test_a_pickle_gives_what_it_gave(version, kind):
 
 
 @pytest.mark.parametrize("kind", COMMANDS)
-@pytest.mark.parametrize("version", [2])
+@pytest.mark.parametrize("version", [2, 3])
 def test_a_model_from_the_command_line_gives_what_it_gave(version, kind):
     path = FIXTURES / f"v{version}" / "command-line" / f"{kind}.json"
     expected = json.loads(path.with_suffix(".expected.json").read_text())
