@@ -98,7 +98,7 @@ class Folds:
             return False
         if (len(self._with_target) - n_distinct) * MOST_COPIES >= n_distinct:
             return True
-        return self._has_few_combinations()
+        return self.has_few_combinations
 
     @collective_property
     def n_rows(self) -> float:
@@ -245,7 +245,8 @@ class Folds:
     def _with_target(self) -> DistinctRows:
         return self._by(hash_rows(np.column_stack([self.hashes, self._target.values]), 0, 1))
 
-    def _has_few_combinations(self) -> bool:
+    @collective_property
+    def has_few_combinations(self) -> bool:
         """Whether the columns allow few other rows than these."""
         n_combinations, most = 1, MOST_COPIES * len(self.distinct)
         for column in self._columns():

@@ -115,7 +115,9 @@ def _of_one_row(
     np.minimum.at(least, codes, folds.hashes)
     np.maximum.at(most, codes, folds.hashes)
     single = (comm.min(least) == comm.max(most))[:-1]
-    if (single & (rows > 1)).any() and folds.recur:
+    if (single & (rows > 1)).any() and (
+        folds.recur or (len(rows) <= _FEW_LEVELS and folds.has_few_combinations)
+    ):
         return single & (rows <= 1)
     return single
 
