@@ -67,7 +67,9 @@ def slow_fit(loss, n_rounds=12, rate=0.3):
                 newton = np.average(slope[own], 0, weight[own])
                 step = min(newton, np.log1p(newton), key=abs)
             scores[own] += rate * step
-    return np.exp(scores) if loss == "poisson" else scores
+    if loss == "poisson":
+        return np.exp(scores) * (WEIGHT @ Y) / (WEIGHT @ np.exp(scores))
+    return scores
 
 
 @pytest.mark.parametrize("loss", LOSSES[1:])

@@ -230,8 +230,13 @@ class SampleReader(Reader):
 
     def __init__(self, first: Reader, samples: list[FileSample], source: str) -> None:
         super().__init__(source, first.options)
-        self.header, self.names, self.head = first.header, first.names, first.head
-        self.decimal, self.place, self._samples = first.decimal, "in", samples
+        self._name_columns(first.header, len(first.names))
+        self.head, self.decimal, self.place, self._samples = (
+            first.head,
+            first.decimal,
+            "in",
+            samples,
+        )
 
     def batches(self, numbers: Collection[str]) -> Iterator[RowBatch]:
         try:
