@@ -15,10 +15,10 @@ Steps = Iterable[tuple[np.ndarray, np.ndarray]]
 
 
 class Sum:
-    """Scores that are the sum of the steps so far."""
+    """Scores that are the sum of the steps so far or, with `is_log`, whose log is."""
 
-    def __init__(self, n_rows: int, base: list[float]) -> None:
-        self._base, self._sum = np.array(base), np.zeros((n_rows, len(base)))
+    def __init__(self, n_rows: int, base: list[float], is_log: bool = False) -> None:
+        self._base, self._sum, self._is_log = np.array(base), np.zeros((n_rows, len(base))), is_log
 
     def add(self, steps: Steps, alpha: float) -> np.ndarray:
         """Take in one round, and give the scores, of shape (n_rows, n_outputs)."""
@@ -32,14 +32,7 @@ class Sum:
 
     def scores(self) -> np.ndarray:
         """Give the scores so far."""
-        return self._sum + self._base
-
-
-class Product(Sum):
-    """Scores whose log is the sum of the steps so far."""
-
-    def scores(self) -> np.ndarray:
-        return from_logs(super().scores())
+        return from_logs(self._sum + self._base) if self._is_log else self._sum + self._base
 
 
 class Median:
@@ -67,14 +60,9 @@ class Median:
 
 def running_scores(model: Model, n_rows: int) -> Sum | Median:
     """Start the scores of some rows, to combine rounds as a model does."""
-    if not model.summed:
-        return Median(n_rows)
-    return (Product if model.link == "exp" else Sum)(n_rows, model.base)
+    return Sum(n_rows, model.base, model.link == "exp") if model.summed else Median(n_rows)
 
 
 def sum_steps(steps: Steps, n_rows: int, n_outputs: int) -> np.ndarray:
     """Add up some members, to shape (n_rows, n_outputs)."""
-    total = np.zeros((n_rows, n_outputs))
-    for step in steps:
-        Step(*step).add_to(total)
-    return total
+    return Sum(n_rows, [0.0] * n_outputs).add(steps, 1.0)

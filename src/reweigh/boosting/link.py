@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from reweigh.learners.protocol import Arrays
 from reweigh.runtime.collective import LOCAL, Communicator
 from reweigh.runtime.crew import Crew, row_pass
 
@@ -32,17 +33,9 @@ class FittedLink(NamedTuple):
 class LinkFitter:
     """Labelled rows, to whose scores a link can be fitted.
 
-    Parameters
-    ----------
-    labels : ndarray
-        Class numbers, or a table of whether each row has each label.
-    weight : ndarray of shape (n_rows,)
-        In rows: the fewer there are, the less sure the link may be.
-    n_classes : int
-    absent : tuple of int
-        Classes that the model cannot predict. They get no probability, and their rows no weight.
-    comm : Communicator
-    crew : Crew, optional
+    `labels` are class numbers, or a table of whether each row has each label. `weight` is in rows:
+    the fewer there are, the less sure the link may be. The `absent` classes, which the model cannot
+    predict, get no probability, and their rows no weight.
     """
 
     def __init__(
@@ -83,10 +76,10 @@ class LinkFitter:
         scale = min(max(start.scale, low), high) if start else 1 / widest
         prior_weight = start.prior_weight if start else 0.5
         least, loss, curve, step = math.inf, math.nan, 0.0, (0.0, 0.0)
-        given = self._labels, scores, self._weight, self._log_prior, self._doubt
+        given = self._labels, self._weight, self._log_prior, self._doubt
         for _ in range(_MOST_STEPS):
             tried = scale + step[0], prior_weight + step[1]
-            sums = _sum_derivatives(self._crew, *given, *tried, shape=(7,)).sum(axis=0)
+            sums = _sum_derivatives(self._crew, scores, given, tried, shape=(7,)).sum(axis=0)
             value, plain, by_scale, by_prior, *hessian = self._comm.sum(sums).tolist()
             # A standard normal prior keeps the prior weight small where the rows say little of it.
             if (value := value + tried[1] ** 2 / 2) > least:
@@ -116,22 +109,14 @@ class LinkFitter:
 
 @row_pass
 def _sum_derivatives(
-    start: int,
-    stop: int,
-    sums: np.ndarray,
-    labels: np.ndarray,
-    scores: np.ndarray,
-    weight: np.ndarray,
-    log_prior: np.ndarray,
-    doubt: np.ndarray,
-    scale: float,
-    prior_weight: float,
+    start: int, stop: int, sums: np.ndarray, scores: np.ndarray, given: Arrays, link: tuple
 ) -> None:
     """Add up the smoothed loss, the plain loss, and the former's gradient and Hessian.
 
     scores    : (n_rows, n_classes), or (n_rows, 1) where the first of two classes scores 0
     log_prior : (n_choices, n_classes), as is `doubt`; the rows take the choices in turn
     """
+    (labels, weight, log_prior, doubt), (scale, prior_weight) = given, link
     n_classes = log_prior.shape[1]
     first = n_classes - scores.shape[1]
     smoothed = plain = by_scale = by_prior = curve = cross = prior_curve = 0.0

@@ -51,12 +51,10 @@ def boost_in_runs(
 ) -> Iterator[Member]:
     """Do as `boost` does, but yield only members, of which one may hold a whole `Run`.
 
-    This is for callers that need not look at each round. A rule that has `next_run` fits its usual
-    rounds there, and returns None where its learner cannot.
+    This is for callers that need not look at each round.
     """
-    next_run = getattr(rule, "next_run", lambda *_: None)
     while len(rounds) < n_rounds and not rounds.stopped:
-        if (run := next_run(random, n_rounds - len(rounds))) and run.alphas:
+        if (run := rule.next_run(random, n_rounds - len(rounds))) and run.alphas:
             rounds.alphas += run.alphas
             rounds.errors += run.errors
             rounds.sizes += [run.size] * len(run.alphas)

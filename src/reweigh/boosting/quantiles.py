@@ -3,6 +3,7 @@
 import numpy as np
 
 from reweigh.engine import TIE
+from reweigh.learners.protocol import Arrays
 from reweigh.runtime.collective import Communicator
 from reweigh.runtime.crew import Crew, row_pass
 from reweigh.runtime.jit import Array, inline
@@ -26,20 +27,21 @@ def quantiles(
     """
     found, wanted, each = np.zeros(n_groups), None, np.arange(n_groups)
     kept = np.empty_like(values), np.empty_like(weight), np.empty_like(groups)
-    rows = [values, weight, groups]
     while True:
-        below, high = comm.max(_find_ends(crew, *rows, shape=(2, n_groups)).max(axis=0))
+        rows = values, weight
+        below, high = comm.max(_find_ends(crew, *rows, groups, shape=(2, n_groups)).max(axis=0))
         np.copyto(found, high, where=high == -below)
         if not (span := np.maximum(high + below, 0)).any():
             return found
         shape = n_groups, _N_BUCKETS + 1  # the first bucket stays empty
-        sums = _add_to_buckets(crew, *rows, below, span, shape=shape)
+        sums = _add_to_buckets(crew, groups, rows, (below, span), shape=shape)
         sums = comm.sum(sums.sum(axis=0)).cumsum(axis=1)
         wanted = level * (1 - TIE) * sums[:, -1] if wanted is None else wanted
         chosen = (sums[:, :-1] < wanted[:, None]).sum(axis=1)
         wanted -= sums[each, chosen - 1]
-        runs = _keep(crew, *rows, below, span, chosen, *kept, shape=(2,)).astype(np.intp).tolist()
-        rows = [np.concatenate([part[start:stop] for start, stop in runs]) for part in kept]
+        runs = _keep(crew, groups, rows, (below, span, chosen), kept, shape=(2,))
+        parts = [slice(*run) for run in runs.astype(np.intp).tolist()]
+        values, weight, groups = (np.concatenate([each[part] for part in parts]) for each in kept)
 
 
 def quantile(
@@ -71,15 +73,9 @@ def _bucket(value: float, below: float, span: float) -> int:
 
 @row_pass
 def _add_to_buckets(
-    start: int,
-    stop: int,
-    sums: Array,
-    values: Array,
-    weight: Array,
-    groups: Array,
-    below: Array,
-    span: Array,
+    start: int, stop: int, sums: Array, groups: Array, rows: Arrays, ranges: Arrays
 ) -> None:
+    (values, weight), (below, span) = rows, ranges
     for row in range(start, stop):
         group = groups[row]
         if span[group]:
@@ -88,20 +84,11 @@ def _add_to_buckets(
 
 @row_pass
 def _keep(
-    start: int,
-    stop: int,
-    sums: Array,
-    values: Array,
-    weight: Array,
-    groups: Array,
-    below: Array,
-    span: Array,
-    chosen: Array,
-    kept_values: Array,
-    kept_weight: Array,
-    kept_groups: Array,
+    start: int, stop: int, sums: Array, groups: Array, rows: Arrays, buckets: Arrays, out: Arrays
 ) -> None:
     """Copy the rows in the chosen buckets, and give the start and the stop of the copies."""
+    (values, weight), (below, span, chosen) = rows, buckets
+    kept_values, kept_weight, kept_groups = out
     at = start
     for row in range(start, stop):
         group = groups[row]

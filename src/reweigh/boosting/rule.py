@@ -8,16 +8,7 @@ from typing import Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
-from reweigh.learners.protocol import (
-    GeneralLearner,
-    Learner,
-    Member,
-    ReplayableWeights,
-    Step,
-    StepFunction,
-    WeakFit,
-    draw_seed,
-)
+from reweigh.learners.protocol import GeneralLearner, Member, Step, StepFunction, WeakFit, draw_seed
 from reweigh.learners.weights import RowWeights
 from reweigh.model.model import StopReason
 from reweigh.runtime.collective import LOCAL, Communicator
@@ -29,7 +20,6 @@ _REDRAWS = 20
 
 Attempt = Callable[[np.random.RandomState], tuple[WeakFit, float]]
 """Fits the learner to the current weights, and gives its weighted error."""
-
 
 L = TypeVar("L", covariant=True)
 
@@ -59,11 +49,11 @@ class Problem(Generic[L]):
         return [k for k in range(self.n_classes) if k not in self.absent]
 
     @cached_property
-    def crew(self: "Problem[Learner]") -> Crew:
+    def crew(self: "Problem") -> Crew:
         """The threads that share a rule's passes over the rows."""
         return Crew.of(1) if self.learner is None else self.learner.crew
 
-    def labelled_weights(self: "Problem[GeneralLearner]") -> ReplayableWeights:
+    def labelled_weights(self: "Problem") -> RowWeights:
         """Hand the weights to the learner to keep, or keep them in an array if there is none."""
         if self.learner is None:
             return RowWeights(self.learner, self.target, self.weight)
@@ -100,17 +90,25 @@ class Run(NamedTuple):
 class Rule(Protocol):
     """One algorithm's mathematics, bound to a problem."""
 
+    _problem: Problem
+
     def next_round(self, random: np.random.RandomState) -> Round:
         """Fit the learner, decide its steps, and update the weights."""
+
+    def next_run(self, random: np.random.RandomState, n_rounds: int) -> Run | None:
+        """Fit up to so many usual rounds in one kernel, if the rule and its learner can."""
+        return None
 
     def replay(self, step: Array) -> float | None:
         """Update the weights for a round of an earlier fit, given what it adds to each score.
 
         A rule whose models do not keep every alpha returns the round's.
         """
+        raise TypeError(f"{type(self).__name__} cannot go on from an earlier fit.")
 
     def row_weights(self) -> list[Array]:
         """Give the rows' weights, in any unit, for each learner of the first round not replayed."""
+        return [self._problem.weight]
 
 
 def beat_chance(

@@ -47,26 +47,21 @@ class SklearnLearner(Learner):
     def classify(
         self, labels: np.ndarray, weight: np.ndarray, random: np.random.RandomState
     ) -> WeakFit:
-        """Fit class numbers."""
         return self._fit(labels, self._classes[labels], weight, random)
 
     def regress(
         self, target: np.ndarray, weight: np.ndarray, random: np.random.RandomState
     ) -> WeakFit:
-        """Fit numbers."""
         # Rules write over their targets, and an estimator may keep the ones that it is given.
         return self._fit(target, target.copy(), weight, random)
 
     def weigh(self, labels: np.ndarray, weight: np.ndarray) -> RowWeights:
-        """Keep weights for a series of fits."""
         return RowWeights(self, labels, weight)
 
     def groups(self) -> np.ndarray:
-        """Give each training row's group."""
         return np.arange(self._X.shape[0])
 
     def step(self, member: Member, X: Any) -> Step:
-        """Apply a member to any rows."""
         return member.step_function(_ask(member.hypothesis, X, self._classes, self._answer))
 
     def keep(self, member: Member) -> tuple[Any, StepFunction, float]:
@@ -76,13 +71,11 @@ class SklearnLearner(Learner):
     def assemble(
         self, kept: Sequence[Any], n_outputs: int, summed: bool, earlier: Any = None
     ) -> "Committee":
-        """Put the fitted estimators together, after those of an earlier committee."""
         members = [*(earlier.members if earlier else []), *kept]
         takes_frames = is_into_dataframe(self._X)
         return Committee(members, self._classes, self._answer, n_outputs, takes_frames)
 
     def skip(self, random: np.random.RandomState) -> None:
-        """Draw the random numbers of one fit, without fitting."""
         self._seeded(random)
         random.random_sample(self._X.shape[0] if self.resamples else 0)
 
@@ -128,7 +121,7 @@ def _with_every_class(rows: np.ndarray, labels: np.ndarray, weight: np.ndarray) 
 
 
 class Committee:
-    """Fitted estimators, each with its step function and its largest step in training.
+    """An `Ensemble` of estimators, each with its step function and its largest step in training.
 
     Pickles of format version 1 name this class and its attributes.
     """
@@ -149,7 +142,6 @@ class Committee:
         self._classes, self._answer, self._n_outputs = classes, answer, n_outputs
 
     def scores(self, X: Any, n_jobs: int | None = 1) -> np.ndarray:
-        """Sum all the members, to shape (n_rows, n_outputs)."""
         scores = np.zeros((X.shape[0], self._n_outputs))
         for step in self.steps(X):
             step.add_to(scores)
@@ -168,7 +160,6 @@ class Committee:
         return np.concatenate(list(map(of_block, parts)))
 
     def steps(self, X: Any, n_jobs: int | None = 1) -> Iterator[Step]:
-        """Yield each member's step for every row."""
         for estimator, step_function, _ in self.members:
             yield step_function(_ask(estimator, X, self._classes, self._answer))
 

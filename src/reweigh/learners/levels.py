@@ -12,11 +12,8 @@ from reweigh.model.forest import Forest
 
 def recoded(X: Any, new_codes: dict[int, np.ndarray]) -> Any:
     """Copy a matrix, with a new code, or NaN, for each code in some of its columns."""
-    columns = (
-        (at, np.append(table, np.nan)[codes_in(X, at, len(table))])
-        for at, table in new_codes.items()
-    )
-    return with_columns(X, columns)
+    tables = {at: np.append(table, np.nan) for at, table in new_codes.items()}
+    return with_columns(X, ((at, new[codes_in(X, at, len(new) - 1)]) for at, new in tables.items()))
 
 
 def column_of(X: Any, at: int) -> np.ndarray:
@@ -43,18 +40,10 @@ def with_columns(X: Any, columns: Iterable[tuple[int, np.ndarray]]) -> Any:
 
 
 class LevelCodes(NamedTuple):
-    """The category columns that trees do not split level by level.
+    """The category columns that trees do not split level by level, by position."""
 
-    Attributes
-    ----------
-    groups : dict
-        By column: for each level, the code that stands for its group. NaN goes with the missing.
-    ordered : dict
-        By column, the number of levels. Trees take their codes for numbers.
-    """
-
-    groups: dict[int, np.ndarray]
-    ordered: dict[int, int]
+    groups: dict[int, np.ndarray]  # for each level, the code of its group; NaN joins the missing
+    ordered: dict[int, int]  # the number of levels, whose codes trees take for numbers
 
     def spell_out(self, forest: Forest) -> Forest:
         """Turn each split on such a column into the list of levels that it amounts to."""

@@ -5,12 +5,15 @@ estimators, single rows. Rules do their arithmetic on groups wherever they can.
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from reweigh.model.forest import Forest
 from reweigh.runtime.crew import Crew
+
+Arrays = tuple[np.ndarray, ...]  # that a kernel takes together
 
 
 class WeakFit(NamedTuple):
@@ -52,9 +55,9 @@ class Member(NamedTuple):
     step: Step  # of the groups of the training rows
 
     @classmethod
-    def of(cls, fit: WeakFit, step_function: StepFunction) -> "Member":
-        """Work out a weak fit's steps."""
-        return cls(fit.hypothesis, step_function, step_function(fit))
+    def of(cls, fit: WeakFit, function: Callable[..., Step], **keywords: Any) -> "Member":
+        """Work out a weak fit's steps, as `function(fit, **keywords)`."""
+        return cls(fit.hypothesis, partial(function, **keywords), function(fit, **keywords))
 
 
 class Ensemble(Protocol):
@@ -89,15 +92,6 @@ class Weights(Protocol):
         """Multiply weights by `factor[group, class]` of the last fit, and renormalise."""
 
 
-class ReplayableWeights(Weights, Protocol):
-    """Weights that, before their first fit, can be taken through the rounds of an earlier one."""
-
-    weight: np.ndarray
-
-    def scale_rows(self, factor: np.ndarray) -> None:
-        """Multiply weights by `factor[row, class]`, and renormalise."""
-
-
 class Learner(Protocol):
     """Training rows, to which one hypothesis after another is fitted.
 
@@ -119,6 +113,7 @@ class Learner(Protocol):
 
     def keep(self, member: Member) -> Any:
         """Give what `assemble` will need of a member."""
+        return member.hypothesis, member.step
 
     def assemble(
         self, kept: Sequence[Any], n_outputs: int, summed: bool, earlier: Any = None
@@ -127,6 +122,7 @@ class Learner(Protocol):
 
     def skip(self, random: np.random.RandomState) -> None:
         """Draw the random numbers of one fit, without fitting."""
+        return None
 
 
 class GeneralLearner(Learner, Protocol):
@@ -145,18 +141,10 @@ class GeneralLearner(Learner, Protocol):
     ) -> WeakFit:
         """Fit numbers."""
 
-    def weigh(self, labels: np.ndarray, weight: np.ndarray) -> ReplayableWeights:
-        """Keep weights for a series of fits."""
-
     def groups(self) -> np.ndarray:
         """Give each training row's group in the last fit, valid until the next."""
 
 
-def draw_seed(random: np.random.RandomState) -> int:
-    """Draw a learner's seed as scikit-learn's ensembles do."""
-    return int(random.randint(2**31 - 1, dtype=np.int32))
-
-
-def draw_seeds(random: np.random.RandomState, count: int) -> np.ndarray:
-    """Draw the same seeds, many at once."""
-    return random.randint(2**31 - 1, size=count, dtype=np.int32)
+def draw_seed(random: np.random.RandomState, count: int | None = None) -> Any:
+    """Draw a learner's seed, or a list of so many, as scikit-learn's ensembles do."""
+    return np.asarray(random.randint(2**31 - 1, size=count, dtype=np.int32)).tolist()

@@ -14,11 +14,11 @@ from reweigh.engine.tree.routing import Router, Trees
 from reweigh.engine.tree.runs import to_target_unit
 from reweigh.engine.workspace import LEFT, NODE
 from reweigh.learners.levels import LevelCodes, recoded
-from reweigh.learners.protocol import Learner, Member, Step, WeakFit, draw_seed, draw_seeds
+from reweigh.learners.protocol import Learner, Member, Step, WeakFit, draw_seed
 from reweigh.learners.weights import RowWeights, Sampler
 from reweigh.model.forest import LEAF, Forest
 from reweigh.runtime.collective import Communicator
-from reweigh.runtime.crew import Crew, row_pass
+from reweigh.runtime.crew import row_pass
 from reweigh.runtime.jit import Array, for_python, kernel
 
 _NO_LEVELS = np.empty(0, np.int64)
@@ -87,16 +87,7 @@ def _by_node(places: Sequence[Array], size: Array, width: int) -> tuple[Array, A
 
 
 class TreeLearner(Learner):
-    """Grows trees on columns that are sorted once. Its groups are a tree's nodes.
-
-    Parameters
-    ----------
-    grower : Grower
-    codes : LevelCodes
-    cover : ndarray of sample weights, or None
-    sampler : callable or None
-    comm : Communicator
-    """
+    """Grows trees on columns that are sorted once. Its groups are a tree's nodes."""
 
     has_free_leaves = True
 
@@ -104,7 +95,7 @@ class TreeLearner(Learner):
         self,
         grower: Grower,
         codes: LevelCodes,
-        cover: Array | None,
+        cover: Array | None,  # the sample weights
         sampler: Sampler | None,
         comm: Communicator,
     ) -> None:
@@ -120,7 +111,6 @@ class TreeLearner(Learner):
         self._held: tuple[Any, InputMatrix] = None, self._matrix
 
     def classify(self, labels: Array, weight: Array, random: np.random.RandomState) -> WeakFit:
-        """Fit class numbers."""
         seed = draw_seed(random)
         self.grower.set_classes(labels, self._sample(labels, weight, random))
         return self._covered(self.grow_classes(seed)[0])
@@ -143,15 +133,14 @@ class TreeLearner(Learner):
     ) -> WeakFit:
         """Have a rule's kernel fit up to so many rounds of `size` trees, and give all the trees.
 
-        The kernel takes the workspace, the run, the rounds and the arguments. It returns how many
-        rounds it has fitted, which is fewer if it leaves an unusual one to Python.
+        The kernel takes the workspace, the run and the arguments. It returns how many rounds it
+        has fitted, which is fewer if it leaves an unusual one to Python.
         """
         state = random.get_state()
-        seeds = draw_seeds(random, n_rounds * size)
-        n_done, run = self.grower.run(rounds, seeds, n_rounds, *arguments)
+        n_done, run = self.grower.run(rounds, draw_seed(random, n_rounds * size), *arguments)
         if n_done < n_rounds:
             random.set_state(state)
-            draw_seeds(random, n_done * size)
+            draw_seed(random, n_done * size)
         root = run.root[: n_done * size + 1].copy()
         weight = run.class_weight[: root[-1]] if run.class_weight.size else None
         return self._record(run.nodes[: root[-1]], run.level_side[: root[-1]], weight, root)
@@ -172,7 +161,6 @@ class TreeLearner(Learner):
         return self._covered(self._record(grown.nodes, grown.level_side)._replace(estimate=signs))
 
     def weigh(self, labels: Array, weight: Array) -> RowWeights:
-        """Keep weights for a series of fits."""
         kind = _DrawnWeights if self.resamples else _EngineWeights
         return kind(self, labels, weight, self._comm)
 
@@ -185,7 +173,6 @@ class TreeLearner(Learner):
         return self._groups
 
     def step(self, member: Member, X: Any) -> Step:
-        """Apply a member to any rows."""
         tree, unmarked = Trees(*member.hypothesis[:3]), np.full(X.shape[0], NONE)
         return member.step.take(self._router.mark(tree, self._wrap(X), unmarked))
 
@@ -194,21 +181,15 @@ class TreeLearner(Learner):
         step = tuple(map(np.ascontiguousarray, member.step))
         self._router.add(Trees(*member.hypothesis[:3]), self._wrap(X), step, scores)
 
-    def keep(self, member: Member) -> tuple[Tree, Step]:
-        """Give what `assemble` will need of a member."""
-        return member.hypothesis, member.step
-
     def assemble(
         self, kept: Sequence[Any], n_outputs: int, summed: bool, earlier: Any = None
     ) -> Predictor:
-        """Lay the trees out as one forest, after those of an earlier one."""
         if not kept:
             return earlier
         forest = self._codes.spell_out(to_forest(kept, self.grower.n_levels))
         return Predictor(earlier.forest + forest if earlier else forest, n_outputs, summed)
 
     def skip(self, random: np.random.RandomState) -> None:
-        """Draw the random numbers of one fit, without fitting."""
         draw_seed(random)
         random.random_sample(self._matrix.n_rows if self.resamples else 0)
 
@@ -222,7 +203,9 @@ class TreeLearner(Learner):
         """Make the cover count every training row, also those that this tree was not grown on."""
         nodes = fit.hypothesis.nodes
         if nodes["n_rows"][0] < self._n_covered:
-            count_cover(nodes, self.groups(), self._cover, self.crew, self._comm)
+            weight = np.empty(0) if self._cover is None else self._cover
+            sums = _weigh_leaves(self.crew, self.groups(), weight, shape=nodes.shape)
+            _add_upwards(nodes, self._comm.sum(sums.sum(axis=0)))
         return fit
 
     def _record(
@@ -230,10 +213,10 @@ class TreeLearner(Learner):
     ) -> WeakFit:
         """Copy the newest tree, or a run. One that fits numbers has no `class_weight`."""
         nodes = np.frombuffer(bytearray(nodes.tobytes()), NODE)  # `copy` goes field by field
-        estimate = nodes["mean"][:, None].copy() if class_weight is None else class_weight
-        weight = (
-            nodes["weight"] * (nodes["left"] == 0) if class_weight is None else estimate.ravel()
-        )
+        if class_weight is None:
+            estimate, weight = nodes["mean"][:, None].copy(), nodes["weight"] * (nodes["left"] == 0)
+        else:
+            estimate, weight = class_weight, class_weight.ravel()
         (mixed,), root = weight.nonzero(), np.array([0, len(nodes)]) if root is None else root
         levels, self._groups = listed_levels(nodes, level_side), None
         self._last = Tree(root, nodes, levels, estimate.shape[1], mixed, weight[mixed])
@@ -283,14 +266,6 @@ class _EngineWeights(RowWeights):
         else:
             grower.set_classes(self._labels, self.weight)
             del self.weight  # the engine has them from now on
-
-
-def count_cover(
-    nodes: Array, leaves: Array, weight: Array | None, crew: Crew, comm: Communicator
-) -> None:
-    """Set each node's cover from every row's leaf, and its sample weight if it has one."""
-    given = leaves, np.empty(0) if weight is None else weight
-    _add_upwards(nodes, comm.sum(_weigh_leaves(crew, *given, shape=nodes.shape).sum(axis=0)))
 
 
 @row_pass

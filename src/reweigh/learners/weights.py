@@ -1,11 +1,12 @@
 """Row weights kept outside the learner, and ways of drawing rows by them."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from reweigh.engine import FLOOR
-from reweigh.learners.protocol import GeneralLearner, WeakFit
+from reweigh.learners.protocol import GeneralLearner, WeakFit, Weights
 from reweigh.runtime.collective import LOCAL, Communicator
 
 Sampler = Callable[[np.ndarray, np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray | None]]
@@ -41,19 +42,15 @@ def draw_balanced(
     rank = np.arange(len(rows)) - (sizes.cumsum() - sizes)[labels[rows]]
     rows = np.sort(rows[rank < sizes[sizes > 0].min()])
     drawn = labels[rows]
-    return rows, weight[rows] * (
-        np.bincount(labels, weight)[drawn] / np.bincount(drawn, weight[rows])[drawn]
-    )
+    factor = np.bincount(labels, weight)[drawn] / np.bincount(drawn, weight[rows])[drawn]
+    return rows, weight[rows] * factor
 
 
-SAMPLERS: dict[bool | str, Sampler | None] = {  # by the option `resample`
-    False: None,
-    True: draw_by_weight,
-    "balanced": draw_balanced,
-}
+# By the option `resample`.
+SAMPLERS: dict[Any, Sampler | None] = {False: None, True: draw_by_weight, "balanced": draw_balanced}
 
 
-class RowWeights:
+class RowWeights(Weights):
     """Weights in a plain array, which are normalised and handed to the learner at each fit."""
 
     def __init__(
@@ -67,7 +64,6 @@ class RowWeights:
         self.weight, self._active = weight, weight > 0
 
     def fit(self, random: np.random.RandomState) -> tuple[WeakFit, np.ndarray]:
-        """Fit the learner; also give the weight of each group's rows of each class."""
         self.weight = normalised(self.weight, self._active, self._comm)
         fit = self._learner.classify(self._labels, self.weight, random)
         self._cells = self._learner.groups() * fit.estimate.shape[1] + self._labels
@@ -75,10 +71,9 @@ class RowWeights:
         return fit, self._comm.sum(class_weight).reshape(fit.estimate.shape)
 
     def scale(self, factor: np.ndarray) -> None:
-        """Multiply weights by `factor[group, class]` of the last fit."""
         self.weight = self.weight * factor.take(self._cells)
 
     def scale_rows(self, factor: np.ndarray) -> None:
-        """Multiply weights by `factor[row, class]`."""
+        """Multiply weights by `factor[row, class]`, to replay an earlier fit's round."""
         own = factor[np.arange(len(factor)), self._labels]
         self.weight = normalised(self.weight, self._active, self._comm) * own

@@ -84,7 +84,7 @@ def early_stopping(
         least = minimum_rounds(counts.sum() - counts.max(), counts.sum())
     scores = running_scores(model, len(weight))
     loss = _loss(options.scoring, model, rows, weight, problem)
-    return EarlyStopping(rows.X, scores, loss, options.n_iter_no_change, least)
+    return EarlyStopping(rows.X, scores, loss, options.n_iter_no_change, least_rounds=least)
 
 
 def _loss(

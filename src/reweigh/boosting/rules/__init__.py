@@ -20,7 +20,7 @@ def make_rule(traits: Algorithm, problem: Problem) -> Rule:
     return rule(problem)
 
 
-class Average:
+class Average(Rule):
     """The mean of several rules, which take turns so that any prefix of the rounds is a model."""
 
     def __init__(self, rules: list[Rule], shares: list[float]) -> None:

@@ -11,6 +11,7 @@ from reweigh.boosting.rule import (
     NEGLIGIBLE,
     Problem,
     Round,
+    Rule,
     at_chance,
     exponential_factors,
     greatest,
@@ -58,7 +59,7 @@ def mean_sign(fit: WeakFit, rate: float) -> Step:
     return plain((rate * (positive - negative) / total)[:, None])
 
 
-class Confident:
+class Confident(Rule):
     """Steps down the exponential loss: a row's weight is multiplied by exp(-its class's step)."""
 
     def __init__(self, problem: Problem[GeneralLearner], step_function: StepFunction) -> None:
@@ -102,10 +103,8 @@ class Real(Confident):
         guard: Any = {"smoothing": 0.5 / problem.n_rows}
         if problem.is_monotone:  # smoothing shrinks a light leaf more, which can change the order
             guard = {"floor": 0.5 / (1 + problem.n_rows**0.5)}
-        super().__init__(
-            problem,
-            partial(log_shares, rate=problem.learning_rate, absent=list(problem.absent), **guard),
-        )
+        rate, absent = problem.learning_rate, list(problem.absent)
+        super().__init__(problem, partial(log_shares, rate=rate, absent=absent, **guard))
 
 
 class SammeR(Real):
@@ -123,6 +122,5 @@ class SammeR(Real):
         if error:
             return super()._decide(fit, error)
         # The bonus lets a perfect learner outvote all the earlier rounds together.
-        decisive = partial(self._step_function, bonus=2 * self._total_reach)
-        members = [Member.of(fit, decisive)]
+        members = [Member.of(fit, self._step_function, bonus=2 * self._total_reach)]
         return Round(members, self._problem.learning_rate, error, "perfect_learner")

@@ -2,7 +2,7 @@
 
 import math
 import sys
-from functools import partial, reduce
+from functools import reduce
 from operator import add
 from typing import Any, cast
 
@@ -12,6 +12,7 @@ from reweigh.boosting.rule import (
     NEGLIGIBLE,
     Problem,
     Round,
+    Rule,
     Run,
     beat_chance,
     exponential_factors,
@@ -23,8 +24,8 @@ from reweigh.engine.tree.runs import RunBuffers, grow_next
 from reweigh.engine.tree.weights import scale_weights
 from reweigh.engine.workspace import Workspace
 from reweigh.learners.pool.votes import ABSTAIN
-from reweigh.learners.protocol import GeneralLearner, Learner, Member, Step, WeakFit
-from reweigh.learners.tree import TreeLearner
+from reweigh.learners.protocol import Arrays, GeneralLearner, Learner, Member, Step, WeakFit
+from reweigh.model.model import StopReason
 from reweigh.runtime.crew import row_pass
 from reweigh.runtime.intrinsics import exp
 from reweigh.runtime.jit import Array, for_python, inline, inner, kernel
@@ -36,10 +37,10 @@ class WorseThanRandom(ValueError):
     """The first weak learner errs more often than guessing would."""
 
 
-class Discrete:
+class Discrete(Rule):
     """What the voting rules share: a vote's weight, and when to stop."""
 
-    def __init__(self, problem: Problem[GeneralLearner], rate: float) -> None:
+    def __init__(self, problem: Problem, rate: float) -> None:
         self._problem, self._rate = problem, rate
         self._n_classes = len(problem.present)
         self._chance = 1 - 1 / self._n_classes
@@ -47,17 +48,17 @@ class Discrete:
 
     def _vote(self, fit: WeakFit, error: float) -> Round:
         if error == 0:  # it must outvote all the earlier rounds together
-            return _round(fit, self._total_alpha + 1, error)._replace(stop="perfect_learner")
+            return voting_round(fit, self._total_alpha + 1, error, "perfect_learner")
         if error > self._chance - NEGLIGIBLE:
             if not self._total_alpha and error > self._chance + NEGLIGIBLE:
                 raise WorseThanRandom(
                     f"The first weak learner is worse than random (its error is {error:.3g}), "
                     "so the ensemble cannot be fitted."
                 )
-            return _round(fit, 0.0, error)._replace(stop="chance_learner")
+            return voting_round(fit, 0.0, error, "chance_learner")
         alpha = _alpha(error, self._rate, self._n_classes)
         self._total_alpha += alpha
-        return _round(fit, alpha, error)
+        return voting_round(fit, alpha, error)
 
 
 @inline
@@ -65,8 +66,9 @@ def _alpha(error: float, rate: float, n_classes: int) -> float:
     return rate * (math.log((1 - error) / error) + math.log(n_classes - 1))
 
 
-def _round(fit: WeakFit, alpha: float, error: float) -> Round:
-    return Round([Member.of(fit, partial(vote, alpha=alpha))], alpha, error)
+def voting_round(fit: WeakFit, alpha: float, error: float, stop: StopReason | None = None) -> Round:
+    """Make a round in which one learner votes with weight alpha."""
+    return Round([Member.of(fit, vote, alpha=alpha)], alpha, error, stop)
 
 
 class Samme(Discrete):
@@ -78,28 +80,28 @@ class Samme(Discrete):
 
     def next_round(self, random: np.random.RandomState) -> Round:
         fit, error = beat_chance(self._attempt, self._chance, self._problem.learner, random)
-        played = self._vote(fit, error)
-        if played.stop:
-            return played
-        if played.alpha + math.log(played.error) > _LARGEST_EXPONENT:
-            return played._replace(stop="weight_overflow")
+        new = self._vote(fit, error)
+        if new.stop:
+            return new
+        if new.alpha + math.log(new.error) > _LARGEST_EXPONENT:
+            return new._replace(stop="weight_overflow")
         factor = np.empty((len(fit.votes), self._problem.n_classes))
-        _fill_factors_now(fit.votes, math.exp(-played.alpha), factor)
+        _fill_factors_now(fit.votes, math.exp(-new.alpha), factor)
         self._weights.scale(factor)
-        return played
+        return new
 
     def next_run(self, random: np.random.RandomState, n_rounds: int) -> Run | None:
-        learner, weights = cast(TreeLearner, self._problem.learner), cast(Any, self._weights)
+        learner = self._problem.learner
         if not (n_rounds := min(n_rounds, learner.longest_run)):
             return None
-        weights.enter()
+        cast(Any, self._weights).enter()
         alphas, errors = np.empty((2, n_rounds))
         given = self._rate, self._n_classes, alphas, errors
         fit = learner.run(_samme_rounds, random, n_rounds, 1, *given)
         sizes = np.diff(fit.hypothesis.root)
         alphas, errors = alphas[: len(sizes)], errors[: len(sizes)]
         self._total_alpha = reduce(add, alphas.tolist(), self._total_alpha)
-        member = Member.of(fit, partial(vote, alpha=alphas.repeat(sizes)))
+        member = Member.of(fit, vote, alpha=alphas.repeat(sizes))
         return Run(member, alphas.tolist(), errors.tolist())
 
     def replay(self, step: Array) -> None:
@@ -117,15 +119,9 @@ class Samme(Discrete):
 
 @kernel
 def _samme_rounds(
-    work: Workspace,
-    run: RunBuffers,
-    n_rounds: int,
-    rate: float,
-    n_classes: int,
-    alphas: Array,
-    errors: Array,
+    work: Workspace, run: RunBuffers, rate: float, n_classes: int, alphas: Array, errors: Array
 ) -> int:
-    for i in range(n_rounds):
+    for i in range(len(alphas)):
         start, stop = grow_next(work, run, i)
         votes, factor = run.votes[start:stop], work.tree.estimate[: stop - start]
         errors[i] = error = wrong_share(votes, run.class_weight[start:stop])
@@ -134,7 +130,7 @@ def _samme_rounds(
             return i
         _fill_factors(votes, math.exp(-alpha), factor)
         scale_weights(work, factor)
-    return n_rounds
+    return len(alphas)
 
 
 @inner
@@ -150,12 +146,7 @@ _fill_factors_now = for_python(_fill_factors)
 class Margins:
     """For rules of two classes that work each row's weight out from its margin.
 
-    Attributes
-    ----------
-    margin, weight : ndarray of shape (n_rows,)
-        The rule's to fill.
-    right : ndarray of shape (n_rows,)
-        1 where the last learner is right, and -1 where it is wrong.
+    The rule fills `margin` and `weight`. `right` is 1 where the last learner is right, or else -1.
     """
 
     def __init__(self, problem: Problem[GeneralLearner]) -> None:
@@ -169,24 +160,18 @@ class Margins:
     def _attempt(self, random: np.random.RandomState) -> tuple[WeakFit, float]:
         problem = self._problem
         fit = problem.learner.classify(problem.target, self.weight, random)
-        given = problem.target, problem.learner.groups(), fit.votes.copy(), self.weight
-        sums = _mark_right(problem.crew, *given, self.right, shape=(2,))
+        rows = problem.target, problem.learner.groups(), self.weight
+        sums = _mark_right(problem.crew, self.right, rows, fit.votes.copy(), shape=(2,))
         wrong, total = problem.comm.sum(sums.sum(axis=0)).tolist()
         return fit, wrong / total
 
 
 @row_pass
 def _mark_right(
-    start: int,
-    stop: int,
-    sums: Array,
-    labels: Array,
-    groups: Array,
-    votes: Array,
-    weight: Array,
-    right: Array,
+    start: int, stop: int, sums: Array, right: Array, rows: Arrays, votes: Array
 ) -> None:
     """Fill in `right`. Weigh the rows that are wrong, and all."""
+    labels, groups, weight = rows
     wrong = total = 0.0
     for row in range(start, stop):
         right[row] = 1 - 2 * (votes[groups[row]] ^ labels[row])
@@ -207,9 +192,9 @@ class Mada(Discrete):
     def next_round(self, random: np.random.RandomState) -> Round:
         if self._perfect:
             return Round([], 0.0, 0.0, "perfect_learner")
-        played = self._vote(*self._rows.fit(random))
-        self._advance(self._rows.right, played.alpha)
-        return played
+        new = self._vote(*self._rows.fit(random))
+        self._advance(self._rows.right, new.alpha)
+        return new
 
     def replay(self, step: Array) -> None:
         gained = (2.0 * self._problem.target - 1) * step[:, 0]
@@ -223,7 +208,7 @@ class Mada(Discrete):
     def _advance(self, gained: Array, factor: float) -> None:
         """Add a multiple of `gained` to the margins, and weigh the rows."""
         problem, rows = self._problem, self._rows
-        given = problem.crew, rows.margin, gained, problem.weight, rows.weight
+        given = problem.crew, rows.margin, (gained, problem.weight, rows.weight)
         if not problem.comm.sum(_cap_weights(*given, factor, 0.0, shape=(1,)).sum()):
             # No row is at the cap, so the weights could underflow. Measure from the heaviest.
             least = problem.comm.min(rows.margin.min(initial=np.inf, where=problem.weight > 0))
@@ -232,17 +217,10 @@ class Mada(Discrete):
 
 @row_pass
 def _cap_weights(
-    start: int,
-    stop: int,
-    sums: Array,
-    margin: Array,
-    gained: Array,
-    given: Array,
-    weight: Array,
-    factor: float,
-    shift: float,
+    start: int, stop: int, sums: Array, margin: Array, rows: Arrays, factor: float, shift: float
 ) -> None:
     """Advance the margins, and weigh rows by their lead on `shift`. Sum those that have none."""
+    gained, given, weight = rows
     capped = 0.0
     for row in range(start, stop):
         margin[row] += factor * gained[row]
@@ -258,7 +236,7 @@ def vote_or_abstain(fit: WeakFit, alpha: float) -> Step:
     return Step(output.clip(0), np.where((fit.votes == ABSTAIN)[:, None], 0.0, value))
 
 
-class Abstaining:
+class Abstaining(Rule):
     """SAMME for voters that may abstain. Alpha and the error come from the rows with a vote.
 
     A vote multiplies the rows that it gets right by exp(-alpha (K - 1) / K), and those that it
@@ -277,26 +255,16 @@ class Abstaining:
         right, wrong = float(weight[is_right].sum()), float(weight[is_wrong].sum())
         chance = 1 - 1 / n_classes
         error = wrong / (right + wrong) if right + wrong else chance
+        stop: StopReason | None = None
         if error > chance - NEGLIGIBLE:
-            return _abstaining_round(fit, 0.0, error)._replace(stop="chance_learner")
-        if not weight[~is_right].any():  # it must outvote all the earlier rounds together
-            return _abstaining_round(fit, self._total_alpha + 1, error)._replace(
-                stop="perfect_learner"
-            )
-        smoothing = 0.0 if wrong else 0.5 / self._problem.n_rows  # half a row keeps alpha finite
-        odds = (n_classes - 1) * (right + smoothing) / (wrong + smoothing)
-        alpha = self._problem.learning_rate * math.log(odds)
-        self._total_alpha += alpha
-        lead = np.where(is_right, 1.0, np.where(is_wrong, 0.0, 1 / n_classes))
-        self._weights.scale(np.exp(-np.minimum(alpha * lead, 600)))
-        return _abstaining_round(fit, alpha, error)
-
-    def replay(self, step: Array) -> None:
-        raise TypeError("A pool is always boosted from the start.")
-
-    def row_weights(self) -> list[Array]:
-        return [self._problem.weight]
-
-
-def _abstaining_round(fit: WeakFit, alpha: float, error: float) -> Round:
-    return Round([Member.of(fit, partial(vote_or_abstain, alpha=alpha))], alpha, error)
+            alpha, stop = 0.0, "chance_learner"
+        elif not weight[~is_right].any():  # it must outvote all the earlier rounds together
+            alpha, stop = self._total_alpha + 1, "perfect_learner"
+        else:
+            smoothing = 0.0 if wrong else 0.5 / self._problem.n_rows  # keeps alpha finite
+            odds = (n_classes - 1) * (right + smoothing) / (wrong + smoothing)
+            alpha = self._problem.learning_rate * math.log(odds)
+            self._total_alpha += alpha
+            lead = np.where(is_right, 1.0, np.where(is_wrong, 0.0, 1 / n_classes))
+            self._weights.scale(np.exp(-np.minimum(alpha * lead, 600)))
+        return Round([Member.of(fit, vote_or_abstain, alpha=alpha)], alpha, error, stop)

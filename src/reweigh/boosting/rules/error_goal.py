@@ -59,9 +59,9 @@ def _try_goal(problem: Problem, goal: float, n_rounds: int, seed: int) -> list[R
     """Give the rounds that reach a goal, or none. Give up once the clock is far too slow."""
     rule, so_far = Robust(replace(problem, error_goals=[goal])), Rounds()
     rounds, clocks = list[Round](), [0.0]
-    for played in boost(rule, np.random.RandomState(seed), so_far, n_rounds):
+    for new in boost(rule, np.random.RandomState(seed), so_far, n_rounds):
         # Another estimator's steps are as long as the table, which is too much to keep.
-        rounds.append(played if problem.learner.has_free_leaves else played._replace(members=[]))
+        rounds.append(new if problem.learner.has_free_leaves else new._replace(members=[]))
         clocks.append(rule.clock)
         lately = len(rounds) // 3 + 1
         pace = (rule.clock - clocks[-1 - lately]) / lately

@@ -1,11 +1,10 @@
 """AdaBoost.MH."""
 
 import math
-from functools import partial
 
 import numpy as np
 
-from reweigh.boosting.rule import NEGLIGIBLE, Problem, Round, beat_chance, plain
+from reweigh.boosting.rule import NEGLIGIBLE, Problem, Round, Rule, beat_chance, plain
 from reweigh.engine import FLOOR
 from reweigh.learners.protocol import Member, Step, WeakFit
 from reweigh.learners.tree import TreeLearner
@@ -22,7 +21,7 @@ def _votes(fit: WeakFit, alpha: float, absent: tuple[int, ...]) -> Step:
     return plain(alpha * np.insert(fit.estimate, places, 0, axis=1))
 
 
-class Hamming:
+class Hamming(Rule):
     """Discrete AdaBoost on pairs of a row and a label, with one tree for all the labels."""
 
     def __init__(self, problem: Problem[TreeLearner]) -> None:
@@ -47,8 +46,8 @@ class Hamming:
         elif error > 0.5 - NEGLIGIBLE:
             alpha, stop = 0.0, "chance_learner"
         self._update(alpha)
-        step_function = partial(_votes, alpha=alpha, absent=self._problem.absent)
-        return Round([Member.of(fit, step_function)], alpha, error, stop)
+        member = Member.of(fit, _votes, alpha=alpha, absent=self._problem.absent)
+        return Round([member], alpha, error, stop)
 
     def replay(self, step: Array) -> None:
         self._error_of(np.delete(step, self._problem.absent, axis=1), np.arange(len(step)))
@@ -73,7 +72,7 @@ class Hamming:
         factor = math.exp(max(-2 * alpha, -600))
         total = self._wrong + factor * self._right
         given = self._groups, self._votes, self._cells
-        _scale(self._problem.crew, *given, 1 / total, factor / total)
+        _scale(self._problem.crew, *given, (1 / total, factor / total))
 
 
 @row_pass
@@ -109,15 +108,9 @@ def _weigh_votes(
 
 @row_pass
 def _scale(
-    start: int,
-    stop: int,
-    sums: Array,
-    groups: Array,
-    votes: Array,
-    cells: Array,
-    of_wrong: float,
-    of_right: float,
+    start: int, stop: int, sums: Array, groups: Array, votes: Array, cells: Array, factors: tuple
 ) -> None:
+    of_wrong, of_right = factors
     for label in range(len(cells)):
         for row in range(start, stop):
             cell = cells[label, row]

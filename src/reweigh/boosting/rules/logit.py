@@ -2,16 +2,13 @@
 
 import math
 from collections.abc import Iterator
-from functools import partial
-from typing import cast
 
 import numpy as np
 
-from reweigh.boosting.rule import NEGLIGIBLE, Problem, Round, Run, at_chance, greatest, scaled
+from reweigh.boosting.rule import NEGLIGIBLE, Problem, Round, Rule, Run, at_chance, greatest, scaled
 from reweigh.engine.tree.runs import RunBuffers, regress_next
 from reweigh.engine.workspace import Workspace
-from reweigh.learners.protocol import GeneralLearner, Member
-from reweigh.learners.tree import TreeLearner
+from reweigh.learners.protocol import Arrays, GeneralLearner, Member
 from reweigh.runtime.crew import add_blocks, block_sums, row_pass
 from reweigh.runtime.intrinsics import exp
 from reweigh.runtime.jit import Array, kernel
@@ -21,7 +18,7 @@ _LEAST_RESIDUAL = 1e-200
 _SAFE_LEAD = 100.0  # in log odds: a probability is 1, and the others are far from underflow
 
 
-class Logit:
+class Logit(Rule):
     """Newton steps on the log loss, by least squares: a learner for each score in each round.
 
     With many classes the scores are kept uncentred, which changes no probability.
@@ -36,19 +33,20 @@ class Logit:
         self._least_weight = problem.comm.sum(problem.weight.sum()) * math.exp(-2 * _SAFE_LEAD)
         self._factor = problem.learning_rate * (n_classes - 1) / n_classes
         n_rows = len(problem.target)
-        self._response, self._weight = np.empty((2, n_rows))
-        self._top, self._others = np.empty((2, n_rows if len(classes) > 1 else 0))
+        response, weight = np.empty((2, n_rows))
+        top, others = np.empty((2, n_rows if len(classes) > 1 else 0))
+        self._rows = top, others, problem.weight, response, weight
 
     def next_round(self, random: np.random.RandomState) -> Round:
         problem, negligible = self._problem, NEGLIGIBLE * self._factor
         members, totals, reach = [], np.empty((1, len(self._scores), 2)), 0.0
         for k, (response, weight) in enumerate(self._newton_problems()):
             fit = problem.learner.regress(response, weight, random)
-            step_function = partial(scaled, factor=self._factor, output=self._outputs[k])
-            members.append(Member.of(fit, step_function))
-            steps, groups = members[-1].step.value.ravel(), problem.learner.groups()
-            given = self._scores[k], groups, steps, negligible, self._is_class[k], weight
-            totals[0, k] = problem.comm.sum(_advance(problem.crew, *given, shape=(2,)).sum(axis=0))
+            members.append(Member.of(fit, scaled, factor=self._factor, output=self._outputs[k]))
+            steps = members[-1].step.value.ravel()
+            rows = problem.learner.groups(), self._is_class[k], weight
+            sums = _advance(problem.crew, self._scores[k], rows, steps, negligible, shape=(2,))
+            totals[0, k] = problem.comm.sum(sums.sum(axis=0))
             reach = max(reach, greatest(abs(steps)))
         (error,) = self._errors(totals)
         if reach < negligible:
@@ -56,17 +54,17 @@ class Logit:
         return Round(members, self._factor, error)
 
     def next_run(self, random: np.random.RandomState, n_rounds: int) -> Run | None:
-        learner, size = cast(TreeLearner, self._problem.learner), len(self._scores)
+        learner, size = self._problem.learner, len(self._scores)
         if not (n_rounds := min(n_rounds, learner.longest_run // size)):
             return None
-        totals, sums = np.empty((n_rounds, size, 2)), block_sums(len(self._weight), (2,))
-        rows = self._top, self._others, self._problem.weight, self._response, self._weight
-        given = self._factor, self._least_weight, self._scores, self._is_class, rows, sums, totals
+        totals, sums = np.empty((n_rounds, size, 2)), block_sums(self._scores.shape[1], (2,))
+        state = self._scores, self._is_class, self._rows
+        given = self._factor, self._least_weight, state, (sums, totals)
         fit = learner.run(_logit_rounds, random, n_rounds, size, *given)
         sizes = np.diff(fit.hypothesis.root)
         outputs = np.resize(self._outputs, len(sizes)).repeat(sizes)
         errors = self._errors(totals[: len(sizes) // size])
-        member = Member.of(fit, partial(scaled, factor=self._factor, output=outputs))
+        member = Member.of(fit, scaled, factor=self._factor, output=outputs)
         return Run(member, [self._factor] * len(errors), errors, size)
 
     def _errors(self, totals: Array) -> list[float]:
@@ -87,13 +85,12 @@ class Logit:
 
         All come from the scores as they stand now, though those already yielded may change.
         """
-        problem, out = self._problem, (self._response, self._weight)
+        crew, (top, others, _, response, weight) = self._problem.crew, self._rows
         if len(self._scores) > 1:
-            _sum_odds(problem.crew, self._top, self._others, self._scores)
-        for k in range(len(self._scores)):
-            given = self._scores[k], self._top, self._others, self._is_class[k], problem.weight
-            _respond(problem.crew, *given, *out)
-            yield out
+            _sum_odds(crew, top, others, self._scores)
+        for scores, is_class in zip(self._scores, self._is_class, strict=True):
+            _respond(crew, scores, is_class, self._rows)
+            yield response, weight
 
     def _shorten_leads(self) -> None:
         """Once every row is surely right, take the same from all their leads.
@@ -129,18 +126,10 @@ def _sum_odds(start: int, stop: int, sums: Array, top: Array, others: Array, sco
 
 @row_pass
 def _respond(
-    start: int,
-    stop: int,
-    sums: Array,
-    scores: Array,
-    top: Array,
-    others: Array,
-    is_class: Array,
-    given: Array,
-    response: Array,
-    weight: Array,
+    start: int, stop: int, sums: Array, scores: Array, is_class: Array, rows: Arrays
 ) -> None:
     """Fill in the targets and weights of a Newton step. For two classes, `top` is empty."""
+    top, others, given, response, weight = rows
     # Short loops, each over few arrays, are vectorised. `response` first holds the odds.
     if len(top):
         for row in range(start, stop):
@@ -159,17 +148,10 @@ def _respond(
 
 @row_pass
 def _advance(
-    start: int,
-    stop: int,
-    sums: Array,
-    scores: Array,
-    groups: Array,
-    steps: Array,
-    negligible: float,
-    is_class: Array,
-    weight: Array,
+    start: int, stop: int, sums: Array, scores: Array, rows: Arrays, steps: Array, negligible: float
 ) -> None:
     """Add each group's step to its rows. Weigh those that it moves the wrong way, and all."""
+    groups, is_class, weight = rows
     wrong = total = 0.0
     for row in range(start, stop):
         step = steps[groups[row]]
@@ -185,31 +167,23 @@ _advance_all = _advance.in_kernel
 
 @kernel
 def _logit_rounds(
-    work: Workspace,
-    run: RunBuffers,
-    n_rounds: int,
-    factor: float,
-    least_weight: float,
-    scores: Array,
-    is_class: Array,
-    rows: tuple[Array, ...],
-    sums: Array,
-    totals: Array,
+    work: Workspace, run: RunBuffers, factor: float, least_weight: float, state: tuple, out: Arrays
 ) -> int:
-    crew, negligible, (top, others, given, response, weight) = work.crew, NEGLIGIBLE * factor, rows
-    for i in range(n_rounds):
+    (scores, is_class, rows), (sums, totals) = state, out
+    crew, negligible, (top, others, _, response, weight) = work.crew, NEGLIGIBLE * factor, rows
+    for i in range(len(totals)):
         reach = heaviest = 0.0
         if len(scores) > 1:
             _sum_all_odds(crew, sums, (top, others, scores))
         for k in range(len(scores)):
             own, is_own = scores[k], is_class[k]
-            _respond_all(crew, sums, (own, top, others, is_own, given, response, weight))
+            _respond_all(crew, sums, (own, is_own, rows))
             steps = regress_next(work, run, i * len(scores) + k, response, weight, factor)
-            _advance_all(crew, sums, (own, run.leaves, steps, negligible, is_own, weight))
+            _advance_all(crew, sums, (own, (run.leaves, is_own, weight), steps, negligible))
             add_blocks(sums, totals[i, k])
             heaviest = max(heaviest, totals[i, k, 1])
             for step in steps:
                 reach = max(reach, abs(step))
         if reach < negligible or heaviest < least_weight:
             return i + (reach >= negligible)
-    return n_rounds
+    return len(totals)

@@ -5,8 +5,6 @@ rows. A round's error is the share of the loss that it leaves.
 """
 
 import math
-from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 from scipy.special import kl_div
@@ -14,7 +12,7 @@ from scipy.special import kl_div
 from reweigh.boosting.quantiles import quantile, quantiles
 from reweigh.boosting.rule import NEGLIGIBLE, Problem, Round, Rule, plain, scaled
 from reweigh.boosting.rules.regression import Residual
-from reweigh.learners.protocol import GeneralLearner, Member, Step, WeakFit
+from reweigh.learners.protocol import Arrays, GeneralLearner, Member, Step, WeakFit
 from reweigh.runtime.crew import row_pass
 from reweigh.runtime.jit import Array
 
@@ -22,13 +20,14 @@ _SQUARED_SHARE = 0.9  # of the residuals, under Huber's loss
 _LEAST_MEAN, _GREATEST_MEAN = 1e-12, 1e100  # in units of the target's mean
 
 
-class Quantile:
+class Quantile(Rule):
     """The pinball loss. At the level of a half, it is the absolute error."""
 
     def __init__(self, problem: Problem[GeneralLearner]) -> None:
         self._problem, self._level = problem, _level(problem)
         self._residual, self._slope = problem.target.copy(), np.empty(len(problem.target))
-        self._start = self._loss = self._subtract(np.array(problem.base), None)
+        one_group = np.zeros(len(self._slope), np.intp)
+        self._start = self._loss = self._subtract(np.array(problem.base), one_group)
 
     def next_round(self, random: np.random.RandomState) -> Round:
         problem, learner, before = self._problem, self._problem.learner, self._loss
@@ -38,15 +37,12 @@ class Quantile:
             fit = fit._replace(estimate=steps[:, None])
         else:
             factor *= self._best_multiple(fit.estimate[learner.groups(), 0])
-        member = Member.of(fit, partial(scaled, factor=factor))
+        member = Member.of(fit, scaled, factor=factor)
         self._loss = self._subtract(member.step.value.ravel(), learner.groups())
         return _round(member, problem, self._start, before, self._loss)
 
     def replay(self, step: Array) -> None:
         self._loss = self._subtract(step[:, 0].copy(), np.arange(len(step)))
-
-    def row_weights(self) -> list[Array]:
-        return [self._problem.weight]
 
     def _slopes(self) -> Array:
         return self._slope
@@ -64,26 +60,18 @@ class Quantile:
         multiples = self._residual / np.where(moves, predicted, 1)
         return max(0.0, quantile(multiples, weight, level, comm, self._problem.crew))
 
-    def _subtract(self, steps: Array, groups: Array | None) -> float:
-        groups = np.zeros(len(self._slope), np.intp) if groups is None else groups
-        given = steps, groups, self._problem.weight, self._level
-        losses = _subtract(self._problem.crew, self._residual, self._slope, *given, shape=(1,))
+    def _subtract(self, steps: Array, groups: Array) -> float:
+        rows = self._residual, self._slope, self._problem.weight
+        losses = _subtract(self._problem.crew, groups, steps, rows, self._level, shape=(1,))
         return float(self._problem.comm.sum(losses.sum()))
 
 
 @row_pass
 def _subtract(
-    start: int,
-    stop: int,
-    sums: Array,
-    residual: Array,
-    slope: Array,
-    steps: Array,
-    groups: Array,
-    weight: Array,
-    level: float,
+    start: int, stop: int, sums: Array, groups: Array, steps: Array, rows: Arrays, level: float
 ) -> None:
     """Take each group's step from its rows' residuals. Fill in their slopes, and sum their loss."""
+    residual, slope, weight = rows
     loss = 0.0
     for row in range(start, stop):
         residual[row] -= steps[groups[row]]
@@ -107,7 +95,7 @@ class Huber(Quantile):
     def _best_steps(self, groups: Array, n_groups: int) -> Array:
         """Go one step from each leaf's median towards the least loss."""
         problem, medians = self._problem, super()._best_steps(groups, n_groups)
-        given = self._residual, problem.weight, groups, medians, float(self._limit)
+        given = groups, medians, (self._residual, problem.weight), float(self._limit)
         sums = _sum_clipped(problem.crew, *given, shape=(2, n_groups))
         clipped, total = problem.comm.sum(sums.sum(axis=0))
         return medians + clipped / np.where(total, total, 1)
@@ -118,15 +106,9 @@ class Huber(Quantile):
 
 @row_pass
 def _sum_clipped(
-    start: int,
-    stop: int,
-    sums: Array,
-    residual: Array,
-    weight: Array,
-    groups: Array,
-    centres: Array,
-    limit: float,
+    start: int, stop: int, sums: Array, groups: Array, centres: Array, rows: Arrays, limit: float
 ) -> None:
+    residual, weight = rows
     for row in range(start, stop):
         group = groups[row]
         miss = residual[row] - centres[group]
@@ -139,7 +121,7 @@ def log_ratio(fit: WeakFit, rate: float) -> Step:
     return plain(rate * np.where(fit.estimate > 0, np.log1p(fit.estimate.clip(0)), fit.estimate))
 
 
-class Poisson:
+class Poisson(Rule):
     """The Poisson deviance, for counts and other amounts. Scores are the log of the mean."""
 
     def __init__(self, problem: Problem[GeneralLearner]) -> None:
@@ -153,7 +135,7 @@ class Poisson:
     def next_round(self, random: np.random.RandomState) -> Round:
         problem, before = self._problem, self._loss
         fit = problem.learner.regress(self._response, self._weight, random)
-        member = Member.of(fit, partial(log_ratio, rate=problem.learning_rate))
+        member = Member.of(fit, log_ratio, rate=problem.learning_rate)
         self._add(member.step.value.ravel(), problem.learner.groups())
         return _round(member, problem, self._start, before, self._loss)
 
@@ -164,27 +146,18 @@ class Poisson:
         return [self._weight]
 
     def _add(self, steps: Array, groups: Array) -> None:
-        given = steps, np.exp(steps.clip(max=200)), groups, self._target, self._problem.weight
-        rows = self._mean, self._response, self._weight
-        changes = _multiply(self._problem.crew, *rows, *given, shape=(1,))
+        rows = self._target, self._problem.weight, self._mean, self._response, self._weight
+        factors = np.exp(steps.clip(max=200))
+        changes = _multiply(self._problem.crew, groups, steps, factors, rows, shape=(1,))
         self._loss += float(self._problem.comm.sum(changes.sum()))
 
 
 @row_pass
 def _multiply(
-    start: int,
-    stop: int,
-    sums: Array,
-    mean: Array,
-    response: Array,
-    weight: Array,
-    steps: Array,
-    factors: Array,
-    groups: Array,
-    target: Array,
-    given: Array,
+    start: int, stop: int, sums: Array, groups: Array, steps: Array, factors: Array, rows: Arrays
 ) -> None:
     """Move the rows' means, and pose Newton's next problem. Sum the change in the loss."""
+    target, given, mean, response, weight = rows
     change = 0.0
     for row in range(start, stop):
         new = min(max(mean[row] * factors[groups[row]], _LEAST_MEAN), _GREATEST_MEAN)
@@ -194,18 +167,13 @@ def _multiply(
 
 
 def _round(member: Member, problem: Problem, start: float, before: float, loss: float) -> Round:
-    played = Round([member], problem.learning_rate, min(max(loss / (before or 1.0), 0.0), 1.0))
+    new = Round([member], problem.learning_rate, min(max(loss / (before or 1.0), 0.0), 1.0))
     if loss <= NEGLIGIBLE * start:
-        return played._replace(stop="perfect_learner")
-    return played._replace(stop="weight_overflow") if NEGLIGIBLE * loss > start else played
+        return new._replace(stop="perfect_learner")
+    return new._replace(stop="weight_overflow") if NEGLIGIBLE * loss > start else new
 
 
-_RULES: dict[str, Callable[[Problem], Rule]] = {
-    "absolute_error": Quantile,
-    "quantile": Quantile,
-    "huber": Huber,
-    "poisson": Poisson,
-}
+_RULES = {"absolute_error": Quantile, "quantile": Quantile, "huber": Huber, "poisson": Poisson}
 
 
 def for_loss(problem: Problem[GeneralLearner]) -> Rule:

@@ -5,12 +5,10 @@ for two classes. Its leaves then take a step for every class. Iosipoi and Vakhru
 splits on such sketches of the gradient.
 """
 
-from functools import partial
-
 import numpy as np
 
-from reweigh.boosting.rule import NEGLIGIBLE, Problem, Round, at_chance, greatest, scaled
-from reweigh.learners.protocol import Member
+from reweigh.boosting.rule import NEGLIGIBLE, Problem, Round, Rule, at_chance, greatest, scaled
+from reweigh.learners.protocol import Arrays, Member
 from reweigh.learners.tree import TreeLearner
 from reweigh.runtime.crew import row_pass
 from reweigh.runtime.jit import Array, inline, relaxed_inline
@@ -20,7 +18,7 @@ _RIDGE = 1.0  # added to a leaf's curvature, in rows of weight 1
 _LEAST_PROBABILITY, _LEAST_START = 1e-100, -40.0  # the latter for a class that has no weight
 
 
-class Newton:
+class Newton(Rule):
     """The first round also adds the log of the class prior, from which the probabilities start."""
 
     def __init__(self, problem: Problem[TreeLearner]) -> None:
@@ -29,6 +27,7 @@ class Newton:
         self._total, prior = totals.sum(), (totals / totals.sum()).clip(_LEAST_PROBABILITY)
         self._start = (np.log(prior) - np.log(prior[problem.present]).mean()).clip(_LEAST_START)
         self._probabilities = np.tile(prior, (n_rows, 1))
+        self._rows = self._probabilities, problem.target, problem.weight
         self._factor = problem.learning_rate * (1 - 1 / len(problem.present))
         self._response, self._weight = np.empty((2, n_rows))
         self._advance(np.zeros(n_rows, np.intp), np.zeros((1, problem.n_classes)))
@@ -37,13 +36,13 @@ class Newton:
         problem, error = self._problem, self._error
         fit = problem.learner.regress(self._response, self._weight, random)
         groups, shape = problem.learner.groups(), (len(fit.votes), 2, problem.n_classes)
-        given = self._probabilities, problem.target, problem.weight, groups
-        sums = problem.comm.sum(_sum_leaves(problem.crew, *given, shape=shape).sum(axis=0))
+        sums = _sum_leaves(problem.crew, groups, self._rows, shape=shape)
+        sums = problem.comm.sum(sums.sum(axis=0))
         steps = sums[:, 0] / (sums[:, 1] + _RIDGE * self._total / problem.n_rows)
         steps = self._factor * steps.clip(-_LARGEST_STEP, _LARGEST_STEP)
         added = steps if self._n_rounds else steps + self._start
         added = added[:, 1:] - added[:, :1] if problem.n_classes == 2 else added
-        members = [Member.of(fit._replace(estimate=added), partial(scaled, factor=1.0))]
+        members = [Member.of(fit._replace(estimate=added), scaled, factor=1.0)]
         if greatest(abs(steps)) < NEGLIGIBLE * self._factor:
             return at_chance(members, error)
         self._n_rounds += 1
@@ -65,23 +64,15 @@ class Newton:
             draw = np.random.default_rng(self._n_rounds).normal(size=len(problem.present))
             contrast[problem.present] = draw
         factors = np.exp((steps - steps.max(axis=1, keepdims=True)).clip(-200))
-        given = problem.target, problem.weight, groups, factors, contrast
-        rows = self._probabilities, self._response, self._weight
-        missed = _advance(problem.crew, *rows, *given, shape=(1,)).sum()
+        rows = *self._rows, self._response, self._weight
+        missed = _advance(problem.crew, groups, factors, contrast, rows, shape=(1,)).sum()
         self._error = float(problem.comm.sum(missed) / self._total)
 
 
 @row_pass
-def _sum_leaves(
-    start: int,
-    stop: int,
-    sums: Array,
-    probabilities: Array,
-    labels: Array,
-    given: Array,
-    groups: Array,
-) -> None:
+def _sum_leaves(start: int, stop: int, sums: Array, groups: Array, rows: Arrays) -> None:
     """Sum the slope and the curvature of the log likelihood, by leaf and class."""
+    probabilities, labels, given = rows
     for row in range(start, stop):
         own, weight, leaf = probabilities[row], given[row], sums[groups[row]]
         if len(own) == 2:  # a loop of known length is unrolled
@@ -100,19 +91,10 @@ def _add_row(leaf: Array, own: Array, weight: float, n_classes: int) -> None:
 
 @row_pass
 def _advance(
-    start: int,
-    stop: int,
-    sums: Array,
-    probabilities: Array,
-    response: Array,
-    weight: Array,
-    labels: Array,
-    given: Array,
-    groups: Array,
-    factors: Array,
-    contrast: Array,
+    start: int, stop: int, sums: Array, groups: Array, factors: Array, contrast: Array, rows: Arrays
 ) -> None:
     """Multiply the odds by their group's factors, and pose a Newton step along a contrast."""
+    probabilities, labels, given, response, weight = rows
     missed = 0.0
     for row in range(start, stop):
         own, factor, lead = probabilities[row], factors[groups[row]], contrast[labels[row]]

@@ -36,7 +36,7 @@ def for_class(fit: WeakFit, say: StepFunction, k: int) -> Step:
     return Step(step.output + k, step.value)
 
 
-class OneAgainstRest:
+class OneAgainstRest(Rule):
     """A round has a member for each class whose rule has not stopped."""
 
     def __init__(self, rules: dict[int, Rule]) -> None:
@@ -45,14 +45,14 @@ class OneAgainstRest:
     def next_round(self, random: np.random.RandomState) -> Round:
         rounds = {k: rule.next_round(random) for k, rule in self._rules.items()}
         self._rules = {k: self._rules[k] for k in rounds if not rounds[k].stop}
-        useful = {k: played for k, played in rounds.items() if played.alpha} or rounds
+        useful = {k: new for k, new in rounds.items() if new.alpha} or rounds
         members = [
             Member(hypothesis, partial(for_class, say=function, k=k), Step(output + k, value))
-            for k, played in useful.items()
-            for hypothesis, function, (output, value) in played.members
+            for k, new in useful.items()
+            for hypothesis, function, (output, value) in new.members
         ]
         alpha, error = np.mean([(r.alpha, r.error) for r in useful.values()], axis=0).tolist()
-        self._stops |= {played.stop for played in rounds.values() if played.stop}
+        self._stops |= {new.stop for new in rounds.values() if new.stop}
         stop = None if self._rules else min(self._stops, key=_WORST_FIRST.index)
         return Round(members, alpha, error, stop)
 

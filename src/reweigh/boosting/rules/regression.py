@@ -1,17 +1,14 @@
 """Rules for numbers: AdaBoost.R2, and fitting residuals."""
 
 import math
-from functools import partial
-from typing import cast
 
 import numpy as np
 
-from reweigh.boosting.rule import NEGLIGIBLE, Problem, Round, Run, scaled
+from reweigh.boosting.rule import NEGLIGIBLE, Problem, Round, Rule, Run, scaled
 from reweigh.engine import FLOOR
 from reweigh.engine.tree.runs import RunBuffers, regress_next
 from reweigh.engine.workspace import Workspace
-from reweigh.learners.protocol import GeneralLearner, Member
-from reweigh.learners.tree import TreeLearner
+from reweigh.learners.protocol import Arrays, GeneralLearner, Member
 from reweigh.learners.weights import normalised
 from reweigh.model.model import StopReason
 from reweigh.runtime.crew import add_blocks, block_sums, row_pass
@@ -23,7 +20,7 @@ _LOSSES = {"linear": _LINEAR, "square": _SQUARE, "exponential": _EXPONENTIAL}
 _LEAST_UNIT, _DIVERGED = 1e-300, 1e110
 
 
-class R2:
+class R2(Rule):
     """Drucker's rule: rows gain weight by their error, and learners meet in a weighted median."""
 
     def __init__(self, problem: Problem[GeneralLearner]) -> None:
@@ -34,7 +31,7 @@ class R2:
     def next_round(self, random: np.random.RandomState) -> Round:
         learner = self._problem.learner
         fit = learner.regress(self._problem.target, self._weight, random)
-        members = [Member.of(fit, partial(scaled, factor=1.0))]
+        members = [Member.of(fit, scaled, factor=1.0)]
         alpha, error = self._update(fit.estimate.ravel(), learner.groups())
         if error == 0:
             return Round(members, alpha, error, "perfect_learner")
@@ -50,8 +47,8 @@ class R2:
         """Reweight the rows by each group's prediction, and give the round's alpha and error."""
         problem, rows = self._problem, (self._miss, self._weight)
         comm, crew = problem.comm, problem.crew
-        given = values, groups, problem.target
-        largest = comm.max(_find_misses(crew, *rows, *given, shape=(1,)).max()) or 1.0
+        misses = _find_misses(crew, groups, values, problem.target, rows, shape=(1,))
+        largest = comm.max(misses.max()) or 1.0
         error = float(comm.sum(_find_losses(crew, *rows, largest, self._loss, shape=(1,)).sum()))
         if error == 0:  # it must outweigh all the earlier rounds together
             alpha = self._total_alpha + 1
@@ -68,16 +65,10 @@ class R2:
 
 @row_pass
 def _find_misses(
-    start: int,
-    stop: int,
-    sums: Array,
-    miss: Array,
-    weight: Array,
-    values: Array,
-    groups: Array,
-    target: Array,
+    start: int, stop: int, sums: Array, groups: Array, values: Array, target: Array, rows: Arrays
 ) -> None:
     """Fill in how far each row that has weight is missed, and give the farthest."""
+    miss, weight = rows
     largest = 0
     for row in range(start, stop):
         miss[row] = abs(values[groups[row]] - target[row]) * (weight[row] > 0)
@@ -121,7 +112,7 @@ def _normalise(start: int, stop: int, sums: Array, new: Array, weight: Array, to
         weight[row] = max(new[row] * (1 / total), FLOOR if weight[row] else 0.0)
 
 
-class Residual:
+class Residual(Rule):
     """Each learner is fitted to what the sum of the earlier ones has left.
 
     A round's error is the share of the squared residuals that its learner does not explain.
@@ -136,22 +127,22 @@ class Residual:
         problem, rate = self._problem, self._problem.learning_rate
         fit = problem.learner.regress(self._residual, problem.weight, random)
         unit = max(self._size, _LEAST_UNIT)
-        given = fit.estimate.ravel(), problem.learner.groups(), self._share, rate, unit
-        sums = _subtract(problem.crew, self._residual, *given, shape=(3,))
+        step = problem.learner.groups(), fit.estimate.ravel(), rate
+        sums = _subtract(problem.crew, self._residual, self._share, step, unit, shape=(3,))
         error, stop = self._judge(problem.comm.sum(sums.sum(axis=0)).tolist())
-        members = [Member.of(fit, partial(scaled, factor=rate))]
+        members = [Member.of(fit, scaled, factor=rate)]
         return Round(members, 0.0 if stop == "chance_learner" else rate, error, stop)
 
     def next_run(self, random: np.random.RandomState, n_rounds: int) -> Run | None:
-        learner, rate = cast(TreeLearner, self._problem.learner), self._problem.learning_rate
+        learner, rate = self._problem.learner, self._problem.learning_rate
         if not (n_rounds := min(n_rounds, learner.longest_run)):
             return None
         squares, sums = np.empty((n_rounds, 3)), block_sums(len(self._share), (3,))
         rows = self._residual, self._problem.weight, self._share
-        given = rate, self._start, self._size, rows, sums, squares
+        given = rate, (self._start, self._size), rows, (sums, squares)
         fit = learner.run(_residual_rounds, random, n_rounds, 1, *given)
         verdicts = list(map(self._judge, squares[: len(fit.hypothesis.root) - 1].tolist()))
-        member, errors = Member.of(fit, partial(scaled, factor=rate)), [e for e, _ in verdicts]
+        member, errors = Member.of(fit, scaled, factor=rate), [e for e, _ in verdicts]
         return Run(member, [rate] * len(errors), errors, stop=verdicts[-1][1] if errors else None)
 
     def _judge(self, squares: list[float]) -> tuple[float, StopReason | None]:
@@ -169,9 +160,6 @@ class Residual:
         self._residual -= step[:, 0]
         self._size = self._measure()
 
-    def row_weights(self) -> list[Array]:
-        return [self._problem.weight]  # this rule changes the targets instead
-
     def _measure(self) -> float:
         """Give the residuals' root mean square, safely for the tiniest units."""
         comm, sizes = self._problem.comm, np.abs(self._residual) * (self._share > 0)
@@ -183,20 +171,13 @@ class Residual:
 
 @row_pass
 def _subtract(
-    start: int,
-    stop: int,
-    sums: Array,
-    residual: Array,
-    values: Array,
-    groups: Array,
-    share: Array,
-    rate: float,
-    unit: float,
+    start: int, stop: int, sums: Array, residual: Array, share: Array, step: tuple, unit: float
 ) -> None:
     """Take `rate` times each group's value from its rows' residuals.
 
     Give the mean squares, in a unit, of the values, of what they would leave, and of the rest.
     """
+    groups, values, rate = step
     of_values = of_rest = of_new = 0.0
     for row in range(start, stop):
         value, per_unit = values[groups[row]], 1 / unit if share[row] else 0.0
@@ -213,22 +194,14 @@ _subtract_all = _subtract.in_kernel
 
 @kernel
 def _residual_rounds(
-    work: Workspace,
-    run: RunBuffers,
-    n_rounds: int,
-    rate: float,
-    start: float,
-    size: float,
-    rows: tuple[Array, ...],
-    sums: Array,
-    squares: Array,
+    work: Workspace, run: RunBuffers, rate: float, sizes: tuple, rows: Arrays, out: Arrays
 ) -> int:
-    residual, weight, share = rows
-    for i in range(n_rounds):
+    (start, size), (residual, weight, share), (sums, squares) = sizes, rows, out
+    for i in range(len(squares)):
         means, unit = regress_next(work, run, i, residual, weight, 1.0), max(size, _LEAST_UNIT)
-        _subtract_all(work.crew, sums, (residual, means, run.leaves, share, rate, unit))
+        _subtract_all(work.crew, sums, (residual, share, (run.leaves, means, rate), unit))
         add_blocks(sums, squares[i])
         size, has_moved = unit * math.sqrt(squares[i, 2]), squares[i, 0] > NEGLIGIBLE**2
         if not (has_moved and NEGLIGIBLE * start < size <= _DIVERGED):
             return i + has_moved
-    return n_rounds
+    return len(squares)

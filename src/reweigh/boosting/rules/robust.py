@@ -2,19 +2,19 @@
 
 import math
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache
 from itertools import chain
 
 import numpy as np
 from scipy.optimize import brentq
 from scipy.special import erfinv
 
-from reweigh.boosting.rule import NEGLIGIBLE, Problem, Round, vote
-from reweigh.boosting.rules.discrete import Margins
-from reweigh.learners.protocol import GeneralLearner, Member
+from reweigh.boosting.rule import NEGLIGIBLE, Problem, Round, Rule
+from reweigh.boosting.rules.discrete import Margins, voting_round
+from reweigh.learners.protocol import Arrays, GeneralLearner
 from reweigh.runtime.crew import row_pass
 from reweigh.runtime.intrinsics import exp
-from reweigh.runtime.jit import inline, relaxed_kernel, signed
+from reweigh.runtime.jit import Array, inline, relaxed_kernel, signed
 
 _FINAL_WIDTH = 0.1
 _NEARLY_DONE = 1e-3  # of the clock
@@ -27,11 +27,12 @@ def _width(clock: float) -> float:
     return math.sqrt((1 + _FINAL_WIDTH**2) * math.exp(2 * (1 - clock)) - 1)
 
 
-class Robust:
+class Robust(Rule):
     """Each round moves a clock from 0 towards 1, keeping the mean potential at the error goal.
 
     Earlier votes shrink as the clock runs. Each is stored as it will stand when the clock
     reaches 1, so that a model's first rounds are that model's earlier self, up to a scale.
+    The clock cannot be read from a model, so rounds cannot be replayed.
     """
 
     def __init__(self, problem: Problem[GeneralLearner]) -> None:
@@ -46,38 +47,31 @@ class Robust:
         self._advance(0.0, 0.0)
 
     def next_round(self, random: np.random.RandomState) -> Round:
-        if played := next(self._goal_rounds, None):
-            return played
+        if new := next(self._goal_rounds, None):
+            return new
         fit, error = self._rows.fit(random)
         if error > 0.5 - NEGLIGIBLE:
-            return Round([Member.of(fit, partial(vote, alpha=0.0))], 0.0, error, "chance_learner")
+            return voting_round(fit, 0.0, error, "chance_learner")
         step, time = self._solve(*self._margin_bands())
         self._advance(step, time)
         alpha = step * math.exp(self.clock - 1)
-        played = Round([Member.of(fit, partial(vote, alpha=alpha))], alpha, error)
         if self.clock > 1 - _NEARLY_DONE:
-            return played._replace(stop="goal_reached")
-        return played._replace(stop="stalled") if time < _STALLED else played
-
-    def replay(self, step: np.ndarray) -> None:
-        raise TypeError("The clock cannot be read from a model, so RobustBoost starts afresh.")
-
-    def row_weights(self) -> list[np.ndarray]:
-        return [self._rows.weight]
+            return voting_round(fit, alpha, error, "goal_reached")
+        return voting_round(fit, alpha, error, "stalled" if time < _STALLED else None)
 
     def _advance(self, step: float, time: float) -> None:
         """Take a step and move the clock, and weigh the rows."""
         self.clock += time
         decay, rows = math.exp(-time), self._rows
         self._widest = self._widest * decay + step
-        given = rows.margin, rows.right, self._share, rows.weight, decay, step
-        _reweigh(self._problem.crew, *given, self._cutoff(self.clock), _width(self.clock))
+        move = decay, step, self._cutoff(self.clock), _width(self.clock)
+        _reweigh(self._problem.crew, rows.margin, (rows.right, self._share, rows.weight), move)
 
     def _cutoff(self, clock: float) -> float:
         """Give the margin below which a row is given up. Its *height* is measured from there."""
         return self._drift * (1 - math.exp(1 - clock))
 
-    def _margin_bands(self) -> list[np.ndarray]:
+    def _margin_bands(self) -> list[Array]:
         """List margins, whether the learner is right there, and their shares of the weight.
 
         A step is solved for in some dozens of passes, so many rows are first merged into bands.
@@ -91,12 +85,10 @@ class Robust:
         (place,) = share.nonzero()
         return [moment[place] / share[place], 1.0 - 2 * (place & 1), share[place]]
 
-    def _solve(
-        self, margin: np.ndarray, right: np.ndarray, share: np.ndarray
-    ) -> tuple[float, float]:
+    def _solve(self, margin: Array, right: Array, share: Array) -> tuple[float, float]:
         """Find the step that leaves the learner no edge, and the time that it pays for."""
 
-        def height_after(time: float) -> np.ndarray:
+        def height_after(time: float) -> Array:
             clock = self.clock + time
             return (margin * math.exp(-time) - self._cutoff(clock)) / _width(clock)
 
@@ -126,19 +118,8 @@ def _weight(height: float) -> float:
 
 
 @row_pass
-def _reweigh(
-    start: int,
-    stop: int,
-    sums: np.ndarray,
-    margin: np.ndarray,
-    right: np.ndarray,
-    share: np.ndarray,
-    weight: np.ndarray,
-    decay: float,
-    step: float,
-    cutoff: float,
-    width: float,
-) -> None:
+def _reweigh(start: int, stop: int, sums: Array, margin: Array, rows: Arrays, move: tuple) -> None:
+    (right, share, weight), (decay, step, cutoff, width) = rows, move
     for row in range(start, stop):
         margin[row] = margin[row] * decay + step * right[row]
     for row in range(start, stop):
@@ -147,13 +128,7 @@ def _reweigh(
 
 @row_pass
 def _sum_bands(
-    start: int,
-    stop: int,
-    sums: np.ndarray,
-    margin: np.ndarray,
-    right: np.ndarray,
-    share: np.ndarray,
-    widest: float,
+    start: int, stop: int, sums: Array, margin: Array, right: Array, share: Array, widest: float
 ) -> None:
     """Sum shares, and shares times margins, by band. Wrong rows take the odd places."""
     for row in range(start, stop):
@@ -164,7 +139,7 @@ def _sum_bands(
 
 
 @relaxed_kernel
-def _potential(height: np.ndarray, right: np.ndarray, share: np.ndarray, step: float) -> float:
+def _potential(height: Array, right: Array, share: Array, step: float) -> float:
     potential = 0.0
     for i in range(len(height)):
         potential += share[i] * math.erfc(max(height[i] + step * right[i], 0.0))
@@ -172,9 +147,7 @@ def _potential(height: np.ndarray, right: np.ndarray, share: np.ndarray, step: f
 
 
 @relaxed_kernel
-def _step_without_edge(
-    height: np.ndarray, right: np.ndarray, share: np.ndarray, step: float
-) -> float:
+def _step_without_edge(height: Array, right: Array, share: Array, step: float) -> float:
     """Find, from a guess, a step that leaves no edge: by Newton's method, or else by halving."""
     low = high = 0.0
     for i in range(len(height)):

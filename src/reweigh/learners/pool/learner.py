@@ -15,7 +15,7 @@ from reweigh.engine import FLOOR
 from reweigh.engine.predict.predictor import Predictor
 from reweigh.learners.pool.thresholds import ThresholdSearch
 from reweigh.learners.pool.votes import ABSTAIN, Chosen, Voter, Votes, to_forest
-from reweigh.learners.protocol import Learner, Member, Step, WeakFit
+from reweigh.learners.protocol import Learner, Member, Step, WeakFit, Weights
 from reweigh.learners.weights import normalised
 from reweigh.runtime.crew import Crew
 from reweigh.runtime.intrinsics import AHEAD, prefetch
@@ -30,23 +30,13 @@ _TIE, _ROUNDING = 1e-9, 1e-15  # of the best gain, and of the whole weight
 
 
 class PoolLearner(Learner):
-    """Chooses among the columns of a table of votes and scores.
-
-    Parameters
-    ----------
-    votes : Votes
-    n_classes : int
-    cover : ndarray of sample weights, or None
-    reuse : bool
-        Whether a column may be chosen again.
-    n_threads : int
-    """
+    """Chooses among the columns of a table of votes and scores: again and again, with `reuse`."""
 
     def __init__(
         self, votes: Votes, n_classes: int, cover: Array | None, reuse: bool, n_threads: int
     ) -> None:
         self.votes, self.n_classes, self.reuse, self.n_threads = votes, n_classes, reuse, n_threads
-        self.cover = np.ones(len(votes.codes)) if cover is None else cover
+        self.cover = np.ones(len(votes.codes)) if cover is None else cover  # the sample weights
         self.crew = Crew.of(1)  # its own passes are long, and use `thread_map`
 
     def weigh(self, labels: Array, weight: Array) -> "PoolWeights":
@@ -58,21 +48,13 @@ class PoolLearner(Learner):
         voter = member.hypothesis.voter
         return member.step.take(voter.groups(X[:, voter.column]))
 
-    def keep(self, member: Member) -> tuple[Chosen, Step]:
-        """Give what `assemble` will need of a member."""
-        return member.hypothesis, member.step
-
     def assemble(
         self, kept: Sequence[Any], n_outputs: int, summed: bool, earlier: Any = None
     ) -> Predictor:
-        """Lay the members out as a forest."""
         return Predictor(to_forest(kept), n_outputs, summed)
 
-    def skip(self, random: np.random.RandomState) -> None:
-        """Do nothing, as a choice draws no random numbers."""
 
-
-class PoolWeights:
+class PoolWeights(Weights):
     """Row weights, and the columns that are still free. Ties go to the first column."""
 
     def __init__(self, pool: PoolLearner, labels: Array, weight: Array) -> None:
@@ -82,12 +64,10 @@ class PoolWeights:
         self._rows, self._gain = np.arange(len(weight)), np.empty(len(weight))
         self._marks = _Marks(votes, labels, pool.n_threads)
         self._sums = self._marks.sums(self._rows, self._weight)
-        self._thresholds = ThresholdSearch(
-            votes.scores, labels, pool.n_classes, active, pool.n_threads
-        )
+        given = votes.scores, labels, pool.n_classes, active, pool.n_threads
+        self._thresholds = ThresholdSearch(*given)
 
     def fit(self, random: np.random.RandomState) -> tuple[WeakFit, Array]:
-        """Choose a column; also give the weight of each group's rows of each class."""
         pool, voter = self._pool, self._choose()
         self._free[voter.column] = pool.reuse
         sums = np.zeros((len(voter.votes), pool.n_classes, 2))
@@ -96,7 +76,6 @@ class PoolWeights:
         return WeakFit(Chosen(voter, weight, sums[..., 1].sum(axis=1)), weight, voter.votes), weight
 
     def scale(self, factor: Array) -> None:
-        """Multiply weights by `factor[group, class]` of the last fit, and renormalise."""
         factor = factor / (factor * self._class_weight).sum()
         least = factor[self._class_weight > 0].min()
         count = _scale(self._weight, factor.ravel(), least, self._cells, self._rows, self._gain)
@@ -117,17 +96,12 @@ class PoolWeights:
 
 
 class _Marks:
-    """Which votes are wrong and, if any classifier abstains, which are right.
-
-    Attributes
-    ----------
-    bits : ndarray of uint64, of shape (1 or 2, n_words, n_rows)
-    """
+    """Which votes are wrong and, if any classifier abstains, which are right."""
 
     def __init__(self, votes: Votes, labels: Array, n_threads: int) -> None:
         (self.columns,) = (~votes.is_score).nonzero()
         n_rows, n_words = len(labels), -(-len(self.columns) // WIDTH)
-        bits = np.zeros((2, n_words, n_rows), np.uint64)
+        bits = np.zeros((2, n_words, n_rows), np.uint64)  # wrong, then right
         chosen = self.columns if votes.is_score.any() else slice(len(self.columns))
         truth = (labels + 1).astype(votes.codes.dtype)[:, None]
 

@@ -7,6 +7,7 @@ column with a single value votes alike everywhere. Ties go to the lowest thresho
 import numpy as np
 
 from reweigh.learners.pool.votes import ABSTAIN, Voter
+from reweigh.learners.protocol import Arrays
 from reweigh.runtime.jit import Array, hot, inner, kernel
 from reweigh.runtime.threads import blocks, thread_map
 
@@ -47,7 +48,7 @@ class ThresholdSearch:
         def run(part: slice) -> None:
             columns = self._order[part], self._rises[part], self._n_present[part] * wanted[part]
             sides = np.empty((2, self._n_classes))
-            _search(*columns, self._labels, weight, sides, sums[part], self._chosen[part])
+            _search(columns, self._labels, weight, sides, sums[part], self._chosen[part])
 
         thread_map(run, self._parts, self._n_threads)
         return sums[:, 0], sums[:, 1]
@@ -64,19 +65,13 @@ class ThresholdSearch:
 
 @kernel
 def _search(
-    order: Array,
-    rises: Array,
-    n_present: Array,
-    labels: Array,
-    weight: Array,
-    sides: Array,
-    sums: Array,
-    chosen: Array,
+    columns: Arrays, labels: Array, weight: Array, sides: Array, sums: Array, chosen: Array
 ) -> None:
     """Fill `chosen` with each column's last place below the threshold, and each side's class.
 
     With two classes, the weights of class 0 come negated. `sides` is scratch.
     """
+    order, rises, n_present = columns
     for j in range(len(order)):
         if sides.shape[1] == 2:
             found = _cut_two(order, rises, j, n_present[j], weight)

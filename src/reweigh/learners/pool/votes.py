@@ -38,20 +38,12 @@ class Voter(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Votes:
-    """A row for each sample and a column for each classifier.
+    """A row for each sample and a column for each classifier."""
 
-    Attributes
-    ----------
-    codes : ndarray of unsigned integers, of shape (n_rows, n_columns or more), in C order
-        1 plus the class voted for, or 0. Rows are padded with 0 to a multiple of 8 columns.
-    is_score : ndarray of bool, of shape (n_columns,)
-        These columns' codes mean nothing.
-    scores : ndarray of shape (n_scores, n_rows)
-    """
-
+    # 1 plus the class voted for, or 0: unsigned, in C order, and padded to a multiple of 8 columns.
     codes: np.ndarray
-    is_score: np.ndarray
-    scores: np.ndarray
+    is_score: np.ndarray  # (n_columns,) these columns' codes mean nothing
+    scores: np.ndarray  # (n_scores, n_rows)
 
     @cached_property
     def place(self) -> np.ndarray:
