@@ -18,6 +18,7 @@ from reweigh.learners.protocol import Learner, Member, Step, StepFunction, WeakF
 from reweigh.learners.weights import RowWeights, Sampler, draw_by_weight
 from reweigh.model.algorithms import Answer
 from reweigh.runtime.crew import Crew
+from reweigh.runtime.jit import Array
 from reweigh.runtime.threads import blocks
 
 _VALUES_AT_ONCE = 1 << 19
@@ -38,27 +39,23 @@ class SklearnLearner(Learner):
     has_free_leaves = False
 
     def __init__(
-        self, estimator: Any, X: Any, classes: np.ndarray, answer: Answer, sampler: Sampler | None
+        self, estimator: Any, X: Any, classes: Array, answer: Answer, sampler: Sampler | None
     ) -> None:
         self._estimator, self._X, self._sampler = estimator, X, sampler
         self._classes, self._answer = classes, answer
         self.resamples, self.crew = sampler is not None, Crew.of(1)
 
-    def classify(
-        self, labels: np.ndarray, weight: np.ndarray, random: np.random.RandomState
-    ) -> WeakFit:
+    def classify(self, labels: Array, weight: Array, random: np.random.RandomState) -> WeakFit:
         return self._fit(labels, self._classes[labels], weight, random)
 
-    def regress(
-        self, target: np.ndarray, weight: np.ndarray, random: np.random.RandomState
-    ) -> WeakFit:
+    def regress(self, target: Array, weight: Array, random: np.random.RandomState) -> WeakFit:
         # Rules write over their targets, and an estimator may keep the ones that it is given.
         return self._fit(target, target.copy(), weight, random)
 
-    def weigh(self, labels: np.ndarray, weight: np.ndarray) -> RowWeights:
+    def weigh(self, labels: Array, weight: Array) -> RowWeights:
         return RowWeights(self, labels, weight)
 
-    def groups(self) -> np.ndarray:
+    def groups(self) -> Array:
         return np.arange(self._X.shape[0])
 
     def step(self, member: Member, X: Any) -> Step:
@@ -85,7 +82,7 @@ class SklearnLearner(Learner):
         estimator.set_params(**{name: draw_seed(random) for name in sorted(names)})
         return estimator
 
-    def _fit(self, target: np.ndarray, y: np.ndarray, weight: Any, random: Any) -> WeakFit:
+    def _fit(self, target: Array, y: Array, weight: Any, random: Any) -> WeakFit:
         estimator, X = self._seeded(random), self._X
         keyword = weight_keyword(estimator)
         by_class = self._answer != "numbers"
@@ -114,7 +111,7 @@ def _constant(n_columns: int) -> DummyClassifier:
     return constant
 
 
-def _with_every_class(rows: np.ndarray, labels: np.ndarray, weight: np.ndarray) -> np.ndarray:
+def _with_every_class(rows: Array, labels: Array, weight: Array) -> Array:
     """Add the heaviest row of each class that a draw has missed: some learners need them all."""
     missed = np.setdiff1d(labels[weight > 0], labels[rows])
     return np.append(rows, np.array([(weight * (labels == k)).argmax() for k in missed], int))
@@ -132,7 +129,7 @@ class Committee:
     def __init__(
         self,
         members: list[tuple[Any, StepFunction, float]],
-        classes: np.ndarray,
+        classes: Array,
         answer: Answer,
         n_outputs: int,
         takes_frames: bool,
@@ -141,16 +138,16 @@ class Committee:
         self.members, self.reach = members, np.array([reach for *_, reach in members])
         self._classes, self._answer, self._n_outputs = classes, answer, n_outputs
 
-    def scores(self, X: Any, n_jobs: int | None = 1) -> np.ndarray:
+    def scores(self, X: Any, n_jobs: int | None = 1) -> Array:
         scores = np.zeros((X.shape[0], self._n_outputs))
         for step in self.steps(X):
             step.add_to(scores)
         return scores
 
-    def medians(self, X: Any, alphas: np.ndarray, n_jobs: int | None = 1) -> np.ndarray:
+    def medians(self, X: Any, alphas: Array, n_jobs: int | None = 1) -> Array:
         """Give each row's lower weighted median of the first members, in bounded memory."""
 
-        def of_block(rows: slice) -> np.ndarray:
+        def of_block(rows: slice) -> Array:
             steps = islice(self.steps(_safe_indexing(X, rows)), len(alphas))
             medians = RunningMedians(rows.stop - rows.start, len(alphas))
             medians.add(np.array([value[:, 0] for _, value in steps]), alphas)
@@ -164,7 +161,7 @@ class Committee:
             yield step_function(_ask(estimator, X, self._classes, self._answer))
 
 
-def _ask(estimator: Any, X: Any, classes: np.ndarray, answer: Answer) -> WeakFit:
+def _ask(estimator: Any, X: Any, classes: Array, answer: Answer) -> WeakFit:
     n_rows = X.shape[0]
     if answer == "numbers":
         numbers = np.asarray(estimator.predict(X), np.float64).reshape(n_rows, 1)
@@ -179,7 +176,7 @@ def _ask(estimator: Any, X: Any, classes: np.ndarray, answer: Answer) -> WeakFit
     return WeakFit(estimator, estimate, estimate.argmax(axis=1))
 
 
-def _numbered(labels: np.ndarray, classes: np.ndarray, estimator: Any) -> np.ndarray:
+def _numbered(labels: Array, classes: Array, estimator: Any) -> Array:
     numbers = np.searchsorted(classes, labels).clip(max=len(classes) - 1)
     if (unknown := classes[numbers] != labels).any():
         raise ValueError(

@@ -12,29 +12,30 @@ import numpy as np
 
 from reweigh.model.forest import Forest
 from reweigh.runtime.crew import Crew
+from reweigh.runtime.jit import Array
 
-Arrays = tuple[np.ndarray, ...]  # that a kernel takes together
+Arrays = tuple[Array, ...]  # that a kernel takes together
 
 
 class WeakFit(NamedTuple):
     """A fitted learner, and what it makes of each group."""
 
     hypothesis: Any
-    estimate: np.ndarray  # (groups, classes) weights or probabilities, or (groups, targets)
-    votes: np.ndarray  # (groups,) the class that it predicts
+    estimate: Array  # (groups, classes) weights or probabilities, or (groups, targets)
+    votes: Array  # (groups,) the class that it predicts
 
 
 class Step(NamedTuple):
     """What each group or row adds to its scores: `value`, to the scores from `output` on."""
 
-    output: np.ndarray  # (n,)
-    value: np.ndarray  # (n, width)
+    output: Array  # (n,)
+    value: Array  # (n, width)
 
-    def take(self, groups: np.ndarray) -> "Step":
+    def take(self, groups: Array) -> "Step":
         """Spread the groups' steps over rows."""
         return Step(self.output.take(groups), self.value.take(groups, 0))
 
-    def add_to(self, scores: np.ndarray) -> np.ndarray:
+    def add_to(self, scores: Array) -> Array:
         """Add to scores of shape (n, n_outputs), in place, and return them."""
         if self.value.shape[1] == scores.shape[1]:
             scores += self.value
@@ -63,19 +64,19 @@ class Member(NamedTuple):
 class Ensemble(Protocol):
     """Members put together for prediction."""
 
-    reach: np.ndarray  # (members,) the largest step that each can make
+    reach: Array  # (members,) the largest step that each can make
 
     @property
     def forest(self) -> Forest | None:
         """The members, if they are our own trees."""
 
-    def medians(self, X: Any, alphas: np.ndarray, n_jobs: int | None = 1) -> np.ndarray:
+    def medians(self, X: Any, alphas: Array, n_jobs: int | None = 1) -> Array:
         """Give each row's lower weighted median of the first `len(alphas)` members."""
 
-    def scores(self, X: Any, n_jobs: int | None = 1) -> np.ndarray:
+    def scores(self, X: Any, n_jobs: int | None = 1) -> Array:
         """Sum all the members, to shape (n_rows, n_outputs)."""
 
-    def steps(self, X: Any, n_jobs: int | None = 1) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    def steps(self, X: Any, n_jobs: int | None = 1) -> Iterator[tuple[Array, Array]]:
         """Yield each member's `Step` for every row."""
 
 
@@ -85,10 +86,10 @@ class Weights(Protocol):
     The learner keeps them, so that it can update only what a round changes.
     """
 
-    def fit(self, random: np.random.RandomState) -> tuple[WeakFit, np.ndarray]:
+    def fit(self, random: np.random.RandomState) -> tuple[WeakFit, Array]:
         """Fit the learner; also give the weight of each group's rows of each class."""
 
-    def scale(self, factor: np.ndarray) -> None:
+    def scale(self, factor: Array) -> None:
         """Multiply weights by `factor[group, class]` of the last fit, and renormalise."""
 
 
@@ -101,13 +102,13 @@ class Learner(Protocol):
     crew: Crew  # the threads that share a fit's passes over rows
     longest_run: int = 0  # how many it can fit without returning to Python
 
-    def weigh(self, labels: np.ndarray, weight: np.ndarray) -> Weights:
+    def weigh(self, labels: Array, weight: Array) -> Weights:
         """Keep weights for a series of fits."""
 
     def step(self, member: Member, X: Any) -> Step:
         """Apply a member to any rows."""
 
-    def add_step(self, member: Member, X: Any, scores: np.ndarray) -> None:
+    def add_step(self, member: Member, X: Any, scores: Array) -> None:
         """Add what a member makes of any rows to their scores."""
         self.step(member, X).add_to(scores)
 
@@ -131,17 +132,13 @@ class GeneralLearner(Learner, Protocol):
     resamples: bool
     has_free_leaves: bool  # whether a rule may give each group any step that it likes
 
-    def classify(
-        self, labels: np.ndarray, weight: np.ndarray, random: np.random.RandomState
-    ) -> WeakFit:
+    def classify(self, labels: Array, weight: Array, random: np.random.RandomState) -> WeakFit:
         """Fit class numbers."""
 
-    def regress(
-        self, target: np.ndarray, weight: np.ndarray, random: np.random.RandomState
-    ) -> WeakFit:
+    def regress(self, target: Array, weight: Array, random: np.random.RandomState) -> WeakFit:
         """Fit numbers."""
 
-    def groups(self) -> np.ndarray:
+    def groups(self) -> Array:
         """Give each training row's group in the last fit, valid until the next."""
 
 

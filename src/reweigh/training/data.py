@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain
 from typing import Any, Self
 
@@ -30,6 +30,7 @@ from reweigh.tables import column_names, encode, learn_schema
 from reweigh.tables.checks import check_names, check_width
 from reweigh.tables.containers import as_frame
 from reweigh.tables.learning import with_new_terms
+from reweigh.training import weights
 from reweigh.training.fitted import FittedModel
 from reweigh.training.folds import Folds, as_times, hash_groups, orderliness
 from reweigh.training.monotone import directions
@@ -37,51 +38,25 @@ from reweigh.training.options import Options, engine_options
 from reweigh.training.progress import warn
 from reweigh.training.targets import Target, read_target
 from reweigh.training.terms import without_rare_terms
-from reweigh.training.weights import (
-    check_weights,
-    class_factors,
-    count_rows,
-    scale,
-    weightless_classes,
-)
 
 _NO_CHANCE = 10  # rows of a class, which seldom all lie in one half by chance
 
 
 @dataclass(frozen=True, eq=False)
 class TrainingData(ABC):
-    """The training rows, or one shard of them.
+    """The training rows, or one shard of them."""
 
-    Attributes
-    ----------
-    schema : Schema
-        The same on every shard.
-    X
-        At least one row, in the form that the weak learner takes.
-    target : Target
-    sample_weight : ndarray or None
-    comm : Communicator
-    given
-        X as the user gave it, for a scoring function to look at.
-    groups, times : ndarray or None
-        For `Folds`.
-    partitions : ndarray or None
-        On a cluster, the row of the whole table at which each row's partition starts.
-    class_factor : ndarray or None
-        What multiplies each class's weights.
-    """
-
-    schema: Schema
-    X: Any
+    schema: Schema  # the same on every shard
+    X: Any  # at least one row, in the form that the weak learner takes
     target: Target
     sample_weight: np.ndarray | None = None
     comm: Communicator = LOCAL
     _: KW_ONLY
-    given: Any = None
-    groups: np.ndarray | None = None
+    given: Any = None  # X as the user gave it, for a scoring function to look at
+    groups: np.ndarray | None = None  # for `Folds`, as are `times`
     times: np.ndarray | None = None
-    partitions: np.ndarray | None = None
-    class_factor: np.ndarray | None = None
+    partitions: np.ndarray | None = None  # on a cluster, where each row's partition starts
+    class_factor: np.ndarray | None = None  # what multiplies each class's weights
 
     @property
     def n_rows(self) -> int:
@@ -109,12 +84,12 @@ class TrainingData(ABC):
 
     def with_class_weights(self, options: Options) -> Self:
         """Weigh the classes, and mark those that have no weight."""
-        factor = class_factors(options, self.target, self.given_weight, self.comm)
+        factor = weights.class_factors(options, self.target, self.given_weight, self.comm)
         if factor is None and self.sample_weight is None:
             return self
         weight = replace(self, class_factor=factor).weight
-        target = replace(self.target, absent=weightless_classes(self.target, weight, self.comm))
-        return replace(self, target=target, class_factor=factor)
+        absent = weights.weightless_classes(self.target, weight, self.comm)
+        return replace(self, target=replace(self.target, absent=absent), class_factor=factor)
 
     def with_keys(self, groups: Any, times: Any, seed: int) -> Self:
         """Take the rows' groups and times as the user gives them. Either may be None."""
@@ -168,13 +143,13 @@ class TrainingData(ABC):
 
     def scaled(self, factor: np.ndarray) -> Self:
         """Multiply the sample weights."""
-        return replace(self, sample_weight=scale(self.given_weight, factor))
+        return replace(self, sample_weight=weights.scale(self.given_weight, factor))
 
     def part(self, factor: np.ndarray) -> Self:
         """Multiply the sample weights, and copy the rows that keep some weight."""
         (rows,) = (self.weight * factor).nonzero()
         is_plain = self.sample_weight is None and factor.dtype == bool
-        weight = None if is_plain else scale(self.given_weight, factor)[rows]
+        weight = None if is_plain else weights.scale(self.given_weight, factor)[rows]
         keys = {"groups": self.groups, "times": self.times, "partitions": self.partitions}
         kept: dict[str, Any] = {name: each[rows] for name, each in keys.items() if each is not None}
         X, target = self.take(rows), self.target[rows]
@@ -211,8 +186,8 @@ class TrainingData(ABC):
     def _columns(self) -> Iterator[np.ndarray]:
         X = self._numbers()
         X = X.tocsc() if issparse(X) else X
-        sources = self.schema.n_columns if not self.schema.text_columns else X.shape[1]
-        return (column_of(X, at) for at in range(min(sources, X.shape[1])))
+        n_columns = X.shape[1] if self.schema.text_columns else self.schema.n_columns
+        return (column_of(X, at) for at in range(min(n_columns, X.shape[1])))
 
     def _dates(self) -> Iterator[Any]:
         """Yield the columns of dates."""
@@ -248,7 +223,8 @@ class TreeData(TrainingData):
         ordered = {at: len(column.categories) for at, column in special if column.ordered}
         tree = (options.tree or {}) | {"max_bins": options.max_bins}
         if options.level_penalty:  # which is in rows, and the engine's in cover
-            cover = self.comm.sum(self.weight.sum()) / count_rows(self.given_weight, self.comm)
+            n_rows = weights.count_rows(self.given_weight, self.comm)
+            cover = self.comm.sum(self.weight.sum()) / n_rows
             tree["level_penalty"] = options.level_penalty * cover
         tree["monotonic_cst"] = directions(options.constraint, schema)
         if len(classes) == 1 and traits.answer == "votes":  # SAMME stands in for another rule
@@ -274,9 +250,8 @@ class SklearnData(TrainingData):
 
     def encode(self, X: Any, name: str) -> Any:
         check_names(column_names(X), self.schema, name)
-        return for_sklearn_learner(
-            X, self.estimator, is_into_dataframe(self.X), self.schema.n_columns
-        )[1]
+        takes_frames = is_into_dataframe(self.X)
+        return for_sklearn_learner(X, self.estimator, takes_frames, self.schema.n_columns)[1]
 
     def learner(self, options: Options, traits: Algorithm, classes: np.ndarray) -> Learner:
         estimator, sampler = self.estimator, SAMPLERS[options.resample]
@@ -284,12 +259,10 @@ class SklearnData(TrainingData):
         if fault := _mismatch(traits, estimator):
             algorithm = options.algorithm
             raise ValueError(f"algorithm={algorithm!r} {fault}, so it cannot boost this {name}.")
-        if sampler is None and weight_keyword(estimator) is None:
-            if len(classes):
-                raise ValueError(
-                    f"{name} doesn't support sample_weight. Boost it with resample=True."
-                )
-            sampler = draw_by_weight
+        needs_sampler = sampler is None and weight_keyword(estimator) is None
+        if needs_sampler and len(classes):
+            raise ValueError(f"{name} doesn't support sample_weight. Boost it with resample=True.")
+        sampler = draw_by_weight if needs_sampler else sampler
         return SklearnLearner(estimator, self.X, classes, traits.answer, sampler)
 
     def _numbers(self) -> Any:
@@ -318,9 +291,11 @@ def read_data(
 
     `multilabel` allows several labels on a row, whatever the algorithm.
     """
-    weight, schema = check_weights(sample_weight, X), earlier.model.schema if earlier else None
+    weight = weights.check_weights(sample_weight, X)
+    schema = earlier.model.schema if earlier else None
     if schema is not None and not issparse(X):
         check_names(column_names(X), schema, "X")
+    make: Any = TreeData
     if options.tree is None:
         for name in ("categorical_features", "text_features"):
             if not isinstance(getattr(options, name), str | None):
@@ -328,18 +303,14 @@ def read_data(
         takes_frames = getattr(earlier.ensemble, "takes_frames", False) if earlier else True
         n_columns = schema.n_columns if schema else None
         learned, rows = for_sklearn_learner(X, options.estimator, takes_frames, n_columns)
-        target = read_target(y, rows.shape[0], options.traits, multilabel)
-        return SklearnData(
-            schema or learned, rows, target, weight, given=X, estimator=options.estimator
-        )
-    if schema is None:
+        schema, make = schema or learned, partial(SklearnData, estimator=options.estimator)
+    elif schema is None:
         schema, rows = learn_schema(X, options.categorical_features, weight, options.text_features)
     else:
         schema = with_new_terms(schema, [X], weight, LOCAL)
         rows = encode(X, schema, most_unseen=0.02)
-    return TreeData(
-        schema, rows, read_target(y, rows.shape[0], options.traits, multilabel), weight, given=X
-    )
+    target = read_target(y, rows.shape[0], options.traits, multilabel)
+    return make(schema, rows, target, weight, given=X)
 
 
 def for_sklearn_learner(
@@ -354,11 +325,8 @@ def for_sklearn_learner(
     With `takes_frames`, a data frame stays as it is. Learners that were fitted to arrays get one
     only if they are pipelines, which may pick columns by name, or if it holds more than numbers.
     """
-    rows = X
-    if (
-        not (is_into_dataframe(X) and (takes_frames or isinstance(estimator, Pipeline)))
-        or 0 in X.shape
-    ):
+    rows, keeps_frames = X, takes_frames or isinstance(estimator, Pipeline)
+    if not (keeps_frames and is_into_dataframe(X) and all(X.shape)):
         rows = check_array(
             X, accept_sparse=["csr", "csc"], allow_nd=True, dtype=None, ensure_all_finite=False
         )

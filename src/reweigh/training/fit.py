@@ -12,12 +12,11 @@ from reweigh.boosting.loop import Rounds, boost, boost_in_runs
 from reweigh.model.model import Model, StopReason
 from reweigh.training.calibration import with_probabilities
 from reweigh.training.fitted import FittedModel
-from reweigh.training.history import with_history
+from reweigh.training.history import with_history, with_step_shares
 from reweigh.training.options import Options
 from reweigh.training.progress import Progress, warn
 from reweigh.training.sampling import SAMPLE_SIZE
 from reweigh.training.session import FitSession
-from reweigh.training.step_shares import with_step_shares
 from reweigh.training.terms import Draft, renumbered
 from reweigh.training.validation import early_stopping
 from reweigh.training.warm_start import replay
@@ -78,9 +77,8 @@ def _run_rounds(
 
     progress.expect(options.n_estimators - n_resumed)
     if not (stopping or progress.follows_rounds):
-        members += map(
-            learner.keep, boost_in_runs(rule, session.random, rounds, options.n_estimators)
-        )
+        in_runs = boost_in_runs(rule, session.random, rounds, options.n_estimators)
+        members += map(learner.keep, in_runs)
     for new in boost(rule, session.random, rounds, options.n_estimators):
         progress(new)
         members += map(learner.keep, new.members)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable
+from dataclasses import KW_ONLY, dataclass
 from functools import cache
 from hashlib import blake2b
 from typing import Any, NamedTuple
@@ -12,6 +13,7 @@ from reweigh.boosting.early_stopping import rarity
 from reweigh.boosting.quantiles import quantile
 from reweigh.engine.data.hashing import hash_rows
 from reweigh.runtime.collective import LOCAL, Communicator, collective_property
+from reweigh.runtime.jit import Array
 from reweigh.training.sampling import DistinctRows, Sample, later_digits, tell_twins_apart
 from reweigh.training.targets import Target
 from reweigh.training.weights import count_rows
@@ -24,62 +26,46 @@ _FOREVER = 1e30
 class Split(NamedTuple):
     """What multiplies each row's weight on either side of a fold: as a rule, True or False."""
 
-    train: np.ndarray
-    held: np.ndarray
+    train: Array
+    held: Array
 
 
+@dataclass(eq=False)
 class Folds:
     """Which rows are held out together, and in what order.
 
     Rows of one group stay together, and so do equal rows unless they `recur`. If the rows have
     times, the latest are held out, and otherwise the same share of each class. The choice depends
     neither on the order of the rows nor on how they lie among shards.
-
-    Parameters
-    ----------
-    hashes : ndarray of shape (n_rows,)
-        Of each row's columns, in [0, 1).
-    target : Target
-    sample_weight : ndarray of shape (n_rows,)
-    weight : ndarray of shape (n_rows,), optional
-        The same times the class weights.
-    groups : ndarray of shape (n_rows,), optional
-        A hash of each row's group.
-    times : ndarray of shape (n_rows,), optional
-    columns : callable
-        Yields the columns, as numbers.
-    comm : Communicator
-    n_threads : int
     """
 
-    def __init__(
-        self,
-        hashes: np.ndarray,
-        target: Target,
-        sample_weight: np.ndarray,
-        *,
-        weight: np.ndarray | None = None,
-        groups: np.ndarray | None = None,
-        times: np.ndarray | None = None,
-        columns: Callable[[], Iterable[np.ndarray]] = list,
-        comm: Communicator = LOCAL,
-        n_threads: int = 1,
-    ) -> None:
-        self.hashes, self._target, self._columns, self._comm = hashes, target, columns, comm
-        self._weight = sample_weight if weight is None else weight
-        self._repeats = sample_weight if weight is None else sample_weight * (weight > 0)
-        self._groups, self._n_threads = groups, n_threads
-        self._times = None if times is None else _group_times(times, groups, comm)
+    hashes: Array  # of each row's columns, in [0, 1)
+    target: Target
+    sample_weight: Array
+    _: KW_ONLY
+    weight: Array | None = None  # the same times the class weights
+    groups: Array | None = None  # a hash of each row's group
+    times: Array | None = None
+    columns: Callable[[], Iterable[Array]] = list  # yields the columns, as numbers
+    comm: Communicator = LOCAL
+    n_threads: int = 1
+
+    def __post_init__(self) -> None:
+        self._weight = self._repeats = self.sample_weight
+        if self.weight is not None:
+            self._weight, self._repeats = self.weight, self.sample_weight * (self.weight > 0)
+        if self.times is not None:
+            self.times = _group_times(self.times, self.groups, self.comm)
 
     @property
     def in_time(self) -> bool:
         """Whether the latest rows are the ones held out."""
-        return self._times is not None
+        return self.times is not None
 
     @property
     def are_independent(self) -> bool:
         """Whether new rows are like these: neither later, nor of other groups."""
-        return self._times is None and self._groups is None
+        return self.times is None and self.groups is None
 
     @collective_property
     def distinct(self) -> DistinctRows:
@@ -109,14 +95,14 @@ class Folds:
     @collective_property
     def units(self) -> DistinctRows:
         """The sets of rows that are held out together."""
-        if self._groups is not None:
-            return self._by(self._groups)
+        if self.groups is not None:
+            return self._by(self.groups)
         if not self.recur:
             return self.distinct
         # Twins that differ in weight are told apart by that, and not by their order.
-        share = (self._weight / self._comm.max(self._weight.max())).astype(np.float32)
-        content = np.column_stack([self.hashes, self._target.values, share])
-        return self._by(tell_twins_apart(content, self._comm))
+        share = (self._weight / self.comm.max(self._weight.max())).astype(np.float32)
+        content = np.column_stack([self.hashes, self.target.values, share])
+        return self._by(tell_twins_apart(content, self.comm))
 
     def sample(self, size: int) -> Sample:
         """Draw about `size` rows, with weights that add up to about `n_independent`."""
@@ -130,13 +116,13 @@ class Folds:
     @property
     def efficiency(self) -> float:
         """What a row is worth on average, where the weights favour some classes: at most 1."""
-        are_repeats = self._comm.min(np.array_equal(self._repeats, self._repeats.round()))
+        are_repeats = self.comm.min(np.array_equal(self._repeats, self._repeats.round()))
         if are_repeats and self._weight is self._repeats:
             return 1.0
         counts = self._repeats if are_repeats else self._repeats > 0
         labels, n_classes = self.distinct.labels, self.distinct.n_classes
         by_class = [np.bincount(labels, each, n_classes) for each in (counts, self._weight)]
-        rows, weight = (each / each.sum() for each in self._comm.sum(np.array(by_class)))
+        rows, weight = (each / each.sum() for each in self.comm.sum(np.array(by_class)))
         return 1 / (weight[rows > 0] ** 2 / rows[rows > 0]).sum()
 
     @property
@@ -144,13 +130,13 @@ class Folds:
         """How many rows there are, less copies."""
         return len(self._thinnable if self.recur else self._with_target)
 
-    def thinned(self, share: float) -> np.ndarray:
+    def thinned(self, share: float) -> Array:
         """Mark about that share of the rows at random."""
         return later_digits(self._thinnable.hashes) < share
 
     @property
     def _thinnable(self) -> DistinctRows:
-        return self.units if self.recur and self._groups is None else self.distinct
+        return self.units if self.recur and self.groups is None else self.distinct
 
     def holdout(self, share: float) -> Split:
         """Hold out a share of the rows."""
@@ -163,7 +149,7 @@ class Folds:
         """
         width = (_HELD_IN_TIME if self.in_time else 1) / n_folds
         splits = (self._split(k * width, (k + 1) * width) for k in range(n_used or n_folds))
-        return [each for each in splits if self._comm.max((each.held * self._weight).any())]
+        return [each for each in splits if self.comm.max((each.held * self._weight).any())]
 
     def enough(self, n_folds: int, n_held: int) -> int:
         """Say how many of so many folds hold out `n_held` units; more, if a class is rare."""
@@ -172,7 +158,7 @@ class Folds:
         held_by_each = size * (_HELD_IN_TIME if self.in_time else 1) / n_folds
         return min(n_folds, math.ceil(n_held / held_by_each))
 
-    def numbers(self, n_folds: int, in_time: bool = True) -> np.ndarray:
+    def numbers(self, n_folds: int, in_time: bool = True) -> Array:
         """Give every row a fold, so that it can be judged by all the others.
 
         Rows that cannot be held out get `n_folds`. The folds cut across those of `splits`.
@@ -185,14 +171,14 @@ class Folds:
             numbers = (np.arange(1, n_folds + 1) / n_folds).searchsorted(units.place, "right")
         labels, size = self.distinct.labels, (n_folds + 1) * self.distinct.n_classes
         cells = np.bincount(labels.astype(np.intp) * (n_folds + 1) + numbers, self._weight, size)
-        has_class = self._comm.sum(cells).reshape(-1, n_folds + 1) > 0
+        has_class = self.comm.sum(cells).reshape(-1, n_folds + 1) > 0
         for k in np.flatnonzero(has_class[has_class.sum(axis=1) == 1, :n_folds].any(axis=0)):
             numbers[(numbers == k) & self._needed(numbers != k, units.hashes)] = n_folds
         return numbers
 
-    def latest(self, share: float) -> np.ndarray:
+    def latest(self, share: float) -> Array:
         """Mark about that share of the rows. Rows of one time stay together."""
-        times, weight, comm = self._times, self._repeats, self._comm
+        times, weight, comm = self.times, self._repeats, self.comm
         if times is None or not 0 < share < 1:
             return np.full(len(weight), share >= 1)
         edge = -quantile(-times, weight, share, comm)
@@ -213,9 +199,9 @@ class Folds:
         needed = self._needed(train, self.units.hashes)
         return Split(train | needed, held & ~needed)
 
-    def _needed(self, train: np.ndarray, units: np.ndarray) -> np.ndarray:
+    def _needed(self, train: Array, units: Array) -> Array:
         """Mark the classes that training would otherwise lack, with the rest of their units."""
-        labels, comm = self.distinct.labels, self._comm
+        labels, comm = self.distinct.labels, self.comm
         in_training = comm.sum(np.bincount(labels, self._weight * train, self.distinct.n_classes))
         needed = (in_training == 0)[labels] & (self._weight > 0)
         (theirs,) = comm.allgather(np.unique(units[needed]))
@@ -233,34 +219,34 @@ class Folds:
     @collective_property
     def _is_frequency_table(self) -> bool:
         """Whether there is one row for each class and combination, whose weight is its count."""
-        if self._groups is not None or self._target.labels is None or not self.recur:
+        if self.groups is not None or self.target.labels is None or not self.recur:
             return False
-        return len(self._with_target) == self._comm.sum(np.count_nonzero(self._weight))
+        return len(self._with_target) == self.comm.sum(np.count_nonzero(self._weight))
 
     @collective_property
     def _n_repeats(self) -> float:
-        return count_rows(self._repeats, self._comm)
+        return count_rows(self._repeats, self.comm)
 
     @collective_property
     def _with_target(self) -> DistinctRows:
-        return self._by(hash_rows(np.column_stack([self.hashes, self._target.values]), 0, 1))
+        return self._by(hash_rows(np.column_stack([self.hashes, self.target.values]), 0, 1))
 
     @collective_property
     def has_few_combinations(self) -> bool:
         """Whether the columns allow few other rows than these."""
         n_combinations, most = 1, MOST_COPIES * len(self.distinct)
-        for column in self._columns():
+        for column in self.columns():
             own = np.unique(column[self._weight > 0])[: most + 1]
-            n_combinations *= len(self._comm.allreduce(own, np.union1d))
+            n_combinations *= len(self.comm.allreduce(own, np.union1d))
             if n_combinations > most:
                 return False
         return True
 
-    def _by(self, hashes: np.ndarray) -> DistinctRows:
-        return DistinctRows(hashes, self._target.labels, self._weight, self._comm, self._n_threads)
+    def _by(self, hashes: Array) -> DistinctRows:
+        return DistinctRows(hashes, self.target.labels, self._weight, self.comm, self.n_threads)
 
 
-def hash_groups(groups: Any, seed: int) -> np.ndarray:
+def hash_groups(groups: Any, seed: int) -> Array:
     """Give each row a number in [0, 1) from its group's label, which is the same on any shard."""
 
     @cache
@@ -273,16 +259,14 @@ def hash_groups(groups: Any, seed: int) -> np.ndarray:
     return np.fromiter(map(number, np.ravel(groups).tolist()), float)
 
 
-def as_times(times: Any) -> np.ndarray:
+def as_times(times: Any) -> Array:
     """Turn dates or numbers into floats. A missing time is the earliest."""
     if (values := np.asarray(times)).dtype.kind not in "biufm":
         values = np.asarray(times, "M8[us]")
     return np.nan_to_num(values.ravel().astype(float), nan=-_FOREVER).clip(-_FOREVER, _FOREVER)
 
 
-def orderliness(
-    times: np.ndarray, comm: Communicator = LOCAL, partitions: np.ndarray | None = None
-) -> float:
+def orderliness(times: Array, comm: Communicator = LOCAL, partitions: Array | None = None) -> float:
     """Give the share by which steps one way in time outnumber the others; 0 if that is no order.
 
     Rows that are sorted by shop and then by date step back once for each shop, so an order need
@@ -306,16 +290,14 @@ def orderliness(
     return min(lead / n_steps, 0.9) if is_order else 0.0
 
 
-def _group_times(
-    times: np.ndarray, groups: np.ndarray | None, comm: Communicator
-) -> np.ndarray | None:
+def _group_times(times: Array, groups: Array | None, comm: Communicator) -> Array | None:
     """Give each row its group's place among the groups' last times; None if all are one time."""
     if comm.max(times.max()) == comm.min(times.min()):
         return None
     if groups is None:
         return times
 
-    def last_times(groups: np.ndarray, times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def last_times(groups: Array, times: Array) -> tuple[Array, Array]:
         distinct, group_of = np.unique(groups, return_inverse=True)
         np.maximum.at(last := np.full(len(distinct), -_FOREVER), group_of, times)
         return distinct, last

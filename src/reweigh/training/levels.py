@@ -14,6 +14,7 @@ import numpy as np
 
 from reweigh.learners.levels import codes_in, with_columns
 from reweigh.runtime.collective import Communicator
+from reweigh.runtime.jit import Array
 from reweigh.tables.columns import MOSTLY_RARE
 from reweigh.training.data import TreeData
 from reweigh.training.folds import Folds
@@ -52,12 +53,11 @@ def group_levels(train: Any, folds: Folds, options: Options) -> Any:
     outcomes = cache(lambda: _outcomes(train.target, counts, comm))
     # Rows that recur cannot be held out one by one where a weight stands for them.
     in_sample = cache(lambda: folds.are_independent and folds.recur)
-    numbers = cache(
-        lambda: np.zeros(len(counts), int) if in_sample() else folds.numbers(_N_FOLDS, False)
-    )
+    one_fold = np.zeros(len(counts), int)
+    numbers = cache(lambda: one_fold if in_sample() else folds.numbers(_N_FOLDS, False))
     groups, small_levels = {}, {}
 
-    def regrouped() -> Iterator[tuple[int, np.ndarray]]:
+    def regrouped() -> Iterator[tuple[int, Array]]:
         for at, column in columns.items():
             n_levels = len(column.categories)
             codes = codes_in(train.X, at, n_levels)
@@ -88,18 +88,18 @@ def group_levels(train: Any, folds: Folds, options: Options) -> Any:
     return replace(train, X=X, level_groups=groups, small_levels=small_levels) if groups else train
 
 
-def _rows_needed(rows: np.ndarray) -> np.ndarray:
+def _rows_needed(rows: Array) -> Array:
     """Give each level its own bar, so that levels of like size do not all cross it at once."""
     most = np.clip(_ROWS_PER_LEVEL * (np.count_nonzero(rows) - _FEW_LEVELS), 0, _ENOUGH_ROWS)
     return most * (1 + _lots(np.cumsum(rows > 0))) / 2
 
 
-def _lots(numbers: np.ndarray) -> np.ndarray:
+def _lots(numbers: Array) -> Array:
     """Spread whole numbers evenly over [0, 1), by the golden ratio."""
     return numbers * (5**0.5 - 1) / 2 % 1
 
 
-def _balance(target: Target, counts: np.ndarray, comm: Communicator) -> float:
+def _balance(target: Target, counts: Array, comm: Communicator) -> float:
     """Say what a row is worth, beside one of two balanced classes."""
     if target.labels is None:
         return 1.0
@@ -107,9 +107,7 @@ def _balance(target: Target, counts: np.ndarray, comm: Communicator) -> float:
     return min(1.0, 2 * (1 - ((rows / rows.sum()) ** 2).sum()))
 
 
-def _of_one_row(
-    codes: np.ndarray, rows: np.ndarray, folds: Folds, comm: Communicator
-) -> np.ndarray:
+def _of_one_row(codes: Array, rows: Array, folds: Folds, comm: Communicator) -> Array:
     """Mark the levels of one row, or of its copies. In a frequency table those are many rows."""
     least, most = np.ones(len(rows) + 1), np.zeros(len(rows) + 1)
     np.minimum.at(least, codes, folds.hashes)
@@ -122,7 +120,7 @@ def _of_one_row(
     return single
 
 
-def _outcomes(target: Target, counts: np.ndarray, comm: Communicator) -> np.ndarray:
+def _outcomes(target: Target, counts: Array, comm: Communicator) -> Array:
     """Give the target as a few rows of numbers. Many classes are projected at random."""
     if target.task == "regression":
         values, share = target.values.astype(float), counts / comm.sum(counts.sum())
@@ -138,13 +136,8 @@ def _outcomes(target: Target, counts: np.ndarray, comm: Communicator) -> np.ndar
 
 
 def _sums(
-    level: np.ndarray,
-    n_levels: int,
-    fold: np.ndarray,
-    counts: np.ndarray,
-    outcomes: np.ndarray,
-    comm: Communicator,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    level: Array, n_levels: int, fold: Array, counts: Array, outcomes: Array, comm: Communicator
+) -> tuple[Array, Array, Array]:
     """Sum the rows and their excess over the mean by level and fold, and its squares by level."""
     (rows,) = (level >= 0).nonzero()
     level, counts, excess = level[rows], counts[rows], outcomes[:, rows]
@@ -157,8 +150,8 @@ def _sums(
 
 
 def _find_groups(
-    codes: np.ndarray, sums: tuple[np.ndarray, ...], in_sample: bool, has_missing: bool
-) -> tuple[np.ndarray, np.ndarray]:
+    codes: Array, sums: tuple[Array, ...], in_sample: bool, has_missing: bool
+) -> tuple[Array, Array]:
     """Give the code that stands for each level's group: by all the rows, and without each fold."""
     rows, excess, squares = sums
     whole, total = rows.sum(axis=1), excess.sum(axis=1)

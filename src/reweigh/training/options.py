@@ -14,13 +14,8 @@ from reweigh.model.algorithms import ALGORITHMS, Algorithm
 from reweigh.runtime.threads import count_threads
 
 _NO_LIMIT = 2**40
-_TREE_SIZE = (
-    "max_depth",
-    "max_leaf_nodes",
-    "min_samples_leaf",
-    "min_weight_fraction_leaf",
-    "max_features",
-)
+_LEAF_SIZE = ("min_samples_leaf", "min_weight_fraction_leaf")
+_TREE_SIZE = ("max_depth", "max_leaf_nodes", *_LEAF_SIZE, "max_features")
 _TREE_OPTIONS = (*_TREE_SIZE, "criterion")
 _SUPPORTED = {*_TREE_OPTIONS, "min_samples_split", "min_impurity_decrease"}
 PARTNER_OPTIONS = ("learning_rate", *_TREE_SIZE, "max_bins", "level_penalty")
@@ -169,9 +164,8 @@ def _plain_tree(estimator: Any, traits: Algorithm) -> dict[str, Any] | None:
     params, defaults = estimator.get_params(), type(estimator)().get_params()
     changed = {name for name in params if _differs(params[name], defaults[name])}
     is_regressor = type(estimator) is DecisionTreeRegressor
-    if changed - _SUPPORTED - {"random_state", "monotonic_cst"} or (
-        is_regressor and "criterion" in changed
-    ):
+    unsupported = changed - _SUPPORTED - {"random_state", "monotonic_cst"}
+    if unsupported or (is_regressor and "criterion" in changed):
         return None
     if "criterion" not in changed and (fits_numbers or is_regressor):
         params["criterion"] = "auto"
@@ -186,9 +180,8 @@ def engine_options(params: dict[str, Any], n_rows: int, n_columns: int) -> TreeO
     """Turn fractions and names into numbers, as scikit-learn's trees do."""
 
     def rows(value: float) -> int:
-        return min(
-            int(value) if isinstance(value, Integral) else math.ceil(value * n_rows), _NO_LIMIT
-        )
+        count = int(value) if isinstance(value, Integral) else math.ceil(value * n_rows)
+        return min(count, _NO_LIMIT)
 
     features = params["max_features"]
     if isinstance(features, str):

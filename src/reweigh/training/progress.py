@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import dataclass
 from typing import Any
 
 from reweigh.boosting.rule import Round
@@ -15,42 +16,38 @@ Callback = Callable[[int, float | None], object]
 relay: ContextVar[Callable[[str | Warning], object]] = ContextVar("relay")
 
 
+@dataclass
 class Progress:
-    """Counts rounds for `monitor` and `verbose`, and holds the `callback` that may stop a fit.
+    """Counts a fit's rounds for `monitor` and `verbose`, and holds its `callback`."""
 
-    Each round, `offer` is handed a function that builds the model so far. `done` counts the
-    rounds that an interrupted attempt has fitted.
-    """
+    monitor: Monitor | None = None
+    verbose: int = 0
+    callback: Callback | None = None
+    offer: Callable[[Any], None] | None = None  # each round, gets a maker of the model so far
+    done: int = 0  # rounds, which may start with those of an interrupted attempt
+    total: int = 0
 
-    def __init__(
-        self,
-        monitor: Monitor | None = None,
-        verbose: int = 0,
-        callback: Callback | None = None,
-        offer: Callable[[Any], None] | None = None,
-        done: int = 0,
-    ) -> None:
-        self._monitor, self._verbose, self.offer = monitor, verbose, offer
-        self._done = self._total = done
-        self.callback, self.follows_rounds = callback, bool(monitor or verbose or callback or offer)
+    @property
+    def follows_rounds(self) -> bool:
+        """Whether anyone looks at each round."""
+        return bool(self.monitor or self.verbose or self.callback or self.offer)
 
     def expect(self, n_rounds: int) -> None:
         """Say how many more rounds there will be, at most."""
-        self._total = self._done + n_rounds
+        self.total = self.done + n_rounds
 
     def say(self, line: str) -> None:
         """Print a line if the fit is verbose."""
-        if self._verbose:
+        if self.verbose:
             relay.get(print)(line)
 
     def __call__(self, new: Round) -> None:
-        self._done += 1
-        if self._monitor:
-            self._monitor(self._done, self._total)
-        if self._verbose > 1 or (self._verbose and self._done % -(-self._total // 10) == 0):
-            self.say(
-                f"round {self._done} of {self._total}: error {new.error:.4f}, alpha {new.alpha:.4f}"
-            )
+        self.done += 1
+        if self.monitor:
+            self.monitor(self.done, self.total)
+        if self.verbose > 1 or (self.verbose and self.done % -(-self.total // 10) == 0):
+            figures = f"error {new.error:.4f}, alpha {new.alpha:.4f}"
+            self.say(f"round {self.done} of {self.total}: {figures}")
 
 
 @contextmanager

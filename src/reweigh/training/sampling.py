@@ -13,7 +13,7 @@ from reweigh.engine.data.hashing import hash_rows
 from reweigh.engine.data.sorting import sort_values
 from reweigh.runtime.collective import LOCAL, Communicator, collective_property
 from reweigh.runtime.intrinsics import atomic_add
-from reweigh.runtime.jit import kernel, signed
+from reweigh.runtime.jit import Array, kernel, signed
 from reweigh.runtime.threads import blocks, thread_map
 
 SAMPLE_SIZE = 10_000  # rows; plenty for a link or a curve
@@ -27,34 +27,21 @@ _N_BUCKETS, _CERTAIN = 1 << 17, 2.0**32  # odds are summed in buckets, as intege
 class Sample(NamedTuple):
     """Rows that stand for all the others, with the weight that each stands for."""
 
-    rows: np.ndarray
-    weight: np.ndarray
-
-    @classmethod
-    def empty(cls) -> "Sample":
-        """Stand in, with one weightless row, on a shard where none was chosen."""
-        return cls(np.zeros(1, np.intp), np.zeros(1))
+    rows: Array
+    weight: Array
 
 
 class DistinctRows:
     """The training rows, grouped by equal content.
 
-    Parameters
-    ----------
-    hashes : ndarray of shape (n_rows,)
-        Of each row's columns, in [0, 1).
-    labels : ndarray of shape (n_rows,) or None
-        The classes' numbers, if each row has one class.
-    weight : ndarray of shape (n_rows,)
-    comm : Communicator
-    n_threads : int
+    `hashes` are of each row's columns, in [0, 1). `labels` are given if each row has one class.
     """
 
     def __init__(
         self,
-        hashes: np.ndarray,
-        labels: np.ndarray | None,
-        weight: np.ndarray,
+        hashes: Array,
+        labels: Array | None,
+        weight: Array,
         comm: Communicator = LOCAL,
         n_threads: int = 1,
     ) -> None:
@@ -73,11 +60,11 @@ class DistinctRows:
         return self._count
 
     @collective_property
-    def _by_class(self) -> np.ndarray:
+    def _by_class(self) -> Array:
         """Each class's number of rows, and its weight."""
         n_classes = self.n_classes
 
-        def count(rows: slice) -> list[np.ndarray]:
+        def count(rows: slice) -> list[Array]:
             labels, weight = self.labels[rows].astype(np.intp), self._weight[rows]
             return [np.bincount(labels, each, n_classes) for each in (weight > 0, weight)]
 
@@ -101,7 +88,8 @@ class DistinctRows:
         rows = self._candidates(favour * rate) if len(self) > size else self._weight.nonzero()[0]
         order, hashes = sort_values(self._hashes[rows])
         rows = rows[order]
-        favoured, opens = self._weight[rows] * favour[self.labels[rows]], _opens(hashes)
+        favoured = self._weight[rows] * favour[self.labels[rows]]
+        opens = np.diff(hashes, prepend=-1) != 0  # the first of each run of equal hashes
         # If a group is drawn, then some shard would draw it with its part of the weight times
         # the number of shards.
         own, part = hashes[opens], np.bincount(opens.cumsum() - 1, favoured)
@@ -112,8 +100,8 @@ class DistinctRows:
         odds = np.minimum(1, comm.sum(np.bincount(group[kept], favoured[kept], len(drawn))) * rate)
         kept = kept[(later_digits(drawn) < odds)[group[kept]]]
         rows, group = rows[kept], group[kept]
-        if not len(rows):
-            return Sample.empty()
+        if not len(rows):  # one weightless row stands in, on a shard where none was chosen
+            return Sample(np.zeros(1, np.intp), np.zeros(1))
         weight = self._weight[rows] / odds[group] * ((n_rows or total) / total)
         if not self._classified:
             return Sample(rows, weight)
@@ -124,7 +112,7 @@ class DistinctRows:
     def _map_blocks(self, function: Callable[[slice], Any]) -> list[Any]:
         return thread_map(function, blocks(len(self._weight), _BLOCK), self._n_threads)
 
-    def _candidates(self, rate: np.ndarray) -> np.ndarray:
+    def _candidates(self, rate: Array) -> Array:
         """List the rows that a sample could draw, at a rate for each class, without sorting them.
 
         A group's odds are at most the sum of the odds in its hash's bucket.
@@ -135,7 +123,7 @@ class DistinctRows:
         )
         odds = self.comm.sum(own)
 
-        def choose(rows: slice) -> np.ndarray:
+        def choose(rows: slice) -> Array:
             (places,) = weight[rows].nonzero()
             draw = hashes[rows][places]
             bound = odds.take((draw * _N_BUCKETS).astype(np.intp))
@@ -143,7 +131,7 @@ class DistinctRows:
 
         return np.concatenate(self._map_blocks(choose))
 
-    def _least(self, hashes: np.ndarray) -> np.ndarray:
+    def _least(self, hashes: Array) -> Array:
         """List the least distinct hashes on all the shards, up to one more than can be counted."""
         first = slice(_MOST_COUNTED + 1)
         bound = min(1, 1.1 * first.stop / max(len(hashes), 1))  # enough, unless rows have twins
@@ -156,19 +144,16 @@ class DistinctRows:
         """One more than the greatest label."""
         return int(self.comm.max(self.labels.max())) + 1
 
-    @collective_property
-    def _least_by_class(self) -> list[np.ndarray]:
+    def _least_by_class(self) -> list[Array]:
         labels = self.labels.astype(np.int16)  # which NumPy sorts by counting
         ends = np.bincount(labels, minlength=self.n_classes).cumsum()
         by_class = np.split(self._hashes[labels.argsort(kind="stable")], ends[:-1])
         return list(map(self._least, by_class))
 
     @collective_property
-    def place(self) -> np.ndarray:
+    def place(self) -> Array:
         """Spread each class's groups evenly over [0, 1), in the order of their hashes."""
-        counted = [
-            each if len(each) <= _MOST_COUNTED else each[:0] for each in self._least_by_class
-        ]
+        counted = [own if len(own) <= _MOST_COUNTED else own[:0] for own in self._least_by_class()]
         # Twins of different classes stay together, in the rarest of those classes.
         counted.sort(key=len)
         label = np.repeat(np.arange(len(counted)), list(map(len, counted)))
@@ -190,9 +175,7 @@ class DistinctRows:
 
 
 @kernel
-def _sum_odds(
-    hashes: np.ndarray, labels: np.ndarray, weight: np.ndarray, rate: np.ndarray, odds: np.ndarray
-) -> None:
+def _sum_odds(hashes: Array, labels: Array, weight: Array, rate: Array, odds: Array) -> None:
     """Add each row's odds, rounded up, to its bucket. Threads may do so at once."""
     for row in range(len(hashes)):
         if weight[row]:
@@ -200,7 +183,7 @@ def _sum_odds(
             atomic_add(odds, signed(hashes[row] * _N_BUCKETS), signed(own * _CERTAIN) + 2)
 
 
-def tell_twins_apart(content: np.ndarray, comm: Communicator) -> np.ndarray:
+def tell_twins_apart(content: Array, comm: Communicator) -> Array:
     """Give each row of some floats a number in [0, 1) of its own, even among equal rows.
 
     Equal rows are numbered through the shards, so they get the same numbers however they lie.
@@ -216,14 +199,7 @@ def tell_twins_apart(content: np.ndarray, comm: Communicator) -> np.ndarray:
     return hash_rows(np.column_stack([hashes, number]), 0, 1)
 
 
-def _opens(hashes: np.ndarray) -> np.ndarray:
-    """Mark the first of each run of equal hashes."""
-    opens = np.ones(len(hashes), bool)
-    opens[1:] = hashes[1:] != hashes[:-1]
-    return opens
-
-
-def later_digits(hashes: np.ndarray, n_bits: int = 24) -> np.ndarray:
+def later_digits(hashes: Array, n_bits: int = 24) -> Array:
     """Give other hashes, by dropping the leading bits, which decide what rows are held out."""
     shifted = hashes * 2.0**n_bits
     return shifted - np.floor(shifted)

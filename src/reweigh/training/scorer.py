@@ -39,9 +39,8 @@ class StageScorer:
 
     def __call__(self, model: Model, scores: np.ndarray, total_alpha: float) -> float:
         """Score a model that has no weak learners yet, from what they have made of the rows."""
-        stage = (_ClassifierStage if model.classes else _RegressorStage)(
-            model, self._X, scores, total_alpha
-        )
+        kind = _ClassifierStage if model.classes else _RegressorStage
+        stage = kind(model, self._X, scores, total_alpha)
         with warnings.catch_warnings(action="ignore", category=UserWarning):
             return float(self._scorer(stage, self._X, self._y, **self._weighted))
 

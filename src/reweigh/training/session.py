@@ -10,8 +10,8 @@ from sklearn.utils import check_random_state
 
 from reweigh.boosting.rule import Problem, Rule
 from reweigh.boosting.rules import Average, make_rule
-from reweigh.boosting.rules.error_goal import with_error_goals
 from reweigh.boosting.rules.losses import starting_score
+from reweigh.boosting.rules.robust import with_error_goals
 from reweigh.learners.levels import with_columns
 from reweigh.learners.protocol import Learner
 from reweigh.model.algorithms import ALGORITHMS, LOSSES, Algorithm
@@ -35,32 +35,15 @@ RuleMaker = Callable[[Problem], Rule]
 
 @dataclass(frozen=True)
 class FitSession:
-    """A fit that is ready for its first round.
-
-    Attributes
-    ----------
-    options : Options
-    data : TrainingData
-        All the rows, with their own levels.
-    train : TrainingData
-        What the learner sees: validation rows have no weight, and small levels are in groups.
-    validation : ValidationRows or None
-        On one shard of a cluster they may be none.
-    folds : Folds
-        Of the rows that have weight in `train`.
-    problem : Problem
-    make_rule : callable
-        Binds the algorithm to that problem, or to one on fewer rows.
-    random : RandomState
-    """
+    """A fit that is ready for its first round."""
 
     options: Options
-    data: TrainingData
-    train: TrainingData
+    data: TrainingData  # all the rows, with their own levels
+    train: TrainingData  # validation rows have no weight here, and small levels are in groups
     validation: ValidationRows | None
-    folds: Folds
+    folds: Folds  # of the rows that have weight in `train`
     problem: Problem
-    make_rule: RuleMaker
+    make_rule: RuleMaker  # binds the algorithm to that problem, or to one on fewer rows
     random: np.random.RandomState
 
     @collective_property
@@ -71,12 +54,8 @@ class FitSession:
     def on_part(self, factor: np.ndarray) -> Problem:
         """Pose the same problem with each row's weight multiplied, as a rule by 1 or 0."""
         weight = self.problem.weight * factor
-        return replace(
-            self.problem,
-            weight=weight,
-            n_rows=_n_smoothed(self.train, weight, self.folds),
-            goal_rounds=[],
-        )
+        n_rows = _n_smoothed(self.train, weight, self.folds)
+        return replace(self.problem, weight=weight, n_rows=n_rows, goal_rounds=[])
 
     def blank_model(self) -> Model:
         """Give the model as it is before the first round."""

@@ -22,23 +22,12 @@ _LARGEST_NUMBER = 1e100
 
 @dataclass(frozen=True)
 class Target:
-    """y, checked and encoded.
-
-    Attributes
-    ----------
-    values : ndarray
-        Class numbers, a table of whether each row has each label, or floats.
-    classes : ndarray
-        Empty for regression.
-    absent : tuple of int
-        The numbers of the classes that have no weight. A fit acts as if they did not exist, but
-        they keep their place in its outputs.
-    """
+    """y, checked and encoded."""
 
     task: Task
-    values: np.ndarray
-    classes: np.ndarray
-    absent: tuple[int, ...] = ()
+    values: np.ndarray  # class numbers, a table of whether each row has each label, or floats
+    classes: np.ndarray  # empty for regression
+    absent: tuple[int, ...] = ()  # weightless classes, which only keep their place in the outputs
 
     @property
     def labels(self) -> np.ndarray | None:
@@ -107,19 +96,14 @@ class Target:
 
 def read_target(y: Any, n_rows: int, traits: Algorithm, multilabel: bool) -> Target:
     """Read the kind of y that an algorithm takes."""
-    return (
-        numbers(y, n_rows)
-        if traits.regression
-        else classes(y, n_rows, multilabel or traits.multilabel)
-    )
+    if traits.regression:
+        return numbers(y, n_rows)
+    return classes(y, n_rows, multilabel or traits.multilabel)
 
 
 def classes(y: Any, n_rows: int, multilabel: bool) -> Target:
     """Read class labels or, if `multilabel` allows, a table of 0 and 1 with a column a label."""
-    if not issparse(y) and not hasattr(y, "shape") and y is not None:
-        shape = np.asarray(y, dtype=object).shape
-    else:
-        shape = getattr(y, "shape", ())
+    shape = y.shape if hasattr(y, "shape") else np.asarray(y, dtype=object).shape
     if len(shape) != 2 or shape[1] < 2:
         found, labels = encode_labels(y, n_rows)
         return Target("classification", labels, found)

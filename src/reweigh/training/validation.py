@@ -53,9 +53,8 @@ def hold_out(
     if options.n_iter_no_change is None:
         return data, None
     if (fraction := options.validation_fraction) is None:
-        return data, ValidationRows(
-            data.take(slice(None)), data.target, data.given_weight, data.given
-        )
+        X = data.take(slice(None))
+        return data, ValidationRows(X, data.target, data.given_weight, data.given)
     train, held = data.folds(options).holdout(fraction)
     if not data.comm.max((held * data.weight).any()):
         raise ValueError(
@@ -99,11 +98,10 @@ def _loss(
     given = scoring, rows.given, target, rows.sample_weight
     scorer = StageScorer(*given) if needs_scorer(scoring) else None
     in_rows = weight * (count_rows(weight, comm) / comm.sum(weight.sum()))
-    fitter = (
-        LinkFitter(target.values, in_rows, model.n_classes, problem.absent, comm, problem.crew)
-        if model.n_classes > 1
-        else None
-    )
+    fitter = None
+    if model.n_classes > 1:
+        classes = model.n_classes, problem.absent
+        fitter = LinkFitter(target.values, in_rows, *classes, comm, problem.crew)
     link: FittedLink | None = None
 
     # The link is fitted anew each round. Under a fixed one the loss would mostly follow how large

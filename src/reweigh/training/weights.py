@@ -16,9 +16,8 @@ def check_weights(sample_weight: Any, X: Any) -> np.ndarray | None:
     """Return float64 weights, at least one of them positive, that can safely be summed."""
     if sample_weight is None:
         return None
-    return usable(
-        _check_sample_weight(sample_weight, X, dtype=np.float64, ensure_non_negative=True)
-    )
+    weight = _check_sample_weight(sample_weight, X, dtype=np.float64, ensure_non_negative=True)
+    return usable(weight)
 
 
 def usable(weight: np.ndarray, comm: Communicator = LOCAL) -> np.ndarray:
