@@ -1,1 +1,1 @@
-"""The round loop, one small rule for each algorithm, and probability calibration."""
+"""The round loop, one small rule for each algorithm, and the link to probabilities."""

@@ -1,10 +1,11 @@
 """What the round loop asks of an algorithm, and what an algorithm is given."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import Generic, NamedTuple, Protocol, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -55,9 +56,8 @@ class Problem(Generic[L]):
 
     def labelled_weights(self: "Problem") -> RowWeights:
         """Hand the weights to the learner to keep, or keep them in an array if there is none."""
-        if self.learner is None:
-            return RowWeights(self.learner, self.target, self.weight)
-        return self.learner.weigh(self.target, self.weight)
+        learner, rows = self.learner, (self.target, self.weight)
+        return learner.weigh(*rows) if learner else RowWeights(learner, *rows)
 
     def reach(self, step: Array) -> float:
         """Give the most that a step adds to any row's score, or takes from it."""
@@ -87,11 +87,12 @@ class Run(NamedTuple):
     stop: StopReason | None = None
 
 
-class Rule(Protocol):
+class Rule(ABC):
     """One algorithm's mathematics, bound to a problem."""
 
     _problem: Problem
 
+    @abstractmethod
     def next_round(self, random: np.random.RandomState) -> Round:
         """Fit the learner, decide its steps, and update the weights."""
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from typing import cast
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from reweigh.boosting.rule import NEGLIGIBLE, Problem, Round, Rule, Run, at_chan
 from reweigh.engine.tree.runs import RunBuffers, regress_next
 from reweigh.engine.workspace import Workspace
 from reweigh.learners.protocol import Arrays, GeneralLearner, Member
+from reweigh.learners.tree import TreeLearner
 from reweigh.runtime.crew import add_blocks, block_sums, row_pass
 from reweigh.runtime.intrinsics import exp
 from reweigh.runtime.jit import Array, kernel
@@ -54,7 +56,7 @@ class Logit(Rule):
         return Round(members, self._factor, error)
 
     def next_run(self, random: np.random.RandomState, n_rounds: int) -> Run | None:
-        learner, size = self._problem.learner, len(self._scores)
+        learner, size = cast(TreeLearner, self._problem.learner), len(self._scores)
         if not (n_rounds := min(n_rounds, learner.longest_run // size)):
             return None
         totals, sums = np.empty((n_rounds, size, 2)), block_sums(self._scores.shape[1], (2,))

@@ -1,6 +1,7 @@
 """Rules for numbers: AdaBoost.R2, and fitting residuals."""
 
 import math
+from typing import cast
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from reweigh.engine import FLOOR
 from reweigh.engine.tree.runs import RunBuffers, regress_next
 from reweigh.engine.workspace import Workspace
 from reweigh.learners.protocol import Arrays, GeneralLearner, Member
+from reweigh.learners.tree import TreeLearner
 from reweigh.learners.weights import normalised
 from reweigh.model.model import StopReason
 from reweigh.runtime.crew import add_blocks, block_sums, row_pass
@@ -134,7 +136,7 @@ class Residual(Rule):
         return Round(members, 0.0 if stop == "chance_learner" else rate, error, stop)
 
     def next_run(self, random: np.random.RandomState, n_rounds: int) -> Run | None:
-        learner, rate = self._problem.learner, self._problem.learning_rate
+        learner, rate = cast(TreeLearner, self._problem.learner), self._problem.learning_rate
         if not (n_rounds := min(n_rounds, learner.longest_run)):
             return None
         squares, sums = np.empty((n_rounds, 3)), block_sums(len(self._share), (3,))
