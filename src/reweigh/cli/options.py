@@ -1,6 +1,7 @@
 """The commands' options, and which of them suit which task and learner."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
@@ -10,6 +11,7 @@ from reweigh.cli.messages import InputError, listed, quoted, say
 from reweigh.model.algorithms import ALGORITHMS, LOSSES
 
 Task = Literal["classification", "regression"]
+Words = list[str] | None  # of an option that may be given many times
 
 _HOLDOUT = 0.25
 # The booster's parameter that each option sets.
@@ -69,23 +71,18 @@ def _hmm(text: str, default: str) -> Any:
     return typer.Option(help=text, min=1, show_default=default, rich_help_panel="Sequences")
 
 
-def _level(value: float | None) -> float | None:
-    if value is not None and not 0 < value < 1:
-        raise typer.BadParameter("must lie between 0 and 1")
-    return value
+def _requiring(is_valid: Callable[[float], bool], requirement: str) -> Callable:
+    def check(value: float | None) -> float | None:
+        if value is not None and not is_valid(value):
+            raise typer.BadParameter(f"must {requirement}")
+        return value
+
+    return check
 
 
-def _above_zero(value: float | None) -> float | None:
-    if value is not None and not 0 < value < math.inf:
-        raise typer.BadParameter("must be above 0")
-    return value
-
-
-def _share(value: float | None) -> float | None:
-    if value is not None and not 0 <= value < 1:
-        raise typer.BadParameter("must be at least 0 and below 1, such as 0.25")
-    return value
-
+_level = _requiring(lambda x: 0 < x < 1, "lie between 0 and 1")
+_above_zero = _requiring(lambda x: 0 < x < math.inf, "be above 0")
+_share = _requiring(lambda x: 0 <= x < 1, "be at least 0 and below 1, such as 0.25")
 
 Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, help="Seeds the random draws.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the scores as one JSON object.")]
@@ -101,8 +98,7 @@ class Decision:
         _binary("Predict the second class from this probability up.", metavar="P", callback=_level),
     ] = None
     costs: Annotated[
-        list[str] | None,
-        _binary("Or by the cost of missing each class: bad=5,good=1.", metavar="CLASS=COST"),
+        Words, _binary("Or by the cost of missing each class: bad=5,good=1.", metavar="CLASS=COST")
     ] = None
 
     def __post_init__(self) -> None:
@@ -197,16 +193,16 @@ class ColumnChoice:
     """The options that choose columns, as the user typed them. `trace` has them too."""
 
     target: Annotated[str | None, _columns("What to predict; by default the last.")] = None
-    columns: Annotated[list[str] | None, _columns("Use only these: a,b or 2-5.")] = None
-    drop: Annotated[list[str] | None, _columns("Leave these columns out.")] = None
-    categorical: Annotated[list[str] | None, _columns("Read these as categories.")] = None
+    columns: Annotated[Words, _columns("Use only these: a,b or 2-5.")] = None
+    drop: Annotated[Words, _columns("Leave these columns out.")] = None
+    categorical: Annotated[Words, _columns("Read these as categories.")] = None
 
 
 @dataclass(frozen=True)
 class FitOptions(Decision, ColumnChoice):
     """What to fit, how to score it, and where the results go."""
 
-    text: Annotated[list[str] | None, _columns("Read these as free text.")] = None
+    text: Annotated[Words, _columns("Read these as free text.")] = None
     task: Annotated[Task | None, typer.Option(help="By default, as the target suggests.")] = None
     test: Annotated[str | None, typer.Option(metavar="FILE", help="Score on this file.")] = None
     holdout: Annotated[
@@ -218,7 +214,7 @@ class FitOptions(Decision, ColumnChoice):
         bool, typer.Option("--shuffle", help="Hold out at random, even if sorted by a date.")
     ] = False
     group: Annotated[str | None, _columns("Keep rows that share this on one side.")] = None
-    ids: Annotated[list[str] | None, _columns("Names rows; is no feature.", "--id")] = None
+    ids: Annotated[Words, _columns("Names rows; is no feature.", "--id")] = None
     learner: Annotated[
         Literal["tree", "pool", "hmm"],
         _boosting("pool: columns are classifiers' votes. hmm: DATA is a folder of sequences."),
@@ -261,12 +257,9 @@ class FitOptions(Decision, ColumnChoice):
         Literal["balanced"] | None, _boosting("Give each class the same total weight.")
     ] = None
     increasing: Annotated[
-        list[str] | None,
-        _boosting("The prediction never falls as these rise.", metavar="COL"),
+        Words, _boosting("The prediction never falls as these rise.", metavar="COL")
     ] = None
-    decreasing: Annotated[
-        list[str] | None, _boosting("It never rises as these rise.", metavar="COL")
-    ] = None
+    decreasing: Annotated[Words, _boosting("It never rises as these rise.", metavar="COL")] = None
     reuse: Annotated[bool, _boosting("A pool's member may come again.", "--reuse")] = False
     states: Annotated[int | None, _hmm("Hidden states in each model.", "2")] = None
     restarts: Annotated[int | None, _hmm("Random starts for each class.", "100")] = None
@@ -377,7 +370,7 @@ class PredictOptions(Reasons, Points, Decision):
         float | None,
         typer.Option(callback=_level, help="Add a range that holds this share, such as 0.9."),
     ] = None
-    ids: Annotated[list[str] | None, _columns("Copy these to the output.", "--id")] = None
+    ids: Annotated[Words, _columns("Copy these to the output.", "--id")] = None
     output: Annotated[str, _output("A .csv, .tsv or .xlsx file to write.")] = "-"
 
 
@@ -391,7 +384,7 @@ class ExplainOptions(Points):
     lines: Annotated[
         list[int] | None, typer.Option("--line", min=1, help="Explain only the row on this line.")
     ] = None
-    ids: Annotated[list[str] | None, _columns("Name each row by these.", "--id")] = None
+    ids: Annotated[Words, _columns("Name each row by these.", "--id")] = None
     log_odds: Annotated[
         bool, typer.Option("--log-odds", help="Give a row's contributions in log-odds.")
     ] = False
@@ -431,7 +424,7 @@ class ExportOptions(Reasons, Points, Decision):
         str | None, typer.Option(show_default="data", help="SQL: the table or view to read.")
     ] = None
     schema: Annotated[str | None, typer.Option(help="SQL: the schema that holds it.")] = None
-    keep: Annotated[list[str] | None, _columns("SQL: copy this column to the result.")] = None
+    keep: Annotated[Words, _columns("SQL: copy this column to the result.")] = None
     dialect: Annotated[
         Literal["sqlite", "duckdb", "postgresql"] | None,
         typer.Option(case_sensitive=False, help="SQL: by default, what SQLite and DuckDB share."),

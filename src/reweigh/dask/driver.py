@@ -63,9 +63,8 @@ class Driver:
                 n_failures = 1 if self._rounds_relayed > before else n_failures + 1
                 cause = f" In the last attempt, {failure}. {_MEMORY_ADVICE}"
                 if n_failures > MAX_RETRIES:
-                    raise ClusterError(
-                        f"Gave up after {n_failures} failed attempts in a row.{cause}"
-                    ) from None
+                    summary = f"Gave up after {n_failures} failed attempts in a row."
+                    raise ClusterError(summary + cause) from None
             except NoWorkers as error:
                 raise ClusterError(f"{error}{cause}") from None
             else:

@@ -94,9 +94,7 @@ def learn_target(
 
 def take_target(pieces: list[Piece], empty: Target) -> Target:
     """Encode the pieces' y."""
-    parts = [
-        piece.read("y", lambda y: empty.like(_as_vector(y), _num_samples(y))) for piece in pieces
-    ]
+    parts = [p.read("y", lambda y: empty.like(_as_vector(y), _num_samples(y))) for p in pieces]
     values = [each.values for each in (empty, *parts)]
     return replace(empty, values=np.concatenate(values, dtype=empty.values.dtype))
 

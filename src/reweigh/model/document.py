@@ -88,10 +88,8 @@ def _within(values: Any, low: Any, high: Any) -> np.ndarray:
 def check_model(model: Model) -> None:
     """Raise ValueError unless the parts of a model agree."""
     _require(model.algorithm in ALGORITHMS, "the algorithm is unknown")
-    _require(
-        (model.task == "regression") == model.traits.regression == (model.classes is None),
-        "the task, the algorithm and the classes disagree",
-    )
+    agree = (model.task == "regression") == model.traits.regression == (model.classes is None)
+    _require(agree, "the task, the algorithm and the classes disagree")
     _require(model.link != "exp" or model.traits.fits_residuals, "the link does not fit the task")
     n_scores = 1
     if model.classes is not None:
@@ -101,10 +99,8 @@ def check_model(model: Model) -> None:
         n_scores = len(classes) if len(classes) > 2 or model.task == "multilabel" else 1
     _require(len(model.base) == n_scores, "base has a wrong length")
     n_rounds = len(model.alphas)
-    _require(
-        0 < n_rounds == len(model.errors) == len(model.round_sizes) <= model.planned_rounds,
-        "the number of rounds is not the same everywhere",
-    )
+    agree = 0 < n_rounds == len(model.errors) == len(model.round_sizes) <= model.planned_rounds
+    _require(agree, "the number of rounds is not the same everywhere")
     _require(model.planned_rounds <= MAX_ROUNDS, "planned_rounds is out of range")
     _require(_within(model.round_sizes, 1, n_scores), "a round's size is out of range")
     _require(abs(model.probability_shift) < 100, "probability_shift is out of range")

@@ -50,7 +50,8 @@ class Forest:
     @classmethod
     def of(cls, **arrays: Any) -> "Forest":
         """Build a forest, giving each array its dtype."""
-        return cls(*(np.require(arrays[f.name], f.metadata["dtype"], ["C", "W"]) for f in fields(cls)))
+        typed = ((arrays[f.name], f.metadata["dtype"]) for f in fields(cls))
+        return cls(*(np.require(array, dtype, ["C", "W"]) for array, dtype in typed))
 
     @classmethod
     def of_trees(cls, trees: Sequence[dict[str, Any]]) -> "Forest":

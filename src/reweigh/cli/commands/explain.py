@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
+from reweigh.cli.dataset import saved_model
 from reweigh.cli.dataset.matching import open_for_model
-from reweigh.cli.dataset.saved_model import classes_of, load_model, takes_sequences, with_chances
+from reweigh.cli.dataset.saved_model import Booster, classes_of, load_model, with_chances
 from reweigh.cli.messages import InputError, counted, say
 from reweigh.cli.options import ExplainOptions, Points
 from reweigh.cli.read_options import ReadOptions
@@ -60,8 +61,8 @@ def run(model_path: str, path: str | None, options: ExplainOptions, reading: Rea
         say(f"Wrote {output}")
 
 
-def _check_sum(model: Any, model_path: str, log_odds: bool) -> None:
-    if takes_sequences(model):
+def _check_sum(model: Booster, model_path: str, log_odds: bool) -> None:
+    if saved_model.takes_sequences(model):
         raise InputError(f"{model_path}: has no reasons for single sequences; leave out DATA")
     if not fitted_model(model).model.summed:
         raise InputError(
@@ -72,7 +73,7 @@ def _check_sum(model: Any, model_path: str, log_odds: bool) -> None:
         raise InputError(f"{model_path}: predicts numbers, so it has no --log-odds")
 
 
-def _describe(model: Any, points: Points, top: int) -> None:
+def _describe(model: Booster, points: Points, top: int) -> None:
     try:
         for line in points.card(model).lines(top):
             show(line)
@@ -82,7 +83,7 @@ def _describe(model: Any, points: Points, top: int) -> None:
         (show_team if hasattr(model, "team_") else _show_gains)(model, top)
 
 
-def _show_gains(model: Any, top: int) -> None:
+def _show_gains(model: Booster, top: int) -> None:
     shares, n_used = main_features(model), len(model.feature_order_)
     used = f"{n_used:,} of {counted(model.n_features_in_, 'column')}"
     show(f"{counted(model.best_iteration_, 'round')} of trees use {used}. The main ones:")
@@ -97,7 +98,7 @@ def _card_table(card: Scorecard) -> pl.DataFrame:
 
 
 def _chosen_rows(
-    model: Any, path: str, reading: ReadOptions, lines: list[int], ids: list[str]
+    model: Booster, path: str, reading: ReadOptions, lines: list[int], ids: list[str]
 ) -> Iterator[_Rows]:
     absent = set(lines)
     with open_for_model(model, path, reading, labelled=False, ids=ids) as table:

@@ -108,9 +108,8 @@ class MatchedReader:
 
     def batches(self) -> Iterator[tuple[RowBatch, pl.DataFrame | np.ndarray]]:
         """Yield each batch of rows, and the same rows as the model takes them."""
-        special = {
-            self._features[at] for at, c in self._schema.special.items() if c.kind != "number"
-        }
+        described = self._schema.special.items()
+        special = {self._features[at] for at, column in described if column.kind != "number"}
         empty = set(self._known)
         batches = self._table.batches(set(self._features) - special - set(self.ids))
         # Each column of each batch takes some calls, which a wide table must spread over its rows.
@@ -199,9 +198,8 @@ class MatchedReader:
             layouts = unlabelled if self.target else [whole, *unlabelled, layouts[1]]
         table = self._table
         # In a few rows, an empty last column may be a real one.
-        widths = sorted(
-            {len(table.used_names), len(table.names)}, reverse=len(table.head) < _ROWS_TO_TELL_EMPTY
-        )
+        is_short = len(table.head) < _ROWS_TO_TELL_EMPTY
+        widths = sorted({len(table.used_names), len(table.names)}, reverse=is_short)
         for width, aside, layout in product(widths, ([], self.ids), layouts):
             names = [name for name in table.names[:width] if name not in (self.target, *aside)]
             found = dict(zip(layout, names, strict=False))

@@ -242,10 +242,8 @@ class SampleReader(Reader):
         try:
             cells = pl.concat([sample.cells for sample in self._samples], how="diagonal_relaxed")
         except pl.exceptions.PolarsError as error:
-            cause = str(error).partition("\n")[0]
-            raise InputError(
-                f"{self.source}: the files' columns differ in type ({cause})"
-            ) from None
+            cause = f"the files' columns differ in type ({str(error).splitlines()[0]})"
+            raise InputError(f"{self.source}: {cause}") from None
         lines = pl.concat([sample.lines for sample in self._samples])
         yield RowBatch(cells, lines, self.place, self.options, self.decimal)
 

@@ -89,10 +89,8 @@ def _suspects(model: Any, data: TrainingSet) -> list[tuple[Any, ...]]:
         misses = map("{:+.6g}".format, y - predicted)
         rest: dict[str, Any] = {"Predicted": map("{:.6g}".format, predicted), "Miss": misses}
     else:
-        rest = {
-            "Predicted": predicted,
-            "Probability of its label": map("{:.3g}".format, np.exp(-judged.surprise[rows])),
-        }
+        chances = map("{:.3g}".format, np.exp(-judged.surprise[rows]))
+        rest = {"Predicted": predicted, "Probability of its label": chances}
     place = data.place.split()[-1].capitalize()
     ids = [(column.name, map(cell_text, column[rows])) for column in data.ids]
     label = "In the file", map(cell_text, y.tolist())
