@@ -144,7 +144,9 @@ def test_early_stopping_watches_the_models_own_loss():
         ("poisson", mean_poisson_deviance),
     ]:
         model = booster(loss).fit(X[:400], Y[:400], X_val=X[400:], y_val=Y[400:])
-        expected = [measure(Y[400:], stage) for stage in model.staged_predict(X[400:])]
+        # The rounds start from the mean. Predictions are scaled to the total only after them.
+        scale = np.exp(model._fitted.model.base[0]) / Y[:400].mean() if loss == "poisson" else 1
+        expected = [measure(Y[400:], stage / scale) for stage in model.staged_predict(X[400:])]
         np.testing.assert_allclose(model.history_["validation_loss"], expected)
 
 
