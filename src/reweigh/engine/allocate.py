@@ -9,7 +9,7 @@ from reweigh.engine.data.codes import SUMS_IN_STRIP, BinnedData, cut_strips
 from reweigh.engine.data.sorting import MOST_RANKED
 from reweigh.engine.split.criteria import SQUARED
 from reweigh.engine.split.prune import CHUNK
-from reweigh.engine.tree.blocks import N_STATS
+from reweigh.engine.tree.node_stats import N_STATS
 from reweigh.engine.workspace import (
     Batch,
     Boxes,

@@ -3,6 +3,7 @@
 from typing import Any
 
 from reweigh.runtime.crew import Crew, shared
+from reweigh.runtime.intrinsics import AHEAD
 from reweigh.runtime.jit import Array, hot, inline, inner, kernel
 
 
@@ -31,6 +32,12 @@ def copy_on_threads(crew: Crew, source: Array, out: Array) -> None:
 def _copy_part(task: int, thread: int, n_parts: int, source: Array, out: Array) -> None:
     start, stop = task * len(out) // n_parts, (task + 1) * len(out) // n_parts
     copy(source[start:], out[start:stop])
+
+
+@inline
+def ahead(indices: Array, i: int) -> int:
+    """Give the index to prefetch while the i-th is in use."""
+    return indices[min(i + AHEAD, len(indices) - 1)]
 
 
 @inline

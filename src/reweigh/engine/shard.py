@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from reweigh.engine import NONE, sub_bins
+from reweigh.engine import NONE
 from reweigh.engine.allocate import Sizes
 from reweigh.engine.data.codes import BinRanges
 from reweigh.engine.split.criteria import SQUARED
-from reweigh.engine.sub_bins import BinRefiner
-from reweigh.engine.tree.blocks import HIGHEST
+from reweigh.engine.sub_bins import BinRefiner, add_bins
+from reweigh.engine.tree.node_stats import HIGHEST
 from reweigh.engine.workspace import (
     ADD_HISTOGRAMS,
     ADD_LEAVES,
@@ -83,12 +83,10 @@ class Shard:
         searches, pool = work.splitter.searches[:count], work.pool
         nodes = np.concatenate([search.node for search in searches])
         # The channel of an absent class is stale, so it is not sent.
-        used = (np.array([search.sums for search in searches]) != 0) | (
-            work.options.criterion >= SQUARED
-        )
-        which, channels = (
-            used & (nodes["binned"] & (nodes["parent_histogram"] == NONE))[:, None]
-        ).nonzero()
+        used = np.array([search.sums for search in searches]) != 0
+        used |= work.options.criterion >= SQUARED
+        is_summed = nodes["binned"] & (nodes["parent_histogram"] == NONE)
+        which, channels = (used & is_summed[:, None]).nonzero()
         places = nodes["histogram"][which]
         whole = self._comm.sum(pool.histograms[places, channels])
         if nodes["depth"][0] == 0:  # this shard's part of the root's is kept for the next tree
@@ -104,11 +102,9 @@ class Shard:
             bins = {search: to_keep for search, (to_keep, _) in left.items()}
             own = {s: refiner.cut(s, to_cut) for s, (_, to_cut) in left.items() if to_cut.ends.size}
             if own:
-                whole = self._comm.allreduce(
-                    [*own.values()], lambda *both: [*map(sub_bins.add, *both)]
-                )
+                whole = self._comm.allreduce([*own.values()], lambda a, b: [*map(add_bins, a, b)])
                 for search, parts in zip(own, whole, strict=True):
-                    bins[search] = sub_bins.add(bins[search], parts)
+                    bins[search] = add_bins(bins[search], parts)
             tried = {s: refiner.try_to_settle(work.tree, s.number[0], bins[s]) for s in bins}
             left = {search: both for search, both in tried.items() if both}
 

@@ -59,55 +59,25 @@ class SubBins(NamedTuple):
         """Allocate bins."""
         return cls(np.empty((SUMS + n_channels, capacity), np.int64), np.empty((2, capacity)))
 
-    def first(self, count: int) -> "SubBins":
-        """Copy the first bins."""
-        return SubBins(self.integers[:, :count].copy(), self.ends[:, :count].copy())
+    def take(self, which: slice | Array) -> "SubBins":
+        """Copy some bins."""
+        return SubBins(self.integers[:, which].copy(), self.ends[:, which].copy())
 
 
-def cut(search: NodeSearch, bins: SubBins, n_parts: int, n_threads: int) -> SubBins:
-    """Sum this shard's rows of a node in up to `n_parts` parts of each bin.
-
-    A bin with no more rows than that is cut into its values. Parts without rows are left out.
-    """
-
-    def cut_some(some: slice) -> SubBins:
-        capacity = (some.stop - some.start) * n_parts
-        out, out_ends = (
-            np.empty((capacity, SUMS + len(search.sums)), np.int64),
-            np.empty((capacity, 2)),
-        )
-        scratch = np.empty(_CHUNK, np.uint32), np.empty(_CHUNK)
-        count = _cut(search, *bins, some.start, some.stop, n_parts, *scratch, out, out_ends)
-        return SubBins(out[:count].T.copy(), out_ends[:count].T.copy())
-
-    n_bins = bins.ends.shape[1]
-    return SubBins.join(*thread_map(cut_some, blocks(n_bins, -(-n_bins // n_threads)), n_threads))
-
-
-def add(first: SubBins, second: SubBins) -> SubBins:
-    """Merge two lists in their order. SubBins with the same source and place become one."""
+def add_bins(first: SubBins, second: SubBins) -> SubBins:
+    """Merge two lists in their order. Bins with the same source and place become one."""
     both = SubBins.join(first, second)
     merged = SubBins.empty(len(both.integers) - SUMS, both.ends.shape[1])
-    return merged.first(_add(*both, first.ends.shape[1], *merged))
+    return merged.take(slice(_add(*both, first.ends.shape[1], *merged)))
 
 
 @kernel
-def _cut(
-    search: NodeSearch,
-    integers: Array,
-    ends: Array,
-    first: int,
-    last: int,
-    n_parts: int,
-    listed: Array,
-    values: Array,
-    out: Array,
-    out_ends: Array,
-) -> int:
-    """Fill a line of `out` and of `out_ends` for each part, and count them."""
+def _cut(search: NodeSearch, bins: SubBins, n_parts: int, scratch: tuple, parts: tuple) -> int:
+    """Describe the parts as `SubBins` would, but with a line for each, and count them."""
+    (integers, ends), (listed, values), (out, out_ends) = bins, scratch, parts
     data, rows, part = search.data, search.rows, -1
     matrix, order = data.matrix, data.order
-    for b in range(first, last):
+    for b in range(ends.shape[1]):
         source, low, top = integers[SOURCE, b], ends[LOW, b], ends[TOP, b]
         column = data.bin_column[source]
         start, stop = data.bin_start[source], data.bin_start[source + 1]
@@ -120,9 +90,8 @@ def _cut(
             width += _floats_between(low, top) // unsigned(n_parts)
         begins, started = unsigned(0), False
         for at in range(start, stop, _CHUNK):
-            for i in range(
-                _fetch(search, column, order[at : min(at + _CHUNK, stop)], listed, values)
-            ):
+            chunk = order[at : min(at + _CHUNK, stop)]
+            for i in range(_fetch(search, column, chunk, listed, values)):
                 offset = _floats_between(low, values[i])
                 if not started or offset - begins >= width:
                     part, begins, started = part + 1, offset - offset % width, True
@@ -201,15 +170,8 @@ class BinRefiner:
 
     def __init__(self, local: NodeSearch, sizes: Sizes, ranges: BinRanges) -> None:
         self._local, self._sizes = local, sizes
-        self._whole = SubBins(
-            np.empty((SUMS, sizes["bins"]), np.int64), np.array([ranges.low, ranges.top])
-        )
-        integers = self._whole.integers
-        integers[SOURCE], integers[PLACE], integers[SIZE] = (
-            np.arange(sizes["bins"]),
-            WHOLE,
-            ranges.sizes,
-        )
+        integers = [np.arange(sizes["bins"]), np.full(sizes["bins"], WHOLE), ranges.sizes]
+        self._whole = SubBins(np.array(integers), np.array([ranges.low, ranges.top]))
         self._allocate(sizes["bins"])
 
     def begin(self, search: NodeSearch) -> tuple[SubBins, SubBins]:
@@ -232,32 +194,40 @@ class BinRefiner:
         return self._divide(search, bins)
 
     def _divide(self, search: NodeSearch, bins: SubBins) -> tuple[SubBins, SubBins]:
-        integers, ends = self._out.first(_condense(search, *bins, *self._out))
-        (multivalued,) = (ends[LOW] < ends[TOP]).nonzero()
+        bins = self._out.take(slice(_condense(search, *bins, *self._out)))
+        (multivalued,) = (bins.ends[LOW] < bins.ends[TOP]).nonzero()
         likeliest = search.bound[multivalued].argsort(kind="stable")[:_MOST_BINS_AT_ONCE]
-        chosen = np.zeros(ends.shape[1], bool)
-        chosen[multivalued[likeliest]] = True
-        to_keep, to_cut = (
-            SubBins(integers.compress(which, 1), ends.compress(which, 1))
-            for which in (~chosen, chosen)
-        )
-        return to_keep, to_cut
+        to_cut = np.zeros(bins.ends.shape[1], bool)
+        to_cut[multivalued[likeliest]] = True
+        return bins.take(~to_cut), bins.take(to_cut)
 
     def cut(self, search: NodeSearch, bins: SubBins) -> SubBins:
-        """Sum this shard's rows of a node in the parts of some bins."""
-        affordable = self._sizes["bins"] // _BINS_PER_PART // bins.ends.shape[1]
+        """Sum this shard's rows of a node in the parts of some bins, leaving out empty parts.
+
+        A bin with no more rows than parts is cut into its values.
+        """
+        n_bins, n_threads = bins.ends.shape[1], self._sizes["threads"]
+        affordable = self._sizes["bins"] // _BINS_PER_PART // n_bins
         n_parts = min(max(affordable, _FEWEST_PARTS), _MOST_PARTS)
-        return cut(search, bins, n_parts, self._sizes["threads"])
+
+        def cut_some(some: slice) -> SubBins:
+            most = (some.stop - some.start) * n_parts
+            parts = np.empty((most, SUMS + len(search.sums)), np.int64), np.empty((most, 2))
+            scratch = np.empty(_CHUNK, np.uint32), np.empty(_CHUNK)
+            count = _cut(search, bins.take(some), n_parts, scratch, parts)
+            return SubBins(*(array[:count].T.copy() for array in parts))
+
+        tasks = blocks(n_bins, -(-n_bins // n_threads))
+        return SubBins.join(*thread_map(cut_some, tasks, n_threads))
 
     def _allocate(self, n_bins: int) -> None:
         local, n_channels, n_columns = self._local, self._sizes["channels"], self._sizes["columns"]
         counts = np.ones(n_columns, np.int64)
         counts[0] += n_bins - n_columns  # any one column may have nearly all of them
         ranges = BinRanges(counts, np.zeros(n_bins, np.int64), np.zeros(n_bins), np.zeros(n_bins))
-        matrix, no_rows = InputMatrix.of(np.empty((0, n_columns))), np.empty(0, np.uint32)
-        data = code_cells(
-            SortedColumns(matrix, no_rows, no_rows), ranges, local.data.categorical, 1
-        )
+        no_rows = np.empty(0, np.uint32)
+        columns = SortedColumns(InputMatrix.of(np.empty((0, n_columns))), no_rows, no_rows)
+        data = code_cells(columns, ranges, local.data.categorical, 1)
         sizes = measure(local.options, data, local.rows.n_classes, n_channels, 1, 1)
         sizes["levels"] = self._sizes["levels"]
         histograms = np.empty((1, n_channels, n_bins), np.int64)

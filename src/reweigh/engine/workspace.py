@@ -9,9 +9,8 @@ A 1 in channel k stands for `unit[k]` of weight, so a class is reweighted withou
 
 A struct's fields cannot be assigned, so a number that changes lives in an array of one item.
 """
-# ruff: noqa: RUF009  (`_array` declares a field, and gives it no default)
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from operator import itemgetter
 from typing import Any, TypeAlias
 
@@ -77,7 +76,6 @@ BLOCK = _record(
 )
 
 
-@dataclass(frozen=True, eq=False)
 class TreeOptions(KernelStruct):
     """How trees are grown. Every limit is a number; a huge one is no limit."""
 
@@ -95,7 +93,6 @@ class TreeOptions(KernelStruct):
     monotonic: Array  # int8: 1, -1 or 0 for each column, or empty; see `split.monotone`
 
 
-@dataclass(frozen=True, eq=False)
 class WeightedRows(KernelStruct):
     """What each row adds to the channels. Only `tree.weights` changes it."""
 
@@ -117,7 +114,6 @@ class WeightedRows(KernelStruct):
     change: Array = _array(np.int64, "labelled")
 
 
-@dataclass(frozen=True, eq=False)
 class RowPartition(KernelStruct):
     """Which rows are in which node. `indices_of` lists a node's rows, and `holds` tests one row.
 
@@ -133,7 +129,6 @@ class RowPartition(KernelStruct):
     divided: Array = _array(np.uint32, "rows")  # scratch for making splits
 
 
-@dataclass(frozen=True, eq=False)
 class TreeBuffers(KernelStruct):
     """The tree being grown."""
 
@@ -150,7 +145,6 @@ class TreeBuffers(KernelStruct):
     number: Array = _array(np.int64, "nodes")  # scratch for `renumber`
 
 
-@dataclass(frozen=True, eq=False)
 class Batch(KernelStruct):
     """The nodes that are being split together, and then their children. Each has a *seat*."""
 
@@ -158,14 +152,13 @@ class Batch(KernelStruct):
     bin_side: Array = _array(np.uint8, "parents", "column_bins")
     codes: Array = _array(np.uint16, "parents", "sparse_rows")  # in a sparse column
     visited: Array = _array(np.bool_, "children")  # whether its rows' targets are to be read
-    stats: Array = _array(np.float64, "children", "stats")  # see `tree.blocks`
+    stats: Array = _array(np.float64, "children", "stats")  # see `tree.node_stats`
     first_block: Array = _array(np.int64, "child_ends")
     blocks: Array = _array(BLOCK, "blocks")
     task_block: Array = _array(np.int64, "blocks")
     block_stats: Array = _array(np.float64, "blocks", "stats")
 
 
-@dataclass(frozen=True, eq=False)
 class HistogramPool(KernelStruct):
     """Histograms to lend to nodes. The first is the root's, and is kept from tree to tree."""
 
@@ -173,7 +166,6 @@ class HistogramPool(KernelStruct):
     owner: Array = _array(np.int64, "histograms")  # a node, or NONE
 
 
-@dataclass(frozen=True, eq=False)
 class NodeSearch(KernelStruct):
     """The search for one node's best split. It works on a copy of the node, not on the tree."""
 
@@ -195,7 +187,6 @@ class NodeSearch(KernelStruct):
     cost: Array = _array(np.float64, "columns")  # the least in each, if under the ceiling
 
 
-@dataclass(frozen=True, eq=False)
 class Boxes(KernelStruct):
     """The input and the output of `box_bounds`, for a chunk of bins.
 
@@ -210,7 +201,6 @@ class Boxes(KernelStruct):
     temporary: Array = _array(np.float64, 2, "chunk")
 
 
-@dataclass(frozen=True, eq=False)
 class ThreadScratch(KernelStruct):
     """One thread's own arrays. Most carry nothing from one job to the next."""
 
@@ -241,7 +231,6 @@ class ThreadScratch(KernelStruct):
     sorting: Array = _array(np.float64, 4, "ranked")  # see `sort_by_key`
 
 
-@dataclass(frozen=True, eq=False)
 class Splitter(KernelStruct):
     """The searches of a batch: of pairs of siblings, side by side, or of the root alone."""
 
@@ -254,7 +243,6 @@ class Splitter(KernelStruct):
     spares: Array = _array(np.int64, "spares", "channels", "bins")
 
 
-@dataclass(frozen=True, eq=False)
 class Workspace(KernelStruct):
     """Everything that tree growth works with."""
 

@@ -9,7 +9,6 @@ since Shapley's weights are Beta integrals. The integrand is a polynomial, so a 
 with half as many points as columns is exact. All its terms are positive: deep trees lose no digits.
 """
 
-from dataclasses import dataclass
 from functools import cache
 from numbers import Real
 from typing import Any
@@ -33,7 +32,6 @@ from reweigh.tables.containers import as_frame
 _WORK_PER_TASK = 1 << 21
 
 
-@dataclass(frozen=True, eq=False)
 class _Paths(KernelStruct):
     """What lies between each node and its root. A node also stands for the branch into it."""
 
@@ -46,7 +44,6 @@ class _Paths(KernelStruct):
     weights: np.ndarray
 
 
-@dataclass(frozen=True, eq=False)
 class _Scratch(KernelStruct):
     """One thread's working arrays, for a block of rows."""
 

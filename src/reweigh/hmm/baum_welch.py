@@ -32,14 +32,11 @@ load, broadcast = constructors(WIDTH)
 class Models:
     """Hidden Markov models, or their expected counts.
 
-    Attributes
-    ----------
-    table : ndarray of shape (n_models, n_states + 1 + n_symbols, n_states)
-        With N states, row `i < N` holds the transitions from state i, row N the start, and row
-        `N + 1 + s` each state's emission of symbol s.
+    With N states, row `i < N` of a model's table holds the transitions from state i, row N the
+    start, and row `N + 1 + s` each state's emission of symbol s.
     """
 
-    table: Array
+    table: Array  # (n_models, N + 1 + n_symbols, N)
 
     @classmethod
     def of(cls, start: Array, transition: Array, emission: Array) -> "Models":
@@ -102,11 +99,11 @@ def expect(
 
     def run(part: slice) -> None:
         sizes = min(longest, _SPAN) + 1, longest // _SPAN + 1, 2
-        alpha, saved, beta = (aligned_empty(np.float64, n, n_states, width=WIDTH) for n in sizes)
+        scratch = tuple(aligned_empty(np.float64, n, n_states, width=WIDTH) for n in sizes)
         found = np.zeros((part.stop - part.start, len(sequences), 2, WIDTH))
         found[:, :, 0] = 1.0
         for table, sums, out in zip(tables[part], counts[part], found, strict=True):
-            _forward_backward(states, table, symbols, bounds, weight, alpha, saved, beta, sums, out)
+            _forward_backward(states, table, (symbols, bounds, weight), scratch, sums, out)
         logs[:, part] = (np.log(found[:, :, 0]) - math.log(2) * found[:, :, 1]).swapaxes(0, 1)
 
     per_task = 1 + _TERMS_PER_TASK // (1 + len(symbols) * n_states**2)
@@ -204,16 +201,7 @@ def _backward(
 
 @partial(kernel, fastmath={"contract"})  # here and in the callees, products fuse with sums
 def _forward_backward(
-    states: tuple,
-    table: Array,
-    symbols: Array,
-    bounds: Array,
-    weight: Array,
-    alpha: Array,
-    saved: Array,
-    beta: Array,
-    counts: Array,
-    likelihood: Array,
+    states: tuple, table: Array, data: tuple, scratch: tuple, counts: Array, likelihood: Array
 ) -> None:
     """Find each sequence's likelihood, and add to the expected counts of those with weight.
 
@@ -227,6 +215,7 @@ def _forward_backward(
     likelihood : (n_sequences, 2, WIDTH)
         Receives m and e, for a likelihood of `m / 2**e`. Empty sequences are passed over.
     """
+    (symbols, bounds, weight), (alpha, saved, beta) = data, scratch
     n, span = len(states), len(alpha) - 1
     for s in range(len(weight)):
         first, end = bounds[s], bounds[s + 1]

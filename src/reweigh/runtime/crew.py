@@ -12,7 +12,6 @@ leader stops waiting; if the leader fails, it clears _LEADING, and the workers l
 import math
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -29,6 +28,7 @@ from reweigh.runtime.intrinsics import (
     atomic_swap,
     check_for_ctrl_c,
     clock,
+    instruction,
     yield_core,
 )
 from reweigh.runtime.jit import Array, bound, inline, inner, kernel, lazy, relaxed
@@ -59,7 +59,6 @@ class _WorkerFailed(Exception):
     """Takes the leader out of compiled code, so that it can raise a worker's own error."""
 
 
-@dataclass(frozen=True, eq=False)
 class Crew(KernelStruct):
     """A leader, which is thread 0, and its workers. After an error it cannot be used again."""
 
@@ -127,9 +126,8 @@ def shared(callee: Callable[..., None]) -> Callable[..., None]:
         call_run = _caller(typing, _run, (crew, types.int64))
 
         def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
-            signals = context.get_getattr(crew, "signals")(
-                context, builder, crew, values[0], "signals"
-            )
+            read = context.get_getattr(crew, "signals")
+            signals = read(context, builder, crew, values[0], "signals")
             words = context.make_array(crew.layout["signals"][1])(context, builder, signals).data
             function = _outline(context, builder.module, packed, call_task)
             _write_job(context, builder, words, function, packed, values[2])
@@ -191,25 +189,17 @@ def _unowned(context: Any, builder: Any, kind: Any, value: Any) -> Any:
     return value
 
 
-@intrinsic
-def _do_task(_: Any, signals: Any, task: Any, thread: Any) -> Any:
+@instruction(lambda _, signals, task, thread: types.void(signals, types.int64, types.int64))
+def _do_task(context: Any, builder: Any, signature: Any, values: Any) -> None:
     """Do one task of the job that is in the signals."""
-
-    def generate(context: Any, builder: Any, _: Any, values: Any) -> None:
-        convention, words = (
-            context.call_conv,
-            context.make_array(signals)(context, builder, values[0]).data,
-        )
-        address = builder.load(builder.gep(words, [cgutils.intp_t(_FUNCTION)]))
-        function = builder.inttoptr(address, convention.get_function_type(*_TASK).as_pointer())
-        arguments = builder.ptrtoint(
-            builder.gep(words, [cgutils.intp_t(_ARGUMENTS)]), cgutils.intp_t
-        )
-        status, _ = convention.call_function(builder, function, *_TASK, [arguments, *values[1:]])
-        with cgutils.if_unlikely(builder, status.is_error):
-            convention.return_status_propagate(builder, status)
-
-    return types.void(signals, types.int64, types.int64), generate
+    words = context.make_array(signature.args[0])(context, builder, values[0]).data
+    convention, word = context.call_conv, cgutils.intp_t
+    address = builder.load(builder.gep(words, [word(_FUNCTION)]))
+    function = builder.inttoptr(address, convention.get_function_type(*_TASK).as_pointer())
+    arguments = builder.ptrtoint(builder.gep(words, [word(_ARGUMENTS)]), word)
+    status, _ = convention.call_function(builder, function, *_TASK, [arguments, *values[1:]])
+    with cgutils.if_unlikely(builder, status.is_error):
+        convention.return_status_propagate(builder, status)
 
 
 @inner
@@ -313,15 +303,14 @@ def row_pass(task: Callable[..., None]) -> Any:
     """
     name = f"{task.__module__}.{task.__name__}"
     job = shared(inline(bound(_one_block, relaxed(task), name)))
-    every_block = inline(bound(_with_sums, job, name))
     compiled = kernel(bound(_all_blocks, job, name))
 
     def run(crew: Crew, *arguments: Any, shape: tuple[int, ...] = (0,)) -> Array:
         sums = block_sums(len(arguments[0]), shape)
-        crew.run(compiled, crew, sums, *arguments)
+        crew.run(compiled, crew, sums, arguments)
         return sums
 
-    run.in_kernel = every_block  # type: ignore[attr-defined]
+    run.in_kernel = inline(bound(_all_blocks, job, name))  # type: ignore[attr-defined]
     return run
 
 
@@ -339,11 +328,7 @@ def add_blocks(sums: Array, out: Array) -> None:
             out[at] += sums[block, at]
 
 
-def _all_blocks(crew: Crew, sums: Array, *arguments: Any) -> None:
-    _callee(crew, len(sums), sums, arguments)
-
-
-def _with_sums(crew: Crew, sums: Array, arguments: Any) -> None:
+def _all_blocks(crew: Crew, sums: Array, arguments: Any) -> None:
     _callee(crew, len(sums), sums, arguments)
 
 

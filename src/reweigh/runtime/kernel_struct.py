@@ -10,7 +10,7 @@ import zlib
 from array import array
 from dataclasses import dataclass, field, fields
 from functools import cache, reduce
-from typing import Any
+from typing import Any, dataclass_transform
 
 import numpy as np
 from llvmlite import ir
@@ -37,9 +37,13 @@ def strided() -> Any:
     return field(metadata={"layout": "A"})
 
 
+@dataclass_transform(eq_default=False, frozen_default=True)
 @dataclass(frozen=True, eq=False)
 class KernelStruct:
     """Base class. Fields are arrays, ints, floats, other structs, or tuples of like structs."""
+
+    def __init_subclass__(cls) -> None:
+        dataclass(frozen=True, eq=False)(cls)
 
     def __post_init__(self) -> None:
         state = vars(self)

@@ -18,7 +18,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-from reweigh.runtime.intrinsics import add_items
+from reweigh.runtime.intrinsics import add_items, call_by_name, instruction
 from reweigh.runtime.jit import Array, inline, kernel
 
 WIDTH = 64
@@ -115,25 +115,16 @@ def constructors(width: int, checked: bool = True) -> tuple[Any, Any]:
             _check_this_machine()
         return _Vector(dtype, width)
 
-    @intrinsic
-    def load(_: Any, array: Any) -> Any:
+    @instruction(lambda _, array: vector_of(array.dtype)(array))
+    def load(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         """Read the first items of an array."""
-        vector = vector_of(array.dtype)
+        (kind,), vector = signature.args, signature.return_type
+        return builder.load(_pointer(context, builder, kind, arguments[0], vector), align=1)
 
-        def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-            return builder.load(_pointer(context, builder, array, arguments[0], vector), align=1)
-
-        return vector(array), generate
-
-    @intrinsic
-    def broadcast(_: Any, value: Any) -> Any:
+    @instruction(lambda _, value: vector_of(value)(value))
+    def broadcast(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         """Repeat a scalar."""
-        vector = vector_of(value)
-
-        def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-            return _convert(context, builder, arguments[0], value, vector)
-
-        return vector(value), generate
+        return _convert(context, builder, arguments[0], signature.args[0], signature.return_type)
 
     return load, broadcast
 
@@ -142,16 +133,13 @@ load, broadcast = constructors(WIDTH)
 _load, _broadcast = constructors(WIDTH, checked=False)
 
 
-@intrinsic
-def store(_: Any, array: Any, value: Any) -> Any:
+@instruction(lambda _, array, value: types.void(array, value))
+def store(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
     """Write a vector to the first items of an array, or a scalar to the first `WIDTH`."""
+    array, value = signature.args
     vector = _Vector(array.dtype, getattr(value, "width", WIDTH))
-
-    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> None:
-        items = _convert(context, builder, arguments[1], value, vector)
-        builder.store(items, _pointer(context, builder, array, arguments[0], vector), align=1)
-
-    return types.void(array, value), generate
+    items = _convert(context, builder, arguments[1], value, vector)
+    builder.store(items, _pointer(context, builder, array, arguments[0], vector), align=1)
 
 
 @inline
@@ -174,50 +162,37 @@ def where(_: Any, condition: Any, chosen: Any, other: Any) -> Any:
     return vector(condition, chosen, other), generate
 
 
-@intrinsic
-def running_sum(_: Any, integers: Any) -> Any:
+@instruction(lambda _, integers: integers(integers))
+def running_sum(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     """Add to each item all those before it."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        (sums,) = arguments
-        zeros, width = ir.Constant(sums.type, None), integers.width
-        for power in range(width.bit_length() - 1):
-            # In each run of 2 << power items, the second half gains the last item of the first.
-            places = [(i >> power << power) - 1 if i >> power & 1 else width for i in range(width)]
-            mask = ir.Constant(ir.VectorType(cgutils.int32_t, width), places)
-            sums = builder.add(sums, builder.shuffle_vector(sums, zeros, mask))
-        return sums
-
-    return integers(integers), generate
+    (sums,) = arguments
+    zeros, width = ir.Constant(sums.type, None), sums.type.count
+    for power in range(width.bit_length() - 1):
+        # In each run of 2 << power items, the second half gains the last item of the first.
+        places = [(i >> power << power) - 1 if i >> power & 1 else width for i in range(width)]
+        mask = ir.Constant(ir.VectorType(cgutils.int32_t, width), places)
+        sums = builder.add(sums, builder.shuffle_vector(sums, zeros, mask))
+    return sums
 
 
-@intrinsic
-def total(_: Any, floats: Any) -> Any:
+@instruction(lambda _, floats: types.float64(floats))
+def total(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     """Add up the items, in whatever order suits the processor."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        double, name = ir.DoubleType(), f"llvm.vector.reduce.fadd.v{floats.width}f64"
-        kind = ir.FunctionType(double, [double, arguments[0].type])
-        function = cgutils.get_or_insert_function(builder.module, kind, name)
-        return builder.call(function, [double(0), arguments[0]], fastmath=("reassoc",))
-
-    return types.float64(floats), generate
+    double, name = ir.DoubleType(), f"llvm.vector.reduce.fadd.v{arguments[0].type.count}f64"
+    return call_by_name(builder, name, double, double(0), arguments[0], fastmath=("reassoc",))
 
 
-@intrinsic
-def unit_scale(_: Any, floats: Any) -> Any:
+@instruction(lambda _, floats: types.UniTuple(floats, 2)(floats))
+def unit_scale(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     """For positive normal float64s, give the e that puts `floats * 2**e` in [1, 2), and `2**e`."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        integers, doubles = ir.VectorType(ir.IntType(64), floats.width), arguments[0].type
-        bias, n_fraction_bits = integers([1023] * floats.width), integers([52] * floats.width)
-        biased = builder.lshr(builder.bitcast(arguments[0], integers), n_fraction_bits)
-        exponent = builder.sub(bias, biased)
-        power = builder.shl(builder.add(exponent, bias), n_fraction_bits)
-        both = builder.sitofp(exponent, doubles), builder.bitcast(power, doubles)
-        return context.make_tuple(builder, signature.return_type, both)
-
-    return types.UniTuple(floats, 2)(floats), generate
+    doubles = arguments[0].type
+    integers = ir.VectorType(ir.IntType(64), doubles.count)
+    bias, n_fraction_bits = integers([1023] * doubles.count), integers([52] * doubles.count)
+    biased = builder.lshr(builder.bitcast(arguments[0], integers), n_fraction_bits)
+    exponent = builder.sub(bias, biased)
+    power = builder.shl(builder.add(exponent, bias), n_fraction_bits)
+    both = builder.sitofp(exponent, doubles), builder.bitcast(power, doubles)
+    return context.make_tuple(builder, signature.return_type, both)
 
 
 @inline

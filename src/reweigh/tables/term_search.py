@@ -5,7 +5,6 @@ edges. A node is known by the place of the edge that leads to it.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
@@ -24,7 +23,6 @@ _KINDS = np.full(1 << 16, _LETTER, np.uint8)  # the last stands for all later ch
 _KINDS[[*map(ord, SPACES)]], _KINDS[[*map(ord, MARKS)]] = _SPACE, _MARK
 
 
-@dataclass(frozen=True, eq=False)
 class _Strings(KernelStruct):
     """Strings laid end to end."""
 
@@ -36,7 +34,6 @@ class _Strings(KernelStruct):
         return cls(code_points("".join(strings)), _starts(map(len, strings)))
 
 
-@dataclass(frozen=True, eq=False)
 class _Trie(KernelStruct):
     """Its root is `len(edge)`, which is a power of two."""
 

@@ -58,28 +58,19 @@ def bin_columns(
 def _cut(
     n_rows: int, sparse: bool, categorical: Array, coarseness: float, group: ColumnGroup
 ) -> BinRanges:
-    categorical, ascending, starts = categorical[group.columns], group.ascending, group.starts
-    n_bins = np.empty(len(categorical), np.int64)
-    capacity = np.minimum(np.diff(starts) + 1, 1 << 16).sum()
-    parts = np.empty(capacity, np.int64), np.empty(capacity), np.empty(capacity)
-    _cut_columns(ascending, starts, n_rows, sparse, categorical, coarseness, n_bins, *parts)
-    return BinRanges(n_bins, *(part[: n_bins.sum()].copy() for part in parts))
+    n_bins = np.empty(len(group.starts) - 1, np.int64)
+    capacity = np.minimum(np.diff(group.starts) + 1, 1 << 16).sum()
+    out = BinRanges(n_bins, np.empty(capacity, np.int64), *np.empty((2, capacity)))
+    _cut_group(group, n_rows, sparse, categorical[group.columns], coarseness, out)
+    return out.trimmed()
 
 
 @kernel
-def _cut_columns(
-    ascending: Array,
-    starts: Array,
-    n_rows: int,
-    sparse: bool,
-    categorical: Array,
-    coarseness: float,
-    n_bins: Array,
-    sizes: Array,
-    low: Array,
-    top: Array,
+def _cut_group(
+    group: ColumnGroup, n_rows: int, sparse: bool, categorical: Array, coarseness: float, out: Any
 ) -> None:
-    """Cut each of the columns `ascending[starts[j] : starts[j + 1]]`; see `bin_columns`."""
+    """Fill the `BinRanges` `out`; see `bin_columns`."""
+    ascending, starts, (n_bins, sizes, low, top) = group.ascending, group.starts, out
     b = 0
     for column in range(len(n_bins)):
         first, at, stop = b, starts[column], starts[column + 1]
@@ -126,9 +117,9 @@ def _agree_on_bins(
     thin: Any = partial(_thin, categorical=categorical, wanted=wanted)
     column, top, _ = comm.allreduce((column, own.top, own.sizes), thin)
     starts = np.concatenate([[0], own.sizes.cumsum()])[np.concatenate([[0], own.n_bins.cumsum()])]
-    sizes, low = np.empty(len(top), np.int64), np.empty(len(top))
-    _count_rows(local.matrix, local.order, starts, column, np.array(top), sizes, low)
-    return BinRanges(np.bincount(column), sizes, np.minimum(comm.min(low), top), np.array(top))
+    out = BinRanges(np.bincount(column), np.empty_like(column), np.empty(len(top)), np.array(top))
+    _count_rows(local.matrix, local.order, starts, column, out)
+    return out._replace(low=np.minimum(comm.min(out.low), top))
 
 
 def _thin(*both: tuple[Array, ...], categorical: Array, wanted: int) -> tuple[Array, ...]:
@@ -152,16 +143,10 @@ def _thin(*both: tuple[Array, ...], categorical: Array, wanted: int) -> tuple[Ar
 
 @kernel
 def _count_rows(
-    matrix: InputMatrix,
-    order: Array,
-    starts: Array,
-    column: Array,
-    top: Array,
-    sizes: Array,
-    low: Array,
+    matrix: InputMatrix, order: Array, starts: Array, column: Array, out: BinRanges
 ) -> None:
     """Find how many of the sorted rows each bin has, and their least value."""
-    at = 0
+    at, (_, sizes, low, top) = 0, out
     for b in range(len(top)):
         end = starts[column[b] + 1]
         if not np.isnan(top[b]):

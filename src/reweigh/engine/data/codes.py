@@ -5,7 +5,6 @@ time, so a cell holds the very place to add to. For that to fit in 16 bits, and 
 cache, the columns are taken in *strips*.
 """
 
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,7 +21,6 @@ _CODES_PER_TASK = 1 << 18
 _NO_EDGES = np.empty(0)
 
 
-@dataclass(frozen=True, eq=False)
 class BinnedData(KernelStruct):
     """The training matrix, binned. Bins are numbered across all columns.
 
@@ -56,6 +54,10 @@ class BinRanges(NamedTuple):
     sizes: Array  # rows listed
     low: Array  # least value
     top: Array  # greatest value
+
+    def trimmed(self) -> "BinRanges":
+        """Copy the bins out of arrays that have room to spare."""
+        return BinRanges(self.n_bins, *(part[: self.n_bins.sum()].copy() for part in self[1:]))
 
 
 def join(groups: list[Any]) -> Any:
@@ -94,9 +96,7 @@ def code_cells(
     data.bin_opens[first_bin[:-1]] = 1
     if matrix.sparse:
         parts = blocks(len(ranges.top), 1 + len(ranges.top) // (4 * n_threads))
-        thread_map(
-            lambda part: _code_entries(data, entries, part.start, part.stop), parts, n_threads
-        )
+        thread_map(lambda b: _code_entries(data, entries, b.start, b.stop), parts, n_threads)
     elif matrix.n_rows:
         parts = blocks(matrix.n_columns, 1 + _CODES_PER_TASK // matrix.n_rows)
         thread_map(lambda part: _code_columns(data, part.start, part.stop), parts, n_threads)
@@ -133,7 +133,6 @@ def _code_entries(data: BinnedData, entries: Array, start: int, stop: int) -> No
             data.entry_bin[entry] = b
 
 
-@dataclass(frozen=True, eq=False)
 class Strips(KernelStruct):
     """Where each cell's bin lies in its strip. Each bin takes `1 << shift` places."""
 

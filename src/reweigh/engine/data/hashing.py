@@ -28,11 +28,8 @@ def uniform(seed: int, index: int) -> float:
 def hash_rows(X: Any, salt: int, n_threads: int) -> Array:
     """Give each row a number in [0, 1), whether it is stored dense or sparse."""
     matrix, out = InputMatrix.of(X), np.empty(X.shape[0])
-    thread_map(
-        lambda rows: _hash_rows(matrix, salt, rows.start, rows.stop, out),
-        blocks(len(out), 1 << 15),
-        n_threads,
-    )
+    parts = blocks(len(out), 1 << 15)
+    thread_map(lambda rows: _hash_rows(matrix, salt, rows.start, rows.stop, out), parts, n_threads)
     return out
 
 

@@ -1,6 +1,5 @@
 """The input matrix as kernels see it: dense or sparse, float32 or float64, never copied."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,6 @@ _NO_STARTS, _NO_COLUMNS = np.empty(0, np.int64), np.empty(0, np.int32)
 _NO_NARROW, _NO_WIDE = np.empty((0, 0), np.float32), np.empty((0, 0), np.float64)
 
 
-@dataclass(frozen=True, eq=False)
 class InputMatrix(KernelStruct):
     """One type for every storage, so that each kernel is compiled once.
 

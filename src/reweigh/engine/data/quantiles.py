@@ -20,7 +20,7 @@ from reweigh.engine.data.hashing import uniform
 from reweigh.engine.data.sorting import ColumnGroup, sort_columns
 from reweigh.runtime.collective import Communicator
 from reweigh.runtime.intrinsics import bits_of
-from reweigh.runtime.jit import inline, inner, kernel
+from reweigh.runtime.jit import Array, inline, inner, kernel
 
 _FEWEST_SAMPLED, _SAMPLED_PER_BIN = 4096, 8
 _MOST_LEVELS = 1 << 16
@@ -32,28 +32,23 @@ _N_FIXED_ENDS = 4  # of intervals: just below 0, at 0, at infinity, and NaN
 class _Sample(NamedTuple):
     """The distinct values of each column that are sampled at the column's rate, ascending."""
 
-    rate: np.ndarray
-    length: np.ndarray  # of each column's list
-    values: np.ndarray
+    rate: Array
+    length: Array  # of each column's list
+    values: Array
 
 
 class _Intervals(NamedTuple):
     """Like `BinRanges`, but only `sizes` counts rows without weight. Empty ones have low > top."""
 
-    length: np.ndarray  # of each column's list
-    sizes: np.ndarray
-    low: np.ndarray
-    top: np.ndarray
-    weight: np.ndarray
+    length: Array  # of each column's list
+    sizes: Array
+    low: Array
+    top: Array
+    weight: Array
 
 
 def bin_by_quantiles(
-    X: Any,
-    categorical: np.ndarray,
-    weight: np.ndarray,
-    max_bins: int,
-    n_threads: int,
-    comm: Communicator,
+    X: Any, categorical: Array, weight: Array, max_bins: int, n_threads: int, comm: Communicator
 ) -> BinnedData:
     """Bin a matrix so that thresholds lie only between bins. An empty `weight` is all 1."""
     most = np.where(categorical, _MOST_LEVELS, _FEWEST_SAMPLED + _SAMPLED_PER_BIN * max_bins)
@@ -67,7 +62,7 @@ def bin_by_quantiles(
     def weigh(group: ColumnGroup, sampled: _Sample) -> _Intervals:
         count = sampled.length + _N_FIXED_ENDS
         found = _Intervals(count, np.zeros(count.sum(), np.int64), *np.zeros((3, count.sum())))
-        _weigh(*group[1:], weight, n_weighted, total, sampled.values, *found)
+        _weigh(group, weight, n_weighted, total, sampled.values, found)
         return found
 
     def cut(group: ColumnGroup) -> BinRanges:
@@ -82,22 +77,21 @@ def bin_by_quantiles(
         columns, parts = sort_columns(X, lambda g: weigh(g, _part(whole, g.columns)), n_threads)
         local = join(parts)
         ranges = _pack(comm.allreduce(local, _add)._replace(sizes=local.sizes), limit)
-    return code_cells(
-        columns, ranges._replace(low=ranges.top), categorical, n_threads, _edges(ranges)
-    )
+    tops_only = ranges._replace(low=ranges.top)
+    return code_cells(columns, tops_only, categorical, n_threads, _edges(ranges))
 
 
-def _sample(group: ColumnGroup, weight: np.ndarray, rate: np.ndarray, most: np.ndarray) -> _Sample:
+def _sample(group: ColumnGroup, weight: Array, rate: Array, most: Array) -> _Sample:
     count, values = np.empty_like(most), np.empty(np.minimum(np.diff(group.starts), most + 1).sum())
-    _sample_values(*group[1:], weight, most, rate, count, values)
+    _sample_values(group, weight, most, _Sample(rate, count, values))
     return _Sample(rate, count, values[: count.sum()])
 
 
-def _merge(first: _Sample, second: _Sample, most: np.ndarray) -> _Sample:
+def _merge(first: _Sample, second: _Sample, most: Array) -> _Sample:
     column = np.concatenate([np.arange(len(most)).repeat(part.length) for part in (first, second)])
     values = np.concatenate([first.values, second.values])
     starts = np.append(0, (first.length + second.length).cumsum())
-    both = ColumnGroup(slice(None), values[np.lexsort((values, column))], np.empty(0, "u4"), starts)
+    both = ColumnGroup(0, values[np.lexsort((values, column))], np.empty(0, "u4"), starts)
     return _sample(both, np.empty(0), np.minimum(first.rate, second.rate), most)
 
 
@@ -111,13 +105,13 @@ def _add(first: _Intervals, second: _Intervals) -> _Intervals:
     return first._replace(low=low, top=top, weight=first.weight + second.weight)
 
 
-def _pack(intervals: _Intervals, limit: np.ndarray) -> BinRanges:
-    count, sizes, low, top, weight = (part.copy() for part in intervals)
-    n_bins = _pack_in_place(limit, count, sizes, low, top, weight)
-    return BinRanges(count, *(part[:n_bins].copy() for part in (sizes, low, top)))
+def _pack(intervals: _Intervals, limit: Array) -> BinRanges:
+    packed = _Intervals(*map(np.copy, intervals))
+    _pack_in_place(packed, limit)
+    return BinRanges(*packed[:-1]).trimmed()
 
 
-def _edges(ranges: BinRanges) -> np.ndarray:
+def _edges(ranges: BinRanges) -> Array:
     """Give the threshold after each bin: infinity after a column's last value."""
     top, next_low = ranges.top, np.roll(ranges.low, -1)
     with np.errstate(invalid="ignore"):
@@ -128,17 +122,9 @@ def _edges(ranges: BinRanges) -> np.ndarray:
 
 
 @kernel
-def _sample_values(
-    ascending: np.ndarray,
-    order: np.ndarray,
-    starts: np.ndarray,
-    weight: np.ndarray,
-    most: np.ndarray,
-    rate: np.ndarray,
-    count: np.ndarray,
-    out: np.ndarray,
-) -> None:
+def _sample_values(group: ColumnGroup, weight: Array, most: Array, sample: _Sample) -> None:
     """Halve each column's rate until no more than `most` of its values are sampled."""
+    (_, ascending, order, starts), (rate, count, out) = group, sample
     stop = 0
     for column in range(len(most)):
         first, previous = stop, np.nan
@@ -166,20 +152,10 @@ def _is_sampled(value: float, following: float, rate: float) -> bool:
 
 @kernel
 def _weigh(
-    ascending: np.ndarray,
-    order: np.ndarray,
-    starts: np.ndarray,
-    row_weight: np.ndarray,
-    n_weighted: int,
-    total: float,
-    sampled: np.ndarray,
-    count: np.ndarray,
-    sizes: np.ndarray,
-    low: np.ndarray,
-    top: np.ndarray,
-    weight: np.ndarray,
+    group: ColumnGroup, row_weight: Array, n_weighted: int, total: float, sampled: Array, out: Any
 ) -> None:
-    """Describe the intervals that end at the sampled values and at the fixed ends."""
+    """Describe in `out` the `_Intervals` that end at the sampled values and at the fixed ends."""
+    (_, ascending, order, starts), (count, sizes, low, top, weight) = group, out
     first = taken = 0
     for column in range(len(count)):
         at, last, zero = starts[column], first + count[column] - 1, first
@@ -210,15 +186,9 @@ def _weigh(
 
 
 @kernel
-def _pack_in_place(
-    limit: np.ndarray,
-    count: np.ndarray,
-    sizes: np.ndarray,
-    low: np.ndarray,
-    top: np.ndarray,
-    weight: np.ndarray,
-) -> int:
-    """Turn each column's intervals into bins, and count them all. A column has at least one."""
+def _pack_in_place(intervals: _Intervals, limit: Array) -> None:
+    """Turn each column's intervals into bins. A column has at least one."""
+    count, sizes, low, top, weight = intervals
     first = b = 0
     for column in range(len(count)):
         stop, first_bin = first + count[column], b
@@ -237,13 +207,10 @@ def _pack_in_place(
             size += own_size
         sizes[b], low[b], top[b], b = size, least, greatest, b + 1
         first, count[column] = stop, b - first_bin
-    return b
 
 
 @inner
-def _bin_limits(
-    weight: np.ndarray, low: np.ndarray, top: np.ndarray, limit: int
-) -> tuple[float, float]:
+def _bin_limits(weight: Array, low: Array, top: Array, limit: int) -> tuple[float, float]:
     """Give the most weight, and the widest gap, that each of at most `limit` bins may hold.
 
     A gap is wide if all the column's values would fit into it at their usual spacing.
@@ -270,9 +237,7 @@ def _bin_limits(
 
 
 @inner
-def _count_bins(
-    weight: np.ndarray, low: np.ndarray, top: np.ndarray, capacity: float, wide: float
-) -> int:
+def _count_bins(weight: Array, low: Array, top: Array, capacity: float, wide: float) -> int:
     held, last, n_bins = np.inf, 0.0, 0
     for i in range(len(weight)):
         if low[i] <= top[i]:

@@ -32,10 +32,15 @@ class SortedColumns(NamedTuple):
 class ColumnGroup(NamedTuple):
     """Some sorted columns, end to end. Of a sparse matrix, only the stored values are listed."""
 
-    columns: slice
+    first: int  # the number of the first column
     ascending: Array  # the values, with NaN last in each column
     order: Array  # their rows
     starts: Array  # where each column begins, and where the last ends
+
+    @property
+    def columns(self) -> slice:
+        """Where they are in the matrix."""
+        return slice(self.first, self.first + len(self.starts) - 1)
 
 
 def sort_columns(
@@ -73,7 +78,7 @@ def _sort_dense(
         _copy_columns(matrix, group.start, values)
         sort_lines(values, order[group], ascending)
         starts = np.arange(len(ascending) + 1) * n_rows
-        return describe(ColumnGroup(group, ascending.ravel(), order[group].ravel(), starts))
+        return describe(ColumnGroup(group.start, ascending.ravel(), order[group].ravel(), starts))
 
     groups = thread_map(sort_group, blocks(n_columns, group_size), n_threads)
     return SortedColumns(matrix, order.ravel(), np.empty(0, np.uint32)), groups
@@ -96,7 +101,7 @@ def _sort_sparse(
         regrouped = column[by_value].argsort(kind="stable")  # a counting sort, for 16 bits
         moves = by_value[regrouped]
         entries[part], order[part] = entries[part][moves], order[part][moves]
-        return describe(ColumnGroup(group, ascending[regrouped], order[part], own))
+        return describe(ColumnGroup(group.start, ascending[regrouped], order[part], own))
 
     # With each column counted as a cell, no group has more columns than 16 bits can number.
     task = (starts[:-1] + np.arange(X.shape[1])) // _CELLS_PER_TASK

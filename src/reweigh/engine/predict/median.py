@@ -20,14 +20,9 @@ _ROW = np.dtype([("n_lower", "i8"), ("surplus", "f8")])
 
 
 class Ranking:
-    """A forest's leaves in the order of their values.
+    """A forest's leaves in the order of their `values`, which ascend.
 
     Its methods take the rows' leaves, of shape (n_blocks, n_trees, WIDTH), and overwrite them.
-
-    Attributes
-    ----------
-    values : ndarray of shape (n_leaves,)
-        Ascending.
     """
 
     def __init__(self, forest: Forest) -> None:
@@ -143,12 +138,10 @@ def _add(
     heaps: Array, rows: Array, count: int, total: float, values: Array, weights: Array
 ) -> None:
     for row in range(len(rows)):
-        so_far = total
+        so_far, own = total, heaps[:, :, row]
         for i in range(len(weights)):
             so_far += weights[i]
-            _insert(
-                heaps[:, :, row], rows[row], count + i, values[i, row], weights[i], TIE * so_far
-            )
+            _insert(own, rows[row], count + i, values[i, row], weights[i], TIE * so_far)
 
 
 @inline

@@ -5,8 +5,6 @@ missing values. The columns that the trees use are numbered from 0, and such a n
 Stumps that make the same test are merged, so that their cost follows the distinct splits.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from reweigh.model.forest import LEAF, Forest
@@ -35,7 +33,6 @@ def to_keys(values: np.ndarray) -> np.ndarray:
     return np.where(values < 0, ~bits, bits ^ SIGN) * (values == values)
 
 
-@dataclass(frozen=True, eq=False)
 class PackedForest(KernelStruct):
     """The nodes of all the trees, and the stumps once more, merged."""
 
@@ -88,7 +85,6 @@ class PackedForest(KernelStruct):
         )
 
 
-@dataclass(frozen=True, eq=False)
 class TraversalPlan(KernelStruct):
     """How rows get down each tree: together through its narrow top, and from there one by one."""
 
@@ -110,9 +106,8 @@ class TraversalPlan(KernelStruct):
         # A listed level is half a split's work, and categories double the cost of moving a row.
         cost = (1 + forest.n_levels / 2) / (1 + by_category[forest.tree])
         width = np.bincount(tier[splits], cost[splits], len(tier))[tier]
-        top_depth = forest.per_tree(
-            np.minimum, np.where(width > _WIDEST_TIER, forest.depth, depth[forest.tree])
-        )
+        ends_top = np.where(width > _WIDEST_TIER, forest.depth, depth[forest.tree])
+        top_depth = forest.per_tree(np.minimum, ends_top)
         top = splits[forest.depth[splits] < top_depth[forest.tree[splits]]]
         leftmost = np.arange(len(tier))
         leftmost[top] = forest.child[top]

@@ -25,20 +25,7 @@ class Predictor:
 
     Leaf values are rounded to about 1e-16 of their greatest possible sum. Sums of them are
     then exact, so every order of addition (merged, staged, by row or batch) gives the same bits.
-
-    Parameters
-    ----------
-    forest : Forest
-    n_outputs : int
-    summed : bool
-        False leaves the values as they are, for trees that are not added up.
-
-    Attributes
-    ----------
-    forest : Forest
-    packed : PackedForest
-    reach : ndarray of shape (n_trees,)
-        The largest step that each tree can make.
+    Values that are not `summed` stay as they are. `reach` has the largest step of each tree.
     """
 
     def __init__(self, forest: Forest, n_outputs: int, summed: bool = True) -> None:

@@ -3,7 +3,6 @@
 Every fit pays for this, so it is a kernel: `staged_predict` would cost as much as fitting stumps.
 """
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -30,7 +29,6 @@ from reweigh.runtime.simd import (
 _SIGNS, _CLASSES, _NUMBERS = range(3)
 
 
-@dataclass(frozen=True, eq=False)
 class _LossPass(KernelStruct):
     kind: int
     scale: float  # of numbers, so that their squares neither overflow nor vanish

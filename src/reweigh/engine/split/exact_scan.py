@@ -13,7 +13,7 @@ from reweigh.engine.arrays import copy, fill
 from reweigh.engine.data.codes import value_bins, value_of
 from reweigh.engine.data.sorting import sort_by_key
 from reweigh.engine.split.criteria import UNREACHABLE, is_weight, level_key, orderings, split_cost
-from reweigh.engine.split.histogram import add_rows, clear
+from reweigh.engine.split.histogram import Update, add_rows, clear
 from reweigh.engine.split.monotone import is_allowed, last_with_values
 from reweigh.engine.split.prune import CHUNK, first_at_most, lower_ceiling
 from reweigh.engine.split.sorted_rows import extreme_value, list_all, list_bins, screen_rows
@@ -151,7 +151,7 @@ def _scan_levels(search: NodeSearch, scratch: ThreadScratch, column: int, stop_a
     if not node.binned:
         indices, no_change = indices_of(search.partition, node), search.rows.change[:0]
         clear(search, histogram, column, column + 1)
-        add_rows(search, scratch, histogram, indices, no_change, 1, column, column + 1)
+        add_rows(search, scratch, histogram, Update(indices, no_change, 1), column, column + 1)
     criterion, channels, best = search.options.criterion, channels_of(search), UNREACHABLE
     n_sums = len(channels) * (data.first_bin[column + 1] - data.first_bin[column])
     most = max(_MOST_WORK // n_sums, 1)

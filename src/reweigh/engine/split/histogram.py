@@ -8,10 +8,12 @@ too. Each task adds one run to some columns. A run that begins within a node's r
 spare histogram, which is then merged into the node's.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from reweigh.engine import NONE
-from reweigh.engine.arrays import copy, fill, lower_bound
+from reweigh.engine.arrays import ahead, copy, fill, lower_bound
 from reweigh.engine.data.codes import BinnedData, Strips
 from reweigh.engine.workspace import (
     SUMMED,
@@ -25,10 +27,18 @@ from reweigh.engine.workspace import (
     indices_of,
 )
 from reweigh.runtime.crew import shared
-from reweigh.runtime.intrinsics import AHEAD, add_items, prefetch
+from reweigh.runtime.intrinsics import add_items, prefetch
 from reweigh.runtime.jit import Array, hot, inline, inner, lazy, signed
 
 _CELLS_PER_ROW = 5  # what fetching a row costs, against adding one of its cells
+
+
+class Update(NamedTuple):
+    """`sign` times some rows or, unless `change` is empty, just their changes of weight."""
+
+    indices: Array
+    change: Array
+    sign: int
 
 
 @inner
@@ -112,7 +122,7 @@ def _sum_run(
         offset, indices = row_start[i] + _gap(data), _rows_to_add(splitter, i)
         begin, end = max(0, first - offset), min(max(0, last - offset), len(indices))
         change = search.rows.change[begin : end if _adds_changes(search) else begin]
-        add_rows(search, scratch, histogram, indices[begin:end], change, sign, start, stop)
+        add_rows(search, scratch, histogram, Update(indices[begin:end], change, sign), start, stop)
 
 
 @inner
@@ -134,10 +144,9 @@ def _merge_runs(splitter: Splitter, count: int, n_runs: int) -> None:
 @shared
 @hot
 def _merge_section(task: int, thread: int, splitter: Splitter, count: int, n_runs: int) -> None:
-    first_bin, row_start = splitter.searches[0].data.first_bin, splitter.row_start
-    bins = slice(
-        first_bin[splitter.section_start[task]], first_bin[splitter.section_start[task + 1]]
-    )
+    first_bin, sections = splitter.searches[0].data.first_bin, splitter.section_start
+    bins = slice(first_bin[sections[task]], first_bin[sections[task + 1]])
+    row_start = splitter.row_start
     for run in range(1, n_runs):
         first = run * row_start[count] // n_runs
         after = lower_bound(row_start, 0, count, first)
@@ -177,21 +186,14 @@ def clear(search: NodeSearch, histogram: Array, start: int, stop: int) -> None:
 @lazy
 @inner
 def add_rows(
-    search: NodeSearch,
-    scratch: ThreadScratch,
-    histogram: Array,
-    indices: Array,
-    change: Array,
-    sign: int,
-    start: int,
-    stop: int,
+    search: NodeSearch, scratch: ThreadScratch, out: Array, update: Update, start: int, stop: int
 ) -> None:
-    """Add `sign` times some rows or, unless `change` is empty, just their changes of weight."""
-    strips, first_bin = search.strips, search.data.first_bin
+    """Add to the columns `start:stop` of the histogram `out`."""
+    strips, first_bin, (indices, change, _) = search.strips, search.data.first_bin, update
     if not len(indices):
         return
     if search.data.matrix.sparse:
-        _add_sparse(search, scratch, histogram, indices, change, sign, start, stop)
+        _add_sparse(search, scratch, out, update, start, stop)
         return
     scratch.tally[SUMMED] += len(indices) * (stop - start)
     in_lanes = strips.shift > 0 and not len(change)
@@ -200,28 +202,21 @@ def add_rows(
     while start < stop:
         first, end = first_bin[strips.start[strip]], min(strips.start[strip + 1], stop)
         if in_lanes:
-            _add_in_lanes(search, scratch.lanes, histogram, indices, sign, first, start, end)
+            _add_in_lanes(search, scratch.lanes, out, update, first, start, end)
         else:
-            _add_singly(search, histogram, indices, change, sign, first, start, end)
+            _add_singly(search, out, update, first, start, end)
         start, strip = end, strip + 1
 
 
 @hot
 def _add_singly(
-    search: NodeSearch,
-    histogram: Array,
-    indices: Array,
-    change: Array,
-    sign: int,
-    first: int,
-    start: int,
-    stop: int,
+    search: NodeSearch, histogram: Array, update: Update, first: int, start: int, stop: int
 ) -> None:
     """Add to one channel at a time. `first` is the first bin of the strip."""
-    rows, strips = search.rows, search.strips
+    rows, strips, (indices, change, sign) = search.rows, search.strips, update
     for term in range(_count_terms(rows, change)):
         for i in range(len(indices)):
-            _prefetch_row(rows, strips, indices, i, not len(change), start, stop)
+            _prefetch_row(rows, strips, ahead(indices, i), not len(change), start, stop)
             channel, added = _term(rows, indices, change, i, term)
             places, added = strips.places[indices[i]], sign * added
             if strips.shift:
@@ -235,18 +230,11 @@ def _add_singly(
 @lazy
 @hot
 def _add_in_lanes(
-    search: NodeSearch,
-    lanes: Array,
-    histogram: Array,
-    indices: Array,
-    sign: int,
-    first: int,
-    start: int,
-    stop: int,
+    search: NodeSearch, lanes: Array, out: Array, update: Update, first: int, start: int, stop: int
 ) -> None:
     """Sum a few channels side by side, so that one SIMD instruction adds a row to a bin."""
-    first_bin, width = search.data.first_bin, 1 << search.strips.shift
-    for k in range(0, len(histogram), 4):
+    first_bin, width, (indices, _, sign) = search.data.first_bin, 1 << search.strips.shift, update
+    for k in range(0, len(out), 4):
         if width == 2:
             _fill_two_lanes(search.rows, search.strips, lanes, indices, start, stop)
         else:
@@ -254,8 +242,8 @@ def _add_in_lanes(
         for begin in range(first_bin[start], first_bin[stop], 512):  # these stay in the cache
             end = min(begin + 512, first_bin[stop])
             own = lanes[width * (begin - first) : width * (end - first)]
-            for lane in range(min(width, len(histogram) - k)):
-                sums = histogram[k + lane, begin:end]
+            for lane in range(min(width, len(out) - k)):
+                sums = out[k + lane, begin:end]
                 for b in range(len(sums)):
                     sums[b] += sign * own[width * b + lane]
             fill(own, 0)
@@ -267,7 +255,7 @@ def _fill_two_lanes(
     rows: WeightedRows, strips: Strips, lanes: Array, indices: Array, start: int, stop: int
 ) -> None:
     for i in range(len(indices)):
-        _prefetch_row(rows, strips, indices, i, True, start, stop)
+        _prefetch_row(rows, strips, ahead(indices, i), True, start, stop)
         places, extra = strips.places[indices[i]], rows.extra[indices[i]]
         two = extra[0], extra[1]
         for j in range(start, stop):
@@ -283,7 +271,7 @@ def _fill_four_lanes(
     last = len(rows.total) - 1
     second, third, fourth = min(k + 1, last), min(k + 2, last), min(k + 3, last)
     for i in range(len(indices)):
-        _prefetch_row(rows, strips, indices, i, True, start, stop)
+        _prefetch_row(rows, strips, ahead(indices, i), True, start, stop)
         row, places = indices[i], strips.places[indices[i]]
         if rows.n_classes:  # two or three, and then the count of rows
             own, label = amount(rows.weight[row]), rows.label[row]
@@ -297,15 +285,8 @@ def _fill_four_lanes(
 
 @inline
 def _prefetch_row(
-    rows: WeightedRows,
-    strips: Strips,
-    indices: Array,
-    i: int,
-    with_weight: bool,
-    start: int,
-    stop: int,
+    rows: WeightedRows, strips: Strips, row: int, with_weight: bool, start: int, stop: int
 ) -> None:
-    row = indices[min(i + AHEAD, len(indices) - 1)]
     if not rows.n_classes:
         prefetch(rows.extra, (row, 0))
         prefetch(rows.extra, (row, rows.extra.shape[1] - 1))
@@ -321,36 +302,29 @@ def _prefetch_row(
 @lazy
 @hot
 def _add_sparse(
-    search: NodeSearch,
-    scratch: ThreadScratch,
-    histogram: Array,
-    indices: Array,
-    change: Array,
-    sign: int,
-    start: int,
-    stop: int,
+    search: NodeSearch, scratch: ThreadScratch, out: Array, update: Update, start: int, stop: int
 ) -> None:
     """Add each row to every column's zero bin, and move it from there for each entry it stores."""
-    data, matrix = search.data, search.data.matrix
+    data, matrix, (indices, change, sign) = search.data, search.data.matrix, update
     fill(scratch.added, 0)
     for i in range(len(indices)):
-        later = matrix.row_start[indices[min(i + AHEAD, len(indices) - 1)]]
+        later = matrix.row_start[ahead(indices, i)]
         prefetch(matrix.entry_column, later)
         prefetch(data.entry_bin, later)
         end = matrix.row_start[indices[i] + 1]
         first_entry = lower_bound(matrix.entry_column, matrix.row_start[indices[i]], end, start)
         for term in range(_count_terms(search.rows, change)):
             channel, added = _term(search.rows, indices, change, i, term)
-            sums, entry, added = histogram[channel], first_entry, sign * added
+            sums, entry, added = out[channel], first_entry, sign * added
             scratch.added[channel] += added
             while entry < end and matrix.entry_column[entry] < stop:
                 sums[data.entry_bin[entry]] += added
                 sums[data.zero_bin[matrix.entry_column[entry]]] -= added
                 entry += 1
-    for k in range(len(histogram)):
+    for k in range(len(out)):
         if scratch.added[k]:
             for b in data.zero_bin[start:stop]:
-                histogram[k, b] += scratch.added[k]
+                out[k, b] += scratch.added[k]
 
 
 @inline

@@ -74,10 +74,8 @@ def drop_forbidden(search: NodeSearch, boxes: Boxes, start: int, stop: int) -> N
         direction, first = search.options.monotonic[j], data.first_bin[start]
         if not direction:
             continue
-        begin = data.first_bin[j] - first
-        end = (
-            last_with_values(search, j) if data.has_missing[j] else data.first_bin[j + 1]
-        ) - first
+        end = last_with_values(search, j) if data.has_missing[j] else data.first_bin[j + 1]
+        begin, end = data.first_bin[j] - first, end - first
         _require(search, boxes, begin, end, mean, -direction, False)
         if node.lowest > -NO_LIMIT:
             _require(search, boxes, begin, end, node.lowest, 1.0, True)
@@ -131,20 +129,16 @@ def clip_values(work: Workspace) -> None:
     """Keep a finished tree's means, or else its leaves' `estimate` and votes, to their limits."""
     tree, centre = work.tree, work.rows.centre[0]
     for number in range(tree.n_nodes[0]):
-        node, weight, estimate = (
-            tree.nodes[number],
-            tree.class_weight[number],
-            tree.estimate[number],
-        )
+        node, weight = tree.nodes[number], tree.class_weight[number]
+        estimate = tree.estimate[number]
         if work.options.criterion == SQUARED:
             node.mean = min(max(node.mean, centre + node.lowest), centre + node.highest)
         for k in range(len(weight)):
             estimate[k] = weight[k]
         if len(weight) == 2 and node.left == 0:
             whole = weight[0] + weight[1]
-            share = min(
-                max(weight[1] / whole, node.lowest + _MARGIN / 4), node.highest - _MARGIN / 4
-            )
+            lowest, highest = node.lowest + _MARGIN / 4, node.highest - _MARGIN / 4
+            share = min(max(weight[1] / whole, lowest), highest)
             if share != weight[1] / whole:
                 estimate[0], estimate[1] = whole * (1 - share), whole * share
                 node.vote = estimate[1] > estimate[0] * (1 + TIE)

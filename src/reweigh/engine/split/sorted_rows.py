@@ -170,13 +170,8 @@ def _screen_targets(search: NodeSearch, scratch: ThreadScratch, indices: Array) 
         weights[i] = left = left + rows.extra[indices[i], WEIGHT]
         moments[i] = left_sum = left_sum + rows.extra[indices[i], DEVIATION]
     after[WEIGHT], after[DEVIATION] = left, left_sum
-    unit, sum_unit, weight, unsplit = (
-        rows.unit[WEIGHT],
-        rows.unit[DEVIATION],
-        node.weight,
-        node.unsplit,
-    )
-    moment = search.sums[DEVIATION] * sum_unit
+    unit, sum_unit = rows.unit[WEIGHT], rows.unit[DEVIATION]
+    moment, weight, unsplit = search.sums[DEVIATION] * sum_unit, node.weight, node.unsplit
     for i in range(len(indices)):
         over, under = gain_fraction(moments[i] * sum_unit, weights[i] * unit, moment, weight)
         scratch.boxes.edge[i] = unsplit - over / under

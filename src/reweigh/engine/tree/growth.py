@@ -19,9 +19,8 @@ from reweigh.engine.split.criteria import SQUARED
 from reweigh.engine.split.histogram import sum_histograms
 from reweigh.engine.split.monotone import NO_LIMIT, clip_values, limit_children
 from reweigh.engine.split.splitter import bound_nodes, note_saving, prepare, settle_nodes
-from reweigh.engine.tree.blocks import size_of
 from reweigh.engine.tree.node_stats import EPS, describe_nodes, weigh_leaves
-from reweigh.engine.tree.partition import partition_rows
+from reweigh.engine.tree.partition import partition_rows, size_of
 from reweigh.engine.workspace import (
     ADD_HISTOGRAMS,
     FIND_SPLITS,
@@ -168,11 +167,8 @@ def _split(work: Workspace, count: int) -> None:
     n_searches = 0
     for seat in range(count):
         parent = tree.nodes[work.batch.parents[seat]]
-        left, right, inherited = (
-            tree.nodes[parent.left],
-            tree.nodes[parent.left + 1],
-            parent.histogram,
-        )
+        left, right = tree.nodes[parent.left], tree.nodes[parent.left + 1]
+        inherited = parent.histogram
         if parent.missing == NONE:
             parent.missing = RIGHT if right.cover > left.cover * (1 + TIE) else LEFT
         _release(work.pool, parent)
@@ -215,9 +211,7 @@ def _prepare_children(
     nodes, pool = work.tree.nodes, work.pool
     larger = left + (nodes[left].n_rows < nodes[left + 1].n_rows)
     smaller = 2 * left + 1 - larger
-    if wanted[
-        larger - left
-    ]:  # its histogram is written over its parent's, unless that is the root's
+    if wanted[larger - left]:  # its histogram replaces its parent's, unless that is the root's
         _lend(pool, nodes, larger, inherited if inherited > 0 else _free_place(pool, nodes, first))
         nodes[larger].binned = _is_worth_binning(work, larger)
         nodes[larger].parent_histogram = inherited if nodes[larger].binned else NONE

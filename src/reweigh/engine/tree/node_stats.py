@@ -6,7 +6,7 @@ The integer sums give most of these. The rest need a pass over the node's rows, 
 import numpy as np
 
 from reweigh.engine import TIE
-from reweigh.engine.arrays import fill
+from reweigh.engine.arrays import ahead, fill
 from reweigh.engine.split.criteria import (
     DEVIATION,
     HAMMING,
@@ -16,18 +16,7 @@ from reweigh.engine.split.criteria import (
     is_weight,
     split_cost,
 )
-from reweigh.engine.tree.blocks import (
-    COUNT,
-    COVER,
-    HIGHEST,
-    MOMENT,
-    NEGATED_LOWEST,
-    SQUARE,
-    add_blocks,
-    deal_blocks,
-    list_blocks,
-    size_of,
-)
+from reweigh.engine.tree.partition import deal_blocks, list_blocks, size_of
 from reweigh.engine.workspace import (
     ADD_LEAVES,
     ADD_ROOT,
@@ -39,8 +28,11 @@ from reweigh.engine.workspace import (
     sync,
 )
 from reweigh.runtime.crew import shared
-from reweigh.runtime.intrinsics import AHEAD, prefetch
+from reweigh.runtime.intrinsics import prefetch
 from reweigh.runtime.jit import Array, inline, inner, lazy, relaxed
+
+# The stats of some rows: sums and, from HIGHEST on, maxima. The last four are of the targets.
+COUNT, COVER, MOMENT, SQUARE, HIGHEST, NEGATED_LOWEST, N_STATS = range(7)
 
 EPS = 2.0**-52
 _LEAST_PRECISE_SUM = 2**44
@@ -78,9 +70,8 @@ def _gather(work: Workspace, first: int, topic: int) -> None:
     batch, nodes, count = work.batch, work.tree.nodes, work.tree.n_nodes[0] - first
     is_weighted = len(work.rows.sample_weight) > 0
     for seat in range(count):
-        list_blocks(
-            batch, seat, size_of(nodes[first + seat]) * (is_weighted or batch.visited[seat])
-        )
+        is_read = is_weighted or batch.visited[seat]
+        list_blocks(batch, seat, size_of(nodes[first + seat]) * is_read)
     if batch.first_block[count]:
         _gather_blocks(work, count, first)
     for seat in range(count):
@@ -89,6 +80,17 @@ def _gather(work: Workspace, first: int, topic: int) -> None:
         stats[COUNT] = size_of(nodes[first + seat])
         stats[COVER] = stats[COVER if is_weighted else COUNT]
     sync(work, topic, count)
+
+
+@inner
+def add_blocks(block_stats: Array, first: int, stop: int, out: Array) -> None:
+    """Combine the stats of some blocks."""
+    for stat in range(N_STATS):
+        whole = 0.0 if stat < HIGHEST else -np.inf
+        for block in range(first, stop):
+            part = block_stats[block, stat]
+            whole = whole + part if stat < HIGHEST else max(whole, part)
+        out[stat] = whole
 
 
 @lazy
@@ -127,7 +129,7 @@ def _gather_targets(
     anchor = _rough_mean(rows, node, sums)
     moment, square, highest, lowest = 0.0, 0.0, -np.inf, np.inf
     for i in range(len(indices)):
-        row, later = indices[i], indices[min(i + AHEAD, len(indices) - 1)]
+        row, later = indices[i], ahead(indices, i)
         prefetch(rows.target, later)
         prefetch(rows.extra, (later, WEIGHT))
         target = rows.target[row]
@@ -173,11 +175,9 @@ def _describe_all_targets(work: Workspace, first: int, n_parents: int) -> None:
 @inner
 def _describe_visited(work: Workspace, first: int) -> None:
     tree, batch = work.tree, work.batch
-    for node in range(first, tree.n_nodes[0]):
-        if batch.visited[node - first]:
-            _describe_targets(
-                work.rows, tree.nodes[node], tree.sums[node], batch.stats[node - first]
-            )
+    for seat, node in enumerate(range(first, tree.n_nodes[0])):
+        if batch.visited[seat]:
+            _describe_targets(work.rows, tree.nodes[node], tree.sums[node], batch.stats[seat])
 
 
 @inline

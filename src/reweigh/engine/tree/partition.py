@@ -3,15 +3,16 @@
 Each block of rows is divided by itself. Once it is known how many of every block go left, each is
 moved to its place, so that a child's rows still ascend. A row's bin nearly always tells its side.
 Only in the bin that the threshold cuts through is its value read.
+
+Blocks depend on the node alone, so sums taken block by block are the same on any threads and batch.
 """
 
 from reweigh.engine import NONE
 from reweigh.engine.arrays import fill, lower_bound
 from reweigh.engine.data.codes import BinnedData, value_bins
 from reweigh.engine.data.matrix import prefetch_cell, value_at
-from reweigh.engine.tree.blocks import deal_blocks, list_blocks, size_of
-from reweigh.engine.workspace import LEFT, RIGHT, Node, Workspace, indices_of
-from reweigh.runtime.crew import shared
+from reweigh.engine.workspace import LEFT, RIGHT, Batch, Node, Workspace, indices_of
+from reweigh.runtime.crew import ROW_BLOCK, shared
 from reweigh.runtime.jit import Array, hot, inline, inner, lazy, signed
 
 _BOTH = 2  # the side of the bin that the threshold cuts through
@@ -40,6 +41,41 @@ def partition_rows(work: Workspace, count: int) -> None:
             smaller = parent.left + (size_of(left) >= size_of(right))
             nodes[smaller].tag = work.partition.root_tag[0] + smaller
     _place_block(work.crew, n_tasks, work)
+
+
+@inner
+def list_blocks(batch: Batch, seat: int, n_rows: int) -> None:
+    """List the blocks of a node, after those of the seats before it."""
+    at = batch.first_block[seat]
+    for start in range(0, n_rows, ROW_BLOCK):
+        block = batch.blocks[at]
+        block.seat, block.start, block.stop = seat, start, min(start + ROW_BLOCK, n_rows)
+        at += 1
+    batch.first_block[seat + 1] = at
+
+
+@inner
+def deal_blocks(batch: Batch, count: int, n_threads: int) -> int:
+    """Make tasks of the blocks of `count` nodes, and count them.
+
+    Each thread is dealt the same part of every node, and so keeps to the rows in its own cache.
+    """
+    task = offset = 0
+    for thread in range(n_threads):
+        for seat in range(count):
+            first = batch.first_block[seat]
+            n_blocks = batch.first_block[seat + 1] - first
+            for at in range(thread * n_blocks // n_threads, (thread + 1) * n_blocks // n_threads):
+                block = batch.blocks[first + at]
+                batch.task_block[task], block.offset = first + at, offset
+                task, offset = task + 1, offset + block.stop - block.start
+    return task
+
+
+@inline
+def size_of(node: Node) -> int:
+    """Count a node's rows on this shard."""
+    return node.stop - node.start
 
 
 @shared
@@ -105,11 +141,8 @@ def _divide_block(task: int, thread: int, work: Workspace) -> None:
 @shared
 @hot
 def _place_block(task: int, thread: int, work: Workspace) -> None:
-    partition, nodes, block = (
-        work.partition,
-        work.tree.nodes,
-        work.batch.blocks[work.batch.task_block[task]],
-    )
+    partition, nodes = work.partition, work.tree.nodes
+    block = work.batch.blocks[work.batch.task_block[task]]
     parent = nodes[work.batch.parents[block.seat]]
     left, right = nodes[parent.left], nodes[parent.left + 1]
     divided = partition.divided[block.offset : block.offset + block.stop - block.start]
@@ -121,9 +154,8 @@ def _place_block(task: int, thread: int, work: Workspace) -> None:
     for i in range(len(rights)):
         out[i] = rights[len(rights) - 1 - i]
     if left.tag != right.tag:
-        _tag_rows(
-            partition.tag, rights if left.tag == parent.tag else lefts, max(left.tag, right.tag)
-        )
+        retagged = rights if left.tag == parent.tag else lefts
+        _tag_rows(partition.tag, retagged, max(left.tag, right.tag))
 
 
 @inner
@@ -149,9 +181,8 @@ def in_range(work: Workspace, node: Node, task: int, n_ranges: int) -> Array:
     if n_ranges == 1:
         return indices
     start = lower_bound(indices, 0, len(indices), task * n_rows // n_ranges)
-    return indices[
-        start : lower_bound(indices, start, len(indices), (task + 1) * n_rows // n_ranges)
-    ]
+    stop = lower_bound(indices, start, len(indices), (task + 1) * n_rows // n_ranges)
+    return indices[start:stop]
 
 
 @lazy

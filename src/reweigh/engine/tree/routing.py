@@ -47,34 +47,23 @@ class Router:
         """Add the outputs and values of each row's leaves to its scores."""
         self._run(trees, matrix, NO_STEPS[0], *step, scores)
 
-    def _run(self, trees: Trees, matrix: InputMatrix, *arguments: Array) -> None:
+    def _run(self, trees: Trees, matrix: InputMatrix, *out: Array) -> None:
         spans = np.empty((self._crew.size, len(trees.nodes), 2), np.uint32)
         scratch = self._lists, self._is_listed, spans
-        self._crew.run(_route, self._crew, matrix, *trees, *scratch, *arguments)
+        self._crew.run(_route, self._crew, matrix, trees, scratch, out)
 
 
 @kernel
-def _route(crew: Crew, matrix: InputMatrix, *arrays: Array) -> None:
-    _route_block(crew, count_row_blocks(matrix.n_rows), matrix, *arrays)
+def _route(crew: Crew, matrix: InputMatrix, trees: Trees, scratch: tuple, out: tuple) -> None:
+    _route_block(crew, count_row_blocks(matrix.n_rows), matrix, trees, scratch, out)
 
 
 @shared
 @inner
 def _route_block(
-    task: int,
-    thread: int,
-    matrix: InputMatrix,
-    root: Array,
-    nodes: Array,
-    listed: Array,
-    lists: Array,
-    is_listed: Array,
-    spans: Array,
-    leaves: Array,
-    output: Array,
-    value: Array,
-    scores: Array,
+    task: int, thread: int, matrix: InputMatrix, trees: Trees, scratch: tuple, out: tuple
 ) -> None:
+    (root, nodes, listed), (lists, is_listed, spans), leaves = trees, scratch, out[0]
     rows, span, table = lists[thread, 0], spans[thread], is_listed[thread]
     count = 0
     for row in range(*block_of(task, matrix.n_rows)):
@@ -85,7 +74,7 @@ def _route_block(
         for node in range(root[tree], root[tree + 1]):  # children follow their parent
             start, stop, left = span[node, 0], span[node, 1], root[tree] + nodes[node].left
             if not nodes[node].left:
-                _reach(node, rows[start:stop], leaves, output, value, scores)
+                _reach(node, rows[start:stop], *out)
                 continue
             _list_levels(listed, node, table, True)
             middle = start + _divide(nodes[node], matrix, table, rows[start:stop], lists[thread, 1])

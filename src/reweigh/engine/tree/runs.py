@@ -4,8 +4,6 @@ A rule's own kernel calls these between its updates. The trees must be too small
 pause.
 """
 
-from dataclasses import dataclass
-
 from reweigh.engine.arrays import copy
 from reweigh.engine.tree.growth import grow
 from reweigh.engine.tree.partition import mark_leaves
@@ -15,7 +13,6 @@ from reweigh.runtime.jit import Array, inline, inner
 from reweigh.runtime.kernel_struct import KernelStruct
 
 
-@dataclass(frozen=True, eq=False)
 class RunBuffers(KernelStruct):
     """Copies of the trees so far, end to end."""
 

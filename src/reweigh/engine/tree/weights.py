@@ -11,17 +11,9 @@ import numpy as np
 from reweigh.engine import FLOOR, NONE
 from reweigh.engine.arrays import copy, fill
 from reweigh.engine.split.criteria import DEVIATION, DISTANCE, WEIGHT
-from reweigh.engine.tree.blocks import COUNT, COVER, HIGHEST, MOMENT, SQUARE, add_blocks
+from reweigh.engine.tree.node_stats import COUNT, COVER, HIGHEST, MOMENT, SQUARE, add_blocks
 from reweigh.engine.tree.partition import count_ranges, in_range
-from reweigh.engine.workspace import (
-    ADD_STATS,
-    ThreadScratch,
-    TreeBuffers,
-    WeightedRows,
-    Workspace,
-    amount,
-    sync,
-)
+from reweigh.engine.workspace import ADD_STATS, ThreadScratch, WeightedRows, Workspace, amount, sync
 from reweigh.runtime.crew import ROW_BLOCK, block_of, count_row_blocks, shared
 from reweigh.runtime.intrinsics import atomic_add, bits_of, from_bits
 from reweigh.runtime.jit import Array, hot, inline, inner, kernel, lazy, relaxed, signed
@@ -87,7 +79,7 @@ def set_targets(work: Workspace, target: Array, weight: Array) -> None:
     _weigh_targets(work.crew, n_blocks, work, target, weight)
     total = _restart(work, weight)
     # A power of two rounds nothing.
-    unit = rows.target_unit[0] = 2 * from_bits(bits_of(max(stats[HIGHEST], 1e-300)) >> 52 << 52)
+    rows.target_unit[0] = 2 * from_bits(bits_of(max(stats[HIGHEST], 1e-300)) >> 52 << 52)
     rows.centre[0] = 0.0
     for stat in (MOMENT, SQUARE):
         _deviations(work.crew, n_blocks, work, target, weight, total)
@@ -95,9 +87,8 @@ def set_targets(work: Workspace, target: Array, weight: Array) -> None:
         sync(work, ADD_STATS, 1)
         if stat == MOMENT:
             rows.centre[0] = stats[MOMENT]
-    spread = max(stats[SQUARE], 1e-100)
-    fill(rows.unit[DEVIATION : len(rows.channels)], _FRESH_UNIT * spread)
-    _set_targets(work.crew, n_blocks, work, target, weight, total, unit, spread)
+    fill(rows.unit[DEVIATION : len(rows.channels)], _FRESH_UNIT * max(stats[SQUARE], 1e-100))
+    _set_targets(work.crew, n_blocks, work, target, weight, total)
     _collect(work)
 
 
@@ -133,18 +124,12 @@ def _deviations(
 @shared
 @hot
 def _set_targets(
-    task: int,
-    thread: int,
-    work: Workspace,
-    target: Array,
-    weight: Array,
-    total: float,
-    unit: float,
-    spread: float,
+    task: int, thread: int, work: Workspace, target: Array, weight: Array, total: float
 ) -> None:
     rows, block, scratch = work.rows, _block(task, len(weight)), work.scratch[thread]
     given, targets, own, extra = weight[block], target[block], rows.target[block], rows.extra[block]
     shares, moments, centre = scratch.floats[0], scratch.floats[1], rows.centre[0]
+    unit, spread = rows.target_unit[0], rows.unit[DEVIATION] / _FRESH_UNIT
     # Short loops, each over few arrays, are vectorised.
     for i in range(len(given)):
         scaled = targets[i] * (1 / unit)
@@ -276,7 +261,7 @@ def scale_weights(work: Workspace, factor: Array) -> None:
             total += tree.class_weight[node, k] * factor[node, k]
     any_floored = False
     for k in range(n_classes):
-        any_floored |= _fold_into_unit(rows, tree, factor, k, total)
+        any_floored |= _fold_into_unit(work, factor, k, total)
     if any_floored:
         fill(rows.lightest, np.inf)
     rows.n_changed[0] = 0
@@ -323,10 +308,9 @@ def _scale_rows(rows: WeightedRows, scratch: ThreadScratch, indices: Array, fact
 
 
 @inline
-def _fold_into_unit(
-    rows: WeightedRows, tree: TreeBuffers, factor: Array, k: int, total: float
-) -> bool:
+def _fold_into_unit(work: Workspace, factor: Array, k: int, total: float) -> bool:
     """Change class k's unit and factors to match; say whether untouched rows may hit the floor."""
+    rows, tree = work.rows, work.tree
     # The leaves elect the common factor (Boyer-Moore), each with its estimated rows of the class.
     common, lead, mass = 1.0, 0.0, FLOOR * tree.nodes[0].n_rows
     for node in range(len(factor)):

@@ -23,7 +23,7 @@ from reweigh.runtime.compiler.cache import KernelCache
 from reweigh.runtime.compiler.pipeline import STAND_INS, Pipeline
 
 # Kernels never allocate, so they can do without Numba's runtime and its reference counting.
-_OPTIONS = {"_nrt": False, "no_cfunc_wrapper": True}
+_njit = partial(njit, _nrt=False, no_cfunc_wrapper=True)
 
 if hasattr(os, "register_at_fork"):  # or a child could wait for ever on a thread that it lacks
     os.register_at_fork(
@@ -35,7 +35,7 @@ if hasattr(os, "register_at_fork"):  # or a child could wait for ever on a threa
 
 def kernel(function: Callable[..., Any], **options: Any) -> Any:
     """Compile a function that Python calls, and keep it in our own cache."""
-    compiled = njit(pipeline_class=Pipeline, **_OPTIONS, **options)(function)
+    compiled = _njit(function, pipeline_class=Pipeline, **options)
     compiled._cache = KernelCache(function)
     compile_ours = compiled.compile
 
@@ -58,9 +58,7 @@ def add_callee(
 ) -> None:
     """Compile a function that only kernels call, with some of LLVM's `attributes`."""
     pipeline = partial(Pipeline, attributes=attributes)
-    compiled = njit(pipeline_class=pipeline, no_cpython_wrapper=True, **_OPTIONS, **options)(
-        function
-    )
+    compiled = _njit(function, pipeline_class=pipeline, no_cpython_wrapper=True, **options)
     resolve = compiled.get_call_template
 
     def argument_types(given: Sequence[Any]) -> tuple[Any, ...]:

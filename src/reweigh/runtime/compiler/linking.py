@@ -54,16 +54,14 @@ class LinkedLibrary(JITCodeLibrary):
 
     def finalize(self) -> None:
         self.public = {symbol.name for symbol in self._definitions()}
-        needed = list(dict.fromkeys(self._linking_libraries))
+        needed, self._linking_libraries = list(dict.fromkeys(self._linking_libraries)), []
         for library in needed:  # which grows as each callee adds its own
             if isinstance(library, IRLibrary):
                 self._final_module.link_in(library._final_module, preserve=True)
-                needed += [
-                    own for own in dict.fromkeys(library._linking_libraries) if own not in needed
-                ]
-        self._linking_libraries = [
-            library for library in needed if not isinstance(library, IRLibrary)
-        ]
+                callees = dict.fromkeys(library._linking_libraries)
+                needed += [callee for callee in callees if callee not in needed]
+            else:
+                self._linking_libraries.append(library)
         super().finalize()
         if self.has_dynamic_globals:
             raise TypeError("A kernel holds an address or a large array, which cannot be cached.")

@@ -5,6 +5,7 @@ instructions for each subscript, range and variable, and every later stage pays 
 """
 
 from collections import Counter
+from functools import partial
 from typing import Any
 
 from numba import types
@@ -37,15 +38,11 @@ class Lowering(Lower):
         if expr.op != "getiter" or self.typeof(expr.value.name) != types.range_state64_type:
             return super().lower_expr(result, expr)
         builder, iterator = self.builder, self.context.make_helper(self.builder, result)
-        start, stop, step = (
-            builder.extract_value(self.loadvar(expr.value.name), i) for i in range(3)
-        )
+        start, stop, step = cgutils.unpack_tuple(builder, self.loadvar(expr.value.name), 3)
         sign = builder.select(builder.icmp_signed("<", step, _WORD(0)), _WORD(-1), _WORD(1))
         count = builder.sdiv(builder.add(builder.sub(stop, start), builder.sub(step, sign)), step)
         iterator.iter = cgutils.alloca_once_value(builder, start)
-        iterator.count = cgutils.alloca_once_value(
-            builder, count
-        )  # none are left if it is negative
+        iterator.count = cgutils.alloca_once_value(builder, count)  # a negative count acts as 0
         iterator.stop, iterator.step = stop, step
         return iterator._getvalue()
 
@@ -63,61 +60,40 @@ class Lowering(Lower):
         signature = _unsigned_index(signature)
         if not _is_one_item(signature):
             return super().lower_setitem(array, index, value, signature)
-        kind = signature.args[0]
-        item, pointer = (
-            self._cast_var(value, kind.dtype),
-            self._item_pointer(array, index, signature),
-        )
-        store_item(self.context, self.builder, kind, item, pointer)
+        item = self._cast_var(value, signature.args[0].dtype)
+        pointer = self._item_pointer(array, index, signature)
+        store_item(self.context, self.builder, signature.args[0], item, pointer)
 
     def _view(self, array: Any, index: Any, signature: Any) -> Any:
-        (kind, index_kind), builder = signature.args, self.builder
-        model, axes = self.context.data_model_manager[kind], _axes(index_kind)
-        data, shape, strides = (
-            model.get(builder, self.loadvar(array.name), field)
-            for field in ("data", "shape", "strides")
-        )
-        shape, strides = (cgutils.unpack_tuple(builder, both) for both in (shape, strides))
-        given = self._cast_var(index, index_kind)
-        starts = (
-            cgutils.unpack_tuple(builder, given)
-            if isinstance(index_kind, types.BaseTuple)
-            else [given]
-        )
-        if has_slice := axes[-1] == types.slice2_type:
-            length = shape[len(axes) - 1]
-            start, stop = (builder.extract_value(starts[-1], i) for i in range(2))
-            stop = _least(builder, stop, length)
+        context, builder = self.context, self.builder
+        data, shape, strides, starts = self._operands(array, index, signature)
+        first_kept, kept_shape = len(starts), shape[len(starts) :]
+        if _axes(signature.args[1])[-1] == types.slice2_type:
+            first_kept -= 1
+            start, stop = cgutils.unpack_tuple(builder, starts[-1], 2)
+            stop = _least(builder, stop, shape[first_kept])
             starts[-1] = _least(builder, start, stop)
-            shape[len(axes) - 1] = builder.sub(stop, starts[-1])
-        starts += [_WORD(0)] * (kind.ndim - len(axes))
-        whole = cgutils.unpack_tuple(builder, model.get(builder, self.loadvar(array.name), "shape"))
-        pointer = cgutils.get_item_pointer2(
-            self.context, builder, data, whole, strides, "C", starts
-        )
-        kept = slice(len(axes) - has_slice, None)
-        return array_of(
-            self.context, builder, signature.return_type, pointer, shape[kept], strides[kept]
-        )
+            kept_shape.insert(0, builder.sub(stop, starts[-1]))
+        starts += [_WORD(0)] * (len(shape) - len(starts))
+        data = cgutils.get_item_pointer2(context, builder, data, shape, strides, "C", starts)
+        kept_strides = strides[first_kept:]
+        return array_of(context, builder, signature.return_type, data, kept_shape, kept_strides)
 
     def _item_pointer(self, array: Any, index: Any, signature: Any) -> Any:
-        kind, index_kind = signature.args[:2]
-        builder, model = self.builder, self.context.data_model_manager[kind]
-        data, shape, strides = (
-            model.get(builder, self.loadvar(array.name), field)
-            for field in ("data", "shape", "strides")
-        )
-        indices = self._cast_var(index, index_kind)
+        *parts, indices = self._operands(array, index, signature)
+        layout, checked = signature.args[0].layout, config.BOUNDSCHECK
         return cgutils.get_item_pointer2(
-            self.context,
-            builder,
-            data,
-            cgutils.unpack_tuple(builder, shape),
-            cgutils.unpack_tuple(builder, strides),
-            kind.layout,
-            [indices] if index_kind == types.uintp else cgutils.unpack_tuple(builder, indices),
-            boundscheck=config.BOUNDSCHECK,
+            self.context, self.builder, *parts, layout, indices, boundscheck=checked
         )
+
+    def _operands(self, array: Any, index: Any, signature: Any) -> tuple[Any, list, list, list]:
+        """Give an array's data, shape and strides, and the subscript's value for each axis."""
+        (kind, index_kind), unpack = signature.args[:2], partial(cgutils.unpack_tuple, self.builder)
+        model = self.context.data_model_manager[kind]
+        get = partial(model.get, self.builder, self.loadvar(array.name))
+        given = self._cast_var(index, index_kind)
+        indices = unpack(given) if isinstance(index_kind, types.BaseTuple) else [given]
+        return get("data"), unpack(get("shape")), unpack(get("strides")), indices
 
 
 def _unsigned_index(subscript: Any) -> Any:
@@ -152,9 +128,7 @@ def _is_plain_view(subscript: Any) -> bool:
 
 
 def _axes(index: Any) -> list[Any]:
-    return [
-        types.unliteral(axis) for axis in (index if isinstance(index, types.BaseTuple) else [index])
-    ]
+    return list(map(types.unliteral, index if isinstance(index, types.BaseTuple) else [index]))
 
 
 def _least(builder: Any, one: Any, other: Any) -> Any:

@@ -114,11 +114,10 @@ class Pipeline(CompilerBase):
         state.typingctx.__class__ = TypingContext
         state.targetctx = copy(state.targetctx)
         state.targetctx.typing_context = state.typingctx
-        state.library = (
-            LinkedLibrary(codegen, "kernel")
-            if attributes is None
-            else IRLibrary(codegen, "callee", attributes)
-        )
+        if attributes is None:
+            state.library = LinkedLibrary(codegen, "kernel")
+        else:
+            state.library = IRLibrary(codegen, "callee", attributes)
 
     def _compile_core(self) -> Any:
         state = self.state
