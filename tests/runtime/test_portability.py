@@ -42,7 +42,6 @@ STRIDED = """
 import dataclasses, numpy as np
 from reweigh.runtime.kernel_struct import KernelStruct
 
-@dataclasses.dataclass(frozen=True)
 class Pair(KernelStruct):
     values: np.ndarray
 

@@ -35,18 +35,15 @@ _PARENTS_ON_SHARDS = 16  # the same on each, whatever its threads
 
 Struct = TypeVar("Struct", bound=KernelStruct)
 Sizes = dict[str | int, int]
+State = tuple[WeightedRows, RowPartition, Crew, TreeBuffers]  # what does not depend on the bins
 
 
 def measure(
-    options: TreeOptions,
-    data: BinnedData,
-    n_classes: int,
-    n_channels: int,
-    n_threads: int,
-    n_shards: int,
+    options: TreeOptions, data: BinnedData, n_channels: int, n_threads: int, n_shards: int
 ) -> Sizes:
     """Give the length of each axis that the workspace names."""
     n_rows, n_columns, n_bins = data.matrix.n_rows, data.matrix.n_columns, len(data.bin_top)
+    n_classes = n_channels - (options.min_samples_leaf > 1) if options.criterion < SQUARED else 0
     most_bins = int(np.diff(data.first_bin).max())
     n_threads = max(1, min(n_threads, int(data.bin_start[-1]) // _CELLS_PER_THREAD))
     level_bins = data.categorical[data.bin_column] & ~np.isnan(data.bin_top)
@@ -100,9 +97,7 @@ def allocate(struct: type[Struct], sizes: Sizes, *given: Any) -> Struct:
     return struct(*given, *(np.zeros(array["shape"](sizes), array["dtype"]) for array in declared))
 
 
-def new_state(
-    options: TreeOptions, sample_weight: np.ndarray, sizes: Sizes
-) -> tuple[WeightedRows, RowPartition, Crew, TreeBuffers]:
+def new_state(options: TreeOptions, sample_weight: np.ndarray, sizes: Sizes) -> State:
     """Allocate the parts of a workspace that do not depend on the bins."""
     channels = np.arange(sizes["channels"] - (options.min_samples_leaf > 1))
     rows = allocate(WeightedRows, sizes, sizes["classes"], channels, sample_weight)
@@ -111,16 +106,9 @@ def new_state(
     return rows, allocate(RowPartition, sizes), crew, allocate(TreeBuffers, sizes)
 
 
-def new_workspace(
-    options: TreeOptions,
-    data: BinnedData,
-    sizes: Sizes,
-    rows: WeightedRows,
-    partition: RowPartition,
-    crew: Crew,
-    tree: TreeBuffers,
-) -> Workspace:
+def new_workspace(options: TreeOptions, data: BinnedData, sizes: Sizes, state: State) -> Workspace:
     """Allocate the rest of what a fit needs."""
+    rows, partition, crew, tree = state
     pool, batch = allocate(HistogramPool, sizes), allocate(Batch, sizes)
     strips = cut_strips(data, sizes["classes"], sizes["channels"], crew)
     n_lanes = min(sizes["bins"] << strips.shift, SUMS_IN_STRIP) if strips.shift else 0

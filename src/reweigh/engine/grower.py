@@ -17,7 +17,7 @@ from reweigh.engine.split.criteria import HAMMING, SQUARED, count_channels
 from reweigh.engine.tree import growth, weights
 from reweigh.engine.tree.partition import mark_leaves
 from reweigh.engine.tree.runs import RunBuffers
-from reweigh.engine.workspace import NODE, TreeBuffers, TreeOptions
+from reweigh.engine.workspace import TreeBuffers, TreeOptions
 from reweigh.runtime.collective import Communicator
 from reweigh.runtime.crew import ROW_BLOCK
 from reweigh.runtime.jit import for_python
@@ -51,20 +51,10 @@ class WeightsAside(NamedTuple):
 class Grower:
     """All the work on rows: it holds their weights, grows a tree on them, and reweights them.
 
-    Weights may be in any unit, and rows of weight 0 are left out.
-
-    Parameters
-    ----------
-    X : 2-D float array or CSR matrix
-    categorical : ndarray of bool, one for each column
-    width : int
-        The number of classes, or of labels for the Hamming criterion. Unused by least squares.
-    cover : ndarray of shape (n_rows,) or None
-        Sample weights, summed for each node's cover. None counts rows.
-    options : TreeOptions
-    n_threads : int
-    comm : Communicator
-        With other shards, each tree is grown on the rows of them all.
+    `X` is a 2-D float array or a CSR matrix. `width` is the number of classes, or of labels for
+    the Hamming criterion. `cover` has the sample weights that each node sums; None counts rows.
+    Weights may be in any unit, and rows of weight 0 are left out. With other shards in `comm`,
+    each tree is grown on the rows of them all.
     """
 
     def __init__(
@@ -87,10 +77,9 @@ class Grower:
         given = X, categorical, sample_weight, options.max_bins, n_channels, n_threads, comm
         self._bin, self._coarseness = partial(bin_columns, *given), _coarseness(options, X)
         data, ranges = self._bin(self._coarseness)
-        self._sizes = sizes = measure(options, data, n_classes, n_channels, n_threads, comm.size)
-        self._work = work = new_workspace(
-            options, data, sizes, *new_state(options, sample_weight, sizes)
-        )
+        self._sizes = sizes = measure(options, data, n_channels, n_threads, comm.size)
+        state = new_state(options, sample_weight, sizes)
+        self._work = work = new_workspace(options, data, sizes, state)
         self._rows, self._partition, self.crew = work.rows, work.partition, work.crew
         self._run = Shard(work, sizes, ranges, comm).run if comm.size > 1 else self.crew.run
         self._saving = work.splitter.saving
@@ -161,17 +150,9 @@ class Grower:
 
     @cached_property
     def _buffers(self) -> RunBuffers:
-        n_nodes, n_classes = _NODES_IN_RUN, self._rows.n_classes
-        return RunBuffers(
-            np.zeros(self.longest_run, np.int64),
-            np.zeros(self.longest_run + 1, np.int64),
-            np.empty(n_nodes, NODE),
-            np.empty((n_nodes, n_classes)),
-            np.empty((n_nodes, self.n_levels), np.int8),
-            np.empty(n_nodes, np.int64),
-            np.empty(n_nodes),
-            self._leaves,
-        )
+        count = self.longest_run
+        axes: Sizes = {"trees": count, "roots": count + 1, "nodes": _NODES_IN_RUN}
+        return allocate(RunBuffers, self._sizes | axes, self._leaves)
 
     def scale_weights(self, factor: np.ndarray) -> None:
         """Multiply weights by `factor[leaf, class]` of the newest tree, overwriting `factor`."""
@@ -201,16 +182,16 @@ class Grower:
         if self._saving[0] <= self._cost_of_binning:
             return
         work, sizes = self._work, self._sizes
-        options, rows, kept = work.options, work.rows, (work.partition, work.crew, work.tree)
+        options, state = work.options, (work.rows, work.partition, work.crew, work.tree)
         del work, self._work  # so that the old bins and the new are not in memory together
         self._coarseness /= 2
         data, _ = self._bin(self._coarseness)
-        self._sizes = measure(options, data, rows.n_classes, sizes["channels"], sizes["threads"], 1)
+        self._sizes = measure(options, data, sizes["channels"], sizes["threads"], 1)
         if self._sizes["bins"] <= sizes["bins"]:  # they are as fine as they can be
             self._cost_of_binning = math.inf
         self._sizes |= {axis: sizes[axis] for axis in ("nodes", "tournament")}
-        self._work = new_workspace(options, data, self._sizes, rows, *kept)
-        self._saving, rows.n_changed[0] = self._work.splitter.saving, NONE
+        self._work = new_workspace(options, data, self._sizes, state)
+        self._saving, self._rows.n_changed[0] = self._work.splitter.saving, NONE
 
     def _enlarge_tree(self) -> None:
         self._sizes["nodes"] *= 2

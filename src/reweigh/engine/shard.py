@@ -16,15 +16,7 @@ from reweigh.engine.data.codes import BinRanges
 from reweigh.engine.split.criteria import SQUARED
 from reweigh.engine.sub_bins import BinRefiner, add_bins
 from reweigh.engine.tree.node_stats import HIGHEST
-from reweigh.engine.workspace import (
-    ADD_HISTOGRAMS,
-    ADD_LEAVES,
-    ADD_ROOT,
-    ADD_STATS,
-    FIND_SPLITS,
-    SyncFailed,
-    Workspace,
-)
+from reweigh.engine.workspace import SyncFailed, Topic, Workspace
 from reweigh.runtime.collective import Communicator
 from reweigh.runtime.intrinsics import Callback
 
@@ -43,18 +35,18 @@ class Shard:
         """Call a kernel, together with the other shards."""
         failures: list[BaseException] = []
         handlers = {
-            ADD_STATS: self._add_stats,
-            ADD_ROOT: self._add_root,
-            ADD_HISTOGRAMS: self._add_histograms,
-            FIND_SPLITS: self._find_splits,
-            ADD_LEAVES: self._add_leaves,
+            Topic.STATS: self._add_stats,
+            Topic.ROOT: self._add_root,
+            Topic.HISTOGRAMS: self._add_histograms,
+            Topic.SPLITS: self._find_splits,
+            Topic.LEAVES: self._add_leaves,
         }
 
         @Callback
         def sync(topic: int, count: int) -> None:
             work.callback[1] = True
             try:
-                handlers[topic](work, count)
+                handlers[Topic(topic)](work, count)
                 work.callback[1] = False
             except BaseException as failure:  # which cannot pass through a kernel
                 failures.append(failure)

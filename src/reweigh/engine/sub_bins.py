@@ -228,7 +228,7 @@ class BinRefiner:
         no_rows = np.empty(0, np.uint32)
         columns = SortedColumns(InputMatrix.of(np.empty((0, n_columns))), no_rows, no_rows)
         data = code_cells(columns, ranges, local.data.categorical, 1)
-        sizes = measure(local.options, data, local.rows.n_classes, n_channels, 1, 1)
+        sizes = measure(local.options, data, n_channels, 1, 1)
         sizes["levels"] = self._sizes["levels"]
         histograms = np.empty((1, n_channels, n_bins), np.int64)
         given = local.options, data, local.rows, local.partition, local.strips, histograms

@@ -11,6 +11,7 @@ A struct's fields cannot be assigned, so a number that changes lives in an array
 """
 
 from dataclasses import field
+from enum import IntEnum
 from operator import itemgetter
 from typing import Any, TypeAlias
 
@@ -24,14 +25,13 @@ from reweigh.runtime.jit import Array, inline, inner, lazy, signed
 from reweigh.runtime.kernel_struct import KernelStruct
 
 RIGHT, LEFT = 0, 1
-SUMMED, BOUNDED, PICKED, SCANNED = range(4)  # cells, sums of bins, and rows in those bins
 
 
 def _record(**fields: type) -> np.dtype:
     return np.dtype(list(fields.items()), align=True)
 
 
-def _array(dtype: Any, *axes: str | int) -> Any:
+def zeros(dtype: Any, *axes: str | int) -> Any:
     """Declare an array by its type and the names of its axes, from which `allocate` makes it."""
     return field(metadata={"dtype": dtype, "shape": itemgetter(*axes)})
 
@@ -99,19 +99,19 @@ class WeightedRows(KernelStruct):
     n_classes: int  # 0 for least squares and Hamming
     channels: Array  # those that the criterion reads: all but the row count
     sample_weight: Array  # empty when all are 1
-    weight: Array = _array(np.float64, "labelled")  # in its class's unit
-    label: Array = _array(np.uint16, "labelled")
-    extra: Array = _array(np.int64, "rows", "extra_channels")
-    target: Array = _array(np.float64, "targets")  # for least squares
-    target_unit: Array = _array(np.float64, 1)  # what a target of 1 stands for
-    centre: Array = _array(np.float64, 1)  # the mean target
-    unit: Array = _array(np.float64, "channels")
-    total: Array = _array(np.int64, "channels")
-    lightest: Array = _array(np.float64, "classes")  # no row of the class weighs less
+    weight: Array = zeros(np.float64, "labelled")  # in its class's unit
+    label: Array = zeros(np.uint16, "labelled")
+    extra: Array = zeros(np.int64, "rows", "extra_channels")
+    target: Array = zeros(np.float64, "targets")  # for least squares
+    target_unit: Array = zeros(np.float64, 1)  # what a target of 1 stands for
+    centre: Array = zeros(np.float64, 1)  # the mean target
+    unit: Array = zeros(np.float64, "channels")
+    total: Array = zeros(np.int64, "channels")
+    lightest: Array = zeros(np.float64, "classes")  # no row of the class weighs less
     # The changes of weight that the root's histogram lacks. A count of NONE asks for a new one.
-    n_changed: Array = _array(np.int64, 1)
-    changed: Array = _array(np.uint32, "labelled")
-    change: Array = _array(np.int64, "labelled")
+    n_changed: Array = zeros(np.int64, 1)
+    changed: Array = zeros(np.uint32, "labelled")
+    change: Array = zeros(np.int64, "labelled")
 
 
 class RowPartition(KernelStruct):
@@ -121,49 +121,49 @@ class RowPartition(KernelStruct):
     smaller one's rows are tagged anew. Tags rise from tree to tree, and old ones all mean the root.
     """
 
-    n_active: Array = _array(np.int64, 1)
-    active: Array = _array(np.uint32, "rows")  # the root's rows: those that have weight
-    indices: Array = _array(np.uint32, "rows")  # the other nodes' rows, ascending in each
-    tag: Array = _array(np.int32, "rows")
-    root_tag: Array = _array(np.int64, 1)
-    divided: Array = _array(np.uint32, "rows")  # scratch for making splits
+    n_active: Array = zeros(np.int64, 1)
+    active: Array = zeros(np.uint32, "rows")  # the root's rows: those that have weight
+    indices: Array = zeros(np.uint32, "rows")  # the other nodes' rows, ascending in each
+    tag: Array = zeros(np.int32, "rows")
+    root_tag: Array = zeros(np.int64, 1)
+    divided: Array = zeros(np.uint32, "rows")  # scratch for making splits
 
 
 class TreeBuffers(KernelStruct):
     """The tree being grown."""
 
-    n_nodes: Array = _array(np.int64, 1)
-    nodes: Array = _array(NODE, "nodes")
-    sums: Array = _array(np.int64, "nodes", "channels")
-    left_sums: Array = _array(np.int64, "nodes", "channels")  # at each node's best split
-    level_side: Array = _array(np.int8, "nodes", "levels")  # LEFT, RIGHT, or NONE if absent
-    queue_length: Array = _array(np.int64, 1)
-    queue: Array = _array(np.int64, "nodes")  # the nodes that wait to be split
-    best_gain: Array = _array(np.float64, "tournament")  # see `tree.growth`
-    class_weight: Array = _array(np.float64, "nodes", "classes")  # 0 but for finished leaves
-    estimate: Array = _array(np.float64, "nodes", "classes")  # those, within monotone limits
-    number: Array = _array(np.int64, "nodes")  # scratch for `renumber`
+    n_nodes: Array = zeros(np.int64, 1)
+    nodes: Array = zeros(NODE, "nodes")
+    sums: Array = zeros(np.int64, "nodes", "channels")
+    left_sums: Array = zeros(np.int64, "nodes", "channels")  # at each node's best split
+    level_side: Array = zeros(np.int8, "nodes", "levels")  # LEFT, RIGHT, or NONE if absent
+    queue_length: Array = zeros(np.int64, 1)
+    queue: Array = zeros(np.int64, "nodes")  # the nodes that wait to be split
+    best_gain: Array = zeros(np.float64, "tournament")  # see `tree.growth`
+    class_weight: Array = zeros(np.float64, "nodes", "classes")  # 0 but for finished leaves
+    estimate: Array = zeros(np.float64, "nodes", "classes")  # those, within monotone limits
+    number: Array = zeros(np.int64, "nodes")  # scratch for `renumber`
 
 
 class Batch(KernelStruct):
     """The nodes that are being split together, and then their children. Each has a *seat*."""
 
-    parents: Array = _array(np.int64, "parents")
-    bin_side: Array = _array(np.uint8, "parents", "column_bins")
-    codes: Array = _array(np.uint16, "parents", "sparse_rows")  # in a sparse column
-    visited: Array = _array(np.bool_, "children")  # whether its rows' targets are to be read
-    stats: Array = _array(np.float64, "children", "stats")  # see `tree.node_stats`
-    first_block: Array = _array(np.int64, "child_ends")
-    blocks: Array = _array(BLOCK, "blocks")
-    task_block: Array = _array(np.int64, "blocks")
-    block_stats: Array = _array(np.float64, "blocks", "stats")
+    parents: Array = zeros(np.int64, "parents")
+    bin_side: Array = zeros(np.uint8, "parents", "column_bins")
+    codes: Array = zeros(np.uint16, "parents", "sparse_rows")  # in a sparse column
+    visited: Array = zeros(np.bool_, "children")  # whether its rows' targets are to be read
+    stats: Array = zeros(np.float64, "children", "stats")  # see `tree.node_stats`
+    first_block: Array = zeros(np.int64, "child_ends")
+    blocks: Array = zeros(BLOCK, "blocks")
+    task_block: Array = zeros(np.int64, "blocks")
+    block_stats: Array = zeros(np.float64, "blocks", "stats")
 
 
 class HistogramPool(KernelStruct):
     """Histograms to lend to nodes. The first is the root's, and is kept from tree to tree."""
 
-    histograms: Array = _array(np.int64, "histograms", "channels", "bins")
-    owner: Array = _array(np.int64, "histograms")  # a node, or NONE
+    histograms: Array = zeros(np.int64, "histograms", "channels", "bins")
+    owner: Array = zeros(np.int64, "histograms")  # a node, or NONE
 
 
 class NodeSearch(KernelStruct):
@@ -175,16 +175,16 @@ class NodeSearch(KernelStruct):
     partition: RowPartition
     strips: Strips
     histograms: Array  # the pool's
-    number: Array = _array(np.int64, 1)  # the node's, or NONE if it is not to be searched
-    node: Array = _array(NODE, 1)
-    sums: Array = _array(np.int64, "channels")
-    level_side: Array = _array(np.int8, "levels")
-    n_channels: Array = _array(np.int64, 1)
-    channels: Array = _array(np.int64, "channels")  # see `channels_of`
-    excluded: Array = _array(np.bool_, "columns")  # by `max_features`
-    bound: Array = _array(np.float64, "bins")  # no split in or just after the bin costs less
-    ceiling: Array = _array(np.float64, 1)  # no split that costs more can win or tie
-    cost: Array = _array(np.float64, "columns")  # the least in each, if under the ceiling
+    number: Array = zeros(np.int64, 1)  # the node's, or NONE if it is not to be searched
+    node: Array = zeros(NODE, 1)
+    sums: Array = zeros(np.int64, "channels")
+    level_side: Array = zeros(np.int8, "levels")
+    n_channels: Array = zeros(np.int64, 1)
+    channels: Array = zeros(np.int64, "channels")  # see `channels_of`
+    excluded: Array = zeros(np.bool_, "columns")  # by `max_features`
+    bound: Array = zeros(np.float64, "bins")  # no split in or just after the bin costs less
+    ceiling: Array = zeros(np.float64, 1)  # no split that costs more can win or tie
+    cost: Array = zeros(np.float64, "columns")  # the least in each, if under the ceiling
 
 
 class Boxes(KernelStruct):
@@ -194,11 +194,11 @@ class Boxes(KernelStruct):
     of the next. A bin of one value cannot be split inside, so its `low` is set to its `high`.
     """
 
-    low: Array = _array(np.float64, "channels", "chunk")
-    high: Array = _array(np.float64, "channels", "chunk")
-    edge: Array = _array(np.float64, "chunk")  # the cost of the split just after the bin
-    bound: Array = _array(np.float64, "chunk")  # no split inside the bin costs less
-    temporary: Array = _array(np.float64, 2, "chunk")
+    low: Array = zeros(np.float64, "channels", "chunk")
+    high: Array = zeros(np.float64, "channels", "chunk")
+    edge: Array = zeros(np.float64, "chunk")  # the cost of the split just after the bin
+    bound: Array = zeros(np.float64, "chunk")  # no split inside the bin costs less
+    temporary: Array = zeros(np.float64, 2, "chunk")
 
 
 class ThreadScratch(KernelStruct):
@@ -207,28 +207,28 @@ class ThreadScratch(KernelStruct):
     boxes: Boxes
     # For summing histograms.
     lanes: Array  # a histogram of a few channels, interleaved; all 0 between uses
-    added: Array = _array(np.int64, "padded_channels")  # by a list of sparse rows
-    tally: Array = _array(np.int64, "cache_line")  # of work done: see SUMMED and the rest
+    added: Array = zeros(np.int64, "padded_channels")  # by a list of sparse rows
+    saving: Array = zeros(np.float64, "cache_line")  # the first item; see `splitter.note_saving`
     # For passes over rows.
-    changed: Array = _array(np.uint32, "row_block")
-    change: Array = _array(np.int64, "row_block")
-    floats: Array = _array(np.float64, 2, "row_block")
-    by_class: Array = _array(np.float64, "padded_channels")
-    total: Array = _array(np.int64, "padded_channels")
+    changed: Array = zeros(np.uint32, "row_block")
+    change: Array = zeros(np.int64, "row_block")
+    floats: Array = zeros(np.float64, 2, "row_block")
+    by_class: Array = zeros(np.float64, "padded_channels")
+    total: Array = zeros(np.int64, "padded_channels")
     # For bounding bins.
-    running: Array = _array(np.int64, "chunk")  # one channel's sum up to each bin
+    running: Array = zeros(np.int64, "chunk")  # one channel's sum up to each bin
     # For scanning a column: the sums left of the threshold, and either side of the screened rows.
-    left: Array = _array(np.int64, "padded_channels")
-    next_left: Array = _array(np.int64, "padded_channels")
-    next_right: Array = _array(np.int64, "padded_channels")
-    bins: Array = _array(np.uint32, "column_bins")  # to visit, in order
-    bin_key: Array = _array(np.float64, "column_bins")  # gives that order to levels
-    bin_cost: Array = _array(np.float64, "column_bins")  # the least in each
-    bin_stop: Array = _array(np.int64, "column_bins")  # where its rows end in `sorted_rows`
-    wanted: Array = _array(np.bool_, "column_bins")  # by code; all False between uses
-    sorted_rows: Array = _array(np.uint32, "padded_rows")
-    sorted_values: Array = _array(np.float64, "padded_rows")
-    sorting: Array = _array(np.float64, 4, "ranked")  # see `sort_by_key`
+    left: Array = zeros(np.int64, "padded_channels")
+    next_left: Array = zeros(np.int64, "padded_channels")
+    next_right: Array = zeros(np.int64, "padded_channels")
+    bins: Array = zeros(np.uint32, "column_bins")  # to visit, in order
+    bin_key: Array = zeros(np.float64, "column_bins")  # gives that order to levels
+    bin_cost: Array = zeros(np.float64, "column_bins")  # the least in each
+    bin_stop: Array = zeros(np.int64, "column_bins")  # where its rows end in `sorted_rows`
+    wanted: Array = zeros(np.bool_, "column_bins")  # by code; all False between uses
+    sorted_rows: Array = zeros(np.uint32, "padded_rows")
+    sorted_values: Array = zeros(np.float64, "padded_rows")
+    sorting: Array = zeros(np.float64, 4, "ranked")  # see `sort_by_key`
 
 
 class Splitter(KernelStruct):
@@ -238,9 +238,9 @@ class Splitter(KernelStruct):
     scratch: tuple[ThreadScratch, ...]
     searches: tuple[NodeSearch, ...]
     section_start: Array  # the first column of each section, and then the number of columns
-    row_start: Array = _array(np.int64, "child_ends")  # see `split.histogram`
-    saving: Array = _array(np.float64, 1)  # see `splitter.note_saving`
-    spares: Array = _array(np.int64, "spares", "channels", "bins")
+    row_start: Array = zeros(np.int64, "child_ends")  # see `split.histogram`
+    saving: Array = zeros(np.float64, 1)  # see `splitter.note_saving`
+    spares: Array = zeros(np.int64, "spares", "channels", "bins")
 
 
 class Workspace(KernelStruct):
@@ -257,10 +257,10 @@ class Workspace(KernelStruct):
     pool: HistogramPool
     splitter: Splitter
     # The address that `sync` calls, which is 0 on one machine, and whether that call failed.
-    callback: Array = _array(np.int64, 2)
+    callback: Array = zeros(np.int64, 2)
 
 
-ADD_STATS, ADD_ROOT, ADD_HISTOGRAMS, FIND_SPLITS, ADD_LEAVES = range(5)  # the topics of `sync`
+Topic = IntEnum("Topic", "STATS ROOT HISTOGRAMS SPLITS LEAVES")  # what a `sync` combines
 
 
 class SyncFailed(Exception):

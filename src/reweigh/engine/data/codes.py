@@ -18,7 +18,6 @@ from reweigh.runtime.threads import blocks, thread_map
 
 SUMS_IN_STRIP = 1 << 16
 _CODES_PER_TASK = 1 << 18
-_NO_EDGES = np.empty(0)
 
 
 class BinnedData(KernelStruct):
@@ -66,11 +65,7 @@ def join(groups: list[Any]) -> Any:
 
 
 def code_cells(
-    columns: SortedColumns,
-    ranges: BinRanges,
-    categorical: Array,
-    n_threads: int,
-    edges: Array = _NO_EDGES,
+    columns: SortedColumns, ranges: BinRanges, categorical: Array, n_threads: int
 ) -> BinnedData:
     """Give each cell its *code*: the number of its bin within its column."""
     matrix, order, entries = columns
@@ -85,7 +80,7 @@ def code_cells(
         order=order,
         bin_start=np.concatenate([[0], ranges.sizes.cumsum()]),
         bin_top=ranges.top,
-        bin_edge=edges,
+        bin_edge=np.empty(0),
         bin_multivalued=ranges.low < ranges.top,
         bin_opens=np.zeros(len(ranges.top), np.uint8),
         bin_column=np.repeat(np.arange(len(categorical), dtype=np.int32), ranges.n_bins),

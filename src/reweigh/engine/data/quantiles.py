@@ -11,6 +11,7 @@ or on whether X is sparse. Of the three steps, shards can combine the results of
 """
 
 import math
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -77,8 +78,8 @@ def bin_by_quantiles(
         columns, parts = sort_columns(X, lambda g: weigh(g, _part(whole, g.columns)), n_threads)
         local = join(parts)
         ranges = _pack(comm.allreduce(local, _add)._replace(sizes=local.sizes), limit)
-    tops_only = ranges._replace(low=ranges.top)
-    return code_cells(columns, tops_only, categorical, n_threads, _edges(ranges))
+    data = code_cells(columns, ranges._replace(low=ranges.top), categorical, n_threads)
+    return replace(data, bin_edge=_edges(ranges))
 
 
 def _sample(group: ColumnGroup, weight: Array, rate: Array, most: Array) -> _Sample:

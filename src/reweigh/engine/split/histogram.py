@@ -16,7 +16,6 @@ from reweigh.engine import NONE
 from reweigh.engine.arrays import ahead, copy, fill, lower_bound
 from reweigh.engine.data.codes import BinnedData, Strips
 from reweigh.engine.workspace import (
-    SUMMED,
     NodeSearch,
     Splitter,
     ThreadScratch,
@@ -31,6 +30,7 @@ from reweigh.runtime.intrinsics import add_items, prefetch
 from reweigh.runtime.jit import Array, hot, inline, inner, lazy, signed
 
 _CELLS_PER_ROW = 5  # what fetching a row costs, against adding one of its cells
+_NS_PER_CELL = 0.15  # what finer bins would add to that
 
 
 class Update(NamedTuple):
@@ -195,7 +195,7 @@ def add_rows(
     if search.data.matrix.sparse:
         _add_sparse(search, scratch, out, update, start, stop)
         return
-    scratch.tally[SUMMED] += len(indices) * (stop - start)
+    scratch.saving[0] -= _NS_PER_CELL * len(indices) * (stop - start)
     in_lanes = strips.shift > 0 and not len(change)
     in_lanes &= len(indices) * (stop - start) > 2 * (first_bin[stop] - first_bin[start])
     strip = lower_bound(strips.start, 0, len(strips.start), start + 1) - 1

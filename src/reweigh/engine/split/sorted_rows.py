@@ -15,8 +15,6 @@ from reweigh.engine.data.sorting import sort_by_key
 from reweigh.engine.split.box_bounds import bound_boxes, gain_fraction
 from reweigh.engine.split.criteria import DEVIATION, GINI, SQUARED, TINY, WEIGHT
 from reweigh.engine.workspace import (
-    PICKED,
-    SCANNED,
     NodeSearch,
     ThreadScratch,
     WeightedRows,
@@ -29,6 +27,7 @@ from reweigh.runtime.intrinsics import prefetch
 from reweigh.runtime.jit import Array, hot, inline, inner, lazy, relaxed
 
 _PICKS_PER_SORTED_ROW = 12  # what sorting a row costs, against testing one
+_NS_PER_PICK, _NS_PER_SCAN = 1.0, 2.5  # what finer bins would save, for each such row
 
 
 @inline
@@ -57,8 +56,7 @@ def list_bins(search: NodeSearch, scratch: ThreadScratch, column: int, bins: Arr
     for b in bins:
         n_picks += data.bin_multivalued[b] * (data.bin_start[b + 1] - data.bin_start[b])
     expected = n_picks * n_rows / len(tags)
-    scratch.tally[PICKED] += min(n_picks, n_rows)
-    scratch.tally[SCANNED] += int(expected)
+    scratch.saving[0] += _NS_PER_PICK * min(n_picks, n_rows) + _NS_PER_SCAN * int(expected)
     if n_picks > n_rows + expected * _PICKS_PER_SORTED_ROW and not data.matrix.sparse:
         _sort_bins(search, scratch, column, bins)
         return

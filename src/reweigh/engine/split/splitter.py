@@ -19,20 +19,11 @@ from reweigh.engine.split.criteria import ERROR, HAMMING, UNREACHABLE
 from reweigh.engine.split.exact_scan import scan_column
 from reweigh.engine.split.histogram import subtract
 from reweigh.engine.split.prune import bound_bins, first_at_most, least_of, lower_ceiling
-from reweigh.engine.workspace import (
-    BOUNDED,
-    PICKED,
-    SCANNED,
-    SUMMED,
-    NodeSearch,
-    Splitter,
-    ThreadScratch,
-    TreeBuffers,
-    has_channel,
-)
+from reweigh.engine.workspace import NodeSearch, Splitter, ThreadScratch, TreeBuffers, has_channel
 from reweigh.runtime.crew import shared
 from reweigh.runtime.jit import inline, inner, lazy, signed
 
+_NS_PER_BOUND = 2.5  # what finer bins would add, for each sum that is bounded now
 _NEVER = -1.0  # as the cost for a scan to stop at
 _LEAST_ERROR_GAIN = 1e-9  # relative; least error has long plateaus, where no split is worth making
 
@@ -85,7 +76,7 @@ def _section(splitter: Splitter, task: int, count: int) -> tuple[int, int, int]:
 def bound_columns(search: NodeSearch, scratch: ThreadScratch, start: int, stop: int) -> None:
     """Bound the costs in some columns, and lower the ceiling to the best of their edges."""
     n_bins = search.data.first_bin[stop] - search.data.first_bin[start]
-    scratch.tally[BOUNDED] += n_bins * search.n_channels[0]
+    scratch.saving[0] -= _NS_PER_BOUND * n_bins * search.n_channels[0]
     lower_ceiling(search, bound_bins(search, scratch, start, stop))
 
 
@@ -149,12 +140,10 @@ def choose(search: NodeSearch, scratch: ThreadScratch, tree: TreeBuffers) -> Non
 @inline
 def note_saving(splitter: Splitter) -> None:
     """Add to `saving` about how many nanoseconds the last tree would have saved with finer bins."""
-    saving = splitter.saving[0]
-    for thread in range(splitter.crew.size):
-        tally = splitter.scratch[thread].tally
-        saving += tally[PICKED] + 2.5 * tally[SCANNED] - 2.5 * tally[BOUNDED] - 0.15 * tally[SUMMED]
-        fill(tally, 0)
-    splitter.saving[0] = max(saving, 0.0)
+    for scratch in splitter.scratch:
+        splitter.saving[0] += scratch.saving[0]
+        scratch.saving[0] = 0.0
+    splitter.saving[0] = max(splitter.saving[0], 0.0)
 
 
 @inline

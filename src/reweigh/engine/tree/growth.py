@@ -22,13 +22,12 @@ from reweigh.engine.split.splitter import bound_nodes, note_saving, prepare, set
 from reweigh.engine.tree.node_stats import EPS, describe_nodes, weigh_leaves
 from reweigh.engine.tree.partition import partition_rows, size_of
 from reweigh.engine.workspace import (
-    ADD_HISTOGRAMS,
-    FIND_SPLITS,
     LEFT,
     RIGHT,
     HistogramPool,
     Node,
     NodeSearch,
+    Topic,
     TreeBuffers,
     TreeOptions,
     Workspace,
@@ -115,11 +114,11 @@ def _may_add_leaf(options: TreeOptions, tree: TreeBuffers) -> bool:
 def _search(work: Workspace, count: int) -> None:
     """Find the best splits of the nodes in the first `count` searches."""
     sum_histograms(work.splitter, count)
-    sync(work, ADD_HISTOGRAMS, count)
+    sync(work, Topic.HISTOGRAMS, count)
     for attempt in range(2):  # the second is for nodes whose drawn columns had no split
         bound_nodes(work.splitter, count, attempt == 0)
         if is_shard(work) and not work.options.max_bins:
-            sync(work, FIND_SPLITS, count)
+            sync(work, Topic.SPLITS, count)
         else:
             settle_nodes(work.splitter, count, work.tree)
         again = False

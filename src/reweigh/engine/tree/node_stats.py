@@ -17,16 +17,7 @@ from reweigh.engine.split.criteria import (
     split_cost,
 )
 from reweigh.engine.tree.partition import deal_blocks, list_blocks, size_of
-from reweigh.engine.workspace import (
-    ADD_LEAVES,
-    ADD_ROOT,
-    ADD_STATS,
-    Node,
-    WeightedRows,
-    Workspace,
-    indices_of,
-    sync,
-)
+from reweigh.engine.workspace import Node, Topic, WeightedRows, Workspace, indices_of, sync
 from reweigh.runtime.crew import shared
 from reweigh.runtime.intrinsics import prefetch
 from reweigh.runtime.jit import Array, inline, inner, lazy, relaxed
@@ -48,7 +39,7 @@ def describe_nodes(work: Workspace, n_parents: int) -> None:
     for seat in range(count):  # the heavier child's targets are the parent's less the other's
         is_heavier = n_parents > 0 and seat == _heavier(tree.sums, first, seat // 2)
         batch.visited[seat] = criterion == SQUARED and not is_heavier
-    _gather(work, first, ADD_STATS if n_parents else ADD_ROOT)
+    _gather(work, first, Topic.STATS if n_parents else Topic.ROOT)
     for seat in range(count):
         node = tree.nodes[first + seat]
         node.n_rows, node.cover = batch.stats[seat, COUNT], batch.stats[seat, COVER]
@@ -168,7 +159,7 @@ def _describe_all_targets(work: Workspace, first: int, n_parents: int) -> None:
         batch.visited[seat], batch.visited[seat ^ 1] = not is_precise, False
         again |= not is_precise
     if again:
-        _gather(work, first, ADD_STATS)
+        _gather(work, first, Topic.STATS)
         _describe_visited(work, first)
 
 
@@ -230,7 +221,7 @@ def weigh_leaves(work: Workspace) -> None:
 def _weigh_rough_leaves(work: Workspace) -> None:
     """A tiny error sets a large alpha, so it needs all its digits."""
     _weigh_if_rough(work.crew, work.tree.n_nodes[0], work)
-    sync(work, ADD_LEAVES, work.tree.n_nodes[0])
+    sync(work, Topic.LEAVES, work.tree.n_nodes[0])
 
 
 @shared

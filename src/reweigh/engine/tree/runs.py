@@ -4,11 +4,13 @@ A rule's own kernel calls these between its updates. The trees must be too small
 pause.
 """
 
+import numpy as np
+
 from reweigh.engine.arrays import copy
 from reweigh.engine.tree.growth import grow
 from reweigh.engine.tree.partition import mark_leaves
 from reweigh.engine.tree.weights import set_targets
-from reweigh.engine.workspace import Workspace
+from reweigh.engine.workspace import NODE, Workspace, zeros
 from reweigh.runtime.jit import Array, inline, inner
 from reweigh.runtime.kernel_struct import KernelStruct
 
@@ -16,14 +18,14 @@ from reweigh.runtime.kernel_struct import KernelStruct
 class RunBuffers(KernelStruct):
     """Copies of the trees so far, end to end."""
 
-    seeds: Array  # (trees,)
-    root: Array  # (trees + 1,) each tree's first node
-    nodes: Array
-    class_weight: Array  # (nodes, classes)
-    level_side: Array  # (nodes, levels)
-    votes: Array  # (nodes,)
-    steps: Array  # (nodes,)
     leaves: Array  # (rows,) in the newest tree
+    seeds: Array = zeros(np.int64, "trees")
+    root: Array = zeros(np.int64, "roots")  # each tree's first node, and then their number
+    nodes: Array = zeros(NODE, "nodes")
+    class_weight: Array = zeros(np.float64, "nodes", "classes")
+    level_side: Array = zeros(np.int8, "nodes", "levels")
+    votes: Array = zeros(np.int64, "nodes")
+    steps: Array = zeros(np.float64, "nodes")
 
 
 @inner

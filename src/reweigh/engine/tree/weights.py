@@ -13,7 +13,7 @@ from reweigh.engine.arrays import copy, fill
 from reweigh.engine.split.criteria import DEVIATION, DISTANCE, WEIGHT
 from reweigh.engine.tree.node_stats import COUNT, COVER, HIGHEST, MOMENT, SQUARE, add_blocks
 from reweigh.engine.tree.partition import count_ranges, in_range
-from reweigh.engine.workspace import ADD_STATS, ThreadScratch, WeightedRows, Workspace, amount, sync
+from reweigh.engine.workspace import ThreadScratch, Topic, WeightedRows, Workspace, amount, sync
 from reweigh.runtime.crew import ROW_BLOCK, block_of, count_row_blocks, shared
 from reweigh.runtime.intrinsics import atomic_add, bits_of, from_bits
 from reweigh.runtime.jit import Array, hot, inline, inner, kernel, lazy, relaxed, signed
@@ -84,7 +84,7 @@ def set_targets(work: Workspace, target: Array, weight: Array) -> None:
     for stat in (MOMENT, SQUARE):
         _deviations(work.crew, n_blocks, work, target, weight, total)
         add_blocks(work.batch.block_stats, 0, n_blocks, stats)
-        sync(work, ADD_STATS, 1)
+        sync(work, Topic.STATS, 1)
         if stat == MOMENT:
             rows.centre[0] = stats[MOMENT]
     fill(rows.unit[DEVIATION : len(rows.channels)], _FRESH_UNIT * max(stats[SQUARE], 1e-100))
@@ -214,7 +214,7 @@ def _restart(work: Workspace, weight: Array) -> float:
     fill(rows.lightest, np.inf)
     partition.n_active[0], rows.n_changed[0], rows.target_unit[0] = n_active, NONE, 1.0
     _clear_threads(work)
-    sync(work, ADD_STATS, 1)
+    sync(work, Topic.STATS, 1)
     return stats[COVER]
 
 

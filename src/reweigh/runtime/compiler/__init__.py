@@ -12,14 +12,12 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from numba import njit, types
-from numba.core import cgutils
+from numba import njit
 from numba.core.compiler_lock import global_compiler_lock
-from numba.extending import intrinsic
 
 from reweigh.runtime import plain
-from reweigh.runtime.compiler import lazy
 from reweigh.runtime.compiler.cache import KernelCache
+from reweigh.runtime.compiler.lazy import make_lazy as make_lazy
 from reweigh.runtime.compiler.pipeline import STAND_INS, Pipeline
 
 # Kernels never allocate, so they can do without Numba's runtime and its reference counting.
@@ -69,22 +67,3 @@ def add_callee(
     compiled.get_call_template = lambda given, keywords: resolve(argument_types(given), keywords)
     compiled.compile_with_stock = partial(plain.compile_now, function, locals=scalars, **options)
     STAND_INS[function] = compiled
-
-
-def make_lazy(function: Callable[..., Any], returned: Any) -> None:
-    """Have a callee compiled when a call of it is first reached."""
-    compiled = STAND_INS[function]
-    name = lazy.register(compiled)
-
-    @intrinsic
-    def call(_: Any, *given: Any) -> Any:
-        wanted = returned(*compiled.argument_types(given))
-
-        def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-            values = cgutils.unpack_tuple(builder, arguments[0])
-            converted = map(partial(context.cast, builder), values, given, wanted.args)
-            return lazy.call(context, builder, name, wanted, list(converted))
-
-        return returned(types.StarArgTuple.from_types(given)), generate
-
-    STAND_INS[function] = call

@@ -4,39 +4,49 @@ The caller keeps the function's address, which starts as 0. While it is, the cal
 and asks Python for it. So a first fit compiles only the code that it runs.
 """
 
-from functools import cache
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 from llvmlite import ir
+from numba import types
 from numba.core import cgutils
 from numba.core.compiler_lock import global_compiler_lock
+from numba.extending import intrinsic
 
 from reweigh.runtime import plain
 from reweigh.runtime.compiler.cache import KernelCache
 from reweigh.runtime.compiler.linking import LinkedLibrary
+from reweigh.runtime.compiler.pipeline import STAND_INS
 
 _callees: dict[str, tuple[Any, KernelCache]] = {}
 
 
-def register(callee: Any) -> str:
-    """Give a callee the name by which compiled code, in any process, asks for it."""
-    files = KernelCache(callee.py_func)
-    _callees[files.name] = callee, files
-    return files.name
+def make_lazy(function: Any, returned: Any) -> None:
+    """Have a callee compiled when a call of it is first reached."""
+    callee, files = STAND_INS[function], KernelCache(function)
+    _callees[files.name] = callee, files  # by that name, compiled code in any process asks for it
+
+    @intrinsic
+    def call(_: Any, *given: Any) -> Any:
+        generate = partial(_write_call, files.name, returned(*callee.argument_types(given)))
+        return returned(types.StarArgTuple.from_types(given)), generate
+
+    STAND_INS[function] = call
 
 
-def call(context: Any, builder: Any, name: str, signature: Any, arguments: list[Any]) -> Any:
-    """Write a call to a registered callee."""
+def _write_call(name: str, wanted: Any, context: Any, builder: Any, given: Any, values: Any) -> Any:
+    values, kinds = cgutils.unpack_tuple(builder, values[0]), given.args[0]
+    arguments = list(map(partial(context.cast, builder), values, kinds, wanted.args))
     address = cgutils.add_global_variable(builder.module, cgutils.intp_t, "callee_address")
     address.linkage, address.initializer = "internal", cgutils.intp_t(0)
     is_unknown = cgutils.is_null(builder, builder.load_atomic(address, "acquire", 8))
     with cgutils.if_unlikely(builder, is_unknown):
-        found = _ask_python(context, builder, _AddressRequest(name, signature))
+        found = _ask_python(context, builder, _AddressRequest(name, wanted))
         builder.store_atomic(found, address, "release", 8)
-    convention, types = context.call_conv, (signature.return_type, signature.args)
-    pointer = convention.get_function_type(*types).as_pointer()
+    convention, kind = context.call_conv, (wanted.return_type, wanted.args)
+    pointer = convention.get_function_type(*kind).as_pointer()
     function = builder.inttoptr(builder.load_atomic(address, "acquire", 8), pointer)
-    status, result = convention.call_function(builder, function, *types, arguments)
+    status, result = convention.call_function(builder, function, *kind, arguments)
     with cgutils.if_unlikely(builder, status.is_error):
         convention.return_status_propagate(builder, status)
     return result
