@@ -119,7 +119,7 @@ def install():
     """Put points on the other threads, and at lazy compiles if there are any."""
     submit = ThreadPoolExecutor.submit
     ThreadPoolExecutor.submit = lambda self, *task: submit(self, watched, *task)
-    allocate._CELLS_PER_THREAD = 20_000
+    allocate._CELLS_PER_THREAD = 1000
     predictor._WORK_PER_TASK = shapley._WORK_PER_TASK = 1 << 13
     if lazy := sys.modules.get("reweigh.runtime.compiler.lazy"):
         address = lazy._address

@@ -33,7 +33,7 @@ each_setting = pytest.mark.parametrize(("n_classes", "options"), SETTINGS, ids=s
 
 @pytest.fixture(autouse=True)
 def threads_for_small_tables(monkeypatch):
-    monkeypatch.setattr(allocate, "_CELLS_PER_THREAD", 20_000)
+    monkeypatch.setattr(allocate, "_CELLS_PER_THREAD", 1000)
 
 
 def fit(X, y, weight=None, **options):

@@ -1,5 +1,6 @@
 """Allocating the workspace: how long each of its axes is."""
 
+import math
 from dataclasses import fields
 from typing import Any, TypeVar
 
@@ -27,7 +28,7 @@ from reweigh.runtime.crew import CACHE_LINE, ROW_BLOCK, Crew
 from reweigh.runtime.kernel_struct import KernelStruct
 from reweigh.runtime.simd import WIDTH, aligned_empty
 
-_CELLS_PER_THREAD = 60_000  # a thread with less to do only gets in the way
+_CELLS_PER_THREAD = 12_000  # that could be visited in the time that one more thread costs a tree
 _POOL_BYTES = 1 << 27
 _BINS_PER_SECTION = 4096
 _MOST_PARENTS = 32
@@ -45,7 +46,9 @@ def measure(
     n_rows, n_columns, n_bins = data.matrix.n_rows, data.matrix.n_columns, len(data.bin_top)
     n_classes = n_channels - (options.min_samples_leaf > 1) if options.criterion < SQUARED else 0
     most_bins = int(np.diff(data.first_bin).max())
-    n_threads = max(1, min(n_threads, int(data.bin_start[-1]) // _CELLS_PER_THREAD))
+    # With n threads a tree takes `n_visits / n + n * _CELLS_PER_THREAD`, which is least at the root.
+    n_visits = int(data.bin_start[-1]) * min(options.max_depth, 4)
+    n_threads = max(1, min(n_threads, math.isqrt(n_visits // _CELLS_PER_THREAD)))
     level_bins = data.categorical[data.bin_column] & ~np.isnan(data.bin_top)
     # A wide table's nodes mostly sort their few rows, and need no histogram.
     n_bytes = max(_POOL_BYTES >> 4, 4 * n_rows * n_columns)

@@ -31,6 +31,7 @@ from reweigh.training.session import start_fit
 from reweigh.training.terms import without_unused_terms
 
 _NOT_PASSED_ON = {"max_estimators", "cv", "scoring", "time_limit", "verbose", *SEARCHED}
+_REFITS = 0.5  # the time that calibration's refits take, as a share of the rounds'
 
 
 class BaseCV(BaseBoosting):
@@ -155,16 +156,19 @@ def _refit(
     traits, point, least = options.traits, choice.point, options.fewest_rounds
 
     def is_late(n_rounds: int, _: object) -> bool:
-        last_steps = AFTER_ROUNDS * (budget.spent - began)
+        last_steps = (AFTER_ROUNDS + _REFITS * may_refit) * (budget.spent - began)
         return budget.left < last_steps and least <= n_rounds < options.n_estimators
 
     monitor, began = budget.final_monitor(), budget.spent
     may_stop = (monitor or budget.seconds < np.inf) and not traits.has_goal
     # The folds give the probabilities' link at no cost, unless more rounds would change it.
-    has_link = point and options.calibration in ("auto", "cv") and not traits.regression
+    # Scores that are log-odds can then keep their own. The others need refits.
+    may_refit = bool(point) and options.calibration in ("auto", "cv") and not traits.regression
     stretch = search.stretch if traits.can_average else 1
-    if has_link := has_link and point and options.n_estimators <= round(point.n_rounds * stretch):
+    has_link = may_refit and point and options.n_estimators <= round(point.n_rounds * stretch)
+    if may_refit and (has_link or traits.can_average):
         options = replace(options, calibration=None if traits.can_average else "train")
+        may_refit = False
     progress = Progress(monitor, callback=is_late if may_stop else None)
     fitted = fit_model(start_fit(options, data), progress)
     model, n_rounds = fitted.model, len(fitted.model.alphas)
