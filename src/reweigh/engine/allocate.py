@@ -46,7 +46,7 @@ def measure(
     n_rows, n_columns, n_bins = data.matrix.n_rows, data.matrix.n_columns, len(data.bin_top)
     n_classes = n_channels - (options.min_samples_leaf > 1) if options.criterion < SQUARED else 0
     most_bins = int(np.diff(data.first_bin).max())
-    # With n threads a tree takes `n_visits / n + n * _CELLS_PER_THREAD`, which is least at the root.
+    # With n threads a tree takes `n_visits / n + n * _CELLS_PER_THREAD`: least at this n.
     n_visits = int(data.bin_start[-1]) * min(options.max_depth, 4)
     n_threads = max(1, min(n_threads, math.isqrt(n_visits // _CELLS_PER_THREAD)))
     level_bins = data.categorical[data.bin_column] & ~np.isnan(data.bin_top)
