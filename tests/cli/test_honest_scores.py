@@ -11,7 +11,7 @@ import pytest
 from sklearn import metrics
 from sklearn.datasets import load_digits
 
-from reweigh import load
+from reweigh import AdaBoostClassifier, load
 from reweigh.cli.results.scores import score_classes
 from reweigh.estimators.tuning import search
 
@@ -99,7 +99,8 @@ def test_scores_that_are_thinned_for_sending_keep_their_figures():
     random = np.random.default_rng(0)
     chance = random.beta(1, 20, 60_000)
     labels = pl.Series(np.where(random.random(60_000) < chance, "b", "a"))
-    whole = score_classes(np.array(["a", "b"]), labels, np.c_[1 - chance, chance])
+    model = AdaBoostClassifier(n_estimators=1).fit([[0], [1]], ["a", "b"])
+    whole = score_classes(model, labels, np.c_[1 - chance, chance])
     thin = whole.thinned(20_000)
     assert len(thin.truth) < 9000
     assert (thin.accuracy, thin.log_loss) == (whole.accuracy, whole.log_loss)

@@ -169,3 +169,12 @@ def test_bad_folders_are_named_and_no_input_is_overwritten(reweigh):
     assert "holds one class" in reweigh(f"fit data {HMM}").error
     Path("data/benign.txt").unlink()
     assert "no files" in reweigh(f"fit data {HMM}").error
+
+
+def test_sequences_have_costs_and_can_be_compared(reweigh):
+    write_classes("train")
+    reweigh(f"fit train {HMM} --costs zbot=3 -o hmm.json")
+    Path("train/benign.txt").write_text(" ".join(sequences("zbot", 1)[0]))
+    scores = reweigh("evaluate hmm.json train --against hmm.json --json").json
+    assert (scores["cost"], scores["threshold"]) == (1 / 21, 0.25)
+    assert scores["against"]["cost"]["other"] == 1 / 21

@@ -13,6 +13,7 @@ from xml.etree import ElementTree
 import numpy as np
 import polars as pl
 import pytest
+from loans import loans
 
 MARKUP = "<img src=x onerror=\"document.title='run'\"> {{7*7}} $^$"
 
@@ -71,6 +72,23 @@ def test_a_test_file_s_pictures_leave_out_unknown_labels(reweigh, people):
     assert counts == [
         count for row in result.json["test"]["confusion"][:2] for count in row if count
     ]
+
+
+def test_the_report_judges_by_cost_and_its_pictures_agree(reweigh):
+    X, y = loans(3000)
+    X.round(4).assign(outcome=y).to_csv("loans.csv", index=False)
+    result, page = report(reweigh, "loans.csv --costs bad=6,good=1 --json")
+    scores = result.json["test"]
+    assert scores["accuracy"] < scores["baseline"]
+    top = html.unescape(page.split("<h2>")[0])
+    assert "In cost, the model's answers are better than always" in top
+    assert f"cost {scores['cost']:.6g} a row" in top
+    assert f"would cost {scores['baseline_cost']:.6g}" in top
+    assert "Warning" not in top.split("</style>")[1]
+    drawn = dict(pictures(page))
+    counts = [int(text) for text in drawn["Confusion matrix"].itertext() if text.isdigit()]
+    assert counts == np.ravel(scores["confusion"]).tolist()
+    assert "Cost by round" in drawn
 
 
 def test_a_tuned_model_s_report(reweigh, people):

@@ -193,3 +193,28 @@ def test_extreme_values_are_drawn_in_a_unit(model, ax, largest, unit):
     for drawn in ax, plot.feature_curve(extreme, 0, ax=Figure().subplots()):
         drawn.figure.savefig(io.BytesIO())
         assert f"units of {unit}".replace("+", "") in drawn.get_xlabel()
+
+
+def test_every_picture_honours_the_threshold():
+    model = AdaBoostClassifier(n_estimators=20, algorithm="logit", learning_rate=0.3).fit(X, y)
+    by_vote, predicted = model.predict(X), model.set_threshold(0.95).predict(X)
+    assert (by_vote != predicted).mean() > 0.1
+    counts, error = metrics.confusion_matrix(y, predicted), (predicted != y).mean()
+
+    def drawn(function):
+        return function(model, X, y, ax=Figure().subplots())
+
+    cells = [int(text.get_text()) for text in drawn(plot.confusion_matrix).texts]
+    assert cells == counts[counts > 0].tolist()
+    (dot,) = drawn(plot.roc_curve).collections[0].get_offsets()
+    np.testing.assert_allclose(dot, counts[:, 1] / counts.sum(axis=1))
+    curves = by_label(drawn(plot.error_curve))
+    np.testing.assert_allclose(1 - curves["test"], list(model.staged_score(X, y)))
+    assert curves["training, without the threshold"][-1] == pytest.approx((by_vote != y).mean())
+    margin, share = drawn(plot.margins).lines[0].get_data()
+    assert share[np.less(margin, 0)].max() == pytest.approx(error)
+    assert drawn(plot.calibration_curve).lines[-1].get_xdata() == [0.95, 0.95]
+    image = drawn(plot.decision_boundary).images[0]
+    (left, right, bottom, top), pixels = image.get_extent(), image.get_array()
+    across, up = ((X - [left, bottom]) / [right - left, top - bottom] * len(pixels)).astype(int).T
+    assert ((pixels[up, across, 0] > pixels[up, across, 2]) == predicted).mean() > 0.98

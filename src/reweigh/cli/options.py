@@ -98,7 +98,8 @@ class Decision:
         _binary("Predict the second class from this probability up.", metavar="P", callback=_level),
     ] = None
     costs: Annotated[
-        Words, _binary("Or by the cost of missing each class: bad=5,good=1.", metavar="CLASS=COST")
+        Words,
+        typer.Option(help="The cost of missing each class: bad=5,good=1.", metavar="CLASS=COST"),
     ] = None
 
     def __post_init__(self) -> None:
@@ -107,19 +108,18 @@ class Decision:
 
     def apply_threshold(self, model: Any) -> Any:
         """Give a model the threshold that the options set, if they set one."""
-        if settings := self.threshold_settings(getattr(model, "classes_", ())):
-            model.set_threshold(**settings)
+        if self.threshold is not None or self.costs:
+            costs = self.class_costs(classes := getattr(model, "classes_", ()))
+            _need_two(classes, "--costs")
+            model.set_threshold(self.threshold, costs=costs or None)
         return model
 
-    def threshold_settings(self, classes: Any) -> dict[str, Any]:
-        """Give the arguments of `set_threshold`, or none; refuse those that do not fit."""
-        if self.threshold is None and not self.costs:
-            return {}
-        _need_two(classes, "--costs" if self.costs else "--threshold")
-        if not self.costs:
-            return {"threshold": self.threshold}
+    def class_costs(self, classes: Any) -> dict[Any, float]:
+        """Give the costs by class, if any; refuse options that do not fit these classes."""
+        if self.threshold is not None or (self.costs and len(classes) < 2):
+            _need_two(classes, "--costs" if self.costs else "--threshold")
         costs = {}
-        for text in self.costs:  # one pair may have a comma in its class
+        for text in self.costs or ():  # one pair may have a comma in its class
             for pair in text.split(",") if text.count("=") > 1 else [text]:
                 label, is_pair, number = pair.rpartition("=")
                 try:
@@ -130,7 +130,7 @@ class Decision:
                     example = f"{classes[0]}=5,{classes[1]}=1"
                     raise InputError(f"give --costs classes with numbers above 0, as in {example}")
                 costs[_class_named(label, classes, "--costs")] = cost
-        return {"costs": costs}
+        return costs
 
 
 @dataclass(frozen=True)
@@ -396,6 +396,9 @@ class EvaluateOptions(Decision):
     """What to score against, and how to print it."""
 
     target: Annotated[str | None, _columns("The true values; by default as in training.")] = None
+    against: Annotated[
+        str | None, typer.Option(metavar="OTHER", help="Compare with this model, row by row.")
+    ] = None
     as_json: AsJson = False
 
 

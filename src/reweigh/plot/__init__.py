@@ -60,7 +60,8 @@ _STEPS = [1, 2, 5, 10]  # between ticks
 def error_curve(model: Any, X: Any = None, y: Any = None, *, ax: Axes | None = None) -> Axes:
     """Draw the training error after each round, with its bound and the validation loss if any.
 
-    `X` and `y` are test rows, whose error is drawn too.
+    `X` and `y` are test rows, whose error is drawn too. Only that curve can follow a threshold,
+    which is set after training, and the legend says so.
     """
     fitted, history, test_errors = fitted_model(model), model.history_, None
     if (X is None) != (y is None):
@@ -68,14 +69,17 @@ def error_curve(model: Any, X: Any = None, y: Any = None, *, ax: Axes | None = N
     if X is not None:
         target = fitted.target(y, _num_samples(X))
         stages = fitted.staged_scores(encode_rows(model, X), model.n_jobs)
-        test_errors = [target.loss(scores, np.ones(len(scores))) for scores in stages]
+        test_errors = [
+            target.loss(each - fitted.model.cutoff, np.ones(len(each))) for each in stages
+        ]
     losses = history.get("validation_loss")  # which need be neither shares nor positive
     curves = {"training": history.get("training_error"), "test": test_errors, "validation": losses}
     ax, rounds = axes(ax), np.arange(1, model.n_estimators_ + 1)
     marker = "." if len(rounds) == 1 else None  # a line needs two points
+    before = "" if fitted.model.threshold is None else ", without the threshold"
     for at, (name, curve) in enumerate(curves.items()):
         if curve is not None:
-            ax.plot(rounds, curve, label=name, color=f"C{at}", marker=marker)
+            ax.plot(rounds, curve, f"C{at}", label=name + before * (name != "test"), marker=marker)
     if (bound := history.get("bound")) is not None and bound.min() < 1:
         ax.plot(rounds, bound, label="bound on training error", marker=marker, **GUIDE)
     if not ax.lines:  # a converted model never saw its training rows
@@ -141,10 +145,10 @@ def margins(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
 
 def confusion_matrix(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
     """Count rows by true and predicted class. The colour is the share of the true class."""
-    probabilities, truth = _classified(model, X, y, "confusion_matrix")
+    _, predictions, truth = _classified(model, X, y, "confusion_matrix")
     n_classes = model.n_classes_
     counts = np.zeros((n_classes, n_classes), int)
-    np.add.at(counts, (truth, probabilities.argmax(axis=1)), 1)
+    np.add.at(counts, (truth, predictions), 1)
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
     ax = axes(ax, (8, 7.5) if n_classes > 10 else None)
     ax.imshow(shares, cmap="Blues", vmin=0, vmax=1, interpolation="nearest")
@@ -164,8 +168,11 @@ def confusion_matrix(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> A
 
 
 def roc_curve(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
-    """Draw the ROC curve of the second class or, of more than two, each against the rest."""
-    probabilities, truth = _classified(model, X, y, "roc_curve")
+    """Draw the ROC curve of the second class or, of more than two, each against the rest.
+
+    A dot marks what the model's own predictions achieve.
+    """
+    probabilities, predictions, truth = _classified(model, X, y, "roc_curve")
     if len(present := np.unique(truth)) < 2:
         raise ValueError("A ROC curve needs rows of two classes.")
     drawn = present[1:] if model.n_classes_ == 2 else present
@@ -173,6 +180,8 @@ def roc_curve(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
     for k, colour in zip(drawn, class_colours(len(drawn)), strict=True):
         false, true, _ = metrics.roc_curve(truth == k, probabilities[:, k])
         lines += ax.plot(false, true, color=colour, linewidth=1.2)
+        flagged = predictions == k
+        ax.scatter(flagged[truth != k].mean(), flagged[truth == k].mean(), color=colour, zorder=3)
         areas.append(metrics.auc(false, true))
     ax.plot([0, 1], [0, 1], **GUIDE)
     class_legend(ax, lines, model.classes_[drawn])
@@ -183,9 +192,9 @@ def roc_curve(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
 
 def calibration_curve(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
     """Compare probabilities with what happened: the second class's, or the predicted class's."""
-    probabilities, truth = _classified(model, X, y, "calibration_curve")
+    probabilities, predictions, truth = _classified(model, X, y, "calibration_curve")
     binary = model.n_classes_ == 2
-    chosen = np.ones_like(truth) if binary else probabilities.argmax(axis=1)
+    chosen = np.ones_like(truth) if binary else predictions
     chance = probabilities[np.arange(len(truth)), chosen]
     n_bins = min(10, max(1, len(truth) // 15))
     observed, predicted = calibration.calibration_curve(
@@ -194,6 +203,8 @@ def calibration_curve(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> 
     ax = axes(ax)
     ax.plot(predicted, observed, "o-", markersize=4)
     ax.plot([0, 1], [0, 1], **GUIDE)
+    if model.threshold_ is not None:
+        ax.legend([ax.axvline(model.threshold_, color="C1", linewidth=1)], ["threshold"])
     name = literal(model.classes_[1], 16) if binary else "the predicted class"
     ax.set(xlabel=f"probability of {name}", ylabel="share of rows in that class")
     return ax
@@ -221,13 +232,13 @@ def _need_classifier(model: Any, name: str) -> None:
         raise ValueError(f"{name} needs a classifier. For a regressor, see residuals.")
 
 
-def _classified(model: Any, X: Any, y: Any, name: str) -> tuple[np.ndarray, np.ndarray]:
-    """Give the rows' probabilities, and the numbers of their true classes."""
+def _classified(model: Any, X: Any, y: Any, name: str) -> tuple[np.ndarray, ...]:
+    """Give the rows' probabilities, and the numbers of their predicted and their true classes."""
     _need_classifier(model, name)
     probabilities = model.predict_proba(X)
     if (truth := fitted_model(model).target(y, len(probabilities)).labels) is None:
         raise ValueError(f"{name} needs one class for each row, but y has several labels.")
-    return probabilities, truth
+    return probabilities, fitted_model(model).target(model.predict(X), len(truth)).values, truth
 
 
 def decision_boundary(

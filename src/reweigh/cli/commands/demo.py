@@ -7,7 +7,7 @@ from sklearn.datasets import load_breast_cancer
 from sklearn.model_selection import train_test_split
 
 from reweigh import AdaBoostClassifier
-from reweigh.cli.results.scores import score_classes
+from reweigh.cli.results.scores import score_rows
 from reweigh.cli.results.summary import print_scores
 from reweigh.cli.terminal import computing, show, show_table
 
@@ -40,7 +40,6 @@ def run() -> None:
         for line in islice(model.scorecard().lines(1), _SCORECARD_LINES):
             show(f"  {line}".rstrip())
         show()
-        chances = model.predict_proba(X_held)
-        print_scores({"Holdout": score_classes(model.classes_, pl.Series(y_held), chances)})
+        print_scores({"Holdout": score_rows(model, X_held, y_held)})
     show("Every step on eight rows: reweigh trace")
     show("On your own table: reweigh fit DATA -o model.json, then reweigh predict model.json NEW")

@@ -1,30 +1,71 @@
 """`reweigh evaluate`."""
 
-import json
-from dataclasses import replace
+import os
+from typing import Any
 
-from reweigh.cli.dataset.saved_model import load_model, takes_sequences
+from reweigh.cli.dataset import saved_model
 from reweigh.cli.fitting.sequence_folder import score_folder
-from reweigh.cli.messages import InputError
+from reweigh.cli.messages import InputError, capture_messages, counted, quoted, say
 from reweigh.cli.options import EvaluateOptions
 from reweigh.cli.read_options import ReadOptions
-from reweigh.cli.results.scores import score_file
-from reweigh.cli.results.summary import print_scores, warn_of_weakness
+from reweigh.cli.results import summary
+from reweigh.cli.results.scores import Scores, score_file
 from reweigh.cli.terminal import computing
 
 
 def run(model_path: str, path: str, options: EvaluateOptions, reading: ReadOptions) -> None:
-    """Score a saved model, and print the result."""
+    """Score a saved model, perhaps beside another, and print the result."""
+    losses = []
     with computing():
-        if not takes_sequences(model := options.apply_threshold(load_model(model_path))):
-            scores = score_file(model, path, reading, options.target)
-        elif options.target is None:
-            scores = score_folder(model, path, reading)
-        else:
-            raise InputError("--target is not for sequences, whose folder names their classes")
-    scores = replace(scores, guess=model.notes_.get("baseline"))
+        model = saved_model.load_model(model_path)
+        if (rival := options.against) is not None:
+            _check_alike(model, other := saved_model.load_model(rival), rival, options.target)
+        with capture_messages(silent=False) as said:
+            scores = _score(model, path, options, reading)
+        if rival is not None:
+            if not (os.path.isfile(path) or os.path.isdir(path)):
+                raise InputError("--against reads the rows twice; give it a file, not a stream")
+            with capture_messages(silent=True) as more:
+                theirs = _score(other, path, options, reading)
+            for line in (line for line in more if line not in said):
+                say(f"For {rival}: {line}")
+            if theirs.rows != scores.rows:
+                raise InputError(
+                    f"{rival} finds {counted(theirs.rows, 'row')} with a target, not "
+                    f"{scores.rows:,}; give --missing each code that either was fitted with"
+                )
+            losses = scores.against(theirs)
     if options.as_json:
-        print(json.dumps(scores.as_json()))
+        compared = {loss.name.lower().replace(" ", "_"): loss.as_json() for loss in losses}
+        summary.print_json(scores.as_json() | ({"against": compared} if losses else {}))
     else:
-        print_scores({"Test": scores})
-    warn_of_weakness(scores)
+        summary.print_scores({"Test": scores})
+        if rival is not None:
+            summary.print_comparison(losses, model_path, rival)
+    summary.warn_of_weakness(scores)
+
+
+def _score(model: Any, path: str, options: EvaluateOptions, reading: ReadOptions) -> Scores:
+    saved_model.with_decision(model, options, saved_model.classes_of(model))
+    if not saved_model.takes_sequences(model):
+        return score_file(model, path, reading, options.target)
+    if options.target is not None:
+        raise InputError("--target is not for sequences, whose folder names their classes")
+    return score_folder(model, path, reading)
+
+
+def _check_alike(model: Any, other: Any, other_path: str, target: str | None) -> None:
+    """Refuse to compare models that answer different questions."""
+    ours, theirs = _kind(model), _kind(other)
+    targets = [saved_model.notes_of(each).target for each in (model, other)]
+    if ours == theirs and all(targets) and target is None:
+        ours, theirs = map(quoted, targets)
+    if ours != theirs:
+        raise InputError(f"{other_path}: predicts {theirs}, but the first model predicts {ours}")
+
+
+def _kind(model: Any) -> str:
+    if saved_model.classes_of(model) is not None:
+        return "classes of sequences" if saved_model.takes_sequences(model) else "classes"
+    level = saved_model.aimed_quantile(model)
+    return "numbers" if level in (None, 0.5) else f"the quantile {level:g}"

@@ -1,28 +1,25 @@
 """`reweigh fit`: split, fit, score, refit and save, for any kind of data."""
 
-import json
 import math
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import reduce
-from operator import add
 from typing import Any
 
 import numpy as np
 
 import reweigh
 from reweigh.cli.dataset.leaks import warn_of_leaks
-from reweigh.cli.dataset.saved_model import aimed_quantile, classes_of, with_notes
+from reweigh.cli.dataset.saved_model import classes_of, with_decision, with_notes
 from reweigh.cli.dataset.training_set import TrainingSet, training_set_of
 from reweigh.cli.fitting.sequence_folder import SequenceFolder
 from reweigh.cli.messages import InputError, capture_messages, counted, say
 from reweigh.cli.options import FitOptions
 from reweigh.cli.read_options import ReadOptions
 from reweigh.cli.reading.opening import open_reader
-from reweigh.cli.results.scores import Scores, score_file, score_rows
-from reweigh.cli.results.summary import print_scores, show_team, team_as_json, warn_of_weakness
+from reweigh.cli.results import summary
+from reweigh.cli.results.scores import Scores, fixed_answers, score_file, score_rows
 from reweigh.cli.results.writing import check_output, naming, open_output
 from reweigh.cli.terminal import computing, explain_compiling, fit_with_progress, hurrying
 from reweigh.estimators.internal import learn_intervals
@@ -47,31 +44,30 @@ def run(path: str, options: FitOptions, reading: ReadOptions) -> None:
                 fitted = data.fit(train, fitted.best_estimator_.get_params(), "Fitting")
         else:
             fitted = data.fit(train, options.parameters, "Fitting")
-        options.apply_threshold(fitted)
-        model = getattr(fitted, "best_estimator_", fitted)
+        # The holdout may have a class that the training rows lack.
+        classes = np.unique(data.sample(data.rows).y) if options.costs else None
+        model = getattr(with_decision(fitted, options, classes), "best_estimator_", fitted)
+        model.notes_ |= fitted.notes_ | fixed_answers(model, data.sample(train).y)
         say(f"{'Chose and used' if options.tunes else 'Used'} {_settings(model)}")
         if options.class_weight:
             say(
                 "With --class-weight, probabilities describe the reweighted classes, not the real "
                 "ones; --costs moves the decision without that"
             )
-        if (level := aimed_quantile(model)) is not None:
-            model.notes_["quantile"] = float(np.quantile(data.sample(train).y, level))
         parts = data.score(model, train, held)
-        parts = [replace(part, guess=parts[0].best_guess) for part in parts]
         scores = dict(zip(["Training", "Test" if held is None else "Holdout"], parts, strict=False))
         if not options.as_json:
             _print(model, scores, options)
-        warn_of_weakness(parts[-1])
+        summary.warn_of_weakness(parts[-1])
         saved = _refit(data, model, budget) if refits and not budget.is_hurried else model
         if refits and not (refits := saved is not model):
             say("There was no time to refit on the holdout too")
-        options.apply_threshold(saved)
-        saved.notes_ = model.notes_ | saved.notes_
+        if refits:
+            saved.notes_ |= fixed_answers(saved, data.sample(data.rows).y)
+            with_decision(saved, options, classes)
         if refits and classes_of(model) is None:
             unseen = data.sample(held)
             learn_intervals(saved, unseen.X, unseen.y, model.predict(unseen.X))
-        saved.notes_["baseline"] = (reduce(add, parts) if refits else parts[0]).best_guess
         if options.report is not None:
             from reweigh.cli.results.report import render
 
@@ -86,7 +82,7 @@ def run(path: str, options: FitOptions, reading: ReadOptions) -> None:
             stream.write(page)
         say(f"Wrote the report to {options.report}")
     if options.as_json:
-        print(json.dumps(_as_json(model, data, scores)))
+        summary.print_json(_as_json(model, data, scores))
 
 
 def _check_paths(path: str, options: FitOptions) -> None:
@@ -205,8 +201,8 @@ def _print(model: Any, scores: dict[str, Scores], options: FitOptions) -> None:
     reason = f" (stopped: {model.stop_reason_})" if stopped else ""
     print(f"Fitted {counted(model.n_estimators_, 'round')}{reason}")
     if options.learner == "pool":
-        show_team(model)
-    print_scores(scores)
+        summary.show_team(model)
+    summary.print_scores(scores)
 
 
 def _as_json(model: Any, data: Any, scores: dict[str, Scores]) -> dict[str, Any]:
@@ -220,4 +216,4 @@ def _as_json(model: Any, data: Any, scores: dict[str, Scores]) -> dict[str, Any]
         "test": tests[0].as_json() if tests else None,
         "train": train.as_json(),
     }
-    return fields | ({"team": team_as_json(model)} if hasattr(model, "team_") else {})
+    return fields | ({"team": summary.team_as_json(model)} if hasattr(model, "team_") else {})

@@ -1,6 +1,6 @@
 """Loading a model, what it remembers of its training file, and asking it to predict."""
 
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 import numpy as np
@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from reweigh import AdaBoostClassifier, AdaBoostRegressor, ModelFileError, load
 from reweigh.cli.messages import InputError
+from reweigh.cli.options import Decision
 from reweigh.cli.parsing.dates import to_dates
 from reweigh.cli.read_options import FIRST_YEAR, DateOrder, ReadOptions
 from reweigh.estimators.internal import set_missing_codes
@@ -57,6 +58,23 @@ def with_notes(model: Any, notes: TableNotes) -> Any:
 def notes_of(model: Booster) -> TableNotes:
     """Give what a model remembers of its training file."""
     return msgspec.convert(model.notes_.get("table", {}), TableNotes)
+
+
+def with_decision(model: Any, options: Decision, classes: Any) -> Any:
+    """Have a model remember the costs of some classes, and decide as the options say if it can."""
+    if options.costs:
+        costs = options.class_costs(classes := () if classes is None else classes)
+        model.notes_["costs"] = {str(label): cost for label, cost in costs.items()}
+    return model if options.costs and len(classes) > 2 else options.apply_threshold(model)
+
+
+def costs_of(model: Booster) -> dict[str, float]:
+    """Give what a model remembers of the cost of getting a row of each class wrong."""
+    try:
+        costs = model.notes_.get("costs", {})
+        return msgspec.convert(costs, dict[str, Annotated[float, msgspec.Meta(gt=0)]])
+    except msgspec.ValidationError as error:
+        raise InputError(f"the model's notes on its costs are damaged: {error}") from None
 
 
 def classes_of(model: Booster) -> np.ndarray | None:

@@ -170,7 +170,7 @@ def training_set_of(table: Reader, options: FitOptions, takes_text: bool = True)
     if counters := [n for n in counters if n != keys.time and not holds_times(batch, n)]:
         say(f"Warning: {listed(counters)} may only number the rows; if so, give it to --id")
     options.check_task(task)
-    options.threshold_settings(classes)  # refuses before the fit
+    options.class_costs(classes)  # refuses before the fit
     parameters = _monotone_parameters(table, options, X.columns, classes)
     if takes_text:  # so that the booster does not judge the columns again, on fewer rows
         parameters["text_features"] = [n for n in contents if contents[n] == "text"] or None

@@ -27,7 +27,7 @@ from reweigh.cli.parsing.batch import RowBatch
 from reweigh.cli.read_options import ReadOptions
 from reweigh.cli.reading.opening import open_reader
 from reweigh.cli.reading.reader import Expected, Reader
-from reweigh.cli.results.scores import ClassScores, Scores, score_file, score_rows
+from reweigh.cli.results.scores import Scores, score_file, score_rows
 from reweigh.cli.results.writing import check_output
 from reweigh.cli.terminal import fit_with_progress
 from reweigh.model.schema import UTC
@@ -327,4 +327,4 @@ def score_part(
         scores: Scores | None = score_file(model, rows, reading)
     else:
         scores = score_rows(model, rows.X, rows.y) if len(rows.y) else None
-    return scores.thinned(n_cells) if isinstance(scores, ClassScores) else scores
+    return scores and scores.thinned(n_cells)

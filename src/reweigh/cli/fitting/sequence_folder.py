@@ -3,6 +3,7 @@
 import os
 from collections import Counter
 from dataclasses import replace
+from types import SimpleNamespace
 from typing import Any
 
 import msgspec
@@ -46,7 +47,7 @@ class SequenceFolder:
         self._notes = SequenceNotes(separator, any(len(_lines(record)) > 1 for record in records))
         self._X = X = [_tokens(record, separator) for record in records]
         classes, self._y = as_classes(_labels(records), folder)
-        options.threshold_settings(classes)  # refuses before the fit
+        options.class_costs(classes)  # refuses before the fit
         say(f"{folder}: {counted(len(X), 'sequence')}, {counted(sum(map(len, X)), 'token')}")
         kind = _TOKEN_KINDS.get(separator, f"the parts between {separator!r}")
         say(f"Tokens: {kind}; --separator overrides")
@@ -60,8 +61,8 @@ class SequenceFolder:
         check_held(held, self._folder, "sequence")
         return self.rows[~held], self.rows[held]
 
-    def sample(self, rows: np.ndarray) -> np.ndarray:
-        return rows
+    def sample(self, rows: np.ndarray) -> SimpleNamespace:
+        return SimpleNamespace(y=self._y[rows])
 
     def fit(self, rows: np.ndarray, parameters: dict[str, Any], title: str) -> Any:
         model = reweigh.HMMBoostClassifier(**parameters)
@@ -158,5 +159,5 @@ def _labels(records: list[Record]) -> pl.Series:
 def _score(model: Any, records: list[Record], reading: ReadOptions, source: str) -> Scores:
     X = _tokens_for(model, records, reading, source)
     labels = match_labels(_labels(records), model.classes_, source)
-    scores = score_classes(model.classes_, labels, model.predict_proba(X), model.threshold_)
+    scores = score_classes(model, labels, model.predict_proba(X))
     return replace(scores, comparison=model._compare(model.score_sequences(X), scores.truth))

@@ -90,7 +90,7 @@ def _suspects(model: Any, data: TrainingSet) -> list[tuple[Any, ...]]:
         rest: dict[str, Any] = {"Predicted": map("{:.6g}".format, predicted), "Miss": misses}
     else:
         chances = map("{:.3g}".format, np.exp(-judged.surprise[rows]))
-        rest = {"Predicted": predicted, "Probability of its label": chances}
+        rest = {"Likeliest": predicted, "Probability of its label": chances}
     place = data.place.split()[-1].capitalize()
     ids = [(column.name, map(cell_text, column[rows])) for column in data.ids]
     label = "In the file", map(cell_text, y.tolist())
@@ -101,7 +101,11 @@ def _suspects(model: Any, data: TrainingSet) -> list[tuple[Any, ...]]:
 def _score_pictures(model: Any, X: Any, y: Any, unseen: bool, scores: Scores) -> Iterator[tuple]:
     """Show how the model does on some rows; `unseen` if it was not fitted to them."""
     rows = model, X, y
-    if model.n_estimators_ > 1:
+    decides = isinstance(scores, ClassScores) and (scores.costs or scores.threshold) and len(y)
+    if model.n_estimators_ > 1 and decides:
+        title, caption = f"{scores.loss.name.title()} by round", "The dashed line is the baseline."
+        yield _draw(title, caption, _loss_by_round, *rows, scores)
+    elif model.n_estimators_ > 1:
         by_round = partial(plot.error_curve, *(rows if unseen and len(y) else [model]))
         yield _draw("Error by round", "Add rounds while the test error falls.", by_round)
     if np.isfinite(getattr(model, "best_score_", np.nan)):
@@ -115,7 +119,7 @@ def _score_pictures(model: Any, X: Any, y: Any, unseen: bool, scores: Scores) ->
         if len(np.unique(y)) > 1:
             of_rarest = scores.rare or model.n_classes_ == 2
             roc = partial(_roc, scores) if of_rarest else partial(plot.roc_curve, *rows)
-            yield _draw("ROC", "The nearer the top left corner, the better.", roc)
+            yield _draw("ROC", "Top left is best. A dot is the model's answers.", roc)
             if of_rarest:
                 caption = "The dashed line is flagging rows at random."
                 yield _draw("Precision and recall", caption, _precision_recall, scores)
@@ -136,11 +140,22 @@ def _model_pictures(model: Any, train: TrainingSet, curves: list) -> Iterator[tu
         yield _draw("Curve", caption, plot.feature_curve, model, curve.position)
 
 
+def _loss_by_round(model: Any, X: Any, y: Any, scores: ClassScores, ax: Any) -> None:
+    prices = scores.prices[model.classes_.searchsorted(y)]
+    losses = [np.mean(prices * (predicted != y)) for predicted in model.staged_predict(X)]
+    ax.plot(range(1, len(losses) + 1), losses)
+    ax.axhline(scores.loss.theirs, **GUIDE)
+    ax.locator_params("x", integer=True)
+    ax.set(xlabel="rounds", ylabel=f"mean {scores.loss.name}", ylim=(0, None))
+
+
 def _roc(scores: ClassScores, ax: Any) -> None:
-    false, true, _ = metrics.roc_curve(*scores.against_rest(scores.rarest))
-    ax.plot(false, true)
+    truth, chance = scores.against_rest(k := scores.rarest)
+    false, true, _ = metrics.roc_curve(truth, chance)
+    flagged = scores.predicted == k
+    ax.plot(false, true, flagged[~truth].mean(), flagged[truth].mean(), "C0o")
     ax.plot([0, 1], [0, 1], **GUIDE)
-    name, area = literal(scores.classes[scores.rarest], 16), metrics.auc(false, true)
+    name, area = literal(scores.classes[k], 16), metrics.auc(false, true)
     ax.set(xlabel="share of the other rows flagged", ylabel=f"share of {name} found")
     ax.set_title(f"{name}: area {area:.3f}", fontsize="medium")
 
@@ -149,6 +164,8 @@ def _precision_recall(scores: ClassScores, ax: Any) -> None:
     truth, chance = scores.against_rest(k := scores.rarest)
     precision, recall, _ = metrics.precision_recall_curve(truth, chance)
     ax.step(recall, [*precision[:-1], precision[-2]], where="post")  # the last is only a convention
+    if (flagged := scores.predicted == k).any():
+        ax.plot(flagged[truth].mean(), truth[flagged].mean(), "C0o")
     ax.axhline(truth.mean(), **GUIDE)
     name, average = literal(scores.classes[k], 16), metrics.average_precision_score(truth, chance)
     ax.set(xlabel=f"recall: share of {name} found", ylabel="precision", ylim=(0, 1.02))

@@ -5,20 +5,21 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
-import msgspec
 import numpy as np
 import polars as pl
 from scipy.linalg import norm
-from sklearn.metrics import average_precision_score, mean_pinball_loss, roc_auc_score
+from sklearn.metrics import average_precision_score, roc_auc_score
 
 from reweigh.cli.dataset.holdout import random_for
 from reweigh.cli.dataset.matching import open_for_model
-from reweigh.cli.dataset.saved_model import aimed_quantile, classes_of
+from reweigh.cli.dataset.saved_model import aimed_quantile, classes_of, costs_of
 from reweigh.cli.dataset.targets import labelled_rows, match_labels, measured_rows
 from reweigh.cli.parsing.batch import join, spellings
 from reweigh.cli.read_options import ReadOptions
+from reweigh.cli.results.losses import Loss, of_numbers
 
 _RARE = 0.5  # a rare class has less than this part of an even share of the rows
+_OF_ROWS = "truth", "predicted", "chances", "weight"
 
 
 class RareClass(NamedTuple):
@@ -39,11 +40,13 @@ class ClassScores:
     unseen: list[str]  # true labels that the model does not know
     confusion: np.ndarray  # counts by true label (classes, then unseen) and by predicted class
     total_loss: float  # the log loss, summed over the rows of known classes
-    truth: np.ndarray  # each row's class number, or the number of classes for an unseen label
+    truth: np.ndarray  # each row's class number; unseen labels follow the classes
+    predicted: np.ndarray  # each row's predicted class number
     chances: np.ndarray  # each row's probabilities
     weight: np.ndarray  # how many rows each of those stands for
-    threshold: float | None = None  # the model's
-    guess: Any = None  # the baseline's answer; by default the commonest class of these rows
+    threshold: float | None  # the model's
+    guess: Any  # the baseline's answer; if it is no class, the commonest of these rows
+    costs: dict[str, float]  # of getting a row of each class wrong, if any were given
     comparison: dict[str, dict[str, float]] = field(default_factory=dict)  # of sequence models
 
     def __add__(self, other: "ClassScores") -> "ClassScores":
@@ -53,8 +56,7 @@ class ClassScores:
         for each in self, other:
             rows = [*range(n_known), *(n_known + unseen.index(label) for label in each.unseen)]
             confusion[rows] += each.confusion
-        names = "truth", "chances", "weight"
-        joined: Any = {n: np.concatenate([getattr(self, n), getattr(other, n)]) for n in names}
+        joined: Any = {n: np.concatenate([getattr(self, n), getattr(other, n)]) for n in _OF_ROWS}
         loss = self.total_loss + other.total_loss
         return replace(self, unseen=unseen, confusion=confusion, total_loss=loss, **joined)
 
@@ -63,8 +65,8 @@ class ClassScores:
         most = max(10, n_cells // len(self.classes) ** 2)
         odds = np.minimum(1, most / np.bincount(self.truth)[self.truth])
         kept = random_for("scores").random(len(odds)) < odds
-        weight = (self.weight / odds)[kept]
-        return replace(self, truth=self.truth[kept], chances=self.chances[kept], weight=weight)
+        drawn: Any = {name: getattr(self, name)[kept] for name in _OF_ROWS}
+        return replace(self, **drawn | {"weight": (self.weight / odds)[kept]})
 
     @property
     def rows(self) -> int:
@@ -77,14 +79,38 @@ class ClassScores:
         return self.confusion.sum(axis=1)[: len(self.classes)]
 
     @property
-    def best_guess(self) -> Any:
-        """The commonest class of these rows."""
-        return self.classes[self.sizes.argmax()]
+    def prices(self) -> np.ndarray:
+        """What a mistake costs, for each row of the matrix."""
+        return np.array([self.costs.get(str(label), 1.0) for label in self.classes + self.unseen])
 
     @property
     def guessed(self) -> int:
         """The number of the class that the baseline answers."""
-        return self.classes.index(self.guess if self.guess in self.classes else self.best_guess)
+        guess = self.guess
+        return self.classes.index(guess) if guess in self.classes else int(self.sizes.argmax())
+
+    @property
+    def fixed(self) -> int:
+        """The fixed answer to beat: with costs the cheapest on these rows, else the baseline's."""
+        at_stake = self.sizes * self.prices[: len(self.classes)]
+        return int(at_stake.argmax()) if self.costs else self.guessed
+
+    @cached_property
+    def loss(self) -> Loss:
+        """The loss that judges the model, beside that of the fixed answer."""
+        true, predicted = self.confusion.nonzero()
+        ours, theirs = (self.prices[true] * (true != answer) for answer in (predicted, self.fixed))
+        name = "cost" if self.costs else "error"
+        return Loss.of(name, ours, theirs, self.confusion[true, predicted])
+
+    def against(self, other: Any) -> list[Loss]:
+        """Compare with another model's scores on the same rows, the loss that judges first."""
+        wrong = np.stack([each.truth != each.predicted for each in (self, other)])
+        losses = [Loss.of("cost", *wrong * self.prices[self.truth])] if self.costs else []
+        losses.append(Loss.of("error", *wrong))
+        logs = np.stack([_log_losses(each.truth, each.chances) for each in (self, other)])
+        is_known = ~np.isnan(logs).any(axis=0)
+        return losses + ([Loss.of("log loss", *logs[:, is_known])] if is_known.any() else [])
 
     @property
     def accuracy(self) -> float:
@@ -136,8 +162,10 @@ class ClassScores:
 
     def as_json(self) -> dict[str, Any]:
         """Give the fields that --json prints."""
+        priced = {"cost": self.loss.ours, "baseline_cost": self.loss.theirs, "costs": self.costs}
         return {
             "rows": self.rows,
+            **(priced if self.costs else {}),
             "accuracy": self.accuracy,
             "baseline": self.baseline,
             "auc": self.auc,
@@ -148,108 +176,121 @@ class ClassScores:
             "unseen_labels": self.unseen,
             "class_accuracy": self.class_accuracy,
             "confusion": self.confusion.tolist(),
-            **msgspec.json.decode(msgspec.json.encode(self.comparison)),  # NaN becomes null
+            **self.comparison,
         }
-
-
-class QuantileScores(NamedTuple):
-    """How well a quantile is predicted. The baseline always answers that of the training rows."""
-
-    level: float
-    pinball_loss: float
-    baseline: float
-    share_below: float  # of the true values, at or below their prediction
 
 
 @dataclass(frozen=True)
 class NumberScores:
-    """A regressor's errors, and the mean and standard deviation of the true values."""
+    """A regressor's losses, and the mean and standard deviation of the true values."""
 
-    rows: int
-    rmse: float
-    mae: float
-    best_guess: float  # the mean
+    losses: dict[str, Loss]  # beside the baseline's
+    mean: float
     deviation: float
-    guess: Any = None  # the baseline's answer; by default the mean of these rows
-    quantile: QuantileScores | None = None
+    quantile: float | None  # that the model aims at
+    n_below: int  # true values at or below their prediction
+    truth: np.ndarray
+    predicted: np.ndarray
 
     def __add__(self, other: "NumberScores") -> "NumberScores":
         """Give the scores of both sets of rows together."""
-        rows = self.rows + other.rows
-        ours, theirs = self.rows / rows, other.rows / rows
-        a, b = ours**0.5, theirs**0.5
-        apart = other.best_guess - self.best_guess
-        both = np.array([self.quantile or [], other.quantile or []])
-        return NumberScores(
-            rows,
-            math.hypot(a * self.rmse, b * other.rmse),
-            ours * self.mae + theirs * other.mae,
-            self.best_guess + theirs * apart,
-            math.hypot(a * self.deviation, b * other.deviation, a * b * apart),
-            quantile=self.quantile and QuantileScores(*([ours, theirs] @ both).tolist()),
+        theirs, apart = other.rows / (self.rows + other.rows), other.mean - self.mean
+        a, b = (1 - theirs) ** 0.5, theirs**0.5
+        return replace(
+            self,
+            losses={name: loss + other.losses[name] for name, loss in self.losses.items()},
+            mean=self.mean + theirs * apart,
+            deviation=math.hypot(a * self.deviation, b * other.deviation, a * b * apart),
+            n_below=self.n_below + other.n_below,
         )
+
+    def thinned(self, n_cells: int) -> "NumberScores":
+        """Leave out the rows, which no figure needs, to send the scores on."""
+        return replace(self, truth=np.empty(0), predicted=np.empty(0))
+
+    @property
+    def loss(self) -> Loss:
+        """The loss that judges the model, beside the baseline's."""
+        return next(iter(self.losses.values()))
+
+    @property
+    def rows(self) -> int:
+        """The number of rows scored."""
+        return self.loss.rows
 
     @property
     def r2(self) -> float | None:
         """None where the true values are all the same."""
-        return 1 - (self.rmse / self.deviation) ** 2 if self.deviation else None
+        return 1 - (self.losses["RMSE"].ours / self.deviation) ** 2 if self.deviation else None
 
-    @property
-    def baseline(self) -> float:
-        """The baseline's RMSE."""
-        off = self.guess - self.best_guess if isinstance(self.guess, float) else 0
-        return math.hypot(self.deviation, off)
+    def against(self, other: Any) -> list[Loss]:
+        """Compare with another model's scores on the same rows, the loss that judges first."""
+        return [*of_numbers(self.truth, self.predicted, other.predicted, self.quantile).values()]
 
     def as_json(self) -> dict[str, Any]:
         """Give the fields that --json prints."""
-        fields = {name: getattr(self, name) for name in ("rows", "r2", "rmse", "mae", "baseline")}
-        return fields | ({"quantile": self.quantile._asdict()} if self.quantile else {})
+        rmse, mae, loss = self.losses["RMSE"], self.losses["MAE"], self.loss
+        fields = {"rows": self.rows, "r2": self.r2, "rmse": rmse.ours, "mae": mae.ours}
+        aimed = {"level": self.quantile, "pinball_loss": loss.ours, "baseline": loss.theirs}
+        aimed["share_below"] = self.n_below / self.rows
+        return fields | {"baseline": rmse.theirs} | ({"quantile": aimed} if self.quantile else {})
 
 
 Scores = ClassScores | NumberScores
 
 
-def _score_numbers(model: Any, truth: np.ndarray, predicted: np.ndarray) -> NumberScores:
+def fixed_answers(model: Any, y: np.ndarray) -> dict[str, Any]:
+    """Give the best fixed answers for some rows, which a model keeps in its notes."""
+    if classes_of(model) is not None:
+        classes, sizes = np.unique(y, return_counts=True)
+        return {"baseline": classes.tolist()[sizes.argmax()]}
+    level = aimed_quantile(model)
+    aimed = {"quantile": float(np.quantile(y, level))} if level else {}
     # Taken from the first value, the mean of equal values is exact, and their deviation is 0.
-    mean, n_rows = float(truth[0] + (truth - truth[0]).mean()), len(truth)
-    # Unlike a sum of squares, this norm neither overflows nor underflows.
-    rmse, deviation = (float(norm(truth - at)) / n_rows**0.5 for at in (predicted, mean))
-    scores = NumberScores(n_rows, rmse, float(np.abs(truth - predicted).mean()), mean, deviation)
-    if (level := aimed_quantile(model)) is None:
-        return scores
-    guess = model.notes_.get("quantile")  # of the training rows; a model from Python has none
-    fixed = np.full(n_rows, guess if isinstance(guess, float) else np.quantile(truth, level))
-    losses = (float(mean_pinball_loss(truth, each, alpha=level)) for each in (predicted, fixed))
-    below = float((truth <= predicted).mean())
-    return replace(scores, quantile=QuantileScores._make([level, *losses, below]))
+    return {"baseline": float(y[0] + (y - y[0]).mean()), **aimed}
 
 
-def score_classes(
-    classes: np.ndarray, labels: pl.Series, chances: np.ndarray, threshold: float | None = None
-) -> ClassScores:
-    """Measure probabilities against labels, which are spelled as the classes are."""
-    known = spellings(classes.tolist())
+def _score_numbers(model: Any, truth: np.ndarray, predicted: np.ndarray) -> NumberScores:
+    own, level = fixed_answers(model, truth), aimed_quantile(model)
+    # A model from Python has not noted the answers for its training rows.
+    fixed = own | {key: model.notes_[key] for key in own if type(model.notes_.get(key)) is float}
+    losses = of_numbers(truth, predicted, fixed.get("quantile", fixed["baseline"]), level)
+    losses |= of_numbers(truth, predicted, fixed["baseline"])
+    deviation = float(norm(truth - own["baseline"])) / len(truth) ** 0.5
+    n_below = int((truth <= predicted).sum())
+    return NumberScores(losses, own["baseline"], deviation, level, n_below, truth, predicted)
+
+
+def _log_losses(truth: np.ndarray, chances: np.ndarray) -> np.ndarray:
+    """Give each row's log loss, or NaN if the model does not know its label."""
+    last = chances.shape[1] - 1
+    own = chances[np.arange(len(truth)), truth.clip(max=last)].clip(np.finfo(float).eps)
+    return np.where(truth <= last, -np.log(own), np.nan)
+
+
+def score_classes(model: Any, labels: pl.Series, chances: np.ndarray) -> ClassScores:
+    """Measure a model's probabilities against labels, which are spelled as its classes are."""
+    classes, threshold = np.asarray(classes_of(model)).tolist(), model.threshold_
+    known = spellings(classes)
     unseen = sorted(set(labels.unique()) - set(known))
     position = {label: at for at, label in enumerate(known + unseen)}
     confusion = np.zeros((len(known) + len(unseen), len(known)), dtype=np.int64)
     truth = labels.replace_strict(position, return_dtype=pl.Int64).to_numpy()
     predicted = chances.argmax(axis=1) if threshold is None else 1 * (chances[:, 1] >= threshold)
     np.add.at(confusion, (truth, predicted), 1)
-    (rows,) = (truth < len(known)).nonzero()
-    loss = -np.log(chances[rows, truth[rows]].clip(np.finfo(float).eps)).sum()
-    truth, weight = truth.clip(max=len(known)), np.ones(len(truth))
-    return ClassScores(
-        classes.tolist(), unseen, confusion, float(loss), truth, chances, weight, threshold
-    )
+    loss = float(np.nansum(_log_losses(truth, chances)))
+    rows = truth, predicted, chances, np.ones(len(truth))
+    guess, costs = model.notes_.get("baseline"), costs_of(model)
+    return ClassScores(classes, unseen, confusion, loss, *rows, threshold, guess, costs)
 
 
 def score_rows(model: Any, X: pl.DataFrame, y: np.ndarray) -> Scores:
     """Score a model on rows of the table that it was fitted to."""
-    if (known := classes_of(model)) is None:
+    if classes_of(model) is None:
         return _score_numbers(model, y, model.predict(X))
     classes, codes = np.unique(y, return_inverse=True)
     labels = pl.Series(spellings(classes.tolist()))[codes]
-    return score_classes(known, labels, model.predict_proba(X), model.threshold_)
+    return score_classes(model, labels, model.predict_proba(X))
 
 
 def score_file(
@@ -275,7 +316,7 @@ def score_file(
         kept, labels = labelled_rows(rows, table.target, table.source, classes.tolist())
         at = np.searchsorted(rows.lines, kept.lines)
         labels = match_labels(labels, classes, table.source)
-        scores = counts = score_classes(classes, labels, answer[at], model.threshold_)
+        scores = counts = score_classes(model, labels, answer[at])
         known = counts.truth < len(classes)
         at, y = at[known], classes[counts.truth[known]]
     if into is not None:

@@ -1,5 +1,7 @@
 """Scores and a pool's team in words and tables, for the terminal and the report."""
 
+import json
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -8,6 +10,7 @@ from sklearn.metrics import roc_curve
 
 from reweigh.cli.messages import counted, listed, quoted, say
 from reweigh.cli.parsing.batch import spellings
+from reweigh.cli.results.losses import Loss
 from reweigh.cli.results.scores import ClassScores, NumberScores, Scores
 from reweigh.cli.terminal import output_width, show, show_table, showable
 
@@ -15,68 +18,78 @@ _LABEL_WIDTH = 24
 _SHORT_LIST = 0.1  # of the rows
 _COMPARED = {"average": "average restart", "best": "best restart", "boosted": "boosted"}
 _LEAST_MISSED = 3  # fewer rows of a class may all be missed by chance
+# The figures behind each loss's standing, in words that follow "On these rows, ".
+_VERDICTS = {
+    "error": "the model is right {scores.accuracy:.1%} of the time, and always answering {fixed} "
+    "would be right {scores.baseline:.1%} of the time",
+    "cost": "the model's mistakes cost {ours} a row. Always answering {fixed}, the cheapest fixed "
+    "answer, would cost {theirs}",
+    "RMSE": "the model misses by about {ours} (RMSE), and always answering {fixed} would miss by "
+    "{theirs}",
+    "pinball loss": "the model's pinball loss for the quantile {scores.quantile:g} is {ours}, and "
+    "that of always answering {fixed} would be {theirs}",
+}
 
 
 def score_line(scores: Scores) -> str:
     """Give the words that follow "Test" or "Training"."""
-    rows = counted(scores.rows, "row")
-    if isinstance(scores, NumberScores) and (aimed := scores.quantile):
-        return (
-            f"pinball loss: {aimed.pinball_loss:,.6g} on {rows} (baseline: {aimed.baseline:,.6g}), "
-            f"MAE: {scores.mae:,.6g}, at or below the prediction: {aimed.share_below:.1%}"
-        )
+    loss, rows = scores.loss, counted(scores.rows, "row")
+    judged = f"{loss.name}: {_amount(loss.ours)} on {rows} (baseline: {_amount(loss.theirs)})"
+    if isinstance(scores, ClassScores):
+        accuracy = f"accuracy: {scores.accuracy:.2%}"
+        plain = f"{accuracy} on {rows} (baseline: {scores.baseline:.2%})"
+        first = f"mean {judged}, {accuracy}" if scores.costs else plain
+        return f"{first}, AUC: {_figure(scores.auc)}, log loss: {_figure(scores.log_loss)}"
+    mae = f"MAE: {_amount(scores.losses['MAE'].ours)}"
+    if scores.quantile:
+        return f"{judged}, {mae}, at or below the prediction: {scores.n_below / scores.rows:.1%}"
+    errors = f"R2: {_figure(scores.r2)}, RMSE: {_amount(loss.ours)}, {mae}"
+    return f"{errors} on {rows} (baseline RMSE: {_amount(loss.theirs)})"
+
+
+def remarks(scores: Scores) -> Iterator[str]:
+    """Say how well a rare class is found, what mistakes cost, and how classes are chosen."""
     if isinstance(scores, NumberScores):
-        errors = f"R2: {_figure(scores.r2)}, RMSE: {scores.rmse:,.6g}, MAE: {scores.mae:,.6g}"
-        return f"{errors} on {rows} (baseline RMSE: {scores.baseline:,.6g})"
-    return (
-        f"accuracy: {scores.accuracy:.2%} on {rows} (baseline: {scores.baseline:.2%}), "
-        f"AUC: {_figure(scores.auc)}, log loss: {_figure(scores.log_loss)}"
-    )
-
-
-def rare_class_line(scores: Scores) -> str | None:
-    """Say how well a rare class is found, if there is one."""
-    if isinstance(scores, NumberScores) or not (rare := scores.rare):
-        return None
-    return (
-        f"Rare class {quoted(rare.label)} ({100 * rare.share:.3g}% of the rows): "
-        f"precision: {_figure(rare.precision, '.2%')}, recall: {rare.recall:.2%}, "
-        f"average precision: {rare.average_precision:.4f}"
-    )
+        return
+    if rare := scores.rare:
+        yield (
+            f"Rare class {quoted(rare.label)} ({100 * rare.share:.3g}% of the rows): "
+            f"precision: {_figure(rare.precision, '.2%')}, recall: {rare.recall:.2%}, "
+            f"average precision: {rare.average_precision:.4f}"
+        )
+    if scores.costs:
+        costs = [f"{_amount(cost)} if it is {quoted(name)}" for name, cost in scores.costs.items()]
+        costs += ["otherwise 1"] * (len(costs) < len(scores.confusion))
+        fixed = f"the baseline always answers {_fixed_answer(scores)}"
+        yield f"Getting a row wrong costs {', '.join(costs)}; {fixed}"
+        if len(scores.classes) > 2:
+            yield "With over two classes, costs judge the answers but do not change them"
+    if scores.threshold is not None:
+        second = quoted(scores.classes[1])
+        yield f"Threshold: {second} is predicted from a probability of {scores.threshold:.6g}"
 
 
 def standing(scores: Scores) -> str:
     """Say whether the model is "better", "not clearly better" or "no better" than the baseline."""
-    if isinstance(scores, NumberScores) and (aimed := scores.quantile):
-        gain, chance = aimed.baseline - aimed.pinball_loss, 0.01 * aimed.baseline
-    elif isinstance(scores, NumberScores):
-        gain, chance = scores.baseline - scores.rmse, 0.01 * scores.baseline
-        if scores.r2 is not None and scores.r2 <= 0:  # the mean of these rows does as well
-            return "no better"
-    else:  # from the rows on which just one of the two is right, as in McNemar's test
-        k, hits = scores.guessed, scores.confusion.diagonal()
-        won, lost = hits.sum() - hits[k], scores.sizes[k] - hits[k]
-        gain, chance = won - lost, 2 * (won + lost) ** 0.5
-    return "better" if gain > chance else "not clearly better" if gain > 0 else "no better"
+    return "no better" if _loses_to_own_mean(scores) else scores.loss.standing
+
+
+def _loses_to_own_mean(scores: Any) -> bool:
+    """Tell whether only a shift of the mean since training makes the baseline look bad."""
+    return scores.loss.name == "RMSE" and 0 < scores.deviation <= scores.loss.ours
+
+
+def _fixed_answer(scores: Scores) -> str:
+    if isinstance(scores, ClassScores):
+        return quoted(scores.classes[scores.fixed])
+    return f"the training rows' {'quantile' if scores.quantile else 'mean'}"
 
 
 def verdict(scores: Scores) -> str:
     """Give the figures behind `standing`, in words that follow "On these rows, "."""
-    if isinstance(scores, NumberScores) and (aimed := scores.quantile):
-        return (
-            f"{aimed.share_below:.1%} of the values are at or below the prediction, which aims at "
-            f"{aimed.level:.1%}. Its pinball loss is {aimed.pinball_loss:,.6g}, and that of always "
-            f"answering the training rows' quantile would be {aimed.baseline:,.6g}"
-        )
-    if isinstance(scores, NumberScores):
-        return (
-            f"the model misses by about {scores.rmse:,.6g} (RMSE), and always answering the "
-            f"training mean would miss by {scores.baseline:,.6g}"
-        )
-    return (
-        f"the model is right {scores.accuracy:.1%} of the time, and always answering "
-        f"{quoted(scores.classes[scores.guessed])} would be right {scores.baseline:.1%} of the time"
-    )
+    ours, theirs, words = scores.loss.ours, scores.loss.theirs, _VERDICTS[scores.loss.name]
+    fixed = _fixed_answer(scores)
+    return words.format(scores=scores, fixed=fixed, ours=_amount(ours), theirs=_amount(theirs))
 
 
 def ranking_line(scores: Scores) -> str | None:
@@ -93,26 +106,22 @@ def ranking_line(scores: Scores) -> str | None:
 
 def warn_of_weakness(scores: Scores) -> None:
     """Say in words what the figures could hide."""
-    how = standing(scores)
-    if isinstance(scores, NumberScores):
-        if scores.quantile:
-            if how != "better" and scores.quantile.baseline:
-                say(f"Warning: the model is {how} than the baseline, which is one fixed quantile")
-        elif how == "no better" and scores.rmse < scores.baseline:
-            say("Warning: the model is no better than one fixed answer, the mean of these rows")
-        elif how != "better" and scores.baseline:
-            say(f"Warning: the model is {how} than the baseline, which always answers the mean")
-        return
+    loss, name = scores.loss, scores.loss.name.replace("error", "accuracy")
     # A threshold gives up accuracy on purpose.
-    if how != "better" and scores.baseline < 1 and scores.threshold is None:
-        baseline = f"the baseline, which always answers {quoted(scores.classes[scores.guessed])}"
-        say(f"Warning: in accuracy the model is {how} than {baseline}")
+    is_fair = name != "accuracy" or getattr(scores, "threshold", None) is None
+    if _loses_to_own_mean(scores) and loss.ours < loss.theirs:
+        say("Warning: the model is no better than one fixed answer, the mean of these rows")
+    elif loss.standing != "better" and loss.theirs and is_fair:
+        baseline = f"the baseline, which always answers {_fixed_answer(scores)}"
+        say(f"Warning: in {name} the model is {loss.standing} than {baseline}")
+    if isinstance(scores, NumberScores):
+        return
     missed = np.flatnonzero((scores.sizes >= _LEAST_MISSED) & ~scores.confusion.any(axis=0))
     if len(missed):
         say(
             f"Warning: the model never predicts {listed(scores.classes[k] for k in missed)}, and "
             f"so misses all {scores.sizes[missed].sum():,} such rows; rank rows with predict "
-            "--proba, or fit with --class-weight balanced or --costs"
+            f"--proba, or fit with --class-weight balanced{' or --costs' * (not scores.costs)}"
         )
 
 
@@ -120,16 +129,32 @@ def print_scores(parts: dict[str, Scores]) -> None:
     """Print a line for each titled set of rows, then more on the last."""
     for title, scores in parts.items():
         print(f"{title} {score_line(scores)}")
-    if line := rare_class_line(scores):
+    for line in remarks(scores):
         show(line)
     if isinstance(scores, ClassScores):
-        if scores.threshold is not None:
-            second = quoted(scores.classes[1])
-            show(f"Threshold: {second} is predicted from a probability of {scores.threshold:.6g}")
         _print_confusion(scores)
         compared = scores.comparison.items()
         if rows := [[_COMPARED[n], f"{s['accuracy']:.2%}", f"{s['auc']:.4f}"] for n, s in compared]:
             show_table([title, "accuracy", "AUC"], rows)
+
+
+def print_comparison(losses: list[Loss], path: str, other_path: str) -> None:
+    """Print two models' losses, and say what the first of them shows."""
+    rows = []
+    for loss in losses:
+        low, high = loss.interval
+        interval = "undefined" if np.isnan(low) else f"{low:+,.4g} to {high:+,.4g}"
+        figures = _amount(loss.ours), _amount(loss.theirs), f"{loss.ours - loss.theirs:+,.4g}"
+        rows.append([loss.name, *figures, interval])
+    show_table(["", path, other_path, "difference", "95% interval"], rows, "right")
+    low, high = losses[0].interval
+    how = "better than" if high < 0 else "worse than" if low > 0 else "not clearly different from"
+    show(f"In {losses[0].name}, {path} is {how} {other_path}")
+
+
+def print_json(fields: dict[str, Any]) -> None:
+    """Print one JSON object, in which a figure that is not finite becomes null."""
+    print(json.dumps(json.loads(json.dumps(fields), parse_constant=lambda _: None)))
 
 
 def _print_confusion(scores: ClassScores) -> None:
@@ -147,6 +172,10 @@ def _print_confusion(scores: ClassScores) -> None:
         rows.append([labels[at], *(counts if fits else [mistake]), counts.sum(), accuracy])
     heads = ["true \\ predicted", *predicted] if fits else ["class", "most often taken for"]
     show_table([*heads, "rows", "accuracy"], rows, "right")
+
+
+def _amount(value: float) -> str:
+    return f"{value:,.6g}"
 
 
 def _figure(value: float | None, style: str = ".4f") -> str:
