@@ -40,7 +40,9 @@ def write_parts(table, kind):
 
 
 @pytest.mark.parametrize("kind", ["parquet", "csv"])
-@pytest.mark.parametrize("options", ["--target label --depth 2 --costs no=3", "--target score --drop income"])
+@pytest.mark.parametrize(
+    "options", ["--target label --depth 2 --costs no=3", "--target score --drop income"]
+)
 def test_same_model_and_scores(reweigh, scheduler, people, kind, options):
     write_parts(people, kind)
     options += " --rounds 4 --no-tuning --json --test"
