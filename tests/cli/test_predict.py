@@ -55,7 +55,8 @@ def test_kinds_come_from_the_model(reweigh, people, expected):
     Path("new").write_text("score,income,city,joined\n?,,7,\n")
     result = reweigh("predict m.json new")
     assert len(result.rows) == 2
-    assert "most values of 'city' were rare or absent" in result.err
+    Path("new").write_text("score,income,city,joined\n" + "?,,7,\n" * 9)
+    assert "new levels in 'city'" in reweigh("predict m.json new").err
 
 
 @pytest.mark.parametrize("typed", ["KÖLN", "Köln.", "\uff2böln"])

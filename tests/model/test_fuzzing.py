@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from model.test_saving import ODD_VALUES, places
 from sklearn.utils.validation import _num_samples
-from test_fixtures import FIXTURES, KINDS, NEW_KINDS
+from test_fixtures import FIXTURES, KINDS, SAVED
 
 from reweigh import ModelFileError, load
 
@@ -39,7 +39,9 @@ def damage_structure(content, rng):
 @pytest.mark.parametrize("damage", [damage_bytes, damage_structure])
 @pytest.mark.parametrize("kind", KINDS)
 def test_damage_is_refused_or_harmless(kind, damage, tmp_path):
-    intact = FIXTURES / ("v2" if kind in NEW_KINDS else "v1") / f"{kind}.json"
+    intact = (
+        FIXTURES / f"v{min(version for version, each in SAVED if each == kind)}" / f"{kind}.json"
+    )
     path = tmp_path / "model.json"
     X, schema, rng, n_refused = KINDS[kind][2][:20], load(intact).schema_, random.Random(kind), 0
     for _ in range(100):

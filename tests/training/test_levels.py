@@ -2,6 +2,7 @@
 
 import pickle
 import warnings
+from contextlib import nullcontext
 
 import numpy as np
 import pandas as pd
@@ -239,7 +240,9 @@ def test_a_level_of_one_row_is_in_no_file(weight, n_secrets, ordered, tmp_path):
     model = booster("two classes").fit(X, y, weights)
     assert model.schema_.column(4).categories == ("0", "1", "2", "3")
     model.save(tmp_path / "model.json")
-    assert_array_equal(reweigh.load(tmp_path / "model.json").predict(X), model.predict(X))
+    are_new = weight == 0 and n_secrets == 90  # as rows without weight took no part
+    with pytest.warns(UserWarning, match="never saw") if are_new else nullcontext():
+        assert_array_equal(reweigh.load(tmp_path / "model.json").predict(X), model.predict(X))
     assert "secret" not in (tmp_path / "model.json").read_text() + to_sql(model) + to_c(model)
 
 
@@ -351,7 +354,7 @@ def test_levels_of_a_few_rows_are_learned():
 def test_levels_that_training_never_saw_are_named_once():
     X, y = table("two classes", 10, 1.5)
     model = AdaBoostClassifier(n_estimators=5, warm_start=True).fit(X, y)
-    model.predict(X.assign(code=X["code"].mask(np.arange(2 * N) % 3 == 0, "new")))
+    model.predict(X.assign(code=X["code"].mask(np.arange(2 * N) % 100 == 0, "new")))
     model.predict(X.assign(code=None))
     with pytest.warns(UserWarning, match="'code' has levels that training never saw") as caught:
         model.predict(X.assign(code=X["code"] + " "))

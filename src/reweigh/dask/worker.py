@@ -23,12 +23,14 @@ from reweigh.dask.loading import Piece
 from reweigh.runtime.threads import count_threads
 from reweigh.tables.learning import learn_shared_schema, with_new_terms
 from reweigh.training.data import TreeData
+from reweigh.training.drift import with_summary
 from reweigh.training.fit import fit_model
 from reweigh.training.fitted import FittedModel
 from reweigh.training.folds import as_times
 from reweigh.training.options import Options
 from reweigh.training.progress import Progress, relay, warn
 from reweigh.training.session import start_fit
+from reweigh.training.terms import without_unused_levels, without_unused_terms
 from reweigh.training.validation import ValidationRows
 
 _CHECKPOINT_SECONDS = 1.0
@@ -183,7 +185,8 @@ def _fit(
     times = loading.take_vector(training, "times", as_times)
     session = start_fit(options, data.with_keys(groups, times, options.seed), held, earlier)
     with keeping_freed_memory():
-        return fit_model(session, progress, earlier, resumed)
+        fitted = fit_model(session, progress, earlier, resumed)
+    return with_summary(without_unused_levels(without_unused_terms(fitted)), session, fitted)
 
 
 def _forget_variables(error: BaseException | None) -> None:

@@ -17,6 +17,7 @@ from sklearn.utils._param_validation import (
 from reweigh.estimators.base import BaseBoosting
 from reweigh.model.model import MAX_ROUNDS
 from reweigh.training.data import read_data
+from reweigh.training.drift import with_summary
 from reweigh.training.fit import fit_model
 from reweigh.training.fitted import FittedModel
 from reweigh.training.options import PARTNER_OPTIONS, Options
@@ -145,7 +146,9 @@ class BaseAdaBoost(BaseBoosting):
         validation = read_validation(data, X_val, y_val, sample_weight_val)
         session = start_fit(options, data, validation, earlier)
         fitted = fit_model(session, Progress(monitor, options.verbose, callback), earlier)
-        return self._finish(fitted, params)
+        self._finish(fitted, params)
+        self._state = with_summary(self._fitted, session, fitted)
+        return self
 
     def _check_params(self) -> dict[str, Any]:
         self._check_together(params := super()._check_params())

@@ -23,9 +23,12 @@ from reweigh.explain.scorecard import Scorecard, plain_card, points_card
 from reweigh.learners.foreign import Committee
 from reweigh.model.document import Document
 from reweigh.model.forest import Forest
+from reweigh.model.model import Summary
 from reweigh.model.outputs import in_log_odds
 from reweigh.training.data import for_sklearn_learner
+from reweigh.training.drift import count_steps, one_score, stability_index
 from reweigh.training.fitted import FittedModel
+from reweigh.training.history import weigh_steps
 from reweigh.training.monotone import directions
 from reweigh.training.options import Options
 from reweigh.training.scorer import needs_scorer
@@ -176,6 +179,32 @@ class BaseBoosting(HoldsModel, MetaEstimatorMixin, BaseEstimator):
         if scale := PointScale.of(pdo=pdo, base_points=base_points, base_odds=base_odds):
             return points_card(model, sums, scale, frozen._prepare, frozen._scores)
         return plain_card(model, sums, self._fitted.decision_values, frozen._prepare)
+
+    def drift(self, X: Any) -> dict[str, float]:
+        """Measure how far each column that the trees use has moved since training.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_rows, n_columns)
+
+        Returns
+        -------
+        dict
+            Each such column's name, and its population stability index. By convention, under 0.1
+            is stable and over 0.25 a large shift. Chance alone gives about 10 / n_rows.
+        """
+        known, name = self._summary().columns, self.schema_.name
+        counts = count_steps(self._fitted, self._prepare(X), known)
+        return {name(at): stability_index(known[at].counts, counts[at]) for at in known}
+
+    def score_drift(self, X: Any) -> float:
+        """Give the same index as `drift` for the scores or, of many classes, the predicted one."""
+        known, scores = (
+            self._summary().scores,
+            one_score(self._fitted, self._prepare(X), self.n_jobs),
+        )
+        counts = weigh_steps(scores[:, None], 0, np.array(known.edges), np.ones(len(scores)))
+        return stability_index(known.counts, counts)
 
     def row_weights(self, X: Any, y: Any, sample_weight: Any = None) -> np.ndarray:
         """Give the boosting weights that the rows have after the last round.
@@ -370,6 +399,14 @@ class BaseBoosting(HoldsModel, MetaEstimatorMixin, BaseEstimator):
 
     def _restore(self, params: dict[str, Any], read: Document, forest: Forest) -> None:
         """Take those sections from a file. Raise ValueError if it does not suit this estimator."""
+
+    def _summary(self) -> Summary:
+        if (summary := self._fitted.model.summary) is None:
+            raise ValueError(
+                "Drift needs the summary that fit keeps of the rows, for reweigh's own trees. "
+                "Refit a model that was converted, or saved by an earlier release."
+            )
+        return summary
 
     def _weighted_trees(self, name: str) -> tuple[Forest, np.ndarray]:
         if (forest := self._fitted.ensemble.forest) is None:

@@ -79,7 +79,8 @@ class HoldsModel:
 
     def _encode(self, X: Any) -> Any:
         """Convert a table for our trees."""
-        return encode(X, self._fitted.model.schema, type(self).__name__)
+        model = self._fitted.model
+        return encode(X, model.schema, type(self).__name__, model.n_rows)
 
     def __getstate__(self) -> dict[str, Any]:
         derived = self._derived()

@@ -51,6 +51,7 @@ class TreeView(HoldsModel):
                 training_errors=[],
                 error_bounds=[],
                 step_shares=None,
+                summary=None,
                 threshold=None,
                 cutoff=0.0,
             )

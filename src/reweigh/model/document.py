@@ -114,6 +114,8 @@ def check_model(model: Model) -> None:
         _require(abs(model.cutoff) < _LARGEST, "the cutoff is out of range")
     if model.intervals:
         _check_intervals(model.intervals, model)
+    summarised = list(model.summary.columns if model.summary else ())
+    _require(_within(summarised, 0, model.schema.n_columns - 1), "the summary does not fit")
     _require(_within(model.errors, 0, 1), "an error is not between 0 and 1")
     _require(_within(model.alphas, 0, _LARGEST), "an alpha is out of range")
     _require(_within(model.base, -_LARGEST, _LARGEST), "a base score is out of range")

@@ -1,9 +1,9 @@
 """A fitted model, apart from its weak learners."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from reweigh.model.algorithms import ALGORITHMS, Algorithm
@@ -67,6 +67,27 @@ class Intervals(Struct, frozen=True, forbid_unknown_fields=True):
         return ends.clip(0) if self.never_negative else ends
 
 
+class Distribution(Struct, frozen=True, forbid_unknown_fields=True):
+    """How many of some rows lie up to each edge, beyond the last, and are missing."""
+
+    edges: list[float]
+    counts: list[int]
+
+    def __post_init__(self) -> None:
+        counts, edges = self.counts, self.edges
+        fit = len(counts) == len(edges) + 2 and min(counts) >= 0 and 0 < sum(counts) < 2**53
+        if not fit or edges != sorted(edges):
+            raise ValueError("a summary needs ascending edges, and two counts more than those")
+
+
+class Summary(Struct, frozen=True, forbid_unknown_fields=True):
+    """What a sample of the training rows was like, to measure drift against."""
+
+    n_rows: Annotated[int, Meta(ge=1, le=2**62)]  # in training, less copies
+    columns: dict[int, Distribution]  # of those that the trees use, by position
+    scores: Distribution
+
+
 class Model(Struct, frozen=True, forbid_unknown_fields=True):
     """Everything about a fit but its weak learners.
 
@@ -100,6 +121,7 @@ class Model(Struct, frozen=True, forbid_unknown_fields=True):
     threshold: float | None = None  # the least probability at which the second class is predicted
     cutoff: float = 0.0  # the score above which it is
     intervals: Intervals | None = None  # a regressor's, if rows were held out
+    summary: Summary | None = None
 
     def calibrated(self, scale: float, intercepts: np.ndarray) -> "Model":
         """Copy the model with a fitted link. Balanced classes need no intercepts."""
@@ -115,6 +137,11 @@ class Model(Struct, frozen=True, forbid_unknown_fields=True):
     def traits(self) -> Algorithm:
         """What kind of algorithm made it."""
         return ALGORITHMS[self.algorithm]
+
+    @property
+    def n_rows(self) -> int:
+        """The number of training rows, less copies; 0 if it is not known."""
+        return self.summary.n_rows if self.summary else 0
 
     @property
     def n_classes(self) -> int:

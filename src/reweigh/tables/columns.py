@@ -1,6 +1,7 @@
 """Decide what kind of column some cells are, and convert cells as that kind."""
 
 import numpy as np
+from scipy.special import bdtrc
 
 from reweigh.model.schema import MAX_LEVELS, Column, Kind
 from reweigh.runtime.collective import LOCAL, Communicator
@@ -13,6 +14,7 @@ Learned = tuple[Column, str | None]
 """A training column, and what the user should be warned of, if anything."""
 
 _FEWEST_UNSEEN = 5  # rows; a few new levels are to be expected
+CHANCE = 1e-4  # of a false alarm on one column
 COLLISIONS = "has distinct values too close together for float64; no split can separate those"
 MOSTLY_RARE = "has levels too rare to learn from in most of its rows, which count as missing"
 ALL_RARE = (
@@ -87,16 +89,27 @@ def encode_column(cells: Cells, column: Column) -> np.ndarray:
     return cells.per_row(np.full(cells.values.size, np.nan, dtype=np.float32))
 
 
-def count_unseen(cells: Cells, codes: np.ndarray, column: Column, most: float) -> int:
-    """Count the rows with new levels, if they are over `most` of those that should have a code."""
+def count_unseen(cells: Cells, codes: np.ndarray, column: Column, n_trained: float) -> int:
+    """Count the rows with new levels, if they are clearly too many."""
     if not column.categories or len(codes) < _FEWEST_UNSEEN:
         return 0
-    allowed = column.uncoded + most * (1 - column.uncoded)
     if (n_without := np.count_nonzero(np.isnan(codes))) < _FEWEST_UNSEEN:
         return 0
     n_present = int(cells.totals(None)[cells.values == cells.values].sum())
     n_unseen = int(n_without - (len(codes) - n_present))
-    return n_unseen if n_unseen >= _FEWEST_UNSEEN and n_unseen > allowed * n_present else 0
+    return n_unseen * gained_levels(column, n_unseen, n_present, n_trained)
+
+
+def gained_levels(column: Column, n_unseen: int, n_present: int, n_trained: float) -> bool:
+    """Say whether more rows lack a code than training and chance explain.
+
+    By Good and Turing, new rows lack one as often as training rows did or had a level of two rows.
+    Those are at most two for each level. If `n_trained` is 0, for unknown, half the rows may.
+    """
+    coded = 1 - column.uncoded
+    lost = 0.02 * coded + 2 * (len(column.categories) + 2) / n_trained if n_trained else coded / 2
+    expected = column.uncoded + min(lost, 0.9 * coded)
+    return n_unseen >= _FEWEST_UNSEEN and bool(bdtrc(n_unseen - 1, n_present, expected) < CHANCE)
 
 
 def _check_types(cells: Cells, expected: tuple[str, ...]) -> None:

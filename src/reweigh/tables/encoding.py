@@ -21,12 +21,12 @@ T = TypeVar("T")
 
 
 def encode(
-    X: Any, schema: Schema, estimator_name: str = "the model", most_unseen: float = 0.5
+    X: Any, schema: Schema, estimator_name: str = "the model", n_trained: float | None = 0
 ) -> Matrix:
     """Convert a table to floats of shape (n_rows, n_features). Columns are matched by position.
 
     NaN marks missing values and levels without a code. The result may share memory with `X`. It
-    warns if over `most_unseen` of a column's rows have levels that training never saw.
+    warns of more new levels than `n_trained` training rows lead it to expect, unless that is None.
     """
     if type(X) is np.ndarray and X.dtype in FLOATS and not schema.special:
         shape = X.shape
@@ -54,7 +54,7 @@ def encode(
         floats = without_codes(encode_column(cells, column), missing_codes(schema, column))
         if column.kind == "text":
             texts[at] = cells
-        if n_unseen := count_unseen(cells, floats, column, most_unseen):
+        if n_trained is not None and (n_unseen := count_unseen(cells, floats, column, n_trained)):
             warn_caller(
                 f"Column {schema.name(at)!r} has levels that training never saw in {n_unseen:,} "
                 f"of its {len(floats):,} rows. They count as missing."

@@ -74,7 +74,7 @@ def learn_schema(
     )
     for message in warnings:
         warn_caller(message)
-    return schema, encode(table, schema, most_unseen=np.inf)
+    return schema, encode(table, schema, n_trained=None)
 
 
 def learn_shared_schema(

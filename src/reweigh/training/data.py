@@ -308,7 +308,7 @@ def read_data(
         schema, rows = learn_schema(X, options.categorical_features, weight, options.text_features)
     else:
         schema = with_new_terms(schema, [X], weight, LOCAL)
-        rows = encode(X, schema, most_unseen=0.02)
+        rows = encode(X, schema, n_trained=np.inf)
     target = read_target(y, rows.shape[0], options.traits, multilabel)
     return make(schema, rows, target, weight, given=X)
 

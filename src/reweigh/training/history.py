@@ -98,7 +98,7 @@ def with_step_shares(session: FitSession, fitted: FittedModel, is_warm: bool) ->
         weight = np.full(data.n_rows, given)
 
         def weigh(at: int) -> Array:
-            return _weigh_steps(X, at, step_edges(forest, at, model.schema.column(at)), weight)
+            return weigh_steps(X, at, step_edges(forest, at, model.schema.column(at)), weight)
 
         n_threads = min(n_threads, 1 + len(columns) * data.n_rows // _CELLS_PER_TASK)
         for at, own in zip(columns, thread_map(weigh, columns, n_threads), strict=True):
@@ -113,7 +113,8 @@ def _has_gaps(X: Any, n_threads: int) -> bool:
     return any(thread_map(lambda part: np.isnan(values[part].min()), parts, n_threads))
 
 
-def _weigh_steps(X: Any, at: int, edges: Array, weight: Array) -> Array:
+def weigh_steps(X: Any, at: int, edges: Array, weight: Array) -> Array:
+    """Sum the weight in each step of a column, and then that of its missing values."""
     if issparse(X):  # one more value stands for all the zeros
         stored = X[:, [at]].tocoo()
         of_zeros = max(weight.sum() - weight[stored.row].sum(), 0)

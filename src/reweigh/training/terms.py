@@ -70,17 +70,24 @@ def without_unused_levels(fitted: FittedModel) -> FittedModel:
     return renumbered(fitted, structs.replace(schema, special=special))
 
 
-def renumbered(fitted: FittedModel, schema: Schema) -> FittedModel:
-    """Move a model to a schema that has other terms and levels beside those that it uses."""
-    model, old, forest = fitted.model, fitted.model.schema, fitted.ensemble.forest
-    if forest is None or schema == old:
-        return fitted
-    number, codes = {feature: at for at, feature in schema.derived.items()}, {}
+def new_codes(old: Schema, schema: Schema) -> dict[int, np.ndarray]:
+    """Give the new code of each old one, for the columns whose levels differ."""
+    codes = {}
     for at, column in old.special.items():
         if column.categories != (levels := schema.column(at).categories):
             code: dict[Any, int] = dict(zip(levels, range(len(levels)), strict=True))
             # The last code is for missing values, and for levels that are gone.
             codes[at] = np.array([code.get(each, len(code)) for each in (*column.categories, None)])
+    return codes
+
+
+def renumbered(fitted: FittedModel, schema: Schema) -> FittedModel:
+    """Move a model to a schema that has other terms and levels beside those that it uses."""
+    model, old, forest = fitted.model, fitted.model.schema, fitted.ensemble.forest
+    if forest is None or schema == old:
+        return fitted
+    number = {feature: at for at, feature in schema.derived.items()}
+    codes = new_codes(old, schema)
 
     def move(at: int) -> int:
         return number[old.derived[at]] if at in old.derived else at

@@ -1,15 +1,16 @@
 """Reading a table for a fitted model: by its schema, without guessing again."""
 
 import os
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import product
+from typing import Any
 
 import numpy as np
 import polars as pl
 
+from reweigh.cli.dataset.drift import DriftWatch
 from reweigh.cli.dataset.saved_model import Booster, classes_of, notes_of
 from reweigh.cli.dataset.targets import read_votes, respelled_words
 from reweigh.cli.messages import InputError, counted, listed, quoted, say
@@ -90,7 +91,7 @@ class MatchedReader:
         self._members = set(getattr(model, "members_", ()))  # of a pool
         self._known = [self._schema.name(at) for at in range(self._schema.n_columns)]
         self._orders = dict(self._notes.date_orders)
-        self._new_cells: Counter[str] = Counter()
+        self._drift = DriftWatch(model)
         self._remarks: dict[str, str | None] = {}  # at most one on each column
         self.source = table.source
         self.rows = 0  # how many have been read
@@ -117,19 +118,17 @@ class MatchedReader:
             X = pl.DataFrame([self._feature(batch, at) for at in range(len(self._features))])
             self.rows += X.height
             empty = {name for name in empty if X[name].null_count() == X.height}
-            if self._schema.names:
-                yield batch, X
-            else:
-                yield batch, np.array(X.rows(), dtype=object) if special else X.to_numpy()
+            rows: Any = X
+            if not self._schema.names:
+                rows = np.array(X.rows(), dtype=object) if special else X.to_numpy()
+            yield batch, rows
+            self._drift.add(rows)
         if empty and self.rows >= _ROWS_TO_TELL_EMPTY and not self._members:
             say(f"Warning: {self.source}: no values in {listed(sorted(empty))}")
         for remark in filter(None, self._remarks.values()):
             say(remark)
-        if unknown := [name for name, count in self._new_cells.items() if 2 * count > self.rows]:
-            say(
-                f"Warning: {self.source}: most values of {listed(unknown)} were rare or absent "
-                "in training, and count as missing"
-            )
+        if changes := self._drift.changes():
+            say(f"Warning: {self.source}: since training, {changes}")
 
     def _feature(self, batch: RowBatch, position: int) -> pl.Series:
         name, known = self._features[position], self._known[position]
@@ -166,7 +165,7 @@ class MatchedReader:
             self._remarks.setdefault(name, f"{self.source}: in {quoted(name)}, {read}")
         codes = text.cast(coded, strict=False).to_physical()
         if not self._members:
-            self._new_cells[name] += codes.null_count() - text.null_count()
+            self._drift.levels[position] += text.count() - codes.count(), text.count()
         if len({isinstance(level, str) for level in levels.values()}) > 1:  # text and numbers
             return pl.Series(known, list(map(levels.get, text)), dtype=pl.Object)
         return pl.Series(known, list(levels.values()), strict=False).gather(codes)

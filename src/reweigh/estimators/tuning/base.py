@@ -23,11 +23,12 @@ from reweigh.estimators.tuning.search import Choice, Search
 from reweigh.learners.protocol import draw_seed
 from reweigh.training.calibration import may_drop_intercept, without_idle_intercept
 from reweigh.training.data import TrainingData, TreeData, read_data
+from reweigh.training.drift import with_summary
 from reweigh.training.fit import fit_model
 from reweigh.training.fitted import FittedModel
 from reweigh.training.options import Options
 from reweigh.training.progress import Monitor, Progress
-from reweigh.training.session import start_fit
+from reweigh.training.session import FitSession, start_fit
 from reweigh.training.terms import without_unused_terms
 
 _NOT_PASSED_ON = {"max_estimators", "cv", "scoring", "time_limit", "verbose", *SEARCHED}
@@ -100,7 +101,7 @@ class BaseCV(BaseBoosting):
         search = Search(options, given, data, params, groups, budget)
         choice: Choice | None = search.run()
         while choice:
-            chosen, fitted = _refit(options(choice.params), data, search, choice, budget)
+            chosen, session, fitted = _refit(options(choice.params), data, search, choice, budget)
             choice = search.reconsider(chosen, fitted.model)
         self._adopt(without_unused_terms(fitted))  # intervals may need any of the levels
         if chosen.point and data.target.task == "regression":
@@ -110,6 +111,7 @@ class BaseCV(BaseBoosting):
             held = TreeData(self.schema_, X, data.target[rows], weight, groups=groups)
             add_intervals(self, held, scores[:, 0], budget)
         self._finish(self._fitted, shared | chosen.params)
+        self._state = with_summary(self._fitted, session, fitted)
         budget.report(budget.done + 1, 0.0)
         self.cv_results_, self.best_index_ = search.results(), chosen.index
         self.best_params_ = chosen.params
@@ -151,7 +153,7 @@ class BaseCV(BaseBoosting):
 
 def _refit(
     options: Options, data: TrainingData, search: Search, choice: Choice, budget: Budget
-) -> tuple[Choice, FittedModel]:
+) -> tuple[Choice, FitSession, FittedModel]:
     """Fit on all the rows, for as many of the choice's rounds as there is time."""
     traits, point, least = options.traits, choice.point, options.fewest_rounds
 
@@ -170,7 +172,7 @@ def _refit(
         options = replace(options, calibration=None if traits.can_average else "train")
         may_refit = False
     progress = Progress(monitor, callback=is_late if may_stop else None)
-    fitted = fit_model(start_fit(options, data), progress)
+    fitted = fit_model(session := start_fit(options, data), progress)
     model, n_rounds = fitted.model, len(fitted.model.alphas)
     if model.stop_reason == "callback":
         model = structs.replace(model, stop_reason="n_estimators", planned_rounds=n_rounds)
@@ -179,4 +181,4 @@ def _refit(
         model = with_link(model, point.link, sum(model.alphas[: point.n_rounds]))
         if may_drop_intercept(fitted._replace(model=model)):
             model = without_idle_intercept(model, *search.held_out(choice)[1:])
-    return choice, fitted._replace(model=model)
+    return choice, session, fitted._replace(model=model)
