@@ -17,6 +17,7 @@ from reweigh import AdaBoostClassifier, AdaBoostRegressor
 from reweigh.cli import main
 from reweigh.estimators import adaboost
 
+SHAPES = (200, 10), (2000, 10), (2000, 30), (20_000, 20), (200_000, 20)
 N_SPLITS, HELD_OUT = 5, (10, 30, 100, 300, None)  # None for all the test rows
 
 
@@ -36,17 +37,12 @@ def false_alarms() -> None:
                 model.fit(X[:n_rows], y[:n_rows]).save(saved := f"{folder}/model.json")
                 for size in HELD_OUT:
                     caught.clear()
-                    rows = (
-                        X_test.sample(size or len(X_test), replace=False, random_state=size)
-                        if (size or 0) <= len(X_test)
-                        else X_test
-                    )
+                    rows = X_test.sample(frac=1, random_state=size or 0)[:size]
                     model.predict(rows)
                     rows.to_csv(path := f"{folder}/new.csv", index=False)
                     with redirect_stderr(io.StringIO()) as said:
-                        assert main(["predict", saved, path, "-o", f"{folder}/out.csv"]) == 0, (
-                            said.getvalue()
-                        )
+                        status = main(["predict", saved, path, "-o", f"{folder}/out.csv"])
+                    assert status == 0, said.getvalue()
                     alarms[size].append(("since training" in said.getvalue(), bool(caught)))
                     if any(alarms[size][-1]):
                         print(name, seed, size, said.getvalue(), *(each.message for each in caught))
@@ -56,7 +52,7 @@ def false_alarms() -> None:
 
 
 def summary_time() -> None:
-    """Print the least time of the summary, beside that of the rest of a default fit."""
+    """Print the least time of the summary, beside that of the rest of a fit."""
     random, summarise, spent = np.random.default_rng(0), adaboost.with_summary, []
 
     def timed(*arguments):
@@ -64,26 +60,24 @@ def summary_time() -> None:
         spent.append(time.perf_counter() - start)
         return result
 
-    for n_rows, n_columns in (
-        (200, 10),
-        (1000, 10),
-        (2000, 10),
-        (2000, 30),
-        (20_000, 20),
-        (200_000, 20),
-    ):
+    for n_rows, n_columns in SHAPES:
         X = random.normal(size=(n_rows, n_columns))
         y = X.sum(axis=1) + random.normal(size=n_rows)
-        for booster, target in (AdaBoostClassifier, y > 0), (AdaBoostRegressor, y):
+        for booster in (
+            AdaBoostClassifier(),
+            AdaBoostClassifier(calibration=None),
+            AdaBoostRegressor(),
+        ):
+            target = y if isinstance(booster, AdaBoostRegressor) else y > 0
             whole = []
             spent.clear()
             with patch.object(adaboost, "with_summary", timed):
                 for _ in range(2 + 20_000 // n_rows):
                     start = time.perf_counter()
-                    booster(n_jobs=1, random_state=0).fit(X, target)
+                    booster.set_params(n_jobs=1, random_state=0).fit(X, target)
                     whole.append(time.perf_counter() - start)
             own, rest = min(spent), min(np.subtract(whole, spent))
-            print(booster.__name__, X.shape, f"{own:.5f} s on {rest:.4f} s, {own / rest:.1%}")
+            print(booster, X.shape, f"{own:.5f} s on {rest:.4f} s, {own / rest:.1%}")
 
 
 if __name__ == "__main__":

@@ -182,7 +182,7 @@ def test_weights_storage_threads_and_shards_leave_no_trace(n_rows):
         own = np.split(order, [1, 100])[comm.rank]
         data = TreeData(learn_schema(rows)[0], rows[own], numbers(y[own], len(own)), None, comm)
         fitted = fit_model(session := start_fit(Options.of(params), data), Progress())
-        return with_summary(fitted, session, fitted).model.summary
+        return with_summary(fitted, fitted, data, session.folds).model.summary
 
     for other in summary(sparse), *together(fit, 3)[0]:
         assert other.columns == summary(weighted).columns

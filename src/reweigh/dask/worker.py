@@ -186,7 +186,8 @@ def _fit(
     session = start_fit(options, data.with_keys(groups, times, options.seed), held, earlier)
     with keeping_freed_memory():
         fitted = fit_model(session, progress, earlier, resumed)
-    return with_summary(without_unused_levels(without_unused_terms(fitted)), session, fitted)
+    final = without_unused_levels(without_unused_terms(fitted))
+    return with_summary(final, fitted, session.data, session.folds)
 
 
 def _forget_variables(error: BaseException | None) -> None:

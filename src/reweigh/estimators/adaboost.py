@@ -147,7 +147,7 @@ class BaseAdaBoost(BaseBoosting):
         session = start_fit(options, data, validation, earlier)
         fitted = fit_model(session, Progress(monitor, options.verbose, callback), earlier)
         self._finish(fitted, params)
-        self._state = with_summary(self._fitted, session, fitted)
+        self._state = with_summary(self._fitted, fitted, session.data, session.folds)
         return self
 
     def _check_params(self) -> dict[str, Any]:

@@ -10,24 +10,28 @@ from reweigh.learners.levels import recoded, with_columns
 from reweigh.model.forest import by_columns
 from reweigh.model.model import Distribution, Summary
 from reweigh.runtime.jit import Array, kernel
+from reweigh.training.data import TrainingData
 from reweigh.training.fitted import FittedModel
+from reweigh.training.folds import Folds
 from reweigh.training.history import weigh_steps
-from reweigh.training.session import FitSession
+from reweigh.training.sampling import SAMPLE_SIZE
 from reweigh.training.terms import new_codes
 
 _FEWEST_ROWS = 5  # in a step, so that it tells of no single row
 _STEPS, _LEVEL_STEPS = 10, 50
 
 
-def with_summary(final: FittedModel, session: FitSession, fitted: FittedModel) -> FittedModel:
+def with_summary(
+    final: FittedModel, fitted: FittedModel, data: TrainingData, folds: Folds
+) -> FittedModel:
     """Summarise the rows for the `final` model: the `fitted` one, less unused terms and levels."""
     if (forest := fitted.ensemble.forest) is None:
         return final
-    data, schema, n_rows = session.data, final.model.schema, int(session.folds.n_independent)
+    schema, n_rows = final.model.schema, int(folds.n_independent)
     used = sorted({*map(data.schema.source, forest.used_columns.tolist())})
     # The sample grows slowly enough to stay a small part of any fit's time and memory.
     size = min(n_rows, 1000 + min(n_rows // 20, 100_000 // (20 + len(used))))
-    X = data.take(_draw(session, size))
+    X = data.take(_draw(data, folds, size))
     codes = new_codes(data.schema, schema)
     lookup = {at: np.where(code < code[-1], code, np.nan)[:-1] for at, code in codes.items()}
     columns = recoded(_with_term_counts(fitted, X), lookup)[:, used].T
@@ -45,14 +49,17 @@ def with_summary(final: FittedModel, session: FitSession, fitted: FittedModel) -
     return FittedModel(replace(final.model, summary=summary), final.ensemble)
 
 
-def _draw(session: FitSession, size: int) -> Array:
+def _draw(data: TrainingData, folds: Folds, size: int) -> Array:
     """Give this shard's part of `size` rows, taken at even steps of sample weight by their hash."""
-    (rows, weight), data = session.sample, session.data
-    if data.class_factor is not None:
-        weight = weight / np.where(weight, data.class_factor[data.target.values[rows]], 1)
-    own = session.folds.hashes[rows], weight, rows, np.full(len(rows), data.comm.rank)
+    if data.comm.sum(data.n_rows) <= SAMPLE_SIZE:  # the sample would hold them all
+        rows, weight = np.arange(data.n_rows), folds.sample_weight * (data.weight > 0)
+    else:
+        rows, weight = folds.usual_sample
+        if data.class_factor is not None:
+            weight = weight / np.where(weight, data.class_factor[data.target.values[rows]], 1)
+    own = folds.hashes[rows], weight, rows, np.full(len(rows), data.comm.rank)
     hashes, weight, rows, ranks = data.comm.allgather(*own)
-    ends = weight[order := hashes.argsort(kind="stable")].cumsum()
+    ends = weight[order := hashes.argsort()].cumsum()
     # The offset is irrational, so that rounding errors decide nothing.
     drawn = order[np.bincount((ends * (size / ends[-1]) + np.e % 1).astype(int)).cumsum()[:size]]
     return rows[drawn[ranks[drawn] == data.comm.rank]]
@@ -72,9 +79,8 @@ def _cut(values: Array, step: int, edges: Array, counts: Array) -> int:
         if is_due and row - start >= _FEWEST_ROWS and values[row - 1] < values[row]:
             edges[n_edges] = max(values[row - 1], -1e308) / 2 + min(values[row], 1e308) / 2
             counts[n_edges], start, n_edges = row - start, row, n_edges + 1
-    if len(values) - n_present < _FEWEST_ROWS:  # too few to be counted apart
-        n_present = len(values)
-    n_present *= n_present >= _FEWEST_ROWS
+    if min(n_present, len(values) - n_present) < _FEWEST_ROWS:  # the fewer join the others
+        n_present = len(values) * (2 * n_present >= len(values))
     counts[n_edges], counts[n_edges + 1] = n_present - start, len(values) - n_present
     return n_edges
 

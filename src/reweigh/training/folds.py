@@ -14,7 +14,13 @@ from reweigh.boosting.quantiles import quantile
 from reweigh.engine.data.hashing import hash_rows
 from reweigh.runtime.collective import LOCAL, Communicator, collective_property
 from reweigh.runtime.jit import Array
-from reweigh.training.sampling import DistinctRows, Sample, later_digits, tell_twins_apart
+from reweigh.training.sampling import (
+    SAMPLE_SIZE,
+    DistinctRows,
+    Sample,
+    later_digits,
+    tell_twins_apart,
+)
 from reweigh.training.targets import Target
 from reweigh.training.weights import count_rows
 
@@ -107,6 +113,11 @@ class Folds:
     def sample(self, size: int) -> Sample:
         """Draw about `size` rows, with weights that add up to about `n_independent`."""
         return self.distinct.sample(size, self.n_independent)
+
+    @collective_property
+    def usual_sample(self) -> Sample:
+        """The sample that all the stages of a fit share."""
+        return self.sample(SAMPLE_SIZE)
 
     @property
     def n_independent(self) -> float:

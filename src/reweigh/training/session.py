@@ -16,7 +16,6 @@ from reweigh.learners.levels import with_columns
 from reweigh.learners.protocol import Learner
 from reweigh.model.algorithms import ALGORITHMS, LOSSES, Algorithm
 from reweigh.model.model import NEVER, Labels, Model
-from reweigh.runtime.collective import collective_property
 from reweigh.training.data import TrainingData, TreeData
 from reweigh.training.fitted import FittedModel
 from reweigh.training.folds import Folds
@@ -24,7 +23,7 @@ from reweigh.training.levels import group_levels
 from reweigh.training.monotone import check_rule, directions
 from reweigh.training.options import Options
 from reweigh.training.outliers import handle_outliers
-from reweigh.training.sampling import SAMPLE_SIZE, Sample
+from reweigh.training.sampling import Sample
 from reweigh.training.targets import Target
 from reweigh.training.validation import ValidationRows, hold_out
 
@@ -46,10 +45,10 @@ class FitSession:
     make_rule: RuleMaker  # binds the algorithm to that problem, or to one on fewer rows
     random: np.random.RandomState
 
-    @collective_property
+    @property
     def sample(self) -> Sample:
         """Training rows that stand for all of them."""
-        return self.folds.sample(SAMPLE_SIZE)
+        return self.folds.usual_sample
 
     def on_part(self, factor: np.ndarray) -> Problem:
         """Pose the same problem with each row's weight multiplied, as a rule by 1 or 0."""

@@ -111,7 +111,7 @@ class BaseCV(BaseBoosting):
             held = TreeData(self.schema_, X, data.target[rows], weight, groups=groups)
             add_intervals(self, held, scores[:, 0], budget)
         self._finish(self._fitted, shared | chosen.params)
-        self._state = with_summary(self._fitted, session, fitted)
+        self._state = with_summary(self._fitted, fitted, session.data, session.folds)
         budget.report(budget.done + 1, 0.0)
         self.cv_results_, self.best_index_ = search.results(), chosen.index
         self.best_params_ = chosen.params
