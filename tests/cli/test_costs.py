@@ -1,6 +1,5 @@
 """Judging decisions by their cost, and one model against another."""
 
-import io
 import json
 import re
 from pathlib import Path
@@ -155,7 +154,7 @@ def test_losses_of_parts_add_up_at_any_scale(name, unit):
     assert both.standard_error / unit == pytest.approx(whole.standard_error, rel=0.02)
 
 
-def test_refusals(reweigh, monkeypatch):
+def test_refusals(reweigh):
     for name, options in {
         "outcome": "",
         "purpose": "--target purpose",
@@ -168,12 +167,11 @@ def test_refusals(reweigh, monkeypatch):
     document = json.loads(Path("outcome").read_text())
     document["notes"]["costs"] = {"bad": -1}
     Path("damaged").write_text(json.dumps(document))
-    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(Path("test.csv").read_bytes())))
     for words, reason in [
         ("outcome test.csv --against debt", "predicts numbers, but the first model predicts cl"),
         ("outcome test.csv --against purpose", "predicts 'purpose', but the first model"),
         ("debt test.csv --against high", "predicts the quantile 0.9"),
-        ("income test.csv --against coded", "rows with a target, not"),
+        ("income test.csv --against coded", "reads other targets as missing"),
         ("outcome test.csv --against absent", "absent"),
         ("outcome - --against outcome", "not a stream"),
         ("debt test.csv --costs bad=4", "--costs is only for"),

@@ -105,7 +105,7 @@ def test_scores_that_are_thinned_for_sending_keep_their_figures():
     assert len(thin.truth) < 9000
     assert (thin.accuracy, thin.log_loss) == (whole.accuracy, whole.log_loss)
     assert thin.auc == pytest.approx(whole.auc, abs=0.01)
-    assert thin.rare.average_precision == pytest.approx(whole.rare.average_precision, abs=0.01)
+    assert thin.rare == pytest.approx(whole.rare, abs=0.01)
 
 
 def test_a_good_model_gets_no_warning(reweigh, people):

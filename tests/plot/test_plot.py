@@ -208,6 +208,8 @@ def test_every_picture_honours_the_threshold():
     assert cells == counts[counts > 0].tolist()
     (dot,) = drawn(plot.roc_curve).collections[0].get_offsets()
     np.testing.assert_allclose(dot, counts[:, 1] / counts.sum(axis=1))
+    ax = plot.roc_curve(model, X, y, pos_label=0, ax=Figure().subplots())
+    np.testing.assert_allclose(ax.collections[0].get_offsets()[0], 1 - dot[::-1])
     curves = by_label(drawn(plot.error_curve))
     np.testing.assert_allclose(1 - curves["test"], list(model.staged_score(X, y)))
     assert curves["training, without the threshold"][-1] == pytest.approx((by_vote != y).mean())

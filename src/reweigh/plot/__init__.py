@@ -60,8 +60,7 @@ _STEPS = [1, 2, 5, 10]  # between ticks
 def error_curve(model: Any, X: Any = None, y: Any = None, *, ax: Axes | None = None) -> Axes:
     """Draw the training error after each round, with its bound and the validation loss if any.
 
-    `X` and `y` are test rows, whose error is drawn too. Only that curve can follow a threshold,
-    which is set after training, and the legend says so.
+    `X` and `y` are test rows, whose error is drawn too. Only that curve can follow a threshold.
     """
     fitted, history, test_errors = fitted_model(model), model.history_, None
     if (X is None) != (y is None):
@@ -76,10 +75,10 @@ def error_curve(model: Any, X: Any = None, y: Any = None, *, ax: Axes | None = N
     curves = {"training": history.get("training_error"), "test": test_errors, "validation": losses}
     ax, rounds = axes(ax), np.arange(1, model.n_estimators_ + 1)
     marker = "." if len(rounds) == 1 else None  # a line needs two points
-    before = "" if fitted.model.threshold is None else ", without the threshold"
     for at, (name, curve) in enumerate(curves.items()):
         if curve is not None:
-            ax.plot(rounds, curve, f"C{at}", label=name + before * (name != "test"), marker=marker)
+            name += "" if name == "test" else _before_threshold(model)
+            ax.plot(rounds, curve, f"C{at}", label=name, marker=marker)
     if (bound := history.get("bound")) is not None and bound.min() < 1:
         ax.plot(rounds, bound, label="bound on training error", marker=marker, **GUIDE)
     if not ax.lines:  # a converted model never saw its training rows
@@ -92,6 +91,10 @@ def error_curve(model: Any, X: Any = None, y: Any = None, *, ax: Axes | None = N
     ax.set_ylim(bottom=0 if losses is None else min(0, losses.min()))
     ax.legend(fontsize="small")
     return ax
+
+
+def _before_threshold(model: Any) -> str:
+    return "" if fitted_model(model).model.threshold is None else ", without the threshold"
 
 
 def cv_curve(model: Any, *, ax: Axes | None = None) -> Axes:
@@ -122,7 +125,7 @@ def cv_curve(model: Any, *, ax: Axes | None = None) -> Axes:
     ax.fill_between(rounds[best], mean - spread, mean + spread, color="C0", alpha=0.15, linewidth=0)
     chosen = model.best_params_["n_estimators"]
     ax.plot(chosen, model.best_score_, "ko", label=f"chosen: {chosen} rounds")
-    ax.set(xscale="log", xlabel="rounds", ylabel="held-out score")
+    ax.set(xscale="log", xlabel="rounds", ylabel="held-out score" + _before_threshold(model))
     ax.xaxis.set_major_formatter("{x:g}")
     ax.legend(fontsize="x-small")
     return ax
@@ -167,15 +170,16 @@ def confusion_matrix(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> A
     return ax
 
 
-def roc_curve(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
-    """Draw the ROC curve of the second class or, of more than two, each against the rest.
+def roc_curve(model: Any, X: Any, y: Any, *, pos_label: Any = None, ax: Axes | None = None) -> Axes:
+    """Draw ROC curves, each with a dot where the model's own predictions lie.
 
-    A dot marks what the model's own predictions achieve.
+    They are of `pos_label`, or else of the second class or, of more than two, each class.
     """
     probabilities, predictions, truth = _classified(model, X, y, "roc_curve")
     if len(present := np.unique(truth)) < 2:
         raise ValueError("A ROC curve needs rows of two classes.")
     drawn = present[1:] if model.n_classes_ == 2 else present
+    drawn = drawn if pos_label is None else fitted_model(model).target([pos_label], 1).values
     ax, lines, areas = axes(ax), [], []
     for k, colour in zip(drawn, class_colours(len(drawn)), strict=True):
         false, true, _ = metrics.roc_curve(truth == k, probabilities[:, k])
@@ -185,7 +189,7 @@ def roc_curve(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
         areas.append(metrics.auc(false, true))
     ax.plot([0, 1], [0, 1], **GUIDE)
     class_legend(ax, lines, model.classes_[drawn])
-    ax.set(xlabel="false positive rate", ylabel="true positive rate")
+    ax.set(xlabel="false positive rate: others flagged", ylabel="true positive rate: share found")
     ax.set_title(f"{'mean ' * (len(areas) > 1)}area {np.mean(areas):.3f}", fontsize="medium")
     return ax
 

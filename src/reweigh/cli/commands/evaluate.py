@@ -1,11 +1,10 @@
 """`reweigh evaluate`."""
 
-import os
 from typing import Any
 
 from reweigh.cli.dataset import saved_model
 from reweigh.cli.fitting.sequence_folder import score_folder
-from reweigh.cli.messages import InputError, capture_messages, counted, quoted, say
+from reweigh.cli.messages import InputError, capture_messages, quoted, say_some
 from reweigh.cli.options import EvaluateOptions
 from reweigh.cli.read_options import ReadOptions
 from reweigh.cli.results import summary
@@ -15,25 +14,21 @@ from reweigh.cli.terminal import computing
 
 def run(model_path: str, path: str, options: EvaluateOptions, reading: ReadOptions) -> None:
     """Score a saved model, perhaps beside another, and print the result."""
+    if (rival := options.against) is not None and path == "-":
+        raise InputError("--against reads the rows twice; give it a file, not a stream")
     losses = []
     with computing():
         model = saved_model.load_model(model_path)
-        if (rival := options.against) is not None:
+        if rival is not None:
             _check_alike(model, other := saved_model.load_model(rival), rival, options.target)
         with capture_messages(silent=False) as said:
             scores = _score(model, path, options, reading)
         if rival is not None:
-            if not (os.path.isfile(path) or os.path.isdir(path)):
-                raise InputError("--against reads the rows twice; give it a file, not a stream")
             with capture_messages(silent=True) as more:
                 theirs = _score(other, path, options, reading)
-            for line in (line for line in more if line not in said):
-                say(f"For {rival}: {line}")
+            say_some(f"For {rival}: {line}" for line in more if line not in said)
             if theirs.rows != scores.rows:
-                raise InputError(
-                    f"{rival} finds {counted(theirs.rows, 'row')} with a target, not "
-                    f"{scores.rows:,}; give --missing each code that either was fitted with"
-                )
+                raise InputError(f"{rival} reads other targets as missing; give those to --missing")
             losses = scores.against(theirs)
     if options.as_json:
         compared = {loss.name.lower().replace(" ", "_"): loss.as_json() for loss in losses}
@@ -46,7 +41,7 @@ def run(model_path: str, path: str, options: EvaluateOptions, reading: ReadOptio
 
 
 def _score(model: Any, path: str, options: EvaluateOptions, reading: ReadOptions) -> Scores:
-    saved_model.with_decision(model, options, saved_model.classes_of(model))
+    saved_model.set_decision(model, options, saved_model.classes_of(model))
     if not saved_model.takes_sequences(model):
         return score_file(model, path, reading, options.target)
     if options.target is not None:

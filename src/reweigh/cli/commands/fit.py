@@ -11,7 +11,7 @@ import numpy as np
 
 import reweigh
 from reweigh.cli.dataset.leaks import warn_of_leaks
-from reweigh.cli.dataset.saved_model import classes_of, with_decision, with_notes
+from reweigh.cli.dataset.saved_model import classes_of, set_decision, with_notes
 from reweigh.cli.dataset.training_set import TrainingSet, training_set_of
 from reweigh.cli.fitting.sequence_folder import SequenceFolder
 from reweigh.cli.messages import InputError, capture_messages, counted, say
@@ -46,8 +46,9 @@ def run(path: str, options: FitOptions, reading: ReadOptions) -> None:
             fitted = data.fit(train, options.parameters, "Fitting")
         # The holdout may have a class that the training rows lack.
         classes = np.unique(data.sample(data.rows).y) if options.costs else None
-        model = getattr(with_decision(fitted, options, classes), "best_estimator_", fitted)
-        model.notes_ |= fitted.notes_ | fixed_answers(model, data.sample(train).y)
+        set_decision(fitted, options, classes)
+        model = getattr(fitted, "best_estimator_", fitted)
+        model.notes_ |= fixed_answers(model, data.sample(train).y)
         say(f"{'Chose and used' if options.tunes else 'Used'} {_settings(model)}")
         if options.class_weight:
             say(
@@ -64,10 +65,10 @@ def run(path: str, options: FitOptions, reading: ReadOptions) -> None:
             say("There was no time to refit on the holdout too")
         if refits:
             saved.notes_ |= fixed_answers(saved, data.sample(data.rows).y)
-            with_decision(saved, options, classes)
-        if refits and classes_of(model) is None:
-            unseen = data.sample(held)
-            learn_intervals(saved, unseen.X, unseen.y, model.predict(unseen.X))
+            set_decision(saved, options, classes)
+            if classes_of(model) is None:
+                unseen = data.sample(held)
+                learn_intervals(saved, unseen.X, unseen.y, model.predict(unseen.X))
         if options.report is not None:
             from reweigh.cli.results.report import render
 

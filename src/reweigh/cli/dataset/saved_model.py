@@ -15,6 +15,7 @@ from reweigh.cli.read_options import FIRST_YEAR, DateOrder, ReadOptions
 from reweigh.estimators.internal import set_missing_codes
 
 Booster = AdaBoostClassifier | AdaBoostRegressor
+Costs = dict[str, Annotated[float, msgspec.Meta(gt=0)]]  # ``notes_["costs"]``, by class
 
 
 class TableNotes(Struct):
@@ -35,13 +36,9 @@ class TableNotes(Struct):
 def load_model(path: str) -> Booster:
     """Load a model file, saved from the command line or from Python."""
     try:
-        model = load(path)
-        notes_of(model)
+        return load(path)
     except ModelFileError as error:
         raise InputError(error) from None
-    except msgspec.ValidationError as error:
-        raise InputError(f"{path}: its notes on the training table are damaged: {error}") from None
-    return model
 
 
 def with_notes(model: Any, notes: TableNotes) -> Any:
@@ -57,24 +54,23 @@ def with_notes(model: Any, notes: TableNotes) -> Any:
 
 def notes_of(model: Booster) -> TableNotes:
     """Give what a model remembers of its training file."""
-    return msgspec.convert(model.notes_.get("table", {}), TableNotes)
+    return noted(model, "table", TableNotes)
 
 
-def with_decision(model: Any, options: Decision, classes: Any) -> Any:
-    """Have a model remember the costs of some classes, and decide as the options say if it can."""
-    if options.costs:
-        costs = options.class_costs(classes := () if classes is None else classes)
-        model.notes_["costs"] = {str(label): cost for label, cost in costs.items()}
-    return model if options.costs and len(classes) > 2 else options.apply_threshold(model)
-
-
-def costs_of(model: Booster) -> dict[str, float]:
-    """Give what a model remembers of the cost of getting a row of each class wrong."""
+def noted(model: Booster, key: str, kind: Any) -> Any:
+    """Give an entry of a model's notes, checked against its type; an empty one if it has none."""
     try:
-        costs = model.notes_.get("costs", {})
-        return msgspec.convert(costs, dict[str, Annotated[float, msgspec.Meta(gt=0)]])
+        return msgspec.convert(model.notes_.get(key, {}), kind)
     except msgspec.ValidationError as error:
-        raise InputError(f"the model's notes on its costs are damaged: {error}") from None
+        raise InputError(f"the model's notes on its {key} are damaged: {error}") from None
+
+
+def set_decision(model: Any, options: Decision, classes: Any) -> None:
+    """Have a model remember the costs of some classes, and decide as the options say if it can."""
+    if not options.costs or classes is None or len(classes) == 2:
+        options.apply_threshold(model)
+    if options.costs:
+        model.notes_["costs"] = {str(k): cost for k, cost in options.class_costs(classes).items()}
 
 
 def classes_of(model: Booster) -> np.ndarray | None:

@@ -231,12 +231,8 @@ class SampleReader(Reader):
     def __init__(self, first: Reader, samples: list[FileSample], source: str) -> None:
         super().__init__(source, first.options)
         self._name_columns(first.header, len(first.names))
-        self.head, self.decimal, self.place, self._samples = (
-            first.head,
-            first.decimal,
-            "in",
-            samples,
-        )
+        self.head, self.decimal, self.place = first.head, first.decimal, "in"
+        self._samples = samples
 
     def batches(self, numbers: Collection[str]) -> Iterator[RowBatch]:
         try:

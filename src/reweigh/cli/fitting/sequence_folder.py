@@ -12,6 +12,7 @@ import polars as pl
 
 import reweigh
 from reweigh.cli.dataset.holdout import check_held, first_copies, held_rows
+from reweigh.cli.dataset.saved_model import noted
 from reweigh.cli.dataset.targets import as_classes, match_labels
 from reweigh.cli.messages import InputError, counted, listed, say
 from reweigh.cli.options import FitOptions
@@ -85,7 +86,7 @@ def score_folder(model: Any, folder: str, reading: ReadOptions) -> Scores:
 
 def new_sequences(model: Any, path: str, reading: ReadOptions) -> tuple[list[Record], list]:
     """Give the sequences of a file or folder that is to be predicted, and their tokens."""
-    whole = _notes_on(model).whole_files
+    whole = noted(model, "sequences", SequenceNotes).whole_files
     if os.path.isdir(path):
         records, _ = read_folder(path, reading, whole)
     else:
@@ -129,17 +130,11 @@ def _guess_separator(records: list[Record]) -> str:
     return " " if 2 * sum(len(t) > 1 or len(t[0].split()) > 1 for t in texts) >= len(texts) else ""
 
 
-def _notes_on(model: Any) -> SequenceNotes:
-    """Give what a model remembers of how its training sequences were written."""
-    try:
-        return msgspec.convert(model.notes_.get("sequences", {}), SequenceNotes)
-    except msgspec.ValidationError as error:
-        raise InputError(f"the model's notes on its sequences are damaged: {error}") from None
-
-
 def _tokens_for(model: Any, records: list[Record], reading: ReadOptions, source: str) -> list:
     """Split records into tokens, which a model from Python may know as numbers."""
-    if (separator := reading.separator or _notes_on(model).separator) is None:
+    if (
+        separator := reading.separator or noted(model, "sequences", SequenceNotes).separator
+    ) is None:
         separator = _guess_separator(records)
     known = {str(token): token for token in model.symbols_}
     X = [_tokens(record, separator) for record in records]

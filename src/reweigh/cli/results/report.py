@@ -118,8 +118,9 @@ def _score_pictures(model: Any, X: Any, y: Any, unseen: bool, scores: Scores) ->
         yield _draw("Calibration", caption, plot.calibration_curve, *rows)
         if len(np.unique(y)) > 1:
             of_rarest = scores.rare or model.n_classes_ == 2
-            roc = partial(_roc, scores) if of_rarest else partial(plot.roc_curve, *rows)
-            yield _draw("ROC", "Top left is best. A dot is the model's answers.", roc)
+            label = scores.classes[scores.rarest] if of_rarest else None
+            roc = partial(plot.roc_curve, pos_label=label)
+            yield _draw("ROC", "Top left is best; a dot marks its answers.", roc, *rows)
             if of_rarest:
                 caption = "The dashed line is flagging rows at random."
                 yield _draw("Precision and recall", caption, _precision_recall, scores)
@@ -146,18 +147,7 @@ def _loss_by_round(model: Any, X: Any, y: Any, scores: ClassScores, ax: Any) -> 
     ax.plot(range(1, len(losses) + 1), losses)
     ax.axhline(scores.loss.theirs, **GUIDE)
     ax.locator_params("x", integer=True)
-    ax.set(xlabel="rounds", ylabel=f"mean {scores.loss.name}", ylim=(0, None))
-
-
-def _roc(scores: ClassScores, ax: Any) -> None:
-    truth, chance = scores.against_rest(k := scores.rarest)
-    false, true, _ = metrics.roc_curve(truth, chance)
-    flagged = scores.predicted == k
-    ax.plot(false, true, flagged[~truth].mean(), flagged[truth].mean(), "C0o")
-    ax.plot([0, 1], [0, 1], **GUIDE)
-    name, area = literal(scores.classes[k], 16), metrics.auc(false, true)
-    ax.set(xlabel="share of the other rows flagged", ylabel=f"share of {name} found")
-    ax.set_title(f"{name}: area {area:.3f}", fontsize="medium")
+    ax.set(xlabel="rounds", ylabel=f"mean {scores.loss.name}", ylim=(0, 1.08 * ax.get_ylim()[1]))
 
 
 def _precision_recall(scores: ClassScores, ax: Any) -> None:

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -12,7 +12,7 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 
 from reweigh.cli.dataset.holdout import random_for
 from reweigh.cli.dataset.matching import open_for_model
-from reweigh.cli.dataset.saved_model import aimed_quantile, classes_of, costs_of
+from reweigh.cli.dataset.saved_model import Costs, aimed_quantile, classes_of, noted
 from reweigh.cli.dataset.targets import labelled_rows, match_labels, measured_rows
 from reweigh.cli.parsing.batch import join, spellings
 from reweigh.cli.read_options import ReadOptions
@@ -20,16 +20,6 @@ from reweigh.cli.results.losses import Loss, of_numbers
 
 _RARE = 0.5  # a rare class has less than this part of an even share of the rows
 _OF_ROWS = "truth", "predicted", "chances", "weight"
-
-
-class RareClass(NamedTuple):
-    """How well the rarest class is found. `precision` is None if it is never predicted."""
-
-    label: Any
-    share: float
-    precision: float | None
-    recall: float
-    average_precision: float
 
 
 @dataclass(frozen=True)
@@ -45,7 +35,7 @@ class ClassScores:
     chances: np.ndarray  # each row's probabilities
     weight: np.ndarray  # how many rows each of those stands for
     threshold: float | None  # the model's
-    guess: Any  # the baseline's answer; if it is no class, the commonest of these rows
+    guessed: int  # the number of the class that the baseline answers
     costs: dict[str, float]  # of getting a row of each class wrong, if any were given
     comparison: dict[str, dict[str, float]] = field(default_factory=dict)  # of sequence models
 
@@ -82,12 +72,6 @@ class ClassScores:
     def prices(self) -> np.ndarray:
         """What a mistake costs, for each row of the matrix."""
         return np.array([self.costs.get(str(label), 1.0) for label in self.classes + self.unseen])
-
-    @property
-    def guessed(self) -> int:
-        """The number of the class that the baseline answers."""
-        guess = self.guess
-        return self.classes.index(guess) if guess in self.classes else int(self.sizes.argmax())
 
     @property
     def fixed(self) -> int:
@@ -147,14 +131,15 @@ class ClassScores:
         return float(np.mean(areas)) if areas else None
 
     @cached_property
-    def rare(self) -> RareClass | None:
-        """The rarest class of these rows, if it is rare."""
+    def rare(self) -> dict[str, Any] | None:
+        """How well the rarest class of these rows is found, if it is rare."""
         size, hits = int(self.sizes[k := self.rarest]), int(self.confusion[k, k])
         if not 0 < size < _RARE * self.rows / len(self.classes):
             return None
         precision = hits / calls if (calls := int(self.confusion[:, k].sum())) else None
         ranking = average_precision_score(*self.against_rest(k), sample_weight=self.weight)
-        return RareClass(self.classes[k], size / self.rows, precision, hits / size, float(ranking))
+        found = {"precision": precision, "recall": hits / size, "average_precision": float(ranking)}
+        return {"label": self.classes[k], "share": size / self.rows, **found}
 
     def against_rest(self, k: int) -> tuple[np.ndarray, np.ndarray]:
         """Give whether each row is of class `k`, and its probability of that."""
@@ -163,21 +148,10 @@ class ClassScores:
     def as_json(self) -> dict[str, Any]:
         """Give the fields that --json prints."""
         priced = {"cost": self.loss.ours, "baseline_cost": self.loss.theirs, "costs": self.costs}
-        return {
-            "rows": self.rows,
-            **(priced if self.costs else {}),
-            "accuracy": self.accuracy,
-            "baseline": self.baseline,
-            "auc": self.auc,
-            "log_loss": self.log_loss,
-            "threshold": self.threshold,
-            "rare_class": self.rare and self.rare._asdict(),
-            "classes": self.classes,
-            "unseen_labels": self.unseen,
-            "class_accuracy": self.class_accuracy,
-            "confusion": self.confusion.tolist(),
-            **self.comparison,
-        }
+        names = "rows", "accuracy", "baseline", "auc", "log_loss", "threshold", "classes"
+        fields = {name: getattr(self, name) for name in (*names, "class_accuracy")}
+        fields |= {"rare_class": self.rare, "unseen_labels": self.unseen, **self.comparison}
+        return fields | {"confusion": self.confusion.tolist()} | (priced if self.costs else {})
 
 
 @dataclass(frozen=True)
@@ -280,8 +254,9 @@ def score_classes(model: Any, labels: pl.Series, chances: np.ndarray) -> ClassSc
     np.add.at(confusion, (truth, predicted), 1)
     loss = float(np.nansum(_log_losses(truth, chances)))
     rows = truth, predicted, chances, np.ones(len(truth))
-    guess, costs = model.notes_.get("baseline"), costs_of(model)
-    return ClassScores(classes, unseen, confusion, loss, *rows, threshold, guess, costs)
+    guess, costs = model.notes_.get("baseline"), noted(model, "costs", Costs)
+    guessed = classes.index(guess) if guess in classes else confusion[: len(known)].sum(1).argmax()
+    return ClassScores(classes, unseen, confusion, loss, *rows, threshold, int(guessed), costs)
 
 
 def score_rows(model: Any, X: pl.DataFrame, y: np.ndarray) -> Scores:

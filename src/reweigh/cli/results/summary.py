@@ -53,9 +53,9 @@ def remarks(scores: Scores) -> Iterator[str]:
         return
     if rare := scores.rare:
         yield (
-            f"Rare class {quoted(rare.label)} ({100 * rare.share:.3g}% of the rows): "
-            f"precision: {_figure(rare.precision, '.2%')}, recall: {rare.recall:.2%}, "
-            f"average precision: {rare.average_precision:.4f}"
+            f"Rare class {quoted(rare['label'])} ({100 * rare['share']:.3g}% of the rows): "
+            f"precision: {_figure(rare['precision'], '.2%')}, recall: {rare['recall']:.2%}, "
+            f"average precision: {rare['average_precision']:.4f}"
         )
     if scores.costs:
         costs = [f"{_amount(cost)} if it is {quoted(name)}" for name, cost in scores.costs.items()]
@@ -69,14 +69,10 @@ def remarks(scores: Scores) -> Iterator[str]:
         yield f"Threshold: {second} is predicted from a probability of {scores.threshold:.6g}"
 
 
-def standing(scores: Scores) -> str:
-    """Say whether the model is "better", "not clearly better" or "no better" than the baseline."""
-    return "no better" if _loses_to_own_mean(scores) else scores.loss.standing
-
-
-def _loses_to_own_mean(scores: Any) -> bool:
-    """Tell whether only a shift of the mean since training makes the baseline look bad."""
-    return scores.loss.name == "RMSE" and 0 < scores.deviation <= scores.loss.ours
+def standing(scores: Any) -> str:
+    """Give the loss's standing, unless only a shift of the mean makes the baseline look bad."""
+    is_shifted = scores.loss.name == "RMSE" and 0 < scores.deviation <= scores.loss.ours
+    return "no better" if is_shifted else scores.loss.standing
 
 
 def _fixed_answer(scores: Scores) -> str:
@@ -94,12 +90,12 @@ def verdict(scores: Scores) -> str:
 
 def ranking_line(scores: Scores) -> str | None:
     """Say how many of a rare class a short list would find, which accuracy does not tell."""
-    if isinstance(scores, NumberScores) or not (rare := scores.rare) or rare.share > _SHORT_LIST:
+    if isinstance(scores, NumberScores) or not (rare := scores.rare) or rare["share"] > _SHORT_LIST:
         return None
     false, true, _ = roc_curve(*scores.against_rest(scores.rarest))
-    found = np.interp(_SHORT_LIST, rare.share * true + (1 - rare.share) * false, true)
+    found = np.interp(_SHORT_LIST, false + rare["share"] * (true - false), true)
     return (
-        f"The {_SHORT_LIST:.0%} of rows that it finds likeliest to be {quoted(rare.label)} "
+        f"The {_SHORT_LIST:.0%} of rows that it finds likeliest to be {quoted(rare['label'])} "
         f"hold {found:.0%} of the rows that are."
     )
 
@@ -109,7 +105,7 @@ def warn_of_weakness(scores: Scores) -> None:
     loss, name = scores.loss, scores.loss.name.replace("error", "accuracy")
     # A threshold gives up accuracy on purpose.
     is_fair = name != "accuracy" or getattr(scores, "threshold", None) is None
-    if _loses_to_own_mean(scores) and loss.ours < loss.theirs:
+    if standing(scores) != loss.standing:
         say("Warning: the model is no better than one fixed answer, the mean of these rows")
     elif loss.standing != "better" and loss.theirs and is_fair:
         baseline = f"the baseline, which always answers {_fixed_answer(scores)}"
