@@ -154,7 +154,7 @@ def test_losses_of_parts_add_up_at_any_scale(name, unit):
     assert both.standard_error / unit == pytest.approx(whole.standard_error, rel=0.02)
 
 
-def test_refusals(reweigh):
+def test_refusals(reweigh, test):
     for name, options in {
         "outcome": "",
         "purpose": "--target purpose",
@@ -164,6 +164,7 @@ def test_refusals(reweigh):
         "coded": "--target income --missing 50",
     }.items():
         reweigh(f"fit train.csv --rounds 2 --no-tuning --holdout 0 {options} -o {name}")
+    AdaBoostClassifier(n_estimators=2).fit(test.drop(columns="owner"), test["owner"]).save("python")
     document = json.loads(Path("outcome").read_text())
     document["notes"]["costs"] = {"bad": -1}
     Path("damaged").write_text(json.dumps(document))
@@ -171,7 +172,9 @@ def test_refusals(reweigh):
         ("outcome test.csv --against debt", "predicts numbers, but the first model predicts cl"),
         ("outcome test.csv --against purpose", "predicts 'purpose', but the first model"),
         ("debt test.csv --against high", "predicts the quantile 0.9"),
-        ("income test.csv --against coded", "reads other targets as missing"),
+        ("income test.csv --against coded", "reads other true values"),
+        ("python test.csv --against outcome", "reads other true values"),
+        ("outcome test.csv --costs bad=1e20", "differ by a factor"),
         ("outcome test.csv --against absent", "absent"),
         ("outcome - --against outcome", "not a stream"),
         ("debt test.csv --costs bad=4", "--costs is only for"),

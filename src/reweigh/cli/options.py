@@ -130,6 +130,9 @@ class Decision:
                     example = f"{classes[0]}=5,{classes[1]}=1"
                     raise InputError(f"give --costs classes with numbers above 0, as in {example}")
                 costs[_class_named(label, classes, "--costs")] = cost
+        each = [costs.get(label, 1) for label in classes]
+        if costs and max(each) > 1e15 * min(each):  # the threshold would round to 1
+            raise InputError("give --costs that differ by a factor of at most 1e15")
         return costs
 
 

@@ -2,13 +2,15 @@
 
 from typing import Any
 
+import numpy as np
+
 from reweigh.cli.dataset import saved_model
 from reweigh.cli.fitting.sequence_folder import score_folder
 from reweigh.cli.messages import InputError, capture_messages, quoted, say_some
 from reweigh.cli.options import EvaluateOptions
 from reweigh.cli.read_options import ReadOptions
 from reweigh.cli.results import summary
-from reweigh.cli.results.scores import Scores, score_file
+from reweigh.cli.results.scores import ClassScores, Scores, score_file
 from reweigh.cli.terminal import computing
 
 
@@ -27,8 +29,8 @@ def run(model_path: str, path: str, options: EvaluateOptions, reading: ReadOptio
             with capture_messages(silent=True) as more:
                 theirs = _score(other, path, options, reading)
             say_some(f"For {rival}: {line}" for line in more if line not in said)
-            if theirs.rows != scores.rows:
-                raise InputError(f"{rival} reads other targets as missing; give those to --missing")
+            if not np.array_equal(_pattern(scores), _pattern(theirs)):
+                raise InputError(f"{rival}: reads other true values; give --target or --missing")
             losses = scores.against(theirs)
     if options.as_json:
         compared = {loss.name.lower().replace(" ", "_"): loss.as_json() for loss in losses}
@@ -57,6 +59,11 @@ def _check_alike(model: Any, other: Any, other_path: str, target: str | None) ->
         ours, theirs = map(quoted, targets)
     if ours != theirs:
         raise InputError(f"{other_path}: predicts {theirs}, but the first model predicts {ours}")
+
+
+def _pattern(scores: Scores) -> np.ndarray:
+    """Give the true values in a form that does not depend on how a model numbers its classes."""
+    return np.diff(scores.truth) == 0 if isinstance(scores, ClassScores) else scores.truth
 
 
 def _kind(model: Any) -> str:
