@@ -114,6 +114,7 @@ NEWTON = {"algorithm": "newton", "max_depth": 2, "level_penalty": 0.64}
 KINDS |= {
     "newton": ("AdaBoostClassifier", NEWTON, TABLE, CLASSES),
     "cap": ("AdaBoostRegressor", RESIDUAL | {"trim": "cap"}, TABLE, AMOUNT + 9e3 * (ROWS == 5)),
+    "scorecard": ("ScorecardClassifier", {"pdo": -30}, GRADED, SIGN),
 }
 SAVED += [(3, kind) for kind in KINDS if kind != "unused-quantile"]
 
@@ -206,6 +207,8 @@ def outputs(model, kind):
         more["intervals"] = model.predict_interval(X[::50]).tolist()
     if kind == "levels":
         more["all"] = model.predict_proba(X[::7]).tolist()
+    if kind == "scorecard":
+        more["card"] = model.scorecard().to_frame()[["points", "count"]].to_numpy().tolist()
     if kind == "sparse":
         more["named"] = [name in model.feature_names_in_ for name in "abc"]
     if kind == "threshold":
@@ -257,7 +260,8 @@ if __name__ == "__main__":
             path.write_bytes(pickle.dumps((model, predictions(model, X).tolist())))
     for kind, (estimator, options, X, y) in KINDS.items():
         if kind != "unused-quantile" and not (folder / f"{kind}.json").exists():  # now refused
-            model = getattr(reweigh, estimator)(n_estimators=3, **options).fit(X, y)
+            rounds = {} if kind == "scorecard" else {"n_estimators": 3}
+            model = getattr(reweigh, estimator)(**rounds, **options).fit(X, y)
             if kind == "intervals":
                 model = reweigh.AdaBoostRegressorCV(max_estimators=3).fit(X, y).best_estimator_
             if kind == "sparse":

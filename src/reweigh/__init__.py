@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from reweigh.estimators.pools.classifier import PoolBoostClassifier as PoolBoostClassifier
     from reweigh.estimators.pools.hmm import HMMBoostClassifier as HMMBoostClassifier
     from reweigh.estimators.regressor import AdaBoostRegressor as AdaBoostRegressor
+    from reweigh.estimators.scorecard import ScorecardClassifier as ScorecardClassifier
     from reweigh.model.document import ModelFileError as ModelFileError
 
 # Names are imported on first use, so that `reweigh --help` loads neither Numba nor scikit-learn.
@@ -26,6 +27,7 @@ _MODULE_OF = {
     "HMMBoostClassifier": "reweigh.estimators.pools.hmm",
     "ModelFileError": "reweigh.model.document",
     "PoolBoostClassifier": "reweigh.estimators.pools.classifier",
+    "ScorecardClassifier": "reweigh.estimators.scorecard",
     "from_sklearn": "reweigh.estimators.from_sklearn",
     "load": "reweigh.estimators.persistence",
 }

@@ -1,7 +1,9 @@
 """Thresholds, points and reasons at the command line."""
 
+import json
 import sqlite3
 from contextlib import closing
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -114,3 +116,62 @@ def test_refusals(reweigh):
         ("export model.json --to c --base-odds 2", "--base-odds goes only with --to sql"),
     ]:
         assert reason in reweigh(command).error
+
+
+LEVELS = ["a, b", 'say "x"', "=1+1", "007", "7", "1-2"]
+CARD = "fit loans.csv --scorecard --increasing income --pdo 40 --costs bad=4 -o model.json"
+
+
+def test_a_card_from_a_file_to_its_report_points_and_sql(reweigh, X):
+    fitted = reweigh(f"{CARD} --max-steps 3 --report page.html")
+    assert "The card has" in fitted.out
+    card = load("model.json").scorecard()
+    assert max(len(curve.thresholds) for curve in card.curves) <= 2
+    assert "The scorecard" in Path("page.html").read_text()
+    assert reweigh("explain model.json").out == f"{card}\n"
+    assert (
+        f"+{card.score(X)[0]}  total points" in reweigh("explain model.json loans.csv --line 2").out
+    )
+    assert reweigh("evaluate model.json loans.csv --json").json["threshold"] == 0.8
+    reweigh("predict model.json loans.csv --reasons 2 -o out.xlsx")
+    written = read("out.xlsx")
+    assert written["points"].tolist() == card.score(X).tolist()
+    with closing(sqlite3.connect(":memory:")) as connection:
+        X.to_sql("data", connection)
+        found = pd.read_sql(reweigh("export model.json --to sql --reasons 2").out, connection)
+    pd.testing.assert_frame_equal(found[written.columns], written)
+
+
+def test_a_card_survives_a_spreadsheet(reweigh):
+    X, y = loans(900)
+    level = np.where(y == "bad", X.index % 4, 2 + X.index % 4)
+    X = X.rename(columns={"debt": "=debt"}).assign(purpose=np.take(LEVELS, level), outcome=y)
+    X.to_csv("loans.csv", index=False)
+    reweigh(CARD)
+    expected = reweigh("predict model.json loans.csv --proba --reasons 2").rows
+    for path in ("card.csv", "card.xlsx"):
+        reweigh(f"explain model.json -o {path}")
+    table = read("card.xlsx")
+    assert "=debt" in set(table["column"])
+    listed = table.query("column == 'purpose'")["levels"].map(json.loads).sum()
+    assert set(listed) == {*LEVELS, None}
+    # As a German Excel saves it, with an emptied row at the end.
+    settings = {"sep": ";", "decimal": ",", "float_format": "%.10g", "lineterminator": "\r\n"}
+    saved = table.reindex(range(len(table) + 1))
+    saved.to_csv("saved.csv", index=False, encoding="utf-8-sig", **settings)
+    for path in ("card.csv", "card.xlsx", "saved.csv"):
+        assert reweigh(f"fit loans.csv --card {path} -o again.json").status == 0
+        assert reweigh("predict again.json loans.csv --proba --reasons 2").rows == expected
+    table.drop(table.index[table["column"] == "=debt"][0]).to_csv("gap.csv", index=False)
+    assert "'=debt' has a gap" in reweigh("fit loans.csv --card gap.csv").error
+
+
+def test_refusals_of_cards(reweigh):
+    for options, reason in [
+        ("--pdo 20", "--pdo goes only with --scorecard"),
+        ("--scorecard --depth 2", "--depth is not for --scorecard"),
+        ("--scorecard --target purpose", "has 4 classes"),
+        ("--card loans.csv", "lacks the heading 'column'"),
+        ("--card card.csv --max-steps 3", "--max-steps is not for --card"),
+    ]:
+        assert reason in reweigh(f"fit loans.csv {options}").error

@@ -26,7 +26,8 @@ _PARAMETERS = {
     "iterations": "max_iter",
 }
 _SAME_NAMES = ["learning_rate", "criterion", "class_weight", "quantile", "max_tokens"]
-_PARAMETERS |= {name: name for name in _SAME_NAMES}
+_FOR_CARDS = ["max_steps", "min_share", "pdo", "base_points", "base_odds"]
+_PARAMETERS |= {name: name for name in _SAME_NAMES + _FOR_CARDS}
 _FOR_TREES = [
     "algorithm",
     "depth",
@@ -44,6 +45,9 @@ _FOR_TREES = [
 _FOR_SEQUENCES = ["states", "restarts", "symbols", "iterations", "max_tokens"]
 _FOR_CLASSES = ["class_weight", "rusboost", "threshold", "costs"]
 _ROW_KEYS = ["time", "group", "ids"]
+_DIRECTIONS = ["increasing", "decreasing"]
+_NOT_FOR_CARDS = [name for name in _FOR_TREES if name not in ("categorical", *_DIRECTIONS)]
+_NOT_FOR_CARDS += ["rounds", "learning_rate", "class_weight", "time_limit", "scheduler"]
 _NOT_FOR = {
     "tree": ["reuse", *_FOR_SEQUENCES],
     "pool": [*_FOR_TREES, *_FOR_SEQUENCES],
@@ -63,8 +67,8 @@ def _output(text: str) -> Any:
     return typer.Option("--output", "-o", metavar="FILE", help=text, show_default=False)
 
 
-def _binary(text: str, **settings: Any) -> Any:
-    return typer.Option(help=text, rich_help_panel="Two classes", **settings)
+def _binary(text: str, *names: str, **settings: Any) -> Any:
+    return typer.Option(*names, help=text, rich_help_panel="Two classes", **settings)
 
 
 def _hmm(text: str, default: str) -> Any:
@@ -202,7 +206,7 @@ class ColumnChoice:
 
 
 @dataclass(frozen=True)
-class FitOptions(Decision, ColumnChoice):
+class FitOptions(Points, Decision, ColumnChoice):
     """What to fit, how to score it, and where the results go."""
 
     text: Annotated[Words, _columns("Read these as free text.")] = None
@@ -263,6 +267,17 @@ class FitOptions(Decision, ColumnChoice):
         Words, _boosting("The prediction never falls as these rise.", metavar="COL")
     ] = None
     decreasing: Annotated[Words, _boosting("It never rises as these rise.", metavar="COL")] = None
+    scorecard: Annotated[bool, _binary("Fit a short card of whole points.", "--scorecard")] = False
+    max_steps: Annotated[
+        int | None, _binary("The most steps in a column.", min=1, show_default="6")
+    ] = None
+    min_share: Annotated[
+        float | None,
+        _binary("The least share of rows in a step.", min=0, max=0.5, show_default="0.05"),
+    ] = None
+    card_file: Annotated[
+        str | None, _binary("Take this edited card as the model.", "--card", metavar="FILE")
+    ] = None
     reuse: Annotated[bool, _boosting("A pool's member may come again.", "--reuse")] = False
     states: Annotated[int | None, _hmm("Hidden states in each model.", "2")] = None
     restarts: Annotated[int | None, _hmm("Random starts for each class.", "100")] = None
@@ -284,6 +299,7 @@ class FitOptions(Decision, ColumnChoice):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        self._check_card()
         unfit = self._given(*_NOT_FOR[self.learner])
         if self.learner != "tree" and self.task == "regression":
             unfit.append("--task regression")
@@ -299,6 +315,19 @@ class FitOptions(Decision, ColumnChoice):
             raise InputError("give --test or --holdout, not both")
         if self.time is not None and self.shuffle:
             raise InputError("give --time or --shuffle, not both")
+
+    def _check_card(self) -> None:
+        limits = [name for name in _FOR_CARDS if getattr(self, name) is not None]
+        limits = [f"--{name.replace('_', '-')}" for name in limits]
+        if limits and not self.fits_card:
+            raise InputError(f"{limits[0]} goes only with --scorecard")
+        unfit = self._given(*_NOT_FOR_CARDS) + ["--learner"] * (self.learner != "tree")
+        unfit += ["--task regression"] * (self.task == "regression")
+        if self.card_file:
+            unfit += limits + self._given("holdout", *_DIRECTIONS)
+        if unfit and self.fits_card:
+            option = "--card" if self.card_file else "--scorecard"
+            raise InputError(f"{unfit[0]} is not for {option}; leave it out")
 
     def check_cluster(self, skips_lines: bool) -> None:
         """Refuse what needs all the rows on one machine."""
@@ -323,19 +352,26 @@ class FitOptions(Decision, ColumnChoice):
     @property
     def given_task(self) -> Task | None:
         """The task that the options name or imply; None leaves it to the target."""
-        if self.learner != "tree":
+        if self.learner != "tree" or self.fits_card:
             return "classification"
         return self.task or ("regression" if self._only_for("regression") else None)
 
     @property
+    def fits_card(self) -> bool:
+        """Whether the model is a card of whole points."""
+        return self.scorecard or self.card_file is not None
+
+    @property
     def tunes(self) -> bool:
         """Whether cross-validation chooses what is not given."""
-        return self.learner == "tree" and not self.no_tuning
+        return self.learner == "tree" and not (self.no_tuning or self.fits_card)
 
     @property
     def held_share(self) -> float:
         """The share of the rows that is kept back for scoring."""
-        return 0 if self.test is not None else _HOLDOUT if self.holdout is None else self.holdout
+        if self.holdout is not None:
+            return self.holdout
+        return 0 if self.test is not None or self.card_file else _HOLDOUT  # a card has seen them
 
     @property
     def parameters(self) -> dict[str, Any]:

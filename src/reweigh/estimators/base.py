@@ -19,7 +19,7 @@ from reweigh.estimators.persistence import HoldsModel
 from reweigh.explain import importances
 from reweigh.explain.curves import merge_stumps
 from reweigh.explain.points import PointScale
-from reweigh.explain.scorecard import Scorecard, plain_card, points_card
+from reweigh.explain.scorecard import Scorecard, own_card, plain_card, points_card
 from reweigh.learners.foreign import Committee
 from reweigh.model.document import Document
 from reweigh.model.forest import Forest
@@ -154,7 +154,8 @@ class BaseBoosting(HoldsModel, MetaEstimatorMixin, BaseEstimator):
         pdo, base_points, base_odds : float, optional
             Any of these asks for whole points, for two classes: odds of `base_odds` (50) to 1 on
             `classes_[1]` score `base_points` (600), and `pdo` (20) more points double the odds.
-            A negative `pdo` gives the high scores to `classes_[0]`.
+            A negative `pdo` gives the high scores to `classes_[0]`. A `ScorecardClassifier` has
+            its own scale.
 
         Returns
         -------
@@ -176,7 +177,12 @@ class BaseBoosting(HoldsModel, MetaEstimatorMixin, BaseEstimator):
         gains = importances.feature_gains(*self._weighted_trees("scorecard"))
         sums = merge_stumps(model, forest, gains)
         frozen = copy(self)  # the card outlives the next fit
-        if scale := PointScale.of(pdo=pdo, base_points=base_points, base_odds=base_odds):
+        given = {"pdo": pdo, "base_points": base_points, "base_odds": base_odds}
+        if model.card:
+            if any(given[name] not in (None, getattr(model.card, name)) for name in given):
+                raise ValueError("This card's scale was set when it was fitted. Fit it again.")
+            return own_card(model, sums, frozen._prepare)
+        if scale := PointScale.of(**given):
             return points_card(model, sums, scale, frozen._prepare, frozen._scores)
         return plain_card(model, sums, self._fitted.decision_values, frozen._prepare)
 
@@ -276,7 +282,7 @@ class BaseBoosting(HoldsModel, MetaEstimatorMixin, BaseEstimator):
     @cached_property
     def estimator_(self) -> Any:
         """The unfitted weak learner."""
-        if (given := self._fitted_params["estimator"]) is not None:
+        if (given := self._fitted_params.get("estimator")) is not None:
             return given
         from reweigh.estimators.tree_view import view_type
 
@@ -377,7 +383,10 @@ class BaseBoosting(HoldsModel, MetaEstimatorMixin, BaseEstimator):
     def _finish(self, fitted: FittedModel, params: dict[str, Any]) -> Self:
         """Become the model that a fit with these parameters has made."""
         self._adopt(without_unused_levels(without_unused_terms(fitted)))
-        self._fitted_params = params | {"estimator": clone(params["estimator"], safe=False)}
+        self._fitted_params = {
+            name: clone(value, safe=False) if name == "estimator" else value
+            for name, value in params.items()
+        }
         self.notes_: dict[str, Any] = {}
         return self
 

@@ -31,6 +31,7 @@ _ESTIMATORS = (
     "AdaBoostRegressor",
     "PoolBoostClassifier",
     "HMMBoostClassifier",
+    "ScorecardClassifier",
 )
 _TREES = ("DecisionTreeClassifier", "DecisionTreeRegressor")
 

@@ -52,6 +52,7 @@ class TreeView(HoldsModel):
                 error_bounds=[],
                 step_shares=None,
                 summary=None,
+                card=None,
                 threshold=None,
                 cutoff=0.0,
             )

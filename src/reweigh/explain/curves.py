@@ -16,7 +16,7 @@ from reweigh.model.schema import Column
 
 @dataclass(frozen=True, eq=False)
 class Curve:
-    """The points that one column adds to the score. Their mean on the training rows is 0.
+    """The points that one column adds to the score. As fitted, their mean in training is 0.
 
     Attributes
     ----------
@@ -32,6 +32,8 @@ class Curve:
         The points for a missing value or an unknown category.
     shares : ndarray of shape (n_steps + 1,)
         The share of the training rows in each step or category, and then of the missing.
+    counts : ndarray of shape (n_steps + 1, 2), or None
+        For a `ScorecardClassifier`, the weight of those rows in each class.
     """
 
     position: int
@@ -41,11 +43,17 @@ class Curve:
     points: np.ndarray
     missing: np.ndarray
     shares: np.ndarray
+    counts: np.ndarray | None = None
 
     @property
     def all_points(self) -> np.ndarray:
         """`points`, and then `missing`."""
         return np.concatenate([self.points, [self.missing]])
+
+    @property
+    def average(self) -> int:
+        """The training rows' mean of whole points, to the nearest point."""
+        return round(self.shares @ self.all_points)
 
     def step_of(self, X: Any) -> np.ndarray:
         """Give each row's place in `all_points`. X is encoded; if sparse, best `by_columns`."""
@@ -108,25 +116,27 @@ class StumpSums(NamedTuple):
 
 
 def merge_stumps(model: Model, forest: Forest, order: Iterable[int]) -> StumpSums:
-    """Add up the stumps on each column, in this order of columns."""
+    """Add up the stumps on each column, in this order. Only a card's sums are not centred."""
+    centred = model.card is None
     value = np.zeros((len(forest.left), len(model.base)))
     np.put_along_axis(value, forest.outputs(np.arange(len(value))), forest.value, axis=1)
     stumps = forest.splits
     left, rise = value[stumps + 1], value[stumps + 2] - value[stumps + 1]
     right_fraction = forest.cover[stumps + 2] / forest.cover[stumps]
-    all_left = model.base + value[forest.root[:-1]].sum(axis=0) + left.sum(axis=0)
+    base = model.base + value[forest.root[:-1]].sum(axis=0)
     curves = []
     for position in order:
         own, column = forest.column[stumps] == position, model.schema.column(position)
         if not rise[own].any():
             continue
         edges = step_edges(forest, position, column)
-        points = _rises(forest, stumps[own], rise[own], edges) - right_fraction[own] @ rise[own]
+        start = -right_fraction[own] @ rise[own] if centred else left[own].sum(axis=0)
+        points = _rises(forest, stumps[own], rise[own], edges) + start
         shares = _shares(model, forest, stumps[own], edges)
         thresholds = np.empty(0) if column.kind == "category" else edges
         name = model.schema.name(position)
         curves.append(Curve(position, name, column, thresholds, points[:-1], points[-1], shares))
-    return StumpSums(all_left + right_fraction @ rise, curves)
+    return StumpSums(base + left.sum(axis=0) + right_fraction @ rise if centred else base, curves)
 
 
 def _rises(forest: Forest, stumps: np.ndarray, rise: np.ndarray, edges: np.ndarray) -> np.ndarray:

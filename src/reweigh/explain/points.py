@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -10,7 +10,7 @@ import numpy as np
 
 from reweigh.explain.curves import Curve, merge_stumps
 from reweigh.model.forest import Forest, by_columns
-from reweigh.model.model import Model
+from reweigh.model.model import Card, Model
 
 _LARGEST = 1e6  # of pdo and base_points, so that totals stay exact in float64
 _RESOLUTION = 2.0**-36  # of the largest effect; anything less is rounding
@@ -75,9 +75,19 @@ def adverse_sign(adverse: Any, classes: list[Any]) -> int:
     return 1 if adverse is not None and adverse == classes[1] else -1
 
 
+def counted(curve: Curve, card: Card) -> Curve:
+    """Give the sum of a card's stumps on one column in its points, with each step's rows."""
+    curve = curve.converted(lambda score: card.sign * score[:, 0].astype(np.int64))
+    counts = np.array(card.counts[curve.position])
+    return replace(curve, shares=counts.sum(axis=1) / counts.sum(), counts=counts)
+
+
 def harms_of_steps(model: Model, stumps: Forest, sign: int) -> Harms:
     """Measure `sign` times the scores in whole numbers, so that SQL gets the same sums and ties."""
     _, merged = merge_stumps(model, stumps, stumps.used_columns.tolist())
+    if card := model.card:  # whole points short of the average
+        cut = (counted(curve, card) for curve in merged)
+        return {c.position: [(c, sign * card.sign * (c.all_points - c.average))] for c in cut}
     curves = [curve.converted(lambda score: score[:, 0]) for curve in merged]
     unit = _RESOLUTION * max((np.abs(curve.all_points).max() for curve in curves), default=0) or 1
     harms: Harms = {}

@@ -1,21 +1,24 @@
 """Boosted stumps as a base score, plus one step curve for each column."""
 
+import json
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from html import escape
 from textwrap import TextWrapper
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
+from reweigh.explain.card_table import BASE, SETTINGS
 from reweigh.explain.curves import Curve, StumpSums
-from reweigh.explain.points import EvenOdds, PointScale
+from reweigh.explain.points import EvenOdds, PointScale, counted
 from reweigh.model.forest import by_columns
-from reweigh.model.model import Model
+from reweigh.model.model import Card, Model
 
 _MOST_CLASSES = 4  # on one line
 _MOST_LEVELS = 100  # named in one printed step
+_SHOWN = ("column", "step", "points", "share")  # in a notebook
 
 OfTable = Callable[[Any], Any]
 
@@ -44,6 +47,7 @@ class Scorecard:
     _encode: OfTable
     even_odds: EvenOdds | None = None
     _model_scores: OfTable | None = None
+    _model: Model | None = None  # if it is this very card
 
     def score(self, X: Any) -> np.ndarray:
         """Add up each row's points.
@@ -75,6 +79,11 @@ class Scorecard:
             A row for the base, and one for each step: its ``column``, the ``step`` in words, the
             exact range that it is ``above`` and goes ``up_to``, its ``points``, and its ``share``
             of the training rows. With more than two classes, each has ``points(label)``.
+
+            A `ScorecardClassifier`'s table can be edited and given to its `fit`. Each step also has
+            its ``levels`` as a JSON list, in which null stands for missing values and new levels,
+            its ``count`` of rows, and their ``rate(label)`` of the class that low points stand for.
+            The base's row has the ``cutoff``, ``pdo``, ``base_points`` and ``base_odds``.
         """
         import pandas
 
@@ -82,7 +91,7 @@ class Scorecard:
 
     def to_dict(self, most_levels: int | None = None) -> dict[str, list[Any]]:
         """Give the columns of `to_frame` as lists."""
-        rows = [("(base)", "every row", math.nan, math.nan, *self.base.ravel().tolist(), 1.0)]
+        rows = [(BASE, "every row", math.nan, math.nan, *self.base.ravel().tolist(), 1.0)]
         for curve in self.curves:
             points = curve.all_points.reshape(len(curve.shares), -1).tolist()
             edges = [-math.inf, *(curve.thresholds + curve.column.offset).tolist(), math.inf]
@@ -93,7 +102,8 @@ class Scorecard:
                 rows.append((curve.name, words, *span, *points[at], share))
         of_points = [f"points({label})" for label in self.classes] or ["points"]
         names = ["column", "step", "above", "up_to", *of_points, "share"]
-        return dict(zip(names, map(list, zip(*rows, strict=True)), strict=True))
+        table = dict(zip(names, map(list, zip(*rows, strict=True)), strict=True))
+        return table | (_for_review(self._model, self.curves) if self._model else {})
 
     def __getitem__(self, column: int | str) -> Curve:
         """Find a curve by its column's name or position."""
@@ -109,7 +119,7 @@ class Scorecard:
 
     def _repr_html_(self) -> str:
         table = self.to_dict(_MOST_LEVELS)
-        del table["above"], table["up_to"]
+        table = {name: table[name] for name in table if name.startswith(_SHOWN)}
         rows = ["".join(f"<th>{escape(name)}</th>" for name in table)]
         for name, words, *points, share in zip(*table.values(), strict=True):
             cells = [name, words, *map(format_points, points), f"{share:.1%}".replace("nan%", "")]
@@ -180,21 +190,61 @@ def points_card(
     """Make a card of whole points, which measure the log-odds of the second class."""
     if not model.is_binary:
         raise ValueError("Points measure the odds of one class against another, so they need two.")
-    (first, second), (slope, start) = model.class_names, scale.line(model)
+    slope, start = scale.line(model)
     curves = [curve.converted(lambda score: _whole(slope * score[:, 0])) for curve in sums.curves]
     curves = [curve for curve in curves if curve.all_points.any()]
     whole_base, cutoff = _whole(start + slope * sums.base[0]), start + slope * model.cutoff
-    side, more = ("above", "more") if scale.pdo > 0 else ("below", "fewer")
-    lines = [
-        f"Add up a row's points: {side} {cutoff:.1f} means {second}, otherwise {first}.",
-        f"At {scale.base_points:g} the odds of {second} are {scale.base_odds:g} to 1, and "
-        f"{abs(scale.pdo):g} {more} points double them.",
-    ]
+    lines = _reading(model, scale, f"{cutoff:.1f}")
     if held := scale.even_odds(model):
         low, high = sorted([start + slope * held.above, start + slope * held.up_to])
         span = f"a total from {low:.1f} to {high:.1f}"
         lines.append(f"Until the model has a threshold, {span} counts as {held.points}: even odds.")
     return Scorecard(whole_base, curves, [], "\n".join(lines), encode, held, model_scores)
+
+
+def own_card(model: Model, sums: StumpSums, encode: OfTable) -> Scorecard:
+    """Give the card of a model whose leaves are whole points."""
+    card = cast(Card, model.card)
+    base, curves = card.even + card.sign * sums.base[0], [counted(c, card) for c in sums.curves]
+    reading = "\n".join(_reading(model, card, str(whole_cutoff(model))))
+    return Scorecard(_whole(base), curves, [], reading, encode, _model=model)
+
+
+def whole_cutoff(model: Model) -> int:
+    """Give the last total at which a model that is a card predicts the first class."""
+    card = cast(Card, model.card)
+    return card.even + card.sign * math.floor(model.cutoff)
+
+
+def _reading(model: Model, scale: PointScale | Card, cutoff: str) -> list[str]:
+    first, second = model.class_names
+    side, more = ("above", "more") if scale.pdo > 0 else ("below", "fewer")
+    return [
+        f"Add up a row's points: {side} {cutoff} means {second}, otherwise {first}.",
+        f"At {scale.base_points:g} the odds of {second} are {scale.base_odds:g} to 1, and "
+        f"{abs(scale.pdo):g} {more} points double them.",
+    ]
+
+
+def _for_review(model: Model, curves: list[Curve]) -> dict[str, list[Any]]:
+    """Give the further columns of the table of a model that is a card."""
+    card = cast(Card, model.card)
+    levels: list[str | None] = [None]
+    counts, adverse = [np.array(card.totals)], int(card.pdo < 0)
+    for curve in curves:
+        names = dict(enumerate(curve.column.categories)) | {len(curve.points): None}
+        for _, places in curve.named_places(0):
+            listed = [names[at] for at in places if at in names]
+            levels.append(json.dumps(listed, ensure_ascii=False) if listed else None)
+            counts.append(cast(np.ndarray, curve.counts)[places].sum(axis=0))
+    rates = [float(each[adverse] / each.sum()) if each.any() else math.nan for each in counts]
+    values = whole_cutoff(model), card.pdo, card.base_points, card.base_odds
+    blanks = [math.nan] * (len(levels) - 1)
+    return {
+        "count": np.sum(counts, axis=1).tolist(),
+        f"rate({model.class_names[adverse]})": rates,
+        "levels": levels,
+    } | {name: [float(value), *blanks] for name, value in zip(SETTINGS, values, strict=True)}
 
 
 def _whole(points: Any) -> Any:

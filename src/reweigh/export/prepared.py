@@ -37,6 +37,7 @@ class Input:
     codes: dict[Any, int]  # for a category column: the code of each text or number that has one
     missing: Sequence[float] = ()  # what stands for a missing value, once the offset is subtracted
     is_local: bool = False  # whether a date counts as its local time, whatever its zone
+    points: Sequence[int] = ()  # on a card, what SQL gives for each code and then for any other
 
     @property
     def is_text(self) -> bool:

@@ -140,6 +140,13 @@ def check_forest(forest: Forest, model: Model) -> None:
     for at, shares in (model.step_shares or {}).items():
         n_steps = len(step_edges(forest, at, model.schema.column(at))) + 2
         _require(len(shares) == n_steps and _within(shares, 0, 1), "the step shares do not fit")
+    if model.card:
+        is_whole = model.is_binary and forest.is_stumps and not (forest.value % 1).any()
+        _require(is_whole, "a card needs two classes, stumps and whole points")
+        for at in forest.used_columns.tolist():
+            n_steps = np.isfinite(step_edges(forest, at, model.schema.column(at))).sum() + 2
+            counts = model.card.counts.get(at, [])
+            _require(len(counts) == n_steps and np.min(counts) >= 0, "the card's counts do not fit")
     width = forest.value.shape[1]
     _require(width in (1, len(model.base)), "the leaves have a wrong number of values")
     _require(_within(forest.output, 0, len(model.base) - width), "an output is out of range")

@@ -1,6 +1,7 @@
 """A fitted model, apart from its weak learners."""
 
-from typing import Annotated, Literal
+import math
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from msgspec import Meta, Struct
@@ -88,6 +89,41 @@ class Summary(Struct, frozen=True, forbid_unknown_fields=True):
     scores: Distribution
 
 
+class Card(Struct, frozen=True, forbid_unknown_fields=True):
+    """The scale of a model whose leaves are whole points, and the training rows in its steps.
+
+    A row's total is `even + sign * score`. Rows are counted by weight, for each of two classes.
+    """
+
+    pdo: float
+    base_points: float
+    base_odds: float
+    totals: tuple[float, float]
+    counts: dict[int, list[tuple[float, float]]]  # by column: each range or level, then missing
+
+    def __post_init__(self) -> None:
+        if not (1 <= abs(self.pdo) <= 1e6 >= abs(self.base_points) and 0 < self.base_odds <= 1e6):
+            raise ValueError(
+                "pdo must be at least 1 in size, base_odds above 0, and both of them and "
+                "base_points at most a million."
+            )
+
+    @property
+    def sign(self) -> int:
+        """1 if high totals stand for the second class, and otherwise -1."""
+        return 1 if self.pdo > 0 else -1
+
+    @property
+    def even(self) -> int:
+        """The last whole total at which the second class is not the likelier."""
+        exact = self.base_points - self.pdo * math.log2(self.base_odds)
+        return self.sign * math.floor(self.sign * exact)
+
+    def log_odds(self, total: Any) -> Any:
+        """Give those of the second class."""
+        return math.log(self.base_odds) + math.log(2) * (total - self.base_points) / self.pdo
+
+
 class Model(Struct, frozen=True, forbid_unknown_fields=True):
     """Everything about a fit but its weak learners.
 
@@ -122,6 +158,7 @@ class Model(Struct, frozen=True, forbid_unknown_fields=True):
     cutoff: float = 0.0  # the score above which it is
     intervals: Intervals | None = None  # a regressor's, if rows were held out
     summary: Summary | None = None
+    card: Card | None = None  # a `ScorecardClassifier`'s
 
     def calibrated(self, scale: float, intercepts: np.ndarray) -> "Model":
         """Copy the model with a fitted link. Balanced classes need no intercepts."""

@@ -44,6 +44,7 @@ def run(model_path: str, path: str | None, options: ExplainOptions, reading: Rea
     check_output(output, [model_path, path])
     with computing():
         model = load_model(model_path)
+        is_card = fitted_model(model).model.card is not None
         if path is not None:
             _check_sum(model, model_path, log_odds)
             chosen = _chosen_rows(model, path, reading, options.lines or [], options.ids or [])
@@ -54,7 +55,7 @@ def run(model_path: str, path: str | None, options: ExplainOptions, reading: Rea
                 tables = (_contributions_table(model, rows, log_odds) for rows in chosen)
                 write_table(tables, output, "contributions")
         elif output is None:
-            _describe(model, options, top or 10)
+            _describe(model, options, top or (model.n_features_in_ if is_card else 10))
         else:
             write_table([_card_table(options.card(model))], output, "scorecard")
     if output not in (None, "-"):
@@ -133,6 +134,13 @@ def _contributions_table(model: Any, rows: _Rows, log_odds: bool) -> pl.DataFram
 
 def _contributions(model: Any, X: Any, chosen: np.ndarray | None, **options: bool) -> np.ndarray:
     """Give each row's contributions; with many classes, to the one whose number is `chosen`."""
+    if fitted_model(model).model.card and not options["log_odds"]:  # the points as printed
+        card, rows = model.scorecard(), encode_rows(model, X)
+        parts = np.zeros((len(X), model.n_features_in_ + 1), int)
+        parts[:, -1] = card.base
+        for curve in card.curves:
+            parts[:, curve.position] = curve.all_points[curve.step_of(rows)]
+        return parts
     parts = model.contributions(X, **options)
     return parts if parts.ndim == 2 else parts[np.arange(len(parts)), :, chosen]
 
@@ -150,6 +158,8 @@ def _reasons(model: Any, X: Any, top: int, log_odds: bool) -> list[list[str]]:
         verdicts = [f"{label}, with probability {chance:.3f}" for label, chance in pairs]
         if len(classes) != 2:
             totals = [f"total for {label}, the highest" for label in predicted]
+        elif fitted_model(model).model.card and not log_odds:
+            totals = ["total points"] * len(predicted)
         elif log_odds := log_odds or model.threshold_ is not None:  # then 0 divides no classes
             totals = [f"total, the log-odds of {classes[1]}"] * len(predicted)
         else:

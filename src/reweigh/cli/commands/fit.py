@@ -17,6 +17,7 @@ from reweigh.cli.fitting.sequence_folder import SequenceFolder
 from reweigh.cli.messages import InputError, capture_messages, counted, say
 from reweigh.cli.options import FitOptions
 from reweigh.cli.read_options import ReadOptions
+from reweigh.cli.reading.card_file import read_card_file
 from reweigh.cli.reading.opening import open_reader
 from reweigh.cli.results import summary
 from reweigh.cli.results.scores import Scores, fixed_answers, score_file, score_rows
@@ -26,7 +27,7 @@ from reweigh.estimators.internal import learn_intervals
 from reweigh.estimators.tuning.budget import Budget
 from reweigh.training.options import Options
 
-_MAIN_PARAMETERS = ["algorithm", "learning_rate", "max_depth", "n_estimators"]
+_MAIN_PARAMETERS = ["algorithm", "learning_rate", "max_depth", "n_estimators", "max_steps"]
 _MAIN_PARAMETERS += ["n_restarts", "n_states"]  # of sequences
 _UNSHOWN = ["random_state", "text_features", "trim", "average_with"]
 
@@ -49,7 +50,8 @@ def run(path: str, options: FitOptions, reading: ReadOptions) -> None:
         set_decision(fitted, options, classes)
         model = getattr(fitted, "best_estimator_", fitted)
         model.notes_ |= fixed_answers(model, data.sample(train).y)
-        say(f"{'Chose and used' if options.tunes else 'Used'} {_settings(model)}")
+        used = f"the card in {options.card_file}" if options.card_file else _settings(model)
+        say(f"{'Chose and used' if options.tunes else 'Used'} {used}")
         if options.class_weight:
             say(
                 "With --class-weight, probabilities describe the reweighted classes, not the real "
@@ -93,10 +95,10 @@ def _check_paths(path: str, options: FitOptions) -> None:
         raise InputError("standard input can be the data or the test file, not both")
     if output == "-":
         raise InputError("give -o the name of a file for the model")
-    check_output(output, [path, test])
+    check_output(output, [path, test, options.card_file])
     if report and (report == "-" or os.path.realpath(report) == os.path.realpath(output or "")):
         raise InputError("give --report the name of a file of its own, such as report.html")
-    check_output(report, [path, test], "--report")
+    check_output(report, [path, test, options.card_file], "--report")
     if test not in (None, "-") and options.scheduler is None:
         os.stat(test)
 
@@ -122,8 +124,9 @@ class LocalTable:
 
     def __init__(self, path: str, reading: ReadOptions, options: FitOptions) -> None:
         self._reading, self.options, self._is_pool = reading, options, options.learner == "pool"
+        self._card = options.card_file and read_card_file(options.card_file)
         with open_reader(path, reading) as table:
-            self.rows = training_set_of(table, options, takes_text=not self._is_pool)
+            self.rows = training_set_of(table, options, not (self._is_pool or options.fits_card))
         if not self._is_pool:
             warn_of_leaks(self.rows)
         self.n_rows, self.fields = len(self.rows.y), self.rows.fields
@@ -140,6 +143,8 @@ class LocalTable:
     def fit(self, rows: TrainingSet, parameters: dict[str, Any], title: str, **more: Any) -> Any:
         """Fit a booster, and note in it how the data was read."""
         kind = "PoolBoostClassifier" if self._is_pool else rows.booster
+        if self.options.fits_card:
+            kind, more = "ScorecardClassifier", more | {"card": self._card}
         model = getattr(reweigh, kind)(**parameters | rows.parameters)
         keys = {} if self._is_pool else rows.fold_keys
         fit_with_progress(model, rows.X, rows.y, title, rows.source, **keys, **more)
@@ -198,6 +203,11 @@ def _settings(model: Any) -> str:
 
 
 def _print(model: Any, scores: dict[str, Scores], options: FitOptions) -> None:
+    if options.fits_card:
+        curves = model.scorecard().curves
+        n_steps = sum(len([*curve.steps(0)]) for curve in curves)
+        print(f"The card has {counted(len(curves), 'column')} and {counted(n_steps, 'step')}")
+        return summary.print_scores(scores)
     stopped = options.learner != "hmm" and model.n_estimators_ < len(model.estimator_weights_)
     reason = f" (stopped: {model.stop_reason_})" if stopped else ""
     print(f"Fitted {counted(model.n_estimators_, 'round')}{reason}")

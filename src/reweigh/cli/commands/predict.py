@@ -29,7 +29,7 @@ def run(model_path: str, path: str, options: PredictOptions, reading: ReadOption
         cause = cause if classes_of(model) is None else "predicts classes; give --proba"
         raise InputError(f"{model_path}: has no intervals, as it {cause}")
     with explain_compiling():
-        card = options.card(model) if options.scale else None
+        card = options.card(model) if options.scale or fitted_model(model).model.card else None
         if takes_sequences(model):
             if ids:
                 raise InputError("--id is not for sequences; a folder's are named by file and line")

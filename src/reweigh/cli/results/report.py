@@ -71,6 +71,7 @@ def render(
         model_pictures=_model_pictures(model, train, curves),
         team=summary.team_table(model) if hasattr(model, "team_") else None,
         card=card,
+        is_card=fitted_model(model).model.card is not None,
         curves=curves,
         suspects=_suspects(model, table.rows.known_to(model)),
         version=version("reweigh"),
@@ -101,11 +102,12 @@ def _suspects(model: Any, data: TrainingSet) -> list[tuple[Any, ...]]:
 def _score_pictures(model: Any, X: Any, y: Any, unseen: bool, scores: Scores) -> Iterator[tuple]:
     """Show how the model does on some rows; `unseen` if it was not fitted to them."""
     rows = model, X, y
+    has_rounds = model.n_estimators_ > 1 and not fitted_model(model).model.card
     decides = isinstance(scores, ClassScores) and (scores.costs or scores.threshold) and len(y)
-    if model.n_estimators_ > 1 and decides:
+    if has_rounds and decides:
         title, caption = f"{scores.loss.name.title()} by round", "The dashed line is the baseline."
         yield _draw(title, caption, _loss_by_round, *rows, scores)
-    elif model.n_estimators_ > 1:
+    elif has_rounds:
         by_round = partial(plot.error_curve, *(rows if unseen and len(y) else [model]))
         yield _draw("Error by round", "Add rounds while the test error falls.", by_round)
     if np.isfinite(getattr(model, "best_score_", np.nan)):

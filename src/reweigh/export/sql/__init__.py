@@ -6,8 +6,9 @@ from typing import Any, get_args
 
 from reweigh.explain.points import adverse_sign, harms_of_steps
 from reweigh.export.derived import date_parts
-from reweigh.export.link import Value, link
+from reweigh.export.link import Value, first_greatest, link
 from reweigh.export.prepared import ExportError, PreparedModel
+from reweigh.export.sql.card import card_results, shortfall
 from reweigh.export.sql.query import Dialect, PostgresQuery, Query, identifier
 from reweigh.export.sql.trees import TreeWriter
 
@@ -41,7 +42,8 @@ def to_sql(
         Without one the query runs on both SQLite and DuckDB, but cannot read dates, durations
         or free text.
     pdo, base_points, base_odds : float, optional
-        Any of these adds the ``points`` of the model's `scorecard` on that scale.
+        Any of these adds the ``points`` of the model's `scorecard` on that scale. A
+        `ScorecardClassifier` always gives its own, by one ``CASE`` for each column.
     reasons : int, default=0
         Adds so many of the model's `reasons`, from ``reason_1`` on. It needs stumps.
     adverse : class label, optional
@@ -66,21 +68,27 @@ def to_sql(
     ops = (PostgresQuery if dialect == "postgresql" else Query)(prepared, dialect)
     keep = [keep] if isinstance(keep, str) else list(keep)
     _check_names(prepared)
-    row_number, kept, columns = _read_table(ops, keep)
-    trees = TreeWriter(ops, columns)
-    sums = ops.bind(trees.sums()) if prepared.model.summed else [trees.median()]
-    results = [*zip(keep, kept, strict=True), *_results(ops, [*sums])]
     scale = {"pdo": pdo, "base_points": base_points, "base_odds": base_odds}
     has_points = any(value is not None for value in scale.values())
     if (has_points or reasons) and not (prepared.model.is_binary and prepared.forest.is_stumps):
         raise ExportError("Points and reasons in SQL need two classes, and stumps: max_depth=1.")
-    if has_points:
-        score = ops("Sum", sums[0], prepared.model.base[0])
-        results.append(("points", trees.points(model.scorecard(**scale), score)))
+    if card := prepared.model.card:
+        results = card_results(ops, model.scorecard(**scale), keep)
+    else:
+        row_number, kept, columns = _read_table(ops, keep)
+        trees = TreeWriter(ops, columns)
+        sums = ops.bind(trees.sums()) if prepared.model.summed else [trees.median()]
+        results = [*zip(keep, kept, strict=True), *_results(ops, [*sums])]
+        if has_points:
+            score = ops("Sum", sums[0], prepared.model.base[0])
+            results.append(("points", trees.points(model.scorecard(**scale), score)))
     if reasons:
         sign = adverse_sign(adverse, list(model.classes_))
-        named = trees.reasons(harms_of_steps(prepared.model, prepared.forest, sign), reasons)
-        results += [(f"reason_{rank}", reason) for rank, reason in enumerate(named, 1)]
+        harms = {
+            at: shortfall(curves[0][0], sign * card.sign) if card else trees.harm(curves)
+            for at, curves in harms_of_steps(prepared.model, prepared.forest, sign).items()
+        }
+        results += [(f"reason_{k}", x) for k, x in enumerate(_reasons(ops, harms, reasons), 1)]
     source = [table] if schema is None else [schema, table]
     # DuckDB turns the median's subquery into a join, which loses the order of the rows.
     return ops.write(source, results, None if prepared.model.summed else row_number)
@@ -89,11 +97,7 @@ def to_sql(
 def _read_table(ops: Query, keep: list[str]) -> tuple[str, list[str], list[str]]:
     """Name the row's number, the columns that are kept, and the feature in each slot."""
     prepared = ops.prepared
-    # Unless a name is qualified, SQLite takes it for text when the table lacks that column.
-    read = [ops.read_column(each, f"t.{identifier(each.name)}") for each in prepared.inputs]
-    for at, column in enumerate(prepared.inputs):
-        for code in column.missing:
-            read[at] = f"nullif({read[at]}, {ops.number(code)})"
+    read = map(ops.read_input, prepared.inputs)
     copied = [f"t.{identifier(name)}" for name in keep]
     row_number, *names = ops.bind(["row_number() OVER ()", *copied, *read])
     kept, columns = names[: len(keep)], names[len(keep) :]
@@ -118,6 +122,19 @@ def _results(ops: Query, sums: list[Value]) -> list[tuple[str, str]]:
         return [(f"prediction({label})", f"CAST({x} AS INTEGER)") for label, x in pairs] + chances
     cases = " ".join(f"WHEN {at} THEN {ops.literal(label)}" for at, label in enumerate(labels))
     return [("prediction", f"CASE {predictions[0]} {cases} END"), *chances]
+
+
+def _reasons(ops: Query, harms: dict[int, str], n: int) -> list[str]:
+    """Name the column that does the most harm, set that harm to 0, and repeat."""
+    names, reasons = map(ops.prepared.model.schema.name, harms), []
+    cases = " ".join(f"WHEN {at} THEN {ops.literal(name)}" for at, name in enumerate(names))
+    left = ops.bind([*harms.values()])
+    for _ in range(min(n, len(harms))):
+        top, winner = first_greatest(ops, left)
+        place = ops.spell(winner)
+        reasons.append(f"CASE WHEN {top} > 0 THEN CASE {place} {cases} END END")
+        left = ops.bind([ops("Where", f"{place} = {at}", 0.0, x) for at, x in enumerate(left)])
+    return reasons + ["CAST(NULL AS TEXT)"] * (n - len(reasons))
 
 
 def _check_names(prepared: PreparedModel) -> None:

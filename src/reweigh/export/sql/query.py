@@ -71,7 +71,7 @@ class Query(Infix):
 
     @staticmethod
     def number(value: float) -> str:
-        """Write a float64 by exact arithmetic, since SQLite may misround a decimal fraction.
+        """Write a float64, by exact arithmetic if it is a near tie, which SQLite may misround.
 
         The exponent in "5e0" keeps DuckDB from reading an INTEGER or a DECIMAL.
         """
@@ -84,7 +84,8 @@ class Query(Infix):
         places = -int(decimal.as_tuple().exponent)
         digits = int(Fraction(decimal) * 10 ** max(places, 0))
         if 0 < places <= 18 and abs(digits) <= EXACT_INTEGERS:
-            return f"{decimal:f}e0" if Fraction(decimal) == value else f"({digits} / 1e{places})"
+            is_clear = abs(Fraction(decimal) - Fraction(value)) < 0.49 * math.ulp(value)
+            return f"{decimal:f}e0" if is_clear else f"({digits} / 1e{places})"
         fraction, exponent = math.frexp(value)
         whole_steps, rest = divmod(abs(exponent - 53), 62)
         powers = [2**rest] + [2**62] * whole_steps
@@ -100,6 +101,14 @@ class Query(Infix):
         if abs(value) >= 2**63:
             raise ExportError(f"The label {value} is too large for SQLite's integers.")
         return str(value).upper()
+
+    def read_input(self, column: Input) -> str:
+        """Read a column of the table, with NULL for its codes for a missing value."""
+        # Unless a name is qualified, SQLite takes it for text when the table lacks that column.
+        x = self.read_column(column, f"t.{identifier(column.name)}")
+        for code in column.missing:
+            x = f"nullif({x}, {self.number(code)})"
+        return x
 
     def read_column(self, column: Input, x: str) -> str:
         """Convert the table's column `x` to a float64 or a token, or to NULL if it is missing."""
@@ -162,9 +171,11 @@ class Query(Infix):
         prefix, selects = unused_name("stage", source), []
         ending = f"\nORDER BY {prefix}{len(self.stages) - 1}.{order}" if order else ""
         items = [f"{expression} AS {identifier(name)}" for name, expression in results]
+        quoted = [name for stage in self.stages for name in stage if name.startswith('"')]
         for at in reversed(range(len(self.stages))):
             selects.append(self._select(items, f"{prefix}{at}"))
             used = set(re.findall(r"\bv\d+\b", selects[-1] + ending))
+            used.update(name for name in quoted if name in selects[-1])
             items = [name for stage in self.stages[:at] for name in stage if name in used]
             items += [f"{x} AS {name}" for name, x in self.stages[at].items() if name in used]
         table = ".".join(map(identifier, source))
@@ -210,6 +221,7 @@ class PostgresQuery(Query):
     def write(self, source: list[str], results: list[tuple[str, str]], order: str | None) -> str:
         _check_distinct(name for name, _ in results)
         _check_distinct(each.name for each in self.prepared.inputs)
+        _check_distinct(name.strip('"') for stage in self.stages for name in stage)
         return _NO_JIT + super().write(source, results, order)
 
     def read_column(self, column: Input, x: str) -> str:
@@ -267,7 +279,10 @@ def _token(*codes: int) -> str:
 
 
 def _look_up(value: str, column: Input, spell: Callable[[Any], str]) -> str:
-    """Give the token of a category's code. `spell` writes a level as a literal."""
+    """Give a level's points, or the token of its code. `spell` writes a level as a literal."""
+    if points := column.points:
+        whens = (f"WHEN {spell(level)} THEN {points[at]}" for level, at in column.codes.items())
+        return "\n    ".join([f"CASE {value}", *whens, f"ELSE {points[-1]} END"])
     cases = (f"WHEN {spell(level)} THEN {_token(at)}" for level, at in column.codes.items())
     return f"CASE {value} {' '.join(cases)} END"
 

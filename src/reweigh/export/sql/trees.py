@@ -6,9 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from reweigh.explain.curves import Curve
-from reweigh.explain.points import Harms
 from reweigh.explain.scorecard import Scorecard
-from reweigh.export.link import Value, first_greatest
+from reweigh.export.link import Value
 from reweigh.export.sql.query import Query
 from reweigh.model.forest import LEAF
 from reweigh.runtime.threads import blocks
@@ -79,18 +78,9 @@ class TreeWriter:
             total = ops("Where", is_held, float(held.points), total)
         return f"CAST({total} AS BIGINT)"
 
-    def reasons(self, harms: Harms, n: int) -> list[str]:
-        """Name the column that does the most harm, set that harm to 0, and repeat."""
-        ops, reasons = self._ops, []
-        names = map(ops.prepared.model.schema.name, harms)
-        cases = " ".join(f"WHEN {at} THEN {ops.literal(name)}" for at, name in enumerate(names))
-        left = ops.bind([ops("Sum", *starmap(self._look_up, curves)) for curves in harms.values()])
-        for _ in range(min(n, len(harms))):
-            top, winner = first_greatest(ops, left)
-            place = ops.spell(winner)
-            reasons.append(f"CASE WHEN {top} > 0 THEN CASE {place} {cases} END END")
-            left = ops.bind([ops("Where", f"{place} = {at}", 0.0, x) for at, x in enumerate(left)])
-        return reasons + ["CAST(NULL AS TEXT)"] * (n - len(reasons))
+    def harm(self, curves: list[tuple[Curve, np.ndarray]]) -> str:
+        """Add up the harm that one column does."""
+        return self._ops("Sum", *starmap(self._look_up, curves))
 
     def _look_up(self, curve: Curve, values: np.ndarray) -> str:
         """Give the value for a row's step; the last is for a missing value."""
