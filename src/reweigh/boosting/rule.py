@@ -11,6 +11,7 @@ import numpy as np
 
 from reweigh.learners.protocol import GeneralLearner, Member, Step, StepFunction, WeakFit, draw_seed
 from reweigh.learners.weights import RowWeights
+from reweigh.model.losses import Loss
 from reweigh.model.model import StopReason
 from reweigh.runtime.collective import LOCAL, Communicator
 from reweigh.runtime.crew import Crew
@@ -36,13 +37,12 @@ class Problem(Generic[L]):
     learning_rate: float
     n_rows: float  # that the weights stand for, where a rule smooths
     base: list[float]  # the scores before the first round
-    loss: str = "linear"  # a regressor's
+    loss: Loss = field(default_factory=Loss)  # a regressor's
     comm: Communicator = LOCAL  # whose other shards have the rest of the rows
     absent: tuple[int, ...] = ()  # classes that have no weight, and so must not count
     error_goals: list[float] = field(default_factory=list)  # RobustBoost's, for each score
     goal_rounds: list[list["Round"]] = field(default_factory=list)  # those that found each goal
     is_monotone: bool = False  # whether steps must keep the order of the leaves' shares or means
-    quantile: float = 0.5  # for the loss of that name
 
     @property
     def present(self) -> list[int]:

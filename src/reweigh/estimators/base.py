@@ -95,7 +95,7 @@ class BaseBoosting(HoldsModel, MetaEstimatorMixin, BaseEstimator):
         -------
         ndarray of shape (n_rows, n_columns + 1) or (n_rows, n_columns + 1, n_classes)
             One value for each column, and then the base value. Along axis 1 they add up to
-            `decision_function`, or to a regressor's `predict` (its log, for the Poisson loss).
+            `decision_function`, or to a regressor's `predict` (its log, for a deviance).
 
         Raises
         ------

@@ -134,4 +134,5 @@ class AdaBoostRegressorCV(BaseRegressor, _SharedParameters):
 
     loss: str = "linear"
     quantile: float = 0.5
+    power: float = 1.5
     trim: bool | str = "auto"

@@ -24,9 +24,11 @@ class AdaBoostRegressor(BaseRegressor, BaseAdaBoost):
     loss : str, default="linear"
         For "r2": "linear", "square" or "exponential", which turn a row's error, relative to the
         largest, into its loss. For "residual": "squared_error", which the default also means there,
-        "absolute_error", "huber", "quantile" or "poisson".
+        "absolute_error", "huber", "quantile", or the deviances "poisson", "tweedie" and "gamma".
     quantile : float, default=0.5
         The share of the targets that `loss="quantile"` puts below the prediction.
+    power : float, default=1.5
+        For `loss="tweedie"`: the power of the mean by which the variance grows, from 1 to 2.
     trim : bool or "cap", default=False
         For targets far beyond all the others, which a warning then names. True leaves them out.
         "cap" caps them and spreads their excess over all rows, unless the loss is a robust one.
@@ -60,6 +62,7 @@ class AdaBoostRegressor(BaseRegressor, BaseAdaBoost):
         **BaseAdaBoost._parameter_constraints,
         "loss": [StrOptions({"linear", *LOSSES})],
         "quantile": [Interval(Real, 0, 1, closed="neither")],
+        "power": [Interval(Real, 1, 2, closed="both")],
         "criterion": [StrOptions({"auto", "squared_error"})],
         "resample": ["boolean"],
         "trim": ["boolean", StrOptions({"cap"})],
@@ -69,4 +72,5 @@ class AdaBoostRegressor(BaseRegressor, BaseAdaBoost):
     algorithm: str = "r2"
     loss: str = "linear"
     quantile: float = 0.5
+    power: float = 1.5
     trim: bool | str = False

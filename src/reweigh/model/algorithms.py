@@ -63,6 +63,8 @@ class Algorithm(NamedTuple):
         return self.many_classes == "as_labels"
 
 
+LOG_LOSSES = "poisson", "tweedie", "gamma"
+
 ALGORITHMS = {
     "samme": Algorithm(
         "discrete:Samme",
@@ -148,7 +150,7 @@ ALGORITHMS = {
         criterion="squared_error",
         rates=(0.2, 0.05),
         leaf_steps=True,
-        losses=("linear", "squared_error", "absolute_error", "huber", "quantile", "poisson"),
+        losses=("linear", "squared_error", "absolute_error", "huber", "quantile", *LOG_LOSSES),
     ),
 }
 FOR_CLASSES = tuple(name for name, traits in ALGORITHMS.items() if not traits.regression)

@@ -177,7 +177,7 @@ class Folds:
         """
         units = self._by(later_digits(self.units.hashes, 12))
         if self.in_time and in_time:
-            numbers = np.sum([~self.latest(k / n_folds) for k in range(1, n_folds + 1)], axis=0)
+            numbers = self.periods(n_folds)
         else:
             numbers = (np.arange(1, n_folds + 1) / n_folds).searchsorted(units.place, "right")
         labels, size = self.distinct.labels, (n_folds + 1) * self.distinct.n_classes
@@ -186,6 +186,10 @@ class Folds:
         for k in np.flatnonzero(has_class[has_class.sum(axis=1) == 1, :n_folds].any(axis=0)):
             numbers[(numbers == k) & self._needed(numbers != k, units.hashes)] = n_folds
         return numbers
+
+    def periods(self, n_periods: int) -> Array:
+        """Number each row's stretch of time, the latest first. Without times, all rows have one."""
+        return np.sum([~self.latest(k / n_periods) for k in range(1, n_periods + 1)], axis=0)
 
     def latest(self, share: float) -> Array:
         """Mark about that share of the rows. Rows of one time stay together."""

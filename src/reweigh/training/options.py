@@ -11,6 +11,7 @@ import numpy as np
 from reweigh.engine.split.criteria import CRITERIA
 from reweigh.engine.workspace import TreeOptions
 from reweigh.model.algorithms import ALGORITHMS, Algorithm
+from reweigh.model.losses import Loss
 from reweigh.runtime.threads import count_threads
 
 _NO_LIMIT = 2**40
@@ -30,6 +31,7 @@ class Options:
     learning_rate: float = 1.0
     loss: str = "linear"
     quantile: float = 0.5
+    power: float = 1.5
     error_goal: float | str = "auto"
     average_with: list[dict[str, Any]] | None = None
     resample: bool | str = False
@@ -69,6 +71,11 @@ class Options:
     def traits(self) -> Algorithm:
         """What the algorithm needs and gives."""
         return ALGORITHMS[self.algorithm]
+
+    @property
+    def objective(self) -> Loss:
+        """A regressor's loss, with its quantile or power."""
+        return Loss.of(vars(self))
 
     @property
     def n_threads(self) -> int:

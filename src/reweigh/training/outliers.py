@@ -11,7 +11,6 @@ from reweigh.training.progress import warn
 from reweigh.training.targets import Target
 from reweigh.training.validation import ValidationRows
 
-_ROBUST_LOSSES = ("absolute_error", "huber", "quantile")
 _TAIL_ROWS = 2500  # the farthest, which are all that shards exchange
 _SPAN = 5  # a tail is fitted between the k-th farthest row and the (5k)-th
 _FIRST_RANK = 6  # a lesser k gives too noisy a fit
@@ -25,10 +24,10 @@ def handle_outliers(
 ) -> tuple[TrainingData, ValidationRows | None]:
     """Do as `trim` says, with a warning. Where there is nothing to do, give back the same rows."""
     caps = options.trim == "cap"
-    if not options.trim or (caps and options.loss in _ROBUST_LOSSES):
+    if not options.trim or (caps and options.objective.level):
         return data, validation
     y, weight, comm = data.target.values, data.weight, data.comm
-    is_log = options.loss == "poisson"
+    is_log = bool(options.objective.power)
     excess, ends = find_excess(data)
     if is_log:  # which must still see a negative target, to refuse it
         excess, ends = excess.clip(0), (-np.inf, ends[1])

@@ -1,5 +1,6 @@
 """Every stage between the rows that `fit` has read and the first round."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -10,7 +11,7 @@ from sklearn.utils import check_random_state
 
 from reweigh.boosting.rule import Problem, Rule
 from reweigh.boosting.rules import Average, make_rule
-from reweigh.boosting.rules.losses import starting_score
+from reweigh.boosting.rules.losses import best_constant
 from reweigh.boosting.rules.robust import with_error_goals
 from reweigh.learners.levels import with_columns
 from reweigh.learners.protocol import Learner
@@ -72,7 +73,7 @@ class FitSession:
             planned_rounds=self.options.n_estimators,
             stop_reason="n_estimators",
             base=self.problem.base,
-            link="exp" if self.problem.loss == "poisson" else link,
+            link="exp" if self.problem.loss.power else link,
             error_goals=self.problem.error_goals,
         )
 
@@ -126,6 +127,8 @@ def _pose(options: Options, data: TrainingData, folds: Folds) -> Problem[Learner
         )
     if options.quantile != 0.5 and options.loss != "quantile":
         raise ValueError("quantile is for loss='quantile', with algorithm='residual'.")
+    if options.power != Options.power and options.loss != "tweedie":
+        raise ValueError("power is for loss='tweedie', with algorithm='residual'.")
     constraint = options.constraint if isinstance(data, TreeData) else None
     if is_monotone := directions(constraint, data.schema) is not None:
         check_rule(options, traits, target.n_outputs)
@@ -139,10 +142,9 @@ def _pose(options: Options, data: TrainingData, folds: Folds) -> Problem[Learner
         min(float(options.learning_rate), _LARGEST_RATE),
         _n_smoothed(data, data.weight, folds),
         [NEVER if k in ruled_out else 0.0 for k in range(target.n_outputs)],
-        options.loss,
+        options.objective,
         data.comm,
         target.absent,
-        quantile=options.quantile,
         is_monotone=is_monotone,
     )
 
@@ -177,10 +179,10 @@ def _with_starting_point(
         return with_error_goals(problem, options.error_goal, options.n_estimators, random)
     if not traits.fits_residuals:
         return problem
-    base = [starting_score(problem, target.mean(problem.weight, problem.comm))]
-    # The base of a log link was moved after its last round.
-    goes_on = earlier and earlier.model.link != "exp"
-    return replace(problem, base=earlier.model.base if earlier and goes_on else base)
+    base = best_constant(problem, target.mean(problem.weight, problem.comm))
+    if problem.loss.power:  # an earlier fit's base was moved after its last round
+        return replace(problem, base=[math.log(base)])
+    return replace(problem, base=earlier.model.base if earlier else [base])
 
 
 def _choose_rule(options: Options, data: TrainingData) -> RuleMaker:

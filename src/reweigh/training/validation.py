@@ -10,7 +10,7 @@ from reweigh.boosting.aggregate import running_scores
 from reweigh.boosting.early_stopping import EarlyStopping, minimum_rounds
 from reweigh.boosting.link import FittedLink, LinkFitter
 from reweigh.boosting.rule import Problem
-from reweigh.boosting.rules.losses import is_squared, mean_loss
+from reweigh.boosting.rules.losses import mean_loss
 from reweigh.model.model import Model
 from reweigh.tables.checks import check_paired
 from reweigh.training.data import TrainingData
@@ -91,7 +91,7 @@ def _loss(
 ) -> Callable[[np.ndarray, float], float]:
     """Make the function from the rows' scores, and the sum of the alphas, to what is minimised."""
     target, comm = rows.target, problem.comm
-    if scoring == "loss" and not is_squared(problem.loss):
+    if scoring == "loss" and not problem.loss.is_squared:
         return lambda scores, _: mean_loss(problem, target.values, scores[:, 0], weight)
     if not needs_scorer(scoring) and (scoring != "loss" or model.n_classes < 2):
         return lambda scores, _: target.loss(scores, weight, comm)

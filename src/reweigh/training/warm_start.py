@@ -26,8 +26,8 @@ def replay(
     same = not model.classes or np.array_equal(data.target.classes, model.classes.to_array())
     if data.target.task != model.task or not same:
         raise ValueError("warm_start=True needs a y with the same classes as before.")
-    if (model.link == "exp") != (problem.loss == "poisson"):
-        raise ValueError("warm_start=True cannot change the loss to or from 'poisson'.")
+    if (model.link == "exp") != bool(problem.loss.power):
+        raise ValueError("warm_start=True cannot change the loss to or from one with a log link.")
     rounds = Rounds([], list(model.errors), list(model.round_sizes))
     for steps, alpha in zip(earlier.steps_by_round(data.X, 1), model.alphas, strict=True):
         step = sum_steps(steps, data.n_rows, len(model.base))
@@ -57,7 +57,7 @@ def final_weights(
             "RobustBoost's row weights depend on a clock that the model does not keep, and are 0 "
             "for the rows that it gave up on. Use margins or suspects."
         )
-    rate, loss = float(options.learning_rate), options.loss
+    rate, loss = float(options.learning_rate), options.objective
     rows = target.values, weight, model.n_classes
     absent = weightless_classes(target, weight)
     problem = Problem(None, *rows, rate, len(weight), model.base, loss, absent=absent)

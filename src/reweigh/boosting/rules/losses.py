@@ -7,7 +7,8 @@ rows. A round's error is the share of the loss that it leaves.
 import math
 
 import numpy as np
-from scipy.special import kl_div
+from scipy.optimize import isotonic_regression
+from scipy.special import exprel
 
 from reweigh.boosting.quantiles import quantile, quantiles
 from reweigh.boosting.rule import NEGLIGIBLE, Problem, Round, Rule, plain, scaled
@@ -19,21 +20,29 @@ from reweigh.runtime.jit import Array
 _SQUARED_SHARE = 0.9  # of the residuals, under Huber's loss
 _LEAST_MEAN, _GREATEST_MEAN = 1e-12, 1e100  # in units of the target's mean
 
+Pair = tuple[float, float]
+
 
 class Quantile(Rule):
-    """The pinball loss. At the level of a half, it is the absolute error."""
+    """The pinball loss. At the level of a half, it is the absolute error.
+
+    Where targets tie, as whole numbers do, its corner can leave no tree that lowers it. So the
+    corner is rounded off, over a width that follows the share of ties and shrinks with the rounds.
+    """
 
     def __init__(self, problem: Problem[GeneralLearner]) -> None:
-        self._problem, self._level = problem, _level(problem)
-        self._residual, self._slope = problem.target.copy(), np.empty(len(problem.target))
-        one_group = np.zeros(len(self._slope), np.intp)
-        self._start = self._loss = self._subtract(np.array(problem.base), one_group)
+        self._problem, self._level, self._n_rounds = problem, problem.loss.level, -1
+        self._residual, self._slope = problem.target - problem.base[0], np.empty(len(problem.target))
+        weight, is_tied = problem.weight, self._residual == 0
+        usual = quantile(np.abs(self._residual), weight * ~is_tied, 0.5, problem.comm, problem.crew)
+        self._first_width = usual * problem.fraction(weight, is_tied)
+        self._start = self._loss = self._subtract(np.zeros(1), np.zeros(len(weight), np.intp))
 
     def next_round(self, random: np.random.RandomState) -> Round:
         problem, learner, before = self._problem, self._problem.learner, self._loss
         fit, factor = learner.regress(self._slopes(), problem.weight, random), problem.learning_rate
-        if learner.has_free_leaves and not problem.is_monotone:
-            steps = self._best_steps(learner.groups(), len(fit.estimate))
+        if learner.has_free_leaves:
+            steps = self._best_steps(learner.groups(), fit.estimate[:, 0])
             fit = fit._replace(estimate=steps[:, None])
         else:
             factor *= self._best_multiple(fit.estimate[learner.groups(), 0])
@@ -47,9 +56,19 @@ class Quantile(Rule):
     def _slopes(self) -> Array:
         return self._slope
 
-    def _best_steps(self, groups: Array, n_groups: int) -> Array:
-        problem, given = self._problem, (groups, n_groups, self._level)
-        return quantiles(self._residual, problem.weight, *given, problem.comm, problem.crew)
+    def _best_steps(self, groups: Array, slopes: Array) -> Array:
+        """Go one step from each leaf's quantile towards the least loss."""
+        problem, rows, n_groups = self._problem, (self._residual, self._problem.weight), len(slopes)
+        centres = quantiles(*rows, groups, n_groups, self._level, problem.comm, problem.crew)
+        limits = (self._level - 1) * self._width, self._level * self._width
+        sums = _sum_clipped(problem.crew, groups, centres, rows, limits, shape=(2, n_groups))
+        clipped, total = problem.comm.sum(sums.sum(axis=0))
+        steps = centres + clipped / np.where(total, total, 1)
+        if problem.is_monotone:  # the slopes obey the constraints, and so do steps in their order
+            order = np.lexsort((-steps, slopes))
+            order = order[total[order] > 0]
+            steps[order] = isotonic_regression(steps[order], weights=total[order]).x
+        return steps
 
     def _best_multiple(self, predicted: Array) -> float:
         """Search along the learner's predictions. That too is a weighted quantile."""
@@ -58,62 +77,55 @@ class Quantile(Rule):
         levels = np.where(predicted > 0, self._level, 1 - self._level)
         level = comm.sum((weight * levels).sum()) / (comm.sum(weight.sum()) or 1.0)
         multiples = self._residual / np.where(moves, predicted, 1)
-        return max(0.0, quantile(multiples, weight, level, comm, self._problem.crew))
+        return max(self._width, quantile(multiples, weight, level, comm, self._problem.crew))
 
     def _subtract(self, steps: Array, groups: Array) -> float:
-        rows = self._residual, self._slope, self._problem.weight
-        losses = _subtract(self._problem.crew, groups, steps, rows, self._level, shape=(1,))
-        return float(self._problem.comm.sum(losses.sum()))
+        problem, rows = self._problem, (self._residual, self._slope, self._problem.weight)
+        self._n_rounds += 1
+        self._width = self._first_width / (1 + self._n_rounds * problem.learning_rate)
+        corner = self._level, 1 / max(self._width, 1e-300)
+        losses = _subtract(problem.crew, groups, steps, rows, corner, shape=(1,))
+        return float(problem.comm.sum(losses.sum()))
 
 
 @row_pass
 def _subtract(
-    start: int, stop: int, sums: Array, groups: Array, steps: Array, rows: Arrays, level: float
+    start: int, stop: int, sums: Array, groups: Array, steps: Array, rows: Arrays, corner: Pair
 ) -> None:
     """Take each group's step from its rows' residuals. Fill in their slopes, and sum their loss."""
-    residual, slope, weight = rows
+    (residual, slope, weight), (level, sharpness) = rows, corner
     loss = 0.0
     for row in range(start, stop):
         residual[row] -= steps[groups[row]]
     for row in range(start, stop):
-        slope[row] = level * (residual[row] > 0) + (level - 1) * (residual[row] < 0)
-        loss += weight[row] * slope[row] * residual[row]
+        slope[row] = min(max(residual[row] * sharpness, level - 1), level)
+        loss += weight[row] * (level - (residual[row] < 0)) * residual[row]
     sums[0] = loss
+
+
+@row_pass
+def _sum_clipped(
+    start: int, stop: int, sums: Array, groups: Array, centres: Array, rows: Arrays, limits: Pair
+) -> None:
+    (residual, weight), (low, high) = rows, limits
+    for row in range(start, stop):
+        group = groups[row]
+        sums[0, group] += weight[row] * min(max(residual[row] - centres[group], low), high)
+        sums[1, group] += weight[row]
 
 
 class Huber(Quantile):
     """The squared error for the smaller residuals, and the absolute error for the largest tenth."""
 
-    _limit: float  # between the two, in this round
-
     def _slopes(self) -> Array:
         sizes, weight, comm = np.abs(self._residual), self._problem.weight, self._problem.comm
         limit = quantile(sizes, weight, _SQUARED_SHARE, comm, self._problem.crew)
-        self._limit = limit or comm.ratio((sizes * weight).sum(), weight.sum())
-        return self._residual.clip(-self._limit, self._limit, out=sizes)
-
-    def _best_steps(self, groups: Array, n_groups: int) -> Array:
-        """Go one step from each leaf's median towards the least loss."""
-        problem, medians = self._problem, super()._best_steps(groups, n_groups)
-        given = groups, medians, (self._residual, problem.weight), float(self._limit)
-        sums = _sum_clipped(problem.crew, *given, shape=(2, n_groups))
-        clipped, total = problem.comm.sum(sums.sum(axis=0))
-        return medians + clipped / np.where(total, total, 1)
+        limit = limit or float(comm.ratio((sizes * weight).sum(), weight.sum()))
+        self._width = 2 * limit
+        return self._residual.clip(-limit, limit, out=sizes)
 
     def _best_multiple(self, predicted: Array) -> float:
         return 1.0  # the slopes are already in the unit of y
-
-
-@row_pass
-def _sum_clipped(
-    start: int, stop: int, sums: Array, groups: Array, centres: Array, rows: Arrays, limit: float
-) -> None:
-    residual, weight = rows
-    for row in range(start, stop):
-        group = groups[row]
-        miss = residual[row] - centres[group]
-        sums[0, group] += weight[row] * min(max(miss, -limit), limit)
-        sums[1, group] += weight[row]
 
 
 def log_ratio(fit: WeakFit, rate: float) -> Step:
@@ -121,15 +133,19 @@ def log_ratio(fit: WeakFit, rate: float) -> Step:
     return plain(rate * np.where(fit.estimate > 0, np.log1p(fit.estimate.clip(0)), fit.estimate))
 
 
-class Poisson(Rule):
-    """The Poisson deviance, for counts and other amounts. Scores are the log of the mean."""
+class Tweedie(Rule):
+    """The deviance of an amount whose variance is a power of its mean: 1 is Poisson's, 2 gamma's.
+
+    Scores are the log of the mean. A tree fits `target / mean - 1`, with the weight
+    `mean ** (2 - power)`, which is Fisher's scoring.
+    """
 
     def __init__(self, problem: Problem[GeneralLearner]) -> None:
         self._problem, n_rows = problem, len(problem.target)
         self._target = problem.target.clip(0) / math.exp(problem.base[0])
-        self._mean = np.ones(n_rows)
+        self._mean, self._information = np.ones(n_rows), np.ones(n_rows)
         self._response, self._weight = self._target - 1, problem.weight.astype(float)
-        loss = (kl_div(self._target, 1) * problem.weight).sum()
+        loss = (problem.loss.of_rows(self._target, self._mean) * problem.weight).sum() / 2
         self._start = self._loss = float(problem.comm.sum(loss))
 
     def next_round(self, random: np.random.RandomState) -> Round:
@@ -146,23 +162,30 @@ class Poisson(Rule):
         return [self._weight]
 
     def _add(self, steps: Array, groups: Array) -> None:
-        rows = self._target, self._problem.weight, self._mean, self._response, self._weight
-        factors = np.exp(steps.clip(max=200))
-        changes = _multiply(self._problem.crew, groups, steps, factors, rows, shape=(1,))
-        self._loss += float(self._problem.comm.sum(changes.sum()))
+        problem, steps = self._problem, steps.clip(-200, 200)
+        low, high = (each - problem.loss.power for each in (1, 2))
+        # A row's loss grows by its weight times `rise - fall * target / mean`.
+        rise, fall = steps * exprel(high * steps), steps * exprel(low * steps)
+        by_group = np.exp(steps), np.exp(high * steps), rise, fall
+        rows = self._target, problem.weight, self._mean, self._information
+        posed = self._response, self._weight
+        changes = _multiply(problem.crew, groups, by_group, rows, posed, shape=(1,))
+        self._loss += float(problem.comm.sum(changes.sum()))
 
 
 @row_pass
 def _multiply(
-    start: int, stop: int, sums: Array, groups: Array, steps: Array, factors: Array, rows: Arrays
+    start: int, stop: int, sums: Array, groups: Array, by_group: Arrays, rows: Arrays, posed: Arrays
 ) -> None:
-    """Move the rows' means, and pose Newton's next problem. Sum the change in the loss."""
-    target, given, mean, response, weight = rows
-    change = 0.0
+    """Move the rows' means, and pose the next problem. Sum the change in the loss."""
+    (factor, growth, rise, fall), (target, given, mean, information) = by_group, rows
+    (response, weight), change = posed, 0.0
     for row in range(start, stop):
-        new = min(max(mean[row] * factors[groups[row]], _LEAST_MEAN), _GREATEST_MEAN)
-        change += given[row] * (new - mean[row] - target[row] * steps[groups[row]])
-        mean[row], response[row], weight[row] = new, target[row] / new - 1, given[row] * new
+        group = groups[row]
+        change += weight[row] * (rise[group] - fall[group] * (response[row] + 1))
+        mean[row] = min(max(mean[row] * factor[group], _LEAST_MEAN), _GREATEST_MEAN)
+        information[row] = min(max(information[row] * growth[group], _LEAST_MEAN), _GREATEST_MEAN)
+        response[row], weight[row] = target[row] / mean[row] - 1, given[row] * information[row]
     sums[0] = change
 
 
@@ -173,42 +196,25 @@ def _round(member: Member, problem: Problem, start: float, before: float, loss: 
     return new._replace(stop="weight_overflow") if NEGLIGIBLE * loss > start else new
 
 
-_RULES = {"absolute_error": Quantile, "quantile": Quantile, "huber": Huber, "poisson": Poisson}
-
-
 def for_loss(problem: Problem[GeneralLearner]) -> Rule:
     """Make the rule that fits residuals under the problem's loss."""
-    return _RULES.get(problem.loss, Residual)(problem)
+    if (loss := problem.loss).level:
+        return Huber(problem) if loss.name == "huber" else Quantile(problem)
+    return Tweedie(problem) if loss.power else Residual(problem)
 
 
-def _level(problem: Problem) -> float:
-    return problem.quantile if problem.loss == "quantile" else 0.5
-
-
-def starting_score(problem: Problem, mean: float) -> float:
-    """Give the constant that has the least loss, given the target's mean."""
-    if problem.loss != "poisson":
-        given = problem.target, problem.weight, _level(problem), problem.comm, problem.crew
-        return quantile(*given) if problem.loss in _RULES else mean
-    if problem.comm.min(problem.target.min(where=problem.weight > 0, initial=0)) < 0 or mean <= 0:
-        raise ValueError("loss='poisson' needs a y that is never negative, and not all 0.")
-    return math.log(mean)
+def best_constant(problem: Problem, mean: float) -> float:
+    """Give the prediction that has the least loss, given the target's mean."""
+    loss, y, weight = problem.loss, problem.target, problem.weight
+    if loss.power:
+        loss.check(problem.comm.min(y.min(where=weight > 0, initial=1)))
+        if mean <= 0:
+            raise ValueError(f"loss={loss.name!r} needs a y that is not all 0.")
+    return quantile(y, weight, loss.level, problem.comm, problem.crew) if loss.level else mean
 
 
 def mean_loss(problem: Problem, y: Array, predicted: Array, weight: Array) -> float:
-    """Judge any rows by one of these losses. Huber's limit moves, so the absolute error serves."""
-    miss = y - predicted
-    if problem.loss == "poisson":
-        if problem.comm.min(y.min(where=weight > 0, initial=0)) < 0:
-            raise ValueError("loss='poisson' cannot judge rows whose y is negative.")
-        losses = 2 * kl_div(y.clip(0), predicted)
-    elif problem.loss == "quantile":
-        losses = miss * (problem.quantile - (miss < 0))
-    else:
-        losses = np.abs(miss)
+    """Judge any rows by the problem's loss."""
+    problem.loss.check(problem.comm.min(y.min(where=weight > 0, initial=1)))
+    losses = problem.loss.of_rows(y, predicted)
     return float(problem.comm.ratio((losses * weight).sum(), weight.sum()))
-
-
-def is_squared(loss: str) -> bool:
-    """Say whether a regressor with this loss is judged by its squared error."""
-    return loss not in _RULES

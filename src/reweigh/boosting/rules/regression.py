@@ -26,7 +26,7 @@ class R2(Rule):
     """Drucker's rule: rows gain weight by their error, and learners meet in a weighted median."""
 
     def __init__(self, problem: Problem[GeneralLearner]) -> None:
-        self._problem, self._loss, self._total_alpha = problem, _LOSSES[problem.loss], 0.0
+        self._problem, self._loss, self._total_alpha = problem, _LOSSES[problem.loss.name], 0.0
         self._weight = normalised(problem.weight, problem.weight > 0, problem.comm)
         self._miss = np.empty(len(self._weight))
 

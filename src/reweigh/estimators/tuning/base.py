@@ -107,8 +107,9 @@ class BaseCV(BaseBoosting):
         if chosen.point and data.target.task == "regression":
             rows, scores, weight = search.held_out(chosen)
             X = self._encode(X)[rows] if fitted.predictor else None
-            groups = None if data.groups is None else data.groups[rows]
-            held = TreeData(self.schema_, X, data.target[rows], weight, groups=groups)
+            keys = {"groups": data.groups, "times": data.with_sorted_date_as_time().times}
+            kept: Any = {name: each[rows] for name, each in keys.items() if each is not None}
+            held = TreeData(self.schema_, X, data.target[rows], weight, **kept)
             add_intervals(self, held, scores[:, 0], budget)
         self._finish(self._fitted, shared | chosen.params)
         self._state = with_summary(self._fitted, fitted, session.data, session.folds)

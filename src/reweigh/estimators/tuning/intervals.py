@@ -24,10 +24,11 @@ from reweigh.training.targets import Target
 
 _SPREAD = Options("residual", learning_rate=0.3, loss="poisson", max_bins=32, level_penalty=0.64)
 _ROUNDS = [2, 4, 8, 16, 32]
-_N_FOLDS = 3
+_N_FOLDS, _N_PERIODS = 3, 5
 _LEAF_ROWS = 25
 _ENOUGH_ROWS, _CLEAR_GAIN = 5000, 3.0  # to tell outliers from; in their log likelihood
 _LEAST_GAIN = 2e-4  # in the log likelihood of a row, for twice the rounds
+_LUCK = 0.25  # in that of all the rows; trees that gain by luck make the misses look too small
 _LEVELS = np.linspace(-0.5, 0.5, 201)  # from the median
 
 
@@ -45,8 +46,14 @@ def add_intervals(
         miss = miss / spread
     # A new row may lie beyond all of these, so each level is taken a little further out.
     levels = (0.5 + _LEVELS * (1 + 2 / n_rows)).clip(0, 1)
-    quantiles = np.quantile(miss, levels, weights=weight, method="inverted_cdf")
-    intervals = Intervals(quantiles.tolist(), trees, never_negative=bool(y.min() >= 0))
+    # The misses of one period err together, so the ends are those that held in every period.
+    periods = Folds(weight, held.target, weight, times=held.times).periods(_N_PERIODS)
+    found = [
+        np.quantile(miss, levels, weights=weight * (periods == k), method="inverted_cdf")
+        for k in np.unique(periods)
+    ]
+    quantiles = np.where(_LEVELS < 0, np.min(found, axis=0), np.max(found, axis=0))
+    intervals = Intervals(quantiles.tolist(), trees, bool(y.min() >= 0), round(n_rows))
     booster._adopt(fitted._replace(model=structs.replace(fitted.model, intervals=intervals)))
 
 
@@ -70,7 +77,8 @@ def _learn_spread(
         stage = best.copy()
         for fold, trial in trials.items() if budget.left > 0 else ():
             stage[fold.held_rows] = trial.advance(n_rounds).scores[:, 0]
-        if np.average(np.log(best / stage) + root / best - root / stage, 0, weight) < _LEAST_GAIN:
+        gain = np.average(np.log(best / stage) + root / best - root / stage, 0, weight)
+        if gain < _LEAST_GAIN + _LUCK / weight.sum():
             break
         n_best, best = n_rounds, stage
     if not n_best:

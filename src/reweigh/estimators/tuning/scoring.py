@@ -1,7 +1,6 @@
 """Scoring a candidate on the rows that its folds hold out."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from statistics import fmean
 from typing import Any, NamedTuple
 
@@ -9,7 +8,7 @@ import numpy as np
 
 from reweigh.boosting.link import FittedLink, LinkFitter
 from reweigh.boosting.rule import Problem
-from reweigh.boosting.rules.losses import is_squared, mean_loss, starting_score
+from reweigh.boosting.rules.losses import best_constant, mean_loss
 from reweigh.estimators.tuning.trial import Fold, Stage
 from reweigh.model.model import Model
 from reweigh.model.outputs import probabilities
@@ -80,8 +79,8 @@ class FoldScorer:
         self, folds: list[Fold], data: TrainingData, options: Options, n_rows: float
     ) -> None:
         target, weight = data.target, data.weight
-        problem = Problem(None, target.values, weight, 0, 1.0, n_rows, [], options.loss)
-        self._problem = problem = replace(problem, quantile=options.quantile)
+        problem = Problem(None, target.values, weight, 0, 1.0, n_rows, [], options.objective)
+        self._problem = problem
         self._held = target[np.concatenate([fold.held_rows for fold in folds])]
         self._parts = [
             (held.target, data.class_weighted(held.sample_weight, held.target))
@@ -96,9 +95,8 @@ class FoldScorer:
         else:
             mean = np.average(target.values, weights=weight)
             self._unit = target.loss(np.full((len(weight), 1), mean), weight) or 1.0
-            if not is_squared(problem.loss):
-                start = starting_score(problem, float(mean))
-                constant = np.full(len(weight), mean if problem.loss == "poisson" else start)
+            if not problem.loss.is_squared:
+                constant = np.full(len(weight), best_constant(problem, float(mean)))
                 self._own_unit = mean_loss(problem, target.values, constant, weight) or 1.0
 
     def __call__(self, stages: Sequence[Stage], n_rounds: int, curve: list[Point]) -> Point:
@@ -123,7 +121,7 @@ class FoldScorer:
         held, weight = self._held, self.weight
         if held.task == "regression":
             scores = np.concatenate([stage.scores for stage in stages])
-            if not is_squared(self._problem.loss):
+            if not self._problem.loss.is_squared:
                 loss = mean_loss(self._problem, held.values, scores[:, 0], weight)
                 return loss / self._own_unit, None
             relative = held.loss(scores, weight) / self._unit
