@@ -32,7 +32,8 @@ class Quantile(Rule):
 
     def __init__(self, problem: Problem[GeneralLearner]) -> None:
         self._problem, self._level, self._n_rounds = problem, problem.loss.level, -1
-        self._residual, self._slope = problem.target - problem.base[0], np.empty(len(problem.target))
+        self._residual = problem.target - problem.base[0]
+        self._slope = np.empty(len(problem.target))
         weight, is_tied = problem.weight, self._residual == 0
         usual = quantile(np.abs(self._residual), weight * ~is_tied, 0.5, problem.comm, problem.crew)
         self._first_width = usual * problem.fraction(weight, is_tied)
