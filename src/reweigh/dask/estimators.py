@@ -216,9 +216,8 @@ def _predict_lazily(model: Any, call: Callable[[Any, Any], Any], X: Any) -> da.A
 
 
 def _with_names(model: Any, names: tuple[str, ...] | None) -> Any:
-    """Copy an estimator cheaply, so that it takes a table with these names without a warning."""
-    other = object.__new__(type(model))
-    other.__dict__ = dict(vars(model))  # `copy` would write the model out and read it back
+    """Copy an estimator, so that it takes a table with these names without a warning."""
+    other = copy(model)
     if names is None or len(names) == model.n_features_in_:
         other._change_schema(names=names)
     return other

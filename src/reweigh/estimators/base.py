@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from copy import copy
+from copy import copy, deepcopy
 from functools import cache, cached_property
 from itertools import islice
 from numbers import Integral
@@ -55,6 +55,31 @@ class BaseBoosting(HoldsModel, MetaEstimatorMixin, BaseEstimator):
         path : str or path-like
         """
         persistence.save(self, path)
+
+    def truncated(self, n: int) -> Self:
+        """Give the model of the first `n` rounds, without a refit. This one stays as it is.
+
+        It predicts exactly as stage `n` does, so it keeps the whole model's threshold and link to
+        the probabilities. It has no `predict_interval` or `score_drift`, which need all the rounds.
+
+        Parameters
+        ----------
+        n : int
+            From 1 to `n_estimators_`.
+
+        Returns
+        -------
+        estimator
+            Fitted, with `n_estimators=n`. A CV estimator gives a plain booster.
+        """
+        if self._fitted.model.card:
+            raise ValueError("A card has no rounds: its steps were merged. Lower max_steps.")
+        n = int(check_scalar(n, "n", Integral, min_val=1, max_val=self.n_estimators_))
+        first = copy(self)
+        first._adopt(self._fitted.truncated(n))
+        first._fitted_params = self._fitted_params | {"n_estimators": n}
+        vars(first).update(n_estimators=n, notes_=deepcopy(self.notes_))
+        return first
 
     def set_feature_names(self, names: Iterable[str]) -> Self:
         """Name the columns of a model that was fitted to a sparse matrix, which has no names.
@@ -205,10 +230,9 @@ class BaseBoosting(HoldsModel, MetaEstimatorMixin, BaseEstimator):
 
     def score_drift(self, X: Any) -> float:
         """Give the same index as `drift` for the scores or, of many classes, the predicted one."""
-        known, scores = (
-            self._summary().scores,
-            one_score(self._fitted, self._prepare(X), self.n_jobs),
-        )
+        if (known := self._summary().scores) is None:
+            raise ValueError("Only the whole model's scores were summarised. This is truncated.")
+        scores = one_score(self._fitted, self._prepare(X), self.n_jobs)
         counts = weigh_steps(scores[:, None], 0, np.array(known.edges), np.ones(len(scores)))
         return stability_index(known.counts, counts)
 

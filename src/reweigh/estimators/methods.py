@@ -70,8 +70,9 @@ class BaseClassifier(ClassifierMixin, BaseBoosting):
 
     def staged_decision_function(self, X: Any) -> Iterator[np.ndarray]:
         """Yield `decision_function` after each round."""
-        decide = partial(outputs.decision_values, self._fitted.model)
-        yield from map(decide, self._staged_scores(X), self._fitted.ensemble.reach.cumsum())
+        model, ensemble = self._fitted
+        for n, scores in enumerate(self._staged_scores(X), 1):
+            yield outputs.decision_values(model, scores, ensemble.reach[:n].sum())
 
     def staged_predict_proba(self, X: Any) -> Iterator[np.ndarray]:
         """Yield `predict_proba` after each round, with the whole model's link."""
@@ -215,8 +216,8 @@ class BaseRegressor(RegressorMixin, BaseBoosting):
         check_scalar(coverage, "coverage", Real, min_val=0, max_val=1, include_boundaries="neither")
         if (intervals := self._fitted.model.intervals) is None:
             raise ValueError(
-                "This model has no intervals, as no rows were held out from it. "
-                "Fit AdaBoostRegressorCV, which keeps them."
+                "This model has no intervals, as no rows were held out from it or it was "
+                "truncated. Fit AdaBoostRegressorCV, which keeps them."
             )
         rows = self._prepare(X)
         log_spread = self._spread.scores(rows, self.n_jobs) if self._spread else np.zeros(1)

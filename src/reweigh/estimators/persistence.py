@@ -4,7 +4,7 @@ import os
 import zlib
 from functools import cache, cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from msgspec.structs import replace
@@ -82,6 +82,12 @@ class HoldsModel:
         """Convert a table for our trees."""
         model = self._fitted.model
         return encode(X, model.schema, type(self).__name__, model.n_rows)
+
+    def __copy__(self) -> Self:
+        """Share the model, which pickling's way would write out and read back."""
+        other = object.__new__(type(self))
+        vars(other).update(vars(self))
+        return other
 
     def __getstate__(self) -> dict[str, Any]:
         derived = self._derived()

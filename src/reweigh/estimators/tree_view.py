@@ -6,7 +6,6 @@ from types import SimpleNamespace
 from typing import Any, ClassVar
 
 import numpy as np
-from msgspec.structs import replace
 from scipy.sparse import csr_array
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
@@ -40,22 +39,10 @@ class TreeView(HoldsModel):
     @classmethod
     def each(cls, model: Model, forest: Forest, params: Any) -> list[Any]:
         """View every tree of a forest."""
+        of_all = dict.fromkeys(["step_shares", "intervals", "summary", "card", "threshold"])
         trees = []
         for t, at in enumerate(np.repeat(np.arange(len(model.alphas)), model.round_sizes)):
-            alone = replace(
-                model,
-                alphas=[model.alphas[at]],
-                errors=[model.errors[at]],
-                round_sizes=[1],
-                validation_losses=[],
-                training_errors=[],
-                error_bounds=[],
-                step_shares=None,
-                summary=None,
-                card=None,
-                threshold=None,
-                cutoff=0.0,
-            )
+            alone = model.with_rounds(slice(at, at + 1), round_sizes=[1], cutoff=0.0, **of_all)
             trees.append(cls(**params, random_state=int(forest.seed[t])))  # type: ignore[call-arg]
             trees[-1]._adopt(FittedModel.of_forest(alone, forest[t : t + 1]))
         return trees

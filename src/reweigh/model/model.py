@@ -28,6 +28,7 @@ Task = Literal["classification", "multilabel", "regression"]
 
 NEVER = -1e6  # the base score of a class that had no weight in training
 MAX_ROUNDS = 10_000_000
+_BY_ROUND = "alphas errors round_sizes validation_losses training_errors error_bounds"
 
 
 class Labels(Struct, frozen=True, forbid_unknown_fields=True):
@@ -97,7 +98,7 @@ class Summary(Struct, frozen=True, forbid_unknown_fields=True):
 
     n_rows: Annotated[int, Meta(ge=1, le=2**62)]  # in training, less copies
     columns: dict[int, Distribution]  # of those that the trees use, by position
-    scores: Distribution
+    scores: Distribution | None  # None once the model has lost rounds
 
 
 class Card(Struct, frozen=True, forbid_unknown_fields=True):
@@ -175,6 +176,11 @@ class Model(Struct, frozen=True, forbid_unknown_fields=True):
         """Copy the model with a fitted link. Balanced classes need no intercepts."""
         kept = intercepts.tolist() if np.abs(intercepts).max() > 1e-12 else []
         return replace(self, probability_scale=float(scale), probability_intercepts=kept)
+
+    def with_rounds(self, rounds: slice, **changes: Any) -> "Model":
+        """Copy the model with only some of its rounds, and any other changes."""
+        kept = {name: getattr(self, name)[rounds] for name in _BY_ROUND.split()}
+        return replace(self, **kept | changes)
 
     @property
     def ran_without_early_stopping(self) -> bool:

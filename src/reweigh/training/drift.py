@@ -9,6 +9,7 @@ from scipy.sparse import issparse
 from reweigh.learners.levels import recoded, with_columns
 from reweigh.model.forest import by_columns
 from reweigh.model.model import Distribution, Summary
+from reweigh.model.schema import Schema
 from reweigh.runtime.jit import Array, kernel
 from reweigh.training.data import TrainingData
 from reweigh.training.fitted import FittedModel
@@ -34,7 +35,7 @@ def with_summary(
     X = data.take(_draw(data, folds, size))
     codes = new_codes(data.schema, schema)
     lookup = {at: np.where(code < code[-1], code, np.nan)[:-1] for at, code in codes.items()}
-    columns = recoded(_with_term_counts(fitted, X), lookup)[:, used].T
+    columns = recoded(_with_term_counts(X, data.schema, forest.used_columns), lookup)[:, used].T
     values = np.empty((len(used) + 1, X.shape[0]))
     values[:-1] = columns.toarray() if issparse(X) else columns
     values[-1] = one_score(fitted, X, 1)
@@ -85,11 +86,8 @@ def _cut(values: Array, step: int, edges: Array, counts: Array) -> int:
     return n_edges
 
 
-def _with_term_counts(fitted: FittedModel, X: Any) -> Any:
-    """Let each text stand for the number of the trees' terms that it contains."""
-    schema, forest = fitted.model.schema, fitted.ensemble.forest
-    assert forest is not None
-    used = forest.used_columns
+def _with_term_counts(X: Any, schema: Schema, used: Array) -> Any:
+    """Let each text stand for the number of its terms that are among the `used` features."""
     terms = {at: used[np.isin(used, schema.derived_from(at))] for at in schema.text_columns}
     return with_columns(X, ((at, X[:, each].sum(axis=1)) for at, each in terms.items()))
 
@@ -102,7 +100,8 @@ def one_score(fitted: FittedModel, X: Any, n_jobs: int | None) -> Array:
 
 def count_steps(fitted: FittedModel, X: Any, known: dict[int, Distribution]) -> dict[int, Array]:
     """Count the rows of an encoded table in each step of some columns."""
-    X, ones = by_columns(_with_term_counts(fitted, X)), np.ones(X.shape[0])
+    schema, ones = fitted.model.schema, np.ones(X.shape[0])
+    X = by_columns(_with_term_counts(X, schema, np.array([*schema.derived], int)))
     return {at: weigh_steps(X, at, np.array(each.edges), ones) for at, each in known.items()}
 
 

@@ -133,6 +133,10 @@ class BaseCV(BaseBoosting):
         """
         self._as_booster().save(path)
 
+    def truncated(self, n: int) -> Any:
+        """Give `best_estimator_.truncated(n)`: a plain booster of the first `n` rounds."""
+        return self._as_booster().truncated(n)
+
     def _as_booster(self) -> Any:
         fitted, booster = self._fitted, self._booster(**self._fitted_params)
         booster._adopt(fitted)
