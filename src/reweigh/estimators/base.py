@@ -25,6 +25,7 @@ from reweigh.model.document import Document
 from reweigh.model.forest import Forest
 from reweigh.model.model import Summary
 from reweigh.model.outputs import in_log_odds
+from reweigh.tables.containers import as_records
 from reweigh.training.data import for_sklearn_learner
 from reweigh.training.drift import count_steps, one_score, stability_index
 from reweigh.training.fitted import FittedModel
@@ -163,7 +164,8 @@ class BaseBoosting(HoldsModel, MetaEstimatorMixin, BaseEstimator):
 
         model = self._fitted.model
         parts = self.contributions(X, log_odds=model.classes is not None)
-        return to_shap(model, parts, X, self._prepare(X))
+        cells = self._records.rows(records) if (records := as_records(X)) else X
+        return to_shap(model, parts, cells, self._prepare(X))
 
     def scorecard(
         self,
@@ -472,6 +474,7 @@ class BaseBoosting(HoldsModel, MetaEstimatorMixin, BaseEstimator):
             return self._encode(X)
         estimator, name = self._fitted_params["estimator"], type(self).__name__
         as_frame = cast(Committee, self._fitted.ensemble).takes_frames
+        X = self._records.frame(records) if (records := as_records(X)) else X
         return for_sklearn_learner(X, estimator, as_frame, self.n_features_in_, name)[1]
 
     def _scores(self, X: Any) -> np.ndarray:

@@ -21,6 +21,8 @@ from reweigh.model import document
 from reweigh.model.document import ModelFileError
 from reweigh.model.model import Model
 from reweigh.tables import column_names, encode
+from reweigh.tables.containers import as_records
+from reweigh.tables.records import RecordReader
 from reweigh.training.fitted import FittedModel
 from reweigh.training.monotone import directions
 from reweigh.training.options import Options
@@ -74,6 +76,8 @@ class HoldsModel:
         return [*_ADOPTED, *lazy]
 
     def _check_names(self, X: Any) -> None:
+        if as_records(X):
+            return  # they are matched by name
         names = None if type(X) is np.ndarray else column_names(X)
         if names != self._fitted.model.schema.names and not issparse(X):
             validate_data(self, X, reset=False, skip_check_array=True, ensure_2d=False)
@@ -81,6 +85,8 @@ class HoldsModel:
     def _encode(self, X: Any) -> Any:
         """Convert a table for our trees."""
         model = self._fitted.model
+        if records := as_records(X):
+            return self._records.encode(records, model.n_rows)
         return encode(X, model.schema, type(self).__name__, model.n_rows)
 
     def __copy__(self) -> Self:
@@ -88,6 +94,14 @@ class HoldsModel:
         other = object.__new__(type(self))
         vars(other).update(vars(self))
         return other
+
+    @cached_property
+    def _records(self) -> RecordReader:
+        model, forest = self._fitted.model, self._fitted.ensemble.forest
+        used = range(model.schema.n_columns) if forest is None else forest.used_columns.tolist()
+        if model.intervals and model.intervals.trees:
+            used = [*used, *model.intervals.trees.to_forest().used_columns.tolist()]
+        return RecordReader(model.schema, used)
 
     def __getstate__(self) -> dict[str, Any]:
         derived = self._derived()

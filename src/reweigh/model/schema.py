@@ -7,7 +7,7 @@ import math
 import sys
 from functools import cached_property
 from itertools import count
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from msgspec import Struct
@@ -27,7 +27,7 @@ DATE_PARTS: dict[str, tuple[Level, ...]] = {
 }
 
 
-class Clock(Struct, frozen=True, forbid_unknown_fields=True):
+class Clock(Struct, frozen=True, dict=True, forbid_unknown_fields=True):
     """The rules of a time zone."""
 
     changes: tuple[int, ...]  # when the clocks change, in seconds from the start of 1970 in UTC
@@ -39,6 +39,16 @@ class Clock(Struct, frozen=True, forbid_unknown_fields=True):
             raise ValueError("a clock needs ascending changes, and one offset more than those")
         if max(map(abs, changes + offsets)) > 2**40:
             raise ValueError("a clock's change or offset is out of range")
+
+    @cached_property
+    def _arrays(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        changes, offsets = np.array(self.changes, np.int64), np.array(self.offsets, np.int64)
+        return offsets, changes, changes + np.maximum(offsets[:-1], offsets[1:])
+
+    def ahead(self, seconds: Any, local: bool = False) -> Any:
+        """Give the offsets at some times. A `local` time that occurs twice is the earlier."""
+        offsets, changes, local_changes = self._arrays
+        return offsets[(local_changes if local else changes).searchsorted(seconds, "right")]
 
 
 UTC = Clock((), (0,))

@@ -3,12 +3,15 @@
 import math
 import re
 from collections import Counter
+from functools import cached_property
+from itertools import count
 from typing import Any
 
 import numpy as np
 from msgspec.structs import replace
 
 from reweigh.model.schema import MAX_LEVELS, Column, Level
+from reweigh.model.terms import normal_form
 from reweigh.runtime.collective import LOCAL, Communicator
 from reweigh.tables.cells import Cells
 from reweigh.tables.numeric import to_floats
@@ -45,8 +48,9 @@ def learn_levels(cells: Cells, row_counts: np.ndarray | None) -> tuple[tuple[Lev
 
 
 def with_levels_of(column: Column, other: Column) -> Column:
-    """Add another column's levels, as far as they fit and keep this one's order."""
-    levels, known = other.categories, set(column.categories)
+    """Add another column's levels, as far as they fit and keep this one's order and spellings."""
+    known, spelling = set(column.categories), {normal_level(x): x for x in column.categories}
+    levels = tuple(spelling.get(normal_level(level), level) for level in other.categories)
     if not column.ordered:
         others = [level for level in levels if level not in known][: MAX_LEVELS - len(known)]
         levels = tuple(sorted([*known, *others], key=_order))
@@ -55,17 +59,32 @@ def with_levels_of(column: Column, other: Column) -> Column:
     return replace(column, categories=levels, uncoded=other.uncoded)
 
 
-def to_codes(cells: Cells, levels: tuple[Level, ...]) -> np.ndarray:
+class Codes(dict[Level, float]):
+    """Each level's position, however it is spelled or printed, and NaN for any other level."""
+
+    def __init__(self, levels: tuple[Level, ...], normalized: bool) -> None:
+        super().__init__(zip(levels, count()))
+        self._normalized = normalized
+
+    def __missing__(self, level: Level) -> float:
+        return self._loose.get(self._loosely(level), math.nan)
+
+    @cached_property
+    def _loose(self) -> dict[Level | None, float]:
+        return {self._loosely(level): code for level, code in self.items()} | {None: math.nan}
+
+    def _loosely(self, level: Level) -> Level | None:
+        if not isinstance(level, str):  # 0.1 in float32 is the same level as 0.1 in float64
+            return float(np.float32(level)) if isinstance(level, float) else None
+        if level.startswith(("(", "[")):  # an interval or a tuple
+            level = re.sub(r"\.0(?=[,)\]])", "", re.sub(r"np\.\w+\((.*?)\)", r"\1", level))
+        return normal_form(level) if self._normalized else level
+
+
+def to_codes(cells: Cells, levels: tuple[Level, ...], normalized: bool = False) -> np.ndarray:
     """Give each row the position of its value in `levels`, or NaN."""
-    cells = distinct(cells)
-    found = as_levels(cells.values)
-    code: dict[Level, float] = dict(zip(levels, range(len(levels)), strict=True))
-    if any(_loosely(level) is not None for level in found if level not in code):
-        loose = {_loosely(level): position for level, position in code.items()}
-        loose.pop(None, None)
-        code = {level: loose.get(_loosely(level), math.nan) for level in found} | code
-    codes = np.array([code.get(level, math.nan) for level in found], dtype=np.float32)
-    return cells.per_row(codes)
+    cells, codes = distinct(cells), Codes(levels, normalized)
+    return cells.per_row(np.array([codes[x] for x in as_levels(cells.values)], np.float32))
 
 
 def distinct(cells: Cells) -> Cells:
@@ -86,24 +105,21 @@ def as_levels(values: np.ndarray) -> list[Level]:
     if values.dtype.kind == "M":
         days_or_finer = values.astype(np.result_type(values, "M8[D]"))
         return np.datetime_as_string(days_or_finer, "auto").tolist()
-    items = (to_floats(values) if values.dtype.kind == "m" else values).tolist()
-    return [item if type(item) in (str, int, bool) else _number_level(item) for item in items]
+    return [*map(as_level, (to_floats(values) if values.dtype.kind == "m" else values).tolist())]
 
 
-def _number_level(number: Any) -> Level:
-    if math.isinf(number):  # JSON has no infinite numbers
-        return str(float(number))
-    return int(number) if number == int(number) else float(number)
+def as_level(item: Any) -> Level:
+    """Do the same for one string or number."""
+    if type(item) in (str, int, bool):
+        return item
+    if math.isinf(item):  # JSON has no infinite numbers
+        return str(float(item))
+    return int(item) if item == int(item) else float(item)
 
 
-def _loosely(level: Level) -> Level | None:
-    """Give a spelling that equal values share however they print, if a level can have several."""
-    if isinstance(level, float):  # 0.1 in float32 is the same level as 0.1 in float64
-        return float(np.float32(level))
-    if isinstance(level, str) and level.startswith(("(", "[")):  # an interval or a tuple
-        plain = re.sub(r"np\.\w+\((.*?)\)", r"\1", level)
-        return re.sub(r"\.0(?=[,)\]])", "", plain)
-    return None
+def normal_level(level: Level) -> Level:
+    """Give what all the spellings of a level have in common."""
+    return normal_form(level) if isinstance(level, str) else level
 
 
 def _order(level: Level) -> tuple[bool, Level]:

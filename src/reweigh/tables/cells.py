@@ -31,7 +31,7 @@ class Cells(NamedTuple):
     categorical: bool = False  # by the container's own dtype
     ordered: bool = False  # by that dtype; `values` then lists all its levels, in order
     zone: tzinfo | str | None = None  # that the dates came in
-    ahead: np.ndarray | None = None  # for several zones: each date's offset, or NaT without one
+    ahead: np.ndarray | None = None  # for objects with zones: each one's offset, or NaT without one
 
     @property
     def n_rows(self) -> int:
@@ -101,7 +101,9 @@ def from_objects(items: list) -> Cells:
     """Read a list with one Python object per row."""
     if all(type(item) is float or item is None for item in items):
         return Cells(np.array(items, dtype=np.float64))
-    return from_distinct(*factorize(items))
+    cells = from_distinct(*factorize(items))
+    # Times in a zone can be equal and yet have different offsets, so none stands for another.
+    return cells if cells.ahead is None else from_distinct(items, np.arange(len(items)))
 
 
 def from_distinct(distinct: list, positions: np.ndarray) -> Cells:
@@ -118,11 +120,12 @@ def from_distinct(distinct: list, positions: np.ndarray) -> Cells:
         return Cells(np.array(present, dtype=object), positions)
     if len(types) > 1:
         raise ValueError("it mixes dates or durations with other values")
-    zone, *others = (getattr(item, "tzinfo", None) for item in items)
-    if all(str(other) == str(zone) for other in others):
-        return Cells(_join_times(present), positions, zone=zone)
+    zone, *others = zones = [getattr(item, "tzinfo", None) for item in items]
+    if not any(zones):
+        return Cells(_join_times(present), positions)
+    zone = zone if all(str(other) == str(zone) for other in others) else None
     ahead = [item.utcoffset() if isinstance(item, datetime) else None for item in items]
-    return Cells(_join_times(present), positions, ahead=np.array(ahead, "m8[s]"))
+    return Cells(_join_times(present), positions, zone=zone, ahead=np.array(ahead, "m8[s]"))
 
 
 def _join_times(items: list) -> np.ndarray:

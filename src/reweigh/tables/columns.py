@@ -7,6 +7,7 @@ from reweigh.model.schema import MAX_LEVELS, Column, Kind
 from reweigh.runtime.collective import LOCAL, Communicator
 from reweigh.tables.categories import as_levels, learn_levels, to_codes
 from reweigh.tables.cells import TIME_KINDS, Cells
+from reweigh.tables.dates import on_clock
 from reweigh.tables.numeric import choose_offset, is_exact, parse_numbers, spells_number, to_floats
 from reweigh.tables.vocabulary import mean_words
 
@@ -74,16 +75,16 @@ def learn_quantity(values: np.ndarray, comm: Communicator = LOCAL) -> Learned:
     return Column(_kind(values), offset=offset), COLLISIONS if collides else None
 
 
-def encode_column(cells: Cells, column: Column) -> np.ndarray:
-    """Convert cells to one float per row."""
+def encode_column(cells: Cells, column: Column, normalized: bool = False) -> np.ndarray:
+    """Convert cells to one float per row. `normalized` is the schema's."""
     if column.kind == "text":
         _check_types(cells, ("text",))
         return np.zeros(cells.n_rows, np.float32)
     if column.kind == "category":
-        if column.holds:
-            _check_types(cells, column.holds)
-        return to_codes(cells, column.categories)
+        _check_types(cells, column.holds)
+        return to_codes(cells, column.categories, normalized)
     if _kind(cells.values) == column.kind:
+        cells = on_clock(cells, column.clock) if normalized else cells
         return cells.per_row(to_floats(_quantities(cells), column.offset))
     _check_types(cells, (column.kind,))  # passes only if every row is missing
     return cells.per_row(np.full(cells.values.size, np.nan, dtype=np.float32))
@@ -113,8 +114,7 @@ def gained_levels(column: Column, n_unseen: int, n_present: int, n_trained: floa
 
 
 def _check_types(cells: Cells, expected: tuple[str, ...]) -> None:
-    given = cells.types()
-    if given and given.isdisjoint(expected):
+    if expected and (given := cells.types()) and given.isdisjoint(expected):
         raise ValueError(f"it held {' and '.join(expected)} values in training, not {max(given)}")
 
 

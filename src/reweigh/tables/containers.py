@@ -4,7 +4,7 @@ Polars and Arrow are read through Narwhals, but pandas directly: Narwhals refuse
 names, knows nothing of its sparse columns, and judges an object column by its first hundred rows.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import narwhals as nw
@@ -31,6 +31,7 @@ _SINGLE_ROWS = 4
 FLOAT_DIGITS = 14
 INTEGERS = {nw.Int8, nw.Int16, nw.Int32, nw.Int64, nw.UInt8, nw.UInt16, nw.UInt32, nw.UInt64}
 FLOATING = {nw.Float32, nw.Float64}
+Records = Sequence[Mapping[str, Any]]
 
 
 def as_table(X: Any) -> DenseTable | SparseTable:
@@ -41,6 +42,8 @@ def as_table(X: Any) -> DenseTable | SparseTable:
         return _open_array(X)
     if issparse(X):
         return _open_sparse(X)
+    if as_records(X):
+        raise TypeError("Dicts are only for predicting. To fit, make a data frame of them.")
     if isinstance(X, list | tuple):
         return _open_array(_stack_rows(X))
     if is_pandas_dataframe(X):
@@ -55,6 +58,14 @@ def as_table(X: Any) -> DenseTable | SparseTable:
     if 0 in table.shape:
         _check_shape(np.empty(table.shape))
     return table
+
+
+def as_records(X: Any) -> Records | None:
+    """Recognise a dict, or a list of dicts."""
+    if type(X) is dict or type(X) is np.ndarray:  # which need no slow test
+        return [X] if type(X) is dict else None
+    records = X if isinstance(X, list | tuple) else [X]
+    return records if records and isinstance(records[0], Mapping) else None
 
 
 def column_names(X: Any) -> tuple[str, ...] | None:

@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from datetime import UTC, datetime, timedelta, tzinfo
 from itertools import pairwise
+from typing import Any, cast
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -14,7 +15,7 @@ from reweigh.tables.cells import Cells
 from reweigh.tables.numeric import to_floats
 
 HOUR, DAY = 3600, 86_400
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_EPOCH, _SECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(seconds=1)
 # No zone changes before 1840, or twice within four days. The last probe is in 2100.
 _PROBES = range(-47_484 * DAY, 47_484 * DAY, 4 * DAY)
 _CLOCKS: dict[str, tuple[tzinfo | str, Clock]] = {}
@@ -22,23 +23,29 @@ _SHORTEST_MONTH, _YEAR = 28, 366  # days
 
 
 def on_clock(cells: Cells, clock: Clock | None) -> Cells:
-    """Give dates in UTC if their column has a clock, and otherwise as their local times.
-
-    A time without a zone is read on the clock. Where the clocks go back, it is the earlier one.
-    """
+    """Give dates in UTC if their column has a clock, and otherwise as their local times."""
     dates, ahead = cells.values, cells.ahead
     if dates.dtype.kind != "M" or (ahead is None and (cells.zone is None) == (clock is None)):
         return cells
     seconds = dates.astype("M8[s]").view(np.int64)
-    if clock is not None:
-        local_changes = clock.changes + np.maximum(clock.offsets[:-1], clock.offsets[1:])
-        shift = -np.take(clock.offsets, np.searchsorted(local_changes, seconds, "right"))
-        shift = shift if ahead is None else shift * np.isnat(ahead)
+    if clock is not None:  # on which a time without a zone is read
+        shift = -clock.ahead(seconds, local=True) * (ahead is None or np.isnat(ahead))
     elif ahead is not None:
         shift = np.where(np.isnat(ahead), 0, ahead.view(np.int64))
     else:
-        shift = _offsets_at(seconds, clock_of(cells.zone))
+        shift = cast(Clock, clock_of(cells.zone)).ahead(seconds)
     return cells._replace(values=dates + shift.astype("m8[s]"))
+
+
+def one_date(time: datetime, column: Column) -> list[float]:
+    """Give the float of a single date, and then the codes of its parts."""
+    seconds = (time.replace(tzinfo=UTC) - _EPOCH) // _SECOND
+    if column.clock is not None:
+        ahead = time.utcoffset()
+        seconds -= column.clock.ahead(seconds, local=True) if ahead is None else ahead // _SECOND
+    value = float(seconds - column.offset) + time.microsecond / 1e6
+    local = _local_seconds(value, column)
+    return [value, *(_part(part, local) for part in column.derived)]
 
 
 def with_date_parts(column: Column, dates: np.ndarray, comm: Communicator = LOCAL) -> Column:
@@ -69,7 +76,7 @@ def date_parts(floats: np.ndarray, column: Column) -> np.ndarray:
     return codes
 
 
-def _part(part: str, seconds: np.ndarray) -> np.ndarray:
+def _part(part: str, seconds: Any) -> Any:
     if part == "hour":
         return seconds // HOUR % 24
     if part == "weekday":
@@ -77,15 +84,9 @@ def _part(part: str, seconds: np.ndarray) -> np.ndarray:
     return (seconds // DAY).view("M8[D]").astype("M8[M]").view(np.int64) % 12
 
 
-def _local_seconds(floats: np.ndarray, column: Column) -> np.ndarray:
-    seconds = (np.floor(floats, dtype=np.float64) + float(column.offset)).astype(np.int64)
-    return seconds + _offsets_at(seconds, column.clock)
-
-
-def _offsets_at(seconds: np.ndarray, clock: Clock | None) -> np.ndarray:
-    if clock is None:
-        return np.zeros_like(seconds)
-    return np.take(clock.offsets, np.searchsorted(clock.changes, seconds, "right"))
+def _local_seconds(floats: Any, column: Column) -> Any:
+    seconds = np.int64(np.floor(np.float64(floats)) + float(column.offset))
+    return seconds + column.clock.ahead(seconds) if column.clock else seconds
 
 
 def clock_of(zone: tzinfo | str | None) -> Clock | None:

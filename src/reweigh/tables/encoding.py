@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
-from scipy.sparse import csr_array, hstack
+from scipy.sparse import csr_array, hstack, issparse
 
 from reweigh.caller import warn_caller
-from reweigh.model.schema import Column, Level, Schema
+from reweigh.model.schema import Column, Schema
 from reweigh.model.terms import normal_form
 from reweigh.tables.cells import Cells, DenseTable, SparseTable
 from reweigh.tables.checks import check_width
@@ -44,16 +44,16 @@ def encode(
     if not schema.special and (matrix := table.matrix()) is not None:
         return without_codes(matrix, schema.number_codes)
 
-    texts: dict[int, Cells] = {}
+    derived: list[Matrix] = []
 
     def convert(at: int) -> np.ndarray:
         cells, column = table.cells(at), schema.column(at)
-        if column.kind == "number" and not schema.missing_numbers:
-            return encode_column(cells, column)
-        cells = as_in_column(cells, column) if schema.normalized else cells
-        floats = without_codes(encode_column(cells, column), missing_codes(schema, column))
-        if column.kind == "text":
-            texts[at] = cells
+        floats = encode_column(cells, column, schema.normalized)
+        floats = without_codes(floats, missing_codes(schema, column))
+        if column.derived and column.kind == "text":
+            derived.append(_term_matrix(cells, column, schema.normalized))
+        elif column.derived:
+            derived.append(date_parts(floats, column))
         if n_trained is not None and (n_unseen := count_unseen(cells, floats, column, n_trained)):
             warn_caller(
                 f"Column {schema.name(at)!r} has levels that training never saw in {n_unseen:,} "
@@ -61,7 +61,10 @@ def encode(
             )
         return floats
 
-    return _with_derived(_fill(table, schema, convert), schema, texts)
+    parts = [_fill(table, schema, convert), *derived]
+    if any(map(issparse, parts)):  # as terms are
+        return hstack([csr_array(part) for part in parts], format="csr")
+    return np.hstack(parts) if derived else parts[0]
 
 
 def on_column(schema: Schema, position: int, read: Callable[[int], T]) -> T:
@@ -88,28 +91,6 @@ def without_codes(floats: np.ndarray, codes: Sequence[float]) -> np.ndarray:
     return np.where(np.isin(floats, codes), np.nan, floats) if codes else floats
 
 
-def normal_level(level: Level) -> Level:
-    """Give what all the spellings of a level have in common."""
-    return normal_form(level) if isinstance(level, str) else level
-
-
-def as_in_column(cells: Cells, column: Column) -> Cells:
-    """Spell texts and levels, and count dates, as the column does."""
-    if column.kind == "date":
-        return on_clock(cells, column.clock)
-    if cells.values.dtype != object or column.kind not in ("text", "category"):
-        return cells
-    values = cells.values.tolist()
-    if column.kind == "text":
-        values = [normal_form(each, True) if isinstance(each, str) else each for each in values]
-    elif set(values).difference(column.categories):
-        known = {normal_level(level): level for level in column.categories}
-        values = [known.get(normal_level(value), value) for value in values]
-    else:
-        return cells
-    return cells._replace(values=np.array(values, object))
-
-
 def _encode_sparse(rows: csr_array, codes: Sequence[float]) -> Matrix:
     """Convert the stored entries to floats. An offset would fill the gaps, so none is used."""
     floats = exact_floats(rows.data)
@@ -117,20 +98,6 @@ def _encode_sparse(rows: csr_array, codes: Sequence[float]) -> Matrix:
     if data is not rows.data:
         rows = csr_array((data, rows.indices, rows.indptr), rows.shape)
     return without_codes(rows.toarray(), codes) if 0 in codes else rows
-
-
-def _with_derived(matrix: Matrix, schema: Schema, texts: dict[int, Cells]) -> Matrix:
-    """Put the derived features after the table's own columns. Terms make the matrix sparse."""
-    if not schema.derived:
-        return matrix
-    parts = [matrix] + [
-        _term_matrix(texts[at], column) if at in texts else date_parts(matrix[:, at], column)
-        for at, column in sorted(schema.special.items())
-        if column.derived
-    ]
-    if all(isinstance(part, np.ndarray) for part in parts):
-        return np.hstack(parts)
-    return hstack([csr_array(part) for part in parts], format="csr")
 
 
 def _fill(table: DenseTable, schema: Schema, convert: Callable[[int], np.ndarray]) -> np.ndarray:
@@ -146,9 +113,9 @@ def _fill(table: DenseTable, schema: Schema, convert: Callable[[int], np.ndarray
     return matrix
 
 
-def _term_matrix(cells: Cells, column: Column) -> csr_array:
+def _term_matrix(cells: Cells, column: Column, normalized: bool) -> csr_array:
     """Mark the terms that each row contains. A missing text contains none."""
     if not cells.types():
         return csr_array((cells.n_rows, len(column.derived)), dtype=bool)
-    found = find_terms([*map(str, cells.values.tolist()), ""], column.derived)
-    return found[cells.positions]
+    texts = [normal_form(str(x), True) if normalized else str(x) for x in cells.values.tolist()]
+    return find_terms([*texts, ""], column.derived)[cells.positions]

@@ -18,13 +18,13 @@ from reweigh.model.schema import MAX_LEVELS, Clock, Column, Schema
 from reweigh.model.terms import normal_form
 from reweigh.runtime.collective import LOCAL, Communicator
 from reweigh.tables import columns, vocabulary
-from reweigh.tables.categories import count_repeats, distinct, with_levels_of
+from reweigh.tables.categories import count_repeats, distinct, normal_level, with_levels_of
 from reweigh.tables.cells import TIME_KINDS, Cells, DenseTable, SparseTable, factorize
 from reweigh.tables.checks import Selected
 from reweigh.tables.columns import Learned
 from reweigh.tables.containers import as_table
 from reweigh.tables.dates import clock_of, on_clock, with_date_parts
-from reweigh.tables.encoding import as_in_column, encode, normal_level, on_column
+from reweigh.tables.encoding import encode, on_column
 from reweigh.tables.numeric import EXACT_INTEGERS, Matrix, count_collisions, exact_floats
 
 MAX_DISTINCT = 1_000_000
@@ -135,9 +135,8 @@ def with_new_terms(
         return vocabulary.in_order(schema.column(position).derived + column.derived)
 
     def relearn(position: int) -> Column:
-        known, found = schema.column(position), _column_parts(tables, weights, position)
-        found = [(as_in_column(cells, known), counts) for cells, counts in found]
-        return with_levels_of(known, _learn_column(found, True, True, comm)[0])
+        found, _ = _learn_column(_column_parts(tables, weights, position), True, True, comm)
+        return with_levels_of(schema.column(position), found)
 
     special = schema.special | {at: on_column(schema, at, relearn) for at in lacking}
     terms = {at: on_column(schema, at, learn) for at in schema.text_columns}

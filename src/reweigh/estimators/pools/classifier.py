@@ -13,6 +13,7 @@ from reweigh.model.schema import Schema
 from reweigh.runtime.threads import count_threads
 from reweigh.tables.cells import DenseTable
 from reweigh.tables.checks import check_names, check_width
+from reweigh.tables.containers import as_records
 from reweigh.training.options import Options
 from reweigh.training.progress import Callback, Monitor, Progress
 from reweigh.training.weights import check_weights
@@ -149,6 +150,7 @@ validation_fraction, scoring, n_jobs, verbose
         columns = self._forest.used_columns
         if self._reads_table:
             self._check_names(X)
+            X = self._records.table(records) if (records := as_records(X)) else X
         said = open_pool(X, self._fitted_params["estimators"])
         return self._read(said, self.schema_, columns)
 
