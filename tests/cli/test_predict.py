@@ -161,7 +161,7 @@ def test_a_late_fault_leaves_the_old_output(reweigh, people, expected, monkeypat
     [
         ("m.json people.csv -o m.json", "is also an input"),
         ("m.json people.csv -o people.csv", "is also an input"),
-        ("m.json people.csv -o out.parquet", "use .csv"),
+        ("m.json people.csv -o out.feather", "use .csv"),
         ("people.csv m.json", "people.csv"),
         ("absent.json people.csv", "absent.json"),
     ],

@@ -27,7 +27,9 @@ from reweigh import AdaBoostClassifier, AdaBoostRegressor, PoolBoostClassifier
 from reweigh.estimators.internal import encode_rows, set_missing_codes
 from reweigh.tables import records as reading
 
-pytestmark = pytest.mark.filterwarnings("ignore:Column .* has levels")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:Column .* (has levels|seems)", "ignore:Boosting stop"
+)
 
 CITIES = ["Zürich", "Köln", "L'Aquila", "São Paulo", "", "02134", "(1, 2]"]
 WORDS = ["the", "café", "won't", "call", "now", "FREE", "prize", "lunch", "İzmir", "today"]
@@ -176,7 +178,7 @@ def test_every_method_of_a_classifier(shop, model):
 
 
 def test_every_method_of_a_regressor(shop):
-    model = reweigh.AdaBoostRegressorCV(n_estimators=40, algorithm="residual").fit(*shop)
+    model = reweigh.AdaBoostRegressorCV(max_estimators=40, algorithm="residual").fit(*shop)
     names = "predict predict_interval staged_predict contributions drift"
     assert_takes_records(methods(model, names), shop[0][:30])
     assert_takes_records(methods(AdaBoostRegressor().fit(*shop), "predict"), shop[0][:30])
@@ -186,7 +188,7 @@ def test_an_interval_needs_the_columns_of_its_own_trees():
     random = np.random.default_rng(0)
     X = pd.DataFrame({"level": random.random(3000), "noisy": random.random(3000) < 0.5})
     y = 100 * (X["level"] > 0.5) + random.normal(size=3000) * (0.1 + X["noisy"])
-    settings = {"algorithm": "residual", "max_depth": 1, "learning_rate": 1, "n_estimators": 1}
+    settings = {"algorithm": "residual", "max_depth": 1, "learning_rate": 1, "max_estimators": 1}
     model = reweigh.AdaBoostRegressorCV(**settings).fit(X, y)
     assert model.feature_order_.tolist() == [0]
     with pytest.raises(ValueError, match="lacks 'noisy'"):

@@ -22,7 +22,7 @@ Data = Annotated[
     str,
     typer.Argument(
         metavar="DATA",
-        help="A CSV, TSV, Parquet or Excel file, - for standard input, or a folder of messages.",
+        help="A CSV, JSON Lines, Parquet or Excel file, - for stdin, or a folder of messages.",
     ),
 ]
 Rows = Annotated[

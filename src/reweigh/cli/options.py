@@ -410,7 +410,7 @@ class PredictOptions(Reasons, Points, Decision):
         typer.Option(callback=_level, help="Add a range that holds this share, such as 0.9."),
     ] = None
     ids: Annotated[Words, _columns("Copy these to the output.", "--id")] = None
-    output: Annotated[str, _output("A .csv, .tsv or .xlsx file to write.")] = "-"
+    output: Annotated[str, _output("A .csv, .tsv, .jsonl, .parquet or .xlsx file.")] = "-"
 
 
 @dataclass(frozen=True)
@@ -427,7 +427,7 @@ class ExplainOptions(Points):
     log_odds: Annotated[
         bool, typer.Option("--log-odds", help="Give a row's contributions in log-odds.")
     ] = False
-    output: Annotated[str | None, _output("A .csv, .tsv or .xlsx file to write.")] = None
+    output: Annotated[str | None, _output("A .csv, .tsv, .jsonl, .parquet or .xlsx file.")] = None
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from reweigh.cli.reading.message_files import list_folder
 from reweigh.files import atomic_write
 
 _SHEET_ROWS, _CELL_LENGTH = 2**20, 2**15 - 1
-_NOT_WRITTEN = {".parquet", ".gz", ".zip", ".json", ".xls", ".ods", ".feather", ".arrow"}
+_NOT_WRITTEN = {".gz", ".zip", ".json", ".xls", ".ods", ".feather", ".arrow"}
 
 
 def check_output(path: str | None, inputs: Iterable[str | None], option: str = "-o") -> None:
@@ -65,10 +65,16 @@ def open_output(path: str) -> Iterator[BinaryIO]:
 def write_table(batches: Iterable[pl.DataFrame], path: str, sheet: str = "predictions") -> None:
     """Write batches as they come: to standard output, or to a file of the kind its name gives."""
     if (suffix := Path(path).suffix.lower()) in _NOT_WRITTEN:
-        raise InputError(f"{path}: cannot write {suffix} files; use .csv, .tsv or .xlsx")
+        raise InputError(
+            f"{path}: cannot write {suffix} files; use .csv, .tsv, .jsonl, .parquet or .xlsx"
+        )
     with open_output(path) as stream:
         if suffix == ".xlsx":
             _write_workbook(batches, stream, path, sheet)
+        elif suffix == ".parquet":
+            pl.concat(batches).write_parquet(stream)
+        elif suffix in (".jsonl", ".ndjson"):
+            stream.writelines(batch.write_ndjson().encode() for batch in batches)
         else:
             _write_text(batches, stream, "\t" if suffix == ".tsv" else ",")
 
