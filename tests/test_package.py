@@ -17,6 +17,20 @@ assert "dask" not in sys.modules
 assert reweigh.plot.error_curve and reweigh.export.to_sql and reweigh.dask.ClusterError
 """
 
+NAMES = """
+import importlib, pkgutil, types
+import reweigh
+
+for module in pkgutil.walk_packages(reweigh.__path__, "reweigh."):
+    assert module.name.removeprefix("reweigh.") not in reweigh.__all__, module.name
+importlib.import_module("reweigh.cli.commands.trace")
+assert isinstance(reweigh.trace, types.FunctionType)
+"""
+
+
+def test_no_submodule_hides_a_public_name():
+    subprocess.run([sys.executable, "-c", NAMES], check=True)
+
 
 def test_subpackages_are_imported_on_first_use():
     subprocess.run([sys.executable, "-c", LAZY], check=True)

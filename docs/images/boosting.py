@@ -10,15 +10,11 @@ from sklearn.datasets import make_moons
 from reweigh import AdaBoostClassifier, plot
 
 X, y = make_moons(160, noise=0.17, random_state=4)
+model = AdaBoostClassifier(n_estimators=30).fit(X, y)
 figure, panels = pyplot.subplots(1, 4, figsize=(10, 2.7), layout="constrained")
-for ax, rounds in zip(panels, (1, 3, 30), strict=False):
-    model = AdaBoostClassifier(n_estimators=rounds).fit(X, y)
-    plot.decision_boundary(model, X, y, ax=ax)
-    title = f"{rounds} stump{'s' * (rounds > 1)}: {model.score(X, y):.0%} right"
-    ax.set(xticks=[], yticks=[], xlabel="", ylabel="")
-    ax.set_title(title, fontsize="medium")
-    ax.get_legend().remove()
-    ax.spines[:].set_visible(False)
+for ax in plot.boundary_by_round(model, X, y, rounds=[1, 3, 30], ax=panels[:3]):
+    ax.set_axis_off()
+ax.get_legend().remove()
 ax = plot.error_curve(model, *make_moons(5000, noise=0.17, random_state=0), ax=panels[3])
 ax.set(xlabel="", ylabel="")
 figure.supxlabel(

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from reweigh.estimators.pools.hmm import HMMBoostClassifier as HMMBoostClassifier
     from reweigh.estimators.regressor import AdaBoostRegressor as AdaBoostRegressor
     from reweigh.estimators.scorecard import ScorecardClassifier as ScorecardClassifier
+    from reweigh.estimators.tracing import trace as trace
     from reweigh.model.document import ModelFileError as ModelFileError
 
 # Names are imported on first use, so that `reweigh --help` loads neither Numba nor scikit-learn.
@@ -30,6 +31,7 @@ _MODULE_OF = {
     "ScorecardClassifier": "reweigh.estimators.scorecard",
     "from_sklearn": "reweigh.estimators.from_sklearn",
     "load": "reweigh.estimators.persistence",
+    "trace": "reweigh.estimators.tracing",
 }
 __all__ = list(_MODULE_OF)
 

@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 from sklearn.datasets import load_iris
 
-from reweigh import AdaBoostClassifier, load
+from reweigh import AdaBoostClassifier, load, trace
 
 HEART = """chest pain,blocked arteries,weight,ill
 Y,Y,205,Y
@@ -40,6 +40,13 @@ def test_the_eight_row_example(reweigh):
         "1/2",
         *["1/14"] * 4,
     ]
+
+
+def test_the_command_prints_what_python_does(reweigh):
+    table = pl.read_csv(HEART.encode())
+    steps = trace(table.drop("ill"), table["ill"], n_estimators=4, resample=True, random_state=3)
+    out = reweigh("trace --rounds 4 --resample --seed 3").out
+    assert out.replace("─", "").split() == str(steps).split()
 
 
 @pytest.mark.parametrize("criterion", ["gini", "entropy", "error"])

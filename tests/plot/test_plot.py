@@ -12,6 +12,7 @@ from sklearn.datasets import make_classification, make_friedman1, make_moons
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
+from sklearn.tree import ExtraTreeRegressor
 
 from reweigh import (
     AdaBoostClassifier,
@@ -110,6 +111,61 @@ def test_the_boundary_shows_predictions_and_weights(learner, ax):
     assert (is_orange == fitted.predict(frame)).mean() > 0.98
 
 
+@pytest.mark.parametrize("algorithm", ["samme", "logit", "robust"])
+def test_each_round_s_boundary_is_that_of_its_stage(algorithm):
+    weight = 1.0 + np.arange(len(X)) % 2
+    fitted = AdaBoostClassifier(algorithm=algorithm, n_estimators=20).fit(X, y, weight)
+    grid = plot.boundary_by_round(fitted, X, y, weight, rounds=[1, 7], ax=Figure().subplots(1, 2))
+    stages = list(fitted.staged_predict(X))
+    for each, n, name in zip(grid, [1, 7], ["1 round", "7 rounds"], strict=True):
+        right = np.average(stages[n - 1] == y, weights=weight)
+        assert each.get_title() == f"{name}: {right:.0%} right"
+        (left, right, bottom, top), pixels = each.images[0].get_extent(), each.images[0].get_array()
+        across, up = ((X - [left, bottom]) / [right - left, top - bottom] * 400).astype(int).T
+        assert ((pixels[up, across, 0] > pixels[up, across, 2]) == stages[n - 1]).mean() > 0.98
+
+
+def test_the_rounds_areas_are_their_weights_on_one_scale():
+    labels = np.where(np.arange(len(X)) == X[:, 1].argmax(), 1, X[:, 1] < 0)  # one heavy row
+    fitted = AdaBoostClassifier(n_estimators=3).fit(X, labels)
+    grid = plot.boundary_by_round(fitted, X, labels, ax=Figure().subplots(1, 3))
+    weights = [fitted.truncated(n).row_weights(X, labels) for n in (1, 2, 3)]
+    areas = np.array([each.collections[0].get_sizes() for each in grid])
+    expected = np.sort(weights)[:, ::-1] * 600 / np.max(weights)
+    np.testing.assert_allclose(areas, expected.clip(3))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"algorithm": "residual", "loss": "poisson"},
+        {"estimator": ExtraTreeRegressor(max_depth=3)},
+    ],
+)
+def test_a_regression_curve_is_each_stage_s_prediction(options):
+    table, target = pd.DataFrame({"$x$": X[:, 0]}), pd.Series(np.exp(X[:, 0]), name="price")
+    table.iloc[0] = np.nan
+    fitted = AdaBoostRegressor(n_estimators=8, random_state=0, **options).fit(table, target)
+    grid = plot.regression_by_round(fitted, table, target, rounds=[1, 3], ax=Figure().subplots(2))
+    for each, n in zip(grid, [1, 3], strict=True):
+        across, up = each.lines[0].get_data()
+        stages = list(fitted.staged_predict(pd.DataFrame({"$x$": across})))
+        np.testing.assert_array_equal(up, stages[n - 1])
+        dots = np.column_stack([table, target])[1:]
+        np.testing.assert_array_equal(each.collections[0].get_offsets(), dots)
+        assert each.get_title().endswith(f"R² {[*fitted.staged_score(table, target)][n - 1]:.2f}")
+        assert (each.get_xlabel(), each.get_ylabel()) == (r"\$x\$", "price")
+
+
+def test_the_rounds_run_from_the_first_to_the_last_by_default(model):
+    pyplot.switch_backend("agg")
+    for n, expected in (20, [1, 3, 7, 20]), (2, [1, 2]), (1, [1]):
+        grid = plot.boundary_by_round(model.truncated(n), X, y)
+        assert [int(each.get_title().split()[0]) for each in grid] == expected
+    pyplot.close("all")
+
+
 @pytest.mark.parametrize("n_classes", [2, 26])
 def test_names_stay_text(n_classes):
     rows, labels = make_classification(
@@ -156,6 +212,10 @@ def test_clear_errors(model, ax):
         (lambda: plot.margins(regressor, X, y, ax=ax), "needs a classifier"),
         (lambda: plot.residuals(model, X, y, ax=ax), "needs a regressor"),
         (lambda: plot.decision_boundary(regressor, X, y, ax=ax), "two columns"),
+        (lambda: plot.regression_by_round(regressor, X, y, ax=ax), "one column"),
+        (lambda: plot.boundary_by_round(model, X, y, rounds=[21], ax=ax), "<= 20"),
+        (lambda: plot.boundary_by_round(model, X, y, rounds=[], ax=ax), "rounds is empty"),
+        (lambda: plot.boundary_by_round(model, X, y, rounds=[1, 2], ax=ax), "too few"),
         (lambda: plot.roc_curve(model, X, 0 * y, ax=ax), "two classes"),
         (lambda: plot.error_curve(model, X, ax=ax), "together"),
         (lambda: plot.feature_curves(model, [0, 1], ax=ax), "too few"),

@@ -43,13 +43,6 @@ def output_width(otherwise: int) -> int:
     return Console().width if sys.stdout.isatty() else otherwise
 
 
-def cell_text(value: object) -> str:
-    """Write a value of a table about as its file does."""
-    if value is None or value != value:
-        return "missing"
-    return f"{value:.15g}" if isinstance(value, float) else str(value).removesuffix(" 00:00:00")
-
-
 def showable(text: object) -> str:
     """Spell out what standard output would obey, or could not encode."""
     encoding = sys.stdout.encoding or "utf-8"

@@ -76,10 +76,10 @@ class BaseBoosting(HoldsModel, MetaEstimatorMixin, BaseEstimator):
         if self._fitted.model.card:
             raise ValueError("A card has no rounds: its steps were merged. Lower max_steps.")
         n = int(check_scalar(n, "n", Integral, min_val=1, max_val=self.n_estimators_))
-        first = copy(self)
+        first: Any = copy(self)
         first._adopt(self._fitted.truncated(n))
         first._fitted_params = self._fitted_params | {"n_estimators": n}
-        vars(first).update(n_estimators=n, notes_=deepcopy(self.notes_))
+        first.n_estimators, first.notes_ = n, deepcopy(self.notes_)
         return first
 
     def set_feature_names(self, names: Iterable[str]) -> Self:

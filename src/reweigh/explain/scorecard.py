@@ -4,7 +4,6 @@ import json
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from html import escape
 from textwrap import TextWrapper
 from typing import Any, cast
 
@@ -12,6 +11,7 @@ import numpy as np
 
 from reweigh.explain.card_table import BASE, SETTINGS
 from reweigh.explain.curves import Curve, StumpSums
+from reweigh.explain.display import Table, as_html
 from reweigh.explain.points import EvenOdds, PointScale, counted
 from reweigh.model.forest import by_columns
 from reweigh.model.model import Card, Model
@@ -120,16 +120,11 @@ class Scorecard:
     def _repr_html_(self) -> str:
         table = self.to_dict(_MOST_LEVELS)
         table = {name: table[name] for name in table if name.startswith(_SHOWN)}
-        rows = ["".join(f"<th>{escape(name)}</th>" for name in table)]
-        for name, words, *points, share in zip(*table.values(), strict=True):
-            cells = [name, words, *map(format_points, points), f"{share:.1%}".replace("nan%", "")]
-            rows.append("".join(f"<td>{escape(cell)}</td>" for cell in cells))
-        body = "\n".join(f"<tr>{row}</tr>" for row in rows)
-        # The classes keep a notebook from reading the text between two $ signs as a formula.
-        return (
-            f'<div class="tex2jax_ignore mathjax_ignore"><p>{escape(self.reading)}</p>\n'
-            f"<table>\n{body}\n</table></div>"
-        )
+        rows = [
+            [name, words, *map(format_points, points), f"{share:.1%}".replace("nan%", "")]
+            for name, words, *points, share in zip(*table.values(), strict=True)
+        ]
+        return as_html([self.reading, Table(list(table), rows)])
 
     def lines(self, n_columns: int | None = None) -> Iterator[str]:
         """Yield the scorecard as text, for all the columns or for the most important."""

@@ -9,6 +9,7 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 
 GUIDE: dict[str, Any] = {"color": "0.55", "linewidth": 0.8, "linestyle": "--", "zorder": 1}
+STEPS = [1, 2, 5, 10]  # between ticks
 
 
 def axes(ax: Axes | None, size: tuple[float, float] | None = None) -> Axes:
@@ -18,6 +19,19 @@ def axes(ax: Axes | None, size: tuple[float, float] | None = None) -> Axes:
 
         ax = pyplot.subplots(figsize=size, layout="constrained")[1]
     return ax
+
+
+def panels(ax: Any, n: int, noun: str, size: tuple[float, float], per_row: int) -> np.ndarray:
+    """Give the caller's Axes for `n` things, or a new figure's, each of some size."""
+    if ax is None:
+        from matplotlib import pyplot
+
+        across, down = min(n, per_row), -(-n // per_row)
+        figure = pyplot.figure(figsize=(size[0] * across, size[1] * down), layout="constrained")
+        ax = [figure.add_subplot(down, across, at + 1) for at in range(n)]
+    if (grid := np.ravel(ax)).size < n:
+        raise ValueError(f"ax has {grid.size} Axes, which is too few for {n} {noun}.")
+    return grid
 
 
 def drawable(values: np.ndarray) -> tuple[float, str]:

@@ -6,7 +6,7 @@ import polars as pl
 from sklearn.datasets import load_breast_cancer
 from sklearn.model_selection import train_test_split
 
-from reweigh import AdaBoostClassifier
+from reweigh import AdaBoostClassifier, trace
 from reweigh.cli.results.scores import score_rows
 from reweigh.cli.results.summary import print_scores
 from reweigh.cli.terminal import computing, show, show_table
@@ -27,8 +27,8 @@ def run() -> None:
         model = AdaBoostClassifier(n_estimators=_SHOWN_ROUNDS[-1], random_state=0).fit(X, y)
         show()
         show("Each round adds a stump: one question about one column. The first is")
-        for line in str(model.estimators_[0]).splitlines():
-            show(f"  {line.replace(' or missing', '')}")
+        for condition, vote in trace(X, y, n_estimators=1).rounds[0].stump.sides:
+            show(f"  {condition}: {vote}")
         show()
         show("The rows that a stump gets wrong weigh more in the next round. All the stumps vote.")
         scores = zip(model.staged_score(X, y), model.staged_score(X_held, y_held), strict=True)

@@ -15,8 +15,9 @@ from reweigh.cli.read_options import ReadOptions
 from reweigh.cli.reading.reader import distinct_names
 from reweigh.cli.results.summary import show_team
 from reweigh.cli.results.writing import check_output, write_table
-from reweigh.cli.terminal import cell_text, computing, show, show_table
+from reweigh.cli.terminal import computing, show, show_table
 from reweigh.estimators.internal import encode_rows, fitted_model, main_features
+from reweigh.explain.display import cell_text
 from reweigh.explain.scorecard import Scorecard, format_points
 from reweigh.explain.wording import describe_absence
 

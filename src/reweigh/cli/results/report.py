@@ -21,9 +21,9 @@ from reweigh.cli.dataset.training_set import TrainingSet
 from reweigh.cli.messages import counted, printable
 from reweigh.cli.results import summary
 from reweigh.cli.results.scores import ClassScores, Scores
-from reweigh.cli.terminal import cell_text
 from reweigh.estimators.diagnostics import label_scores
 from reweigh.estimators.internal import fitted_model
+from reweigh.explain.display import cell_text
 from reweigh.plot.canvas import GUIDE, literal
 
 _MOST_SUSPECTS, _MOST_CURVES, _MOST_SCORED_COLUMNS, _N_FOLDS = 20, 5, 30, 3
