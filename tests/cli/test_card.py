@@ -166,6 +166,17 @@ def test_a_card_survives_a_spreadsheet(reweigh):
     assert "'=debt' has a gap" in reweigh("fit loans.csv --card gap.csv").error
 
 
+def test_a_model_of_counts_is_explained_by_multipliers(reweigh):
+    reweigh(
+        f"{FIT} --target 'late payments' --loss poisson --depth 1 --rounds 9 --report page.html"
+    )
+    card = load("model.json").scorecard()
+    assert reweigh("explain model.json").out == f"{card}\n"
+    reweigh("explain model.json -o card.csv")
+    assert_allclose((written := read("card.csv"))["multiplier"], np.exp(written["points"]))
+    assert f">{np.exp(card.curves[0].missing):#.4g}<" in Path("page.html").read_text()
+
+
 def test_refusals_of_cards(reweigh):
     for options, reason in [
         ("--pdo 20", "--pdo goes only with --scorecard"),

@@ -22,7 +22,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import reweigh
 from reweigh import AdaBoostClassifierCV, ScorecardClassifier
-from reweigh.explain.steps import _best_steps
+from reweigh.explain.steps import _best_starts
 from reweigh.export import to_sql
 from reweigh.export.sql.query import Query
 
@@ -127,7 +127,8 @@ def test_the_steps_are_the_best_within_the_limits(seed):
         return (total**2 / size - 1).sum() if len(size) <= 4 and size.min() >= 15 else -np.inf
 
     best = max(gain(np.cumsum([0, *cuts])) for cuts in product([0, 1], repeat=8))
-    assert gain(_best_steps(rows, sums, 4, 15)) == pytest.approx(best)
+    step = _best_starts(rows, sums, 4, 15).searchsorted(range(9), "right") - 1
+    assert gain(step) == pytest.approx(best)
 
 
 def test_it_ranks_nearly_as_well_as_tuned_stumps(model):
@@ -186,7 +187,9 @@ def test_scikit_learns_checks():
 def test_an_unedited_table_gives_the_same_model(model):
     table = model.scorecard().to_frame()
     text = table.to_csv(index=False, float_format="%.15g")
-    for card in (table, pd.read_csv(io.StringIO(text))[::-1], pl.read_csv(text.encode())):
+    backwards = pd.read_csv(io.StringIO(text))[::-1]
+    padded = table.assign(column=table["column"] + " ")
+    for card in (table, backwards, padded, pl.read_csv(text.encode()), model.scorecard()):
         again = ScorecardClassifier().fit(X, y, WEIGHT, card=card)
         assert_same_answers(model, again)
         pd.testing.assert_frame_equal(again.scorecard().to_frame(), table)
@@ -216,7 +219,7 @@ def test_edits(table):
         ("debt", 0, "up_to", 0.01, "'debt' has a gap from 0.01 to"),
         ("debt", 0, "above", 0.01, "'debt' has a gap from -inf to 0.01"),
         ("debt", 0, "up_to", 0.99, "'debt' has an overlap"),
-        ("debt", 1, "up_to", 0.01, "'debt' has a step above .* which is empty"),
+        ("debt", 1, "up_to", 0.01, "'debt' has an empty step from .* to 0.01"),
         ("debt", 1, "up_to", "high", "'debt' has 'high' under up_to"),
         ("debt", 0, "points", 1.5, "'debt' has '1.5' under points"),
         ("debt", 0, "points", None, "'debt' has '' under points"),
@@ -241,6 +244,8 @@ def test_a_faulty_card_is_refused_by_name(table, column, at, head, value, reason
 
 
 def test_other_refusals(model, table, tmp_path):
+    with pytest.raises(ValueError, match="'debt' has a gap from -inf to inf"):
+        ScorecardClassifier().fit(X, y, card=table.query("column != 'debt' or step == 'missing'"))
     with pytest.raises(ValueError, match="lacks the heading 'points'"):
         ScorecardClassifier().fit(X, y, card=table.drop(columns="points"))
     with pytest.raises(ValueError, match="scale was set"):
@@ -291,3 +296,27 @@ def test_sqlite_reads_each_decimal_exactly():
         for part in values.reshape(-1, 1000).tolist():
             query = f"SELECT {', '.join(map(Query.number, part))}"
             assert list(database.execute(query).fetchone()) == part
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_columns_of_noise_are_left_out(seed):
+    noise = pd.DataFrame(np.random.default_rng(seed).normal(size=(len(y), 4))).add_prefix("noise ")
+    card = ScorecardClassifier().fit(X.join(noise), y).scorecard()
+    assert {curve.name for curve in card.curves} == set(X) - {"noise"}
+
+
+@pytest.mark.parametrize("ordered", [False, True])
+def test_an_effect_in_too_few_rows_gets_a_wider_step(ordered):
+    rank = np.arange(3000) // 10
+    is_bad = np.random.default_rng(0).random(3000) < np.where(rank >= 294, 0.95, 0.05)
+    frame = pd.DataFrame({"rank": pd.Categorical(rank, ordered=True) if ordered else rank})
+    table = ScorecardClassifier().fit(frame, is_bad).scorecard().to_frame()[1:]
+    assert table.loc[table["points"].idxmax(), "share"] == 0.05
+    assert table["points"].max() > 20
+
+
+def test_the_edges_of_dates_are_round_times():
+    days = pd.Timestamp("2024") + pd.to_timedelta((X["debt"] * 100).round(), "D")
+    card = ScorecardClassifier().fit(pd.DataFrame({"day": days}), y).scorecard()
+    assert len(edges := card["day"].thresholds + card["day"].column.offset) > 1
+    assert not (edges % 43_200).any()

@@ -106,6 +106,26 @@ def test_a_plain_card_scores_any_task_and_outlives_a_refit():
     assert list(card.to_frame())[-4:] == ["points(0)", "points(1)", "points(2)", "share"]
 
 
+@pytest.mark.parametrize("loss", ["poisson", "tweedie", "gamma"])
+def test_a_card_with_a_log_link_shows_multipliers(loss):
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame({"young": random.integers(2, size=2000)})
+    amount = random.gamma(20, 1 / 20, 2000) * np.where(frame["young"], 3000, 1000)
+    model = AdaBoostRegressor(algorithm="residual", loss=loss, max_depth=1).fit(frame, amount)
+    card = model.scorecard()
+    table = card.to_frame()
+    start, old, young, _ = table["multiplier"]
+    assert young / old == pytest.approx(3, rel=0.05)
+    assert_allclose(model.predict(frame), start * np.where(frame["young"], young, old))
+    assert_allclose(np.exp(card.score(frame)), model.predict(frame))
+    assert_allclose(np.exp(table["points"]), table["multiplier"])
+    assert f"Start at {start:,.0f}\n\nyoung\n  <= 0.5   {old:.4f}\n  > 0.5    {young:.3f}" in str(
+        card
+    )
+    assert f"<td>{young:.3f}</td>" in card._repr_html_()
+    assert "<th>multiplier</th>" in card._repr_html_()
+
+
 def test_a_notebook_shows_users_text_as_text():
     frame = pd.DataFrame({"<script>": ["<b>", "<b>", "a&b", "a&b"]})
     card = AdaBoostClassifier().fit(frame, ["<i>", "<i>", "<u>", "<u>"]).scorecard(pdo=20)

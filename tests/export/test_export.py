@@ -105,7 +105,7 @@ CLASSIFIERS = ["samme", "samme.r", "real", "gentle", "logit", "mh", "mada", "rob
         ("mh", "labels", {"max_depth": 2}),
         ("residual", "numbers", {}),
         ("residual", "numbers", {"loss": "quantile"}),
-        ("residual", "amounts", {"loss": "poisson"}),
+        *(("residual", "amounts", {"loss": loss}) for loss in ("poisson", "tweedie", "gamma")),
         ("r2", "numbers", {"max_depth": 4, "n_estimators": 40}),
     ],
 )

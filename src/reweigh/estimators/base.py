@@ -208,7 +208,7 @@ class BaseBoosting(HoldsModel, MetaEstimatorMixin, BaseEstimator):
         if model.card:
             if any(given[name] not in (None, getattr(model.card, name)) for name in given):
                 raise ValueError("This card's scale was set when it was fitted. Fit it again.")
-            return own_card(model, sums, frozen._prepare)
+            return own_card(model, model.card, sums, frozen._prepare)
         if scale := PointScale.of(**given):
             return points_card(model, sums, scale, frozen._prepare, frozen._scores)
         return plain_card(model, sums, self._fitted.decision_values, frozen._prepare)

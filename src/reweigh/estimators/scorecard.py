@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 from numbers import Real
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 from msgspec import structs
@@ -17,11 +17,12 @@ from reweigh.estimators.methods import BaseClassifier
 from reweigh.explain.card_model import card_model
 from reweigh.explain.card_table import read_card
 from reweigh.explain.curves import Curve
-from reweigh.explain.steps import coarsened, with_short_edges
+from reweigh.explain.scorecard import Scorecard, whole
+from reweigh.explain.steps import Limits, fit_steps
 from reweigh.learners.levels import column_of
+from reweigh.model.forest import by_columns
 from reweigh.model.model import Card
 from reweigh.model.outputs import with_cutoff
-from reweigh.model.schema import Column
 from reweigh.tables.categories import distinct
 from reweigh.tables.containers import as_table
 from reweigh.training.data import TrainingData, read_data
@@ -116,24 +117,21 @@ class ScorecardClassifier(BaseClassifier):
         params = self._check_params()
         options = Options.of(params | {"text_features": None})
         data = _own_columns(read_data(options, X, y, sample_weight).with_keys(None, times, 0))
-        labels, weight = data.target.values, data.given_weight
-        totals = np.bincount(labels, weight)
+        totals = np.bincount(data.target.values, data.given_weight)
         if (n_classes := np.count_nonzero(totals)) != 2 or len(totals) > 2:
             found = "one class" if n_classes == 1 else f"{len(totals)} classes"
             raise ValueError(f"Only binary classification is supported. A card's y has {found}.")
-        base, curves, settings = (0, [], {}) if card is None else read_card(card, data.schema)
+        table = card.to_dict() if isinstance(card, Scorecard) else card
+        base, curves, settings = (0, [], {}) if card is None else read_card(table, data.schema)
         scale = {name: float(settings.get(name, params[name])) for name in _SCALE}
         record = Card(**scale, totals=tuple(totals.tolist()), counts={})
         if card is None:
-            base, curves = self._learn(data, record, groups, monitor)
-        curves = [curve.converted(lambda points: points.astype(np.int64)) for curve in curves]
+            curves = self._learn_curves(data, groups, monitor)
+            base = _best_base(data, curves, record)
+        # A column whose steps all have the same points only moves the base.
         base += sum(int(curve.missing) for curve in curves if not np.ptp(curve.all_points))
-        curves = [curve for curve in curves if np.ptp(curve.all_points)]
-        for curve in curves:
-            cells = np.bincount(
-                2 * curve.step_of(data.X) + labels, weight, 2 * len(curve.all_points)
-            )
-            record.counts[curve.position] = [(a, b) for a, b in cells.reshape(-1, 2).tolist()]
+        curves = [curve.converted(whole) for curve in curves if np.ptp(curve.all_points)]
+        record.counts.update({curve.position: _count_classes(data, curve) for curve in curves})
         model, forest = card_model(record, base, curves, data.schema, data.target.classes)
         if lead := record.sign * (settings.get("cutoff", record.even) - record.even):
             model = with_cutoff(model, lead + 0.5)
@@ -141,11 +139,11 @@ class ScorecardClassifier(BaseClassifier):
         self._state = with_summary(self._fitted, fitted, data, data.folds(options))
         return self
 
-    def _learn(
-        self, data: TrainingData, card: Card, groups: Any, monitor: Monitor | None
-    ) -> tuple[int, list[Curve]]:
-        """Give the base and the curves, in whole points."""
-        schema, X, y, weight = data.schema, data.X, data.target.values, data.given_weight
+    def _learn_curves(
+        self, data: TrainingData, groups: Any, monitor: Monitor | None
+    ) -> list[Curve]:
+        """Boost stumps on the encoded table, and cut each column's effect down to whole points."""
+        schema, X, weight = data.schema, data.X, data.given_weight
         columns = [*map(schema.column, range(schema.n_columns))]
         booster = AdaBoostClassifierCV(
             max_depth=1,
@@ -155,29 +153,24 @@ class ScorecardClassifier(BaseClassifier):
             n_jobs=self.n_jobs,
         )
         times = data.with_sorted_date_as_time().times if groups is None else data.times
-        booster.fit(X, y, data.sample_weight, groups, monitor, times=times)
-        spread = np.average(booster.predict_proba(X).prod(axis=1), weights=weight)
-        n_rows, curves = count_rows(weight), []
-        table: Any = as_table(data.given)
-        rows = weight * (n_rows / weight.sum())
-        for curve in booster.scorecard().curves:
-            at = curve.position
-            curve = curve.converted(lambda x: x * booster._fitted.model.probability_scale)
-            curve = _in_own_terms(curve, columns[at], column_of(X, at)[weight > 0])
-            counts = np.bincount(curve.step_of(X), rows, len(curve.points) + 1)
-            n_missing = counts[-1]
+        booster.fit(X, data.target.values, data.sample_weight, groups, monitor, times=times)
+        variance = np.average(booster.predict_proba(X).prod(axis=1), weights=weight)
+        n_rows, table = count_rows(weight), cast(Any, as_table(data.given))
+        limits = Limits(self.max_steps, self.min_share * n_rows, variance)
+        rows, kept, curves = weight * (n_rows / weight.sum()), weight > 0, []
+        X, recoded = by_columns(X), by_columns(booster._prepare(X))
+        for boosted in booster.scorecard().curves:
+            values = column_of(X, at := boosted.position)
+            scores = boosted.all_points[boosted.step_of(recoded)]
+            effects = scores * booster._fitted.model.probability_scale
+            n_missing = rows[np.isnan(values)].sum()
             if columns[at].kind == "category":  # levels too rare for a code are not missing
                 n_missing = round(n_rows - distinct(table.cells(at)).totals(rows).sum(), 6)
-            limits = self.max_steps, self.min_share * n_rows
-            curve = coarsened(curve, counts[:-1], n_missing, spread, *limits)
-            curve = replace(curve, shares=counts)
-            curves.append(curve.converted(lambda x: np.rint(x * card.pdo / math.log(2))))
-        sums = sum((curve.all_points[curve.step_of(X)] for curve in curves), np.zeros(len(y)))
-        # The base makes the mean probability that of the training rows.
-        base = brentq(
-            lambda base: weight @ (expit(card.log_odds(base + sums)) - y), -1e10, 1e10, maxiter=999
-        )
-        return round(base), curves
+            edges, log_odds = fit_steps(
+                columns[at], values[kept], effects[kept], rows[kept], n_missing, limits
+            )
+            curves.append(Curve.of(schema, at, edges, whole(log_odds * self.pdo / math.log(2))))
+        return curves
 
     @property
     def feature_importances_(self) -> np.ndarray:
@@ -186,9 +179,8 @@ class ScorecardClassifier(BaseClassifier):
 
     def row_weights(self, X: Any, y: Any, sample_weight: Any = None) -> np.ndarray:
         """Give LogitBoost's weights, p (1 - p) times the sample weight, scaled to sum to 1."""
-        weight = self.predict_proba(X).prod(axis=1) * (
-            1 if sample_weight is None else sample_weight
-        )
+        weight = self.predict_proba(X).prod(axis=1)
+        weight *= 1 if sample_weight is None else sample_weight
         return weight / weight.sum()
 
     def __sklearn_tags__(self) -> Any:
@@ -204,14 +196,19 @@ def _own_columns(data: TrainingData) -> TrainingData:
     return replace(data, schema=schema, X=data.X[:, : schema.n_columns])
 
 
-def _in_own_terms(curve: Curve, column: Column, values: np.ndarray) -> Curve:
-    """Give a curve its real column, of which the booster saw only the codes or numbers."""
-    codes = np.arange(len(column.categories))
-    if column.kind != "category":
-        return with_short_edges(replace(curve, column=column), values)
-    if column.ordered:
-        points = curve.points[curve.thresholds.searchsorted(codes)]
-    else:
-        points = np.full(len(codes), curve.missing)
-        points[np.array(curve.column.categories, int)] = curve.points
-    return replace(curve, column=column, thresholds=np.empty(0), points=points)
+def _best_base(data: TrainingData, curves: list[Curve], card: Card) -> int:
+    """Give the base at which the mean probability is that of the training rows."""
+    X, y, weight = by_columns(data.X), data.target.values, data.given_weight
+    sums = sum(curve.all_points[curve.step_of(X)] for curve in curves)
+
+    def excess(base: float) -> float:
+        return weight @ (expit(card.log_odds(base + sums)) - y)
+
+    return round(brentq(excess, -1e10, 1e10, maxiter=999))
+
+
+def _count_classes(data: TrainingData, curve: Curve) -> list[tuple[float, float]]:
+    """Sum the weight of each class in each of a curve's steps."""
+    cells = 2 * curve.step_of(data.X) + data.target.values
+    counts = np.bincount(cells, data.given_weight, 2 * len(curve.all_points)).tolist()
+    return list(zip(counts[::2], counts[1::2], strict=True))

@@ -6,12 +6,12 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.sparse import issparse
 
 from reweigh.explain.wording import describe_value
+from reweigh.learners.levels import column_of
 from reweigh.model.forest import Forest, step_edges
 from reweigh.model.model import Model
-from reweigh.model.schema import Column
+from reweigh.model.schema import Column, Schema
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +45,16 @@ class Curve:
     shares: np.ndarray
     counts: np.ndarray | None = None
 
+    @classmethod
+    def of(
+        cls, schema: Schema, at: int, thresholds: np.ndarray, points: np.ndarray, shares: Any = None
+    ) -> "Curve":
+        """Make a feature's curve from `all_points`. Shares that are not known are NaN."""
+        shares = np.full(len(points), np.nan) if shares is None else shares
+        return cls(
+            at, schema.name(at), schema.column(at), thresholds, points[:-1], points[-1], shares
+        )
+
     @property
     def all_points(self) -> np.ndarray:
         """`points`, and then `missing`."""
@@ -57,7 +67,7 @@ class Curve:
 
     def step_of(self, X: Any) -> np.ndarray:
         """Give each row's place in `all_points`. X is encoded; if sparse, best `by_columns`."""
-        values = X[:, [self.position]].toarray()[:, 0] if issparse(X) else X[:, self.position]
+        values = column_of(X, self.position)
         by_level = self.column.kind == "category"
         edges = np.arange(len(self.points) - 1.0) if by_level else self.thresholds
         return np.where(np.isnan(values), len(self.points), edges.searchsorted(values))
@@ -134,8 +144,7 @@ def merge_stumps(model: Model, forest: Forest, order: Iterable[int]) -> StumpSum
         points = _rises(forest, stumps[own], rise[own], edges) + start
         shares = _shares(model, forest, stumps[own], edges)
         thresholds = np.empty(0) if column.kind == "category" else edges
-        name = model.schema.name(position)
-        curves.append(Curve(position, name, column, thresholds, points[:-1], points[-1], shares))
+        curves.append(Curve.of(model.schema, position, thresholds, points, shares))
     return StumpSums(base + left.sum(axis=0) + right_fraction @ rise if centred else base, curves)
 
 
@@ -153,9 +162,9 @@ def _rises(forest: Forest, stumps: np.ndarray, rise: np.ndarray, edges: np.ndarr
     return np.vstack([points[:-1].cumsum(axis=0), missing_right @ rise])
 
 
-def _shares(model: Model, forest: Forest, stumps: np.ndarray, edges: np.ndarray) -> np.ndarray:
+def _shares(model: Model, forest: Forest, stumps: np.ndarray, edges: np.ndarray) -> Any:
     if model.step_shares is None:
-        return np.full(len(edges) + 2, np.nan)
+        return None
     if counted := model.step_shares.get(forest.column[stumps[0]]):
         return np.array(counted)
     up_to = np.ones(len(edges) + 2)

@@ -18,7 +18,6 @@ from reweigh.model.model import Card, Model
 
 _MOST_CLASSES = 4  # on one line
 _MOST_LEVELS = 100  # named in one printed step
-_SHOWN = ("column", "step", "points", "share")  # in a notebook
 
 OfTable = Callable[[Any], Any]
 
@@ -38,6 +37,8 @@ class Scorecard:
         How a score becomes a prediction.
     even_odds : EvenOdds or None
         On a card of whole points, the rows whose probability the model holds at one half.
+    multiplies : bool
+        Whether the points add up to the log of the prediction. They are then shown as multipliers.
     """
 
     base: np.ndarray
@@ -46,6 +47,7 @@ class Scorecard:
     reading: str
     _encode: OfTable
     even_odds: EvenOdds | None = None
+    multiplies: bool = False
     _model_scores: OfTable | None = None
     _model: Model | None = None  # if it is this very card
 
@@ -78,7 +80,8 @@ class Scorecard:
         pandas.DataFrame
             A row for the base, and one for each step: its ``column``, the ``step`` in words, the
             exact range that it is ``above`` and goes ``up_to``, its ``points``, and its ``share``
-            of the training rows. With more than two classes, each has ``points(label)``.
+            of the training rows. With more than two classes, each has ``points(label)``. If the
+            points are logs, each step also has its ``multiplier``.
 
             A `ScorecardClassifier`'s table can be edited and given to its `fit`. Each step also has
             its ``levels`` as a JSON list, in which null stands for missing values and new levels,
@@ -103,6 +106,8 @@ class Scorecard:
         of_points = [f"points({label})" for label in self.classes] or ["points"]
         names = ["column", "step", "above", "up_to", *of_points, "share"]
         table = dict(zip(names, map(list, zip(*rows, strict=True)), strict=True))
+        if self.multiplies:
+            table["multiplier"] = np.exp(table["points"]).tolist()
         return table | (_for_review(self._model, self.curves) if self._model else {})
 
     def __getitem__(self, column: int | str) -> Curve:
@@ -119,12 +124,13 @@ class Scorecard:
 
     def _repr_html_(self) -> str:
         table = self.to_dict(_MOST_LEVELS)
-        table = {name: table[name] for name in table if name.startswith(_SHOWN)}
+        heads = ["column", "step", *(head for head in table if head.startswith("points")), "share"]
         rows = [
-            [name, words, *map(format_points, points), f"{share:.1%}".replace("nan%", "")]
-            for name, words, *points, share in zip(*table.values(), strict=True)
+            [name, words, *map(self._spell, points), f"{share:.1%}".replace("nan%", "")]
+            for name, words, *points, share in zip(*(table[head] for head in heads), strict=True)
         ]
-        return as_html([self.reading, Table(list(table), rows)])
+        heads[2] = "multiplier" if self.multiplies else heads[2]
+        return as_html([self.reading, Table(heads, rows)])
 
     def lines(self, n_columns: int | None = None) -> Iterator[str]:
         """Yield the scorecard as text, for all the columns or for the most important."""
@@ -146,12 +152,15 @@ class Scorecard:
             yield from ("", f"... and {hidden} more of the {in_use}")
 
     def in_words(self, points: np.ndarray) -> str:
-        """Write points; of many classes' points, only the largest."""
+        """Write points, or their multiplier; of many classes' points, only the largest."""
         if not self.classes:
-            return format_points(points)
+            return self._spell(points)
         largest = np.sort(np.argsort(-np.abs(points), kind="stable")[:_MOST_CLASSES])
         words = [f"{self.classes[k]} {format_points(points[k])}" for k in largest]
         return ", ".join(words + ["..."] * (len(points) > _MOST_CLASSES))
+
+    def _spell(self, points: Any) -> str:
+        return format_points(np.exp(points))[1:] if self.multiplies else format_points(points)
 
 
 def format_points(points: float | np.ndarray) -> str:
@@ -166,7 +175,7 @@ def plain_card(model: Model, sums: StumpSums, decide: Callable, encode: OfTable)
     """Make a card of exact points. `decide` is the linear map from sums to reported scores."""
     start, classes = decide(sums.base[None])[0], model.class_names
     if model.task == "regression":
-        rule = f"the total is the {'log of the ' * (model.link == 'exp')}prediction"
+        rule = "the total is the prediction"
     elif model.task == "multilabel":
         rule = "it has each label whose total is above 0"
     elif len(classes) == 2:
@@ -175,6 +184,9 @@ def plain_card(model: Model, sums: StumpSums, decide: Callable, encode: OfTable)
     else:
         rule = "the class with the highest total wins"
     curves = [curve.converted(decide) for curve in sums.curves]
+    if model.link == "exp":
+        reading = "Multiply the start by a row's multipliers: the product is the prediction."
+        return Scorecard(start, curves, [], reading, encode, multiplies=True)
     reading = f"Add up a row's points: {rule}."
     return Scorecard(start, curves, classes if start.ndim else [], reading, encode)
 
@@ -186,29 +198,23 @@ def points_card(
     if not model.is_binary:
         raise ValueError("Points measure the odds of one class against another, so they need two.")
     slope, start = scale.line(model)
-    curves = [curve.converted(lambda score: _whole(slope * score[:, 0])) for curve in sums.curves]
+    curves = [curve.converted(lambda score: whole(slope * score[:, 0])) for curve in sums.curves]
     curves = [curve for curve in curves if curve.all_points.any()]
-    whole_base, cutoff = _whole(start + slope * sums.base[0]), start + slope * model.cutoff
+    whole_base, cutoff = whole(start + slope * sums.base[0]), start + slope * model.cutoff
     lines = _reading(model, scale, f"{cutoff:.1f}")
     if held := scale.even_odds(model):
         low, high = sorted([start + slope * held.above, start + slope * held.up_to])
         span = f"a total from {low:.1f} to {high:.1f}"
         lines.append(f"Until the model has a threshold, {span} counts as {held.points}: even odds.")
-    return Scorecard(whole_base, curves, [], "\n".join(lines), encode, held, model_scores)
+    reading = "\n".join(lines)
+    return Scorecard(whole_base, curves, [], reading, encode, held, _model_scores=model_scores)
 
 
-def own_card(model: Model, sums: StumpSums, encode: OfTable) -> Scorecard:
+def own_card(model: Model, card: Card, sums: StumpSums, encode: OfTable) -> Scorecard:
     """Give the card of a model whose leaves are whole points."""
-    card = cast(Card, model.card)
-    base, curves = card.even + card.sign * sums.base[0], [counted(c, card) for c in sums.curves]
-    reading = "\n".join(_reading(model, card, str(whole_cutoff(model))))
-    return Scorecard(_whole(base), curves, [], reading, encode, _model=model)
-
-
-def whole_cutoff(model: Model) -> int:
-    """Give the last total at which a model that is a card predicts the first class."""
-    card = cast(Card, model.card)
-    return card.even + card.sign * math.floor(model.cutoff)
+    curves = [counted(curve, card) for curve in sums.curves]
+    reading = "\n".join(_reading(model, card, str(card.total(model.cutoff))))
+    return Scorecard(whole(card.total(sums.base[0])), curves, [], reading, encode, _model=model)
 
 
 def _reading(model: Model, scale: PointScale | Card, cutoff: str) -> list[str]:
@@ -233,7 +239,7 @@ def _for_review(model: Model, curves: list[Curve]) -> dict[str, list[Any]]:
             levels.append(json.dumps(listed, ensure_ascii=False) if listed else None)
             counts.append(cast(np.ndarray, curve.counts)[places].sum(axis=0))
     rates = [float(each[adverse] / each.sum()) if each.any() else math.nan for each in counts]
-    values = whole_cutoff(model), card.pdo, card.base_points, card.base_odds
+    values = card.total(model.cutoff), card.pdo, card.base_points, card.base_odds
     blanks = [math.nan] * (len(levels) - 1)
     return {
         "count": np.sum(counts, axis=1).tolist(),
@@ -242,5 +248,6 @@ def _for_review(model: Model, curves: list[Curve]) -> dict[str, list[Any]]:
     } | {name: [float(value), *blanks] for name, value in zip(SETTINGS, values, strict=True)}
 
 
-def _whole(points: Any) -> Any:
+def whole(points: Any) -> Any:
+    """Round points to integers."""
     return np.rint(points).astype(np.int64)

@@ -37,7 +37,6 @@ class Input:
     codes: dict[Any, int]  # for a category column: the code of each text or number that has one
     missing: Sequence[float] = ()  # what stands for a missing value, once the offset is subtracted
     is_local: bool = False  # whether a date counts as its local time, whatever its zone
-    points: Sequence[int] = ()  # on a card, what SQL gives for each code and then for any other
 
     @property
     def is_text(self) -> bool:
@@ -99,6 +98,11 @@ class PreparedModel:
             codes = {float(code): code for code in range(len(schema.column(at).categories))}
             features.append(Input(at, schema.name(at), schema.column(at), codes))
         return features
+
+    @cached_property
+    def features(self) -> dict[int, Input]:
+        """The `inputs` and the `derived` by position, in the order of the slots."""
+        return {each.position: each for each in self.inputs + self.derived}
 
     def notes(self, name: Callable[[Input], str] = lambda column: ascii(column.name)) -> list[str]:
         """Say what an input must be, wherever the model reads it by a rule that exports lack."""

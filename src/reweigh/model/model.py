@@ -131,6 +131,10 @@ class Card(Struct, frozen=True, forbid_unknown_fields=True):
         exact = self.base_points - self.pdo * math.log2(self.base_odds)
         return self.sign * math.floor(self.sign * exact)
 
+    def total(self, score: float) -> int:
+        """Give the points for the last whole score up to this one."""
+        return self.even + self.sign * math.floor(score)
+
     def log_odds(self, total: Any) -> Any:
         """Give those of the second class."""
         return math.log(self.base_odds) + math.log(2) * (total - self.base_points) / self.pdo

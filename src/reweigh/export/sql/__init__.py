@@ -8,7 +8,7 @@ from reweigh.explain.points import adverse_sign, harms_of_steps
 from reweigh.export.derived import date_parts
 from reweigh.export.link import Value, first_greatest, link
 from reweigh.export.prepared import ExportError, PreparedModel
-from reweigh.export.sql.card import card_results, shortfall
+from reweigh.export.sql.card import card_results, look_up, named, rounded_points
 from reweigh.export.sql.query import Dialect, PostgresQuery, Query, identifier
 from reweigh.export.sql.trees import TreeWriter
 
@@ -73,42 +73,45 @@ def to_sql(
     if (has_points or reasons) and not (prepared.model.is_binary and prepared.forest.is_stumps):
         raise ExportError("Points and reasons in SQL need two classes, and stumps: max_depth=1.")
     if card := prepared.model.card:
-        results = card_results(ops, model.scorecard(**scale), keep)
+        results = card_results(ops, model.scorecard(**scale), card, keep)
     else:
-        row_number, kept, columns = _read_table(ops, keep)
-        trees = TreeWriter(ops, columns)
+        row_number, kept, features = _read_table(ops, keep)
+        trees = TreeWriter(ops, features)
         sums = ops.bind(trees.sums()) if prepared.model.summed else [trees.median()]
         results = [*zip(keep, kept, strict=True), *_results(ops, [*sums])]
         if has_points:
             score = ops("Sum", sums[0], prepared.model.base[0])
-            results.append(("points", trees.points(model.scorecard(**scale), score)))
+            results.append(
+                ("points", rounded_points(ops, model.scorecard(**scale), features, score))
+            )
     if reasons:
-        sign = adverse_sign(adverse, list(model.classes_))
-        harms = {
-            at: shortfall(curves[0][0], sign * card.sign) if card else trees.harm(curves)
-            for at, curves in harms_of_steps(prepared.model, prepared.forest, sign).items()
-        }
+        sign, harms = adverse_sign(adverse, list(model.classes_)), {}
+        for at, curves in harms_of_steps(prepared.model, prepared.forest, sign).items():
+            if card:  # the points are known already
+                ((curve, _),) = curves
+                lead = f"{named('points', curve.name)} - {curve.average}"
+                harms[at] = f"{sign * card.sign} * ({lead})"
+            else:
+                cases = (look_up(ops, c, features[c.position], x, ops.number) for c, x in curves)
+                harms[at] = ops("Sum", *cases)
         results += [(f"reason_{k}", x) for k, x in enumerate(_reasons(ops, harms, reasons), 1)]
     source = [table] if schema is None else [schema, table]
     # DuckDB turns the median's subquery into a join, which loses the order of the rows.
     return ops.write(source, results, None if prepared.model.summed else row_number)
 
 
-def _read_table(ops: Query, keep: list[str]) -> tuple[str, list[str], list[str]]:
-    """Name the row's number, the columns that are kept, and the feature in each slot."""
-    prepared = ops.prepared
-    read = map(ops.read_input, prepared.inputs)
-    copied = [f"t.{identifier(name)}" for name in keep]
-    row_number, *names = ops.bind(["row_number() OVER ()", *copied, *read])
+def _read_table(ops: Query, keep: list[str]) -> tuple[str, list[str], dict[int, str]]:
+    """Name the row's number, the columns that are kept, and the features by position."""
+    inputs, copied = ops.prepared.inputs, [f"t.{identifier(name)}" for name in keep]
+    row_number, *names = ops.bind(["row_number() OVER ()", *copied, *map(ops.read_input, inputs)])
     kept, columns = names[: len(keep)], names[len(keep) :]
-    derived = date_parts(ops, prepared, columns)
-    if parts := [each for each in prepared.derived if each.position in derived]:
-        tokens = ops.bind([*map(ops.read_column, parts, ops.bind([*derived.values()]))])
-        derived = dict(zip(derived, tokens, strict=True))
-    for column, x in zip(prepared.inputs, columns, strict=True):
+    features = {each.position: x for each, x in zip(inputs, columns, strict=True)}
+    if parts := date_parts(ops, ops.prepared, columns):
+        features |= zip(parts, ops.bind([*parts.values()]), strict=True)
+    for column in inputs:
         if column.column.kind == "text":
-            derived |= ops.find_terms(column, x)
-    return row_number, kept, columns + [derived[each.position] for each in prepared.derived]
+            features |= ops.find_terms(column, features[column.position])
+    return row_number, kept, features
 
 
 def _results(ops: Query, sums: list[Value]) -> list[tuple[str, str]]:

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from fractions import Fraction
 from typing import Any, ClassVar, Literal
@@ -103,22 +103,37 @@ class Query(Infix):
         return str(value).upper()
 
     def read_input(self, column: Input) -> str:
-        """Read a column of the table, with NULL for its codes for a missing value."""
+        """Read a column of the table, with NULL if it is missing. A category is left as it is."""
         # Unless a name is qualified, SQLite takes it for text when the table lacks that column.
-        x = self.read_column(column, f"t.{identifier(column.name)}")
+        x = f"t.{identifier(column.name)}"
+        x = x if column.column.kind == "category" else self._convert(column, x)
         for code in column.missing:
             x = f"nullif({x}, {self.number(code)})"
         return x
 
-    def read_column(self, column: Input, x: str) -> str:
-        """Convert the table's column `x` to a float64 or a token, or to NULL if it is missing."""
+    def by_level(self, column: Input, x: str, results: Sequence[str], otherwise: str) -> str:
+        """Give the result for the code of the category `x`."""
+        value, levels = self._match(column, x)
+        pairs = zip(levels, column.codes.values(), strict=True)
+        whens = (f"WHEN {level} THEN {results[code]}" for level, code in pairs)
+        return "\n    ".join([f"CASE {value}", *whens, f"ELSE {otherwise} END"])
+
+    def token(self, column: Input, x: str) -> str:
+        """Give the code of the category `x`, in the form that `find` takes."""
+        tokens = [_token(code) for code in range(len(column.column.categories))]
+        return self.by_level(column, x, tokens, "NULL")
+
+    def _match(self, column: Input, x: str) -> tuple[str, Iterable[str]]:
+        """Write a category and its levels so that they can be compared."""
+        # Not a CAST: DuckDB should refuse a column that has lost its spelling, as "007" in 7.
+        value = f'substr({x}, 1) COLLATE "binary"' if column.is_text else _double(x)
+        return value, map(self.literal, column.codes)
+
+    def _convert(self, column: Input, x: str) -> str:
+        """Convert a number or a time to float64, and free text to text."""
         kind, offset = column.column.kind, self.number(column.column.offset)
         if kind == "text":
             return f'substr({x}, 1) COLLATE "binary"'
-        if kind == "category":
-            # Not a CAST: DuckDB should refuse a column that has lost its spelling, as "007" in 7.
-            value = f'substr({x}, 1) COLLATE "binary"' if column.is_text else _double(x)
-            return _look_up(value, column, self.literal)
         if kind != "number" and self.dialect is None:
             raise ExportError(
                 f"Column {column.name!r} holds {kind}s, which each database reads in its own way. "
@@ -213,7 +228,7 @@ class PostgresQuery(Query):
         return super().literal(value)
 
     def spell_text(self, text: str) -> str:
-        """Write part of a free text by its bytes in UTF-8, which is how `read_column` reads it."""
+        """Write part of a free text by its bytes in UTF-8, which is how `_convert` reads it."""
         if text.isascii() and text.isprintable():
             return self.literal(text)
         return "E'" + "".join(f"\\x{byte:02x}" for byte in text.encode()) + "'"
@@ -224,15 +239,16 @@ class PostgresQuery(Query):
         _check_distinct(name.strip('"') for stage in self.stages for name in stage)
         return _NO_JIT + super().write(source, results, order)
 
-    def read_column(self, column: Input, x: str) -> str:
+    def _match(self, column: Input, x: str) -> tuple[str, Iterable[str]]:
+        if column.is_text and not all(map(str.isascii, column.codes)):
+            return f"convert_to(CAST({x} AS text), 'UTF8')", map(self._bytes, column.codes)
+        value = f'CAST({x} AS text) COLLATE "C"' if column.is_text else self._number(column, x)
+        return value, map(self.literal, column.codes)
+
+    def _convert(self, column: Input, x: str) -> str:
         if column.column.kind == "text":  # the database's encoding may lack characters that we seek
             utf8 = f"convert_to(CAST({x} AS text), 'UTF8')"
             return f'convert_from({utf8}, getdatabaseencoding()) COLLATE "C"'
-        if column.is_text and not all(map(str.isascii, column.codes)):
-            return _look_up(f"convert_to(CAST({x} AS text), 'UTF8')", column, self._bytes)
-        if column.column.kind == "category":
-            value = f'CAST({x} AS text) COLLATE "C"' if column.is_text else self._number(column, x)
-            return _look_up(value, column, self.literal)
         if column.column.kind == "number":
             return self._number(column, x)
         # The epoch is an exact decimal. Its parts are rounded as the model rounds them.
@@ -276,15 +292,6 @@ def _quoted(text: str, mark: str) -> str:
 def _token(*codes: int) -> str:
     """Write codes as text in which `instr` finds one. DuckDB makes a join of each long IN list."""
     return f"' {' '.join(map(str, codes))} '"
-
-
-def _look_up(value: str, column: Input, spell: Callable[[Any], str]) -> str:
-    """Give a level's points, or the token of its code. `spell` writes a level as a literal."""
-    if points := column.points:
-        whens = (f"WHEN {spell(level)} THEN {points[at]}" for level, at in column.codes.items())
-        return "\n    ".join([f"CASE {value}", *whens, f"ELSE {points[-1]} END"])
-    cases = (f"WHEN {spell(level)} THEN {_token(at)}" for level, at in column.codes.items())
-    return f"CASE {value} {' '.join(cases)} END"
 
 
 def _double(x: str) -> str:

@@ -1,12 +1,9 @@
-"""Trees, and a scorecard's points and reasons, as CASE expressions."""
+"""Trees as CASE expressions."""
 
-from itertools import starmap
 from typing import NamedTuple
 
 import numpy as np
 
-from reweigh.explain.curves import Curve
-from reweigh.explain.scorecard import Scorecard
 from reweigh.export.link import Value
 from reweigh.export.sql.query import Query
 from reweigh.model.forest import LEAF
@@ -27,11 +24,14 @@ class Case(NamedTuple):
 
 
 class TreeWriter:
-    """Writes a model's trees and its scorecard, given the name of the column in each slot."""
+    """Writes a model's trees, given the name of each feature."""
 
-    def __init__(self, ops: Query, columns: list[str]) -> None:
-        self._ops, self._prepared, self._columns = ops, ops.prepared, columns
-        self._number = ops.number
+    def __init__(self, ops: Query, features: dict[int, str]) -> None:
+        self._ops, self._prepared, self._number = ops, ops.prepared, ops.number
+        used = ops.prepared.features
+        if tokens := {at: ops.token(x, features[at]) for at, x in used.items() if x.codes}:
+            features = features | dict(zip(tokens, ops.bind([*tokens.values()]), strict=True))
+        self._columns = [features[at] for at in used]  # by slot
 
     def sums(self) -> list[Value]:
         """Add up the trees for each score. Stumps are merged, as they are for prediction."""
@@ -67,34 +67,6 @@ class TreeWriter:
             f"    FROM (SELECT weight, {_pick(values, 0)} AS vote FROM rounds) AS votes\n"
             f"  ) AS ranked WHERE so_far >= {self._number(half)})"
         )
-
-    def points(self, card: Scorecard, score: str) -> str:
-        """Add up a card of whole points. `score` is the model's own."""
-        ops = self._ops
-        looked_up = (self._look_up(curve, curve.all_points) for curve in card.curves)
-        total = ops("Sum", float(card.base), *looked_up)
-        if held := card.even_odds:
-            is_held = f"{ops('Greater', score, held.above)} AND {score} <= {ops.number(held.up_to)}"
-            total = ops("Where", is_held, float(held.points), total)
-        return f"CAST({total} AS BIGINT)"
-
-    def harm(self, curves: list[tuple[Curve, np.ndarray]]) -> str:
-        """Add up the harm that one column does."""
-        return self._ops("Sum", *starmap(self._look_up, curves))
-
-    def _look_up(self, curve: Curve, values: np.ndarray) -> str:
-        """Give the value for a row's step; the last is for a missing value."""
-        ops, x = self._ops, self._columns[self._prepared.packed.used.searchsorted(curve.position)]
-        if curve.column.kind == "category":
-            steps = {
-                f"{ops.find(x, *np.flatnonzero(values == value))} > 0": value
-                for value in np.setdiff1d(values, values[-1:])
-            }
-        else:
-            conditions = [f"{x} <= {ops.number(threshold)}" for threshold in curve.thresholds]
-            steps = dict(zip([*conditions, f"{x} IS NOT NULL"], values, strict=False))
-        whens = "".join(f"WHEN {test} THEN {ops.number(value)} " for test, value in steps.items())
-        return f"CASE {whens}ELSE {ops.number(values[-1])} END" if whens else ops.number(values[-1])
 
     def _count_votes(self, trees: list[int], terms: list[list[str]]) -> None:
         """Write each tree once, to give its vote, rather than once for each class."""
