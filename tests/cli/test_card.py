@@ -167,9 +167,7 @@ def test_a_card_survives_a_spreadsheet(reweigh):
 
 
 def test_a_model_of_counts_is_explained_by_multipliers(reweigh):
-    reweigh(
-        f"{FIT} --target 'late payments' --loss poisson --depth 1 --rounds 9 --report page.html"
-    )
+    reweigh(f"{FIT} --loss poisson --depth 1 --rounds 9 --report page.html --target income")
     card = load("model.json").scorecard()
     assert reweigh("explain model.json").out == f"{card}\n"
     reweigh("explain model.json -o card.csv")

@@ -43,12 +43,13 @@ HOSTILE = [
     "t0_0",
     "select",
 ]
+LOG_LINKS = ("poisson", "tweedie", "gamma")
 
 
 def assert_exports_agree(model, X, runtimes=RUNTIMES):
     for name in runtimes:
         predicted, probabilities = RUNTIMES[name](model, X)
-        if getattr(model, "loss", None) == "poisson":  # libraries round `exp` differently
+        if getattr(model, "loss", None) in LOG_LINKS:  # libraries round `exp` differently
             np.testing.assert_allclose(predicted.astype(float), model.predict(X), 1e-15, 0)
             continue
         assert predicted.tolist() == model.predict(X).tolist(), name
@@ -105,7 +106,7 @@ CLASSIFIERS = ["samme", "samme.r", "real", "gentle", "logit", "mh", "mada", "rob
         ("mh", "labels", {"max_depth": 2}),
         ("residual", "numbers", {}),
         ("residual", "numbers", {"loss": "quantile"}),
-        *(("residual", "amounts", {"loss": loss}) for loss in ("poisson", "tweedie", "gamma")),
+        *(("residual", "amounts", {"loss": loss}) for loss in LOG_LINKS),
         ("r2", "numbers", {"max_depth": 4, "n_estimators": 40}),
     ],
 )
