@@ -102,7 +102,7 @@ def test_a_record_is_encoded_as_its_row_of_a_frame(seed):
     model = AdaBoostRegressor(algorithm="residual", n_estimators=seed % 3 * 20 + 1, max_depth=4)
     model.fit(X, random.normal(size=len(X)))
     if seed % 2:
-        set_missing_codes(model, [-999, 0, np.inf], [NO_DATE.value // 10**9] * (seed > 4))
+        set_missing_codes(model, [-999, 0, np.inf], [NO_DATE.value // 10**9] * (seed > 4), [])
     new = table(random, 40, ZONES[seed // 2], text)
     new["city"] = new["city"].map(retyped).mask(random.random(len(new)) < 0.1, "Oslo")
     if text:

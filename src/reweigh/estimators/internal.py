@@ -4,7 +4,6 @@ This is not public. It spares those layers the estimators' private attributes.
 """
 
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -49,8 +48,9 @@ def reads_table(estimator: BaseBoosting) -> bool:
     return estimator._reads_table
 
 
-def set_missing_codes(estimator: Any, numbers: Sequence[float], dates: Sequence[int]) -> None:
+def set_missing_codes(estimator: Any, numbers: list[float], dates: list[int], words: list) -> None:
     """Tell a fitted model the codes that were read as missing in its training table."""
     codes: Any = tuple(code if math.isfinite(code) else str(code) for code in numbers)
+    others = {"missing_dates": tuple(dates), "missing_levels": tuple(words)}
     for each in estimator, getattr(estimator, "best_estimator_", estimator):
-        each._change_schema(missing_numbers=codes, missing_dates=tuple(dates))
+        each._change_schema(missing_numbers=codes, **others)

@@ -116,6 +116,7 @@ class Schema(Struct, frozen=True, dict=True, omit_defaults=True, forbid_unknown_
     # The codes that stand for a missing value. A date's is its local time, in seconds.
     missing_numbers: tuple[float | Literal["inf", "-inf"], ...] = ()  # JSON has no infinity
     missing_dates: tuple[int, ...] = ()
+    missing_levels: tuple[str, ...] = ()  # they have no code, and yet are not new
 
     def __post_init__(self) -> None:
         if not 0 < self.n_columns <= sys.maxsize:

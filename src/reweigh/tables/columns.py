@@ -14,7 +14,7 @@ from reweigh.tables.vocabulary import mean_words
 Learned = tuple[Column, str | None]
 """A training column, and what the user should be warned of, if anything."""
 
-_FEWEST_UNSEEN = 5  # rows; a few new levels are to be expected
+FEWEST_UNSEEN = 5  # rows; a few new levels are to be expected
 CHANCE = 1e-4  # of a false alarm on one column
 COLLISIONS = "has distinct values too close together for float64; no split can separate those"
 MOSTLY_RARE = "has levels too rare to learn from in most of its rows, which count as missing"
@@ -90,17 +90,6 @@ def encode_column(cells: Cells, column: Column, normalized: bool = False) -> np.
     return cells.per_row(np.full(cells.values.size, np.nan, dtype=np.float32))
 
 
-def count_unseen(cells: Cells, codes: np.ndarray, column: Column, n_trained: float) -> int:
-    """Count the rows with new levels, if they are clearly too many."""
-    if not column.categories or len(codes) < _FEWEST_UNSEEN:
-        return 0
-    if (n_without := np.count_nonzero(np.isnan(codes))) < _FEWEST_UNSEEN:
-        return 0
-    n_present = int(cells.totals(None)[cells.values == cells.values].sum())
-    n_unseen = int(n_without - (len(codes) - n_present))
-    return n_unseen * gained_levels(column, n_unseen, n_present, n_trained)
-
-
 def gained_levels(column: Column, n_unseen: int, n_present: int, n_trained: float) -> bool:
     """Say whether more rows lack a code than training and chance explain.
 
@@ -110,7 +99,7 @@ def gained_levels(column: Column, n_unseen: int, n_present: int, n_trained: floa
     coded = 1 - column.uncoded
     lost = 0.02 * coded + 2 * (len(column.categories) + 2) / n_trained if n_trained else coded / 2
     expected = column.uncoded + min(lost, 0.9 * coded)
-    return n_unseen >= _FEWEST_UNSEEN and bool(bdtrc(n_unseen - 1, n_present, expected) < CHANCE)
+    return n_unseen >= FEWEST_UNSEEN and bool(bdtrc(n_unseen - 1, n_present, expected) < CHANCE)
 
 
 def _check_types(cells: Cells, expected: tuple[str, ...]) -> None:

@@ -11,7 +11,7 @@ from reweigh.model.schema import Column, Schema
 from reweigh.model.terms import normal_form
 from reweigh.tables.cells import Cells, DenseTable, SparseTable
 from reweigh.tables.checks import check_width
-from reweigh.tables.columns import count_unseen, encode_column
+from reweigh.tables.columns import FEWEST_UNSEEN, encode_column, gained_levels
 from reweigh.tables.containers import as_table
 from reweigh.tables.dates import date_parts, on_clock
 from reweigh.tables.numeric import FLOATS, Matrix, exact_floats, to_floats
@@ -54,11 +54,8 @@ def encode(
             derived.append(_term_matrix(cells, column, schema.normalized))
         elif column.derived:
             derived.append(date_parts(floats, column))
-        if n_trained is not None and (n_unseen := count_unseen(cells, floats, column, n_trained)):
-            warn_caller(
-                f"Column {schema.name(at)!r} has levels that training never saw in {n_unseen:,} "
-                f"of its {len(floats):,} rows. They count as missing."
-            )
+        if n_trained is not None and column.categories and len(floats) >= FEWEST_UNSEEN:
+            _warn_of_new_levels(cells, floats, schema, at, n_trained)
         return floats
 
     parts = [_fill(table, schema, convert), *derived]
@@ -89,6 +86,23 @@ def missing_codes(schema: Schema, column: Column) -> list[float]:
 def without_codes(floats: np.ndarray, codes: Sequence[float]) -> np.ndarray:
     """Give NaN in place of some codes, and leave the array as it is."""
     return np.where(np.isin(floats, codes), np.nan, floats) if codes else floats
+
+
+def _warn_of_new_levels(
+    cells: Cells, codes: np.ndarray, schema: Schema, at: int, n_trained: float
+) -> None:
+    if (n_without := np.count_nonzero(np.isnan(codes))) < FEWEST_UNSEEN:
+        return
+    is_level = cells.values == cells.values
+    for word in schema.missing_levels if cells.values.dtype == object else ():
+        is_level &= cells.values != word
+    n_present = int(cells.totals(None)[is_level].sum())
+    n_unseen = int(n_without - (len(codes) - n_present))
+    if gained_levels(schema.column(at), n_unseen, n_present, n_trained):
+        warn_caller(
+            f"Column {schema.name(at)!r} has levels that training never saw in {n_unseen:,} "
+            f"of its {len(codes):,} rows. They count as missing."
+        )
 
 
 def _encode_sparse(rows: csr_array, codes: Sequence[float]) -> Matrix:

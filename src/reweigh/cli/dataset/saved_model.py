@@ -48,7 +48,7 @@ def with_notes(model: Any, notes: TableNotes) -> Any:
     orders = set(notes.date_orders.values()) or {"day-first"}
     dates = pl.concat(to_dates(words, order, first_year) for order in orders).drop_nulls()
     numbers = ReadOptions(missing=notes.missing).missing_numbers
-    set_missing_codes(model, numbers, sorted(set(dates.dt.epoch("s"))))
+    set_missing_codes(model, numbers, sorted(set(dates.dt.epoch("s"))), notes.missing)
     return model
 
 
