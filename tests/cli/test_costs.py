@@ -12,7 +12,7 @@ from scipy import stats
 from sklearn import metrics
 
 from reweigh import AdaBoostClassifier, load
-from reweigh.cli.results.losses import Loss
+from reweigh.cli.results.losses import PairedLoss, tally
 
 QUICK = "--rounds 20 --no-tuning"
 FIT = f"fit train.csv {QUICK}"
@@ -147,8 +147,11 @@ def test_a_comparison_on_one_row_or_with_a_class_that_one_model_lacks(reweigh, t
 @pytest.mark.parametrize("unit", [1e-250, 1, 1e250])
 def test_losses_of_parts_add_up_at_any_scale(name, unit):
     ours, theirs = np.random.default_rng(0).exponential(size=(2, 3000))
-    whole = Loss.of(name, ours, theirs)
-    first, second = (Loss.of(name, unit * ours[at], unit * theirs[at]) for at in np.s_[:999, 999:])
+    whole = PairedLoss.of(name, ours, theirs, tally(np.ones(len(ours))))
+    first, second = (
+        PairedLoss.of(name, unit * ours[at], unit * theirs[at], tally(np.ones(len(ours[at]))))
+        for at in np.s_[:999, 999:]
+    )
     both = first + second
     assert (both.ours / unit, both.theirs / unit) == pytest.approx((whole.ours, whole.theirs))
     assert both.standard_error / unit == pytest.approx(whole.standard_error, rel=0.02)

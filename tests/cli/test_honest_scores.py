@@ -141,9 +141,9 @@ def test_the_holdout_is_the_latest_rows(reweigh, walk, arrange, options):
     assert ("in the order of 'day'" in result.err) == ("--time" not in options)
     assert "Held out the latest rows by 'day': 100 of 400 rows" in result.err
     earlier, later = walk["level"][:300], walk["level"][300:]
-    assert result.json["test"]["baseline"] == pytest.approx(
-        ((later - earlier.mean()) ** 2).mean() ** 0.5
-    )
+    pasts = [np.resize(earlier[-n:], 100) for n in (1, 7)]
+    best = min(((later - past) ** 2).mean() ** 0.5 for past in pasts)
+    assert result.json["test"]["baseline"] == pytest.approx(best)
     assert result.json["test"]["r2"] < 0.1
     assert "better than" in result.err
     assert "gives the target away" not in result.err

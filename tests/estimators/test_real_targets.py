@@ -213,6 +213,21 @@ def test_intervals_of_other_learners_few_rows_and_amounts():
         clone(model.best_estimator_).fit(X, y).predict_interval(X)
 
 
+@pytest.mark.parametrize(("n_rows", "most", "refused"), [(20, 0.9, 0.95), (40, 0.95, 0.99)])
+def test_few_rows_give_the_coverage_asked_for_or_a_refusal(n_rows, most, refused):
+    y, shares = MEAN + NOISE, []
+    for rows in np.arange(30 * n_rows).reshape(30, -1):
+        model = AdaBoostRegressorCV(max_estimators=30, n_jobs=1).fit(X[rows], y[rows])
+        low, high = model.predict_interval(X[-500:], most).T
+        shares.append(np.mean((low <= y[-500:]) & (y[-500:] <= high)))
+    assert np.mean(shares) > most - 0.015
+    needed = {0.95: 39, 0.99: 199}[refused]
+    with pytest.raises(
+        ValueError, match=f"takes {needed} held-out rows, but this model had {n_rows}"
+    ):
+        model.predict_interval(X, refused)
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_large_claims_of_one_segment_stay_in_it(seed):
     random, rows = np.random.default_rng(seed), X[: 4 * N]

@@ -25,7 +25,7 @@ _PARAMETERS = {
     "symbols": "max_symbols",
     "iterations": "max_iter",
 }
-_SAME_NAMES = ["learning_rate", "criterion", "class_weight", "quantile", "max_tokens"]
+_SAME_NAMES = ["learning_rate", "criterion", "class_weight", "quantile", "power", "max_tokens"]
 _FOR_CARDS = ["max_steps", "min_share", "pdo", "base_points", "base_odds"]
 _PARAMETERS |= {name: name for name in _SAME_NAMES + _FOR_CARDS}
 _FOR_TREES = [
@@ -35,6 +35,8 @@ _FOR_TREES = [
     "criterion",
     "loss",
     "quantile",
+    "power",
+    "exposure",
     "resample",
     "rusboost",
     "categorical",
@@ -43,8 +45,9 @@ _FOR_TREES = [
     "text",
 ]
 _FOR_SEQUENCES = ["states", "restarts", "symbols", "iterations", "max_tokens"]
+_FOR_NUMBERS = ["loss", "quantile", "power", "exposure"]
 _FOR_CLASSES = ["class_weight", "rusboost", "threshold", "costs"]
-_ROW_KEYS = ["time", "group", "ids"]
+_ROW_KEYS = ["time", "group", "ids", "weight"]
 _DIRECTIONS = ["increasing", "decreasing"]
 _NOT_FOR_CARDS = [name for name in _FOR_TREES if name not in ("categorical", *_DIRECTIONS)]
 _NOT_FOR_CARDS += ["rounds", "learning_rate", "class_weight", "time_limit", "scheduler"]
@@ -90,6 +93,7 @@ _share = _requiring(lambda x: 0 <= x < 1, "be at least 0 and below 1, such as 0.
 
 Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, help="Seeds the random draws.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the scores as one JSON object.")]
+Weight = Annotated[str | None, _columns("How much each row counts.")]
 Resample = Annotated[bool, _boosting("Draw rows by weight each round.", "--resample")]
 
 
@@ -222,6 +226,8 @@ class FitOptions(Points, Decision, ColumnChoice):
     ] = False
     group: Annotated[str | None, _columns("Keep rows that share this on one side.")] = None
     ids: Annotated[Words, _columns("Names rows; is no feature.", "--id")] = None
+    weight: Weight = None
+    exposure: Annotated[str | None, _columns("Fit the target for each unit of this.")] = None
     learner: Annotated[
         Literal["tree", "pool", "hmm"],
         _boosting("pool: columns are classifiers' votes. hmm: DATA is a folder of sequences."),
@@ -256,6 +262,7 @@ class FitOptions(Points, Decision, ColumnChoice):
     quantile: Annotated[
         float | None, _boosting("Predict this quantile, such as 0.9.", callback=_level)
     ] = None
+    power: Annotated[float | None, _boosting("Tweedie's power.", min=1, max=2)] = None
     resample: Resample = False
     rusboost: Annotated[
         bool, _boosting("Draw each class down to the smallest each round.", "--rusboost")
@@ -305,8 +312,9 @@ class FitOptions(Points, Decision, ColumnChoice):
             unfit.append("--task regression")
         if unfit:
             raise InputError(f"{unfit[0]} is not for --learner {self.learner}; leave it out")
-        if self.quantile and self.loss not in (None, "quantile"):
-            raise typer.BadParameter(f"it is not for --loss {self.loss}", param_hint="--quantile")
+        for option, loss in ("quantile", "quantile"), ("power", "tweedie"):
+            for given in self._given(option) if self._loss != loss else ():
+                raise typer.BadParameter(f"it is not for --loss {self._loss}", param_hint=given)
         if self._loss and self.algorithm not in (None, owner := LOSSES.get(self._loss, "r2")):
             raise typer.BadParameter(f"it is for --algorithm {owner}", param_hint="--loss")
         if self.time_limit and not self.tunes:
@@ -386,7 +394,9 @@ class FitOptions(Points, Decision, ColumnChoice):
 
     @property
     def _loss(self) -> str | None:
-        return "quantile" if self.quantile else self.loss
+        if self.loss or self.quantile or self.power:
+            return self.loss or ("quantile" if self.quantile else "tweedie")
+        return "poisson" if self.exposure and self.algorithm != "r2" else None
 
     def _given(self, *names: str) -> list[str]:
         given = [name for name in names if getattr(self, name)]
@@ -394,7 +404,7 @@ class FitOptions(Points, Decision, ColumnChoice):
 
     def _only_for(self, task: Task) -> list[str]:
         regresses = task == "regression"
-        options = self._given("loss", "quantile") if regresses else self._given(*_FOR_CLASSES)
+        options = self._given(*_FOR_NUMBERS if regresses else _FOR_CLASSES)
         if self.algorithm and ALGORITHMS[self.algorithm].regression == regresses:
             options.append(f"--algorithm {self.algorithm}")
         return options + ["--criterion"] * (not regresses and self.criterion not in (None, "auto"))
@@ -435,6 +445,11 @@ class EvaluateOptions(Decision):
     """What to score against, and how to print it."""
 
     target: Annotated[str | None, _columns("The true values; by default as in training.")] = None
+    weight: Weight = None
+    interval: Annotated[
+        float | None,
+        typer.Option(callback=_level, help="Check the ranges that should hold this share."),
+    ] = None
     against: Annotated[
         str | None, typer.Option(metavar="OTHER", help="Compare with this model, row by row.")
     ] = None

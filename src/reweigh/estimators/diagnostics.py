@@ -29,7 +29,13 @@ class LabelScores(NamedTuple):
 
 
 def label_scores(
-    model: Any, X: Any, y: Any, n_folds: int | None = None, groups: Any = None, times: Any = None
+    model: Any,
+    X: Any,
+    y: Any,
+    n_folds: int | None = None,
+    groups: Any = None,
+    times: Any = None,
+    sample_weight: Any = None,
 ) -> LabelScores:
     """Judge rows out of fold if `n_folds` is given, or the model may have memorised them."""
     X, y = indexable(X, y)
@@ -40,7 +46,7 @@ def label_scores(
         twin = clone(getattr(model, "best_estimator_", model))
         surprise[:] = np.inf  # a class's only row cannot be held out, and comes first
         for held in filter(np.any, (numbers == k for k in range(n_folds))):
-            predicted[held], surprise[held] = _judge_held_out(twin, X, y, held)
+            predicted[held], surprise[held] = _judge_held_out(twin, X, y, sample_weight, held)
     if not hasattr(model, "classes_"):
         is_far = surprise > _USUAL_MISSES * np.median(surprise)
         return LabelScores(predicted, surprise, is_far, (-surprise).argsort(kind="stable"))
@@ -82,8 +88,11 @@ def _fold_numbers(model: Any, X: Any, y: Any, groups: Any, times: Any, n_folds: 
     return data.folds(options).numbers(n_folds)
 
 
-def _judge_held_out(model: Any, X: Any, y: Any, held: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _judge_held_out(
+    model: Any, X: Any, y: Any, weight: Any, held: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     train, test = np.flatnonzero(~held), np.flatnonzero(held)
     with warnings.catch_warnings(action="ignore"):  # the model's own fit has given them
-        refitted = clone(model).fit(_safe_indexing(X, train), _safe_indexing(y, train))
+        given = (_safe_indexing(each, train) for each in (X, y, weight) if each is not None)
+        refitted = clone(model).fit(*given)
         return _judge(refitted, _safe_indexing(X, test), _safe_indexing(y, test))

@@ -37,10 +37,13 @@ def main_features(estimator: BaseBoosting) -> dict[int, float]:
     return importances.main_features(*estimator._weighted_trees("The gain"), estimator.schema_)
 
 
-def learn_intervals(regressor: BaseBoosting, X: Any, y: np.ndarray, predicted: np.ndarray) -> None:
-    """Give a regressor intervals, from what one like it predicted for rows that it had not seen."""
-    held = TreeData(regressor.schema_, regressor._prepare(X), numbers(y, len(y)))
-    add_intervals(regressor, held, predicted)
+def learn_intervals(
+    regressor: BaseBoosting, twin: Any, X: Any, y: np.ndarray, weight: np.ndarray, times: Any
+) -> None:
+    """Give a regressor intervals, from what one like it predicts for rows that it has not seen."""
+    rows, target = regressor._prepare(X), numbers(y, len(y))
+    held = TreeData(regressor.schema_, rows, target, weight / weight.mean())
+    add_intervals(regressor, held.with_keys(None, times, 0), twin.predict(X))
 
 
 def reads_table(estimator: BaseBoosting) -> bool:

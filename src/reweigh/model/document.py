@@ -126,6 +126,7 @@ def _check_intervals(intervals: Intervals, model: Model) -> None:
     steps = np.diff([-_LARGEST, *intervals.quantiles, _LARGEST])
     _require(model.task == "regression" and len(steps) > 2, "the intervals do not fit the task")
     _require(steps >= 0, "the intervals' quantiles are not in order")
+    _require(0 <= (intervals.n_rows or 0) < 2**63, "the intervals' rows are out of range")
     if intervals.trees:
         forest = intervals.trees.to_forest()
         check_forest(forest, replace(model, round_sizes=[len(forest)], step_shares=None))

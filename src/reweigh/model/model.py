@@ -61,19 +61,23 @@ class Intervals(Struct, frozen=True, forbid_unknown_fields=True):
     quantiles: list[float]  # of that distribution, which all rows share, at even steps
     trees: ForestLists | None  # they add up to the log of the spread; without them it is 1
     never_negative: bool  # whether that held of the target
-    n_rows: float | None = None  # that were held out; None if that is not known
+    n_rows: int | None = None  # that were held out; None if that is not known
+
+    def check(self, coverage: float) -> None:
+        """Refuse a coverage that too few rows were held out to tell."""
+        # A new miss lies beyond all of n others with a chance of 2 / (n + 1).
+        if self.n_rows and self.n_rows < (needed := math.ceil(round(2 / (1 - coverage), 6)) - 1):
+            raise ValueError(
+                f"A coverage of {coverage:g} takes {needed:,} held-out rows, but this model had "
+                f"{self.n_rows:,}. Ask for less coverage, or fit it on more rows."
+            )
 
     def around(self, predicted: np.ndarray, spread: np.ndarray, coverage: float) -> np.ndarray:
         """Give each row's low and high end, beyond which equal shares of the targets lie.
 
         Where the misses lie mostly on one side, the other end is the prediction itself.
         """
-        # A new miss lies beyond all of n others with a chance of 2 / (n + 1).
-        if self.n_rows and self.n_rows < (needed := math.ceil(round(2 / (1 - coverage), 6)) - 1):
-            raise ValueError(
-                f"A coverage of {coverage:g} takes {needed:,} held-out rows, but this model had "
-                f"{self.n_rows:,.0f}. Ask for less coverage, or fit it on more rows."
-            )
+        self.check(coverage)
         levels = np.linspace(-1, 1, len(self.quantiles))
         low, high = np.interp([-coverage, coverage], levels, self.quantiles)
         ends = predicted + spread * np.array([min(low, 0), max(high, 0)])

@@ -125,6 +125,8 @@ def _pose(options: Options, data: TrainingData, folds: Folds) -> Problem[Learner
             f"loss={options.loss!r} is for algorithm={LOSSES[options.loss]!r}, and not for "
             f"algorithm={options.algorithm!r}."
         )
+    if options.power != 1.5 and options.loss != "tweedie":
+        raise ValueError("power is for loss='tweedie', with algorithm='residual'.")
     if options.quantile != 0.5 and options.loss != "quantile":
         raise ValueError("quantile is for loss='quantile', with algorithm='residual'.")
     if options.power != Options.power and options.loss != "tweedie":

@@ -1,5 +1,6 @@
 """`reweigh evaluate`."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -21,13 +22,15 @@ def run(model_path: str, path: str, options: EvaluateOptions, reading: ReadOptio
     losses = []
     with computing():
         model = saved_model.load_model(model_path)
+        if options.interval:
+            saved_model.check_intervals(model, model_path, options.interval)
         if rival is not None:
             _check_alike(model, other := saved_model.load_model(rival), rival, options.target)
         with capture_messages(silent=False) as said:
             scores = _score(model, path, options, reading)
         if rival is not None:
             with capture_messages(silent=True) as more:
-                theirs = _score(other, path, options, reading)
+                theirs = _score(other, path, replace(options, interval=None), reading)
             say_some(f"For {rival}: {line}" for line in more if line not in said)
             if not np.array_equal(_pattern(scores), _pattern(theirs)):
                 raise InputError(f"{rival}: reads other true values; give --target or --missing")
@@ -44,11 +47,19 @@ def run(model_path: str, path: str, options: EvaluateOptions, reading: ReadOptio
 
 def _score(model: Any, path: str, options: EvaluateOptions, reading: ReadOptions) -> Scores:
     saved_model.set_decision(model, options, saved_model.classes_of(model))
-    if not saved_model.takes_sequences(model):
-        return score_file(model, path, reading, options.target)
-    if options.target is not None:
-        raise InputError("--target is not for sequences, whose folder names their classes")
-    return score_folder(model, path, reading)
+    if saved_model.takes_sequences(model):
+        if options.target or options.weight:
+            option = "--target" if options.target else "--weight"
+            raise InputError(f"{option} is not for sequences, whose folder names their classes")
+        return score_folder(model, path, reading)
+    columns: dict[str, Any] = {"target": options.target, "weight": options.weight}
+    scores, rows = score_file(model, path, reading, **columns, keeps_X=bool(options.interval))
+    if not options.interval or isinstance(scores, ClassScores):
+        return scores
+    low, high = model.predict_interval(rows.X, options.interval).T
+    coverage, width = np.average([(low <= rows.y) & (rows.y <= high), high - low], 1, rows.weight)
+    found = {"interval": options.interval, "coverage": coverage, "interval_width": width}
+    return replace(scores, interval=found)
 
 
 def _check_alike(model: Any, other: Any, other_path: str, target: str | None) -> None:
@@ -69,5 +80,7 @@ def _pattern(scores: Scores) -> np.ndarray:
 def _kind(model: Any) -> str:
     if saved_model.classes_of(model) is not None:
         return "classes of sequences" if saved_model.takes_sequences(model) else "classes"
-    level = saved_model.aimed_quantile(model)
-    return "numbers" if level in (None, 0.5) else f"the quantile {level:g}"
+    level = saved_model.aim_of(model).level
+    kind = "numbers" if level in (0, 0.5) else f"the quantile {level:g}"
+    exposure = saved_model.notes_of(model).exposure
+    return f"{kind} for each unit of {quoted(exposure)}" if exposure else kind

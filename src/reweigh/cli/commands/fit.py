@@ -20,7 +20,8 @@ from reweigh.cli.read_options import ReadOptions
 from reweigh.cli.reading.card_file import read_card_file
 from reweigh.cli.reading.opening import open_reader
 from reweigh.cli.results import summary
-from reweigh.cli.results.scores import Scores, fixed_answers, score_file, score_rows
+from reweigh.cli.results.scores import Scored, Scores, fixed_answers, score_file, score_rows
+from reweigh.cli.results.series import repeated_pasts, warn_of_trend
 from reweigh.cli.results.writing import check_output, naming, open_output
 from reweigh.cli.terminal import computing, explain_compiling, fit_with_progress, hurrying
 from reweigh.estimators.internal import learn_intervals
@@ -49,7 +50,7 @@ def run(path: str, options: FitOptions, reading: ReadOptions) -> None:
         classes = np.unique(data.sample(data.rows).y) if options.costs else None
         set_decision(fitted, options, classes)
         model = getattr(fitted, "best_estimator_", fitted)
-        model.notes_ |= fixed_answers(model, data.sample(train).y)
+        model.notes_ |= _fixed_answers(model, data.sample(train))
         used = f"the card in {options.card_file}" if options.card_file else _settings(model)
         say(f"{'Chose and used' if options.tunes else 'Used'} {used}")
         if options.class_weight:
@@ -66,11 +67,11 @@ def run(path: str, options: FitOptions, reading: ReadOptions) -> None:
         if refits and not (refits := saved is not model):
             say("There was no time to refit on the holdout too")
         if refits:
-            saved.notes_ |= fixed_answers(saved, data.sample(data.rows).y)
+            saved.notes_ |= _fixed_answers(saved, data.sample(data.rows))
             set_decision(saved, options, classes)
             if classes_of(model) is None:
                 unseen = data.sample(held)
-                learn_intervals(saved, unseen.X, unseen.y, model.predict(unseen.X))
+                learn_intervals(saved, model, unseen.X, unseen.y, unseen.weights, unseen.times)
         if options.report is not None:
             from reweigh.cli.results.report import render
 
@@ -86,6 +87,10 @@ def run(path: str, options: FitOptions, reading: ReadOptions) -> None:
         say(f"Wrote the report to {options.report}")
     if options.as_json:
         summary.print_json(_as_json(model, data, scores))
+
+
+def _fixed_answers(model: Any, rows: Any) -> dict[str, Any]:
+    return fixed_answers(model, rows.y, rows.weight)
 
 
 def _check_paths(path: str, options: FitOptions) -> None:
@@ -129,8 +134,9 @@ class LocalTable:
             self.rows = training_set_of(table, options, not (self._is_pool or options.fits_card))
         if not self._is_pool:
             warn_of_leaks(self.rows)
+        warn_of_trend(self.rows)
         self.n_rows, self.fields = len(self.rows.y), self.rows.fields
-        self.tested: list[tuple[Any, np.ndarray]] = []  # X and y of the rows scored, for a report
+        self.tested: Scored | None = None  # the rows of the holdout or the test file, for a report
 
     def split(self) -> tuple[TrainingSet, TrainingSet]:
         """Divide the rows into those for training and the holdout."""
@@ -146,21 +152,30 @@ class LocalTable:
         if self.options.fits_card:
             kind, more = "ScorecardClassifier", more | {"card": self._card}
         model = getattr(reweigh, kind)(**parameters | rows.parameters)
-        keys = {} if self._is_pool else rows.fold_keys
-        fit_with_progress(model, rows.X, rows.y, title, rows.source, **keys, **more)
+        fit_with_progress(model, rows.X, rows.y, title, rows.source, **rows.fit_arguments, **more)
         return with_notes(model, rows.notes)
 
     def score(self, model: Any, train: TrainingSet, held: TrainingSet | None) -> list[Scores]:
         """Score the training rows, and then the holdout or the --test file if there is one."""
-        scores = [score_rows(model, rows.X, rows.y) for rows in (train, held) if rows]
+        scores = [score_rows(model, rows.X, rows.y, rows.weight) for rows in (train, held) if rows]
         if held:
             known = held.known_to(model)
-            self.tested.append((known.X, known.y))
+            self.tested = Scored(known.X, known.y, known.weight, known.times)
         if (test := self.options.test) is not None:
             reading = replace(self._reading, skip=None, sheet=None)  # which are for the first file
-            into = self.tested if self.options.report else None
-            scores.append(score_file(model, test, reading, into=into))
+            keeps_X = bool(self.options.report)
+            found, self.tested = score_file(model, test, reading, train.keys, keeps_X=keeps_X)
+            scores.append(found)
+        if self.tested and self.tested.times is not None and train.task == "regression":
+            scores[-1] = _beside_the_past(scores[-1], train, self.tested.times)
         return scores
+
+
+def _beside_the_past(scores: Any, train: TrainingSet, times: np.ndarray) -> Scores:
+    """Take the best repetition of a series' past for the baseline, if the loss can judge one."""
+    rivals = [scores.beside(*each) for each in repeated_pasts(train, times)]
+    rivals = [each for each in rivals if each.loss.name == scores.loss.name]
+    return min(rivals, key=lambda each: each.loss.theirs, default=scores)
 
 
 def _search(rows: TrainingSet, options: FitOptions, budget: Budget, share: float) -> Any:
@@ -173,7 +188,7 @@ def _search(rows: TrainingSet, options: FitOptions, budget: Budget, share: float
     model = getattr(reweigh, f"{rows.booster}CV")(**given, **rows.parameters, time_limit=budget)
     budget.seconds = budget.spent + share * budget.left
     with hurrying(budget):
-        fit_with_progress(model, rows.X, rows.y, "Searching", rows.source, **rows.fold_keys)
+        fit_with_progress(model, rows.X, rows.y, "Searching", rows.source, **rows.fit_arguments)
     budget.seconds = options.time_limit or math.inf
     return with_notes(model, rows.notes)
 

@@ -7,7 +7,14 @@ from typing import Any
 import polars as pl
 
 from reweigh.cli.dataset.matching import MatchedReader, open_for_model
-from reweigh.cli.dataset.saved_model import classes_of, load_model, takes_sequences, with_chances
+from reweigh.cli.dataset.saved_model import (
+    check_intervals,
+    classes_of,
+    load_model,
+    takes_sequences,
+    with_chances,
+)
+from reweigh.cli.dataset.targets import read_amounts
 from reweigh.cli.fitting.sequence_folder import new_sequences
 from reweigh.cli.messages import InputError, counted, say
 from reweigh.cli.options import PredictOptions
@@ -24,10 +31,8 @@ def run(model_path: str, path: str, options: PredictOptions, reading: ReadOption
     model, ids = options.apply_threshold(load_model(model_path)), options.ids or ()
     if options.proba and classes_of(model) is None:
         raise InputError(f"{model_path}: predicts numbers, so it has no --proba")
-    if options.interval and fitted_model(model).model.intervals is None:
-        cause = "was saved without them; fit it again with a --holdout"
-        cause = cause if classes_of(model) is None else "predicts classes; give --proba"
-        raise InputError(f"{model_path}: has no intervals, as it {cause}")
+    if options.interval:
+        check_intervals(model, model_path, options.interval)
     with explain_compiling():
         card = options.card(model) if options.scale or fitted_model(model).model.card else None
         if takes_sequences(model):
@@ -47,12 +52,16 @@ def run(model_path: str, path: str, options: PredictOptions, reading: ReadOption
 def _predictions(
     model: Any, table: MatchedReader, card: Any, options: PredictOptions
 ) -> Iterator[pl.DataFrame]:
-    adverse, interval = options.adverse_class(model), options.interval
+    adverse, interval, exposure = options.adverse_class(model), options.interval, table.exposure
     for batch, X in table.batches():
         ids = [batch.raw(name).str.strip_chars().replace("", None) for name in table.ids]
         columns = _predicted(model, X, options.proba)
         if interval:
             columns += map(pl.Series, ["low", "high"], model.predict_interval(X, interval).T)
+        if exposure:
+            amount, rate = read_amounts(batch, exposure, "an exposure"), columns[0].alias("rate")
+            columns = [each * pl.Series(amount) for each in columns]
+            columns.insert(1, rate)
         if card:
             columns.append(pl.Series("points", card.score(X)))
         if options.reasons:

@@ -1,7 +1,7 @@
 """Choosing the rows that `fit` keeps back for scoring, by their classes, times and groups."""
 
 import re
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -17,6 +17,7 @@ from reweigh.cli.reading.reader import Reader
 from reweigh.training.folds import Folds, as_times, hash_groups, orderliness
 from reweigh.training.targets import Target
 
+ROLES = "time", "group", "weight", "exposure"
 _VALUES_MATCHED = 20  # with the patterns below
 # Numbers that stand for times: a pattern for the column's name, and one for its values.
 _NUMBERED_TIMES = {
@@ -28,19 +29,22 @@ _NUMBERED_TIMES = {
 
 
 class RowKeys(NamedTuple):
-    """The columns that give a row's time, its group and its ids."""
+    """The columns that give a row's time, its group, its ids and its weight."""
 
-    time: str | None
-    group: str | None
-    ids: list[str]
+    time: str | None = None
+    group: str | None = None
+    weight: str | None = None
+    exposure: str | None = None
+    ids: Sequence[str] = ()
     date_order: DateOrder | None = None  # of the time
+    is_date: bool = False  # or else the time is a number
 
     @classmethod
     def chosen(cls, table: Reader, options: FitOptions) -> "RowKeys":
         """Find the columns that the options name."""
-        time = options.time and table.choose_column(options.time, "--time")
-        group = options.group and table.choose_column(options.group, "--group")
-        return cls(time, group, table.choose_columns(options.ids, "--id") or [*table.ids])
+        given = {role: name for role in ROLES if (name := getattr(options, role))}
+        named: Any = {role: table.choose_column(given[role], f"--{role}") for role in given}
+        return cls(**named, ids=table.choose_columns(options.ids, "--id") or table.ids)
 
     def settled(self, batch: RowBatch, candidates: list[str]) -> "RowKeys":
         """Unless a time or group is given, take as the time a date by which the rows are sorted."""
@@ -55,7 +59,10 @@ class RowKeys(NamedTuple):
                 f"The rows are in the order of {quoted(time)}, so it is taken as --time; "
                 "--shuffle holds rows out at random instead"
             )
-        return self._replace(time=time, date_order=batch.date_order(time) if time else None)
+        if not time:
+            return self
+        is_date = content_of(batch, time) != "number"
+        return self._replace(time=time, date_order=batch.date_order(time), is_date=is_date)
 
     def read(self, batch: RowBatch) -> dict[str, Any]:
         """Give the `times`, `groups` and `ids` of some rows."""

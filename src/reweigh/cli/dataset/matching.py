@@ -1,7 +1,7 @@
 """Reading a table for a fitted model: by its schema, without guessing again."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import product
@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 
 from reweigh.cli.dataset.drift import DriftWatch
+from reweigh.cli.dataset.holdout import RowKeys
 from reweigh.cli.dataset.saved_model import Booster, classes_of, notes_of
 from reweigh.cli.dataset.targets import read_votes, respelled_words
 from reweigh.cli.messages import InputError, counted, listed, quoted, say
@@ -34,6 +35,7 @@ def open_for_model(
     *,
     labelled: bool,
     target: str | None = None,
+    weight: str | None = None,
     ids: Sequence[str] = (),
 ) -> Iterator["MatchedReader"]:
     """Open a table and find the model's columns in it, and its labels if it is `labelled`."""
@@ -60,7 +62,7 @@ def open_for_model(
     if os.path.isdir(path) and not expected.is_text:
         raise InputError(f"{path}: is a folder, which only a model of one text column can read")
     with open_reader(path, options, expected) as table:
-        yield MatchedReader(model, table, labelled, target, ids)
+        yield MatchedReader(model, table, labelled, target, weight, ids)
 
 
 def _lengthened(batches: Iterable[RowBatch], n_rows: int) -> Iterator[RowBatch]:
@@ -84,6 +86,7 @@ class MatchedReader:
         table: Reader,
         labelled: bool,
         target: str | None,
+        weight: str | None,
         ids: Sequence[str],
     ) -> None:
         self._table, self._schema, self._notes = table, model.schema_, notes_of(model)
@@ -97,6 +100,8 @@ class MatchedReader:
         self.rows = 0  # how many have been read
         self.ids = table.choose_columns(ids, "--id") or list(table.ids)  # to copy to the output
         self.target = "" if target is None else table.choose_column(target, "--target")
+        self._weight = weight and table.choose_column(weight, "--weight")
+        self._find: Callable[[str], str | None] = table.find_name  # by its name in training
         if table.texts:  # messages, whatever the model calls them
             self._features, self.target = list(table.texts), table.names[-1]
         elif table.header and self._schema.names and self._notes.header is not False:
@@ -106,6 +111,23 @@ class MatchedReader:
         if labelled and (not self.target or self.target in self._features):
             wanted = f" {quoted(self._notes.target)}" if self._notes.target else ""
             raise InputError(f"{self.source}: no target column{wanted}; name it with --target")
+
+    def keys_like(self, trained: RowKeys) -> RowKeys:
+        """Find the model's exposure, and the training file's time and weight if they are here."""
+        time, weight = (name and self._find(name) for name in (trained.time, trained.weight))
+        if not (weight := self._weight or weight) and self._notes.weight:
+            why = "it lacks that column" if trained.weight else "--weight would weigh them"
+            fitted = f"the model was fitted with --weight {quoted(self._notes.weight)}"
+            say(f"{self.source}: {fitted}, but these rows count equally; {why}")
+        exposure = self.exposure
+        return trained._replace(time=time, group=None, weight=weight, exposure=exposure, ids=())
+
+    @property
+    def exposure(self) -> str | None:
+        """The column for each unit of which the model predicts, if it has one."""
+        if (name := self._notes.exposure) and not self._find(name):
+            raise InputError(f"{self.source}: lacks {quoted(name)}, which is the model's exposure")
+        return name and self._find(name)
 
     def batches(self) -> Iterator[tuple[RowBatch, pl.DataFrame | np.ndarray]]:
         """Yield each batch of rows, and the same rows as the model takes them."""
@@ -179,7 +201,7 @@ class MatchedReader:
             )
         features = [name for name in found.values() if name]
         if labelled and not self.target:
-            others = set(self._table.used_names) - set(features)
+            others = set(self._table.used_names) - {*features, self._weight}
             if self._notes.target:
                 self.target = self._table.find_name(self._notes.target) or ""
             elif len(others) == 1:
@@ -190,7 +212,7 @@ class MatchedReader:
         """Match the training file's columns, or those that the model uses, by their order."""
         target = self._notes.target or ""
         whole = self._notes.columns or [*self._known, target]
-        used = set(self._known)
+        used = {*self._known, self._notes.exposure}
         layouts = [whole, [name for name in whole if name in used or name == target]]
         unlabelled = [[name for name in layout if name != target] for layout in layouts]
         if self.target or not labelled:
@@ -199,11 +221,11 @@ class MatchedReader:
         # In a few rows, an empty last column may be a real one.
         is_short = len(table.head) < _ROWS_TO_TELL_EMPTY
         widths = sorted({len(table.used_names), len(table.names)}, reverse=is_short)
-        for width, aside, layout in product(widths, ([], self.ids), layouts):
+        for width, aside, layout in product(widths, ([], [*self.ids, self._weight]), layouts):
             names = [name for name in table.names[:width] if name not in (self.target, *aside)]
             found = dict(zip(layout, names, strict=False))
             if len(names) == len(layout) and (labelled or self._may_be_target(found.get(target))):
-                self.target = found.get(target, self.target)
+                self.target, self._find = found.get(target, self.target), found.get
                 if bool(table.header) != bool(self._notes.header):
                     say(f"{self.source}: matched columns by position, for want of names")
                 features = [found[name] for name in self._known]

@@ -12,7 +12,8 @@ from reweigh.cli.messages import InputError
 from reweigh.cli.options import Decision
 from reweigh.cli.parsing.dates import to_dates
 from reweigh.cli.read_options import FIRST_YEAR, DateOrder, ReadOptions
-from reweigh.estimators.internal import set_missing_codes
+from reweigh.estimators.internal import fitted_model, set_missing_codes
+from reweigh.model.losses import Loss
 
 Booster = AdaBoostClassifier | AdaBoostRegressor
 Costs = dict[str, Annotated[float, msgspec.Meta(gt=0)]]  # ``notes_["costs"]``, by class
@@ -24,6 +25,8 @@ class TableNotes(Struct):
     columns: list[str] = []  # all of the training file's, in order, whether used or not
     target: str | None = None
     target_range: tuple[float, float] | None = None  # for regression
+    exposure: str | None = None  # the column for each unit of which the model predicts the target
+    weight: str | None = None
     header: bool | None = None  # whether the file had one
     decimal_comma: bool = False
     date_orders: dict[str, DateOrder] = {}  # where the order of day and month matters
@@ -80,10 +83,23 @@ def classes_of(model: Booster) -> np.ndarray | None:
     return np.datetime_as_string(classes, "auto")
 
 
-def aimed_quantile(model: Booster) -> float | None:
-    """Give the quantile that a regressor predicts, unless it aims at the mean."""
-    params = model.get_params()
-    return {"absolute_error": 0.5, "quantile": params.get("quantile")}.get(params.get("loss", ""))
+def aim_of(model: Booster) -> Loss:
+    """Give the loss that judges a regressor. A median is a quantile, and Huber's aim a mean."""
+    if (loss := Loss.of(model.get_params())).name == "huber":
+        return Loss()
+    return loss._replace(name="quantile") if loss.level else loss
+
+
+def check_intervals(model: Booster, path: str, coverage: float) -> None:
+    """Refuse a model that cannot give intervals of this coverage."""
+    if (intervals := fitted_model(model).model.intervals) is None:
+        cause = "was saved without them; fit it again with a --holdout"
+        cause = cause if classes_of(model) is None else "predicts classes; give --proba"
+        raise InputError(f"{path}: has no intervals, as it {cause}")
+    try:
+        intervals.check(coverage)
+    except ValueError as error:
+        raise InputError(f"{path}: {error} With --holdout 0, the folds hold out more.") from None
 
 
 def takes_sequences(model: Booster) -> bool:

@@ -3,11 +3,13 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from itertools import islice
+from typing import Any
 from unicodedata import normalize
 
 import numpy as np
 import polars as pl
 
+from reweigh.cli.dataset.holdout import RowKeys
 from reweigh.cli.messages import MAX_TARGET_CLASSES, InputError, counted, listed, quoted, say
 from reweigh.cli.options import Task
 from reweigh.cli.parsing.batch import LARGEST_EXACT, RowBatch, is_absent, spellings
@@ -17,6 +19,7 @@ from reweigh.cli.reading.reader import Reader, folded
 
 _FEW_CLASSES = 20  # a target of so few whole numbers is likelier classes than a quantity
 _MOST_SPELLINGS = 20  # of one class; it saves spelling out a whole column of scores
+_LARGEST_WEIGHT = 1e50  # so that a weight times an exposure can be squared
 
 
 def plain_task(table: Reader, target: str) -> Task | None:
@@ -82,6 +85,37 @@ def labelled_rows(
     words = [word for word in batch.raw(target).filter(text.is_null()).unique() if word]
     hint = f"; if {quoted(min(words))} is a class, give it to --not-missing" if words else ""
     return _rows_with(text, batch, source, hint), text.drop_nulls()
+
+
+def weighed_rows(batch: RowBatch, y: Any, keys: RowKeys, source: str) -> tuple[RowBatch, Any, Any]:
+    """Give the rows that have weight, their targets for each unit of exposure, and their weights.
+
+    A row weighs its weight times its exposure. Without either, the weights are None.
+    """
+    if not (keys.weight or keys.exposure):
+        return batch, y, None
+    weight = read_amounts(batch, keys.weight, "a weight") if keys.weight else np.ones(len(y))
+    if keys.exposure:
+        exposure = read_amounts(batch, keys.exposure, "an exposure")
+        for row in np.flatnonzero((exposure == 0) & (y != 0) & (weight > 0)):
+            cause = f"is no exposure, yet the target is {y[row]:g}; mend one of them"
+            raise batch.error(keys.exposure, int(row), cause)
+        y, weight = y / np.where(exposure, exposure, 1), weight * exposure
+    if not len(kept := weight.nonzero()[0]):
+        raise InputError(f"{source}: every row has a weight or an exposure of 0")
+    if n_idle := len(y) - len(kept):
+        say(f"Left out {counted(n_idle, 'row')} with a weight or an exposure of 0")
+    return batch.filter(pl.Series(weight > 0)), y[kept], weight[kept]
+
+
+def read_amounts(batch: RowBatch, name: str, what: str) -> np.ndarray:
+    """Give a column of weights or exposures, or name the first cell that is none."""
+    amounts = batch.numbers(name, f"as it is {what}").cast(pl.Float64).to_numpy()
+    faults = {"missing": np.isnan(amounts), "negative": amounts < 0}
+    for fault, rows in (faults | {"too large": amounts > _LARGEST_WEIGHT}).items():
+        for row in np.flatnonzero(rows):
+            raise batch.error(name, int(row), f"is {fault}, but {what} must be a number from 0 up")
+    return amounts
 
 
 def _rows_with(target: pl.Series, batch: RowBatch, source: str, hint: str = "") -> RowBatch:

@@ -10,7 +10,14 @@ import numpy as np
 import polars as pl
 
 from reweigh.cli.dataset import targets
-from reweigh.cli.dataset.holdout import RowKeys, check_held, first_copies, held_rows, holds_times
+from reweigh.cli.dataset.holdout import (
+    ROLES,
+    RowKeys,
+    check_held,
+    first_copies,
+    held_rows,
+    holds_times,
+)
 from reweigh.cli.dataset.saved_model import TableNotes
 from reweigh.cli.messages import InputError, counted, listed, quoted, say
 from reweigh.cli.options import ColumnChoice, FitOptions, Task
@@ -32,7 +39,8 @@ class TrainingSet:
 
     source: str
     X: pl.DataFrame  # of numbers, date-times and strings
-    y: np.ndarray
+    y: np.ndarray  # for each unit of exposure, if there is one
+    weight: np.ndarray | None
     task: Task
     notes: TableNotes
     lines: np.ndarray  # where each row starts in the file
@@ -59,11 +67,17 @@ class TrainingSet:
         return {"target": self.notes.target, "features": self.X.columns, "task": self.task}
 
     @property
-    def fold_keys(self) -> dict[str, Any]:
-        """What a booster's `fit` needs to hold rows out as `split` does."""
+    def weights(self) -> np.ndarray:
+        """The rows' weights, which are 1 if none were given."""
+        return np.ones(len(self.y)) if self.weight is None else self.weight
+
+    @property
+    def fit_arguments(self) -> dict[str, Any]:
+        """What a booster's `fit` needs to weigh the rows, and to hold them out as `split` does."""
         has_dates = any(kind.is_temporal() for kind in self.X.dtypes)
         no_order = np.zeros(len(self.y)) if has_dates else None  # or `fit` would seek an order
-        return {"groups": self.groups, "times": no_order if self.times is None else self.times}
+        times = no_order if self.times is None else self.times
+        return {"sample_weight": self.weight, "groups": self.groups, "times": times}
 
     def split(self, share: float, seed: int) -> tuple["TrainingSet", "TrainingSet"]:
         """Give the rows for training, and the holdout: the latest, or some of each class."""
@@ -98,7 +112,7 @@ class TrainingSet:
 
     def filter(self, keep: np.ndarray) -> "TrainingSet":
         """Keep the marked rows."""
-        arrays = {name: getattr(self, name) for name in ("y", "lines", "times", "groups")}
+        arrays = {name: getattr(self, name) for name in ("y", "weight", "lines", "times", "groups")}
         kept: dict[str, Any] = {name: a[keep] for name, a in arrays.items() if a is not None}
         ids = self.ids.filter(keep) if self.ids.width else self.ids
         return replace(self, X=self.X.filter(keep), ids=ids, **kept)
@@ -124,6 +138,8 @@ def training_set_of(table: Reader, options: FitOptions, takes_text: bool = True)
     is_pool = options.learner == "pool"
     implied: Task | None = "classification" if target in categorical or table.texts else None
     given = options.given_task or implied
+    if keys.exposure:
+        options.check_task(given or "regression")
     task = given or targets.plain_task(table, target)
     numbers = {*features, target} if task == "regression" else set(features)
     # Votes such as 1.1 and 1.10 need their spelling.
@@ -132,7 +148,7 @@ def training_set_of(table: Reader, options: FitOptions, takes_text: bool = True)
         if len(filled := batch.text(name).is_not_null().arg_true()) and name not in features:
             raise batch.error(name, filled[0], "is in a column that began empty; name the column")
     task = task or targets.task_of(batch, target, table.source)
-    batch, y, classes = _read_target(batch, target, task, table.source)
+    batch, y, weight, classes = _read_target(batch, target, task, keys, table.source)
 
     def judge(name: str) -> Content:
         if is_pool and targets.holds_votes(batch, name, classes):
@@ -163,7 +179,8 @@ def training_set_of(table: Reader, options: FitOptions, takes_text: bool = True)
     if task == "classification":
         say(f"Target: {quoted(target)}, {len(classes):,} classes: {listed(classes)}")
     else:
-        say(f"Target: {quoted(target)}, numbers from {y.min():,.10g} to {y.max():,.10g}")
+        per = f" for each unit of {quoted(keys.exposure)}" if keys.exposure else ""
+        say(f"Target: {quoted(target)}{per}, numbers from {y.min():,.10g} to {y.max():,.10g}")
     say(f"Task: {task}{'' if given else ', judged from the target; --task overrides'}")
     _describe_features(batch, contents, table.head)
     counters = [n for n in _of_kind("number", contents) if targets.numbers_rows(X[n])]
@@ -174,10 +191,13 @@ def training_set_of(table: Reader, options: FitOptions, takes_text: bool = True)
     parameters = _monotone_parameters(table, options, X.columns, classes)
     if takes_text:  # so that the booster does not judge the columns again, on fewer rows
         parameters["text_features"] = [n for n in contents if contents[n] == "text"] or None
+    is_plain_number = task == "regression" and not keys.exposure
     notes = TableNotes(
         columns=columns,
         target=target,
-        target_range=(float(y.min()), float(y.max())) if task == "regression" else None,
+        target_range=(float(y.min()), float(y.max())) if is_plain_number else None,
+        exposure=keys.exposure,
+        weight=keys.weight,
         header=table.header is not None,
         decimal_comma=table.decimal.mark == ",",
         date_orders={name: order for name, order in orders.items() if order},
@@ -186,26 +206,27 @@ def training_set_of(table: Reader, options: FitOptions, takes_text: bool = True)
         not_missing=table.options.not_missing or [],
         whole_files=batch.raw(table.texts[0]).str.contains("\n").any() if table.texts else None,
     )
-    lines, keyed = batch.lines.to_numpy(), keys.read(batch)
-    return TrainingSet(
-        table.source, X, y, task, notes, lines, batch.place, keys, **keyed, parameters=parameters
-    )
+    rest: Any = keys.read(batch) | {"parameters": parameters}
+    lines = batch.lines.to_numpy()
+    return TrainingSet(table.source, X, y, weight, task, notes, lines, batch.place, keys, **rest)
 
 
 def _read_target(
-    batch: RowBatch, target: str, task: Task, source: str
-) -> tuple[RowBatch, Any, Any]:
-    """Give the rows that have a target, their targets, and the classes; regression has none."""
+    batch: RowBatch, target: str, task: Task, keys: RowKeys, source: str
+) -> tuple[RowBatch, Any, Any, Any]:
+    """Give the rows to use, their targets and weights, and the classes; regression has none."""
     if task == "classification":
         batch, labels = targets.labelled_rows(batch, target, source)
+        batch, labels, weight = targets.weighed_rows(batch, labels, keys, source)
         classes, y = targets.as_classes(labels, source)
-        return batch, y, classes
+        return batch, y, weight, classes
     batch, y = targets.measured_rows(batch, target, source)
+    batch, y, weight = targets.weighed_rows(batch, y, keys, source)
     if y.min() == y.max():
         raise InputError(
             f"{source}: the target {quoted(target)} is always {y[0]:g}; name another --target"
         )
-    return batch, y, y[:0]
+    return batch, y, weight, y[:0]
 
 
 def _is_in_utc(text: pl.Series) -> bool:
@@ -241,14 +262,18 @@ def choose_roles(table: Reader, options: FitOptions) -> tuple[str, list[str], Ro
     if len(columns := table.used_names) < 2:
         raise InputError(f"{table.source}: only one column; is there another --separator?")
     keys = RowKeys.chosen(table, options)
-    dropped = {*table.choose_columns(options.drop, "--drop"), keys.group, *keys.ids, *table.ids}
+    dropped: set[Any] = {*table.choose_columns(options.drop, "--drop"), *keys.ids, *table.ids}
+    dropped |= {keys.group, keys.weight, keys.exposure}
     if options.target is None:
         passed = {*dropped, keys.time, *index_columns(table)}
         target = next((name for name in reversed(columns) if name not in passed), columns[-1])
     else:
         target = table.choose_column(options.target, "--target")
-    if target in (keys.time, keys.group):
-        raise InputError(f"{table.source}: {quoted(target)} is the target, so no --time or --group")
+    for role in ROLES:
+        if target == getattr(keys, role):
+            raise InputError(f"{table.source}: {quoted(target)} is the target, so no --{role}")
+    if keys.weight and keys.weight == keys.exposure:
+        raise InputError("--exposure already weighs the rows; leave out --weight")
     wanted = table.choose_columns(options.columns, "--columns") or columns
     return target, [name for name in wanted if name != target and name not in dropped], keys
 

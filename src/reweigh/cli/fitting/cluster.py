@@ -16,10 +16,10 @@ import polars as pl
 
 from reweigh.cli import messages
 from reweigh.cli.dataset import training_set
-from reweigh.cli.dataset.holdout import held_rows, random_for
+from reweigh.cli.dataset.holdout import RowKeys, held_rows, random_for
 from reweigh.cli.dataset.leaks import warn_of_leaks
 from reweigh.cli.dataset.saved_model import with_notes
-from reweigh.cli.dataset.targets import class_numbers, labelled_rows, measured_rows
+from reweigh.cli.dataset.targets import class_numbers, labelled_rows, measured_rows, weighed_rows
 from reweigh.cli.dataset.training_set import TrainingSet, index_columns
 from reweigh.cli.messages import MAX_TARGET_CLASSES, InputError, counted, listed, quoted, say
 from reweigh.cli.options import FitOptions
@@ -28,6 +28,7 @@ from reweigh.cli.read_options import ReadOptions
 from reweigh.cli.reading.opening import open_reader
 from reweigh.cli.reading.reader import Expected, Reader
 from reweigh.cli.results.scores import Scores, score_file, score_rows
+from reweigh.cli.results.series import warn_of_trend
 from reweigh.cli.results.writing import check_output
 from reweigh.cli.terminal import fit_with_progress
 from reweigh.model.schema import UTC
@@ -97,7 +98,7 @@ class ClusterFiles:
         parts = [part for part in compute(self._client, drawn)[0] if len(part.y)]
         joined: dict[str, Any] = {
             name: np.concatenate([getattr(part, name) for part in parts])
-            for name in ("y", "times", "groups")
+            for name in ("y", "weight", "times", "groups")
             if getattr(self._like, name) is not None
         }
         X = pl.concat([part.X for part in parts], how="vertical_relaxed")
@@ -107,8 +108,8 @@ class ClusterFiles:
         model = getattr(boosters, self._like.booster)(**parameters | self._like.parameters)
         model.client = self._client
         X, y = Partitions([each.X for each in rows]), Partitions([each.y for each in rows])
-        given = [name for name, each in self._like.fold_keys.items() if each is not None]
-        keys = {name: Partitions([each.fold_keys[name] for each in rows]) for name in given}
+        given = [name for name, each in self._like.fit_arguments.items() if each is not None]
+        keys = {name: Partitions([each.fit_arguments[name] for each in rows]) for name in given}
         try:
             fit_with_progress(model, X, y, title, self._pattern, **keys)
         except boosters.ClusterError:
@@ -122,7 +123,7 @@ class ClusterFiles:
     def score(self, model: Any, train: list, held: list | None) -> list[Scores]:
         shipped = delayed(model, traverse=False)
         sets = [train, held or self._tests]
-        work = partial(_task, score_part, shipped)
+        work = partial(_task, score_part, shipped, delayed(self._like.keys, traverse=False))
         jobs = [[work(r, self._reading, _SAMPLE_CELLS // len(rows)) for r in rows] for rows in sets]
         said, *found = compute(self._client, self._read_messages, *jobs)
         messages.say_some(line for each in said for line in each)
@@ -157,6 +158,7 @@ class ClusterFiles:
         source = pattern if is_whole else f"a sample of {pattern}"
         data = training_set.training_set_of(SampleReader(first, samples, source), self._options)
         warn_of_leaks(data)
+        warn_of_trend(data)
         self._sampled_share, share = budget / n_rows, self._options.held_share
         self._holdout_start = np.inf
         if (times := data.times) is not None:
@@ -285,11 +287,13 @@ def read_file(path: str, form: FileFormat, like: TrainingSet) -> TrainingSet:
         if codes.has_nulls():
             raise InputError(f"{path}: {quoted(target)} has over {MAX_TARGET_CLASSES:,} classes")
         y = like.y[codes.to_numpy()]
+    batch, y, weight = weighed_rows(batch, y, like.keys, path)
     clocks = {column.name: UTC for column in like.X if getattr(column.dtype, "time_zone", None)}
     X = pl.DataFrame(
         [batch.read_as(k, name, orders.get(name), clocks.get(name)) for name, k in contents.items()]
     )
-    return replace(like, X=X, y=y, lines=batch.lines.to_numpy(), **like.keys.read(batch))
+    lines = batch.lines.to_numpy()
+    return replace(like, X=X, y=y, weight=weight, lines=lines, **like.keys.read(batch))
 
 
 def split_rows(
@@ -316,11 +320,11 @@ def draw_rows(rows: TrainingSet, share: float) -> TrainingSet:
 
 
 def score_part(
-    model: Any, rows: TrainingSet | str, reading: ReadOptions, n_cells: int
+    model: Any, keys: RowKeys, rows: TrainingSet | str, reading: ReadOptions, n_cells: int
 ) -> Scores | None:
     """Score a model on some rows, or a test file, and keep the result small enough to send."""
     if isinstance(rows, str):
-        scores: Scores | None = score_file(model, rows, reading)
+        scores: Scores | None = score_file(model, rows, reading, keys)[0]
     else:
-        scores = score_rows(model, rows.X, rows.y) if len(rows.y) else None
+        scores = score_rows(model, rows.X, rows.y, rows.weight) if len(rows.y) else None
     return scores and scores.thinned(n_cells)

@@ -63,7 +63,7 @@ class SequenceFolder:
         return self.rows[~held], self.rows[held]
 
     def sample(self, rows: np.ndarray) -> SimpleNamespace:
-        return SimpleNamespace(y=self._y[rows])
+        return SimpleNamespace(y=self._y[rows], weight=None)
 
     def fit(self, rows: np.ndarray, parameters: dict[str, Any], title: str) -> Any:
         model = reweigh.HMMBoostClassifier(**parameters)

@@ -7,35 +7,39 @@ import numpy as np
 from scipy.linalg import norm
 from scipy.special import stdtrit
 
+from reweigh.model.losses import Loss
+
 
 @dataclass(frozen=True)
-class Loss:
-    """Two mean losses, and the standard error of their difference."""
+class PairedLoss:
+    """Two weighted mean losses, and the standard error of their difference."""
 
     name: str
     rows: int
+    weight: float
     ours: float
     theirs: float
     standard_error: float
 
     @classmethod
-    def of(cls, name: str, ours: np.ndarray, theirs: np.ndarray, counts: Any = 1) -> "Loss":
-        """Compare the losses of each row. An entry stands for `counts` rows."""
-        ours, theirs, counts = map(np.ravel, np.broadcast_arrays(1.0 * ours, 1.0 * theirs, counts))
-        rows, means = int(counts.sum()), [_mean(name, each, counts) for each in (ours, theirs)]
+    def of(cls, name: str, ours: np.ndarray, theirs: np.ndarray, tally: np.ndarray) -> "PairedLoss":
+        """Compare the losses of each row, or of each set of rows whose tallies are added up."""
+        ours, theirs, (counts, weight, squares) = 1.0 * ours, 1.0 * theirs, tally
+        rows, means = int(counts.sum()), [_mean(name, each, weight) for each in (ours, theirs)]
         if name == "RMSE":  # each row's influence on the root, by the delta method
             ours, theirs = ours * (ours / (means[0] or 1)), theirs * (theirs / (means[1] or 1))
         gaps = (ours - theirs) / (2 if name == "RMSE" else 1)
-        spread = _mean("RMSE", gaps - np.average(gaps, weights=counts), counts)
-        return cls(name, rows, means[0], means[1], spread / max(rows - 1, 1) ** 0.5)
+        spread = norm((gaps - np.average(gaps, weights=weight)) * squares**0.5, check_finite=False)
+        error = spread / weight.sum() * (rows / max(rows - 1, 1)) ** 0.5
+        return cls(name, rows, float(weight.sum()), means[0], means[1], float(error))
 
-    def __add__(self, other: "Loss") -> "Loss":
+    def __add__(self, other: "PairedLoss") -> "PairedLoss":
         """Give the losses on both sets of rows together."""
-        counts, both = np.array([self.rows, other.rows]), (self, other)
+        weight, both = np.array([self.weight, other.weight]), (self, other)
         ours, theirs, errors = np.transpose([[x.ours, x.theirs, x.standard_error] for x in both])
-        ours, theirs = _mean(self.name, ours, counts), _mean(self.name, theirs, counts)
-        rows = self.rows + other.rows
-        return Loss(self.name, rows, ours, theirs, np.hypot(*errors * counts / rows))
+        ours, theirs = _mean(self.name, ours, weight), _mean(self.name, theirs, weight)
+        error = np.hypot(*errors * weight / weight.sum())
+        return PairedLoss(self.name, self.rows + other.rows, weight.sum(), ours, theirs, error)
 
     @property
     def interval(self) -> tuple[float, float]:
@@ -57,18 +61,38 @@ class Loss:
         return fields | {"standard_error": self.standard_error, "low": low, "high": high}
 
 
-def _mean(name: str, losses: np.ndarray, counts: np.ndarray) -> float:
+def tally(weight: np.ndarray) -> np.ndarray:
+    """Give each row's count, weight and squared weight: all that a mean and its error need."""
+    return np.stack([np.ones(len(weight)), weight, weight * weight])
+
+
+def _mean(name: str, losses: np.ndarray, weight: np.ndarray) -> float:
     if name == "RMSE":  # unlike a sum of squares, this norm neither overflows nor underflows
-        return float(norm(losses * counts**0.5, check_finite=False) / counts.sum() ** 0.5)
-    return float(np.average(losses, weights=counts))
+        return float(norm(losses * weight**0.5, check_finite=False) / weight.sum() ** 0.5)
+    return float(np.average(losses, weights=weight))
 
 
 def of_numbers(
-    truth: np.ndarray, ours: Any, theirs: Any, quantile: float | None = None
-) -> dict[str, Loss]:
+    aim: Loss, truth: np.ndarray, ours: Any, theirs: Any, weight: np.ndarray
+) -> dict[str, PairedLoss]:
     """Give the losses of two predictions, of which the first is the one that judges them."""
-    misses = np.stack([truth - ours, truth - theirs])
-    found = {"RMSE": abs(misses), "MAE": abs(misses)}
-    if quantile is not None:
-        found = {"pinball loss": misses * (quantile - (misses < 0)), **found}
-    return {name: Loss.of(name, *pair) for name, pair in found.items()}
+    both, found = np.stack(np.broadcast_arrays(ours, theirs)), {}
+    if aim.power and both.min() > 0:  # a rival need not have a log link
+        found["deviance"] = aim.of_rows(truth, both)
+    if aim.name == "quantile":
+        found["pinball loss"] = aim.of_rows(truth, both)
+    found |= dict.fromkeys(["RMSE", "MAE"], abs(truth - both))
+    return {name: PairedLoss.of(name, a, b, tally(weight)) for name, (a, b) in found.items()}
+
+
+def means_by(key: np.ndarray, n_parts: int, weight: np.ndarray, *values: np.ndarray) -> np.ndarray:
+    """Cut rows by a key into parts of about equal weight; rows with one key stay together.
+
+    Give each part's weight, and then its mean of each of the values.
+    """
+    which = np.unique(key, return_inverse=True)[1]
+    shares = np.bincount(which, weight) / weight.sum()
+    part = (n_parts * (shares.cumsum() - shares / 2)).astype(int).clip(max=n_parts - 1)[which]
+    sums = np.array([np.bincount(part, weight * each) for each in (1, *values)])
+    total, *others = sums[:, sums[0] > 0]
+    return np.array([total, *(each / total for each in others)])

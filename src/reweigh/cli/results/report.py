@@ -20,11 +20,11 @@ from reweigh import plot
 from reweigh.cli.dataset.training_set import TrainingSet
 from reweigh.cli.messages import counted, printable
 from reweigh.cli.results import summary
-from reweigh.cli.results.scores import ClassScores, Scores
+from reweigh.cli.results.scores import ClassScores, NumberScores, Scores
 from reweigh.estimators.diagnostics import label_scores
 from reweigh.estimators.internal import fitted_model
 from reweigh.explain.display import cell_text
-from reweigh.plot.canvas import GUIDE, literal
+from reweigh.plot.canvas import GUIDE, drawable, literal
 
 _MOST_SUSPECTS, _MOST_CURVES, _MOST_SCORED_COLUMNS, _N_FOLDS = 20, 5, 30, 3
 _STYLE = {
@@ -55,7 +55,7 @@ def render(
     with suppress(ValueError):  # unless it is a sum of stumps
         card = model.scorecard()
     curves = card.curves[:_MOST_SCORED_COLUMNS] if card else []
-    X, y = table.tested[0] if table.tested else (train.X, train.y)
+    X, y, weight, _ = table.tested or (train.X, train.y, train.weight, None)
     *_, last = scores.values()
     page = _PAGES.get_template("report.html").render(
         counted=counted,
@@ -67,7 +67,7 @@ def render(
         scores=scores,
         notes=list(dict.fromkeys(notes)),
         n_left_out=last.rows - len(y),
-        score_pictures=_score_pictures(model, X, y, bool(table.tested), last),
+        score_pictures=_score_pictures(model, X, y, weight, bool(table.tested), last),
         model_pictures=_model_pictures(model, train, curves),
         team=summary.team_table(model) if hasattr(model, "team_") else None,
         card=card,
@@ -82,7 +82,7 @@ def render(
 def _suspects(model: Any, data: TrainingSet) -> list[tuple[Any, ...]]:
     """Give the headings, and then a line for each of the most suspect rows."""
     # The model has seen some of these rows and not others, so all are judged out of fold.
-    judged = label_scores(model, data.X, data.y, _N_FOLDS, **data.fold_keys)
+    judged = label_scores(model, data.X, data.y, _N_FOLDS, **data.fit_arguments)
     ranked = judged.ranked[judged.doubtful[judged.ranked]]
     rows = ranked[: min(_MOST_SUSPECTS, -(-len(data.y) // 4))]
     y, predicted = data.y[rows], judged.predicted[rows]
@@ -94,25 +94,30 @@ def _suspects(model: Any, data: TrainingSet) -> list[tuple[Any, ...]]:
         rest = {"Likeliest": predicted, "Probability of its label": chances}
     place = data.place.split()[-1].capitalize()
     ids = [(column.name, map(cell_text, column[rows])) for column in data.ids]
-    label = "In the file", map(cell_text, y.tolist())
+    label = "Rate" if data.keys.exposure else "In the file", map(cell_text, y.tolist())
     heads, columns = zip((place, data.lines[rows]), *ids, label, *rest.items(), strict=True)
     return [heads, *zip(*columns, strict=True)]
 
 
-def _score_pictures(model: Any, X: Any, y: Any, unseen: bool, scores: Scores) -> Iterator[tuple]:
+def _score_pictures(
+    model: Any, X: Any, y: Any, weight: Any, unseen: bool, scores: Scores
+) -> Iterator[tuple]:
     """Show how the model does on some rows; `unseen` if it was not fitted to them."""
     rows = model, X, y
     has_rounds = model.n_estimators_ > 1 and not fitted_model(model).model.card
     decides = isinstance(scores, ClassScores) and (scores.costs or scores.threshold) and len(y)
     if has_rounds and decides:
         title, caption = f"{scores.loss.name.title()} by round", "The dashed line is the baseline."
-        yield _draw(title, caption, _loss_by_round, *rows, scores)
+        yield _draw(title, caption, _loss_by_round, *rows, weight, scores)
     elif has_rounds:
         by_round = partial(plot.error_curve, *(rows if unseen and len(y) else [model]))
         yield _draw("Error by round", "Add rounds while the test error falls.", by_round)
     if np.isfinite(getattr(model, "best_score_", np.nan)):
         yield _draw("Cross-validation", "How the settings were chosen.", plot.cv_curve, model)
     if not isinstance(scores, ClassScores):
+        if not scores.quantile:
+            caption = "By tenths of the prediction. The two should agree."
+            yield _draw("Actual against expected", caption, _actual_against_expected, scores)
         yield _draw("Residuals", "A good fit leaves no pattern.", plot.residuals, *rows)
     elif len(y):
         yield _draw("Margins", "Rows left of 0 are wrong.", plot.margins, *rows)
@@ -143,23 +148,33 @@ def _model_pictures(model: Any, train: TrainingSet, curves: list) -> Iterator[tu
         yield _draw("Curve", caption, plot.feature_curve, model, curve.position)
 
 
-def _loss_by_round(model: Any, X: Any, y: Any, scores: ClassScores, ax: Any) -> None:
+def _loss_by_round(model: Any, X: Any, y: Any, weight: Any, scores: ClassScores, ax: Any) -> None:
     prices = scores.prices[model.classes_.searchsorted(y)]
-    losses = [np.mean(prices * (predicted != y)) for predicted in model.staged_predict(X)]
+    losses = [np.average(prices * (each != y), 0, weight) for each in model.staged_predict(X)]
     ax.plot(range(1, len(losses) + 1), losses)
     ax.axhline(scores.loss.theirs, **GUIDE)
     ax.locator_params("x", integer=True)
     ax.set(xlabel="rounds", ylabel=f"mean {scores.loss.name}", ylim=(0, 1.08 * ax.get_ylim()[1]))
 
 
+def _actual_against_expected(scores: NumberScores, ax: Any) -> None:
+    weight, *means = scores.by_prediction(10)
+    middles, (unit, note) = (weight.cumsum() - weight / 2) / weight.sum(), drawable(np.array(means))
+    ax.plot(middles, means[0] / unit, "o", label="actual")
+    ax.plot(middles, means[1] / unit, ".-", label="expected", zorder=1)
+    ax.xaxis.set_major_formatter("{x:.0%}")
+    ax.set(xlabel="rows, from the lowest prediction up", ylabel=f"mean{note}", xlim=(0, 1))
+    ax.legend()
+
+
 def _precision_recall(scores: ClassScores, ax: Any) -> None:
-    truth, chance = scores.against_rest(k := scores.rarest)
-    precision, recall, _ = metrics.precision_recall_curve(truth, chance)
+    (truth, chance), weight = scores.against_rest(k := scores.rarest), scores.weight
+    precision, recall, _ = metrics.precision_recall_curve(truth, chance, sample_weight=weight)
     ax.step(recall, [*precision[:-1], precision[-2]], where="post")  # the last is only a convention
     if (flagged := scores.predicted == k).any():
-        ax.plot(flagged[truth].mean(), truth[flagged].mean(), "C0o")
-    ax.axhline(truth.mean(), **GUIDE)
-    name, average = literal(scores.classes[k], 16), metrics.average_precision_score(truth, chance)
+        ax.plot(*scores.confusion[k, k] / np.array([weight @ truth, weight @ flagged]), "C0o")
+    ax.axhline(np.average(truth, weights=weight), **GUIDE)
+    name, average = literal(scores.classes[k], 16), -np.diff(recall) @ precision[:-1]
     ax.set(xlabel=f"recall: share of {name} found", ylabel="precision", ylim=(0, 1.02))
     ax.set_title(f"{name}: average precision {average:.3f}", fontsize="medium")
 

@@ -10,7 +10,7 @@ from sklearn.metrics import roc_curve
 
 from reweigh.cli.messages import counted, listed, quoted, say
 from reweigh.cli.parsing.batch import spellings
-from reweigh.cli.results.losses import Loss
+from reweigh.cli.results.losses import PairedLoss
 from reweigh.cli.results.scores import ClassScores, NumberScores, Scores
 from reweigh.cli.terminal import output_width, show, show_table, showable
 
@@ -26,6 +26,8 @@ _VERDICTS = {
     "answer, would cost {theirs}",
     "RMSE": "the model misses by about {ours} (RMSE), and always answering {fixed} would miss by "
     "{theirs}",
+    "deviance": "the model's mean deviance is {ours}, and that of always answering {fixed} would "
+    "be {theirs}",
     "pinball loss": "the model's pinball loss for the quantile {scores.quantile:g} is {ours}, and "
     "that of always answering {fixed} would be {theirs}",
 }
@@ -42,15 +44,37 @@ def score_line(scores: Scores) -> str:
         return f"{first}, AUC: {_figure(scores.auc)}, log loss: {_figure(scores.log_loss)}"
     mae = f"MAE: {_amount(scores.losses['MAE'].ours)}"
     if scores.quantile:
-        return f"{judged}, {mae}, at or below the prediction: {scores.n_below / scores.rows:.1%}"
+        return f"{judged}, {mae}, at or below the prediction: {scores.share_below:.1%}"
+    if loss.name == "deviance":
+        return f"mean {judged}, RMSE: {_amount(scores.losses['RMSE'].ours)}, {mae}"
     errors = f"R2: {_figure(scores.r2)}, RMSE: {_amount(loss.ours)}, {mae}"
     return f"{errors} on {rows} (baseline RMSE: {_amount(loss.theirs)})"
 
 
 def remarks(scores: Scores) -> Iterator[str]:
+    """Give the lines that follow the last of the scores."""
+    return _on_numbers(scores) if isinstance(scores, NumberScores) else _on_classes(scores)
+
+
+def _on_numbers(scores: NumberScores) -> Iterator[str]:
+    if scores.baseline.startswith("last"):
+        yield f"The baseline repeats the {scores.baseline} of the training rows"
+    if found := scores.interval:
+        yield (
+            f"Intervals of {100 * found['interval']:g}% cover {found['coverage']:.1%} of the "
+            f"targets; their mean width is {_amount(found['interval_width'])}"
+        )
+    if scores.loss.name == "deviance":
+        _, actual, expected, ratio = _actual_by_expected(**scores.totals(1)[0])
+        yield f"Actual: {actual}, expected: {expected}, actual / expected: {ratio}"
+
+
+def _actual_by_expected(weight: float, actual: float, expected: float) -> list[str]:
+    return [*map(_amount, (weight, actual, expected)), f"{actual / expected:.3f}"]
+
+
+def _on_classes(scores: ClassScores) -> Iterator[str]:
     """Say how well a rare class is found, what mistakes cost, and how classes are chosen."""
-    if isinstance(scores, NumberScores):
-        return
     if rare := scores.rare:
         yield (
             f"Rare class {quoted(rare['label'])} ({100 * rare['share']:.3g}% of the rows): "
@@ -78,7 +102,9 @@ def standing(scores: Any) -> str:
 def _fixed_answer(scores: Scores) -> str:
     if isinstance(scores, ClassScores):
         return quoted(scores.classes[scores.fixed])
-    return f"the training rows' {'quantile' if scores.quantile else 'mean'}"
+    if scores.baseline.startswith("last"):
+        return f"with the {scores.baseline}"
+    return f"the training rows' {scores.baseline}"
 
 
 def verdict(scores: Scores) -> str:
@@ -92,7 +118,7 @@ def ranking_line(scores: Scores) -> str | None:
     """Say how many of a rare class a short list would find, which accuracy does not tell."""
     if isinstance(scores, NumberScores) or not (rare := scores.rare) or rare["share"] > _SHORT_LIST:
         return None
-    false, true, _ = roc_curve(*scores.against_rest(scores.rarest))
+    false, true, _ = roc_curve(*scores.against_rest(scores.rarest), sample_weight=scores.weight)
     found = np.interp(_SHORT_LIST, false + rare["share"] * (true - false), true)
     return (
         f"The {_SHORT_LIST:.0%} of rows that it finds likeliest to be {quoted(rare['label'])} "
@@ -112,11 +138,12 @@ def warn_of_weakness(scores: Scores) -> None:
         say(f"Warning: in {name} the model is {loss.standing} than {baseline}")
     if isinstance(scores, NumberScores):
         return
-    missed = np.flatnonzero((scores.sizes >= _LEAST_MISSED) & ~scores.confusion.any(axis=0))
+    counts = scores.tallies[: len(scores.classes), :, 0].sum(axis=1)
+    missed = np.flatnonzero((counts >= _LEAST_MISSED) & ~scores.confusion.any(axis=0))
     if len(missed):
         say(
             f"Warning: the model never predicts {listed(scores.classes[k] for k in missed)}, and "
-            f"so misses all {scores.sizes[missed].sum():,} such rows; rank rows with predict "
+            f"so misses all {counts[missed].sum():,.0f} such rows; rank rows with predict "
             f"--proba, or fit with --class-weight balanced{' or --costs' * (not scores.costs)}"
         )
 
@@ -132,9 +159,13 @@ def print_scores(parts: dict[str, Scores]) -> None:
         compared = scores.comparison.items()
         if rows := [[_COMPARED[n], f"{s['accuracy']:.2%}", f"{s['auc']:.4f}"] for n, s in compared]:
             show_table([title, "accuracy", "AUC"], rows)
+    elif scores.loss.name == "deviance":
+        tenths = enumerate(scores.totals(10), 1)
+        rows = [[str(at), *_actual_by_expected(**each)] for at, each in tenths]
+        show_table(["by prediction", "weight", "actual", "expected", "ratio"], rows, "right")
 
 
-def print_comparison(losses: list[Loss], path: str, other_path: str) -> None:
+def print_comparison(losses: list[PairedLoss], path: str, other_path: str) -> None:
     """Print two models' losses, and say what the first of them shows."""
     rows = []
     for loss in losses:
@@ -157,17 +188,23 @@ def _print_confusion(scores: ClassScores) -> None:
     """Print the confusion matrix; if it is too wide, each class's commonest mistake instead."""
     labels = [showable(label) for label in spellings(scores.classes) + scores.unseen]
     labels = [set_cell_size(label, min(cell_len(label), _LABEL_WIDTH)) for label in labels]
-    predicted, digits = labels[: len(scores.classes)], len(str(scores.confusion.max()))
+    predicted, digits = labels[: len(scores.classes)], len(_count(scores.confusion.max()))
     needed = sum(max(digits, cell_len(label)) + 2 for label in predicted) + 22
     fits = needed + max(16, *map(cell_len, labels)) < output_width(200)
     rows = []
     for at, (counts, share) in enumerate(zip(scores.confusion, scores.class_accuracy, strict=True)):
         wrong = np.where(np.arange(len(counts)) == at, 0, counts)
-        mistake = f"{predicted[wrong.argmax()]} ({wrong.max()})" if wrong.any() else ""
+        mistake = f"{predicted[wrong.argmax()]} ({_count(wrong.max())})" if wrong.any() else ""
         accuracy = "" if share is None else f"{share:.2%}"
-        rows.append([labels[at], *(counts if fits else [mistake]), counts.sum(), accuracy])
+        cells = map(_count, counts) if fits else [mistake]
+        rows.append([labels[at], *cells, _count(counts.sum()), accuracy])
     heads = ["true \\ predicted", *predicted] if fits else ["class", "most often taken for"]
-    show_table([*heads, "rows", "accuracy"], rows, "right")
+    unit = "rows" if scores.total == scores.rows else "weight"
+    show_table([*heads, unit, "accuracy"], rows, "right")
+
+
+def _count(weight: Any) -> str:
+    return f"{weight:.6g}" if isinstance(weight, float) else str(weight)
 
 
 def _amount(value: float) -> str:

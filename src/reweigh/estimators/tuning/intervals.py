@@ -28,7 +28,7 @@ _N_FOLDS, _N_PERIODS = 3, 5
 _LEAF_ROWS = 25
 _ENOUGH_ROWS, _CLEAR_GAIN = 5000, 3.0  # to tell outliers from; in their log likelihood
 _LEAST_GAIN = 2e-4  # in the log likelihood of a row, for twice the rounds
-_LUCK = 0.25  # in that of all the rows; trees that gain by luck make the misses look too small
+_CHOICES = 2  # about how many parameters the search has fitted to the held-out rows
 _LEVELS = np.linspace(-0.5, 0.5, 201)  # from the median
 
 
@@ -44,6 +44,7 @@ def add_intervals(
     if fitted.predictor and np.count_nonzero(miss) > len(miss) / 2:
         trees, spread = _learn_spread(held, np.abs(miss), budget or Budget())
         miss = miss / spread
+    miss = miss * (1 + _CHOICES / n_rows)  # the winner of a search has been lucky on these rows
     # A new row may lie beyond all of these, so each level is taken a little further out.
     levels = (0.5 + _LEVELS * (1 + 2 / n_rows)).clip(0, 1)
     # The misses of one period err together, so the ends are those that held in every period.
@@ -78,7 +79,7 @@ def _learn_spread(
         for fold, trial in trials.items() if budget.left > 0 else ():
             stage[fold.held_rows] = trial.advance(n_rounds).scores[:, 0]
         gain = np.average(np.log(best / stage) + root / best - root / stage, 0, weight)
-        if gain < _LEAST_GAIN + _LUCK / weight.sum():
+        if gain < _LEAST_GAIN:
             break
         n_best, best = n_rounds, stage
     if not n_best:
