@@ -111,6 +111,11 @@ def test_lists_and_arrays_have_numbered_columns():
         assert splits == ["x0 is Y", "x1 is N", "x2 <= 176"]
 
 
+def test_an_array_shows_its_own_values():
+    X = np.ma.array(np.float32([[0.1], [0.2], [0.3]]), mask=[0, 1, 0])
+    assert str(trace(X, list("aba"))).split()[6:14:3] == ["0.1", "missing", "0.3"]
+
+
 def test_the_frame_has_each_row_in_each_round():
     steps = pickle.loads(pickle.dumps(trace(HEART, ILL, n_estimators=2)))
     frame = steps.to_frame()

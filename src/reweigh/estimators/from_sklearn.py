@@ -76,24 +76,14 @@ def from_sklearn(fitted: Any) -> AdaBoostClassifier | AdaBoostRegressor:
     return booster._finish(FittedModel.of_forest(model, forest), booster._check_params())
 
 
-class _OfScores(BaseClassifier):
-    """A classifier that takes scores in place of X."""
-
-    def fit(self, X: Any, y: Any) -> None:
-        """Do nothing. scikit-learn requires an estimator to have this method."""
-
-    def _scores(self, X: Any) -> np.ndarray:
-        return X
-
-
 def _with_its_threshold(wrapper: Any) -> Any:
     """Find the score at which the wrapper's own prediction changes, whatever its options."""
     check_is_fitted(inner := getattr(wrapper, "estimator_", wrapper.estimator))
     inner = inner.estimator if isinstance(inner, FrozenEstimator) else inner
     booster: Any = copy(inner) if isinstance(inner, BaseClassifier) else from_sklearn(inner)
     fitted, asked = booster._binary("A threshold"), copy(wrapper)
-    asked.estimator_ = _OfScores()
-    asked.estimator_._adopt(fitted)
+    asked.estimator_ = copy(booster)
+    asked.estimator_._scores = np.asarray  # so that it takes scores in place of X
     cutoff = find_cutoff(lambda score: asked.predict(score)[0] == booster.classes_[1])
     booster._adopt(fitted._replace(model=with_cutoff(fitted.model, cutoff)))
     booster.notes_ = dict(booster.notes_)

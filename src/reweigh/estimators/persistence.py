@@ -171,8 +171,9 @@ def save(booster: Any, path: str | os.PathLike[str]) -> None:
             "which holds only reweigh's own trees. Use pickle or joblib.dump."
         )
     name = next(cls.__name__ for cls in type(booster).__mro__ if cls.__name__ in _ESTIMATORS)
+    sections = booster._sections()
     params = {key: _to_json(value) for key, value in booster._fitted_params.items()}
-    content = document.write(name, params, booster.notes_, model, forest, **booster._sections())
+    content = document.write(name, params, booster.notes_, model, forest, **sections)
     with atomic_write(path) as stream:
         stream.write(content)
 

@@ -20,10 +20,11 @@ from reweigh.explain.wording import describe_split
 from reweigh.learners.protocol import WeakFit
 from reweigh.learners.weights import RowWeights, draw_by_weight
 from reweigh.tables import encode_labels
-from reweigh.tables.cells import DenseTable, is_missing
+from reweigh.tables.cells import Cells, DenseTable, is_missing
 from reweigh.tables.containers import as_frame, as_table
 
 MOST_ROWS = 200  # that a table shows
+_figure = "{:.4f}".format
 
 
 class Stump(NamedTuple):
@@ -64,14 +65,13 @@ class Trace:
         """
         import pandas
 
-        frames = []
-        for number, (_, stump, error, alpha, before, after) in enumerate(self.rounds, 1):
-            columns = {"round": number, "stump": str(stump), "error": error, "alpha": alpha}
-            columns |= {"row": np.arange(len(before)) + 1, "true": self.y, "vote": stump.votes}
-            frames.append(
-                pandas.DataFrame(columns).assign(weight_before=before, weight_after=after)
-            )
-        return pandas.concat(frames, ignore_index=True)
+        names = ["round", "stump", "error", "alpha", "row", "true", "vote"]
+        lines = [
+            (number, str(stump), error, alpha, *row)
+            for number, (_, stump, error, alpha, *weights) in enumerate(self.rounds, 1)
+            for row in zip(count(1), self.y, stump.votes, *weights, strict=False)
+        ]
+        return pandas.DataFrame(lines, columns=[*names, "weight_before", "weight_after"])
 
     def __repr__(self) -> str:
         return "\n".join(map(str, self._parts)).rstrip()
@@ -107,7 +107,8 @@ def trace(
     Returns
     -------
     Trace
-        Its alphas are the classic ones, half of `estimator_weights_`.
+        Its alphas are the classic ones, half of `AdaBoostClassifier`'s. Each round reads the table
+        afresh under its weights, so it may split by a rare level that a fit would leave out.
     """
     check_scalar(n_estimators, "n_estimators", Integral, min_val=1)
     check_scalar(resample, "resample", (bool, np.bool_))
@@ -148,8 +149,8 @@ class _ShownStumps:
             raise TypeError("A trace shows every cell, so X cannot be sparse. Pass a dense table.")
         self._names = table.names or tuple(f"x{at}" for at in range(table.shape[1]))
         self._table, self._target = table._replace(names=self._names), getattr(y, "name", None)
-        rows = X if (frame := as_frame(X)) is None else frame.rows()
-        self._cells = np.array(rows, object).reshape(table.shape)
+        frame, columns = as_frame(X), map(_values, map(table.cells, range(table.shape[1])))
+        self._cells = np.array([*columns]).T if frame is None else np.array(frame.rows(), object)
         self.classes, self.labels = encode_labels(y, table.shape[0])
         self.y, self.parts = self.classes[self.labels], list[str | Table]()
         self._booster = AdaBoostClassifier(
@@ -169,7 +170,7 @@ class _ShownStumps:
             weight = 2 * np.bincount(self._draw(random), minlength=len(labels))
         self.candidates = [self._stump(weight, at) for at in range(len(self._names))]
         splits = (sides[0][0] if sides[1:] else "none" for sides, *_ in self.candidates)
-        impurities = (f"{each.impurity:.4f}" for each in self.candidates)
+        impurities = (_figure(each.impurity) for each in self.candidates)
         heads = ["column", "best split", self._booster.criterion.replace("gini", "Gini")]
         self._show_table(heads, zip(self._names, splits, impurities, strict=True))
         self.stump = self._stump(weight)
@@ -227,20 +228,22 @@ class _ShownStumps:
         numbers, ends = random.random_sample(len(self.y)), self.weight.cumsum()
         rows, _ = draw_by_weight(self.y, self.weight, numbers)
         ranges = map("{:.4f} to {:.4f}".format, [0, *ends], ends)
-        self.show(
-            "", "Each row has a range as wide as its weight, and each random number picks a row."
-        )
+        self.show("")
+        self.show("Each row has a range as wide as its weight, and each random number picks a row.")
         lines = zip(count(1), map(_share, self.weight), ranges, strict=False)
         self._show_table(["row", "weight", "range"], lines)
         self.show("The draws")
         self._show_table(["number", "picks row"], zip(map(_figure, numbers), rows + 1, strict=True))
         self.show_rows("The new table", rows)
-        self.show(
-            "The stump grows on the new table, whose rows weigh the same.",
-            "Its error is measured on the first table, with the weights above.",
-            "If that is no better than chance, another table is drawn.",
-        )
+        self.show("The stump grows on the new table, whose rows weigh the same.")
+        self.show("Its error is measured on the first table, with the weights above.")
+        self.show("If that is no better than chance, another table is drawn.")
         return rows
+
+
+def _values(cells: Cells) -> np.ndarray:
+    values = np.array([*cells.values, None], object)
+    return values[:-1] if cells.positions is None else values[cells.positions]
 
 
 def _conditions(tree: Any, cells: np.ndarray, leaves: np.ndarray) -> list[str]:
@@ -251,9 +254,6 @@ def _conditions(tree: Any, cells: np.ndarray, leaves: np.ndarray) -> list[str]:
         return [f"{schema.name(tree.column_)} is {' or '.join(side)}" for side in sides]
     conditions = describe_split(tree._forest, schema, 0)
     return [text if has_gaps else text.removesuffix(" or missing") for text in conditions]
-
-
-_figure = "{:.4f}".format
 
 
 def _share(value: float) -> str:

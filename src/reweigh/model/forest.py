@@ -1,12 +1,12 @@
 """All the trees of a model, in flat arrays."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import Field, dataclass, field, fields
 from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
-from msgspec import Struct, structs
+from msgspec import defstruct, structs
 from scipy.sparse import issparse
 
 from reweigh.model.schema import Column
@@ -148,25 +148,17 @@ def _starts(counts: np.ndarray) -> np.ndarray:
     return np.concatenate([[0], counts.cumsum(dtype=np.int64)])
 
 
-class ForestLists(Struct, forbid_unknown_fields=True):
-    """A `Forest`, as lists."""
+def _list_type(array: Field) -> Any:
+    item: Any = type(array.metadata["dtype"]().item())
+    return list[item | Literal["inf", "-inf"]] if array.name == "threshold" else list[item]
 
-    size: list[int]
-    seed: list[int]
-    column: list[int]
-    threshold: list[float | Literal["inf", "-inf"]]
-    missing_left: list[bool]
-    left: list[int]
-    cover: list[float]
-    impurity: list[float]
-    gain: list[float]
-    output: list[int]
-    value: list[float]
-    n_levels: list[int]
-    levels: list[int]
-    n_mixed: list[int]
-    mixed_class: list[int]
-    mixed_weight: list[float]
+
+_ARRAYS = [(array.name, _list_type(array)) for array in fields(Forest)]
+_Lists: Any = defstruct("_Lists", _ARRAYS, forbid_unknown_fields=True)
+
+
+class ForestLists(_Lists):
+    """A `Forest`, as lists."""
 
     @classmethod
     def of(cls, forest: Forest) -> "ForestLists":

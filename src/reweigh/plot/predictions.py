@@ -16,6 +16,8 @@ from reweigh.plot.canvas import axes, class_colours, class_legend, drawable, lit
 
 _PIXELS = 400  # along each side
 _MEAN_AREA, _LARGEST_AREA = 24, 600  # square points
+_REGIONS = {"origin": "lower", "aspect": "auto", "interpolation": "none", "alpha": 0.2}
+_DOTS = {"edgecolors": "white", "linewidths": 0.3, "alpha": 0.85}
 
 
 def decision_boundary(
@@ -106,19 +108,12 @@ class _Space:
             weights[:] = [m.row_weights(*self._given, sample_weight)[self._placed] for m in models]
         areas = weights * min(_MEAN_AREA / weights.mean(), _LARGEST_AREA / weights.max())
         colours = to_rgba_array(class_colours(models[0].n_classes_))
-        region: dict[str, Any] = {"origin": "lower", "aspect": "auto", "interpolation": "none"}
-        style: dict[str, Any] = {"edgecolors": "white", "linewidths": 0.3, "alpha": 0.85}
         for model, area, ax in zip(models, areas, grid, strict=False):
-            predicted = labels(
-                fitted_model(model).model, self.scores(model), np.arange(len(colours))
-            )
-            ax.imshow(
-                colours[predicted.reshape(_PIXELS, -1)], extent=self._extent, alpha=0.2, **region
-            )
+            picked = labels(fitted_model(model).model, self.scores(model), np.arange(len(colours)))
+            ax.imshow(colours[picked.reshape(_PIXELS, -1)], extent=self._extent, **_REGIONS)
             order = np.argsort(-area, kind="stable")  # so that large rows hide no small ones
-            ax.scatter(
-                *self.rows[order].T, area[order].clip(3), colours[self.truth[order]], **style
-            )
+            across, up = self.rows[order].T
+            ax.scatter(across, up, area[order].clip(3), colours[self.truth[order]], **_DOTS)
             ax.set(xlabel=self.names[0], ylabel=self.names[1])
         dots = [Line2D([], [], marker="o", linestyle="", color=colour) for colour in colours]
         class_legend(grid[len(models) - 1], dots, models[0].classes_)

@@ -1,6 +1,5 @@
 """Boosting over classifiers that already exist."""
 
-import os
 from copy import copy
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
@@ -119,15 +118,6 @@ validation_fraction, scoring, n_jobs, verbose
         progress = Progress(monitor, self.verbose, callback)
         return self._boost(params, data, (X_val, y_val, sample_weight_val), progress)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a model over a table of votes to a JSON file that `reweigh.load` reads."""
-        if self.__sklearn_is_fitted__() and not self._reads_table:
-            raise ValueError(
-                "A pool of estimators or callables cannot be saved as JSON, which holds no code. "
-                "Use pickle or joblib.dump."
-            )
-        super().save(path)
-
     def __sklearn_clone__(self) -> Self:
         """Share the pool, which a clone would otherwise leave unfitted."""
         bare = copy(self)
@@ -139,6 +129,14 @@ validation_fraction, scoring, n_jobs, verbose
     @property
     def _reads_table(self) -> bool:
         return self._fitted_params["estimators"] is None
+
+    def _sections(self) -> dict[str, Any]:
+        if not self._reads_table:
+            raise ValueError(
+                "A pool of estimators or callables cannot be saved as JSON, which holds no code. "
+                "Use pickle or joblib.dump."
+            )
+        return {}
 
     def _members(self) -> list[Any]:
         if self._reads_table:
