@@ -17,7 +17,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from runtimes import DATABASES, RUNTIMES, on_thresholds
 from scipy import sparse
 from sklearn.base import clone
+from sklearn.datasets import load_wine
 from sklearn.metrics import roc_auc_score
+from sklearn.model_selection import KFold, cross_val_predict
 from sklearn.utils.estimator_checks import check_estimator
 
 import reweigh
@@ -28,6 +30,7 @@ from reweigh.export.sql.query import Query
 
 X, y = loans(3000)
 NEW, NEW_Y = loans(2000, seed=1)
+SPLITS = KFold(3, shuffle=True, random_state=0)
 WEIGHT = np.arange(len(y)) % 4
 
 
@@ -188,7 +191,7 @@ def test_an_unedited_table_gives_the_same_model(model):
     table = model.scorecard().to_frame()
     text = table.to_csv(index=False, float_format="%.15g")
     backwards = pd.read_csv(io.StringIO(text))[::-1]
-    padded = table.assign(column=table["column"] + " ")
+    padded = table.assign(column=table["column"] + " ").rename(columns=str.title)
     for card in (table, backwards, padded, pl.read_csv(text.encode()), model.scorecard()):
         again = ScorecardClassifier().fit(X, y, WEIGHT, card=card)
         assert_same_answers(model, again)
@@ -315,8 +318,26 @@ def test_an_effect_in_too_few_rows_gets_a_wider_step(ordered):
     assert table["points"].max() > 20
 
 
+def test_columns_that_say_the_same_share_the_card():
+    rows, labels = load_wine(return_X_y=True)
+    chances = cross_val_predict(
+        ScorecardClassifier(), rows, labels == 1, cv=SPLITS, method="predict_proba"
+    )
+    assert roc_auc_score(labels == 1, chances[:, 1]) > 0.97
+
+
+def test_a_card_is_no_surer_than_its_steps_allow():
+    rows = np.random.default_rng(0).normal(size=(4000, 3))
+    labels = rows.sum(axis=1) > 0
+    model = ScorecardClassifier().fit(rows, labels)
+    sure = model.predict_proba(rows).max(axis=1).mean()
+    assert sure == pytest.approx(model.score(rows, labels), abs=0.01)
+
+
 def test_the_edges_of_dates_are_round_times():
     days = pd.Timestamp("2024") + pd.to_timedelta((X["debt"] * 100).round(), "D")
     card = ScorecardClassifier().fit(pd.DataFrame({"day": days}), y).scorecard()
     assert len(edges := card["day"].thresholds + card["day"].column.offset) > 1
     assert not (edges % 43_200).any()
+    zoned = pd.DataFrame({"day": days.dt.tz_localize("America/Denver")})
+    assert ":00:00 UTC" in str(ScorecardClassifier().fit(zoned, y).scorecard())

@@ -104,7 +104,7 @@ class ScorecardClassifier(BaseClassifier):
         X : array-like, sparse matrix or data frame of shape (n_rows, n_columns)
         y : array-like of shape (n_rows,)
         sample_weight : array-like of shape (n_rows,), optional
-        card : data frame, optional
+        card : data frame or Scorecard, optional
             A table from `Scorecard.to_frame`, edited or not. Its steps, points, scale and cutoff
             become the model, whatever the limits; the rows are only counted.
         groups, times, monitor : optional
@@ -126,8 +126,7 @@ class ScorecardClassifier(BaseClassifier):
         scale = {name: float(settings.get(name, params[name])) for name in _SCALE}
         record = Card(**scale, totals=tuple(totals.tolist()), counts={})
         if card is None:
-            curves = self._learn_curves(data, groups, monitor)
-            base = _best_base(data, curves, record)
+            base, curves = _in_points(data, self._learn_curves(data, groups, monitor), record)
         # A column whose steps all have the same points only moves the base.
         base += sum(int(curve.missing) for curve in curves if not np.ptp(curve.all_points))
         curves = [curve.converted(whole) for curve in curves if np.ptp(curve.all_points)]
@@ -142,7 +141,7 @@ class ScorecardClassifier(BaseClassifier):
     def _learn_curves(
         self, data: TrainingData, groups: Any, monitor: Monitor | None
     ) -> list[Curve]:
-        """Boost stumps on the encoded table, and cut each column's effect down to whole points."""
+        """Boost stumps, and cut each column's effect down to a few steps of log-odds."""
         schema, X, weight = data.schema, data.X, data.given_weight
         columns = [*map(schema.column, range(schema.n_columns))]
         booster = AdaBoostClassifierCV(
@@ -154,22 +153,21 @@ class ScorecardClassifier(BaseClassifier):
         )
         times = data.with_sorted_date_as_time().times if groups is None else data.times
         booster.fit(X, data.target.values, data.sample_weight, groups, monitor, times=times)
-        variance = np.average(booster.predict_proba(X).prod(axis=1), weights=weight)
+        rate = np.average(data.target.values, weights=weight)
         n_rows, table = count_rows(weight), cast(Any, as_table(data.given))
-        limits = Limits(self.max_steps, self.min_share * n_rows, variance)
+        limits = Limits(self.max_steps, self.min_share * n_rows, rate * (1 - rate))
         rows, kept, curves = weight * (n_rows / weight.sum()), weight > 0, []
         X, recoded = by_columns(X), by_columns(booster._prepare(X))
         for boosted in booster.scorecard().curves:
             values = column_of(X, at := boosted.position)
-            scores = boosted.all_points[boosted.step_of(recoded)]
-            effects = scores * booster._fitted.model.probability_scale
+            effects = boosted.points_of(recoded) * booster._fitted.model.probability_scale
             n_missing = rows[np.isnan(values)].sum()
             if columns[at].kind == "category":  # levels too rare for a code are not missing
                 n_missing = round(n_rows - distinct(table.cells(at)).totals(rows).sum(), 6)
             edges, log_odds = fit_steps(
                 columns[at], values[kept], effects[kept], rows[kept], n_missing, limits
             )
-            curves.append(Curve.of(schema, at, edges, whole(log_odds * self.pdo / math.log(2))))
+            curves.append(Curve.of(schema, at, edges, log_odds))
         return curves
 
     @property
@@ -196,15 +194,24 @@ def _own_columns(data: TrainingData) -> TrainingData:
     return replace(data, schema=schema, X=data.X[:, : schema.n_columns])
 
 
-def _best_base(data: TrainingData, curves: list[Curve], card: Card) -> int:
-    """Give the base at which the mean probability is that of the training rows."""
+def _in_points(data: TrainingData, curves: list[Curve], card: Card) -> tuple[int, list[Curve]]:
+    """Give the base and the curves in whole points that suit the training rows' classes."""
     X, y, weight = by_columns(data.X), data.target.values, data.given_weight
-    sums = sum(curve.all_points[curve.step_of(X)] for curve in curves)
+    sums = sum((curve.points_of(X) for curve in curves), np.zeros(len(y)))
 
-    def excess(base: float) -> float:
-        return weight @ (expit(card.log_odds(base + sums)) - y)
+    def intercept(log_odds: np.ndarray) -> float:
+        reach = np.abs(log_odds).max() + 100
+        return brentq(lambda shift: weight @ (expit(log_odds + shift) - y), -reach, reach)
 
-    return round(brentq(excess, -1e10, 1e10, maxiter=999))
+    def gradient(slope: float) -> float:
+        return (weight * sums) @ (expit(slope * sums + intercept(slope * sums)) - y)
+
+    # A few steps tell less than the boosted curves did, and may have to be less sure.
+    slope = brentq(gradient, 0, 1, xtol=1e-6) if gradient(0) < 0 < gradient(1) else 1
+    per_unit = card.pdo / math.log(2)
+    curves = [curve.converted(lambda x: whole(x * slope * per_unit)) for curve in curves]
+    points = sum((curve.points_of(X) for curve in curves), np.zeros(len(y)))
+    return round(per_unit * intercept(card.log_odds(points))), curves
 
 
 def _count_classes(data: TrainingData, curve: Curve) -> list[tuple[float, float]]:

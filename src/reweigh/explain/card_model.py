@@ -12,6 +12,8 @@ from reweigh.model.model import Card, Labels, Model
 from reweigh.model.schema import Schema
 
 _FARTHEST = 700  # log-odds; beyond them the odds overflow
+_OF_SPLITS = "threshold", "missing_left", "left", "output", "impurity", "gain", "n_levels"
+_LEAF = dict.fromkeys(_OF_SPLITS, 0) | {"column": LEAF}
 
 
 def card_model(
@@ -21,7 +23,7 @@ def card_model(
     for total in (base + sum(end(each.all_points) for each in curves) for end in (min, max)):
         if abs(card.log_odds(total)) > _FARTHEST:
             raise ValueError(f"A total of {total:,} points means odds beyond any real ones.")
-    trees = [_tree([card.sign * (base - card.even)], [sum(card.totals)])]
+    trees = [_tree([card.sign * (base - card.even)], [sum(card.totals)], {})]
     for curve in curves:
         trees += _stumps(curve, np.sum(card.counts[curve.position], axis=1), card.sign)
     model = Model(
@@ -44,7 +46,11 @@ def card_model(
 
 
 def _stumps(curve: Curve, rows: np.ndarray, sign: int) -> Iterator[dict[str, Any]]:
-    """Give a stump for each step but the first, whose points the first stump adds on both sides."""
+    """Give stumps that add up to a curve.
+
+    All rows start at the points of one step, which the first stump adds on both of its sides.
+    Each stump then adds a rise to the steps on its right.
+    """
     points, places = sign * curve.all_points, np.arange(len(rows))
     splits: list[tuple[np.ndarray, int, dict[str, Any]]] = []
     if curve.column.kind == "category":
@@ -52,42 +58,30 @@ def _stumps(curve: Curve, rows: np.ndarray, sign: int) -> Iterator[dict[str, Any
         for value in np.setdiff1d(points, [start]):
             splits.append((points == value, value - start, {"levels": places[points == value]}))
     else:
-        start = points[0]
+        start, is_missing = points[0], places == places[-1]
         for at, edge in enumerate(curve.thresholds):
-            above = (at < places) & (places < places[-1])
-            splits.append((above, points[at + 1] - points[at], {"threshold": edge}))
-        splits.append(
-            (places == places[-1], points[-1] - start, {"threshold": np.inf, "missing_left": False})
-        )
-    variance = np.average((points - np.average(points, weights=rows)) ** 2, weights=rows)
-    for right, rise, test in splits:
-        sides = np.bincount(right, rows).clip(1e-12 * rows.sum())  # no leaf may be empty
-        values, cover = [0, start, start + rise], [rows.sum(), *sides]
-        yield _tree(values, cover, curve.position, variance / len(splits), **test)
+            rise = points[at + 1] - points[at]
+            splits.append(((places > at) & ~is_missing, rise, {"threshold": edge}))
+        splits.append((is_missing, points[-1] - start, {"threshold": np.inf, "missing_left": 0}))
+    gain = np.cov(points, aweights=rows, ddof=0) / len(splits)  # which importances add up
+    for is_right, rise, test in splits:
+        sides = np.bincount(is_right, rows).clip(1e-12 * rows.sum())  # no leaf may be empty
+        split = {"column": curve.position, "gain": gain, "impurity": gain} | test
+        yield _tree([0, start, start + rise], [rows.sum(), *sides], split)
         start = 0
 
 
-def _tree(
-    values: list[int],
-    cover: list[float],
-    column: int = LEAF,
-    gain: float = 0.0,
-    threshold: float = 0.0,
-    missing_left: bool = True,
-    levels: Any = (),
-) -> dict[str, Any]:
-    """Give a leaf's or a stump's part of each of a forest's arrays."""
-    is_split = (np.arange(len(values)) == 0) & (column != LEAF)
-    of_split = {"threshold": threshold, "missing_left": missing_left, "left": 1, "output": 0}
-    of_split |= {"impurity": gain, "gain": gain, "n_levels": len(levels)}
-    return {name: np.where(is_split, value, 0) for name, value in of_split.items()} | {
+def _tree(values: list[int], cover: list[float], split: dict[str, Any]) -> dict[str, Any]:
+    """Give a stump's part of each of a forest's arrays or, without a split, a lone leaf's."""
+    is_leaf, levels = np.arange(len(values)) >= bool(split), split.pop("levels", ())
+    root = {"left": 1, "missing_left": True, "n_levels": len(levels)} | split
+    return {name: np.where(is_leaf, leaf, root.get(name, 0)) for name, leaf in _LEAF.items()} | {
         "size": [len(values)],
         "seed": [0],
-        "column": np.where(is_split, column, LEAF),
         "cover": cover,
         "value": np.c_[values],
         "levels": levels,
-        "n_mixed": ~is_split,
-        "mixed_class": np.zeros(np.count_nonzero(~is_split)),
-        "mixed_weight": np.compress(~is_split, cover),
+        "n_mixed": is_leaf,
+        "mixed_class": np.zeros(is_leaf.sum()),
+        "mixed_weight": np.compress(is_leaf, cover),
     }

@@ -21,21 +21,21 @@ Row = dict[str, str]
 
 def read_card(table: Any, schema: Schema) -> tuple[int, list[Curve], dict[str, float]]:
     """Give the base, the curves, and those of the `SETTINGS` that the table has."""
-    heads = [head for head in _NEEDED + SETTINGS if head in getattr(table, "columns", table)]
+    heads = {str(head).lower(): head for head in getattr(table, "columns", table)}
     if lacking := [head for head in _NEEDED if head not in heads]:
         raise ValueError(f"The card lacks the heading {lacking[0]!r}. Start from its to_frame().")
     positions = {schema.name(at): at for at in range(schema.n_columns)}
     # In a CSV file, an apostrophe keeps a spreadsheet from running a name as a formula.
     positions = {f"'{name}": at for name, at in positions.items()} | positions
     bases, steps = [], defaultdict(list)
-    for cells in zip(*(map(str, table[head]) for head in heads), strict=True):
-        pairs = zip(heads, map(str.strip, cells), strict=True)
-        row = {head: "" if cell in _BLANK else cell for head, cell in pairs}
-        if (at := positions.get(cells[0], positions.get(row["column"]))) is not None:
+    for cells in zip(*(map(str, table[head]) for head in heads.values()), strict=True):
+        typed = dict(zip(heads, cells, strict=True))
+        row = {head: "" if cell in _BLANK else cell.strip() for head, cell in typed.items()}
+        if (at := positions.get(typed["column"], positions.get(row["column"]))) is not None:
             steps[at].append(row)
         elif row["column"] == BASE:
             bases.append(row)
-        elif any(row.values()):
+        elif any(row[head] for head in _NEEDED):
             raise ValueError(f"The card has a column {row['column']!r}, which the data lacks.")
     if len(bases) != 1:
         raise ValueError(f"The card needs one row for {BASE!r}, and has {len(bases)}.")

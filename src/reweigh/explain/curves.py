@@ -72,6 +72,10 @@ class Curve:
         edges = np.arange(len(self.points) - 1.0) if by_level else self.thresholds
         return np.where(np.isnan(values), len(self.points), edges.searchsorted(values))
 
+    def points_of(self, X: Any) -> np.ndarray:
+        """Give the points of each row of an encoded table."""
+        return self.all_points[self.step_of(X)]
+
     def steps(self, most_levels: int | None = None) -> Iterator[tuple[str, np.ndarray]]:
         """Yield each step in words, with its points. Categories with equal points are one step.
 

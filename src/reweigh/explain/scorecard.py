@@ -66,7 +66,7 @@ class Scorecard:
         rows = by_columns(self._encode(X))
         total = np.repeat([self.base], rows.shape[0], axis=0)
         for curve in self.curves:
-            total += curve.all_points[curve.step_of(rows)]
+            total += curve.points_of(rows)
         if (held := self.even_odds) and self._model_scores:
             scores = self._model_scores(X)[:, 0]
             total[(held.above < scores) & (scores <= held.up_to)] = held.points

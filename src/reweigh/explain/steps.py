@@ -17,7 +17,7 @@ class Limits(NamedTuple):
 
     most_steps: int
     least_rows: float  # in a step of a column that has an order
-    variance: float  # the rows' mean p (1 - p), which turns squared log-odds into chi-squared
+    variance: float  # p (1 - p) of all the rows, which turns squared log-odds into chi-squared
 
 
 def fit_steps(
@@ -49,8 +49,8 @@ def fit_steps(
     starts = _best_starts(sizes, sums * limits.variance**0.5, limits.most_steps, least)
     sizes, sums = np.add.reduceat(sizes, starts), np.add.reduceat(sums, starts)
     gain = limits.variance * (sums**2 / sizes).sum() - _NOISE * (len(starts) - 1)
-    # The more edges there are to choose from, the more a column of noise gains by chance.
-    log_odds = sums / sizes * (gain >= np.log(max(len(edges), 1)))
+    # With k edges to choose from, a column of noise gains up to about 2 ln k by chance.
+    log_odds = sums / sizes * (gain >= 2 * np.log(max(len(edges), 1)))
     edges = edges[starts[1:] - 1]
     if column.kind == "category":
         log_odds, edges = log_odds[edges.searchsorted(places)], np.empty(0)

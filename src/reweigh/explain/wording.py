@@ -61,4 +61,4 @@ def describe_value(value: float, column: Column) -> str:
     fraction = f".{nanoseconds:09d}".rstrip("0.")
     if column.kind == "duration" or abs(seconds) > 2**60:
         return f"{column.offset + value:.15g} s"
-    return f"{np.datetime64(seconds, 's')}{fraction}"
+    return f"{np.datetime64(seconds, 's')}{fraction}{' UTC' if column.clock else ''}"

@@ -65,7 +65,8 @@ def as_records(X: Any) -> Records | None:
     if type(X) is dict or type(X) is np.ndarray:  # which need no slow test
         return [X] if type(X) is dict else None
     records = X if isinstance(X, list | tuple) else [X]
-    return records if records and isinstance(records[0], Mapping) else None
+    # SciPy's DOK matrices are dicts too.
+    return records if records and isinstance(records[0], Mapping) and not issparse(X) else None
 
 
 def column_names(X: Any) -> tuple[str, ...] | None:

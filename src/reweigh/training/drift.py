@@ -33,10 +33,11 @@ def with_summary(
     # The sample grows slowly enough to stay a small part of any fit's time and memory.
     size = min(n_rows, 1000 + min(n_rows // 20, 100_000 // (20 + len(used))))
     X = data.take(_draw(data, folds, size))
+    # Levels get the final model's codes, and those that it has forgotten count as missing.
     codes = new_codes(data.schema, schema)
     lookup = {at: np.where(code < code[-1], code, np.nan)[:-1] for at, code in codes.items()}
     columns = recoded(_with_term_counts(X, data.schema, forest.used_columns), lookup)[:, used].T
-    values = np.empty((len(used) + 1, X.shape[0]))
+    values = np.empty((len(used) + 1, X.shape[0]))  # a line for each column, and for the scores
     values[:-1] = columns.toarray() if issparse(X) else columns
     values[-1] = one_score(fitted, X, 1)
     values.sort()
@@ -62,7 +63,7 @@ def _draw(data: TrainingData, folds: Folds, size: int) -> Array:
     hashes, weight, rows, ranks = data.comm.allgather(*own)
     ends = weight[order := hashes.argsort()].cumsum()
     # The offset is irrational, so that rounding errors decide nothing.
-    drawn = order[np.bincount((ends * (size / ends[-1]) + np.e % 1).astype(int)).cumsum()[:size]]
+    drawn = order[ends.searchsorted((np.arange(size) + 3 - np.e) * ends[-1] / size)]
     return rows[drawn[ranks[drawn] == data.comm.rank]]
 
 

@@ -140,7 +140,7 @@ def _contributions(model: Any, X: Any, chosen: np.ndarray | None, **options: boo
         parts = np.zeros((len(X), model.n_features_in_ + 1), int)
         parts[:, -1] = card.base
         for curve in card.curves:
-            parts[:, curve.position] = curve.all_points[curve.step_of(rows)]
+            parts[:, curve.position] = curve.points_of(rows)
         return parts
     parts = model.contributions(X, **options)
     return parts if parts.ndim == 2 else parts[np.arange(len(parts)), :, chosen]

@@ -23,7 +23,8 @@ class DriftWatch:
         self._model, self._fitted = model, fitted_model(model)
         self._known = summary.columns if (summary := self._fitted.model.summary) else {}
         self._counts = {at: np.zeros(len(each.counts)) for at, each in self._known.items()}
-        self._counters, self._n_sampled = set(self._known), 0
+        self._n_sampled = 0
+        self._counters = set(self._known)  # the columns that may only number the rows
         # By column: how many cells have a new level, and how many have any.
         self.levels: dict[int, np.ndarray] = defaultdict(lambda: np.zeros(2, int))
 

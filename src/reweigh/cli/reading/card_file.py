@@ -14,6 +14,6 @@ def read_card_file(path: str) -> dict[str, Any]:
     with open_reader(path, ReadOptions(header=True, comments=False, keep_totals=True)) as table:
         rows = table.read()
     return {
-        name: rows.numbers(name, "and try again") if name in _NUMBERS else rows.raw(name)
+        name: rows.numbers(name, "and try again") if name.lower() in _NUMBERS else rows.raw(name)
         for name in table.names
     }
