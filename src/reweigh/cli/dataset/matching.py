@@ -102,9 +102,10 @@ class MatchedReader:
         self.target = "" if target is None else table.choose_column(target, "--target")
         self._weight = weight and table.choose_column(weight, "--weight")
         self._find: Callable[[str], str | None] = table.find_name  # by its name in training
+        has_names = self._schema.names and self._notes.header is not False
         if table.texts:  # messages, whatever the model calls them
             self._features, self.target = list(table.texts), table.names[-1]
-        elif table.header and self._schema.names and self._notes.header is not False:
+        elif (table.header and has_names) or not table.has_order:
             self._features = self._match_names(labelled)
         else:
             self._features = self._match_positions(labelled)

@@ -12,10 +12,11 @@ import polars as pl
 from reweigh.cli.dataset.holdout import RowKeys
 from reweigh.cli.messages import MAX_TARGET_CLASSES, InputError, counted, listed, quoted, say
 from reweigh.cli.options import Task
-from reweigh.cli.parsing.batch import LARGEST_EXACT, RowBatch, is_absent, spellings
+from reweigh.cli.parsing.batch import RowBatch, is_absent, spellings
 from reweigh.cli.parsing.kinds import content_of
 from reweigh.cli.parsing.numbers import to_numbers
 from reweigh.cli.reading.reader import Reader, folded
+from reweigh.tables.numeric import EXACT_INTEGERS
 
 _FEW_CLASSES = 20  # a target of so few whole numbers is likelier classes than a quantity
 _MOST_SPELLINGS = 20  # of one class; it saves spelling out a whole column of scores
@@ -135,7 +136,7 @@ def as_classes(text: pl.Series, source: str) -> tuple[np.ndarray, np.ndarray]:
     """Give the classes of training labels, as integers, booleans or strings, and each row's."""
     values = text.unique().sort()
     numbers = to_numbers(values.head(MAX_TARGET_CLASSES), ".")
-    are_whole = ((numbers % 1 == 0) & (numbers.abs() < LARGEST_EXACT)).fill_null(False).all()
+    are_whole = ((numbers % 1 == 0) & (numbers.abs() < EXACT_INTEGERS)).fill_null(False).all()
     where = f"{source}: the target {quoted(text.name)} has {counted(len(values), 'distinct value')}"
     if len(values) > _FEW_CLASSES and 2 * len(values) > len(text):
         raise InputError(
@@ -249,7 +250,7 @@ def _likeness(labels: list[str]) -> list[object]:
     numbers = to_numbers(pl.Series(labels, dtype=pl.String), ".")
     return [
         number
-        if number is not None and abs(number) < LARGEST_EXACT
+        if number is not None and abs(number) < EXACT_INTEGERS
         else folded(normalize("NFKC", label)).rstrip(".")
         for label, number in zip(labels, numbers, strict=True)
     ]

@@ -231,10 +231,12 @@ class SampleReader(Reader):
     """Rows from many files, with the header of one."""
 
     def __init__(self, first: Reader, samples: list[FileSample], source: str) -> None:
-        super().__init__(source, first.options)
-        self._name_columns(first.header, len(first.names))
-        self.head, self.decimal, self.place = first.head, first.decimal, "in"
-        self._samples = samples
+        self._first, self._samples = first, samples
+        super().__init__(None, source, first.options, Expected())
+
+    def _open(self) -> None:
+        self._name_columns(self._first.header, len(self._first.names))
+        self.head, self.decimal, self.place = self._first.head, self._first.decimal, "in"
 
     def batches(self, numbers: Collection[str]) -> Iterator[RowBatch]:
         try:

@@ -10,9 +10,8 @@ from reweigh.cli.parsing.dates import date_orders, lack_century, to_dates, to_ut
 from reweigh.cli.parsing.numbers import NO_NUMBER, Decimal, decimal_of, readings, to_numbers
 from reweigh.cli.read_options import FIRST_YEAR, DateOrder, ReadOptions
 from reweigh.model.schema import UTC, Clock
+from reweigh.tables.numeric import EXACT_INTEGERS
 
-# Whole numbers from here on have no exact float64.
-LARGEST_EXACT = 2**53
 _REMEDY = "or give it to --missing, or the column to fit's --categorical or --drop"
 
 
@@ -109,7 +108,7 @@ class RowBatch:
                 raise self.error(name, row, f"is not a number; mend it, {remedy}")
             cause = "can be read two ways" if ways == 2 else "has a decimal mark unlike those above"
             raise self.error(name, row, f"{cause}; give --decimal . or --decimal ,")
-        if (numbers.abs() >= LARGEST_EXACT).any():
+        if (numbers.abs() >= EXACT_INTEGERS).any():
             whole = text.cast(pl.UInt64 if (numbers >= 2.0**63).any() else pl.Int64, strict=False)
             return whole if whole.null_count() == text.null_count() else numbers
         return numbers

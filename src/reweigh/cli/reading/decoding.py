@@ -9,6 +9,7 @@ import tempfile
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from functools import partial
 from typing import IO, cast
 from zipfile import BadZipFile
@@ -24,6 +25,7 @@ BLOCK_BYTES = 4 * 2**20
 
 _WORD = re.compile(rb"[@-\xff]+")
 _EVIDENCE_BYTES = 200_000
+_TOO_LONG = f"a line is over the limit of {MAX_LINE_BYTES >> 20} MiB"
 _DAMAGE = (BadZipFile, EOFError, gzip.BadGzipFile, zlib.error, CalamineError, PolarsError)
 
 
@@ -56,44 +58,53 @@ def first_bytes(stream: IO[bytes]) -> bytes:
     return first
 
 
-def line_blocks(stream: IO[bytes], source: str, encoding: str | None) -> Iterator[bytes]:
-    """Yield the text of `stream` as UTF-8, in blocks that end where a line does."""
-    rest = b""
-    for chunk in _as_utf8(stream, source, encoding):
-        # A last carriage return may be half of a line end, so it waits for the next chunk.
-        end = (chunk.rfind(b"\n") + 1) or (chunk.rfind(b"\r", 0, -1) + 1)
-        if len(rest) + (chunk.find(b"\n") if end else len(chunk)) > MAX_LINE_BYTES:
-            raise InputError(f"{source}: a line is over the limit of {MAX_LINE_BYTES >> 20} MiB")
-        if end:
-            yield b"".join((rest, memoryview(chunk)[:end])).removeprefix(codecs.BOM_UTF8)
-            rest = b""
-        rest += chunk[end:]
-    if rest:
-        yield rest.removeprefix(codecs.BOM_UTF8) + b"\n"
+@dataclass
+class LineBlocks:
+    """A stream's text as UTF-8, in blocks that end where a line does. It can be read again."""
+
+    stream: IO[bytes]
+    source: str
+    encoding: str | None  # as given, or once the text has shown it
+
+    def __iter__(self) -> Iterator[bytes]:
+        rest = b""
+        for chunk in self._chunks():
+            # A last carriage return may be half of a line end, so it waits for the next chunk.
+            end = (chunk.rfind(b"\n") + 1) or (chunk.rfind(b"\r", 0, -1) + 1)
+            if len(rest) + (chunk.find(b"\n") if end else len(chunk)) > MAX_LINE_BYTES:
+                raise InputError(f"{self.source}: {_TOO_LONG}")
+            if end:
+                yield b"".join((rest, memoryview(chunk)[:end])).removeprefix(codecs.BOM_UTF8)
+                rest = b""
+            rest += chunk[end:]
+        if rest:
+            yield rest.removeprefix(codecs.BOM_UTF8) + b"\n"
+
+    def _chunks(self) -> Iterator[bytes]:
+        self.stream.seek(0)
+        decoder = None
+        for chunk in iter(partial(self.stream.read, BLOCK_BYTES), b""):
+            if self.encoding is None and not _is_ascii(chunk):  # an accent may come at any depth
+                chunk += self.stream.read(1024)  # in case the chunk ends with it
+                self.encoding = _encoding_of(chunk, self.source)
+            if (name := self.encoding) is None or name.startswith("utf-8"):
+                yield chunk
+                continue
+            decoder = decoder or codecs.getincrementaldecoder(name)()
+            try:
+                yield decoder.decode(chunk).encode()
+            except UnicodeError:
+                raise InputError(f"{self.source}: not {name} text; give its --encoding") from None
 
 
 def decoded(raw: bytes, source: str, encoding: str | None) -> str:
     """Give a whole message as text. A stray byte is no reason to refuse it."""
-    if encoding is None and (not raw.isascii() or b"\0" in raw[:1000]):
-        encoding = _encoding_of(raw, source)
-    return raw.decode(encoding or "ascii", "replace").removeprefix("\ufeff")
+    encoding = encoding or ("ascii" if _is_ascii(raw) else _encoding_of(raw, source))
+    return raw.decode(encoding, "replace").removeprefix("\ufeff")
 
 
-def _as_utf8(stream: IO[bytes], source: str, encoding: str | None) -> Iterator[bytes]:
-    decoder = None
-    for chunk in iter(partial(stream.read, BLOCK_BYTES), b""):
-        # Plain ASCII tells nothing of the encoding: the first accent may come at any depth.
-        if encoding is None and (not chunk.isascii() or b"\0" in chunk[:1000]):
-            chunk += stream.read(1024)  # in case the chunk ends with it
-            encoding = _encoding_of(chunk, source)
-        if encoding is None or encoding.startswith("utf-8"):
-            yield chunk
-            continue
-        decoder = decoder or codecs.getincrementaldecoder(encoding)()
-        try:
-            yield decoder.decode(chunk).encode()
-        except UnicodeError:
-            raise InputError(f"{source}: not {encoding} text; give its --encoding") from None
+def _is_ascii(chunk: bytes) -> bool:
+    return chunk.isascii() and b"\0" not in chunk[:1000]
 
 
 def _encoding_of(chunk: bytes, source: str) -> str:

@@ -10,7 +10,7 @@ from collections import Counter, deque
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from itertools import chain, islice
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -20,10 +20,10 @@ from clevercsv.dialect import SimpleDialect
 from reweigh.cli.messages import MAX_LINE_BYTES, InputError
 from reweigh.cli.parsing.batch import RowBatch
 from reweigh.cli.parsing.dates import to_dates
-from reweigh.cli.read_options import SPREADSHEET_ERRORS, ReadOptions
-from reweigh.cli.reading.decoding import line_blocks
+from reweigh.cli.read_options import SPREADSHEET_ERRORS
+from reweigh.cli.reading.decoding import LineBlocks
 from reweigh.cli.reading.grid import GridReader, Row
-from reweigh.cli.reading.reader import Expected, folded
+from reweigh.cli.reading.reader import folded
 
 _SNIFFED_LINES, _SNIFFED_BYTES = 20, 2**11
 _PLAIN_NUMBER = re.compile(r" *[-+]?\d*[.,]?\d*([eE][-+]?\d+)?")
@@ -36,22 +36,21 @@ class DelimitedReader(GridReader):
 
     unit = "line"
 
-    def __init__(
-        self, stream: IO[bytes], source: str, options: ReadOptions, expected: Expected
-    ) -> None:
-        super().__init__(source, options)
+    def _open(self) -> None:
         csv.field_size_limit(MAX_LINE_BYTES)
         self._levels: dict[int, set[str]] | None = None  # known after the survey
-        blocks = line_blocks(stream, source, options.encoding)
-        first = [next(blocks, b"")]
-        self._separator = options.separator or _sniff(first[0].splitlines(), expected.names)
-        # The survey reads the first blocks, and `_pieces` reads them again.
-        self._blocks, self._line = chain(first[:], _copied(blocks, first)), 1
-        points_may_group = self._separator == ";" or (
-            expected.decimal_comma and self._separator != ","
+        text, expected = (
+            LineBlocks(self._stream, self.source, self.options.encoding),
+            self._expected,
         )
-        self._survey(chain.from_iterable(map(self._rows, self._blocks)), expected, points_may_group)
-        self._blocks, self._line = chain(first, blocks), 1
+        first = next(iter(text), b"")
+        mark = self._separator = self.options.separator or _sniff(
+            first.splitlines(), expected.names
+        )
+        points_may_group = mark == ";" or (expected.decimal_comma and mark != ",")
+        self._blocks, self._line = iter(text), 1
+        self._survey(chain.from_iterable(map(self._rows, self._blocks)), points_may_group)
+        self._blocks, self._line = iter(text), 1  # for `_pieces`
         self._levels = {
             at: set(column)
             for at, column in enumerate(self.head)
@@ -211,10 +210,3 @@ def _sniff(lines: list[bytes], names: Collection[str]) -> str:
     # CleverCSV's own choice is None when dialects tie, even if they have one separator.
     scores = ConsistencyDetector().compute_consistency_scores(sample, dialects)
     return max(dialects, key=lambda each: scores[each].Q or 0).delimiter or (" " if spaced else ",")
-
-
-def _copied(blocks: Iterator[bytes], into: list[bytes]) -> Iterator[bytes]:
-    # itertools.tee would do, but it frees what it holds only dozens of blocks at a time.
-    for block in blocks:
-        into.append(block)
-        yield block

@@ -11,13 +11,14 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from reweigh.cli.messages import MAX_COLUMNS, InputError, counted, quoted, say
-from reweigh.cli.parsing.batch import LARGEST_EXACT, RowBatch, is_absent, spelled, spellings, tidy
+from reweigh.cli.messages import InputError, counted, quoted, say
+from reweigh.cli.parsing.batch import RowBatch, is_absent, spelled, spellings, tidy
 from reweigh.cli.parsing.dates import look_like_dates
-from reweigh.cli.parsing.numbers import decimal_of, to_numbers
+from reweigh.cli.parsing.numbers import to_numbers
 from reweigh.cli.parsing.totals import without_totals
 from reweigh.cli.read_options import ReadOptions
-from reweigh.cli.reading.reader import Expected, Reader, folded
+from reweigh.cli.reading.reader import Reader, folded
+from reweigh.tables.numeric import EXACT_INTEGERS
 
 _RULER = re.compile(r"[-+=:| ]*---[-+=:| ]*")
 _WORD = re.compile(r"[^\W\d]{3}|```")
@@ -37,38 +38,33 @@ class Row(NamedTuple):
 class GridReader(Reader):
     """A table of untyped cells, which may have titles, a header, comments and blank rows."""
 
-    def _survey(self, rows: Iterable[Row], expected: Expected, points_may_group: bool) -> None:
+    def _survey(self, rows: Iterable[Row], points_may_group: bool = False) -> None:
         """Learn the layout, the decimal mark and the columns of numbers from the first rows."""
         self._passed: Counter[str] = Counter()
         self._held: list[Row] = []  # the empty records and footnotes since the last row of data
         self._has_empty_records = False
         seen, n_cells = [], 0
         for row in islice(self._unskipped(rows), _MOST_SAMPLE):
-            if len(row.cells) > MAX_COLUMNS:
-                raise InputError(f"{self.source}: over the limit of {MAX_COLUMNS:,} columns")
+            self._check_width(len(row.cells))
             seen.append(row)
             if (n_cells := n_cells + len(row.cells)) > _SAMPLE_CELLS and len(seen) >= _LEAST_SAMPLE:
                 break
-        self._find_table(seen, expected)
+        self._find_table(seen)
         body = self._used([row for row in seen if row.line >= self._first_line])
-        self.head = self._without_headers(self._frame(body)).cells
-        if self.head.is_empty():
-            raise InputError(f"{self.source}: no rows of data")
-        self._passed, self._held = Counter(), []
-        cells, width = tidy(pl.concat(self.head.get_columns(), rechunk=True)), self.head.width
-        self.decimal = decimal_of(cells, self.options.decimal, points_may_group)
+        cells = self._take_head(self._without_headers(self._frame(body)).cells, points_may_group)
+        self._passed, self._held, width = Counter(), [], self.head.width
         absent = is_absent(cells, self.options).to_numpy().reshape(width, -1)
-        small = to_numbers(cells, self.decimal.mark).abs() < LARGEST_EXACT
+        small = to_numbers(cells, self.decimal.mark).abs() < EXACT_INTEGERS
         plain = (small & ~cells.str.starts_with("=")).fill_null(False).to_numpy().reshape(width, -1)
         numeric = (absent | plain).all(axis=1) & ~absent.all(axis=1)
         self._numeric = list(compress(self.names, numeric))
 
-    def _find_table(self, seen: list[Row], expected: Expected) -> None:
+    def _find_table(self, seen: list[Row]) -> None:
         """Find the names, the first line of data and the columns that hold no words."""
         filled = [row for row in seen if not _is_blank(row) and not _is_ruler(row)]
         if not (first := [row for row in filled if not row.may_be_comment] or filled):
             raise InputError(f"{self.source}: no rows of data")
-        start, header, width = self._find_header(first, expected), self.header, len(self.names)
+        start, header, width = self._find_header(first), self.header, len(self.names)
         titles, body = first[:start], first[start + bool(header) :]
         full = [row.cells for row in body if len(row.cells) >= width]
         # The later rows may be footnotes.
@@ -80,13 +76,13 @@ class GridReader(Reader):
         below = dropwhile(lambda row: row.line <= top or _is_ruler(row), seen)
         self._first_line = next((row.line for row in below), seen[-1].line + 1)
 
-    def _find_header(self, rows: list[Row], expected: Expected) -> int:
+    def _find_header(self, rows: list[Row]) -> int:
         """Name the columns, and give the number of titles among the first rows."""
         first, has_header = _FirstRows(rows, self.options), self.options.header
-        named = _row_of_names(rows, expected.names) if has_header is not False else None
+        named = _row_of_names(rows, self._expected.names) if has_header is not False else None
         top = first.top(has_header) if named is None else named
         if has_header is None:
-            has_header = named is not None or first.is_header(top, expected.header)
+            has_header = named is not None or first.is_header(top, self._expected.header)
         if has_header is None:
             raise InputError(
                 f"{self.place} {rows[top].line}: this could be column names or data; "

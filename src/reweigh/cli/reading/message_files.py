@@ -60,11 +60,9 @@ class MessageReader(Reader):
 
     unit = "message"
 
-    def __init__(
-        self, stream: IO[bytes] | None, source: str, options: ReadOptions, expected: Expected
-    ) -> None:
-        super().__init__(source, options)
-        options = replace(options, comments=False)  # any line is a valid message
+    def _open(self) -> None:
+        stream, source, expected = self._stream, self.source, self._expected
+        options = replace(self.options, comments=False)  # any line is a valid message
         if stream is None:
             whole = not expected.labelled and expected.whole_files is not False
             records, whole = read_folder(source, options, whole)

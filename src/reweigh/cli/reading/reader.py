@@ -7,13 +7,16 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cached_property
+from typing import Any
 
 import polars as pl
 
-from reweigh.cli.messages import InputError, listed, quoted
+from reweigh.cli.messages import MAX_COLUMNS, InputError, listed, quoted
 from reweigh.cli.parsing.batch import RowBatch, join, tidy
-from reweigh.cli.parsing.numbers import Decimal
+from reweigh.cli.parsing.numbers import Decimal, decimal_of
 from reweigh.cli.read_options import ReadOptions
+
+BATCH_CELLS = 2**20
 
 
 @dataclass(frozen=True)
@@ -33,16 +36,22 @@ class Reader(ABC):
     """A table whose first rows have been seen."""
 
     unit = "row"
+    has_order = True  # whether a column's position says which it is
     names: list[str]  # distinct; "column 3" where the file gives none
     head: pl.DataFrame  # the first rows
     texts: Sequence[str] = ()  # the columns that are text, whatever they look like
     ids: Sequence[str] = ()  # those that name the rows, where the user names none
     decimal = Decimal(None, "assumed")
 
-    def __init__(self, source: str, options: ReadOptions) -> None:
+    def __init__(self, stream: Any, source: str, options: ReadOptions, expected: Expected) -> None:
         self.source = source  # the file's name in messages
         self.place = f"{source}, {self.unit}"
-        self.options = options
+        self.options, self._stream, self._expected = options, stream, expected
+        self._open()
+
+    @abstractmethod
+    def _open(self) -> None:
+        """Name the columns, and read the first rows."""
 
     @abstractmethod
     def batches(self, numbers: Collection[str]) -> Iterator[RowBatch]:
@@ -98,12 +107,28 @@ class Reader(ABC):
                     chosen.append(self.choose_column(item, option))
         return list(dict.fromkeys(chosen))
 
+    def _check_width(self, width: int) -> None:
+        if width > MAX_COLUMNS:
+            raise InputError(f"{self.source}: over the limit of {MAX_COLUMNS:,} columns")
+
     def _name_columns(self, header: list[str] | None, width: int) -> None:
-        self.header = header  # the names as the file gives them
-        self.names = distinct_names(header or [""] * width)
+        self._check_width(width)
+        self.header = (
+            header and tidy(pl.Series(header)).to_list()
+        )  # the names as the file gives them
+        self.names = distinct_names(self.header or [""] * width)
         self._names_by_folding: dict[str, list[str]] = {}
         for name in self.names:
             self._names_by_folding.setdefault(folded(name), []).append(name)
+
+    def _take_head(self, head: pl.DataFrame, points_may_group: bool = False) -> pl.Series:
+        """Keep the first rows, judge the decimal mark by their cells of text, and give those."""
+        if head.is_empty():
+            raise InputError(f"{self.source}: no rows of data")
+        text = [pl.Series(dtype=pl.String), *(each for each in head if each.dtype == pl.String)]
+        cells = tidy(pl.concat(text, rechunk=True))
+        self.head, self.decimal = head, decimal_of(cells, self.options.decimal, points_may_group)
+        return cells
 
     def _batch(self, cells: pl.DataFrame, lines: pl.Series) -> RowBatch:
         batch = RowBatch(cells, lines.cast(pl.Int64), self.place, self.options, self.decimal)

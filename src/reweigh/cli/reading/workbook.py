@@ -5,7 +5,6 @@ import zipfile
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from itertools import islice
-from typing import IO
 
 from python_calamine import (
     CalamineSheet,
@@ -17,11 +16,9 @@ from xlsxwriter.utility import xl_cell_to_rowcol
 
 from reweigh.cli.messages import InputError, listed, quoted, say
 from reweigh.cli.parsing.batch import RowBatch
-from reweigh.cli.read_options import ReadOptions
 from reweigh.cli.reading.grid import GridReader, Row
-from reweigh.cli.reading.reader import Expected
+from reweigh.cli.reading.reader import BATCH_CELLS
 
-_BATCH_CELLS = 2**20
 _LIKE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 _FILLED_CELL = re.compile(rb'<(?:\w+:)?c [^>]*?\br="([A-Z]{1,3})(\d+)"[^>]*(?<!/)>')
 _FORMULA = re.compile(  # its column, the rest of its cell's tag, and its result
@@ -35,12 +32,9 @@ _SMALL_AREA, _SPARSE = 5_000_000, 50  # cells; cells of the area for each that i
 class WorkbookReader(GridReader):
     """A table on one sheet of a workbook."""
 
-    def __init__(
-        self, stream: IO[bytes], source: str, options: ReadOptions, expected: Expected
-    ) -> None:
-        super().__init__(source, options)
-        is_zip = zipfile.is_zipfile(stream)
-        uncalculated = _check_sheets(zipfile.ZipFile(stream), source) if is_zip else {}
+    def _open(self) -> None:
+        is_zip = zipfile.is_zipfile(stream := self._stream)
+        uncalculated = _check_sheets(zipfile.ZipFile(stream), self.source) if is_zip else {}
         stream.seek(0)
         self._sheet = self._choose_sheet(book := CalamineWorkbook.from_filelike(stream))
         # The programs that leave formulas uncalculated number the sheets' files in order.
@@ -50,7 +44,7 @@ class WorkbookReader(GridReader):
         with suppress(MergedCellsNotSupported):  # of which `_check_sheets` has warned
             for (top, column), (bottom, _) in self._sheet.merged_cell_ranges:
                 self._merged.setdefault(top, []).append((column, bottom))
-        self._survey(self._rows(1), expected, points_may_group=False)
+        self._survey(self._rows(1))
 
     def _choose_sheet(self, book: CalamineWorkbook) -> CalamineSheet:
         def load(name: str) -> CalamineSheet:
@@ -91,7 +85,7 @@ class WorkbookReader(GridReader):
 
     def _pieces(self, numeric: set[str]) -> Iterator[RowBatch]:
         rows = self._rows(self._first_line)
-        while piece := list(islice(rows, _BATCH_CELLS // len(self.names))):
+        while piece := list(islice(rows, BATCH_CELLS // len(self.names))):
             yield self._frame(self._used(piece))
 
     def _rows(self, first: int) -> Iterator[Row]:
