@@ -2,6 +2,7 @@
 
 import pickle
 
+import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
@@ -60,6 +61,12 @@ def test_other_learners_searches_and_dask(kind):
     assert_is_every_stage(clone(unfitted).fit(X, y), X)
     old, _ = pickle.loads((FIXTURES / "v1" / "pickled" / f"{kind}.pickle").read_bytes())
     assert_is_every_stage(old, X)
+
+
+def test_a_dask_booster_still_predicts_lazily():
+    model = reweigh.dask.AdaBoostClassifier(n_estimators=5).fit(NUMBERS, CLASSES)
+    lazy = model.truncated(2).predict_proba(da.from_array(NUMBERS, (20, 3)))
+    assert_array_equal(lazy.compute(scheduler="sync"), [*model.staged_predict_proba(NUMBERS)][1])
 
 
 def test_many_rounds_of_another_learner():

@@ -49,15 +49,16 @@ class BaseBoosting(HoldsModel, MetaEstimatorMixin, BaseEstimator):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to a JSON file that `reweigh.load` reads.
 
-        The file appears whole or not at all. It holds no code and no training rows.
+        The file appears whole or not at all. It holds no code and no training rows. A CV
+        estimator writes its `best_estimator_`, with `notes_`.
 
         Parameters
         ----------
         path : str or path-like
         """
-        persistence.save(self, path)
+        persistence.save(self._as_booster(), path)
 
-    def truncated(self, n: int) -> Self:
+    def truncated(self, n: int) -> Any:
         """Give the model of the first `n` rounds, without a refit. This one stays as it is.
 
         It predicts exactly as stage `n` does, so it keeps the whole model's threshold and link to
@@ -76,7 +77,7 @@ class BaseBoosting(HoldsModel, MetaEstimatorMixin, BaseEstimator):
         if self._fitted.model.card:
             raise ValueError("A card has no rounds: its steps were merged. Lower max_steps.")
         n = int(check_scalar(n, "n", Integral, min_val=1, max_val=self.n_estimators_))
-        first: Any = copy(self)
+        first = copy(self._as_booster())
         first._adopt(self._fitted.truncated(n))
         first._fitted_params = self._fitted_params | {"n_estimators": n}
         first.n_estimators, first.notes_ = n, deepcopy(self.notes_)
@@ -427,6 +428,10 @@ class BaseBoosting(HoldsModel, MetaEstimatorMixin, BaseEstimator):
             get_scorer(scoring)  # refuses an unknown name
         # NumPy's narrow integers would overflow in arithmetic.
         return params | {k: int(v) for k, v in params.items() if isinstance(v, np.integer)}
+
+    def _as_booster(self) -> Any:
+        """Give the estimator that holds this model, without any search that chose it."""
+        return self
 
     def _sections(self) -> dict[str, Any]:
         """Give what a file must hold besides the model and its trees, by the document's names."""

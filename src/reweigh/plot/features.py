@@ -10,15 +10,7 @@ from matplotlib.ticker import MaxNLocator
 
 from reweigh.estimators.internal import fitted_model, main_features
 from reweigh.explain.curves import Curve
-from reweigh.plot.canvas import (
-    GUIDE,
-    STEPS,
-    axes,
-    drawable,
-    literal,
-    literals,
-    panels,
-)
+from reweigh.plot.canvas import GUIDE, STEPS, axes, drawable, literal, literals, panels
 
 _MOST_BARS, _MOST_CLASSES = 12, 5  # in a feature's curve
 

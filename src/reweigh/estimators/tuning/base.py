@@ -1,6 +1,5 @@
 """What the CV estimators share: a search, a final fit, and becoming the model of that fit."""
 
-import os
 from dataclasses import replace
 from functools import cached_property
 from numbers import Integral, Real
@@ -123,19 +122,6 @@ class BaseCV(BaseBoosting):
     def best_estimator_(self) -> Any:
         """The same model as a plain booster."""
         return self._as_booster()
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write `best_estimator_`, with `notes_`, to a JSON file that `reweigh.load` reads.
-
-        Parameters
-        ----------
-        path : str or path-like
-        """
-        self._as_booster().save(path)
-
-    def truncated(self, n: int) -> Any:
-        """Give `best_estimator_.truncated(n)`: a plain booster of the first `n` rounds."""
-        return self._as_booster().truncated(n)
 
     def _as_booster(self) -> Any:
         fitted, booster = self._fitted, self._booster(**self._fitted_params)
