@@ -56,6 +56,10 @@ def run_onnx(model, X, **signature):
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(graph.SerializeToString(), options)
+    return (*session.run(None, onnx_feeds(model, session, X)), None)[:2]
+
+
+def onnx_feeds(model, session, X):
     feeds = {}
     for wanted in session.get_inputs():
         if not model.schema_.special:
@@ -67,7 +71,7 @@ def run_onnx(model, X, **signature):
             feeds[wanted.name] = parts if len(wanted.shape) == 2 else parts.sum(axis=1)
         if wanted.type == "tensor(float)":
             feeds[wanted.name] = feeds[wanted.name].astype(np.float32)
-    return (*session.run(None, feeds), None)[:2]
+    return feeds
 
 
 def compile_c(source):
