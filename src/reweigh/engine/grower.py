@@ -85,7 +85,7 @@ class Grower:
         self._saving = work.splitter.saving
         self._cost_of_binning = _NS_TO_BIN_CELL * len(data.order) + _NS_TO_BIN_TABLE
         self._leaves = np.empty(data.matrix.n_rows, np.int64)
-        self.matrix, self.n_levels = data.matrix, sizes["levels"]
+        self.matrix = data.matrix
         is_simple = comm.size == 1 and not len(options.monotonic)
         self.longest_run = is_simple * _longest_run(options, X.shape, sizes)
 

@@ -21,7 +21,7 @@ from reweigh.engine.data.codes import BinnedData, Strips
 from reweigh.engine.split.criteria import SQUARED
 from reweigh.runtime.crew import Crew
 from reweigh.runtime.intrinsics import call_back
-from reweigh.runtime.jit import Array, inline, inner, lazy, signed
+from reweigh.runtime.jit import Array, inline, inner, signed
 from reweigh.runtime.kernel_struct import KernelStruct
 
 RIGHT, LEFT = 0, 1
@@ -267,19 +267,13 @@ class SyncFailed(Exception):
     """Takes a shard out of compiled code, so that it can raise the error that `sync` met."""
 
 
-@inline
+@inner
 def sync(work: Workspace, topic: int, count: int) -> None:
     """Combine this shard's results with the other shards', if any; see `shard`."""
     if is_shard(work):
-        _call_python(work, topic, count)
-
-
-@lazy
-@inner
-def _call_python(work: Workspace, topic: int, count: int) -> None:
-    call_back(work.callback[0], topic, count)
-    if work.callback[1]:
-        raise SyncFailed
+        call_back(work.callback[0], topic, count)
+        if work.callback[1]:
+            raise SyncFailed
 
 
 @inline

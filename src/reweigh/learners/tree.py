@@ -2,7 +2,7 @@
 
 import weakref
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from reweigh.engine import NONE, TIE
 from reweigh.engine.data.matrix import InputMatrix
 from reweigh.engine.grower import Grower, WeightsAside
 from reweigh.engine.predict.predictor import Predictor
-from reweigh.engine.tree.routing import Router, Trees
+from reweigh.engine.tree.routing import Trees, route
 from reweigh.engine.tree.runs import to_target_unit
 from reweigh.engine.workspace import LEFT, NODE
 from reweigh.learners.levels import LevelCodes, recoded
@@ -25,17 +25,6 @@ _NO_LEVELS = np.empty(0, np.int64)
 _to_target_unit = for_python(to_target_unit)
 
 
-class Tree(NamedTuple):
-    """What is kept of a grown tree, or of a run. Two sparse tables are kept as flat places."""
-
-    root: Array  # the first three are as in `Trees`
-    nodes: Array
-    listed_levels: Array  # in (nodes, levels)
-    n_classes: int
-    mixed: Array  # in (nodes, classes)
-    mixed_weight: Array
-
-
 def listed_levels(nodes: Array, level_side: Array) -> Array:
     """Find the levels that part from the missing values, at each split by category."""
     if not level_side.size:
@@ -46,10 +35,10 @@ def listed_levels(nodes: Array, level_side: Array) -> Array:
     return splits[split] * level_side.shape[1] + level
 
 
-def to_forest(kept: Sequence[tuple[Tree, Step]], n_levels: int) -> Forest:
+def to_forest(kept: Sequence[tuple[Trees, Step]]) -> Forest:
     """Lay trees end to end, with their steps in their leaves."""
     trees, steps = zip(*kept, strict=True)
-    roots, nodes, listed, n_classes, mixed, mixed_weight = zip(*trees, strict=True)
+    roots, nodes, n_levels, listed, n_classes, mixed, mixed_weight = zip(*trees, strict=True)
     outputs, values = zip(*steps, strict=True)
     length, size = np.array([len(tree) for tree in nodes]), np.diff(np.concatenate(roots))
     size = size[size > 0]
@@ -57,7 +46,7 @@ def to_forest(kept: Sequence[tuple[Tree, Step]], n_levels: int) -> Forest:
     node = np.frombuffer(b"".join(nodes), nodes[0].dtype)
     is_leaf, value = node["left"] == 0, np.concatenate(values)
     value[~is_leaf] = 0.0
-    n_listed, levels = _by_node(listed, length, max(n_levels, 1))
+    n_listed, levels = _by_node(listed, length, max(n_levels[0], 1))
     n_mixed, mixed_class = _by_node(mixed, length, n_classes[0])
     return Forest.of(
         size=size,
@@ -102,7 +91,6 @@ class TreeLearner(Learner):
         self.grower, self.resamples, self._comm = grower, sampler is not None, comm
         self._matrix, self._sampler, self._cover = grower.matrix, sampler, cover
         self._codes, self.crew = codes, grower.crew
-        self._router = Router(self.crew, grower.n_levels)
         self.longest_run = 0 if sampler else grower.longest_run
         n_covered = self._matrix.n_rows if cover is None else np.count_nonzero(cover)
         self._n_covered = comm.sum(n_covered)
@@ -169,24 +157,25 @@ class TreeLearner(Learner):
         if self._groups is None:
             self._groups = self.grower.leaves()
             if self.grower.leaves_out_rows:
-                self._router.mark(Trees(*self._last[:3]), self._matrix, self._groups)
+                route(self.crew, self._last, self._matrix, self._groups)
         return self._groups
 
     def step(self, member: Member, X: Any) -> Step:
-        tree, unmarked = Trees(*member.hypothesis[:3]), np.full(X.shape[0], NONE)
-        return member.step.take(self._router.mark(tree, self._wrap(X), unmarked))
+        leaves = np.full(X.shape[0], NONE)
+        route(self.crew, member.hypothesis, self._wrap(X), leaves)
+        return member.step.take(leaves)
 
     def add_step(self, member: Member, X: Any, scores: Array) -> None:
         """Add what a member, or a whole run, makes of any rows to their scores."""
-        step = tuple(map(np.ascontiguousarray, member.step))
-        self._router.add(Trees(*member.hypothesis[:3]), self._wrap(X), step, scores)
+        steps = *map(np.ascontiguousarray, member.step), scores
+        route(self.crew, member.hypothesis, self._wrap(X), steps=steps)
 
     def assemble(
         self, kept: Sequence[Any], n_outputs: int, summed: bool, earlier: Any = None
     ) -> Predictor:
         if not kept:
             return earlier
-        forest = self._codes.spell_out(to_forest(kept, self.grower.n_levels))
+        forest = self._codes.spell_out(to_forest(kept))
         return Predictor(earlier.forest + forest if earlier else forest, n_outputs, summed)
 
     def skip(self, random: np.random.RandomState) -> None:
@@ -218,8 +207,8 @@ class TreeLearner(Learner):
         else:
             estimate, weight = class_weight, class_weight.ravel()
         (mixed,), root = weight.nonzero(), np.array([0, len(nodes)]) if root is None else root
-        levels, self._groups = listed_levels(nodes, level_side), None
-        self._last = Tree(root, nodes, levels, estimate.shape[1], mixed, weight[mixed])
+        levels, self._groups = (level_side.shape[1], listed_levels(nodes, level_side)), None
+        self._last = Trees(root, nodes, *levels, estimate.shape[1], mixed, weight[mixed])
         return WeakFit(self._last, estimate, nodes["vote"])
 
     def _wrap(self, X: Any) -> InputMatrix:

@@ -287,9 +287,9 @@ def count_row_blocks(n_rows: int) -> int:
 
 
 @inline
-def block_of(task: int, n_rows: int) -> tuple[int, int]:
-    """Give the start and the stop of a block of rows."""
-    return task * ROW_BLOCK, min((task + 1) * ROW_BLOCK, n_rows)
+def block_of(task: int, n_rows: int) -> slice:
+    """Give the rows of a block."""
+    return slice(task * ROW_BLOCK, min((task + 1) * ROW_BLOCK, n_rows))
 
 
 def row_pass(task: Callable[..., None]) -> Any:

@@ -20,6 +20,7 @@ import numba
 import numpy as np
 from numba import types
 from numba.core import event
+from numba.extending import register_jitable
 
 from reweigh.runtime import plain
 
@@ -82,7 +83,7 @@ def _decorator(*attributes: str, **options: Any) -> Callable[[F], F]:
         if _compiler:
             with _or_stock_numba():
                 _compiler.add_callee(function, scalars, attributes, **_OPTIONS | options)
-        return plain.callee(function, scalars, **_OPTIONS | options)
+        return register_jitable(locals=scalars, **_OPTIONS | options)(function)
 
     return decorate
 

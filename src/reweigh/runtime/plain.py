@@ -8,7 +8,6 @@ from collections.abc import Callable
 from typing import Any
 
 import numba
-from numba.extending import register_jitable
 
 from reweigh.runtime.source import hash_kernel, hash_package
 
@@ -35,11 +34,6 @@ def compile_now(function: Callable[..., Any], signature: Any, **options: Any) ->
     dispatcher.compile(signature)
     (compiled,) = dispatcher.overloads.values()
     return compiled
-
-
-def callee(function: Callable[..., Any], scalars: dict[str, Any], **options: Any) -> Any:
-    """Let kernels call a function, and give it back unchanged."""
-    return register_jitable(locals=scalars, **options)(function)
 
 
 def can_cache(function: Callable[..., Any] = kernel) -> bool:

@@ -30,9 +30,12 @@ class Hamming(Rule):
             has = problem.target == np.array(problem.present[-len(problem.base) :])[:, None]
         else:
             has = np.ascontiguousarray(problem.target.T)
-        self._cells = np.empty(has.shape)  # by label and row; negative where the row lacks it
-        total = float(problem.comm.sum(problem.weight.sum()))
-        _share_out(problem.crew, problem.weight, total, has, self._cells)
+        # Half of a row's weight goes to the labels that it has, and half to the others.
+        n_has, share = has.sum(axis=0), problem.weight / problem.comm.sum(problem.weight.sum())
+        half = share / (1 + (n_has > 0) * (n_has < len(has)))
+        floor = FLOOR * (problem.weight > 0)
+        own, other = (np.maximum(half / n.clip(1), floor) for n in (n_has, len(has) - n_has))
+        self._cells = np.where(has, own, -other)  # by label and row
         self._total_alpha = 0.0
 
     def next_round(self, random: np.random.RandomState) -> Round:
@@ -73,22 +76,6 @@ class Hamming(Rule):
         total = self._wrong + factor * self._right
         given = self._groups, self._votes, self._cells
         _scale(self._problem.crew, *given, (1 / total, factor / total))
-
-
-@row_pass
-def _share_out(
-    start: int, stop: int, sums: Array, weight: Array, total: float, has: Array, cells: Array
-) -> None:
-    """Give half of a row's weight to the labels that it has, and half to the others."""
-    for row in range(start, stop):
-        n_has = 0
-        for label in range(len(has)):
-            n_has += has[label, row]
-        half = weight[row] / total / (1 + (0 < n_has < len(has)))
-        floor = FLOOR if weight[row] else 0.0
-        own, other = max(half / max(n_has, 1), floor), max(half / max(len(has) - n_has, 1), floor)
-        for label in range(len(has)):
-            cells[label, row] = own if has[label, row] else -other
 
 
 @row_pass

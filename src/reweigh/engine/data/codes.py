@@ -11,8 +11,8 @@ import numpy as np
 
 from reweigh.engine.data.matrix import InputMatrix, value_at
 from reweigh.engine.data.sorting import SortedColumns
-from reweigh.runtime.crew import Crew, block_of, count_row_blocks, shared
-from reweigh.runtime.jit import Array, hot, inline, inner, kernel
+from reweigh.runtime.crew import Crew, row_pass
+from reweigh.runtime.jit import Array, inline, inner, kernel
 from reweigh.runtime.kernel_struct import KernelStruct
 from reweigh.runtime.threads import blocks, thread_map
 
@@ -115,10 +115,16 @@ def value_of(data: BinnedData, row: int, column: int) -> float:
 @kernel
 def _code_columns(data: BinnedData, start: int, stop: int) -> None:
     for column in range(start, stop):
-        codes, first = data.column_codes[column], data.first_bin[column]
-        for b in range(first, data.first_bin[column + 1]):
-            for row in data.order[data.bin_start[b] : data.bin_start[b + 1]]:
-                codes[row] = b - first
+        write_codes(data, column, data.column_codes[column])
+
+
+@inline
+def write_codes(data: BinnedData, column: int, codes: Array) -> None:
+    """Write the code of each row that a column lists."""
+    first = data.first_bin[column]
+    for b in range(first, data.first_bin[column + 1]):
+        for row in data.order[data.bin_start[b] : data.bin_start[b + 1]]:
+            codes[row] = b - first
 
 
 @kernel
@@ -150,24 +156,19 @@ def cut_strips(data: BinnedData, n_classes: int, n_channels: int, crew: Crew) ->
         end = first_bin.searchsorted(first_bin[start[-1]] + most, "right") - 1
         start.append(max(end, start[-1] + 1))
     strips = Strips(shift, np.array(start), np.empty(data.column_codes.shape[::-1], np.uint16))
-    crew.run(_fill_places, crew, data, strips)
+    _transpose(crew, strips.places, data, strips.start, shift)
     return strips
 
 
-@kernel
-def _fill_places(crew: Crew, data: BinnedData, strips: Strips) -> None:
-    _transpose_block(crew, count_row_blocks(len(strips.places)), data, strips)
-
-
-@shared
-@hot
-def _transpose_block(task: int, thread: int, data: BinnedData, strips: Strips) -> None:
+@row_pass
+def _transpose(
+    start: int, stop: int, sums: Array, places: Array, data: BinnedData, starts: Array, shift: int
+) -> None:
     """Take a few rows at a time, so that they stay in the cache."""
-    start, stop = block_of(task, len(strips.places))
     for begin in range(start, stop, 128):
-        for strip in range(len(strips.start) - 1):
-            first = data.first_bin[strips.start[strip]]
-            for column in range(strips.start[strip], strips.start[strip + 1]):
+        for strip in range(len(starts) - 1):
+            first = data.first_bin[starts[strip]]
+            for column in range(starts[strip], starts[strip + 1]):
                 codes, offset = data.column_codes[column], data.first_bin[column] - first
                 for row in range(begin, min(begin + 128, stop)):
-                    strips.places[row, column] = (offset + codes[row]) << strips.shift
+                    places[row, column] = (offset + codes[row]) << shift

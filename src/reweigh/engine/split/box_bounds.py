@@ -10,7 +10,7 @@ node's weight in that class, and `weight` is its whole weight.
 
 import math
 
-from reweigh.engine.arrays import fill
+from reweigh.engine.arrays import copy, fill
 from reweigh.engine.split.criteria import (
     BITS_PER_NAT,
     DEVIATION,
@@ -40,33 +40,40 @@ def bound_boxes(search: NodeSearch, boxes: Boxes, count: int, multivalued: bool)
     """Fill `edge` and `bound` for `count` bins. `multivalued` is whether any has several values."""
     criterion, total, unit = search.options.criterion, search.sums, search.rows.unit
     channels, weight = channels_of(search), search.node[0].weight
-    if criterion == SQUARED:
+    if is_least_squares(search) and not multivalued:
+        least_squares_edges(search, boxes.high, boxes.edge[:count])
+        copy(boxes.edge, boxes.bound[:count])
+    elif criterion == SQUARED:
         moment = total[DEVIATION] * unit[DEVIATION]
-        if multivalued:
-            _bound_squared(boxes, count, moment, weight, search.node[0].unsplit)
-        else:
-            _squared_edges(boxes, count, moment, weight, search.node[0].unsplit)
+        _bound_squared(boxes, count, moment, weight, search.node[0].unsplit)
     elif criterion == HAMMING:
         _bound_hamming(boxes, count, total[: len(channels)], unit[0])
     elif criterion == ERROR:
         _bound_error(search, boxes, boxes.high, boxes.edge[:count])
         _bound_error(search, boxes, boxes.low, boxes.bound[:count])
-    elif len(channels) == 2 and criterion == GINI and not multivalued:
-        _gini_edges(boxes, count, total[channels[0]] * unit[channels[0]], weight)
     elif len(channels) == 2 and criterion != ENTROPY:
         _bound_two_classes(criterion, boxes, count, total[channels[0]] * unit[channels[0]], weight)
     else:
         _bound_classes(search, boxes, count)
 
 
-@lazy
+@inline
+def is_least_squares(search: NodeSearch) -> bool:
+    """Gini for two classes is least squares too, on a target of 1 for the second class."""
+    criterion = search.options.criterion
+    return criterion == SQUARED or (criterion == GINI and len(channels_of(search)) == 2)
+
+
 @relaxed
-def _gini_edges(boxes: Boxes, count: int, own: float, weight: float) -> None:
-    """Where no bin can be split inside, a bound is just the cost at the edge."""
-    for b in range(count):
-        left = boxes.high[0, b] + boxes.high[1, b]
-        over, under = gain_fraction(boxes.high[0, b], left, own, weight)
-        boxes.edge[b] = boxes.bound[b] = 2 * (own * (1 - own * (1 / weight)) - over / under)
+def least_squares_edges(search: NodeSearch, left: Array, out: Array) -> None:
+    """Give the cost of some splits, from the sums of the node's first two channels on the left."""
+    weight, unsplit, second = search.node[0].weight, search.node[0].unsplit, search.channels[1]
+    moment = search.sums[second] * search.rows.unit[second]
+    # With classes, the second channel is part of the weight, and each class has the same term.
+    in_weight, n_terms = (1.0, 2.0) if search.rows.n_classes else (0.0, 1.0)
+    for i in range(len(out)):
+        over, under = _gain(left[1, i], left[0, i] + in_weight * left[1, i], moment, weight)
+        out[i] = unsplit - n_terms * over / under
 
 
 @lazy
@@ -128,9 +135,9 @@ def _box(criterion: int, one: _Range, rest: _Range, own: float, weight: float) -
         class_left = _term(criterion, high, rest_low, own, weight)
         return _term(criterion, high, rest_high, own, weight), min(class_right, class_left)
     # Gini's three fractions are arranged to need one division, which is what takes the time.
-    edge, edge_under = gain_fraction(high, high + rest_high, own, weight)
-    most, most_under = gain_fraction(low, low + rest_high, own, weight)
-    other, other_under = gain_fraction(high, high + rest_low, own, weight)
+    edge, edge_under = _gain(high, high + rest_high, own, weight)
+    most, most_under = _gain(low, low + rest_high, own, weight)
+    other, other_under = _gain(high, high + rest_low, own, weight)
     is_more = other * most_under > most * other_under
     most, most_under = other if is_more else most, other_under if is_more else most_under
     unsplit, per_both = own * (1 - own * (1 / weight)), 1 / (edge_under * most_under)
@@ -147,7 +154,7 @@ def _term(criterion: int, own_left: float, rest_left: float, own: float, weight:
 
 
 @inline
-def gain_fraction(left_sum: float, left: float, total: float, weight: float) -> tuple[float, float]:
+def _gain(left_sum: float, left: float, total: float, weight: float) -> tuple[float, float]:
     """Give the numerator and the denominator of what a split gains by least squares.
 
     A class's term of Gini is least squares too, on a target of 1 for the class and 0 for the rest.
@@ -212,14 +219,6 @@ def _bound_squared(boxes: Boxes, count: int, moment: float, weight: float, unspl
         surplus = after * weight - heavy * moment
         boxes.edge[b] = max(0.0, unsplit - by_heavy * surplus * surplus)
         boxes.bound[b] = unsplit - gain
-
-
-@lazy
-@relaxed
-def _squared_edges(boxes: Boxes, count: int, moment: float, weight: float, unsplit: float) -> None:
-    for b in range(count):
-        over, under = gain_fraction(boxes.high[DEVIATION, b], boxes.high[WEIGHT, b], moment, weight)
-        boxes.edge[b] = boxes.bound[b] = max(0.0, unsplit - over / under)
 
 
 @lazy

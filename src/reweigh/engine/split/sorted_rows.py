@@ -12,8 +12,8 @@ import numpy as np
 from reweigh.engine.data.codes import value_of
 from reweigh.engine.data.matrix import stored, value_at
 from reweigh.engine.data.sorting import sort_by_key
-from reweigh.engine.split.box_bounds import bound_boxes, gain_fraction
-from reweigh.engine.split.criteria import DEVIATION, GINI, SQUARED, TINY, WEIGHT
+from reweigh.engine.split.box_bounds import bound_boxes, is_least_squares, least_squares_edges
+from reweigh.engine.split.criteria import DEVIATION, GINI, TINY, WEIGHT
 from reweigh.engine.workspace import (
     NodeSearch,
     ThreadScratch,
@@ -110,12 +110,10 @@ def screen_rows(search: NodeSearch, scratch: ThreadScratch, indices: Array) -> N
     """
     for k in range(len(search.sums)):  # the channel that counts rows, if any, is finished here
         scratch.next_left[k] = scratch.left[k] + (k >= len(search.rows.channels)) * len(indices)
-    if search.options.criterion == GINI and len(channels_of(search)) > 2:
-        _screen_by_squares(search, scratch, indices)
+    if is_least_squares(search):
+        _screen_two_channels(search, scratch, indices)
     elif search.options.criterion == GINI:
-        _screen_two_classes(search, scratch, indices)
-    elif search.options.criterion == SQUARED:
-        _screen_targets(search, scratch, indices)
+        _screen_by_squares(search, scratch, indices)
     else:
         _screen_as_bins(search, scratch, indices)
 
@@ -138,41 +136,23 @@ def _screen_as_bins(search: NodeSearch, scratch: ThreadScratch, indices: Array) 
 
 
 @lazy
-@relaxed
-def _screen_two_classes(search: NodeSearch, scratch: ThreadScratch, indices: Array) -> None:
-    rows, node, after = search.rows, search.node[0], scratch.next_left
-    firsts, seconds = scratch.boxes.temporary[0], scratch.boxes.temporary[1]
+@hot
+def _screen_two_channels(search: NodeSearch, scratch: ThreadScratch, indices: Array) -> None:
+    """The sum of the distances without their signs is not kept up, as no exact cost reads it."""
+    rows, after, left = search.rows, scratch.next_left, scratch.boxes.temporary
     one, other = search.channels[0], search.channels[1]
     first, second, unit, other_unit = after[one], after[other], rows.unit[one], rows.unit[other]
     for i in range(len(indices)):
-        added = amount(rows.weight[indices[i]])
-        own = added * (rows.label[indices[i]] == one)
-        firsts[i] = first = first + own
-        seconds[i] = second = second + added - own
+        row = indices[i]
+        if rows.n_classes:
+            added = amount(rows.weight[row])
+            own = added * (rows.label[row] == one)
+            first, second = first + own, second + added - own
+        else:
+            first, second = first + rows.extra[row, WEIGHT], second + rows.extra[row, DEVIATION]
+        left[0, i], left[1, i] = first * unit, second * other_unit
     after[one], after[other] = first, second
-    moment, weight, unsplit = search.sums[other] * other_unit, node.weight, node.unsplit
-    for i in range(len(indices)):
-        left_sum = seconds[i] * other_unit
-        over, under = gain_fraction(left_sum, firsts[i] * unit + left_sum, moment, weight)
-        scratch.boxes.edge[i] = unsplit - 2 * over / under
-
-
-@lazy
-@relaxed
-def _screen_targets(search: NodeSearch, scratch: ThreadScratch, indices: Array) -> None:
-    """The sum of the distances without their signs is not kept up, as no exact cost reads it."""
-    rows, node, after = search.rows, search.node[0], scratch.next_left
-    weights, moments = scratch.boxes.temporary[0], scratch.boxes.temporary[1]
-    left, left_sum = after[WEIGHT], after[DEVIATION]
-    for i in range(len(indices)):
-        weights[i] = left = left + rows.extra[indices[i], WEIGHT]
-        moments[i] = left_sum = left_sum + rows.extra[indices[i], DEVIATION]
-    after[WEIGHT], after[DEVIATION] = left, left_sum
-    unit, sum_unit = rows.unit[WEIGHT], rows.unit[DEVIATION]
-    moment, weight, unsplit = search.sums[DEVIATION] * sum_unit, node.weight, node.unsplit
-    for i in range(len(indices)):
-        over, under = gain_fraction(moments[i] * sum_unit, weights[i] * unit, moment, weight)
-        scratch.boxes.edge[i] = unsplit - over / under
+    least_squares_edges(search, left, scratch.boxes.edge[: len(indices)])
 
 
 @lazy

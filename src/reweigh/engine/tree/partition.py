@@ -9,7 +9,7 @@ Blocks depend on the node alone, so sums taken block by block are the same on an
 
 from reweigh.engine import NONE
 from reweigh.engine.arrays import fill, lower_bound
-from reweigh.engine.data.codes import BinnedData, value_bins
+from reweigh.engine.data.codes import BinnedData, value_bins, write_codes
 from reweigh.engine.data.matrix import prefetch_cell, value_at
 from reweigh.engine.workspace import LEFT, RIGHT, Batch, Node, Workspace, indices_of
 from reweigh.runtime.crew import ROW_BLOCK, shared
@@ -112,11 +112,8 @@ def _side_bins(seat: int, thread: int, work: Workspace) -> None:
 @hot
 def _spread_codes(data: BinnedData, column: int, codes: Array) -> None:
     """Write every row's bin within a sparse column."""
-    first = data.first_bin[column]
-    fill(codes, data.zero_bin[column] - first)
-    for b in range(first, data.first_bin[column + 1]):
-        for row in data.order[data.bin_start[b] : data.bin_start[b + 1]]:
-            codes[row] = b - first
+    fill(codes, data.zero_bin[column] - data.first_bin[column])
+    write_codes(data, column, codes)
 
 
 @shared

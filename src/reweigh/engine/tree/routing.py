@@ -9,64 +9,58 @@ from typing import NamedTuple
 import numpy as np
 
 from reweigh.engine import NONE
-from reweigh.engine.arrays import copy, lower_bound
+from reweigh.engine.arrays import copy
 from reweigh.engine.data.matrix import InputMatrix, stored, value_at
 from reweigh.engine.workspace import LEFT, Node
 from reweigh.runtime.crew import ROW_BLOCK, Crew, block_of, count_row_blocks, shared
-from reweigh.runtime.jit import Array, hot, inline, inner, kernel
+from reweigh.runtime.jit import Array, hot, inner, kernel
 
-NO_STEPS = np.empty(0, np.intp), np.empty((0, 0)), np.empty((0, 0))
+_NO_LEAVES = np.empty(0, np.intp)
+_NO_STEPS = _NO_LEAVES, np.empty((0, 0)), np.empty((0, 0))
 
 
 class Trees(NamedTuple):
-    """One or more grown trees, end to end.
-
-    `listed` holds, ascending, `node * n_levels + level` for each level that goes the other way
-    from the missing values.
-    """
+    """What is kept of a grown tree, or of a run. Two sparse tables are kept as flat places."""
 
     root: Array  # each tree's first node, and then the number of nodes
     nodes: Array
-    listed: Array
+    n_levels: int
+    listed: Array  # in (nodes, levels): those that go the other way from the missing values
+    n_classes: int
+    mixed: Array  # in (nodes, classes): those that a leaf has
+    mixed_weight: Array
 
 
-class Router:
-    """Routes rows on a crew's threads. No category column has more than `n_levels` codes."""
+def route(
+    crew: Crew, trees: Trees, X: InputMatrix, leaves: Array = _NO_LEAVES, steps: tuple = _NO_STEPS
+) -> None:
+    """Find the leaf of each row where `leaves` is NONE, or else take the `steps`.
 
-    def __init__(self, crew: Crew, n_levels: int) -> None:
-        self._crew = crew
-        self._lists = np.empty((crew.size, 2, ROW_BLOCK), np.uint32)
-        self._is_listed = np.zeros((crew.size, n_levels + 1), bool)
-
-    def mark(self, tree: Trees, matrix: InputMatrix, leaves: Array) -> Array:
-        """Find the leaf of each row where `leaves` is NONE."""
-        self._run(tree, matrix, leaves, *NO_STEPS)
-        return leaves
-
-    def add(self, trees: Trees, matrix: InputMatrix, step: tuple, scores: Array) -> None:
-        """Add the outputs and values of each row's leaves to its scores."""
-        self._run(trees, matrix, NO_STEPS[0], *step, scores)
-
-    def _run(self, trees: Trees, matrix: InputMatrix, *out: Array) -> None:
-        spans = np.empty((self._crew.size, len(trees.nodes), 2), np.uint32)
-        scratch = self._lists, self._is_listed, spans
-        self._crew.run(_route, self._crew, matrix, trees, scratch, out)
+    Those are each node's output and value, and the scores to which each row's leaves add them.
+    """
+    is_listed = np.zeros((len(trees.nodes), trees.n_levels), bool)
+    is_listed.put(trees.listed, True)
+    lists = np.empty((crew.size, 2, ROW_BLOCK), np.uint32)
+    spans = np.empty((crew.size, len(trees.nodes), 2), np.uint32)
+    crew.run(
+        _route, crew, X, (trees.root, trees.nodes, is_listed), (lists, spans), (leaves, *steps)
+    )
 
 
 @kernel
-def _route(crew: Crew, matrix: InputMatrix, trees: Trees, scratch: tuple, out: tuple) -> None:
+def _route(crew: Crew, matrix: InputMatrix, trees: tuple, scratch: tuple, out: tuple) -> None:
     _route_block(crew, count_row_blocks(matrix.n_rows), matrix, trees, scratch, out)
 
 
 @shared
 @inner
 def _route_block(
-    task: int, thread: int, matrix: InputMatrix, trees: Trees, scratch: tuple, out: tuple
+    task: int, thread: int, matrix: InputMatrix, trees: tuple, scratch: tuple, out: tuple
 ) -> None:
-    (root, nodes, listed), (lists, is_listed, spans), leaves = trees, scratch, out[0]
-    rows, span, table = lists[thread, 0], spans[thread], is_listed[thread]
-    count = 0
-    for row in range(*block_of(task, matrix.n_rows)):
+    (root, nodes, is_listed), (lists, spans), leaves = trees, scratch, out[0]
+    rows, spare, span = lists[thread, 0], lists[thread, 1], spans[thread]
+    block, count = block_of(task, matrix.n_rows), 0
+    for row in range(block.start, block.stop):
         rows[count] = row
         count += not len(leaves) or leaves[row] == NONE
     for tree in range(len(root) - 1):
@@ -76,30 +70,21 @@ def _route_block(
             if not nodes[node].left:
                 _reach(node, rows[start:stop], *out)
                 continue
-            _list_levels(listed, node, table, True)
-            middle = start + _divide(nodes[node], matrix, table, rows[start:stop], lists[thread, 1])
-            _list_levels(listed, node, table, False)
+            middle = start + _divide(nodes[node], matrix, is_listed[node], rows[start:stop], spare)
             span[left, 0], span[left, 1] = start, middle
             span[left + 1, 0], span[left + 1, 1] = middle, stop
-
-
-@inline
-def _list_levels(listed: Array, node: int, table: Array, mark: bool) -> None:
-    first, last = node * (len(table) - 1), (node + 1) * (len(table) - 1)
-    at = lower_bound(listed, 0, len(listed), first)
-    while at < len(listed) and listed[at] < last:
-        table[listed[at] - first], at = mark, at + 1
 
 
 @hot
 def _divide(split: Node, matrix: InputMatrix, is_listed: Array, rows: Array, spare: Array) -> int:
     """Move the rows that go left to the front, and count them."""
     column, threshold, missing_left = split.column, split.threshold, split.missing == LEFT
-    n_left, n_right, n_levels = 0, 0, len(is_listed) - 1
+    n_left = n_right = 0
     for row in rows:
         value = value_at(matrix, row, column) if matrix.sparse else stored(matrix, row, column)
         if np.isnan(threshold):
-            goes_left = missing_left ^ is_listed[int(value if value < n_levels else n_levels)]
+            is_known = value < len(is_listed)
+            goes_left = missing_left ^ (is_known & is_listed[int(value if is_known else 0.0)])
         else:
             goes_left = (value <= threshold) | (missing_left & np.isnan(value))
         rows[n_left] = spare[n_right] = row  # writing both sides spares a branch

@@ -35,13 +35,7 @@ def set_classes(work: Workspace, labels: Array, weight: Array) -> None:
 @shared
 @inner
 def _weigh_block(task: int, thread: int, work: Workspace, weight: Array) -> None:
-    _weigh(weight[_block(task, len(weight))], work.batch.block_stats[task])
-
-
-@inline
-def _block(task: int, n_rows: int) -> slice:
-    start, stop = block_of(task, n_rows)
-    return slice(start, stop)
+    _weigh(weight[block_of(task, len(weight))], work.batch.block_stats[task])
 
 
 @relaxed
@@ -58,7 +52,7 @@ def _weigh(weight: Array, stats: Array) -> None:
 def _set_classes(
     task: int, thread: int, work: Workspace, labels: Array, weight: Array, total: float
 ) -> None:
-    block, scratch = _block(task, len(weight)), work.scratch[thread]
+    block, scratch = block_of(task, len(weight)), work.scratch[thread]
     given, own, classes = weight[block], work.rows.weight[block], labels[block]
     label = work.rows.label[block]
     for i in range(len(own)):
@@ -96,7 +90,7 @@ def set_targets(work: Workspace, target: Array, weight: Array) -> None:
 @hot
 def _weigh_targets(task: int, thread: int, work: Workspace, target: Array, weight: Array) -> None:
     """Also find the greatest magnitude among the targets that have weight."""
-    block, stats, largest = _block(task, len(weight)), work.batch.block_stats[task], 0
+    block, stats, largest = block_of(task, len(weight)), work.batch.block_stats[task], 0
     given, targets = weight[block], target[block]
     _weigh(given, stats)
     for i in range(len(given)):  # the loop compares integers, to be vectorised
@@ -111,7 +105,7 @@ def _deviations(
     task: int, thread: int, work: Workspace, target: Array, weight: Array, total: float
 ) -> None:
     """Average the targets' distance from the centre, with its sign and without."""
-    block, stats = _block(task, len(weight)), work.batch.block_stats[task]
+    block, stats = block_of(task, len(weight)), work.batch.block_stats[task]
     given, targets = weight[block], target[block]
     per_unit, centre, mean, spread = 1 / work.rows.target_unit[0], work.rows.centre[0], 0.0, 0.0
     for i in range(len(given)):
@@ -126,7 +120,7 @@ def _deviations(
 def _set_targets(
     task: int, thread: int, work: Workspace, target: Array, weight: Array, total: float
 ) -> None:
-    rows, block, scratch = work.rows, _block(task, len(weight)), work.scratch[thread]
+    rows, block, scratch = work.rows, block_of(task, len(weight)), work.scratch[thread]
     given, targets, own, extra = weight[block], target[block], rows.target[block], rows.extra[block]
     shares, moments, centre = scratch.floats[0], scratch.floats[1], rows.centre[0]
     unit, spread = rows.target_unit[0], rows.unit[DEVIATION] / _FRESH_UNIT
@@ -163,7 +157,7 @@ def set_cells(work: Workspace, cells: Array) -> None:
 @shared
 @inner
 def _weigh_cells(task: int, thread: int, work: Workspace, cells: Array) -> None:
-    block, stats, total = _block(task, cells.shape[1]), work.batch.block_stats[task], 0.0
+    block, stats, total = block_of(task, cells.shape[1]), work.batch.block_stats[task], 0.0
     for k in range(len(cells) - 1, -1, -1):  # the first label's cells tell which rows have weight
         _weigh(cells[k][block], stats)
         total += stats[COVER]
@@ -173,7 +167,7 @@ def _weigh_cells(task: int, thread: int, work: Workspace, cells: Array) -> None:
 @shared
 @hot
 def _set_cells(task: int, thread: int, work: Workspace, cells: Array, total: float) -> None:
-    block, scratch = _block(task, cells.shape[1]), work.scratch[thread]
+    block, scratch = block_of(task, cells.shape[1]), work.scratch[thread]
     extra, weight, rounded = work.rows.extra[block], scratch.floats[0], scratch.floats[1]
     fill(weight[: len(extra)], 0.0)
     for k in range(len(cells)):
@@ -222,7 +216,8 @@ def _restart(work: Workspace, weight: Array) -> float:
 @inner
 def _list_active(task: int, thread: int, work: Workspace, weight: Array) -> None:
     listed, count, at = work.scratch[thread].changed, 0, work.batch.blocks[task].left_before
-    for row in range(*block_of(task, len(weight))):
+    block = block_of(task, len(weight))
+    for row in range(block.start, block.stop):
         work.partition.tag[row], listed[count] = _LEFT_OUT * (weight[row] == 0), row
         count += weight[row] != 0
     copy(listed, work.partition.active[at : at + count])
