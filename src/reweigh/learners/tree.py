@@ -207,7 +207,8 @@ class TreeLearner(Learner):
         else:
             estimate, weight = class_weight, class_weight.ravel()
         (mixed,), root = weight.nonzero(), np.array([0, len(nodes)]) if root is None else root
-        levels, self._groups = (level_side.shape[1], listed_levels(nodes, level_side)), None
+        levels = level_side.shape[1], listed_levels(nodes, level_side)
+        self._groups = None
         self._last = Trees(root, nodes, *levels, estimate.shape[1], mixed, weight[mixed])
         return WeakFit(self._last, estimate, nodes["vote"])
 

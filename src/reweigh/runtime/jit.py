@@ -93,7 +93,6 @@ inner = _decorator("noinline", "optsize")  # compact code, for bookkeeping and s
 hot = _decorator("noinline")  # loops are unrolled and vectorised
 relaxed = _decorator("noinline", fastmath=_RELAXED)  # never meets NaN
 inline = _decorator(forceinline=True)
-relaxed_inline = _decorator(forceinline=True, fastmath=_RELAXED)
 
 
 def lazy(callee: F) -> F:

@@ -11,7 +11,7 @@ from reweigh.boosting.rule import NEGLIGIBLE, Problem, Round, Rule, at_chance, g
 from reweigh.learners.protocol import Arrays, Member
 from reweigh.learners.tree import TreeLearner
 from reweigh.runtime.crew import row_pass
-from reweigh.runtime.jit import Array, inline, relaxed_inline
+from reweigh.runtime.jit import Array
 
 _LARGEST_STEP = 3.0
 _RIDGE = 1.0  # added to a leaf's curvature, in rows of weight 1
@@ -75,18 +75,10 @@ def _sum_leaves(start: int, stop: int, sums: Array, groups: Array, rows: Arrays)
     probabilities, labels, given = rows
     for row in range(start, stop):
         own, weight, leaf = probabilities[row], given[row], sums[groups[row]]
-        if len(own) == 2:  # a loop of known length is unrolled
-            _add_row(leaf, own, weight, 2)
-        else:
-            _add_row(leaf, own, weight, len(own))
+        for k in range(len(own)):
+            leaf[0, k] -= weight * own[k]
+            leaf[1, k] += weight * own[k] * (1 - own[k])
         leaf[0, labels[row]] += weight
-
-
-@inline
-def _add_row(leaf: Array, own: Array, weight: float, n_classes: int) -> None:
-    for k in range(n_classes):
-        leaf[0, k] -= weight * own[k]
-        leaf[1, k] += weight * own[k] * (1 - own[k])
 
 
 @row_pass
@@ -98,25 +90,13 @@ def _advance(
     missed = 0.0
     for row in range(start, stop):
         own, factor, lead = probabilities[row], factors[groups[row]], contrast[labels[row]]
-        if len(own) == 2:
-            slope, square = _multiply(own, factor, contrast, lead, 2)
-        else:
-            slope, square = _multiply(own, factor, contrast, lead, len(own))
+        total = slope = square = 0.0  # the last two are moments of the row's lead in the contrast
+        for k in range(len(own)):
+            total += own[k] * factor[k]
+        for k in range(len(own)):
+            own[k] = p = max(own[k] * factor[k] * (1 / total), _LEAST_PROBABILITY)
+            slope, square = slope + p * (lead - contrast[k]), square + p * (lead - contrast[k]) ** 2
         curvature = max(square - slope * slope, abs(slope) / _LARGEST_STEP, _LEAST_PROBABILITY)
         response[row], weight[row] = slope / curvature, given[row] * curvature
         missed += given[row] * (1 - own[labels[row]])
     sums[0] = missed
-
-
-@relaxed_inline
-def _multiply(
-    own: Array, factor: Array, contrast: Array, lead: float, n_classes: int
-) -> tuple[float, float]:
-    """Update a row's probabilities. Give the mean of its lead in a contrast, and the square's."""
-    total = mean = square = 0.0
-    for k in range(n_classes):
-        total += own[k] * factor[k]
-    for k in range(n_classes):
-        own[k] = p = max(own[k] * factor[k] * (1 / total), _LEAST_PROBABILITY)
-        mean, square = mean + p * (lead - contrast[k]), square + p * (lead - contrast[k]) ** 2
-    return mean, square
