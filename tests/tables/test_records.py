@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from msgspec.structs import replace
 from numpy.testing import assert_array_equal
 from scipy.sparse import issparse
 from sklearn.compose import make_column_selector, make_column_transformer
@@ -24,7 +25,8 @@ from sklearn.tree import DecisionTreeClassifier
 
 import reweigh
 from reweigh import AdaBoostClassifier, AdaBoostRegressor, PoolBoostClassifier
-from reweigh.estimators.internal import encode_rows, set_missing_codes
+from reweigh.estimators.internal import encode_rows, fitted_model, set_missing_codes
+from reweigh.model.outputs import probabilities
 from reweigh.tables import records as reading
 
 pytestmark = pytest.mark.filterwarnings(
@@ -338,3 +340,15 @@ def test_records_follow_a_model_that_is_saved_or_refitted(shop, record, tmp_path
     model.save(tmp_path / "model.json")
     assert reweigh.load(tmp_path / "model.json").predict(record) == expected
     assert model.fit(X[["age"]], y).predict({"age": X["age"][0]}) == model.predict(X[["age"]])[0]
+
+
+@pytest.mark.parametrize("threshold", [None, 0.2])
+@pytest.mark.parametrize("intercepts", [[], [-1.5], [1e-9]])
+def test_one_row_gets_the_probabilities_of_a_batch(model, threshold, intercepts):
+    sizes = [0, *np.geomspace(1e-18, 1e4, 400)]
+    scores = np.outer(sizes, [-1, 1]).reshape(-1, 1)
+    for shift in 0.0, 0.3:
+        link = {"probability_intercepts": intercepts, "probability_shift": shift}
+        linked = replace(fitted_model(model).model, threshold=threshold, **link)
+        singly = [probabilities(linked, score[None])[0] for score in scores]
+        assert_array_equal(singly, probabilities(linked, scores))

@@ -66,6 +66,12 @@ def log_probabilities(model: Model, scores: np.ndarray) -> np.ndarray:
 
 def probabilities(model: Model, scores: np.ndarray) -> np.ndarray:
     """Give the exponential of `log_probabilities`, by a way that is several times as quick."""
+    if scores.size == 1 and model.is_binary:  # for one row, NumPy's calls would outlast the trees
+        plain = (score := scores.item()) * model.probability_scale + model.probability_shift
+        logit = plain + sum(model.probability_intercepts)
+        # Only a logit that is neither held nor tied, and cannot overflow.
+        if logit * score > 0 and HELD_SLOPE * (1 + abs(plain)) < abs(logit) < 700:
+            return 1 / (1 + np.exp([[logit, -logit]]))
     logits = _logits(model, scores)
     if model.task == "multilabel":
         return _sigmoid(logits)
