@@ -201,7 +201,7 @@ def test_an_unedited_table_gives_the_same_model(model):
 def test_edits(table):
     card = table[table["column"] != "owner"].copy()
     first, second, third = card.index[card["column"] == "debt"][:3]
-    card.loc[first, "up_to"] = card.loc[third, "above"] = 0.25
+    card.loc[first, "up_to"] = card.loc[third, "above"] = 0.2500000001
     card.loc[card["step"] == "business", "points"] = -40
     card.loc[0, "cutoff"] = 530
     card = card.drop(second)
@@ -209,6 +209,7 @@ def test_edits(table):
     total = by_hand(card, NEW).sum(axis=1)
     assert_array_equal(model.scorecard().score(NEW), total)
     assert_array_equal(model.predict(NEW) == "good", total > 530)
+    assert "<= 0.2500000001 " in str(model.scorecard())
     assert model.scorecard()["debt"].counts[0].sum() == (X["debt"] <= 0.25).sum()
     assert model.feature_importances_[list(X).index("owner")] == 0
     drift = model.drift(NEW.assign(income=NEW["income"] * 3))
@@ -340,4 +341,4 @@ def test_the_edges_of_dates_are_round_times():
     assert len(edges := card["day"].thresholds + card["day"].column.offset) > 1
     assert not (edges % 43_200).any()
     zoned = pd.DataFrame({"day": days.dt.tz_localize("America/Denver")})
-    assert ":00:00 UTC" in str(ScorecardClassifier().fit(zoned, y).scorecard())
+    assert ":00:00Z" in str(ScorecardClassifier().fit(zoned, y).scorecard())

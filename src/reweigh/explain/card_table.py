@@ -72,7 +72,7 @@ def _curve(schema: Schema, position: int, rows: list[Row]) -> Curve:
     for row in rows:
         for level in _levels(row):
             if (code := -1 if level is None else codes.get(str(level))) is None:
-                raise _refusal(row, f"has a level {level!r}, which under two rows of the data have")
+                raise _refusal(row, f"has a level {level!r}, which the data has once or never")
             if code in points:
                 raise _refusal(row, f"has {json.dumps(level)} in two steps")
             points[code] = _number(row, "points")

@@ -92,7 +92,8 @@ class Curve:
         if self.column.kind == "text" and len(self.thresholds):  # a term, which is never missing
             yield from zip(["yes", "no"], np.array([[1], [0]]), strict=True)
             return
-        edges = [describe_value(threshold, self.column) for threshold in self.thresholds]
+        digits = 7 if self.counts is None else 15  # a card that is the model is not rounded
+        edges = [describe_value(threshold, self.column, digits) for threshold in self.thresholds]
         if len(set(edges)) < len(edges):
             edges = [repr(self.column.offset + value) for value in self.thresholds.tolist()]
         between = [f"{low} to {high}" for low, high in pairwise(edges)]

@@ -48,17 +48,17 @@ def describe_absence(schema: Schema, feature: int) -> str:
     return f"{schema.name(source)} lacks {quoted(term)}"
 
 
-def describe_value(value: float, column: Column) -> str:
+def describe_value(value: float, column: Column, digits: int = 7) -> str:
     """Write a threshold in its column's own terms."""
     if not np.isfinite(value):
         return str(value)
     if column.kind == "number":
         if column.offset:
             return f"{column.offset + int(value // 1)}{f'{value % 1:.9f}'[1:].rstrip('0.')}"
-        short = f"{value:.7g}"
+        short = f"{value:.{digits}g}"
         return f"{value:.15g}" if "e+" in short or abs(value) >= 1e5 else short
     seconds, nanoseconds = column.offset + int(value // 1), int(value % 1 * 1e9)
     fraction = f".{nanoseconds:09d}".rstrip("0.")
     if column.kind == "duration" or abs(seconds) > 2**60:
         return f"{column.offset + value:.15g} s"
-    return f"{np.datetime64(seconds, 's')}{fraction}{' UTC' if column.clock else ''}"
+    return f"{np.datetime64(seconds, 's')}{fraction}{'Z' if column.clock else ''}"
