@@ -73,7 +73,7 @@ def boosters(X, stored, target, n_jobs):
         yield name, AdaBoostRegressor(**deep, algorithm=name), (X, target, weight)
         yield f"{name}, binned", AdaBoostRegressor(**deep, algorithm=name, max_bins=30), (X, target)
         yield f"{name}, sparse", AdaBoostRegressor(**common, algorithm=name), (stored, target)
-    for loss in ("huber", "poisson"):
+    for loss in ("huber", "poisson", "tweedie"):
         yield loss, AdaBoostRegressor(**common, algorithm="residual", loss=loss), (X, abs(target))
     yield "r2, ridge", AdaBoostRegressor(Ridge(), **common), (np.nan_to_num(X), target)
 

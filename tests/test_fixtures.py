@@ -114,6 +114,8 @@ NEWTON = {"algorithm": "newton", "max_depth": 2, "level_penalty": 0.64}
 KINDS |= {
     "newton": ("AdaBoostClassifier", NEWTON, TABLE, CLASSES),
     "cap": ("AdaBoostRegressor", RESIDUAL | {"trim": "cap"}, TABLE, AMOUNT + 9e3 * (ROWS == 5)),
+    "tweedie": ("AdaBoostRegressor", RESIDUAL | {"loss": "tweedie", "power": 1.3}, TABLE, AMOUNT),
+    "gamma": ("AdaBoostRegressor", RESIDUAL | {"loss": "gamma"}, TABLE, AMOUNT + 1),
     "scorecard": ("ScorecardClassifier", {"pdo": -30}, GRADED, SIGN),
 }
 SAVED += [(3, kind) for kind in KINDS if kind != "unused-quantile"]

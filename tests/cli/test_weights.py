@@ -197,3 +197,17 @@ def test_the_report_of_a_rate(reweigh):
     assert reweigh(fit("claims", "--exposure years --rounds 30 --report page.html")).status == 0
     assert "mean deviance is" in Path("page.html").read_text()
     assert ">expected<" in pictures("page.html")["Actual against expected"]
+
+
+def test_the_report_draws_weighted_rows(reweigh, test):
+    command = fit("kind", f"--weight copies --test test.csv {QUICK} --report page.html --json")
+    found, drawn = reweigh(command).json["test"], pictures("page.html")
+    assert f">area {found['auc']:.3f}<" in drawn["ROC"]
+    cells = [cell for row in found["confusion"] for cell in row if cell]
+    assert sum(cells) == test["copies"].sum()
+    assert all(f">{cell}<" in drawn["Confusion matrix"] for cell in cells)
+
+
+def test_an_export_says_that_it_gives_a_rate(reweigh):
+    reweigh(fit("claims", f"--exposure years {QUICK}"))
+    assert re.search("a rate; multiply it by .years.", reweigh("export model.json --to sql").err)

@@ -280,3 +280,29 @@ def test_every_picture_honours_the_threshold():
     (left, right, bottom, top), pixels = image.get_extent(), image.get_array()
     across, up = ((X - [left, bottom]) / [right - left, top - bottom] * len(pixels)).astype(int).T
     assert ((pixels[up, across, 0] > pixels[up, across, 2]) == predicted).mean() > 0.98
+
+
+def drawn(ax):
+    dots = [each.get_offsets() for each in ax.collections]
+    images = [each.get_array() for each in ax.images]
+    words = [ax.get_title(), *(each.get_text() for each in ax.texts)]
+    return [each.get_xydata() for each in ax.lines] + dots + images, words
+
+
+@pytest.mark.parametrize(
+    "draw", [plot.error_curve, plot.confusion_matrix, plot.roc_curve, plot.calibration_curve]
+)
+def test_a_whole_weight_is_drawn_as_repeats(model, draw):
+    weight = np.random.default_rng(0).integers(0, 4, len(y)) * (1 + 2 * y)
+    first, second = Figure().subplots(2)
+    shapes, words = drawn(draw(model, X, y, weight, ax=first))
+    expected = drawn(draw(model, X.repeat(weight, axis=0), y.repeat(weight), ax=second))
+    assert words == expected[1]
+    for ours, theirs in zip(shapes, expected[0], strict=True):
+        np.testing.assert_allclose(ours, theirs)
+
+
+def test_weighted_margins_reach_the_weighted_error_at_zero(model, ax):
+    weight = np.random.default_rng(0).random(len(y)) * (1 + 5 * y)
+    margin, share = plot.margins(model, X, y, weight, ax=ax).lines[0].get_data()
+    assert share[margin < 0].max() == pytest.approx(1 - model.score(X, y, weight))

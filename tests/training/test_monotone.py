@@ -63,7 +63,7 @@ def hostile_case(random, algorithm):
     }
     weight = one_of(None, random.lognormal(0, 4, n_rows), random.integers(3, size=n_rows) + 0.0)
     if algorithm == "residual":
-        losses = ["squared_error", "absolute_error", "huber", "quantile", "poisson"]
+        losses = ["squared_error", "absolute_error", "huber", "quantile", "poisson", "tweedie"]
         options["loss"], y = one_of(*losses), np.abs(y)
     if algorithm in ("r2", "residual"):
         return AdaBoostRegressor(**options), X, y, weight

@@ -1,7 +1,7 @@
 """Pictures of fitted models, drawn with Matplotlib.
 
-Each function takes a fitted `model`, and perhaps rows `X` with their targets `y`. It draws on the
-Axes given as `ax`, or on a new figure, and returns the Axes.
+Each function takes a fitted `model`, and perhaps rows `X` with their targets `y` and their
+`sample_weight`. It draws on the Axes given as `ax`, or on a new figure, and returns the Axes.
 """
 
 from reweigh.plot.features import feature_curve, feature_curves, importances

@@ -6,19 +6,23 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
-from sklearn import calibration, metrics
+from sklearn import metrics
 from sklearn.base import is_regressor
+from sklearn.preprocessing import normalize
 from sklearn.utils.validation import _num_samples
 
 from reweigh.estimators.internal import encode_rows, fitted_model
 from reweigh.plot.canvas import GUIDE, STEPS, axes, class_colours, class_legend, literal, literals
+from reweigh.training.weights import check_weights
 
 _MOST_NAMED = 6  # candidates
 _MOST_COUNTED = 30  # classes, in a confusion matrix whose cells show their counts
 _MOST_DOTS = 20_000
 
 
-def error_curve(model: Any, X: Any = None, y: Any = None, *, ax: Axes | None = None) -> Axes:
+def error_curve(
+    model: Any, X: Any = None, y: Any = None, sample_weight: Any = None, *, ax: Axes | None = None
+) -> Axes:
     """Draw the training error after each round, with its bound and the validation loss if any.
 
     `X` and `y` are test rows, whose error is drawn too. Only that curve can follow a threshold.
@@ -27,11 +31,9 @@ def error_curve(model: Any, X: Any = None, y: Any = None, *, ax: Axes | None = N
     if (X is None) != (y is None):
         raise ValueError("X and y must be given together.")
     if X is not None:
-        target = fitted.target(y, _num_samples(X))
+        target, weight = fitted.target(y, _num_samples(X)), _weights(sample_weight, X)
         stages = fitted.staged_scores(encode_rows(model, X), model.n_jobs)
-        test_errors = [
-            target.loss(each - fitted.model.cutoff, np.ones(len(each))) for each in stages
-        ]
+        test_errors = [target.loss(each - fitted.model.cutoff, weight) for each in stages]
     losses = history.get("validation_loss")  # which need be neither shares nor positive
     curves = {"training": history.get("training_error"), "test": test_errors, "validation": losses}
     ax, rounds = axes(ax), np.arange(1, model.n_estimators_ + 1)
@@ -92,14 +94,16 @@ def cv_curve(model: Any, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def margins(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
+def margins(
+    model: Any, X: Any, y: Any, sample_weight: Any = None, *, ax: Axes | None = None
+) -> Axes:
     """Draw the share of rows at or below each margin. At 0 that is about the error.
 
     Draw on the same Axes twice to compare two sets of rows, or two models.
     """
     _need_classifier(model, "margins")
-    values, ax = model.margins(X, y).ravel(), axes(ax)
-    ax.ecdf(values)
+    values, weight, ax = model.margins(X, y).ravel(), _weights(sample_weight, X), axes(ax)
+    ax.ecdf(values, weight.repeat(len(values) // len(weight)))  # a row may have several labels
     ax.axvline(0, **GUIDE)
     ax.set(xlabel="margin", ylabel="rows at or below it", ylim=(0, 1.01))
     ax.xaxis.set_major_locator(MaxNLocator(6, steps=STEPS))
@@ -107,19 +111,21 @@ def margins(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def confusion_matrix(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
+def confusion_matrix(
+    model: Any, X: Any, y: Any, sample_weight: Any = None, *, ax: Axes | None = None
+) -> Axes:
     """Count rows by true and predicted class. The colour is the share of the true class."""
     _, predictions, truth = _classified(model, X, y, "confusion_matrix")
     n_classes = model.n_classes_
-    counts = np.zeros((n_classes, n_classes), int)
-    np.add.at(counts, (truth, predictions), 1)
-    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    counts = np.zeros((n_classes, n_classes))
+    np.add.at(counts, (truth, predictions), _weights(sample_weight, X))
+    shares = normalize(counts, "l1")
     ax = axes(ax, (8, 7.5) if n_classes > 10 else None)
     ax.imshow(shares, cmap="Blues", vmin=0, vmax=1, interpolation="nearest")
     size = "medium" if n_classes <= 5 else "x-small"
     for true, predicted in np.argwhere((counts > 0) & (n_classes <= _MOST_COUNTED)):
         colour = "white" if shares[true, predicted] > 0.55 else "black"
-        count = str(counts[true, predicted])
+        count = format(counts[true, predicted], ".4g" if (counts % 1).any() else ".15g")
         ax.text(predicted, true, count, ha="center", va="center", color=colour, size=size)
     ticks = range(0, n_classes, -(-n_classes // _MOST_COUNTED))
     names = literals(model.classes_, 16)[:: ticks.step]
@@ -131,22 +137,31 @@ def confusion_matrix(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> A
     return ax
 
 
-def roc_curve(model: Any, X: Any, y: Any, *, pos_label: Any = None, ax: Axes | None = None) -> Axes:
+def roc_curve(
+    model: Any,
+    X: Any,
+    y: Any,
+    sample_weight: Any = None,
+    *,
+    pos_label: Any = None,
+    ax: Axes | None = None,
+) -> Axes:
     """Draw ROC curves, each with a dot where the model's own predictions lie.
 
     They are of `pos_label`, or else of the second class or, of more than two, each class.
     """
     probabilities, predictions, truth = _classified(model, X, y, "roc_curve")
-    if len(present := np.unique(truth)) < 2:
+    weight = _weights(sample_weight, X)
+    if len(present := np.unique(truth[weight > 0])) < 2:
         raise ValueError("A ROC curve needs rows of two classes.")
     drawn = present[1:] if model.n_classes_ == 2 else present
     drawn = drawn if pos_label is None else fitted_model(model).target([pos_label], 1).values
     ax, lines, areas = axes(ax), [], []
     for k, colour in zip(drawn, class_colours(len(drawn)), strict=True):
-        false, true, _ = metrics.roc_curve(truth == k, probabilities[:, k])
+        false, true, _ = metrics.roc_curve(truth == k, probabilities[:, k], sample_weight=weight)
         lines += ax.plot(false, true, color=colour, linewidth=1.2)
-        flagged = predictions == k
-        ax.scatter(flagged[truth != k].mean(), flagged[truth == k].mean(), color=colour, zorder=3)
+        flagged = np.bincount(truth == k, weight * (predictions == k), 2)
+        ax.scatter(*flagged / np.bincount(truth == k, weight, 2), color=colour, zorder=3)
         areas.append(metrics.auc(false, true))
     ax.plot([0, 1], [0, 1], **GUIDE)
     class_legend(ax, lines, model.classes_[drawn])
@@ -155,18 +170,24 @@ def roc_curve(model: Any, X: Any, y: Any, *, pos_label: Any = None, ax: Axes | N
     return ax
 
 
-def calibration_curve(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
+def calibration_curve(
+    model: Any, X: Any, y: Any, sample_weight: Any = None, *, ax: Axes | None = None
+) -> Axes:
     """Compare probabilities with what happened: the second class's, or the predicted class's."""
     probabilities, predictions, truth = _classified(model, X, y, "calibration_curve")
     binary = model.n_classes_ == 2
     chosen = np.ones_like(truth) if binary else predictions
     chance = probabilities[np.arange(len(truth)), chosen]
-    n_bins = min(10, max(1, len(truth) // 15))
-    observed, predicted = calibration.calibration_curve(
-        truth == chosen, chance, pos_label=True, n_bins=n_bins, strategy="quantile"
+    weight, n_bins = _weights(sample_weight, X), min(10, max(1, len(truth) // 15))
+    edges = np.quantile(
+        chance, np.arange(1, n_bins) / n_bins, method="inverted_cdf", weights=weight
     )
+    sums = [
+        np.bincount(edges.searchsorted(chance), weight * x) for x in (1, chance, truth == chosen)
+    ]
+    total, predicted, observed = np.compress(sums[0], sums, axis=1)
     ax = axes(ax)
-    ax.plot(predicted, observed, "o-", markersize=4)
+    ax.plot(predicted / total, observed / total, "o-", markersize=4)
     ax.plot([0, 1], [0, 1], **GUIDE)
     if model.threshold_ is not None:
         ax.legend([ax.axvline(model.threshold_, color="C1", linewidth=1)], ["threshold"])
@@ -189,6 +210,11 @@ def residuals(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
     ax.xaxis.set_major_locator(MaxNLocator(5))
     ax.set(xlabel="predicted", ylabel="true - predicted")
     return ax
+
+
+def _weights(sample_weight: Any, X: Any) -> np.ndarray:
+    weight = check_weights(sample_weight, X)
+    return np.ones(_num_samples(X)) if weight is None else weight
 
 
 def _need_classifier(model: Any, name: str) -> None:

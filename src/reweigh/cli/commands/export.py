@@ -2,8 +2,8 @@
 
 import sys
 
-from reweigh.cli.dataset.saved_model import load_model
-from reweigh.cli.messages import InputError, printable, say
+from reweigh.cli.dataset.saved_model import load_model, notes_of
+from reweigh.cli.messages import InputError, printable, quoted, say
 from reweigh.cli.options import ExportOptions
 from reweigh.cli.results.writing import check_output, open_output
 from reweigh.export import to_c, to_onnx, to_sql
@@ -38,6 +38,8 @@ def run(model_path: str, to: str, options: ExportOptions) -> None:
         stream.write(content)
     for note in PreparedModel.of(model).notes():
         say(f"Note: {note}")
+    if exposure := notes_of(model).exposure:
+        say(f"Note: the prediction is a rate; multiply it by {quoted(exposure)} for the amount.")
     if output != "-":
         say(f"Wrote {output}")
 

@@ -103,12 +103,12 @@ def _score_pictures(
     model: Any, X: Any, y: Any, weight: Any, unseen: bool, scores: Scores
 ) -> Iterator[tuple]:
     """Show how the model does on some rows; `unseen` if it was not fitted to them."""
-    rows = model, X, y
+    rows = model, X, y, weight
     has_rounds = model.n_estimators_ > 1 and not fitted_model(model).model.card
     decides = isinstance(scores, ClassScores) and (scores.costs or scores.threshold) and len(y)
     if has_rounds and decides:
         title, caption = f"{scores.loss.name.title()} by round", "The dashed line is the baseline."
-        yield _draw(title, caption, _loss_by_round, *rows, weight, scores)
+        yield _draw(title, caption, _loss_by_round, *rows, scores)
     elif has_rounds:
         by_round = partial(plot.error_curve, *(rows if unseen and len(y) else [model]))
         yield _draw("Error by round", "Add rounds while the test error falls.", by_round)
@@ -118,7 +118,7 @@ def _score_pictures(
         if not scores.quantile:
             caption = "By tenths of the prediction. The two should agree."
             yield _draw("Actual against expected", caption, _actual_against_expected, scores)
-        yield _draw("Residuals", "A good fit leaves no pattern.", plot.residuals, *rows)
+        yield _draw("Residuals", "A good fit leaves no pattern.", plot.residuals, model, X, y)
     elif len(y):
         yield _draw("Margins", "Rows left of 0 are wrong.", plot.margins, *rows)
         caption = "True probabilities lie on the diagonal."
