@@ -11,8 +11,9 @@ import pytest
 import xlsxwriter
 from polars.testing import assert_frame_equal
 
+from reweigh.cli.dataset.targets import MAX_TARGET_CLASSES
 from reweigh.cli.dataset.training_set import read_training_set
-from reweigh.cli.messages import MAX_COLUMNS, MAX_LINE_BYTES, MAX_TARGET_CLASSES, InputError
+from reweigh.cli.messages import MAX_COLUMNS, MAX_LINE_BYTES, InputError
 from reweigh.cli.options import ColumnChoice
 from reweigh.cli.read_options import ReadOptions
 from reweigh.cli.reading import decoding

@@ -45,12 +45,18 @@ def write_parts(table, kind):
 )
 def test_same_model_and_scores(reweigh, scheduler, people, kind, options):
     write_parts(people, kind)
+    assert_as_on_one_machine(reweigh, scheduler, kind, options)
+
+
+def assert_as_on_one_machine(reweigh, scheduler, kind, options):
     options += " --rounds 4 --no-tuning --json --test"
     alone = reweigh(f"fit whole.{kind} {options} whole.{kind} -o alone.json").json
     Path("parts/1." + kind).rename("parts/empty." + kind)
     shared = reweigh(f"fit parts/*.{kind} {options} parts/?.{kind} -o shared.json {scheduler}").json
     for part in "train", "test":
         ours, theirs = shared.pop(part), alone.pop(part)
+        # Tenths are estimated from parts of each file. Their totals are among the other scores.
+        assert len(ours.pop("tenths", ())) > 1 or "tenths" not in theirs
         for name in ours:
             exact = not isinstance(ours[name], float)
             assert ours[name] == (theirs[name] if exact else pytest.approx(theirs[name]))
@@ -61,6 +67,54 @@ def test_same_model_and_scores(reweigh, scheduler, people, kind, options):
     np.testing.assert_allclose(ours.estimator_errors_, theirs.estimator_errors_, 1e-9)
     ours, theirs = (reweigh(f"evaluate {m}.json whole.{kind}").out for m in ("shared", "alone"))
     assert ours == theirs != ""
+
+
+@pytest.fixture
+def policies(people):
+    """The people, with whole weights of which some are 0, an exposure and a count."""
+    random = np.random.default_rng(1)
+    years = random.uniform(0.1, 1, 120).round(2)
+    claims = random.poisson(years * np.exp(1 + people["score"].to_numpy()))
+    return people.with_columns(copies=random.integers(0, 4, 120), years=years, claims=claims)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        "--target label --weight copies",
+        "--target score --weight years",
+        "--target claims --task regression --exposure years",
+        "--target claims --exposure years --weight copies --power 1.3",
+    ],
+)
+def test_weights_and_exposure(reweigh, scheduler, policies, options):
+    write_parts(policies, "csv")
+    assert_as_on_one_machine(reweigh, scheduler, "csv", options)
+
+
+@pytest.mark.parametrize("options", ["--target label", "--target claims --exposure years"])
+def test_a_file_without_weight_adds_no_rows(reweigh, scheduler, policies, options):
+    table = policies.sort("label")
+    table = table.with_columns(table["copies"].scatter(range(25), 0))
+    write_parts(table, "csv")
+    assert pl.read_csv("parts/0.csv")["copies"].max() == 0
+    options += " --weight copies"
+    assert_as_on_one_machine(reweigh, scheduler, "csv", options)
+    fit = f"{options} --rounds 2 --no-tuning --json {scheduler}"
+    assert reweigh(f"fit parts/*.csv {fit} -o m.json").json["rows"] == (table["copies"] > 0).sum()
+    assert "every row has a weight or an exposure of 0" in reweigh(f"fit parts/0.csv {fit}").error
+    refusal = reweigh(f"fit parts/*.csv {fit} --test parts/0.csv").error
+    assert "every row has a weight or an exposure of 0" in refusal
+
+
+def test_the_classes_are_those_of_rows_with_weight(reweigh, scheduler, policies, monkeypatch):
+    monkeypatch.setattr(command, "_SAMPLE_ROWS", 12)
+    labels = policies["label"].scatter([5, 6, 7], ["void", "rare", "rare"])
+    policies.with_columns(labels, policies["copies"].scatter([5, 6, 7], [0, 0, 1])).write_csv(
+        "0.csv"
+    )
+    fit = "fit ?.csv --target label --columns score --weight copies --rounds 2 --no-tuning --json"
+    assert reweigh(f"{fit} {scheduler}").json["classes"] == ["no", "rare", "yes"]
 
 
 def test_holdout_refits_and_a_sample_finds_rare_labels(reweigh, scheduler, people, monkeypatch):

@@ -101,6 +101,22 @@ def test_every_algorithm(client, data, assert_same, algorithm):
     assert_same(model, clone(model.to_local()).fit(X, y, weight), X)
 
 
+@pytest.mark.parametrize("loss", ["tweedie", "gamma"])
+def test_losses_with_a_log_link(client, data, assert_same, loss):
+    X, score, _ = data
+    order, weight = np.argsort(score), np.random.default_rng(1).random(len(X))
+    X, y = X[order], np.exp(score[order] / 2)
+    y[: 1500 if loss == "tweedie" else 750] = 0  # all of some workers' rows
+    weight[:750] = 0
+    model = AdaBoostRegressor(algorithm="residual", loss=loss, n_estimators=5, max_depth=2)
+    for n_iter_no_change in None, 2:
+        model.set_params(n_iter_no_change=n_iter_no_change, random_state=0)
+        model.fit(lazy(X), lazy(y, 900), lazy(weight, 3000))
+        assert_same(model, clone(model.to_local()).fit(X, y, weight), X)
+    with pytest.raises(ValueError, match=f"loss='{loss}'.* but it has -1"):
+        model.set_params(n_iter_no_change=None).fit(lazy(X), lazy(np.append(y[:-1], -1)))
+
+
 def test_frames_with_different_categories(client, data, assert_same):
     X, score, _ = data
     table = pd.DataFrame(X).add_prefix("x")

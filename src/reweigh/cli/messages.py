@@ -8,7 +8,6 @@ from contextvars import ContextVar
 
 # The largest input that the command line takes.
 MAX_COLUMNS = 100_000
-MAX_TARGET_CLASSES = 1_000
 MAX_LINE_BYTES = 16 * 2**20
 
 # Control characters, and those that reverse the direction of the text after them.
@@ -19,6 +18,10 @@ _MOST_LINES = 10
 
 class InputError(Exception):
     """A fault that the user can mend, told in one line."""
+
+
+class NoRows(InputError):
+    """A file has no row to learn from or to score. One among several is passed over."""
 
 
 def printable(text: object) -> str:

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from reweigh.cli.dataset.holdout import RowKeys
-from reweigh.cli.messages import MAX_TARGET_CLASSES, InputError, counted, listed, quoted, say
+from reweigh.cli.messages import InputError, NoRows, counted, listed, quoted, say
 from reweigh.cli.options import Task
 from reweigh.cli.parsing.batch import RowBatch, is_absent, spellings
 from reweigh.cli.parsing.kinds import content_of
@@ -18,6 +18,7 @@ from reweigh.cli.parsing.numbers import to_numbers
 from reweigh.cli.reading.reader import Reader, folded
 from reweigh.tables.numeric import EXACT_INTEGERS
 
+MAX_TARGET_CLASSES = 1_000
 _FEW_CLASSES = 20  # a target of so few whole numbers is likelier classes than a quantity
 _MOST_SPELLINGS = 20  # of one class; it saves spelling out a whole column of scores
 _LARGEST_WEIGHT = 1e50  # so that a weight times an exposure can be squared
@@ -69,6 +70,15 @@ def numbers_rows(column: pl.Series) -> bool:
     return len(numbers) - 1 == np.ptp(numbers) and bool((np.diff(np.sort(numbers)) == 1).all())
 
 
+def usable_rows(
+    batch: RowBatch, target: str, task: Task, keys: RowKeys, source: str
+) -> tuple[RowBatch, Any, Any]:
+    """Give the rows that have a target and some weight, their numbers or labels, and weights."""
+    read = measured_rows if task == "regression" else labelled_rows
+    batch, y = read(batch, target, source)
+    return weighed_rows(batch, y, keys, source)
+
+
 def measured_rows(batch: RowBatch, target: str, source: str) -> tuple[RowBatch, np.ndarray]:
     """Give the rows whose target is a number, and those numbers; say how many have none."""
     remedy = "give it to --missing, or fit with --task classification"
@@ -103,7 +113,7 @@ def weighed_rows(batch: RowBatch, y: Any, keys: RowKeys, source: str) -> tuple[R
             raise batch.error(keys.exposure, int(row), cause)
         y, weight = y / np.where(exposure, exposure, 1), weight * exposure
     if not len(kept := weight.nonzero()[0]):
-        raise InputError(f"{source}: every row has a weight or an exposure of 0")
+        raise NoRows(f"{source}: every row has a weight or an exposure of 0")
     if n_idle := len(y) - len(kept):
         say(f"Left out {counted(n_idle, 'row')} with a weight or an exposure of 0")
     return batch.filter(pl.Series(weight > 0)), y[kept], weight[kept]
@@ -122,7 +132,7 @@ def read_amounts(batch: RowBatch, name: str, what: str) -> np.ndarray:
 def _rows_with(target: pl.Series, batch: RowBatch, source: str, hint: str = "") -> RowBatch:
     """Leave out, and count, the rows whose target is null."""
     if target.null_count() == len(target):
-        raise InputError(f"{source}: no labels in {quoted(target.name)}; name the --target")
+        raise NoRows(f"{source}: no labels in {quoted(target.name)}; name the --target")
     if not target.has_nulls():
         return batch
     say(

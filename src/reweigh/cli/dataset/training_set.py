@@ -148,7 +148,11 @@ def training_set_of(table: Reader, options: FitOptions, takes_text: bool = True)
         if len(filled := batch.text(name).is_not_null().arg_true()) and name not in features:
             raise batch.error(name, filled[0], "is in a column that began empty; name the column")
     task = task or targets.task_of(batch, target, table.source)
-    batch, y, weight, classes = _read_target(batch, target, task, keys, table.source)
+    batch, y, weight = targets.usable_rows(batch, target, task, keys, table.source)
+    classes, y = targets.as_classes(y, table.source) if task == "classification" else (y[:0], y)
+    if task == "regression" and y.min() == y.max():
+        cause = f"the target {quoted(target)} is always {y[0]:g}"
+        raise InputError(f"{table.source}: {cause}; name another --target")
 
     def judge(name: str) -> Content:
         if is_pool and targets.holds_votes(batch, name, classes):
@@ -209,24 +213,6 @@ def training_set_of(table: Reader, options: FitOptions, takes_text: bool = True)
     rest: Any = keys.read(batch) | {"parameters": parameters}
     lines = batch.lines.to_numpy()
     return TrainingSet(table.source, X, y, weight, task, notes, lines, batch.place, keys, **rest)
-
-
-def _read_target(
-    batch: RowBatch, target: str, task: Task, keys: RowKeys, source: str
-) -> tuple[RowBatch, Any, Any, Any]:
-    """Give the rows to use, their targets and weights, and the classes; regression has none."""
-    if task == "classification":
-        batch, labels = targets.labelled_rows(batch, target, source)
-        batch, labels, weight = targets.weighed_rows(batch, labels, keys, source)
-        classes, y = targets.as_classes(labels, source)
-        return batch, y, weight, classes
-    batch, y = targets.measured_rows(batch, target, source)
-    batch, y, weight = targets.weighed_rows(batch, y, keys, source)
-    if y.min() == y.max():
-        raise InputError(
-            f"{source}: the target {quoted(target)} is always {y[0]:g}; name another --target"
-        )
-    return batch, y, weight, y[:0]
 
 
 def _is_in_utc(text: pl.Series) -> bool:

@@ -8,7 +8,6 @@ import os
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,11 +18,12 @@ from reweigh.cli.dataset import training_set
 from reweigh.cli.dataset.holdout import RowKeys, held_rows, random_for
 from reweigh.cli.dataset.leaks import warn_of_leaks
 from reweigh.cli.dataset.saved_model import with_notes
-from reweigh.cli.dataset.targets import class_numbers, labelled_rows, measured_rows, weighed_rows
+from reweigh.cli.dataset.targets import MAX_TARGET_CLASSES, class_numbers, usable_rows
 from reweigh.cli.dataset.training_set import TrainingSet, index_columns
-from reweigh.cli.messages import MAX_TARGET_CLASSES, InputError, counted, listed, quoted, say
+from reweigh.cli.messages import InputError, NoRows, counted, listed, quoted, say
 from reweigh.cli.options import FitOptions
-from reweigh.cli.parsing.batch import RowBatch
+from reweigh.cli.parsing.batch import RowBatch, tidy
+from reweigh.cli.parsing.numbers import to_numbers
 from reweigh.cli.read_options import ReadOptions
 from reweigh.cli.reading.opening import open_reader
 from reweigh.cli.reading.reader import Expected, Reader
@@ -46,6 +46,7 @@ from reweigh.dask.partitions import Partitions
 from reweigh.dask.supervisor import compute
 
 _SAMPLE_ROWS, _SAMPLE_CELLS = 100_000, 5_000_000
+_PASSED_OVER = "Passed over {}, which has no rows to use"
 
 
 @contextmanager
@@ -123,8 +124,8 @@ class ClusterFiles:
     def score(self, model: Any, train: list, held: list | None) -> list[Scores]:
         shipped = delayed(model, traverse=False)
         sets = [train, held or self._tests]
-        work = partial(_task, score_part, shipped, delayed(self._like.keys, traverse=False))
-        jobs = [[work(r, self._reading, _SAMPLE_CELLS // len(rows)) for r in rows] for rows in sets]
+        how = shipped, delayed(self._like.keys, traverse=False), self._reading
+        jobs = [[_task(score_part, r, *how, len(rows)) for r in rows] for rows in sets]
         said, *found = compute(self._client, self._read_messages, *jobs)
         messages.say_some(line for each in said for line in each)
         totals = [sum(parts[1:], parts[0]) for parts in map(_results, found) if parts]
@@ -145,13 +146,14 @@ class ClusterFiles:
         """
         pattern, sizes = self._pattern, list(map(os.path.getsize, paths))
         with open_reader(paths[np.argmax(sizes)], reading) as first:
-            target, *_ = training_set.choose_roles(first, self._options)
+            target, _, keys = training_set.choose_roles(first, self._options)
         expected = Expected(first.names, bool(first.header), first.decimal.mark == ",")
         form = FileFormat(reading, expected, first.source, index_columns(first))
         budget = min(_SAMPLE_ROWS, _SAMPLE_CELLS // len(first.names))
         shares = np.diff(np.ceil(budget * np.cumsum([0, *sizes]) / sum(sizes))).astype(int)
-        draw = partial(_task, sample_file, delayed(form, traverse=False), target)
-        samples = _results(*compute(self._client, list(map(draw, paths, shares))))
+        how = delayed(form, traverse=False), target, [*filter(None, (keys.weight, keys.exposure))]
+        draws = [_task(sample_file, *each, *how) for each in zip(paths, shares, strict=True)]
+        samples = _results(*compute(self._client, draws))
         n_rows = sum(sample.n_rows for sample in samples)
         say(f"{pattern}: {counted(len(paths), 'file')}, {counted(n_rows, 'row')}")
         is_whole = n_rows == sum(sample.cells.height for sample in samples)
@@ -183,16 +185,21 @@ def _find(pattern: str) -> list[str]:
 
 
 @delayed
-def _task(work: Callable[..., Any], *arguments: Any) -> tuple[Any, list[str]]:
-    """Give a function's result and its messages, which the client shows to the user."""
+def _task(work: Callable[..., Any], file: Any, *arguments: Any) -> tuple[Any, list[str]]:
+    """Give the result of some work on a file, and its messages, which the client shows."""
     with messages.capture_messages(silent=True) as lines:
-        return work(*arguments), lines
+        try:
+            return work(file, *arguments), lines
+        except NoRows as error:
+            return error, [_PASSED_OVER.format(file)]
 
 
 def _results(found: list[tuple[Any, list[str]]]) -> list[Any]:
-    """Repeat the messages of some `_task`s, and give their results that are not None."""
+    """Repeat the messages of some `_task`s, and give the results of the files that have rows."""
+    if found and all(isinstance(result, NoRows) for result, _ in found):
+        raise found[0][0]
     messages.say_some(line for _, said in found for line in said)
-    return [result for result, _ in found if result is not None]
+    return [result for result, _ in found if not isinstance(result, NoRows | None)]
 
 
 @dataclass(frozen=True)
@@ -248,21 +255,19 @@ class SampleReader(Reader):
         yield RowBatch(cells, lines, self.place, self.options, self.decimal)
 
 
-def sample_file(form: FileFormat, target: str, path: str, size: int) -> FileSample | None:
+def sample_file(
+    path: str, size: int, form: FileFormat, target: str, weights: list[str]
+) -> FileSample:
     """Draw `size` rows, and a row for each label and each column that those might miss."""
-    try:
-        with form.open(path) as table:
-            batch = table.read()
-    except InputError as error:
-        if str(error).startswith(f"{path}: no rows of data"):
-            say(f"Passed over {path}, which has no rows")
-            return None
-        raise
-    n_rows, labels = batch.cells.height, batch.raw(target).arg_unique()
+    with form.open(path) as table:
+        batch = table.read()
+    n_rows = batch.cells.height
     keep = np.zeros(n_rows, bool)
     keep[random_for("survey").choice(n_rows, min(size, n_rows), replace=False)] = True
-    if len(labels) <= 2 * MAX_TARGET_CLASSES:  # a class may have more than one spelling
-        keep[labels] = True
+    if batch.raw(target).n_unique() <= 2 * MAX_TARGET_CLASSES:  # a class may have many spellings
+        # Rows of weight 0 are left out, so a label's first row may not do.
+        are_zero = [to_numbers(tidy(batch.raw(name)), ".") == 0 for name in weights]
+        keep[pl.DataFrame([batch.raw(target), *are_zero]).to_struct().arg_unique()] = True
     for column in batch.cells:
         filled = batch.text(column.name) if column.dtype == pl.String else column
         keep[filled.is_not_null().arg_true()[:1]] = True
@@ -279,17 +284,15 @@ def read_file(path: str, form: FileFormat, like: TrainingSet) -> TrainingSet:
     contents |= dict.fromkeys(like.texts, "text")
     with form.open(path) as table:
         batch = table.read([name for name in contents if contents[name] == "number"])
-    if batch.text(target).null_count() == batch.cells.height:
+    try:
+        batch, y, weight = usable_rows(batch, target, like.task, like.keys, path)
+    except NoRows:
+        say(_PASSED_OVER.format(path))
         return replace(like, y=like.y[:0])
-    if like.task == "regression":
-        batch, y = measured_rows(batch, target, path)
-    else:
-        batch, labels = labelled_rows(batch, target, path)
-        codes = class_numbers(labels, like.y)
-        if codes.has_nulls():
+    if like.task == "classification":
+        if (codes := class_numbers(y, like.y)).has_nulls():
             raise InputError(f"{path}: {quoted(target)} has over {MAX_TARGET_CLASSES:,} classes")
         y = like.y[codes.to_numpy()]
-    batch, y, weight = weighed_rows(batch, y, like.keys, path)
     clocks = {column.name: UTC for column in like.X if getattr(column.dtype, "time_zone", None)}
     X = pl.DataFrame(
         [batch.read_as(k, name, orders.get(name), clocks.get(name)) for name, k in contents.items()]
@@ -307,7 +310,7 @@ def split_rows(
         held = rows.times >= start
     elif rows.groups is not None:  # by a hash, so that all the files agree
         held = hash_groups(rows.groups, seed) < share
-    else:
+    elif len(rows.y):
         with suppress(InputError):  # a tiny file is kept for training
             return rows.split(share, seed)
     return rows.filter(~held), rows.filter(held)
@@ -322,11 +325,11 @@ def draw_rows(rows: TrainingSet, share: float) -> TrainingSet:
 
 
 def score_part(
-    model: Any, keys: RowKeys, rows: TrainingSet | str, reading: ReadOptions, n_cells: int
+    rows: TrainingSet | str, model: Any, keys: RowKeys, reading: ReadOptions, n_parts: int
 ) -> Scores | None:
     """Score a model on some rows, or a test file, and keep the result small enough to send."""
     if isinstance(rows, str):
         scores: Scores | None = score_file(model, rows, reading, keys)[0]
     else:
         scores = score_rows(model, rows.X, rows.y, rows.weight) if len(rows.y) else None
-    return scores and scores.thinned(n_cells)
+    return scores and scores.thinned(_SAMPLE_CELLS // n_parts)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from reweigh.cli.messages import InputError, counted, quoted, say
+from reweigh.cli.messages import InputError, NoRows, counted, quoted, say
 from reweigh.cli.parsing.batch import RowBatch, is_absent, spelled, spellings, tidy
 from reweigh.cli.parsing.dates import look_like_dates
 from reweigh.cli.parsing.numbers import to_numbers
@@ -63,7 +63,7 @@ class GridReader(Reader):
         """Find the names, the first line of data and the columns that hold no words."""
         filled = [row for row in seen if not _is_blank(row) and not _is_ruler(row)]
         if not (first := [row for row in filled if not row.may_be_comment] or filled):
-            raise InputError(f"{self.source}: no rows of data")
+            raise NoRows(f"{self.source}: no rows of data")
         start, header, width = self._find_header(first), self.header, len(self.names)
         titles, body = first[:start], first[start + bool(header) :]
         full = [row.cells for row in body if len(row.cells) >= width]

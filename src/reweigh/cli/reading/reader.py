@@ -11,7 +11,7 @@ from typing import Any
 
 import polars as pl
 
-from reweigh.cli.messages import MAX_COLUMNS, InputError, listed, quoted
+from reweigh.cli.messages import MAX_COLUMNS, InputError, NoRows, listed, quoted
 from reweigh.cli.parsing.batch import RowBatch, join, tidy
 from reweigh.cli.parsing.numbers import Decimal, decimal_of
 from reweigh.cli.read_options import ReadOptions
@@ -124,7 +124,7 @@ class Reader(ABC):
     def _take_head(self, head: pl.DataFrame, points_may_group: bool = False) -> pl.Series:
         """Keep the first rows, judge the decimal mark by their cells of text, and give those."""
         if head.is_empty():
-            raise InputError(f"{self.source}: no rows of data")
+            raise NoRows(f"{self.source}: no rows of data")
         text = [pl.Series(dtype=pl.String), *(each for each in head if each.dtype == pl.String)]
         cells = tidy(pl.concat(text, rechunk=True))
         self.head, self.decimal = head, decimal_of(cells, self.options.decimal, points_may_group)
