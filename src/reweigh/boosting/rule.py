@@ -5,7 +5,7 @@ from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -58,6 +58,10 @@ class Problem(Generic[L]):
         """Hand the weights to the learner to keep, or keep them in an array if there is none."""
         learner, rows = self.learner, (self.target, self.weight)
         return learner.weigh(*rows) if learner else RowWeights(learner, *rows)
+
+    def sum(self, row_pass: Callable[..., Array], *arguments: Any, shape: tuple = (1,)) -> Array:
+        """Run a pass on the crew, and add up its sums over all the blocks and shards."""
+        return self.comm.sum(row_pass(self.crew, *arguments, shape=shape).sum(axis=0))
 
     def reach(self, step: Array) -> float:
         """Give the most that a step adds to any row's score, or takes from it."""

@@ -161,8 +161,8 @@ class Margins:
         problem = self._problem
         fit = problem.learner.classify(problem.target, self.weight, random)
         rows = problem.target, problem.learner.groups(), self.weight
-        sums = _mark_right(problem.crew, self.right, rows, fit.votes.copy(), shape=(2,))
-        wrong, total = problem.comm.sum(sums.sum(axis=0)).tolist()
+        sums = problem.sum(_mark_right, self.right, rows, fit.votes.copy(), shape=(2,))
+        wrong, total = sums.tolist()
         return fit, wrong / total
 
 
@@ -208,11 +208,11 @@ class Mada(Discrete):
     def _advance(self, gained: Array, factor: float) -> None:
         """Add a multiple of `gained` to the margins, and weigh the rows."""
         problem, rows = self._problem, self._rows
-        given = problem.crew, rows.margin, (gained, problem.weight, rows.weight)
-        if not problem.comm.sum(_cap_weights(*given, factor, 0.0, shape=(1,)).sum()):
+        given = rows.margin, (gained, problem.weight, rows.weight)
+        if not problem.sum(_cap_weights, *given, factor, 0.0).item():
             # No row is at the cap, so the weights could underflow. Measure from the heaviest.
             least = problem.comm.min(rows.margin.min(initial=np.inf, where=problem.weight > 0))
-            _cap_weights(*given, 0.0, float(least), shape=(1,))
+            _cap_weights(problem.crew, *given, 0.0, float(least), shape=(1,))
 
 
 @row_pass

@@ -66,8 +66,8 @@ class Hamming(Rule):
     def _error_of(self, votes: Array, groups: Array) -> float:
         """Note each group's votes on the labels, and give their weighted error."""
         self._votes, self._groups = np.ascontiguousarray(votes.T), groups
-        sums = _weigh_votes(self._problem.crew, groups, self._votes, self._cells, shape=(2,))
-        self._wrong, self._right = self._problem.comm.sum(sums.sum(axis=0)).tolist()
+        sums = self._problem.sum(_weigh_votes, groups, self._votes, self._cells, shape=(2,))
+        self._wrong, self._right = sums.tolist()
         return self._wrong / (self._wrong + self._right)
 
     def _update(self, alpha: float) -> None:

@@ -41,16 +41,15 @@ class Logit(Rule):
 
     def next_round(self, random: np.random.RandomState) -> Round:
         problem, negligible = self._problem, NEGLIGIBLE * self._factor
-        members, totals, reach = [], np.empty((1, len(self._scores), 2)), 0.0
+        members, totals, reach = [], np.empty((len(self._scores), 2)), 0.0
         for k, (response, weight) in enumerate(self._newton_problems()):
             fit = problem.learner.regress(response, weight, random)
             members.append(Member.of(fit, scaled, factor=self._factor, output=self._outputs[k]))
             steps = members[-1].step.value.ravel()
             rows = problem.learner.groups(), self._is_class[k], weight
-            sums = _advance(problem.crew, self._scores[k], rows, steps, negligible, shape=(2,))
-            totals[0, k] = problem.comm.sum(sums.sum(axis=0))
+            totals[k] = problem.sum(_advance, self._scores[k], rows, steps, negligible, shape=(2,))
             reach = max(reach, greatest(abs(steps)))
-        (error,) = self._errors(totals)
+        (error,) = self._errors(totals[None])
         if reach < negligible:
             return at_chance(members, error)
         return Round(members, self._factor, error)

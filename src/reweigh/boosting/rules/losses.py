@@ -59,11 +59,11 @@ class Quantile(Rule):
 
     def _best_steps(self, groups: Array, slopes: Array) -> Array:
         """Go one step from each leaf's quantile towards the least loss."""
-        problem, rows, n_groups = self._problem, (self._residual, self._problem.weight), len(slopes)
-        centres = quantiles(*rows, groups, n_groups, self._level, problem.comm, problem.crew)
+        problem, rows = self._problem, (self._residual, self._problem.weight)
+        centres = quantiles(*rows, groups, len(slopes), self._level, problem.comm, problem.crew)
         limits = (self._level - 1) * self._width, self._level * self._width
-        sums = _sum_clipped(problem.crew, groups, centres, rows, limits, shape=(2, n_groups))
-        clipped, total = problem.comm.sum(sums.sum(axis=0))
+        given = groups, centres, rows, limits
+        clipped, total = problem.sum(_sum_clipped, *given, shape=(2, len(slopes)))
         steps = centres + clipped / np.where(total, total, 1)
         if problem.is_monotone:  # the slopes obey the constraints, and so do steps in their order
             order = np.lexsort((-steps, slopes))
@@ -85,8 +85,7 @@ class Quantile(Rule):
         self._n_rounds += 1
         self._width = self._first_width / (1 + self._n_rounds * problem.learning_rate)
         corner = self._level, 1 / max(self._width, 1e-300)
-        losses = _subtract(problem.crew, groups, steps, rows, corner, shape=(1,))
-        return float(problem.comm.sum(losses.sum()))
+        return problem.sum(_subtract, groups, steps, rows, corner).item()
 
 
 @row_pass
@@ -170,8 +169,7 @@ class Tweedie(Rule):
         by_group = np.exp(steps), np.exp(high * steps), rise, fall
         rows = self._target, problem.weight, self._mean, self._information
         posed = self._response, self._weight
-        changes = _multiply(problem.crew, groups, by_group, rows, posed, shape=(1,))
-        self._loss += float(problem.comm.sum(changes.sum()))
+        self._loss += problem.sum(_multiply, groups, by_group, rows, posed).item()
 
 
 @row_pass

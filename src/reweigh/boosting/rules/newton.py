@@ -24,7 +24,7 @@ class Newton(Rule):
     def __init__(self, problem: Problem[TreeLearner]) -> None:
         self._problem, self._n_rounds, n_rows = problem, 0, len(problem.target)
         totals = problem.comm.sum(np.bincount(problem.target, problem.weight, problem.n_classes))
-        self._total, prior = totals.sum(), (totals / totals.sum()).clip(_LEAST_PROBABILITY)
+        self._total, prior = totals.sum().item(), (totals / totals.sum()).clip(_LEAST_PROBABILITY)
         self._start = (np.log(prior) - np.log(prior[problem.present]).mean()).clip(_LEAST_START)
         self._probabilities = np.tile(prior, (n_rows, 1))
         self._rows = self._probabilities, problem.target, problem.weight
@@ -36,8 +36,7 @@ class Newton(Rule):
         problem, error = self._problem, self._error
         fit = problem.learner.regress(self._response, self._weight, random)
         groups, shape = problem.learner.groups(), (len(fit.votes), 2, problem.n_classes)
-        sums = _sum_leaves(problem.crew, groups, self._rows, shape=shape)
-        sums = problem.comm.sum(sums.sum(axis=0))
+        sums = problem.sum(_sum_leaves, groups, self._rows, shape=shape)
         steps = sums[:, 0] / (sums[:, 1] + _RIDGE * self._total / problem.n_rows)
         steps = self._factor * steps.clip(-_LARGEST_STEP, _LARGEST_STEP)
         added = steps if self._n_rounds else steps + self._start
@@ -65,8 +64,7 @@ class Newton(Rule):
             contrast[problem.present] = draw
         factors = np.exp((steps - steps.max(axis=1, keepdims=True)).clip(-200))
         rows = *self._rows, self._response, self._weight
-        missed = _advance(problem.crew, groups, factors, contrast, rows, shape=(1,)).sum()
-        self._error = float(problem.comm.sum(missed) / self._total)
+        self._error = problem.sum(_advance, groups, factors, contrast, rows).item() / self._total
 
 
 @row_pass

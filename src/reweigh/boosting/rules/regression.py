@@ -48,10 +48,9 @@ class R2(Rule):
     def _update(self, values: Array, groups: Array) -> tuple[float, float]:
         """Reweight the rows by each group's prediction, and give the round's alpha and error."""
         problem, rows = self._problem, (self._miss, self._weight)
-        comm, crew = problem.comm, problem.crew
-        misses = _find_misses(crew, groups, values, problem.target, rows, shape=(1,))
-        largest = comm.max(misses.max()) or 1.0
-        error = float(comm.sum(_find_losses(crew, *rows, largest, self._loss, shape=(1,)).sum()))
+        misses = _find_misses(problem.crew, groups, values, problem.target, rows, shape=(1,))
+        largest = problem.comm.max(misses.max()) or 1.0
+        error = problem.sum(_find_losses, *rows, largest, self._loss).item()
         if error == 0:  # it must outweigh all the earlier rounds together
             alpha = self._total_alpha + 1
         elif error >= 0.5 - NEGLIGIBLE:
@@ -59,8 +58,8 @@ class R2(Rule):
         else:
             alpha = self._problem.learning_rate * math.log((1 - error) / error)
             worst = -math.expm1(-1) if self._loss == _EXPONENTIAL else 1.0
-            total = comm.sum(_find_weights(crew, *rows, worst, alpha, shape=(1,)).sum())
-            _normalise(crew, *rows, total)
+            total = problem.sum(_find_weights, *rows, worst, alpha).item()
+            _normalise(problem.crew, *rows, total)
         self._total_alpha += alpha
         return alpha, error
 
@@ -130,8 +129,8 @@ class Residual(Rule):
         fit = problem.learner.regress(self._residual, problem.weight, random)
         unit = max(self._size, _LEAST_UNIT)
         step = problem.learner.groups(), fit.estimate.ravel(), rate
-        sums = _subtract(problem.crew, self._residual, self._share, step, unit, shape=(3,))
-        error, stop = self._judge(problem.comm.sum(sums.sum(axis=0)).tolist())
+        squares = problem.sum(_subtract, self._residual, self._share, step, unit, shape=(3,))
+        error, stop = self._judge(squares.tolist())
         members = [Member.of(fit, scaled, factor=rate)]
         return Round(members, 0.0 if stop == "chance_learner" else rate, error, stop)
 

@@ -84,12 +84,11 @@ class Robust(Rule):
 
         A step is solved for in some dozens of passes, so many rows are first merged into bands.
         """
-        comm, crew, widest = self._problem.comm, self._problem.crew, self._widest or 1.0
+        problem, widest = self._problem, self._widest or 1.0
         given = self._rows.margin, self._rows.right, self._share
         if self._weighed is not None:
-            return comm.allgather(*(each.take(self._weighed) for each in given))
-        sums = _sum_bands(crew, *given, widest, shape=(2, 2 * _N_BANDS + 2))
-        share, moment = comm.sum(sums.sum(axis=0))
+            return problem.comm.allgather(*(each.take(self._weighed) for each in given))
+        share, moment = problem.sum(_sum_bands, *given, widest, shape=(2, 2 * _N_BANDS + 2))
         (place,) = share.nonzero()
         return [moment[place] / share[place], 1.0 - 2 * (place & 1), share[place]]
 
