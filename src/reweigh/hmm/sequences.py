@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from reweigh.tables.cells import is_missing
+
 _NO_PADDING = "Sequences need no padding: give a list of them, each of its own length."
 
 
@@ -80,7 +82,7 @@ class Tokens:
             raise ValueError("X holds no sequences.")
         distinct = [t.item() if isinstance(t, np.generic) else t for t in position]
         is_grid = getattr(X, "ndim", 1) == 2  # whose short rows are filled with None
-        if any(map(_is_missing, distinct)) or (is_grid and None in position):
+        if any(is_missing(token) for token in distinct if is_grid or token is not None):
             raise ValueError(f"X holds NaN or another missing value. {_NO_PADDING}")
         return cls(distinct, Sequences.of(parts), has_strings)
 
@@ -102,11 +104,3 @@ class Tokens:
         symbol = {token: place for place, token in enumerate(alphabet)}
         lookup = np.array([symbol.get(token, len(alphabet)) for token in self.distinct], np.int32)
         return Sequences(lookup[self.sequences.symbols], self.sequences.bounds)
-
-
-def _is_missing(token: Hashable) -> bool:
-    """NaN and NaT differ from themselves, and pandas' NA will not say."""
-    try:
-        return bool(token != token)
-    except TypeError:
-        return True
