@@ -169,6 +169,15 @@ def test_sparse_entries_that_merge_across_shards():
     assert together(parts) == (schema, warned)
 
 
+@pytest.mark.parametrize("weight", [1.0, 2.0])
+@pytest.mark.parametrize("size", [1, 3])
+def test_nan_in_a_part_of_floats_is_no_level_beside_a_part_of_text(weight, size):
+    floats = pd.DataFrame({"c": [1.5, 1.5, np.nan, np.nan]})
+    parts = [floats, floats, pd.DataFrame({"c": list("aabb")})]
+    expected = alone(pd.concat(parts), np.full(12, weight))
+    assert together(parts, [np.full(4, weight)] * 3, size=size) == expected
+
+
 def test_refusals(monkeypatch):
     dates, numbers = pd.DataFrame({"a": np.array([1], "M8[s]")}), pd.DataFrame({"a": [1]})
     with pytest.raises(ValueError, match="column 'a': it mixes dates"):

@@ -12,24 +12,10 @@ from msgspec.structs import replace
 
 from reweigh.model.schema import MAX_LEVELS, Column, Level
 from reweigh.model.terms import normal_form
-from reweigh.runtime.collective import LOCAL, Communicator
 from reweigh.tables.cells import Cells
 from reweigh.tables.numeric import to_floats
 
 FEWEST_ROWS = 2
-
-
-def count_repeats(
-    sample_weight: np.ndarray | None, comm: Communicator = LOCAL
-) -> np.ndarray | None:
-    """Give the number of rows that each row counts as, when rare levels are looked for.
-
-    Whole-number weights are repeats. Others have no unit, so a row counts once unless it weighs 0.
-    """
-    if sample_weight is None:
-        return None
-    are_repeats = comm.min(np.array_equal(sample_weight, np.rint(sample_weight)))
-    return sample_weight if are_repeats else np.sign(sample_weight)
 
 
 def learn_levels(cells: Cells, row_counts: np.ndarray | None) -> tuple[tuple[Level, ...], float]:

@@ -69,15 +69,10 @@ class Selected(NamedTuple):
             )
         return cls(categorical, text)
 
-    def is_category(self, position: int) -> bool | None:
-        """Say whether a column is to be read as categories, if the user has decided."""
-        return None if self.categorical is None else position in self.categorical
-
-    def is_text(self, position: int) -> bool | None:
-        """Say whether a column is to be read as text, if the user has decided."""
-        if self.text is None:
-            return False if self.is_category(position) else None
-        return position in self.text
+    def at(self, position: int) -> tuple[bool | None, bool | None]:
+        """Say whether a column is categories, and whether text, as far as the user has decided."""
+        is_category, is_text = (None if each is None else position in each for each in self)
+        return is_category, False if is_category else is_text
 
 
 def _select(parameter: str, features: Any, automatic: str, schema: Schema) -> set[int] | None:

@@ -65,7 +65,7 @@ def learn_category(cells: Cells, row_counts: np.ndarray | None) -> Learned:
 
 def present_quantities(cells: Cells, row_counts: np.ndarray | None) -> np.ndarray:
     """Give the numbers or times of the rows whose weight is above 0."""
-    values = _quantities(cells)
+    values = parse_numbers(cells.values)
     return values if row_counts is None else values[cells.totals(row_counts) > 0]
 
 
@@ -85,7 +85,7 @@ def encode_column(cells: Cells, column: Column, normalized: bool = False) -> np.
         return to_codes(cells, column.categories, normalized)
     if _kind(cells.values) == column.kind:
         cells = on_clock(cells, column.clock) if normalized else cells
-        return cells.per_row(to_floats(_quantities(cells), column.offset))
+        return cells.per_row(to_floats(parse_numbers(cells.values), column.offset))
     _check_types(cells, (column.kind,))  # passes only if every row is missing
     return cells.per_row(np.full(cells.values.size, np.nan, dtype=np.float32))
 
@@ -109,13 +109,3 @@ def _check_types(cells: Cells, expected: tuple[str, ...]) -> None:
 
 def _kind(values: np.ndarray) -> Kind:
     return TIME_KINDS.get(values.dtype.kind, "number")
-
-
-def _quantities(cells: Cells) -> np.ndarray:
-    try:
-        return parse_numbers(cells.values)
-    except ValueError as error:
-        raise ValueError(
-            f"{error}. The column is read as numbers; to fit it as categories, "
-            "list it in categorical_features."
-        ) from None

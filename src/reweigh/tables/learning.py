@@ -4,7 +4,7 @@ Every shard makes the same calls with its own parts. One machine is one shard wi
 """
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache, reduce
 from operator import attrgetter, or_
 from typing import Any, NamedTuple
@@ -18,8 +18,8 @@ from reweigh.model.schema import MAX_LEVELS, Clock, Column, Schema
 from reweigh.model.terms import normal_form
 from reweigh.runtime.collective import LOCAL, Communicator
 from reweigh.tables import columns, vocabulary
-from reweigh.tables.categories import count_repeats, distinct, normal_level, with_levels_of
-from reweigh.tables.cells import TIME_KINDS, Cells, DenseTable, SparseTable, factorize
+from reweigh.tables.categories import distinct, normal_level, with_levels_of
+from reweigh.tables.cells import TIME_KINDS, Cells, DenseTable, SparseTable, factorize, from_objects
 from reweigh.tables.checks import Selected
 from reweigh.tables.columns import Learned
 from reweigh.tables.containers import as_table
@@ -54,7 +54,7 @@ class _PartType(NamedTuple):
 
 
 _ValueCounts = tuple[np.ndarray, np.ndarray]
-"""Distinct values, with the rows that hold each, counted as `count_repeats` does."""
+"""Distinct values, with the rows that hold each, counted as `_column_reader` does."""
 
 
 def learn_schema(
@@ -102,12 +102,11 @@ def learn_shared_schema(
         return _assemble(plain, _learn_sparse([t.rows for t in tables], selected, comm))
     if not any(selected) and comm.min(all(table.matrix() is not None for table in tables)):
         return plain, []
-    row_counts = _by_table(count_repeats(sample_weight, comm), tables)
+    read = _column_reader(tables, sample_weight, comm)
     in_frame = comm.max(any(table.is_frame for table in tables))
 
     def learn(position: int) -> Learned:
-        column = _column_parts(tables, row_counts, position)
-        is_text, is_category = selected.is_text(position), selected.is_category(position)
+        column, (is_category, is_text) = read(position), selected.at(position)
         are_plain = (not c.categorical and exact_floats(c.values) is not None for c, _ in column)
         if not (is_text or is_category) and comm.min(all(are_plain)):
             return _PLAIN, None
@@ -128,14 +127,14 @@ def with_new_terms(
     tables: list[Any] = list(map(as_table, parts))
     if any(isinstance(t, SparseTable) or t.shape[1] != schema.n_columns for t in tables):
         return schema  # `encode` refuses these
-    weights = _by_table(count_repeats(sample_weight, comm), tables)
+    read = _column_reader(tables, sample_weight, comm)
 
     def learn(position: int) -> tuple[str, ...]:
-        column, _ = _learn_text(_column_parts(tables, weights, position), comm)
+        column, _ = _learn_text(read(position), comm)
         return vocabulary.in_order(schema.column(position).derived + column.derived)
 
     def relearn(position: int) -> Column:
-        found, _ = _learn_column(_column_parts(tables, weights, position), True, True, comm)
+        found, _ = _learn_column(read(position), True, True, comm)
         return with_levels_of(schema.column(position), found)
 
     special = schema.special | {at: on_column(schema, at, relearn) for at in lacking}
@@ -143,13 +142,18 @@ def with_new_terms(
     return replace(schema, special=special).with_terms(terms)
 
 
-def _by_table(per_row: np.ndarray | None, tables: list) -> list:
+def _column_reader(
+    tables: list, weight: np.ndarray | None, comm: Communicator
+) -> Callable[[int], Parts]:
+    """Make a function that reads a column's parts, with the number of rows that each row counts as.
+
+    Whole-number weights are repeats. Others have no unit, so a row counts once unless it weighs 0.
+    """
+    if weight is not None and not comm.min(np.array_equal(weight, np.rint(weight))):
+        weight = np.sign(weight)
     ends = np.cumsum([table.shape[0] for table in tables])
-    return [None] * len(tables) if per_row is None else np.split(per_row, ends[:-1])
-
-
-def _column_parts(tables: list, weights: list, position: int) -> list:
-    return [(table.cells(position), each) for table, each in zip(tables, weights, strict=True)]
+    counts = [None] * len(tables) if weight is None else np.split(weight, ends[:-1])
+    return lambda at: [(table.cells(at), each) for table, each in zip(tables, counts, strict=True)]
 
 
 def _learn_column(parts: Parts, chosen: bool | None, in_frame: bool, comm: Communicator) -> Learned:
@@ -282,10 +286,7 @@ def _count_values(cells: Cells, row_counts: np.ndarray | None) -> _ValueCounts:
 
 def _add_counts(first: _ValueCounts, second: _ValueCounts) -> _ValueCounts:
     values, row_counts = map(np.concatenate, zip(first, second, strict=True))
-    cells = distinct(Cells(values))
-    if values.dtype == object:
-        found, positions = factorize(values.tolist())
-        cells = Cells(np.array(found, dtype=object), positions)
+    cells = distinct(from_objects(values.tolist()) if values.dtype == object else Cells(values))
     if cells.values.size > MAX_DISTINCT:
         raise ValueError(
             f"it has over {MAX_DISTINCT:,} distinct values, which is the limit for categories on "

@@ -48,7 +48,13 @@ def parse_numbers(values: np.ndarray) -> np.ndarray:
     """Replace text by the numbers that it spells, raising ValueError if it spells none."""
     if values.dtype != object:
         return values
-    numbers = [_parse(value) if isinstance(value, str) else value for value in values.tolist()]
+    try:
+        numbers = [_parse(value) if isinstance(value, str) else value for value in values.tolist()]
+    except ValueError as error:
+        raise ValueError(
+            f"{error}. The column is read as numbers; to fit it as categories, "
+            "list it in categorical_features."
+        ) from None
     exact = all(
         type(number) is float or (isinstance(number, int) and abs(number) <= EXACT_INTEGERS)
         for number in numbers

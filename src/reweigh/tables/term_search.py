@@ -13,7 +13,7 @@ from scipy.sparse import csr_array
 from reweigh.engine import NONE
 from reweigh.engine.data.hashing import scramble
 from reweigh.model.terms import MARKS, SPACES
-from reweigh.runtime.jit import inline, inner, kernel
+from reweigh.runtime.jit import Array, inline, inner, kernel
 from reweigh.runtime.kernel_struct import KernelStruct
 
 _CELLS_AT_ONCE = 1 << 22
@@ -26,8 +26,8 @@ _KINDS[[*map(ord, SPACES)]], _KINDS[[*map(ord, MARKS)]] = _SPACE, _MARK
 class _Strings(KernelStruct):
     """Strings laid end to end."""
 
-    characters: np.ndarray  # uint32 code points
-    start: np.ndarray  # (strings + 1,)
+    characters: Array  # uint32 code points
+    start: Array  # (strings + 1,)
 
     @classmethod
     def of(cls, strings: Sequence[str]) -> "_Strings":
@@ -37,17 +37,18 @@ class _Strings(KernelStruct):
 class _Trie(KernelStruct):
     """Its root is `len(edge)`, which is a power of two."""
 
-    edge: np.ndarray  # a parent and a character in one number, or NONE
-    term: np.ndarray  # the term that ends there, or NONE
+    edge: Array  # a parent and a character in one number, or NONE
+    term: Array  # the term that ends there, or NONE
+    last_text: Array  # where each term was last found, so that no text lists one twice
 
 
-def code_points(text: str) -> np.ndarray:
+def code_points(text: str) -> Array:
     """Give a text's characters as numbers."""
     return np.frombuffer(bytearray(text, "utf-32-le", "surrogatepass"), np.uint32)
 
 
 def common_runs(
-    symbols: np.ndarray, lengths: list[int], size: int, fewest: int
+    symbols: Array, lengths: list[int], size: int, fewest: int
 ) -> Iterator[tuple[list[int], int, int]]:
     """Find the runs of `size` symbols that start in at least `fewest` texts, laid end to end.
 
@@ -78,15 +79,16 @@ def find_terms(texts: Sequence[str], terms: Sequence[str]) -> csr_array:
     """Give a matrix of shape (n_texts, n_terms), true where a text contains a term."""
     wanted = _Strings.of(terms)
     size = 4 << len(wanted.characters).bit_length()
-    trie = _Trie(np.full(size, NONE, np.int64), np.full(size, NONE, np.int32))
+    last_text = np.empty(len(terms), np.int64)
+    trie = _Trie(np.full(size, NONE, np.int64), np.full(size, NONE, np.int32), last_text)
     _plant(trie, wanted)
     found, counts = [], np.zeros(len(texts) + 1, np.int64)
     for rows in _blocks(_starts(map(len, texts), len(terms))):
         given = _Strings.of([*map(str.casefold, texts[rows])])
         spaced = np.empty(2 * np.diff(given.start).max() + 2, np.uint32)
         out = np.empty((rows.stop - rows.start) * len(terms), np.int32)
-        last_text = np.full(len(terms), NONE, np.int64)
-        n_found = _match(trie, given, _KINDS, spaced, last_text, out, counts[1:][rows])
+        last_text.fill(NONE)
+        n_found = _match(trie, given, _KINDS, spaced, out, counts[1:][rows])
         found.append(out[:n_found].copy())
     start = counts.cumsum(dtype=np.int32 if counts.sum() < 2**31 else np.int64)
     parts = np.ones(start[-1], bool), np.concatenate(found), start
@@ -95,18 +97,18 @@ def find_terms(texts: Sequence[str], terms: Sequence[str]) -> csr_array:
     return csr_array(parts, (len(texts), len(terms))).tocsc().tocsr()
 
 
-def _starts(lengths: Iterable[int], gap: int = 0) -> np.ndarray:
+def _starts(lengths: Iterable[int], gap: int = 0) -> Array:
     """Give where each item starts, and where the last ends, if a `gap` follows each."""
     return np.concatenate([[0], (np.fromiter(lengths, np.int64) + gap).cumsum()])
 
 
-def _blocks(start: np.ndarray) -> Iterator[slice]:
+def _blocks(start: Array) -> Iterator[slice]:
     """Group items, given where they start, so that a block's size does not follow their length."""
     cuts = start.searchsorted(range(0, start[-1], _CELLS_AT_ONCE)).tolist()
     return (slice(*ends) for ends in pairwise(sorted({0, *cuts, len(start) - 1})))
 
 
-def _recurring(runs: np.ndarray, fewest: int) -> np.ndarray:
+def _recurring(runs: Array, fewest: int) -> Array:
     """List the numbers that occur so often, sorted, and then the greatest: no search passes it."""
     ordered = np.sort(runs)
     is_listed = np.append(ordered[1:] != ordered[:-1], True)  # at its last occurrence
@@ -143,19 +145,10 @@ def _plant(trie: _Trie, terms: _Strings) -> None:
 
 @kernel
 def _match(
-    trie: _Trie,
-    texts: _Strings,
-    kinds: np.ndarray,
-    spaced: np.ndarray,
-    last_text: np.ndarray,
-    out: np.ndarray,
-    counts: np.ndarray,
+    trie: _Trie, texts: _Strings, kinds: Array, spaced: Array, out: Array, counts: Array
 ) -> int:
-    """List each text's terms in `out`, end to end, and count them.
-
-    `last_text` remembers where each term was last found, so that no text lists one twice.
-    """
-    n_found = 0
+    """List each text's terms in `out`, end to end, and count them."""
+    last_text, n_found = trie.last_text, 0
     for text in range(len(counts)):
         characters = texts.characters[texts.start[text] : texts.start[text + 1]]
         length = _space_out(characters, kinds, spaced)
@@ -174,7 +167,7 @@ def _match(
 
 
 @inner
-def _space_out(characters: np.ndarray, kinds: np.ndarray, spaced: np.ndarray) -> int:
+def _space_out(characters: Array, kinds: Array, spaced: Array) -> int:
     """Write a text's tokens with a space before and after each, and give the length."""
     spaced[0], length = _BLANK, 1
     for character in characters:
