@@ -73,19 +73,19 @@ class Grower:
         ):
             raise ValueError("A monotone constraint needs one score, and a column with an order.")
         n_channels += options.min_samples_leaf > 1
-        sample_weight = np.empty(0) if cover is None else np.ascontiguousarray(cover)
-        given = X, categorical, sample_weight, options.max_bins, n_channels, n_threads, comm
+        self.cover = np.empty(0) if cover is None else np.ascontiguousarray(cover)
+        given = X, categorical, self.cover, options.max_bins, n_channels, n_threads, comm
         self._bin, self._coarseness = partial(bin_columns, *given), _coarseness(options, X)
         data, ranges = self._bin(self._coarseness)
         self._sizes = sizes = measure(options, data, n_channels, n_threads, comm.size)
-        state = new_state(options, sample_weight, sizes)
+        state = new_state(options, self.cover, sizes)
         self._work = work = new_workspace(options, data, sizes, state)
         self._rows, self._partition, self.crew = work.rows, work.partition, work.crew
         self._run = Shard(work, sizes, ranges, comm).run if comm.size > 1 else self.crew.run
         self._saving = work.splitter.saving
         self._cost_of_binning = _NS_TO_BIN_CELL * len(data.order) + _NS_TO_BIN_TABLE
         self._leaves = np.empty(data.matrix.n_rows, np.int64)
-        self.matrix = data.matrix
+        self.matrix, self.comm = data.matrix, comm
         is_simple = comm.size == 1 and not len(options.monotonic)
         self.longest_run = is_simple * _longest_run(options, X.shape, sizes)
 

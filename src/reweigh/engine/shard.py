@@ -34,19 +34,12 @@ class Shard:
     def run(self, function: Callable[..., Any], work: Workspace, *arguments: Any) -> Any:
         """Call a kernel, together with the other shards."""
         failures: list[BaseException] = []
-        handlers = {
-            Topic.STATS: self._add_stats,
-            Topic.ROOT: self._add_root,
-            Topic.HISTOGRAMS: self._add_histograms,
-            Topic.SPLITS: self._find_splits,
-            Topic.LEAVES: self._add_leaves,
-        }
 
         @Callback
         def sync(topic: int, count: int) -> None:
             work.callback[1] = True
             try:
-                handlers[Topic(topic)](work, count)
+                self._combine(work, topic, count)
                 work.callback[1] = False
             except BaseException as failure:  # which cannot pass through a kernel
                 failures.append(failure)
@@ -57,18 +50,20 @@ class Shard:
         except SyncFailed:
             raise failures.pop() from None
 
-    def _add_stats(self, work: Workspace, count: int) -> None:
-        work.batch.stats[:count] = self._comm.allreduce(work.batch.stats[:count], _combine_stats)
-
-    def _add_root(self, work: Workspace, _: int) -> None:
-        """Only the root's sums are not known from a split."""
-        stats, sums = work.batch.stats[:1], work.tree.sums[0]
-        stats[:], sums[:] = self._comm.allreduce(
-            (stats, sums), lambda a, b: (_combine_stats(a[0], b[0]), a[1] + b[1])
-        )
-
-    def _add_leaves(self, work: Workspace, n_nodes: int) -> None:
-        work.tree.class_weight[:n_nodes] = self._comm.sum(work.tree.class_weight[:n_nodes])
+    def _combine(self, work: Workspace, topic: int, count: int) -> None:
+        comm, stats, tree = self._comm, work.batch.stats, work.tree
+        if topic == Topic.STATS:
+            stats[:count] = comm.allreduce(stats[:count], _combine_stats)
+        elif topic == Topic.ROOT:  # only the root's sums are not known from a split
+            stats[:1], tree.sums[0] = comm.allreduce(
+                (stats[:1], tree.sums[0]), lambda a, b: (_combine_stats(a[0], b[0]), a[1] + b[1])
+            )
+        elif topic == Topic.LEAVES:
+            tree.class_weight[:count] = comm.sum(tree.class_weight[:count])
+        elif topic == Topic.HISTOGRAMS:
+            self._add_histograms(work, count)
+        else:
+            self._find_splits(work, count)
 
     def _add_histograms(self, work: Workspace, count: int) -> None:
         """Add up those that rows were summed into. The others then follow by subtraction."""

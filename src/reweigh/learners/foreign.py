@@ -1,6 +1,7 @@
 """Any scikit-learn estimator as the weak learner."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
@@ -65,9 +66,7 @@ class SklearnLearner(Learner):
         """Give what `assemble` will need of a member, which is nothing of the training rows."""
         return member.hypothesis, member.step_function, np.abs(member.step.value).max()
 
-    def assemble(
-        self, kept: Sequence[Any], n_outputs: int, summed: bool, earlier: Any = None
-    ) -> "Committee":
+    def assemble(self, kept: list, n_outputs: int, summed: bool, earlier: Any) -> "Committee":
         members = [*(earlier.members if earlier else []), *kept]
         takes_frames = is_into_dataframe(self._X)
         return Committee(members, self._classes, self._answer, n_outputs, takes_frames)
@@ -117,26 +116,22 @@ def _with_every_class(rows: Array, labels: Array, weight: Array) -> Array:
     return np.append(rows, np.array([(weight * (labels == k)).argmax() for k in missed], int))
 
 
+@dataclass(eq=False, repr=False)
 class Committee:
     """An `Ensemble` of estimators, each with its step function and its largest step in training.
 
     Pickles of format version 1 name this class and its attributes.
     """
 
+    members: list[tuple[Any, StepFunction, float]]
+    _classes: Array
+    _answer: Answer
+    _n_outputs: int
+    takes_frames: bool = False  # whether the members were fitted to a data frame
     forest = None
-    takes_frames = False  # whether the members were fitted to a data frame
 
-    def __init__(
-        self,
-        members: list[tuple[Any, StepFunction, float]],
-        classes: Array,
-        answer: Answer,
-        n_outputs: int,
-        takes_frames: bool,
-    ) -> None:
-        self.takes_frames = takes_frames
-        self.members, self.reach = members, np.array([reach for *_, reach in members])
-        self._classes, self._answer, self._n_outputs = classes, answer, n_outputs
+    def __post_init__(self) -> None:
+        self.reach = np.array([reach for *_, reach in self.members])
 
     def scores(self, X: Any, n_jobs: int | None = 1) -> Array:
         scores = np.zeros((X.shape[0], self._n_outputs))

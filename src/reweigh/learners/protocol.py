@@ -4,7 +4,7 @@ A fitted learner sorts the rows into *groups* that it treats alike: a tree's lea
 estimators, single rows. Rules do their arithmetic on groups wherever they can.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, NamedTuple, Protocol
 
@@ -116,9 +116,7 @@ class Learner(Protocol):
         """Give what `assemble` will need of a member."""
         return member.hypothesis, member.step
 
-    def assemble(
-        self, kept: Sequence[Any], n_outputs: int, summed: bool, earlier: Any = None
-    ) -> Ensemble:
+    def assemble(self, kept: list, n_outputs: int, summed: bool, earlier: Any) -> Ensemble:
         """Put members together, after those of an earlier ensemble."""
 
     def skip(self, random: np.random.RandomState) -> None:

@@ -17,7 +17,6 @@ from reweigh.learners.levels import LevelCodes, recoded
 from reweigh.learners.protocol import Learner, Member, Step, WeakFit, draw_seed
 from reweigh.learners.weights import RowWeights, Sampler
 from reweigh.model.forest import LEAF, Forest
-from reweigh.runtime.collective import Communicator
 from reweigh.runtime.crew import row_pass
 from reweigh.runtime.jit import Array, for_python, kernel
 
@@ -80,20 +79,13 @@ class TreeLearner(Learner):
 
     has_free_leaves = True
 
-    def __init__(
-        self,
-        grower: Grower,
-        codes: LevelCodes,
-        cover: Array | None,  # the sample weights
-        sampler: Sampler | None,
-        comm: Communicator,
-    ) -> None:
-        self.grower, self.resamples, self._comm = grower, sampler is not None, comm
-        self._matrix, self._sampler, self._cover = grower.matrix, sampler, cover
+    def __init__(self, grower: Grower, codes: LevelCodes, sampler: Sampler | None) -> None:
+        self.grower, self.resamples, self._comm = grower, sampler is not None, grower.comm
+        self._matrix, self._sampler = grower.matrix, sampler
         self._codes, self.crew = codes, grower.crew
         self.longest_run = 0 if sampler else grower.longest_run
-        n_covered = self._matrix.n_rows if cover is None else np.count_nonzero(cover)
-        self._n_covered = comm.sum(n_covered)
+        n_covered = np.count_nonzero(grower.cover) if len(grower.cover) else self._matrix.n_rows
+        self._n_covered = self._comm.sum(n_covered)
         self.in_engine: Callable[[], _EngineWeights | None] = lambda: None
         self._groups: Array | None = None
         self._held: tuple[Any, InputMatrix] = None, self._matrix
@@ -170,9 +162,7 @@ class TreeLearner(Learner):
         steps = *map(np.ascontiguousarray, member.step), scores
         route(self.crew, member.hypothesis, self._wrap(X), steps=steps)
 
-    def assemble(
-        self, kept: Sequence[Any], n_outputs: int, summed: bool, earlier: Any = None
-    ) -> Predictor:
+    def assemble(self, kept: list, n_outputs: int, summed: bool, earlier: Any) -> Predictor:
         if not kept:
             return earlier
         forest = self._codes.spell_out(to_forest(kept))
@@ -192,8 +182,7 @@ class TreeLearner(Learner):
         """Make the cover count every training row, also those that this tree was not grown on."""
         nodes = fit.hypothesis.nodes
         if nodes["n_rows"][0] < self._n_covered:
-            weight = np.empty(0) if self._cover is None else self._cover
-            sums = _weigh_leaves(self.crew, self.groups(), weight, shape=nodes.shape)
+            sums = _weigh_leaves(self.crew, self.groups(), self.grower.cover, shape=nodes.shape)
             _add_upwards(nodes, self._comm.sum(sums.sum(axis=0)))
         return fit
 

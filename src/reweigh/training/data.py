@@ -233,7 +233,7 @@ class TreeData(TrainingData):
         given = self.X, categorical, len(classes), self.cover, shape
         grower = Grower(*given, options.n_threads, self.comm)
         codes = LevelCodes(self.level_groups, ordered)
-        return TreeLearner(grower, codes, self.cover, SAMPLERS[options.resample], self.comm)
+        return TreeLearner(grower, codes, SAMPLERS[options.resample])
 
     def _numbers(self) -> Any:
         return self.X

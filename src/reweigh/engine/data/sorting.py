@@ -6,6 +6,7 @@ from threading import get_ident
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from reweigh.engine.data.matrix import InputMatrix, prefetch_cell, stored
 from reweigh.runtime.intrinsics import AHEAD, bits_of, from_bits, prefetch
@@ -87,8 +88,6 @@ def _sort_dense(
 def _sort_sparse(
     X: Any, describe: Callable[[ColumnGroup], T], n_threads: int
 ) -> tuple[SortedColumns, list[T]]:
-    from scipy.sparse import csr_array
-
     by_column = csr_array((np.arange(X.nnz, dtype=np.uint32), X.indices, X.indptr), X.shape).tocsc()
     entries, order = by_column.data, by_column.indices.astype(np.uint32)
     starts = by_column.indptr.astype(np.int64)

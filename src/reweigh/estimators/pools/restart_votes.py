@@ -9,7 +9,7 @@ A team has few different scores, so it ties many sequences, and on few sequences
 The best restart does neither. So it takes a share of each round's vote, and casts it by its lead.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -137,9 +137,7 @@ class _RestartLearner(PoolLearner):
     def step(self, member: Member, X: np.ndarray) -> Step:
         return _shared(super().step(member, X), np.abs(member.step.value).max(), self._restarts, X)
 
-    def assemble(
-        self, kept: Sequence[Any], n_outputs: int, summed: bool, earlier: Any = None
-    ) -> Team:
+    def assemble(self, kept: list, n_outputs: int, summed: bool, earlier: Any) -> Team:
         return Team(to_forest(kept), n_outputs, self._restarts)
 
 

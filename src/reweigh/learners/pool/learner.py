@@ -6,7 +6,6 @@ the rows that gained more are visited. Nothing is subtracted, so rounding does n
 Votes are bits, and a row adds its gain to 64 columns in one masked SIMD addition.
 """
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -48,9 +47,7 @@ class PoolLearner(Learner):
         voter = member.hypothesis.voter
         return member.step.take(voter.groups(X[:, voter.column]))
 
-    def assemble(
-        self, kept: Sequence[Any], n_outputs: int, summed: bool, earlier: Any = None
-    ) -> Predictor:
+    def assemble(self, kept: list, n_outputs: int, summed: bool, earlier: Any) -> Predictor:
         return Predictor(to_forest(kept), n_outputs, summed)
 
 
