@@ -127,7 +127,7 @@ def test_a_card_from_a_file_to_its_report_points_and_sql(reweigh, X):
     assert "The card has" in fitted.out
     card = load("model.json").scorecard()
     assert max(len(curve.thresholds) for curve in card.curves) <= 2
-    assert "The scorecard" in Path("page.html").read_text()
+    assert "otherwise bad. At 600 the odds" in Path("page.html").read_text()
     assert reweigh("explain model.json").out == f"{card}\n"
     assert (
         f"+{card.score(X)[0]}  total points" in reweigh("explain model.json loans.csv --line 2").out

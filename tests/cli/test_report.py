@@ -103,7 +103,8 @@ def test_a_tuned_model_s_report(reweigh, people):
 
 def test_a_regressor_s_report(reweigh, people):
     _, page = report(reweigh, "people.csv --target score --holdout 0")
-    assert [title for title, _ in pictures(page)] == ["Error by round", "Residuals", "Importance"]
+    titles = [title for title, _ in pictures(page)]
+    assert titles == ["Error by round", "Actual against expected", "Residuals", "Importance"]
     assert "<b>Training</b> R2" in page
 
 

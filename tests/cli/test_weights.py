@@ -196,6 +196,7 @@ def pictures(path):
 def test_the_report_of_a_rate(reweigh):
     assert reweigh(fit("claims", "--exposure years --rounds 30 --report page.html")).status == 0
     assert "mean deviance is" in Path("page.html").read_text()
+    assert ">mean deviance<" in pictures("page.html")["Deviance by round"]
     assert ">expected<" in pictures("page.html")["Actual against expected"]
 
 

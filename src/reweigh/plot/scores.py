@@ -185,7 +185,7 @@ def calibration_curve(
     sums = [
         np.bincount(edges.searchsorted(chance), weight * x) for x in (1, chance, truth == chosen)
     ]
-    total, predicted, observed = np.compress(sums[0], sums, axis=1)
+    total, predicted, observed = np.array(sums)[:, sums[0] > 0]
     ax = axes(ax)
     ax.plot(predicted / total, observed / total, "o-", markersize=4)
     ax.plot([0, 1], [0, 1], **GUIDE)

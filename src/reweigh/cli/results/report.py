@@ -105,9 +105,12 @@ def _score_pictures(
     """Show how the model does on some rows; `unseen` if it was not fitted to them."""
     rows = model, X, y, weight
     has_rounds = model.n_estimators_ > 1 and not fitted_model(model).model.card
-    decides = isinstance(scores, ClassScores) and (scores.costs or scores.threshold) and len(y)
-    if has_rounds and decides:
-        title, caption = f"{scores.loss.name.title()} by round", "The dashed line is the baseline."
+    has_own_loss = scores.loss.name not in ("error", "RMSE") or getattr(scores, "threshold", None)
+    if has_rounds and has_own_loss and len(y):
+        title, caption = (
+            f"{scores.loss.name.capitalize()} by round",
+            "The dashed line is the baseline.",
+        )
         yield _draw(title, caption, _loss_by_round, *rows, scores)
     elif has_rounds:
         by_round = partial(plot.error_curve, *(rows if unseen and len(y) else [model]))
@@ -148,13 +151,17 @@ def _model_pictures(model: Any, train: TrainingSet, curves: list) -> Iterator[tu
         yield _draw("Curve", caption, plot.feature_curve, model, curve.position)
 
 
-def _loss_by_round(model: Any, X: Any, y: Any, weight: Any, scores: ClassScores, ax: Any) -> None:
-    prices = scores.prices[model.classes_.searchsorted(y)]
-    losses = [np.average(prices * (each != y), 0, weight) for each in model.staged_predict(X)]
+def _loss_by_round(model: Any, X: Any, y: Any, weight: Any, scores: Scores, ax: Any) -> None:
+    if isinstance(scores, ClassScores):
+        prices = scores.prices[model.classes_.searchsorted(y)]
+        by_row = (prices * (each != y) for each in model.staged_predict(X))
+    else:
+        by_row = (scores.aim.of_rows(y, each) for each in model.staged_predict(X))
+    losses = [np.average(each, weights=weight) for each in by_row]
     ax.plot(range(1, len(losses) + 1), losses)
     ax.axhline(scores.loss.theirs, **GUIDE)
     ax.locator_params("x", integer=True)
-    ax.set(xlabel="rounds", ylabel=f"mean {scores.loss.name}", ylim=(0, 1.08 * ax.get_ylim()[1]))
+    ax.set(xlabel="rounds", ylabel=f"mean {scores.loss.name}")
 
 
 def _actual_against_expected(scores: NumberScores, ax: Any) -> None:
