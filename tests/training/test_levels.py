@@ -21,6 +21,7 @@ from reweigh import AdaBoostClassifier, AdaBoostClassifierCV, AdaBoostRegressor,
 from reweigh.export import to_c, to_sql
 from reweigh.training.data import read_data
 from reweigh.training.levels import group_levels
+from reweigh.training.options import Options
 
 N = 4000  # training rows; as many again are new
 TASKS = ["two classes", "four classes", "labels", "numbers"]
@@ -144,7 +145,7 @@ def test_levels_that_set_the_spread_move_a_quantile(n_levels):
 def share_alone(n_levels, n_rows, weight=1, positives=0.5):
     random, code = np.random.default_rng(0), np.arange(n_levels).repeat(n_rows)
     X = pd.DataFrame({"code": code.astype(str), "x": random.random(len(code))})
-    options = AdaBoostClassifier._options(AdaBoostClassifier().get_params())
+    options = Options.of(AdaBoostClassifier().get_params())
     data = read_data(options, X, random.random(len(X)) < positives, np.full(len(X), weight))
     grouped = group_levels(data, data.folds(options), options)
     return 1 - len(grouped.small_levels.get(0, ())) / n_levels

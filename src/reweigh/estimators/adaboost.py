@@ -1,6 +1,5 @@
 """What `AdaBoostClassifier` and `AdaBoostRegressor` share: parameters, `fit`, warm starts."""
 
-from dataclasses import KW_ONLY, dataclass
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
@@ -20,7 +19,7 @@ from reweigh.training.data import read_data
 from reweigh.training.drift import with_summary
 from reweigh.training.fit import fit_model
 from reweigh.training.fitted import FittedModel
-from reweigh.training.options import PARTNER_OPTIONS, Options
+from reweigh.training.options import PARTNER_OPTIONS, Options, Parameters
 from reweigh.training.progress import Callback, Monitor, Progress
 from reweigh.training.session import start_fit
 from reweigh.training.validation import read_validation
@@ -29,8 +28,7 @@ COUNT = Interval(Integral, 1, None, closed="left")
 _FRACTION = Interval(RealNotInt, 0, 1, closed="neither")
 
 
-@dataclass(init=False, eq=False, repr=False)
-class BaseAdaBoost(BaseBoosting):
+class BaseAdaBoost(BaseBoosting, Parameters):
     """A booster over our trees, or over any estimator."""
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
@@ -65,31 +63,6 @@ class BaseAdaBoost(BaseBoosting):
     _algorithms: ClassVar[tuple[str, ...]]
     # Where metadata is routed, these may be meant for a splitter alone.
     __metadata_request__fit: ClassVar = {"groups": False, "times": False}
-
-    estimator: Any = None
-    _: KW_ONLY
-    n_estimators: int = 50
-    learning_rate: float = 1.0
-    random_state: Any = None
-    max_depth: int | str | None = "auto"
-    max_leaf_nodes: int | None = None
-    min_samples_leaf: float = 1
-    min_weight_fraction_leaf: float = 0.0
-    max_features: float | str | None = None
-    max_bins: int | None = None
-    level_penalty: float = 0.0
-    average_with: list[dict[str, Any]] | None = None
-    criterion: str = "auto"
-    resample: bool | str = False
-    categorical_features: Any = "from_dtype"
-    text_features: Any = "auto"
-    monotonic_cst: Any = None
-    n_iter_no_change: int | None = None
-    validation_fraction: float | None = 0.1
-    scoring: Any = "loss"
-    warm_start: bool = False
-    n_jobs: int | None = None
-    verbose: int = 0
 
     def __new__(cls, *arguments: Any, **keywords: Any) -> Self:
         if "base_estimator" in keywords and "base_estimator" not in cls._get_param_names():
@@ -151,32 +124,22 @@ class BaseAdaBoost(BaseBoosting):
         return self
 
     def _check_params(self) -> dict[str, Any]:
-        self._check_together(params := super()._check_params())
-        return params
-
-    @classmethod
-    def _options(cls, params: dict[str, Any]) -> Options:
-        """Check parameters that no estimator holds, such as those of a search's candidate."""
-        validate_parameter_constraints(cls._parameter_constraints, params, cls.__name__)
-        return cls._check_together(params)
-
-    @classmethod
-    def _check_together(cls, params: dict[str, Any]) -> Options:
-        if (options := Options.of(params)).algorithm not in cls._algorithms:
+        params = super()._check_params()
+        if (options := Options.of(params)).algorithm not in self._algorithms:
             raise InvalidParameterError(
-                f"The 'algorithm' parameter of {cls.__name__} must be one of "
-                f"{', '.join(map(repr, cls._algorithms))}. Got {params['algorithm']!r} instead."
+                f"The 'algorithm' parameter of {type(self).__name__} must be one of "
+                f"{', '.join(map(repr, self._algorithms))}. Got {params['algorithm']!r} instead."
             )
         for partner in options.partners:
             own = {name: getattr(partner, name) for name in PARTNER_OPTIONS}
-            validate_parameter_constraints(cls._parameter_constraints, own, "average_with")
+            validate_parameter_constraints(self._parameter_constraints, own, "average_with")
         if options.resample == "balanced" and options.traits.answer == "numbers":
             raise ValueError(
                 f"algorithm={params['algorithm']!r} does not fit its learners to classes, so it "
                 "cannot draw them with resample='balanced'. Use class_weight='balanced'."
             )
         _ = options.tree  # which refuses options that clash
-        return options
+        return params
 
     def _earlier(self, options: Options) -> FittedModel | None:
         """Give the fit that a warm start continues."""

@@ -1,7 +1,7 @@
 """The options of a fit, and whether its weak learner is one of our trees."""
 
 import math
-from dataclasses import dataclass, fields, replace
+from dataclasses import KW_ONLY, dataclass, fields, replace
 from functools import cached_property
 from numbers import Integral
 from typing import Any, Self
@@ -22,21 +22,15 @@ _SUPPORTED = {*_TREE_OPTIONS, "min_samples_split", "min_impurity_decrease"}
 PARTNER_OPTIONS = ("learning_rate", *_TREE_SIZE, "max_bins", "level_penalty")
 
 
-@dataclass(frozen=True)
-class Options:
-    """An estimator's parameters, which its docstring describes. Defaults serve those it lacks."""
-
-    algorithm: str = "samme"
-    n_estimators: int = 50
-    learning_rate: float = 1.0
-    loss: str = "linear"
-    quantile: float = 0.5
-    power: float = 1.5
-    error_goal: float | str = "auto"
-    average_with: list[dict[str, Any]] | None = None
-    resample: bool | str = False
+@dataclass(init=False, eq=False, repr=False)
+class Parameters:
+    """What `AdaBoostClassifier` and `AdaBoostRegressor` both take, as their docstrings describe."""
 
     estimator: Any = None
+    _: KW_ONLY
+    n_estimators: int = 50
+    learning_rate: float = 1.0
+    random_state: Any = None
     max_depth: int | str | None = "auto"
     max_leaf_nodes: int | None = None
     min_samples_leaf: float = 1
@@ -44,22 +38,32 @@ class Options:
     max_features: float | str | None = None
     max_bins: int | None = None
     level_penalty: float = 0.0
+    average_with: list[dict[str, Any]] | None = None
     criterion: str = "auto"
-    monotonic_cst: Any = None
-
+    resample: bool | str = False
     categorical_features: Any = "from_dtype"
     text_features: Any = "auto"
-    class_weight: Any = None
-    trim: bool | str = False
-
+    monotonic_cst: Any = None
     n_iter_no_change: int | None = None
     validation_fraction: float | None = 0.1
     scoring: Any = "loss"
-    calibration: str | None = "auto"
-
-    random_state: Any = None
+    warm_start: bool = False
     n_jobs: int | None = None
     verbose: int = 0
+
+
+@dataclass(kw_only=True)
+class Options(Parameters):
+    """Any estimator's parameters, as a fit reads them. Defaults serve those that it lacks."""
+
+    algorithm: str = "samme"
+    loss: str = "linear"
+    quantile: float = 0.5
+    power: float = 1.5
+    trim: bool | str = False
+    error_goal: float | str = "auto"
+    class_weight: Any = None
+    calibration: str | None = "auto"
 
     @classmethod
     def of(cls, params: dict[str, Any]) -> Self:

@@ -89,7 +89,7 @@ class BaseCV(BaseBoosting):
             shared["trim"] = "cap"  # unless the search finds that X predicts the outliers
 
         def options(settings: Settings) -> Options:
-            return self._booster._options(shared | settings)
+            return Options.of(self._booster(**shared | settings)._check_params())
 
         given = self._given(params)
         if len({options(each).tree is None for each in given}) > 1:

@@ -22,7 +22,9 @@ from reweigh.training.progress import Progress
 from reweigh.training.session import start_fit
 from reweigh.training.targets import Target
 
-_SPREAD = Options("residual", learning_rate=0.3, loss="poisson", max_bins=32, level_penalty=0.64)
+_SPREAD = Options(
+    algorithm="residual", learning_rate=0.3, loss="poisson", max_bins=32, level_penalty=0.64
+)
 _ROUNDS = [2, 4, 8, 16, 32]
 _N_FOLDS, _N_PERIODS = 3, 5
 _LEAF_ROWS = 25
