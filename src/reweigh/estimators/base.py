@@ -30,7 +30,6 @@ from reweigh.training.data import for_sklearn_learner
 from reweigh.training.drift import count_steps, one_score, stability_index
 from reweigh.training.fitted import FittedModel
 from reweigh.training.history import weigh_steps
-from reweigh.training.monotone import directions
 from reweigh.training.options import Options
 from reweigh.training.scorer import needs_scorer
 from reweigh.training.terms import without_unused_levels, without_unused_terms
@@ -463,10 +462,10 @@ class BaseBoosting(HoldsModel, MetaEstimatorMixin, BaseEstimator):
 
     def _tree_params(self) -> dict[str, Any]:
         """Give our trees' parameters as scikit-learn's trees take them, with no dict of names."""
-        constraint, schema = self._fitted_options.constraint, self._fitted.model.schema
-        signs = directions(constraint, schema)
+        options, schema = self._fitted_options, self._fitted.model.schema
+        signs = options.directions(schema)
         listed = None if signs is None else signs[: schema.n_columns].tolist()
-        return (self._fitted_options.tree or {}) | {"monotonic_cst": listed}
+        return (options.tree or {}) | {"monotonic_cst": listed}
 
     def _padded(self, per_round: list[float], filler: float) -> np.ndarray:
         padding = self._fitted.model.planned_rounds - len(per_round)

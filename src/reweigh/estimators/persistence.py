@@ -24,7 +24,6 @@ from reweigh.tables import column_names, encode
 from reweigh.tables.containers import as_records
 from reweigh.tables.records import RecordReader
 from reweigh.training.fitted import FittedModel
-from reweigh.training.monotone import directions
 from reweigh.training.options import Options
 
 _ADOPTED = ("_state", "schema_", "n_features_in_", "feature_names_in_", "classes_", "n_classes_")
@@ -205,7 +204,7 @@ def load(path: str | os.PathLike[str]) -> Any:
         fits_model = is_regressor(booster) == (read.model.task == "regression")
         if not fits_model or (options := Options.of(params)).tree is None:
             raise ValueError("its estimator and parameters do not fit its model")
-        directions(options.constraint, read.model.schema)  # refuses one that does not fit
+        options.directions(read.model.schema)  # refuses one that does not fit
         booster._restore(params, read, forest)
     except (ValueError, TypeError, RecursionError) as error:
         raise ModelFileError(f"{os.fspath(path)} is damaged: {error}") from None

@@ -28,7 +28,6 @@ from reweigh.tables.containers import as_table
 from reweigh.training.data import TrainingData, read_data
 from reweigh.training.drift import with_summary
 from reweigh.training.fitted import FittedModel
-from reweigh.training.monotone import directions
 from reweigh.training.options import Options
 from reweigh.training.progress import Monitor
 from reweigh.training.weights import count_rows
@@ -147,7 +146,7 @@ class ScorecardClassifier(BaseClassifier):
         booster = AdaBoostClassifierCV(
             max_depth=1,
             categorical_features=[each.kind == "category" and not each.ordered for each in columns],
-            monotonic_cst=directions(self.monotonic_cst, schema),
+            monotonic_cst=Options(monotonic_cst=self.monotonic_cst).directions(schema),
             random_state=self.random_state,
             n_jobs=self.n_jobs,
         )

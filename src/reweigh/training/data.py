@@ -33,7 +33,6 @@ from reweigh.tables.learning import with_new_terms
 from reweigh.training import weights
 from reweigh.training.fitted import FittedModel
 from reweigh.training.folds import Folds, as_times, hash_groups, orderliness
-from reweigh.training.monotone import directions
 from reweigh.training.options import Options, engine_options
 from reweigh.training.progress import warn
 from reweigh.training.targets import Target, read_target
@@ -226,7 +225,7 @@ class TreeData(TrainingData):
             n_rows = weights.count_rows(self.given_weight, self.comm)
             cover = self.comm.sum(self.weight.sum()) / n_rows
             tree["level_penalty"] = options.level_penalty * cover
-        tree["monotonic_cst"] = directions(options.constraint, schema)
+        tree["monotonic_cst"] = options.directions(schema)
         if len(classes) == 1 and traits.answer == "votes":  # SAMME stands in for another rule
             tree["criterion"] = "gini"
         shape = engine_options(tree, self.comm.sum(self.n_rows), schema.n_features)

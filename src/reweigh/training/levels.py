@@ -18,7 +18,6 @@ from reweigh.runtime.jit import Array
 from reweigh.tables.columns import MOSTLY_RARE
 from reweigh.training.data import TreeData
 from reweigh.training.folds import Folds
-from reweigh.training.monotone import directions
 from reweigh.training.options import Options
 from reweigh.training.progress import warn
 from reweigh.training.targets import Target
@@ -42,7 +41,7 @@ def group_levels(train: Any, folds: Folds, options: Options) -> Any:
     """
     special = train.schema.special.items() if isinstance(train, TreeData) else ()
     columns = {at: column for at, column in special if column.categories}
-    if columns and (signs := directions(options.constraint, train.schema)) is not None:
+    if columns and (signs := options.directions(train.schema)) is not None:
         columns = {at: column for at, column in columns.items() if not signs[at]}
     if not columns:
         return train

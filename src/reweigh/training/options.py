@@ -1,17 +1,20 @@
 """The options of a fit, and whether its weak learner is one of our trees."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, fields, replace
 from functools import cached_property
 from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
+from narwhals.dependencies import is_pandas_series
 
 from reweigh.engine.split.criteria import CRITERIA
 from reweigh.engine.workspace import TreeOptions
 from reweigh.model.algorithms import ALGORITHMS, Algorithm
 from reweigh.model.losses import Loss
+from reweigh.model.schema import Schema
 from reweigh.runtime.threads import count_threads
 
 _NO_LIMIT = 2**40
@@ -100,6 +103,33 @@ class Options(Parameters):
                 "Both the booster and its estimator have a monotonic_cst. Give only one."
             )
         return of_tree if own is None else own
+
+    def directions(self, schema: Schema) -> np.ndarray | None:
+        """Give the `constraint` as 1, -1 or 0 for each feature; None if nothing is constrained."""
+        if (constraint := self.constraint) is None:
+            return None
+        if is_pandas_series(constraint) and constraint.index.dtype.kind not in "iu":
+            raise ValueError("monotonic_cst is a Series with names. Give its to_dict().")
+        if isinstance(constraint, Mapping):
+            if constraint and schema.names is None:
+                raise ValueError("monotonic_cst has names, but X has none. Give a list.")
+            if unknown := [name for name in constraint if name not in (schema.names or ())]:
+                raise ValueError(f"monotonic_cst names columns that X lacks: {unknown}.")
+            constraint = [constraint.get(schema.name(at), 0) for at in range(schema.n_columns)]
+        signs = np.asarray(constraint)
+        if signs.shape != (schema.n_columns,) or not np.isin(signs, (-1, 0, 1)).all():
+            raise ValueError(
+                f"monotonic_cst must hold 1, -1 or 0 for each of X's {schema.n_columns} columns, "
+                "or be a dict from some of their names to those."
+            )
+        for at, column in schema.special.items():
+            if signs[at] and column.kind in ("category", "text") and not column.ordered:
+                raise ValueError(
+                    f"Column {schema.name(at)!r} has no order, so its effect cannot be monotone. "
+                    "Give it as numbers or, in Python, as an ordered category."
+                )
+        n_derived = schema.n_features - schema.n_columns
+        return np.pad(signs.astype(np.int8), (0, n_derived)) if signs.any() else None
 
     @cached_property
     def tree(self) -> dict[str, Any] | None:

@@ -21,7 +21,6 @@ from reweigh.training.data import TrainingData, TreeData
 from reweigh.training.fitted import FittedModel
 from reweigh.training.folds import Folds
 from reweigh.training.levels import group_levels
-from reweigh.training.monotone import check_rule, directions
 from reweigh.training.options import Options
 from reweigh.training.outliers import handle_outliers
 from reweigh.training.sampling import Sample
@@ -111,7 +110,7 @@ def _algorithm(options: Options, target: Target) -> str:
 def _without_cycles(data: TrainingData, options: Options) -> TrainingData:
     """Blank a monotone date's weekday, month and hour, whose effects must fall back each time."""
     schema = data.schema
-    if not schema.derived or (signs := directions(options.constraint, schema)) is None:
+    if not schema.derived or (signs := options.directions(schema)) is None:
         return data
     cycles = (at for at in schema.derived if signs[schema.source(at)])
     return replace(data, X=with_columns(data.X, ((at, np.zeros(data.n_rows)) for at in cycles)))
@@ -125,15 +124,12 @@ def _pose(options: Options, data: TrainingData, folds: Folds) -> Problem[Learner
             f"loss={options.loss!r} is for algorithm={LOSSES[options.loss]!r}, and not for "
             f"algorithm={options.algorithm!r}."
         )
-    if options.power != 1.5 and options.loss != "tweedie":
-        raise ValueError("power is for loss='tweedie', with algorithm='residual'.")
-    if options.quantile != 0.5 and options.loss != "quantile":
-        raise ValueError("quantile is for loss='quantile', with algorithm='residual'.")
     if options.power != Options.power and options.loss != "tweedie":
         raise ValueError("power is for loss='tweedie', with algorithm='residual'.")
-    constraint = options.constraint if isinstance(data, TreeData) else None
-    if is_monotone := directions(constraint, data.schema) is not None:
-        check_rule(options, traits, target.n_outputs)
+    if options.quantile != Options.quantile and options.loss != "quantile":
+        raise ValueError("quantile is for loss='quantile', with algorithm='residual'.")
+    if is_monotone := isinstance(data, TreeData) and options.directions(data.schema) is not None:
+        _check_monotone(options, traits, target.n_outputs)
     # Joint rules give an absent class the least step anyway. The others leave its score alone.
     ruled_out = () if traits.many_classes == "jointly" else target.absent
     return Problem(
@@ -149,6 +145,23 @@ def _pose(options: Options, data: TrainingData, folds: Folds) -> Problem[Learner
         target.absent,
         is_monotone=is_monotone,
     )
+
+
+def _check_monotone(options: Options, traits: Algorithm, n_scores: int) -> None:
+    """Refuse a fit whose steps would not follow the order of its leaves."""
+    name = options.algorithm
+    if n_scores > 1:
+        raise ValueError("A monotone constraint needs two classes, or regression.")
+    if traits.has_vector_leaves:
+        raise ValueError(
+            f"algorithm={name!r} cannot keep a monotone constraint, as it sets its leaves after "
+            "the tree is grown. Use 'logit', 'samme' or 'gentle'."
+        )
+    if traits.answer == "probabilities" and options.resample:
+        raise ValueError(
+            f"algorithm={name!r} cannot keep a monotone constraint when it resamples, as it weighs "
+            "the leaves on other rows than they were grown on. Use 'samme', or class weights."
+        )
 
 
 def _told_apart(target: Target, traits: Algorithm) -> np.ndarray:
