@@ -11,7 +11,7 @@ from sklearn.metrics import log_loss
 
 from reweigh import AdaBoostClassifier, AdaBoostClassifierCV, AdaBoostRegressor, AdaBoostRegressorCV
 from reweigh.engine.grower import Grower
-from reweigh.estimators.tuning import base, budget, search, trial
+from reweigh.estimators.tuning import budget, search, trial
 from reweigh.learners.tree import TreeLearner
 from reweigh.runtime.collective import LOCAL
 from reweigh.training.options import Options, engine_options
@@ -83,7 +83,7 @@ def clock(monkeypatch):
         return regress(learner, target, *others)
 
     monkeypatch.setattr(TreeLearner, "regress", slowly)
-    for module in base, budget, search:  # nothing else takes time on this clock
+    for module in budget, search:  # nothing else takes time on this clock
         monkeypatch.setattr(module, "AFTER_ROUNDS", 0.01)
     monkeypatch.setattr("reweigh.engine.grower._longest_run", lambda *_: 0)
     for module in budget, trial:

@@ -1,18 +1,50 @@
 """AdaBoost that chooses its own rounds and options, by cross-validation."""
 
 from dataclasses import KW_ONLY, dataclass
-from typing import Any
+from functools import cached_property
+from numbers import Integral, Real
+from typing import Any, ClassVar, Self
 
+import numpy as np
+from sklearn.base import is_regressor
+from sklearn.metrics import get_scorer_names
+from sklearn.utils import check_random_state
+from sklearn.utils._param_validation import Interval, StrOptions
+
+from reweigh.estimators.adaboost import BaseAdaBoost
+from reweigh.estimators.base import BaseBoosting
 from reweigh.estimators.classifier import AdaBoostClassifier
 from reweigh.estimators.methods import BaseClassifier, BaseRegressor
 from reweigh.estimators.regressor import AdaBoostRegressor
-from reweigh.estimators.tuning.base import BaseCV
+from reweigh.estimators.tuning.budget import Budget
+from reweigh.estimators.tuning.candidates import SEARCHED, Settings, given_settings
+from reweigh.estimators.tuning.intervals import add_intervals
+from reweigh.estimators.tuning.search import Search
+from reweigh.learners.protocol import draw_seed
 from reweigh.model.algorithms import ALGORITHMS
+from reweigh.training.data import TreeData, read_data
+from reweigh.training.drift import with_summary
+from reweigh.training.options import Options
+from reweigh.training.progress import Monitor
+from reweigh.training.terms import without_unused_terms
+
+_NOT_PASSED_ON = {"max_estimators", "cv", "scoring", "time_limit", "verbose", *SEARCHED}
 
 
 @dataclass(init=False, eq=False, repr=False)
-class _SharedParameters(BaseCV):
-    """The parameters that both estimators have."""
+class BaseCV(BaseBoosting):
+    """Races candidates over folds, and refits the winner on all the rows."""
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        "max_estimators": BaseAdaBoost._parameter_constraints["n_estimators"],
+        "cv": ["cv_object"],
+        "scoring": [StrOptions(set(get_scorer_names())), callable, None],
+        "time_limit": [Interval(Real, 0, None, closed="right"), Budget, None],
+        "random_state": ["random_state"],
+        "verbose": ["verbose"],
+    }
+    _booster: ClassVar[Any]
+    __metadata_request__fit: ClassVar = {"times": False}
 
     estimator: Any = None
     _: KW_ONLY
@@ -38,9 +70,98 @@ class _SharedParameters(BaseCV):
     n_jobs: int | None = None
     verbose: int = 0
 
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        groups: Any = None,
+        monitor: Monitor | None = None,
+        *,
+        times: Any = None,
+    ) -> Self:
+        """Choose the options and the rounds by cross-validation, then fit on all the rows.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_rows, n_columns)
+        y : array-like of shape (n_rows,)
+            For a classifier, also 0 and 1 of shape (n_rows, n_labels).
+        sample_weight : array-like of shape (n_rows,), optional
+            Weighs the rows both in fitting and in scoring.
+        groups : array-like of shape (n_rows,), optional
+            Rows of one group are held out together. A splitter given as `cv` is passed them.
+        monitor : callable, optional
+            Called as the work goes on, with the rounds fitted and an estimate of all the rounds.
+        times : array-like of shape (n_rows,), optional
+            Dates or numbers, of which the latest are held out. By default, a column of dates by
+            which the rows are sorted.
+
+        Returns
+        -------
+        self
+        """
+        params = self._check_params()
+        budget = limit if isinstance(limit := params["time_limit"], Budget) else Budget(limit)
+        budget.monitor = monitor
+        shared = {name: value for name, value in params.items() if name not in _NOT_PASSED_ON}
+        shared = self._booster().get_params(deep=False) | shared | {"random_state": self._seed()}
+        if shared.get("trim") == "auto":
+            shared["trim"] = "cap"  # unless the search finds that X predicts the outliers
+
+        def options(settings: Settings) -> Options:
+            return Options.of(self._booster(**shared | settings)._check_params())
+
+        given = self._given(params)
+        if len({options(each).tree is None for each in given}) > 1:
+            raise ValueError("The algorithms listed need different kinds of estimator.")
+        first, is_open = options(given[0]), "algorithm" not in given[0]
+        data = read_data(first, X, y, sample_weight, multilabel=is_open)
+        data = data.with_keys(groups, times, first.seed)
+        search = Search(options, given, data, params, groups, budget)
+        chosen, session, fitted = search.run()
+        self._adopt(without_unused_terms(fitted))  # intervals may need any of the levels
+        if chosen.point and data.target.task == "regression":
+            rows, scores, weight = search.held_out(chosen)
+            X = self._encode(X)[rows] if fitted.predictor else None
+            keys = {"groups": data.groups, "times": session.data.times}
+            kept: Any = {name: each[rows] for name, each in keys.items() if each is not None}
+            held = TreeData(self.schema_, X, data.target[rows], weight, **kept)
+            add_intervals(self, held, scores[:, 0], budget)
+        self._finish(self._fitted, shared | chosen.params)
+        self._state = with_summary(self._fitted, fitted, session.data, session.folds)
+        budget.report(budget.done + 1, 0.0)
+        self.cv_results_, self.best_index_ = search.results(), chosen.index
+        self.best_params_ = chosen.params
+        self.best_score_ = chosen.point.score if chosen.point else np.nan
+        return self
+
+    @cached_property
+    def best_estimator_(self) -> Any:
+        """The same model as a plain booster."""
+        return self._as_booster()
+
+    def _as_booster(self) -> Any:
+        fitted, booster = self._fitted, self._booster(**self._fitted_params)
+        booster._adopt(fitted)
+        booster._fitted_params, booster.notes_ = self._fitted_params, self.notes_
+        return booster
+
+    def _seed(self) -> int:
+        if self.random_state is None or isinstance(self.random_state, Integral):
+            return int(self.random_state or 0)
+        return draw_seed(check_random_state(self.random_state))
+
+    def _given(self, params: dict[str, Any]) -> list[Settings]:
+        given, learner = given_settings(params), params["estimator"]
+        if learner is None or is_regressor(self):
+            return given
+        fits_numbers = hasattr(learner, "__sklearn_tags__") and is_regressor(learner)
+        return [{"algorithm": "logit" if fits_numbers else "samme"} | each for each in given]
+
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class AdaBoostClassifierCV(BaseClassifier, _SharedParameters):
+class AdaBoostClassifierCV(BaseClassifier, BaseCV):
     """`AdaBoostClassifier`, with its rounds, algorithm, trees and learning rate chosen for you.
 
     Each candidate is boosted once on each fold and scored as it goes. The best, or an average of
@@ -114,7 +235,7 @@ class AdaBoostClassifierCV(BaseClassifier, _SharedParameters):
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class AdaBoostRegressorCV(BaseRegressor, _SharedParameters):
+class AdaBoostRegressorCV(BaseRegressor, BaseCV):
     """`AdaBoostRegressor`, with its rounds, algorithm, trees and learning rate chosen for you.
 
     Parameters and attributes are those of `AdaBoostClassifierCV`, but for those about classes.

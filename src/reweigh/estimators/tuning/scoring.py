@@ -20,35 +20,16 @@ _LINK_TOLERANCE = 1e-3  # Newton's last step leaves about the square of this
 
 
 class Point(NamedTuple):
-    """How a candidate stands after some rounds.
-
-    Attributes
-    ----------
-    n_rounds : int
-    fold_scores : list of float
-        NaN where a fold's rows leave the score undefined.
-    score : float
-        Their mean.
-    loss : float
-        The Brier score of all held-out rows, or a regressor's loss as a share of a constant's.
-    steady_loss : float
-        Its mean over the last third of the rounds, so that no lucky dip is chosen.
-    merit : tuple of float
-        What is to be greatest. It is rounded, so that rounding errors settle no tie.
-    link : FittedLink or None
-        What suits those rows' scores, once they are divided by the sum of the alphas.
-    stopped : bool
-        Whether boosting has ended by itself on every fold.
-    """
+    """How a candidate stands after some rounds."""
 
     n_rounds: int
-    fold_scores: list[float]
-    score: float
-    loss: float
-    steady_loss: float
-    merit: tuple[float, ...]
-    link: FittedLink | None
-    stopped: bool
+    fold_scores: list[float]  # NaN where a fold's rows leave the score undefined
+    score: float  # their mean
+    loss: float  # the held-out rows' Brier score, or a regressor's loss as a share of a constant's
+    steady_loss: float  # its mean over the last third of the rounds, so that no lucky dip is chosen
+    merit: tuple[float, ...]  # what is to be greatest; rounded, so that rounding settles no tie
+    link: FittedLink | None  # suits those rows' scores, once divided by the sum of the alphas
+    stopped: bool  # whether boosting has ended by itself on every fold
 
     def standing(self, least_rounds: int) -> tuple[bool, tuple[float, ...]]:
         """Give what is to be greatest, where no point before `least_rounds` is to be trusted."""
@@ -58,25 +39,15 @@ class Point(NamedTuple):
 class FoldScorer:
     """Scores by accuracy or R², but ranks by the loss, which is far less noisy.
 
-    Parameters
-    ----------
-    folds : list of Fold
-    data : TrainingData
-        All the rows.
-    options : Options
-    n_rows : float
-        How many rows their weights stand for.
-
-    Attributes
-    ----------
-    weight : ndarray
-        That of the folds' held-out rows, end to end, counted in rows.
+    Given a scikit-learn `scoring`, it scores and ranks by that, and the loss only breaks ties.
+    `data` has all the rows, whose weights stand for `n_rows`. `weight` is that of the folds'
+    held-out rows, end to end, counted in rows.
     """
 
     fault = "too few rows, or too few of some class, are held out."  # why a score may be NaN
 
     def __init__(
-        self, folds: list[Fold], data: TrainingData, options: Options, n_rows: float
+        self, folds: list[Fold], data: TrainingData, options: Options, n_rows: float, scoring: Any
     ) -> None:
         target, weight = data.target, data.weight
         problem = Problem(None, target.values, weight, 0, 1.0, n_rows, [], options.objective)
@@ -87,6 +58,11 @@ class FoldScorer:
             for held in (fold.held for fold in folds)
         ]
         self.weight = np.concatenate([each for _, each in self._parts]) * (n_rows / weight.sum())
+        self._scorers = [
+            StageScorer(scoring, data.take_given(rows, scoring), held.target, held.sample_weight)
+            for held, rows in ((fold.held, fold.held_rows) for fold in folds)
+            if scoring is not None
+        ]
         self._unit = self._own_unit = 1.0
         if target.task != "regression":
             self._fitter = LinkFitter(
@@ -104,16 +80,14 @@ class FoldScorer:
         if last := curve[-1].link if curve else None:  # the votes shrink as the rounds grow
             last = last._replace(scale=last.scale * (n_rounds / curve[-1].n_rounds) ** 0.7)
         loss, link = self._loss(stages, last)
-        scores = self._fold_scores(stages, link)
+        scores = self._by_scorers(stages, link) if self._scorers else self._by_errors(stages)
         score = fmean([each for each in scores if not np.isnan(each)] or [np.nan])
         stopped = all(stage.stopped for stage in stages)
         recent = [point.loss for point in curve if 3 * point.n_rounds > 2 * n_rounds]
         steady = loss if stopped else max(loss, fmean([*recent, loss]))
-        merit = tuple(float(f"{value:.10g}") for value in self._merit(score, steady))
+        ranks = [-np.inf if np.isnan(score) else score, -steady] if self._scorers else [-steady]
+        merit = tuple(float(f"{value:.10g}") for value in ranks)
         return Point(n_rounds, scores, score, loss, steady, merit, link, stopped)
-
-    def _merit(self, score: float, loss: float) -> list[float]:
-        return [-loss]
 
     def _loss(
         self, stages: Sequence[Stage], last: FittedLink | None
@@ -135,7 +109,7 @@ class FoldScorer:
         miss[np.arange(len(miss)), held.labels] -= 1
         return float(np.average(np.einsum("ij,ij->i", miss, miss), weights=weight) / 2), link
 
-    def _fold_scores(self, stages: Sequence[Stage], link: FittedLink | None) -> list[float]:
+    def _by_errors(self, stages: Sequence[Stage]) -> list[float]:
         errors = [
             target.loss(stage.scores, weight)
             for (target, weight), stage in zip(self._parts, stages, strict=True)
@@ -144,23 +118,7 @@ class FoldScorer:
             errors = [(error / self._unit) * (error / self._unit) for error in errors]
         return [1 - error for error in errors]
 
-
-class SklearnFoldScorer(FoldScorer):
-    """Scores and ranks by a scikit-learn scorer; the loss only breaks ties."""
-
-    def __init__(
-        self, folds: list[Fold], data: TrainingData, options: Options, n_rows: float, scoring: Any
-    ) -> None:
-        super().__init__(folds, data, options, n_rows)
-        self._scorers = [
-            StageScorer(scoring, data.take_given(rows, scoring), held.target, held.sample_weight)
-            for held, rows in ((fold.held, fold.held_rows) for fold in folds)
-        ]
-
-    def _merit(self, score: float, loss: float) -> list[float]:
-        return [-np.inf if np.isnan(score) else score, -loss]
-
-    def _fold_scores(self, stages: Sequence[Stage], link: FittedLink | None) -> list[float]:
+    def _by_scorers(self, stages: Sequence[Stage], link: FittedLink | None) -> list[float]:
         scores = []
         for scorer, stage in zip(self._scorers, stages, strict=True):
             model = with_link(stage.model, link, stage.total_alpha)

@@ -1,4 +1,4 @@
-"""One search: its folds, a race for each combination of given options, and the choice."""
+"""One search: its folds, a race for each combination of given options, and the final fit."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -7,6 +7,7 @@ from numbers import Integral
 from typing import Any, NamedTuple, cast
 
 import numpy as np
+from msgspec import structs
 from sklearn.model_selection import check_cv
 
 from reweigh.boosting.early_stopping import minimum_rounds, rarity
@@ -14,14 +15,18 @@ from reweigh.estimators.tuning.budget import AFTER_ROUNDS, Budget
 from reweigh.estimators.tuning.candidates import TEXT_STUMPS, Settings, Table, complete, haste
 from reweigh.estimators.tuning.intervals import predicts_outliers
 from reweigh.estimators.tuning.race import Candidate, Stalling, best_average, checkpoints, race
-from reweigh.estimators.tuning.scoring import FoldScorer, Point, SklearnFoldScorer
+from reweigh.estimators.tuning.scoring import FoldScorer, Point, with_link
 from reweigh.estimators.tuning.trial import Fold, FrugalTrial, Trial
 from reweigh.model.model import Model
+from reweigh.training.calibration import may_drop_intercept, without_idle_intercept
 from reweigh.training.data import TrainingData
+from reweigh.training.fit import fit_model
+from reweigh.training.fitted import FittedModel
 from reweigh.training.folds import Folds, Split
 from reweigh.training.options import Options
 from reweigh.training.outliers import handle_outliers
-from reweigh.training.progress import silenced
+from reweigh.training.progress import Progress, silenced
+from reweigh.training.session import FitSession, start_fit
 
 _N_FOLDS = 5
 _ENOUGH_HELD_OUT = 2400  # rows over all the folds, if no class is rare
@@ -31,6 +36,7 @@ _PATIENCE, _LEAST_GAIN = (64, 16), (0.001, 0.003)  # of a thorough search, and a
 _ROUND_GROWTH = 0.6  # the best rounds grow about as that power of the rows
 _PRICE = 0.002  # the share of the loss that averaging must gain on a large table, for its time
 _SEARCH_SHARE = 1 / 3  # of a time limit, after which the final fit's further rounds come first
+_REFITS = 0.5  # the time that calibration's refits take, as a share of the rounds'
 _MOST_CELLS = 5e6  # that all the trials may hold at once
 _LITTLE_LEFT = 0.15  # of the loss of always giving the classes' shares
 _LARGE_ROWS = 50_000
@@ -77,8 +83,8 @@ class Search:
     """The state of one call of a CV estimator's `fit`.
 
     `options` checks some settings, and adds those that all the candidates share. `given` has each
-    combination of the settings that the user gave. A choice's rounds are multiplied by `stretch`,
-    as the final fit may have more rows than the search's sample.
+    combination of the settings that the user gave. A choice's rounds are multiplied by
+    `_stretch`, as the final fit may have more rows than the search's sample.
     """
 
     def __init__(
@@ -105,48 +111,24 @@ class Search:
             data, self._trim = raw, {"trim": False}
         self._folds = [Fold(data, each) for each in splits if len(data.target.classes) != 1]
         self._least_rounds = 1
-        self.stretch = _surplus(folds) ** _ROUND_GROWTH if params["cv"] is None else 1
+        self._stretch = _surplus(folds) ** _ROUND_GROWTH if params["cv"] is None else 1
         self._growth = data.n_rows / (int(np.count_nonzero(splits[0].train)) or 1) if splits else 1
-        rows_scored = self._folds, data, self._shared, folds.n_rows
-        if self._folds and scoring is not None:
-            self._scorer: FoldScorer = SklearnFoldScorer(*rows_scored, scoring)
-        elif self._folds:
-            self._scorer = FoldScorer(*rows_scored)
+        if self._folds:
+            self._scorer = FoldScorer(self._folds, data, self._shared, folds.n_rows, scoring)
+        if self._folds and scoring is None:
             n_held = self._scorer.weight.sum() / folds.n_rows * len(folds.units)
             least = minimum_rounds(rows.rare_share * n_held, n_held) if rows.rare_share else 1
             self._least_rounds = min(least, self._max_rounds)
         self._candidates: list[Candidate] = []
         self._choices: list[Choice] = []
 
-    def run(self) -> Choice:
-        """Race the candidates, and give the best."""
-        if not self._folds:
-            rounds = {"n_estimators": min(self._max_rounds, _UNTUNED_ROUNDS)}
-            settings = complete(self._given[0], self._table, self._shared)[0]
-            self._candidates = [Candidate(settings, [])]
-            return Choice(0, settings | self._trim | rounds, None)
-        for place, given in enumerate(self._given):
-            if (given or not self._stumps_suffice()) and (self._has_time() or not self._candidates):
-                self._race(given, n_races_after=len(self._given) - place - 1)
-        self._add_average()
-        for index, candidate in enumerate(self._candidates):
-            for point in candidate.curve:
-                rounds = self._rounds(candidate.wanted_rounds(point))
-                self._choices.append(Choice(index, candidate.options | self._trim | rounds, point))
-        if all(np.isnan(point.score) for each in self._candidates for point in each.curve):
-            raise ValueError(f"scoring is undefined on every fold: {self._scorer.fault}")
-        return self._best()
-
-    def reconsider(self, choice: Choice, model: Model) -> Choice | None:
-        """Choose again if a perfect learner has outvoted the ensemble that the folds vouch for."""
-        if model.stop_reason != "perfect_learner" or choice.point is None or choice.point.stopped:
-            return None
-        self._choices = [
-            other
-            for other in self._choices
-            if other.index != choice.index or other.params["n_estimators"] < len(model.alphas)
-        ]
-        return self._best() if self._choices and not model.traits.fits_residuals else None
+    def run(self) -> tuple[Choice, FitSession, FittedModel]:
+        """Race the candidates, and fit the best on all the rows."""
+        choice: Choice | None = self._choose()
+        while choice:
+            chosen, session, fitted = self._refit(choice)
+            choice = self._reconsider(chosen, fitted.model)
+        return chosen, session, fitted
 
     def held_out(self, choice: Choice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Give the held-out rows' numbers, their scores by a choice, and their weights in rows."""
@@ -169,6 +151,66 @@ class Search:
             "test_loss": curves("loss"),
         }
 
+    def _choose(self) -> Choice:
+        if not self._folds:
+            rounds = {"n_estimators": min(self._max_rounds, _UNTUNED_ROUNDS)}
+            settings = complete(self._given[0], self._table, self._shared)[0]
+            self._candidates = [Candidate(settings, [])]
+            return Choice(0, settings | self._trim | rounds, None)
+        for place, given in enumerate(self._given):
+            if (given or not self._stumps_suffice()) and (self._has_time() or not self._candidates):
+                self._race(given, n_races_after=len(self._given) - place - 1)
+        self._add_average()
+        for index, candidate in enumerate(self._candidates):
+            for point in candidate.curve:
+                rounds = self._rounds(candidate.wanted_rounds(point))
+                self._choices.append(Choice(index, candidate.options | self._trim | rounds, point))
+        if all(np.isnan(point.score) for each in self._candidates for point in each.curve):
+            raise ValueError(f"scoring is undefined on every fold: {self._scorer.fault}")
+        return self._best()
+
+    def _refit(self, choice: Choice) -> tuple[Choice, FitSession, FittedModel]:
+        """Fit on all the rows, for as many of the choice's rounds as there is time."""
+        options, budget = self._options(choice.params), self._budget
+        traits, point, least = options.traits, choice.point, options.fewest_rounds
+
+        def is_late(n_rounds: int, _: object) -> bool:
+            last_steps = (AFTER_ROUNDS + _REFITS * may_refit) * (budget.spent - began)
+            return budget.left < last_steps and least <= n_rounds < options.n_estimators
+
+        monitor, began = budget.final_monitor(), budget.spent
+        may_stop = (monitor or budget.seconds < np.inf) and not traits.has_goal
+        # The folds give the probabilities' link at no cost, unless more rounds would change it.
+        # Scores that are log-odds can then keep their own. The others need refits.
+        may_refit = bool(point) and options.calibration in ("auto", "cv") and not traits.regression
+        stretch = self._stretch if traits.can_average else 1
+        has_link = may_refit and point and options.n_estimators <= round(point.n_rounds * stretch)
+        if may_refit and (has_link or traits.can_average):
+            options = replace(options, calibration=None if traits.can_average else "train")
+            may_refit = False
+        progress = Progress(monitor, callback=is_late if may_stop else None)
+        fitted = fit_model(session := start_fit(options, self._data), progress)
+        model, n_rounds = fitted.model, len(fitted.model.alphas)
+        if model.stop_reason == "callback":
+            model = structs.replace(model, stop_reason="n_estimators", planned_rounds=n_rounds)
+            choice = choice._replace(params=choice.params | {"n_estimators": n_rounds})
+        if has_link and point:
+            model = with_link(model, point.link, sum(model.alphas[: point.n_rounds]))
+            if may_drop_intercept(fitted._replace(model=model)):
+                model = without_idle_intercept(model, *self.held_out(choice)[1:])
+        return choice, session, fitted._replace(model=model)
+
+    def _reconsider(self, choice: Choice, model: Model) -> Choice | None:
+        """Choose again if a perfect learner has outvoted the ensemble that the folds vouch for."""
+        if model.stop_reason != "perfect_learner" or choice.point is None or choice.point.stopped:
+            return None
+        self._choices = [
+            other
+            for other in self._choices
+            if other.index != choice.index or other.params["n_estimators"] < len(model.alphas)
+        ]
+        return self._best() if self._choices and not model.traits.fits_residuals else None
+
     def _best(self) -> Choice:
         """Give the best choice for whose rounds there is time, or else the quickest."""
         left = self._budget.left
@@ -181,7 +223,7 @@ class Search:
         return max(self._choices, key=standing)
 
     def _rounds(self, n_searched: float) -> Settings:
-        return {"n_estimators": min(round(n_searched * self.stretch), self._max_rounds)}
+        return {"n_estimators": min(round(n_searched * self._stretch), self._max_rounds)}
 
     def _seconds(self, candidate: Candidate, n_rounds: float) -> float:
         """Estimate how long a candidate takes on all the rows."""
@@ -203,7 +245,7 @@ class Search:
         sized = given.keys() & {"max_depth", "max_leaf_nodes"}
         if others or sized or not self._has_time() or self._shared.estimator is not None:
             return
-        limits = self._least_rounds, int(self._max_rounds / self.stretch)
+        limits = self._least_rounds, int(self._max_rounds / self._stretch)
         price = self._table.between(0, _PRICE)
         if average := best_average(self._candidates, self._scorer, *limits, price):
             self._candidates.append(average)
