@@ -64,8 +64,7 @@ class HoldsModel:
             self.n_classes_ = len(self.classes_)
 
     def _change_schema(self, **changes: Any) -> None:
-        model, ensemble = self._fitted
-        self._adopt(FittedModel(replace(model, schema=replace(model.schema, **changes)), ensemble))
+        self._adopt(self._fitted.changed(schema=replace(self._fitted.model.schema, **changes)))
 
     @classmethod
     @cache

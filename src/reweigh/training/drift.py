@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from msgspec.structs import replace
 from scipy.sparse import issparse
 
 from reweigh.learners.levels import recoded, with_columns
@@ -48,7 +47,7 @@ def with_summary(
         n_edges = _cut(each, max(size // n_steps, _FEWEST_ROWS), edges, counts)
         found.append(Distribution(edges[:n_edges].tolist(), counts[: n_edges + 2].tolist()))
     summary = Summary(n_rows, dict(zip(used, found, strict=False)), found[-1])
-    return FittedModel(replace(final.model, summary=summary), final.ensemble)
+    return final.changed(summary=summary)
 
 
 def _draw(data: TrainingData, folds: Folds, size: int) -> Array:

@@ -128,7 +128,7 @@ def _with_training_total(session: FitSession, fitted: FittedModel) -> FittedMode
     predicted = fitted.scores(data.X, session.options.n_threads)[:, 0]
     actual, expected = data.comm.sum(np.array([data.target.values, predicted]) @ data.weight)
     shift = round(math.log(actual / expected), 12)  # so that shards' order leaves no trace
-    return fitted._replace(model=replace(fitted.model, base=[base + shift]))
+    return fitted.changed(base=[base + shift])
 
 
 def _with_best_prefix(session: FitSession, fitted: FittedModel) -> FittedModel:
@@ -141,4 +141,4 @@ def _with_best_prefix(session: FitSession, fitted: FittedModel) -> FittedModel:
         curve.record(data.target[rows].loss(scores, weight, data.comm))
     alphas = [alpha if at < curve.best_round else 0.0 for at, alpha in enumerate(model.alphas)]
     errors = [curve.losses[min(at, curve.best_round - 1)] for at in range(len(alphas))]
-    return fitted._replace(model=replace(model, alphas=alphas, training_errors=errors))
+    return fitted.changed(alphas=alphas, training_errors=errors)

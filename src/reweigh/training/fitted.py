@@ -34,6 +34,10 @@ class FittedModel(NamedTuple):
         """The ensemble, if it is of our own trees."""
         return self.ensemble if isinstance(self.ensemble, Predictor) else None
 
+    def changed(self, **fields: Any) -> "FittedModel":
+        """Give the same weak learners, with some of the model's fields replaced."""
+        return FittedModel(structs.replace(self.model, **fields), self.ensemble)
+
     def truncated(self, n_rounds: int) -> "FittedModel":
         """Keep the first rounds, and what still holds of all that was measured in training."""
         model = self.model.with_rounds(slice(n_rounds), planned_rounds=n_rounds)

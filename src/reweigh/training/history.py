@@ -4,7 +4,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from msgspec.structs import replace
 from scipy.sparse import issparse
 
 from reweigh.engine.predict.staged_loss import staged_errors
@@ -35,7 +34,7 @@ def with_history(
     )
     holds = holds and not getattr(session.train, "level_groups", None)  # which were out of fold
     kept = bounds.tolist() if holds and bounds is not None else []
-    return FittedModel(replace(model, training_errors=errors, error_bounds=kept), ensemble)
+    return fitted.changed(training_errors=errors, error_bounds=kept)
 
 
 def _training_errors(session: FitSession, fitted: FittedModel) -> list[float]:
@@ -104,7 +103,7 @@ def with_step_shares(session: FitSession, fitted: FittedModel, is_warm: bool) ->
         for at, own in zip(columns, thread_map(weigh, columns, n_threads), strict=True):
             totals = data.comm.sum(own)
             shares[at] = (totals / totals.sum()).round(_DIGITS).tolist()
-    return fitted._replace(model=replace(model, step_shares=shares))
+    return fitted.changed(step_shares=shares)
 
 
 def _has_gaps(X: Any, n_threads: int) -> bool:

@@ -103,14 +103,12 @@ def renumbered(fitted: FittedModel, schema: Schema) -> FittedModel:
             levels = levels[np.lexsort((levels, node))]
         return replace(forest, column=column, levels=levels)
 
-    if model.step_shares:
-        shares = {
-            move(at): np.bincount(codes[at], each).tolist() if at in codes else each
-            for at, each in model.step_shares.items()
-        }
-        model = structs.replace(model, step_shares=shares)
+    shares = model.step_shares and {
+        move(at): np.bincount(codes[at], each).tolist() if at in codes else each
+        for at, each in model.step_shares.items()
+    }
     if model.intervals and model.intervals.trees:
         trees = ForestLists.of(moved(model.intervals.trees.to_forest()))
         model = structs.replace(model, intervals=structs.replace(model.intervals, trees=trees))
-    model = structs.replace(model, schema=schema)
+    model = structs.replace(model, schema=schema, step_shares=shares)
     return FittedModel.of_forest(model, moved(forest))

@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Self, cast
 
 import numpy as np
-from msgspec.structs import replace
 
 from reweigh.boosting.rules.discrete import Abstaining
 from reweigh.engine.data.hashing import hash_rows
@@ -203,14 +202,14 @@ class BasePool(BaseClassifier):
             n_rounds = min(asked or n_columns, n_columns)
         options = Options.of(params | {"n_estimators": n_rounds})
         session = start_fit(options, data, read_validation(data, *validation), rule=Abstaining)
-        model, ensemble = fit_model(session, progress)
-        if model.stop_reason == "n_estimators" and not data.reuse and n_rounds != asked:
-            model = replace(model, stop_reason="pool_exhausted")
-        if silences(cast(Forest, ensemble.forest)).any():
-            model = replace(model, error_bounds=[])  # the rounds' errors leave silent rows out
+        fitted = fit_model(session, progress).changed(planned_rounds=int(asked or n_rounds))
+        if fitted.model.stop_reason == "n_estimators" and not data.reuse and n_rounds != asked:
+            fitted = fitted.changed(stop_reason="pool_exhausted")
+        if silences(cast(Forest, fitted.ensemble.forest)).any():
+            fitted = fitted.changed(error_bounds=[])  # the rounds' errors leave silent rows out
         self._fitted_params = params
         self.notes_ = {}
-        self._adopt(FittedModel(replace(model, planned_rounds=int(asked or n_rounds)), ensemble))
+        self._adopt(fitted)
         return self
 
     def _adopt(self, fitted: FittedModel) -> None:

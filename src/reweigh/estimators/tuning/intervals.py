@@ -57,7 +57,7 @@ def add_intervals(
     ]
     quantiles = np.where(_LEVELS < 0, np.min(found, axis=0), np.max(found, axis=0))
     intervals = Intervals(quantiles.tolist(), trees, bool(y.min() >= 0), round(n_rows))
-    booster._adopt(fitted._replace(model=structs.replace(fitted.model, intervals=intervals)))
+    booster._adopt(fitted.changed(intervals=intervals))
 
 
 def _learn_spread(

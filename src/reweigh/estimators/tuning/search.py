@@ -7,7 +7,6 @@ from numbers import Integral
 from typing import Any, NamedTuple, cast
 
 import numpy as np
-from msgspec import structs
 from sklearn.model_selection import check_cv
 
 from reweigh.boosting.early_stopping import minimum_rounds, rarity
@@ -190,10 +189,11 @@ class Search:
             may_refit = False
         progress = Progress(monitor, callback=is_late if may_stop else None)
         fitted = fit_model(session := start_fit(options, self._data), progress)
-        model, n_rounds = fitted.model, len(fitted.model.alphas)
-        if model.stop_reason == "callback":
-            model = structs.replace(model, stop_reason="n_estimators", planned_rounds=n_rounds)
+        if fitted.model.stop_reason == "callback":
+            n_rounds = len(fitted.model.alphas)
+            fitted = fitted.changed(stop_reason="n_estimators", planned_rounds=n_rounds)
             choice = choice._replace(params=choice.params | {"n_estimators": n_rounds})
+        model = fitted.model
         if has_link and point:
             model = with_link(model, point.link, sum(model.alphas[: point.n_rounds]))
             if may_drop_intercept(fitted._replace(model=model)):
