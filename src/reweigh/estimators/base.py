@@ -14,7 +14,7 @@ from sklearn.utils import check_scalar, get_tags
 
 from reweigh.engine.predict.predictor import Predictor
 from reweigh.estimators import persistence
-from reweigh.estimators.diagnostics import label_scores
+from reweigh.estimators.diagnostics import final_weights, label_scores
 from reweigh.estimators.persistence import HoldsModel
 from reweigh.explain import importances
 from reweigh.explain.curves import merge_stumps
@@ -33,7 +33,6 @@ from reweigh.training.history import weigh_steps
 from reweigh.training.options import Options
 from reweigh.training.scorer import needs_scorer
 from reweigh.training.terms import without_unused_levels, without_unused_terms
-from reweigh.training.warm_start import final_weights
 from reweigh.training.weights import starting_weights
 
 _parameter_names = cache(lambda cls: cls._get_param_names())  # which is slow beside a small fit

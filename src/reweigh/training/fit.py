@@ -2,13 +2,16 @@
 
 import math
 from functools import partial
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 from msgspec.structs import asdict, replace
 
-from reweigh.boosting.early_stopping import Losses
+from reweigh.boosting.aggregate import sum_steps
+from reweigh.boosting.early_stopping import EarlyStopping, Losses
 from reweigh.boosting.loop import Rounds, boost, boost_in_runs
+from reweigh.boosting.rule import Rule
 from reweigh.model.model import Model, StopReason
 from reweigh.training.calibration import with_probabilities
 from reweigh.training.fitted import FittedModel
@@ -19,7 +22,6 @@ from reweigh.training.sampling import SAMPLE_SIZE
 from reweigh.training.session import FitSession
 from reweigh.training.terms import Draft, renumbered
 from reweigh.training.validation import early_stopping
-from reweigh.training.warm_start import replay
 
 
 def fit_model(
@@ -60,7 +62,7 @@ def _run_rounds(
     rule, stopping = session.make_rule(problem), None
     if session.validation:
         stopping = early_stopping(session.validation, session.data, options, blank, problem)
-    rounds = replay(session, rule, stopping, resumed) if resumed else Rounds()
+    rounds = _replay(session, rule, stopping, resumed) if resumed else Rounds()
     learner, n_resumed, members = problem.learner, len(rounds), list[Any]()
 
     def model_after(n_kept: int, n_scored: int, stop_reason: StopReason) -> FittedModel:
@@ -97,6 +99,35 @@ def _run_rounds(
     if ended_well and stopping and stopping.best_round < len(rounds):  # in a round now dropped
         rounds.stop_reason = "no_improvement"
     return model_after(n_kept, len(rounds), rounds.stop_reason)
+
+
+def _replay(
+    session: FitSession, rule: Rule, stopping: EarlyStopping | None, earlier: FittedModel
+) -> Rounds:
+    """Bring the rule, early stopping and the random numbers to where an earlier fit left off."""
+    model, data, problem = earlier.model, session.train, session.problem
+    same = not model.classes or np.array_equal(data.target.classes, model.classes.to_array())
+    if data.target.task != model.task or not same:
+        raise ValueError("warm_start=True needs a y with the same classes as before.")
+    if (model.link == "exp") != bool(problem.loss.power):
+        raise ValueError("warm_start=True cannot change the loss to or from one with a log link.")
+    rounds = Rounds([], list(model.errors), list(model.round_sizes))
+    for steps, alpha in zip(earlier.steps_by_round(data.X, 1), model.alphas, strict=True):
+        step = sum_steps(steps, data.n_rows, len(model.base))
+        rounds.alphas.append(rule.replay(step) or alpha)
+    if stopping:
+        for steps, alpha in zip(earlier.steps_by_round(stopping.X, 1), rounds.alphas, strict=True):
+            stopping.add(steps, alpha)
+    if isinstance(session.options.random_state, Integral):
+        for _ in range(sum(model.round_sizes)):
+            problem.learner.skip(session.random)
+    # A perfect learner still ends boosting, unless the rows have changed and it now makes errors.
+    still_perfect = model.stop_reason == "perfect_learner" and (
+        model.traits.fits_residuals or not data.target.loss(step, problem.weight, data.comm)
+    )
+    if still_perfect or model.stop_reason == "weight_overflow":
+        rounds.stop_reason = model.stop_reason
+    return rounds
 
 
 def _warn_of_bad_ending(model: Model, options: Options) -> None:
