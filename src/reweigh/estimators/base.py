@@ -43,6 +43,7 @@ class BaseBoosting(HoldsModel, MetaEstimatorMixin, BaseEstimator):
 
     n_jobs: int | None
     _fitted_params: dict[str, Any]
+    _reads_table: Any = True  # whether learners read X's own columns, not what models make of X
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to a JSON file that `reweigh.load` reads.
@@ -395,11 +396,6 @@ class BaseBoosting(HoldsModel, MetaEstimatorMixin, BaseEstimator):
         from reweigh.explain.shapley import Shapley
 
         return Shapley(cast(Predictor, self._fitted.predictor), self.schema_)
-
-    @property
-    def _reads_table(self) -> bool:
-        """Whether the weak learners read X's own columns, and not what other models make of X."""
-        return True
 
     @property
     def _fitted_options(self) -> Options:

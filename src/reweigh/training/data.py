@@ -30,12 +30,12 @@ from reweigh.tables import column_names, encode, learn_schema
 from reweigh.tables.checks import check_names, check_width
 from reweigh.tables.containers import as_frame
 from reweigh.tables.learning import with_new_terms
-from reweigh.training import weights
+from reweigh.training import targets, weights
 from reweigh.training.fitted import FittedModel
 from reweigh.training.folds import Folds, as_times, hash_groups, orderliness
 from reweigh.training.options import Options, engine_options
 from reweigh.training.progress import warn
-from reweigh.training.targets import Target, read_target
+from reweigh.training.targets import Target
 from reweigh.training.terms import without_rare_terms
 
 _NO_CHANCE = 10  # rows of a class, which seldom all lie in one half by chance
@@ -308,7 +308,10 @@ def read_data(
     else:
         schema = with_new_terms(schema, [X], weight, LOCAL)
         rows = encode(X, schema, n_trained=np.inf)
-    target = read_target(y, rows.shape[0], options.traits, multilabel)
+    if options.traits.regression:
+        target = targets.numbers(y, rows.shape[0])
+    else:
+        target = targets.classes(y, rows.shape[0], multilabel or options.traits.multilabel)
     return make(schema, rows, target, weight, given=X)
 
 

@@ -77,7 +77,7 @@ def _run_rounds(
         kept, before = members[: sum(rounds.sizes[n_resumed:n_kept])], resumed and resumed.ensemble
         return FittedModel(model, learner.assemble(kept, len(model.base), model.summed, before))
 
-    progress.expect(options.n_estimators - n_resumed)
+    progress.total = progress.done + options.n_estimators - n_resumed
     if not (stopping or progress.follows_rounds):
         in_runs = boost_in_runs(rule, session.random, rounds, options.n_estimators)
         members += map(learner.keep, in_runs)

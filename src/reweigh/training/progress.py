@@ -25,16 +25,12 @@ class Progress:
     callback: Callback | None = None
     offer: Callable[[Any], None] | None = None  # each round, gets a maker of the model so far
     done: int = 0  # rounds, which may start with those of an interrupted attempt
-    total: int = 0
+    total: int = 0  # that there will be, at most
 
     @property
     def follows_rounds(self) -> bool:
         """Whether anyone looks at each round."""
         return bool(self.monitor or self.verbose or self.callback or self.offer)
-
-    def expect(self, n_rounds: int) -> None:
-        """Say how many more rounds there will be, at most."""
-        self.total = self.done + n_rounds
 
     def say(self, line: str) -> None:
         """Print a line if the fit is verbose."""

@@ -9,7 +9,6 @@ import numpy as np
 from scipy.sparse import issparse
 from sklearn.utils import check_array, column_or_1d
 
-from reweigh.model.algorithms import Algorithm
 from reweigh.model.model import Task
 from reweigh.model.outputs import winners
 from reweigh.runtime.collective import LOCAL, Communicator
@@ -92,13 +91,6 @@ class Target:
         miss = np.abs(scores[:, 0] - self.values)
         largest = miss.max() or 1.0
         return float(largest * np.sqrt(np.average((miss / largest) ** 2, 0, weight)))
-
-
-def read_target(y: Any, n_rows: int, traits: Algorithm, multilabel: bool) -> Target:
-    """Read the kind of y that an algorithm takes."""
-    if traits.regression:
-        return numbers(y, n_rows)
-    return classes(y, n_rows, multilabel or traits.multilabel)
 
 
 def classes(y: Any, n_rows: int, multilabel: bool) -> Target:

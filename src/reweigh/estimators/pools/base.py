@@ -177,11 +177,6 @@ class BasePool(BaseClassifier):
     def _forest(self) -> Forest:
         return cast(Forest, self._fitted.ensemble.forest)
 
-    @property
-    def _reads_table(self) -> bool:
-        """Whether X itself is the table of votes."""
-        return False
-
     def _members(self) -> list[Any]:
         return self.team_
 

@@ -145,12 +145,11 @@ validation_fraction, scoring, n_jobs, verbose
         return [pool[position] for position in self.members_]
 
     def _prepare(self, X: Any) -> np.ndarray:
-        columns = self._forest.used_columns
         if self._reads_table:
             self._check_names(X)
             X = self._records.table(records) if (records := as_records(X)) else X
         said = open_pool(X, self._fitted_params["estimators"])
-        return self._read(said, self.schema_, columns)
+        return self._read(said, self.schema_, self._forest.used_columns)
 
     def _read(self, said: DenseTable, schema: Schema, columns: np.ndarray) -> np.ndarray:
         check_width(said.shape[1], schema.n_columns, type(self).__name__)

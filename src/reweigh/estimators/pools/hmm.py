@@ -99,6 +99,7 @@ class HMMBoostClassifier(BasePool):
         "max_tokens": [COUNT, None],
         "fallback": ["boolean"],
     }
+    _reads_table = False
 
     n_states: int = 2
     n_restarts: int = 100
@@ -156,14 +157,9 @@ class HMMBoostClassifier(BasePool):
             check_consistent_length(groups := column_or_1d(groups), labels)
             hashes = hash_groups(groups, -1)  # boosting's folds have another seed, so they differ
         n_steps, step, tell = n_classes * params["max_iter"], count(1), monitor or (lambda *_: None)
+        total = n_steps + (params["n_estimators"] or 0)
         restarts, scores = train_restarts(
-            params,
-            sequences,
-            alphabet,
-            target,
-            weight,
-            hashes,
-            lambda: tell(next(step), n_steps + (params["n_estimators"] or 0)),
+            params, sequences, alphabet, target, weight, hashes, lambda: tell(next(step), total)
         )
         data = restart_votes.RestartData(
             restart_votes.pool_schema(target.classes, params["n_restarts"]),

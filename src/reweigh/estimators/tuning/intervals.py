@@ -20,7 +20,6 @@ from reweigh.training.options import Options
 from reweigh.training.outliers import find_excess
 from reweigh.training.progress import Progress
 from reweigh.training.session import start_fit
-from reweigh.training.targets import Target
 
 _SPREAD = Options(
     algorithm="residual", learning_rate=0.3, loss="poisson", max_bins=32, level_penalty=0.64
@@ -66,10 +65,8 @@ def _learn_spread(
     """Give trees for the log of the misses' sizes, and each row's spread by trees without it."""
     # Square roots are far steadier than the sizes, among which a few large ones would decide.
     root, weight = np.sqrt(size), held.weight
-    data, mean = (
-        replace(held, target=Target("regression", root, np.empty(0))),
-        np.average(root, weights=weight),
-    )
+    data = replace(held, target=replace(held.target, values=root))
+    mean = np.average(root, weights=weight)
     share = min(0.15, max(0.01, _LEAF_ROWS / weight.sum()))
     options = replace(_SPREAD, min_weight_fraction_leaf=share, random_state=0, n_jobs=1)
     numbers = data.folds(options).numbers(_N_FOLDS)

@@ -93,11 +93,8 @@ class FrugalTrial(Trial):
     """
 
     def __init__(self, options: Options, fold: Fold, checkpoints: Sequence[int]) -> None:
-        self._checkpoints, self._members, self._ahead = (
-            checkpoints,
-            list[Member](),
-            dict[int, Stage](),
-        )
+        self._checkpoints, self._members = checkpoints, list[Member]()
+        self._ahead: dict[int, Stage] = {}
         super().__init__(options, fold)
         del self._learner, self._rule
 
