@@ -87,6 +87,10 @@ class HoldsModel:
             return self._records.encode(records, model.n_rows)
         return encode(X, model.schema, type(self).__name__, model.n_rows)
 
+    def __dir__(self) -> list[str]:
+        """scikit-learn's would evaluate the private properties too, and `_records` may refuse."""
+        return [name for name in object.__dir__(self) if name[0] == "_" or hasattr(self, name)]
+
     def __copy__(self) -> Self:
         """Share the model, which pickling's way would write out and read back."""
         other = object.__new__(type(self))
