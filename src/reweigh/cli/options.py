@@ -3,11 +3,13 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated, Any, Literal
 
 import typer
 
 from reweigh.cli.messages import InputError, listed, quoted, say
+from reweigh.cli.read_options import option
 from reweigh.model.algorithms import ALGORITHMS, LOSSES
 
 Task = Literal["classification", "regression"]
@@ -18,64 +20,41 @@ _HOLDOUT = 0.25
 _PARAMETERS = {
     "rounds": "n_estimators",
     "depth": "max_depth",
-    "max_bins": "max_bins",
     "seed": "random_state",
     "states": "n_states",
     "restarts": "n_restarts",
     "symbols": "max_symbols",
     "iterations": "max_iter",
 }
-_SAME_NAMES = ["learning_rate", "criterion", "class_weight", "quantile", "power", "max_tokens"]
+_SAME_NAMES = ["max_bins", "learning_rate", "criterion", "class_weight", "quantile", "power"]
 _FOR_CARDS = ["max_steps", "min_share", "pdo", "base_points", "base_odds"]
-_PARAMETERS |= {name: name for name in _SAME_NAMES + _FOR_CARDS}
-_FOR_TREES = [
-    "algorithm",
-    "depth",
-    "max_bins",
-    "criterion",
-    "loss",
-    "quantile",
-    "power",
-    "exposure",
-    "resample",
-    "rusboost",
-    "categorical",
-    "increasing",
-    "decreasing",
-    "text",
-]
+_PARAMETERS |= {name: name for name in [*_SAME_NAMES, "max_tokens", *_FOR_CARDS]}
 _FOR_SEQUENCES = ["states", "restarts", "symbols", "iterations", "max_tokens"]
 _FOR_NUMBERS = ["loss", "quantile", "power", "exposure"]
 _FOR_CLASSES = ["class_weight", "rusboost", "threshold", "costs"]
 _ROW_KEYS = ["time", "group", "ids", "weight"]
 _DIRECTIONS = ["increasing", "decreasing"]
-_NOT_FOR_CARDS = [name for name in _FOR_TREES if name not in ("categorical", *_DIRECTIONS)]
-_NOT_FOR_CARDS += ["rounds", "learning_rate", "class_weight", "time_limit", "scheduler"]
+_BOOSTING = ["algorithm", "depth", "max_bins", "criterion", *_FOR_NUMBERS, "resample", "rusboost"]
+_FOR_TREES = [*_BOOSTING, "categorical", *_DIRECTIONS, "text"]
+_NOT_FOR_CARDS = [*_BOOSTING, "text", "rounds", "learning_rate", "class_weight"]
+_NOT_FOR_CARDS += ["time_limit", "scheduler"]
 _NOT_FOR = {
     "tree": ["reuse", *_FOR_SEQUENCES],
     "pool": [*_FOR_TREES, *_FOR_SEQUENCES],
     "hmm": [*_FOR_TREES, "target", "columns", "drop", "report", *_ROW_KEYS],
 }
 
-
-def _columns(text: str, *names: str) -> Any:
-    return typer.Option(*names, metavar="COL", help=text)
-
-
-def _boosting(text: str, *names: str, **settings: Any) -> Any:
-    return typer.Option(*names, help=text, rich_help_panel="Boosting", **settings)
-
-
-def _output(text: str) -> Any:
-    return typer.Option("--output", "-o", metavar="FILE", help=text, show_default=False)
-
-
-def _binary(text: str, *names: str, **settings: Any) -> Any:
-    return typer.Option(*names, help=text, rich_help_panel="Two classes", **settings)
+_columns = partial(option, metavar="COL")
+_boosting = partial(option, rich_help_panel="Boosting")
+_binary = partial(option, rich_help_panel="Two classes")
 
 
 def _hmm(text: str, default: str) -> Any:
-    return typer.Option(help=text, min=1, show_default=default, rich_help_panel="Sequences")
+    return option(text, min=1, show_default=default, rich_help_panel="Sequences")
+
+
+def _output(text: str) -> Any:
+    return option(text, "--output", "-o", metavar="FILE", show_default=False)
 
 
 def _requiring(is_valid: Callable[[float], bool], requirement: str) -> Callable:
@@ -312,8 +291,8 @@ class FitOptions(Points, Decision, ColumnChoice):
             unfit.append("--task regression")
         if unfit:
             raise InputError(f"{unfit[0]} is not for --learner {self.learner}; leave it out")
-        for option, loss in ("quantile", "quantile"), ("power", "tweedie"):
-            for given in self._given(option) if self._loss != loss else ():
+        for name, loss in ("quantile", "quantile"), ("power", "tweedie"):
+            for given in self._given(name) if self._loss != loss else ():
                 raise typer.BadParameter(f"it is not for --loss {self._loss}", param_hint=given)
         if self._loss and self.algorithm not in (None, owner := LOSSES.get(self._loss, "r2")):
             raise typer.BadParameter(f"it is for --algorithm {owner}", param_hint="--loss")
@@ -334,8 +313,8 @@ class FitOptions(Points, Decision, ColumnChoice):
         if self.card_file:
             unfit += limits + self._given("holdout", *_DIRECTIONS)
         if unfit and self.fits_card:
-            option = "--card" if self.card_file else "--scorecard"
-            raise InputError(f"{unfit[0]} is not for {option}; leave it out")
+            card = "--card" if self.card_file else "--scorecard"
+            raise InputError(f"{unfit[0]} is not for {card}; leave it out")
 
     def check_cluster(self, skips_lines: bool) -> None:
         """Refuse what needs all the rows on one machine."""
@@ -492,14 +471,14 @@ class ExportOptions(Reasons, Points, Decision):
     float32: Annotated[bool, typer.Option("--float32", help="ONNX: inputs in float32.")] = False
 
 
-def _need_two(classes: Any, option: str) -> None:
+def _need_two(classes: Any, flag: str) -> None:
     if len(classes) != 2:
-        raise InputError(f"{option} is only for a model of two classes")
+        raise InputError(f"{flag} is only for a model of two classes")
 
 
-def _class_named(text: str, classes: Any, option: str) -> Any:
+def _class_named(text: str, classes: Any, flag: str) -> Any:
     exact = [label for label in classes if str(label) == text]
     alike = [label for label in classes if str(label).lower() == text.strip().lower()]
     if len(found := exact or alike) != 1:
-        raise InputError(f"no class {quoted(text)} for {option}; there are {listed(classes)}")
+        raise InputError(f"no class {quoted(text)} for {flag}; there are {listed(classes)}")
     return found[0]

@@ -1,8 +1,8 @@
 """The options that settle what a file leaves open; every command that reads a table has them."""
 
 import re
-from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -18,8 +18,12 @@ _MISSING = ["?", "NA", "N/A", "n/a", "<NA>", "NaN", "nan", "NaT", "NULL", "null"
 SPREADSHEET_ERRORS = ["#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"]
 
 
-def _option(text: str, *names: str, metavar: str | None = None, **settings: Any) -> Any:
-    return typer.Option(*names, help=text, metavar=metavar, rich_help_panel="Reading", **settings)
+def option(text: str, *names: str, **settings: Any) -> Any:
+    """Declare an option, by its help and then any names other than its field's."""
+    return typer.Option(*names, help=text, **settings)
+
+
+_option = partial(option, rich_help_panel="Reading")
 
 
 def _separator(text: str) -> str:
@@ -37,10 +41,6 @@ def _encoding(name: str) -> str:
     return name
 
 
-def _parsed(text: str, metavar: str, parser: Callable[[str], str]) -> Any:
-    return _option(text, metavar=metavar, parser=parser)
-
-
 @dataclass(frozen=True)
 class ReadOptions:
     """How to read a table. None leaves the choice to the reader."""
@@ -49,9 +49,11 @@ class ReadOptions:
         bool | None, _option("Whether the first row names the columns.", "--header/--no-header")
     ] = None
     separator: Annotated[
-        str | None, _parsed("One character, 'tab' or 'space'.", "CHAR", _separator)
+        str | None, _option("One character, 'tab' or 'space'.", metavar="CHAR", parser=_separator)
     ] = None
-    encoding: Annotated[str | None, _parsed("Such as utf-8 or cp1252.", "NAME", _encoding)] = None
+    encoding: Annotated[
+        str | None, _option("Such as utf-8 or cp1252.", metavar="NAME", parser=_encoding)
+    ] = None
     decimal: Annotated[DecimalMark | None, _option("The decimal mark.", metavar="'.'|','")] = None
     dates: Annotated[DateOrder | None, _option("How to read 01/02/2024.")] = None
     first_year: Annotated[
