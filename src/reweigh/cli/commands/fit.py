@@ -17,7 +17,6 @@ from reweigh.cli.fitting.sequence_folder import SequenceFolder
 from reweigh.cli.messages import InputError, capture_messages, counted, say
 from reweigh.cli.options import FitOptions
 from reweigh.cli.read_options import ReadOptions
-from reweigh.cli.reading.card_file import read_card_file
 from reweigh.cli.reading.opening import open_reader
 from reweigh.cli.results import summary
 from reweigh.cli.results.scores import Scored, Scores, fixed_answers, score_file, score_rows
@@ -26,11 +25,13 @@ from reweigh.cli.results.writing import check_output, naming, open_output
 from reweigh.cli.terminal import computing, explain_compiling, fit_with_progress, hurrying
 from reweigh.estimators.internal import learn_intervals
 from reweigh.estimators.tuning.budget import Budget
+from reweigh.explain.card_table import SETTINGS
 from reweigh.training.options import Options
 
 _MAIN_PARAMETERS = ["algorithm", "learning_rate", "max_depth", "n_estimators", "max_steps"]
 _MAIN_PARAMETERS += ["n_restarts", "n_states"]  # of sequences
 _UNSHOWN = ["random_state", "text_features", "trim", "average_with"]
+_CARD_NUMBERS = ["above", "up_to", "points", *SETTINGS]
 
 
 def run(path: str, options: FitOptions, reading: ReadOptions) -> None:
@@ -50,7 +51,8 @@ def run(path: str, options: FitOptions, reading: ReadOptions) -> None:
         classes = np.unique(data.sample(data.rows).y) if options.costs else None
         set_decision(fitted, options, classes)
         model = getattr(fitted, "best_estimator_", fitted)
-        model.notes_ |= _fixed_answers(model, data.sample(train))
+        seen = data.sample(train)
+        model.notes_ |= fixed_answers(model, seen.y, seen.weight)
         used = f"the card in {options.card_file}" if options.card_file else _settings(model)
         say(f"{'Chose and used' if options.tunes else 'Used'} {used}")
         if options.class_weight:
@@ -67,7 +69,8 @@ def run(path: str, options: FitOptions, reading: ReadOptions) -> None:
         if refits and not (refits := saved is not model):
             say("There was no time to refit on the holdout too")
         if refits:
-            saved.notes_ |= _fixed_answers(saved, data.sample(data.rows))
+            seen = data.sample(data.rows)
+            saved.notes_ |= fixed_answers(saved, seen.y, seen.weight)
             set_decision(saved, options, classes)
             if classes_of(model) is None:
                 unseen = data.sample(held)
@@ -87,10 +90,6 @@ def run(path: str, options: FitOptions, reading: ReadOptions) -> None:
         say(f"Wrote the report to {options.report}")
     if options.as_json:
         summary.print_json(_as_json(model, data, scores))
-
-
-def _fixed_answers(model: Any, rows: Any) -> dict[str, Any]:
-    return fixed_answers(model, rows.y, rows.weight)
 
 
 def _check_paths(path: str, options: FitOptions) -> None:
@@ -129,7 +128,7 @@ class LocalTable:
 
     def __init__(self, path: str, reading: ReadOptions, options: FitOptions) -> None:
         self._reading, self.options, self._is_pool = reading, options, options.learner == "pool"
-        self._card = options.card_file and read_card_file(options.card_file)
+        self._card = options.card_file and _read_card(options.card_file)
         with open_reader(path, reading) as table:
             self.rows = training_set_of(table, options, not (self._is_pool or options.fits_card))
         if not self._is_pool:
@@ -169,6 +168,16 @@ class LocalTable:
         if self.tested and self.tested.times is not None and train.task == "regression":
             scores[-1] = _beside_the_past(scores[-1], train, self.tested.times)
         return scores
+
+
+def _read_card(path: str) -> dict[str, Any]:
+    """Give the columns of a card that `explain` wrote, for `ScorecardClassifier.fit` to check."""
+    with open_reader(path, ReadOptions(header=True, comments=False, keep_totals=True)) as table:
+        rows = table.read()
+    numbers = [name for name in table.names if name.lower() in _CARD_NUMBERS]
+    return {
+        n: rows.numbers(n, "and try again") if n in numbers else rows.raw(n) for n in table.names
+    }
 
 
 def _beside_the_past(scores: Any, train: TrainingSet, times: np.ndarray) -> Scores:
