@@ -1,5 +1,6 @@
 """On the client: start a fit on the workers, and start it again if one of them is lost."""
 
+import math
 import pickle
 import time
 import uuid
@@ -14,7 +15,7 @@ from distributed.client import ClosedClientError
 
 from reweigh.dask.loading import Piece
 from reweigh.dask.partitions import AlignedInputs, stored_keys
-from reweigh.dask.supervisor import ClusterError, NoWorkers, Supervisor, WorkerLost, raise_failure
+from reweigh.dask.supervisor import ClusterError, NoWorkers, Supervisor, WorkerLost
 from reweigh.dask.worker import Job, Outcome, Update, fit_shard, prepare
 from reweigh.training.progress import Monitor, warn
 
@@ -136,23 +137,17 @@ class Driver:
     def _collect(self, supervisor: Supervisor, tasks: list[Future]) -> list[Outcome]:
         """Fetch every task's outcome. Once one has ended the others follow, or are lost."""
         outcomes: dict[int, Outcome] = {}
-        deadline = None
-        while len(outcomes) < len(tasks):
-            for task in tasks:
-                raise_failure(task)
-            ready = [at for at, task in enumerate(tasks) if task.done() and at not in outcomes]
-            if ready:
-                fetched = supervisor.gather([tasks[at] for at in ready])
-                outcomes.update(zip(ready, fetched, strict=True))
+        deadline = math.inf
+        while len(outcomes) < len(tasks) and time.monotonic() < deadline:
+            if ready := [at for at, task in enumerate(tasks) if task.done() and at not in outcomes]:
+                outcomes |= zip(ready, supervisor.gather([tasks[at] for at in ready]), strict=True)
                 if 0 in ready:
                     self._relay(outcomes[0].update)
-                continue
-            supervisor.check(needs_tasks=False)
-            if not all(outcome.is_complete for outcome in outcomes.values()):
-                deadline = deadline or time.monotonic() + _GRACE_SECONDS
-                if time.monotonic() > deadline:
-                    break
-            time.sleep(_UPDATE_SECONDS / 100)
+                if not all(outcome.is_complete for outcome in outcomes.values()):
+                    deadline = min(deadline, time.monotonic() + _GRACE_SECONDS)
+            else:
+                supervisor.check(needs_tasks=False)
+                time.sleep(_UPDATE_SECONDS / 100)
         if len(outcomes) < len(tasks) or not outcomes[0].is_complete:
             raise WorkerLost("the workers lost touch with each other")
         return [outcomes[at] for at in range(len(tasks))]

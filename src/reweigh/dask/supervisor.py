@@ -136,13 +136,19 @@ class Supervisor:
             pending.cancel()
 
     def wait(self, tasks: Iterable[Future]) -> None:
-        """Wait for tasks, and raise the error of any that fails."""
+        """Wait for tasks. Raise a task's own error as itself, and the cluster's as `WorkerLost`."""
         for task in tasks:
             while not task.done():
                 self.check()
                 time.sleep(_POLL_SECONDS / 100)
             self._last_activity = time.monotonic()
-            raise_failure(task)
+            if task.status == "cancelled":
+                raise WorkerLost("a worker died with data that Dask cannot rebuild")
+            if task.status == "error":
+                try:
+                    task.result()
+                except KilledWorker as error:
+                    raise WorkerLost(f"the worker {error.last_worker.address} died") from None
 
     def gather(self, tasks: list[Future]) -> list[Any]:
         """Wait for tasks, and fetch their results."""
@@ -180,14 +186,3 @@ def compute(client: Client, *groups: list[Delayed]) -> list[list[Any]]:
         tasks = supervisor.hold(client.compute([task for group in groups for task in group]))
         results = iter(supervisor.gather(tasks))
     return [[next(results) for _ in group] for group in groups]
-
-
-def raise_failure(task: Future) -> None:
-    """Raise a task's own error as itself, and the cluster's as a `WorkerLost`."""
-    if task.status == "cancelled":
-        raise WorkerLost("a worker died with data that Dask cannot rebuild")
-    if task.status == "error":
-        try:
-            task.result()
-        except KilledWorker as error:
-            raise WorkerLost(f"the worker {error.last_worker.address} died") from None
