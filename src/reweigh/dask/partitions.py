@@ -3,7 +3,6 @@
 import uuid
 from bisect import bisect_right
 from collections.abc import Sequence, Sized
-from dataclasses import dataclass
 from functools import partial, reduce
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
@@ -23,11 +22,8 @@ from sklearn.utils.validation import _num_samples
 from reweigh.dask.supervisor import Supervisor
 
 
-@dataclass(frozen=True)
-class Partitions:
+class Partitions(list[Delayed]):
     """An input that is already a list of delayed tables, or of delayed targets."""
-
-    parts: list[Delayed]
 
 
 def is_lazy(data: Any) -> bool:
@@ -59,7 +55,7 @@ def partitions_of(data: Any, name: str) -> list[Delayed]:
     they share, and the two copies may order the rows differently.
     """
     if isinstance(data, Partitions):
-        return data.parts
+        return data
     if not hasattr(data, "ndim") or isinstance(data, Delayed):
         kind = type(data).__name__
         raise TypeError(f"{name} must be a Dask array, data frame or series, not a {kind}.")

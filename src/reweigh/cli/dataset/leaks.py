@@ -41,8 +41,8 @@ def warn_of_leaks(data: TrainingSet) -> None:
             )
             continue
         is_time = column.name == data.keys.time or (drifts and column.dtype == pl.Datetime)
-        is_exempt = is_time or column.name in data.texts
-        if not is_exempt and _unexplained(column, target, by_class) < least:
+        kind, *_ = data.forms[column.name]
+        if not is_time and kind != "text" and _unexplained(column, target, by_class) < least:
             leaks.append(column.name)
     if leaks:
         each = "each of " * (len(leaks) > 1)

@@ -170,7 +170,7 @@ class MatchedReader:
             if column.kind == "category" or not self._schema.normalized:
                 return batch.dates(name, self._orders.get(known)).alias(known)
         if kind != "category" or not column.categories:
-            return batch.read_as(kind, name, self._orders.get(known), column.clock).alias(known)
+            return batch.read_as(name, kind, self._orders.get(known), column.clock).alias(known)
         if position in self._members and self._classes is not None:
             return read_votes(batch, name, self._classes).alias(known)
         # A model from Python may know its levels as numbers, or with their padding.

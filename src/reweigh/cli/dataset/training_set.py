@@ -9,15 +9,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from reweigh.cli.dataset import targets
-from reweigh.cli.dataset.holdout import (
-    ROLES,
-    RowKeys,
-    check_held,
-    first_copies,
-    held_rows,
-    holds_times,
-)
+from reweigh.cli.dataset import holdout, targets
+from reweigh.cli.dataset.holdout import RowKeys
 from reweigh.cli.dataset.saved_model import TableNotes
 from reweigh.cli.messages import InputError, counted, listed, quoted, say
 from reweigh.cli.options import ColumnChoice, FitOptions, Task
@@ -50,16 +43,12 @@ class TrainingSet:
     groups: np.ndarray | None
     ids: pl.DataFrame
     parameters: dict[str, Any]  # those of the booster that name columns
+    forms: dict[str, tuple]  # each column's kind, order of dates and clock, for `read_as`
 
     @property
     def booster(self) -> str:
         """The name of the estimator for the task."""
         return "AdaBoostRegressor" if self.task == "regression" else "AdaBoostClassifier"
-
-    @property
-    def texts(self) -> list[str]:
-        """The columns of X that are free text."""
-        return self.parameters.get("text_features") or []
 
     @property
     def fields(self) -> dict[str, Any]:
@@ -83,11 +72,11 @@ class TrainingSet:
         """Give the rows for training, and the holdout: the latest, or some of each class."""
         groups = self.groups
         if groups is None and self.notes.whole_files is not None:  # a folder's messages
-            groups = first_copies(self.X.rows())
-        held = held_rows(self.y, self.task, share, seed, groups, self.times)
+            groups = holdout.first_copies(self.X.rows())
+        held = holdout.held_rows(self.y, self.task, share, seed, groups, self.times)
         if self.times is not None:
             self._describe_latest(held)
-        check_held(held, self.source, "row" if self.groups is None else "group")
+        holdout.check_held(held, self.source, "row" if self.groups is None else "group")
         if self.times is None and self.groups is not None:
             n_held, n_groups = len(np.unique(self.groups[held])), len(np.unique(self.groups))
             say(f"Held out {n_held:,} of the {n_groups:,} groups in {quoted(self.keys.group)}")
@@ -128,8 +117,13 @@ def read_training_set(
         return training_set_of(table, options, takes_text=False)
 
 
-def training_set_of(table: Reader, options: FitOptions, takes_text: bool = True) -> TrainingSet:
-    """Read a table to fit on, say what was understood, and refuse options that do not suit it."""
+def training_set_of(
+    table: Reader, options: FitOptions, takes_text: bool = True, sample: RowBatch | None = None
+) -> TrainingSet:
+    """Read a table to fit on, say what was understood, and refuse options that do not suit it.
+
+    A `sample` of many files stands in for the table's own rows.
+    """
     columns, (target, features, keys) = table.used_names, choose_roles(table, options)
     categorical = set(table.choose_columns(options.categorical, "--categorical"))
     texts = {*table.texts, *table.choose_columns(options.text, "--text")}
@@ -143,7 +137,7 @@ def training_set_of(table: Reader, options: FitOptions, takes_text: bool = True)
     task = given or targets.plain_task(table, target)
     numbers = {*features, target} if task == "regression" else set(features)
     # Votes such as 1.1 and 1.10 need their spelling.
-    batch = table.read(() if is_pool else numbers - categorical - texts)
+    batch = sample or table.read(() if is_pool else numbers - categorical - texts)
     for name in table.names[len(columns) :]:
         if len(filled := batch.text(name).is_not_null().arg_true()) and name not in features:
             raise batch.error(name, filled[0], "is in a column that began empty; name the column")
@@ -165,8 +159,7 @@ def training_set_of(table: Reader, options: FitOptions, takes_text: bool = True)
     def read(name: str) -> pl.Series:
         if contents[name] == "vote":
             return targets.read_votes(batch, name, classes)
-        clock = UTC if name in orders and _is_in_utc(batch.cells[name]) else None
-        return batch.read_as(contents[name], name, orders.get(name), clock)
+        return batch.read_as(name, *forms[name])
 
     with ThreadPoolExecutor() as pool:
         contents = dict(zip(features, pool.map(judge, features), strict=True))
@@ -176,6 +169,8 @@ def training_set_of(table: Reader, options: FitOptions, takes_text: bool = True)
     indexes -= set(table.choose_columns(options.columns, "--columns"))
     contents = _usable(contents, indexes, table.source, takes_text)
     orders = {name: batch.date_order(name) for name in contents if contents[name] == "date"}
+    clocks = {name: UTC for name in orders if _is_in_utc(batch.cells[name])}
+    forms = {name: (kind, orders.get(name), clocks.get(name)) for name, kind in contents.items()}
     X = pl.DataFrame([read(name) for name in contents])
     layout = f"{counted(len(columns), 'column')}, {'a' if table.header else 'no'} header"
     size = counted(len(y), "message") if table.texts else f"{counted(len(y), 'row')}, {layout}"
@@ -188,7 +183,7 @@ def training_set_of(table: Reader, options: FitOptions, takes_text: bool = True)
     say(f"Task: {task}{'' if given else ', judged from the target; --task overrides'}")
     _describe_features(batch, contents, table.head)
     counters = [n for n in _of_kind("number", contents) if targets.numbers_rows(X[n])]
-    if counters := [n for n in counters if n != keys.time and not holds_times(batch, n)]:
+    if counters := [n for n in counters if n != keys.time and not holdout.holds_times(batch, n)]:
         say(f"Warning: {listed(counters)} may only number the rows; if so, give it to --id")
     options.check_task(task)
     options.class_costs(classes)  # refuses before the fit
@@ -210,7 +205,7 @@ def training_set_of(table: Reader, options: FitOptions, takes_text: bool = True)
         not_missing=table.options.not_missing or [],
         whole_files=batch.raw(table.texts[0]).str.contains("\n").any() if table.texts else None,
     )
-    rest: Any = keys.read(batch) | {"parameters": parameters}
+    rest: Any = keys.read(batch) | {"parameters": parameters, "forms": forms}
     lines = batch.lines.to_numpy()
     return TrainingSet(table.source, X, y, weight, task, notes, lines, batch.place, keys, **rest)
 
@@ -255,7 +250,7 @@ def choose_roles(table: Reader, options: FitOptions) -> tuple[str, list[str], Ro
         target = next((name for name in reversed(columns) if name not in passed), columns[-1])
     else:
         target = table.choose_column(options.target, "--target")
-    for role in ROLES:
+    for role in holdout.ROLES:
         if target == getattr(keys, role):
             raise InputError(f"{table.source}: {quoted(target)} is the target, so no --{role}")
     if keys.weight and keys.weight == keys.exposure:
@@ -277,7 +272,7 @@ def _is_id(table: Reader, batch: RowBatch, name: str) -> bool:
     """Tell whole numbers that never repeat, if named like an id or, unnamed, counting the rows."""
     if not (_ID_NAME.search(name) if table.header else name == table.names[0]):
         return False
-    values = batch.read_as("number", name, None, None).cast(pl.Float64).to_numpy()
+    values = batch.numbers(name).cast(pl.Float64).to_numpy()
     if not table.header:
         return len(values) >= _FEWEST_COUNTED and (values - np.arange(len(values)) == 1).all()
     return not (values % 1).any() and len(np.unique(values)) == len(values)

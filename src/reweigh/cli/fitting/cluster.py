@@ -8,7 +8,8 @@ import os
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -19,7 +20,7 @@ from reweigh.cli.dataset.holdout import RowKeys, held_rows, random_for
 from reweigh.cli.dataset.leaks import warn_of_leaks
 from reweigh.cli.dataset.saved_model import with_notes
 from reweigh.cli.dataset.targets import MAX_TARGET_CLASSES, class_numbers, usable_rows
-from reweigh.cli.dataset.training_set import TrainingSet, index_columns
+from reweigh.cli.dataset.training_set import TrainingSet, choose_roles, index_columns
 from reweigh.cli.messages import InputError, NoRows, counted, listed, quoted, say
 from reweigh.cli.options import FitOptions
 from reweigh.cli.parsing.batch import RowBatch, tidy
@@ -31,7 +32,6 @@ from reweigh.cli.results.scores import Scores, score_file, score_rows
 from reweigh.cli.results.series import warn_of_trend
 from reweigh.cli.results.writing import check_output
 from reweigh.cli.terminal import fit_with_progress
-from reweigh.model.schema import UTC
 from reweigh.training.folds import hash_groups
 
 try:
@@ -47,6 +47,7 @@ from reweigh.dask.supervisor import compute
 
 _SAMPLE_ROWS, _SAMPLE_CELLS = 100_000, 5_000_000
 _PASSED_OVER = "Passed over {}, which has no rows to use"
+_shipped = partial(delayed, traverse=False)  # makes a value one node, which many tasks share
 
 
 @contextmanager
@@ -82,12 +83,21 @@ class ClusterFiles:
         options: FitOptions,
     ) -> None:
         self._client, self._pattern, self._options = client, pattern, options
-        paths, form, self._like = self._survey(paths, reading)
-        shared = [delayed(each, traverse=False) for each in (form, self._like)]
-        reads = [_task(read_file, path, *shared) for path in paths]
-        self.rows, self.fields = [read[0] for read in reads], self._like.fields
-        self._read_messages = [read[1] for read in reads]
         self._tests, self._reading = tests, reading
+        with open_reader(max(paths, key=os.path.getsize), reading) as first:
+            expected = Expected(first.names, bool(first.header), first.decimal.mark == ",")
+        form = _shipped(FileFormat(reading, expected, first.source, index_columns(first)))
+        paths, data = self._survey(paths, first, form)
+        self._holdout_start = np.inf
+        if (times := data.times) is not None:
+            latest = held_rows(data.y, data.task, options.held_share, 0, times=times)
+            self._holdout_start = times.min(initial=np.inf, where=latest)
+        classes = np.unique(data.y) if data.task == "classification" else data.y[:0]
+        # A training set without rows, which has the columns' types and, as y, the classes.
+        self._like = replace(data.filter(np.zeros(len(data.y), bool)), y=classes)
+        like = _shipped(self._like)
+        self._reads = [_task(read_file, path, form, like) for path in paths]
+        self.rows, self.fields = [read[0] for read in self._reads], data.fields
 
     def split(self) -> tuple[list, list]:
         how = self._options.held_share, self._options.seed, self._holdout_start
@@ -108,9 +118,9 @@ class ClusterFiles:
     def fit(self, rows: list, parameters: dict[str, Any], title: str) -> Any:
         model = getattr(boosters, self._like.booster)(**parameters | self._like.parameters)
         model.client = self._client
-        X, y = Partitions([each.X for each in rows]), Partitions([each.y for each in rows])
+        X, y = Partitions(each.X for each in rows), Partitions(each.y for each in rows)
         given = [name for name, each in self._like.fit_arguments.items() if each is not None]
-        keys = {name: Partitions([each.fit_arguments[name] for each in rows]) for name in given}
+        keys = {name: Partitions(each.fit_arguments[name] for each in rows) for name in given}
         try:
             fit_with_progress(model, X, y, title, self._pattern, **keys)
         except boosters.ClusterError:
@@ -122,11 +132,10 @@ class ClusterFiles:
         return with_notes(model.to_local(), self._like.notes)
 
     def score(self, model: Any, train: list, held: list | None) -> list[Scores]:
-        shipped = delayed(model, traverse=False)
         sets = [train, held or self._tests]
-        how = shipped, delayed(self._like.keys, traverse=False), self._reading
+        how = _shipped(model), _shipped(self._like.keys), self._reading
         jobs = [[_task(score_part, r, *how, len(rows)) for r in rows] for rows in sets]
-        said, *found = compute(self._client, self._read_messages, *jobs)
+        said, *found = compute(self._client, [read[1] for read in self._reads], *jobs)
         messages.say_some(line for each in said for line in each)
         totals = [sum(parts[1:], parts[0]) for parts in map(_results, found) if parts]
         if held and len(totals) < 2:
@@ -136,39 +145,28 @@ class ClusterFiles:
         self.n_rows = sum(scores.rows for scores in (totals if held else totals[:1]))
         return totals
 
-    def _survey(
-        self, paths: list[str], reading: ReadOptions
-    ) -> tuple[list[str], "FileFormat", TrainingSet]:
-        """Judge the columns on a sample.
-
-        Give the files that have rows, how to open them, and a training set without rows that has
-        the columns' types and, as y, the classes.
-        """
+    def _survey(self, paths: list[str], first: Reader, form: Any) -> tuple[list[str], TrainingSet]:
+        """Give the files that have rows, and a sample of them all, whose columns are judged."""
+        target, _, keys = choose_roles(first, self._options)
         pattern, sizes = self._pattern, list(map(os.path.getsize, paths))
-        with open_reader(paths[np.argmax(sizes)], reading) as first:
-            target, _, keys = training_set.choose_roles(first, self._options)
-        expected = Expected(first.names, bool(first.header), first.decimal.mark == ",")
-        form = FileFormat(reading, expected, first.source, index_columns(first))
         budget = min(_SAMPLE_ROWS, _SAMPLE_CELLS // len(first.names))
         shares = np.diff(np.ceil(budget * np.cumsum([0, *sizes]) / sum(sizes))).astype(int)
-        how = delayed(form, traverse=False), target, [*filter(None, (keys.weight, keys.exposure))]
+        how = form, target, [*filter(None, (keys.weight, keys.exposure))]
         draws = [_task(sample_file, *each, *how) for each in zip(paths, shares, strict=True)]
-        samples = _results(*compute(self._client, draws))
-        n_rows = sum(sample.n_rows for sample in samples)
-        say(f"{pattern}: {counted(len(paths), 'file')}, {counted(n_rows, 'row')}")
-        is_whole = n_rows == sum(sample.cells.height for sample in samples)
-        source = pattern if is_whole else f"a sample of {pattern}"
-        data = training_set.training_set_of(SampleReader(first, samples, source), self._options)
+        found, counts, cells, lines = zip(*_results(*compute(self._client, draws)), strict=True)
+        say(f"{pattern}: {counted(len(paths), 'file')}, {counted(sum(counts), 'row')}")
+        self._sampled_share = budget / sum(counts)
+        first.source = pattern if sum(counts) == sum(map(len, cells)) else f"a sample of {pattern}"
+        try:
+            joined = pl.concat(cells, how="diagonal_relaxed")
+        except pl.exceptions.PolarsError as error:
+            cause = f"the files' columns differ in type ({str(error).splitlines()[0]})"
+            raise InputError(f"{first.source}: {cause}") from None
+        sample = RowBatch(joined, pl.concat(lines), "in", first.options, first.decimal)
+        data = training_set.training_set_of(first, self._options, sample=sample)
         warn_of_leaks(data)
         warn_of_trend(data)
-        self._sampled_share, share = budget / n_rows, self._options.held_share
-        self._holdout_start = np.inf
-        if (times := data.times) is not None:
-            latest = held_rows(data.y, data.task, share, 0, times=times)
-            self._holdout_start = times.min(initial=np.inf, where=latest)
-        classes = np.unique(data.y) if data.task == "classification" else data.y[:0]
-        like = replace(data.filter(np.zeros(len(data.y), bool)), y=classes)
-        return [sample.path for sample in samples], form, like
+        return list(found), data
 
 
 def _find(pattern: str) -> list[str]:
@@ -211,9 +209,8 @@ class FileFormat:
     source: str
     indexes: list[str]  # columns that pandas saves in some files and not in others
 
-    @contextmanager
-    def open(self, path: str) -> Iterator[Reader]:
-        """Open a file, and refuse it unless it has the same columns."""
+    def read(self, path: str, numbers: Collection[str] = ()) -> RowBatch:
+        """Read a file, and refuse it unless it has the same columns."""
         with open_reader(path, self.options, self.expected) as table:
             odd = set(table.names) ^ set(self.expected.names)
             if odd := odd.difference(self.indexes, index_columns(table)):
@@ -222,45 +219,17 @@ class FileFormat:
                     has = "a" if table.header else "no"
                     cause = f"has {has} header, unlike {self.source}; give every file the same"
                 raise InputError(f"{path}: {cause}")
-            yield table
-
-
-class FileSample(NamedTuple):
-    """Some rows of a file, with their places spelled out, and how many rows the file has."""
-
-    path: str
-    cells: pl.DataFrame
-    lines: pl.Series
-    n_rows: int
-
-
-class SampleReader(Reader):
-    """Rows from many files, with the header of one."""
-
-    def __init__(self, first: Reader, samples: list[FileSample], source: str) -> None:
-        self._first, self._samples = first, samples
-        super().__init__(None, source, first.options, Expected())
-
-    def _open(self) -> None:
-        self._name_columns(self._first.header, len(self._first.names))
-        self.head, self.decimal, self.place = self._first.head, self._first.decimal, "in"
-
-    def batches(self, numbers: Collection[str]) -> Iterator[RowBatch]:
-        try:
-            cells = pl.concat([sample.cells for sample in self._samples], how="diagonal_relaxed")
-        except pl.exceptions.PolarsError as error:
-            cause = f"the files' columns differ in type ({str(error).splitlines()[0]})"
-            raise InputError(f"{self.source}: {cause}") from None
-        lines = pl.concat([sample.lines for sample in self._samples])
-        yield RowBatch(cells, lines, self.place, self.options, self.decimal)
+            return table.read(numbers)
 
 
 def sample_file(
     path: str, size: int, form: FileFormat, target: str, weights: list[str]
-) -> FileSample:
-    """Draw `size` rows, and a row for each label and each column that those might miss."""
-    with form.open(path) as table:
-        batch = table.read()
+) -> tuple[str, int, pl.DataFrame, pl.Series]:
+    """Draw `size` rows, and a row for each label and each column that those might miss.
+
+    Give the path, its number of rows, and the drawn rows with their places spelled out.
+    """
+    batch = form.read(path)
     n_rows = batch.cells.height
     keep = np.zeros(n_rows, bool)
     keep[random_for("survey").choice(n_rows, min(size, n_rows), replace=False)] = True
@@ -272,18 +241,13 @@ def sample_file(
         filled = batch.text(column.name) if column.dtype == pl.String else column
         keep[filled.is_not_null().arg_true()[:1]] = True
     batch = batch.filter(pl.Series(keep))
-    lines = f"{batch.place} " + batch.lines.cast(pl.String)
-    return FileSample(path, batch.cells, lines, n_rows)
+    return path, n_rows, batch.cells, f"{batch.place} " + batch.lines.cast(pl.String)
 
 
 def read_file(path: str, form: FileFormat, like: TrainingSet) -> TrainingSet:
     """Read a file as the sample was read. `like` has the sample's columns, and its classes as y."""
-    target, orders = like.notes.target or "", like.notes.date_orders
-    kinds = {pl.String: "category", pl.Datetime: "date"}
-    contents = {column.name: kinds.get(type(column.dtype), "number") for column in like.X}
-    contents |= dict.fromkeys(like.texts, "text")
-    with form.open(path) as table:
-        batch = table.read([name for name in contents if contents[name] == "number"])
+    numbers = [name for name, (kind, *_) in like.forms.items() if kind == "number"]
+    batch, target = form.read(path, numbers), like.notes.target or ""
     try:
         batch, y, weight = usable_rows(batch, target, like.task, like.keys, path)
     except NoRows:
@@ -293,10 +257,7 @@ def read_file(path: str, form: FileFormat, like: TrainingSet) -> TrainingSet:
         if (codes := class_numbers(y, like.y)).has_nulls():
             raise InputError(f"{path}: {quoted(target)} has over {MAX_TARGET_CLASSES:,} classes")
         y = like.y[codes.to_numpy()]
-    clocks = {column.name: UTC for column in like.X if getattr(column.dtype, "time_zone", None)}
-    X = pl.DataFrame(
-        [batch.read_as(k, name, orders.get(name), clocks.get(name)) for name, k in contents.items()]
-    )
+    X = pl.DataFrame([batch.read_as(name, *each) for name, each in like.forms.items()])
     lines = batch.lines.to_numpy()
     return replace(like, X=X, y=y, weight=weight, lines=lines, **like.keys.read(batch))
 

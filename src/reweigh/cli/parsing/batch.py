@@ -65,7 +65,7 @@ class RowBatch:
         return self._distinct[name]
 
     def read_as(
-        self, kind: str, name: str, order: DateOrder | None, clock: Clock | None
+        self, name: str, kind: str, order: DateOrder | None, clock: Clock | None
     ) -> pl.Series:
         """Give a column as a "number", a "date", a "duration", "text" or a "category"."""
         if kind == "text":
