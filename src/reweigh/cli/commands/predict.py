@@ -6,14 +6,9 @@ from typing import Any
 
 import polars as pl
 
+from reweigh.cli.dataset import saved_model
 from reweigh.cli.dataset.matching import MatchedReader, open_for_model
-from reweigh.cli.dataset.saved_model import (
-    check_intervals,
-    classes_of,
-    load_model,
-    takes_sequences,
-    with_chances,
-)
+from reweigh.cli.dataset.saved_model import classes_of, load_model, with_chances
 from reweigh.cli.dataset.targets import read_amounts
 from reweigh.cli.fitting.sequence_folder import new_sequences
 from reweigh.cli.messages import InputError, counted, say
@@ -32,10 +27,10 @@ def run(model_path: str, path: str, options: PredictOptions, reading: ReadOption
     if options.proba and classes_of(model) is None:
         raise InputError(f"{model_path}: predicts numbers, so it has no --proba")
     if options.interval:
-        check_intervals(model, model_path, options.interval)
+        saved_model.check_intervals(model, model_path, options.interval)
     with explain_compiling():
         card = options.card(model) if options.scale or fitted_model(model).model.card else None
-        if takes_sequences(model):
+        if saved_model.takes_sequences(model):
             if ids:
                 raise InputError("--id is not for sequences; a folder's are named by file and line")
             if options.reasons:

@@ -29,16 +29,9 @@ _WIDE_BATCH_ROWS = 1000
 
 @contextmanager
 def open_for_model(
-    model: Booster,
-    path: str,
-    options: ReadOptions,
-    *,
-    labelled: bool,
-    target: str | None = None,
-    weight: str | None = None,
-    ids: Sequence[str] = (),
+    model: Booster, path: str, options: ReadOptions, *, labelled: bool, **chosen: Any
 ) -> Iterator["MatchedReader"]:
-    """Open a table and find the model's columns in it, and its labels if it is `labelled`."""
+    """Open a table and find in it the model's columns, any labels, and those `chosen` by option."""
     if fitted_model(model).model.task == "multilabel":
         raise InputError("the model gives each row several labels; use it from Python")
     notes = notes_of(model)
@@ -62,7 +55,7 @@ def open_for_model(
     if os.path.isdir(path) and not expected.is_text:
         raise InputError(f"{path}: is a folder, which only a model of one text column can read")
     with open_reader(path, options, expected) as table:
-        yield MatchedReader(model, table, labelled, target, weight, ids)
+        yield MatchedReader(model, table, labelled, **chosen)
 
 
 def _lengthened(batches: Iterable[RowBatch], n_rows: int) -> Iterator[RowBatch]:
@@ -85,9 +78,9 @@ class MatchedReader:
         model: Booster,
         table: Reader,
         labelled: bool,
-        target: str | None,
-        weight: str | None,
-        ids: Sequence[str],
+        target: str | None = None,
+        weight: str | None = None,
+        ids: Sequence[str] = (),
     ) -> None:
         self._table, self._schema, self._notes = table, model.schema_, notes_of(model)
         self._classes = classes_of(model)

@@ -132,10 +132,8 @@ def _guess_separator(records: list[Record]) -> str:
 
 def _tokens_for(model: Any, records: list[Record], reading: ReadOptions, source: str) -> list:
     """Split records into tokens, which a model from Python may know as numbers."""
-    if (
-        separator := reading.separator or noted(model, "sequences", SequenceNotes).separator
-    ) is None:
-        separator = _guess_separator(records)
+    given = reading.separator or noted(model, "sequences", SequenceNotes).separator
+    separator = _guess_separator(records) if given is None else given
     known = {str(token): token for token in model.symbols_}
     X = [_tokens(record, separator) for record in records]
     counts = Counter(token for tokens in X for token in tokens)
