@@ -13,7 +13,7 @@ from polars.testing import assert_frame_equal
 
 from reweigh import AdaBoostRegressor, load
 from reweigh.cli.read_options import ReadOptions
-from reweigh.cli.reading import decoding, json_lines
+from reweigh.cli.reading import decoding, opening
 from reweigh.cli.reading.opening import open_reader
 
 FIT = "--no-tuning --rounds 20 --target label"
@@ -74,7 +74,7 @@ def test_the_rows_do_not_depend_on_how_they_are_saved_or_cut(reweigh, records, s
     if seed % 2:
         Path("data.csv").write_bytes(gzip.compress(Path("data.csv").read_bytes()))
     monkeypatch.setattr(decoding, "BLOCK_BYTES", int(random.integers(50, 5000)))
-    monkeypatch.setattr(json_lines, "BATCH_CELLS", int(random.integers(30, 300)))
+    monkeypatch.setattr(opening, "BATCH_CELLS", int(random.integers(30, 300)))
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(Path("data.csv").read_bytes())))
     assert (
         reweigh(f"predict m.json {'-' if seed > 4 else 'data.csv'} --proba").rows == expected.rows

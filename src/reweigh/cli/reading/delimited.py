@@ -39,14 +39,9 @@ class DelimitedReader(GridReader):
     def _open(self) -> None:
         csv.field_size_limit(MAX_LINE_BYTES)
         self._levels: dict[int, set[str]] | None = None  # known after the survey
-        text, expected = (
-            LineBlocks(self._stream, self.source, self.options.encoding),
-            self._expected,
-        )
-        first = next(iter(text), b"")
-        mark = self._separator = self.options.separator or _sniff(
-            first.splitlines(), expected.names
-        )
+        text = LineBlocks(self._stream, self.source, self.options.encoding)
+        first, expected = next(iter(text), b"").splitlines(), self._expected
+        mark = self._separator = self.options.separator or _sniff(first, expected.names)
         points_may_group = mark == ";" or (expected.decimal_comma and mark != ",")
         self._blocks, self._line = iter(text), 1
         self._survey(chain.from_iterable(map(self._rows, self._blocks)), points_may_group)

@@ -17,15 +17,8 @@ import polars as pl
 import webencodings
 from selectolax.lexbor import LexborHTMLParser
 
-from reweigh.cli.messages import (
-    InputError,
-    as_text,
-    capture_messages,
-    counted,
-    listed,
-    say,
-    say_some,
-)
+from reweigh.cli import messages
+from reweigh.cli.messages import InputError, as_text, capture_messages, counted, listed, say
 from reweigh.cli.parsing.batch import RowBatch
 from reweigh.cli.read_options import ReadOptions
 from reweigh.cli.reading.decoding import decoded, open_bytes
@@ -101,7 +94,7 @@ def read_folder(folder: str, options: ReadOptions, whole: bool) -> tuple[list[Re
                 say(f"Warning: {error}; it counts as empty")
                 found = []
             records += [Record(each.line, each.text, name, label) for each in found or [Record()]]
-    say_some(notes)
+    messages.say_some(notes)
     return records, whole
 
 

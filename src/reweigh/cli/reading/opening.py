@@ -1,21 +1,23 @@
-"""Opening a table by what its file holds, whatever it is called; and reading Parquet."""
+"""Opening a table by what its file holds, whatever it is called; and Parquet and JSON Lines."""
 
+import json
 import os
 import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from itertools import chain, islice
 
 import polars as pl
 import polars.selectors as cs
 
+from reweigh.cli.messages import InputError, quoted
 from reweigh.cli.parsing.batch import RowBatch
 from reweigh.cli.parsing.totals import without_totals
 from reweigh.cli.read_options import ReadOptions
-from reweigh.cli.reading.decoding import first_bytes, open_bytes
+from reweigh.cli.reading.decoding import LineBlocks, first_bytes, open_bytes
 from reweigh.cli.reading.delimited import DelimitedReader
-from reweigh.cli.reading.json_lines import JsonLinesReader
 from reweigh.cli.reading.message_files import MessageReader, holds_messages
-from reweigh.cli.reading.reader import Expected, Reader
+from reweigh.cli.reading.reader import BATCH_CELLS, Expected, Reader
 from reweigh.cli.reading.workbook import WorkbookReader
 
 _UNNAMED_INDEX = re.compile(r"^__(index_level_\d+|null_dask_index)__$")  # from pandas and Dask
@@ -59,3 +61,45 @@ class ParquetReader(Reader):
         numbered = self._scan.with_row_index("", offset=1).collect_batches()  # no column's name
         pieces = (self._batch(cells.drop(""), cells[""]) for cells in numbered)
         return without_totals(pieces, self.head.select(cs.numeric()).columns)
+
+
+class JsonLinesReader(Reader):
+    """An object on each line, and a column of text for each key that any line has.
+
+    Polars' own reader names no bad line, and refuses the NaN that Python's `json` writes.
+    """
+
+    unit, has_order = "line", False
+
+    def _open(self) -> None:
+        self._text = LineBlocks(self._stream, self.source, self.options.encoding)
+        self._keys = list(dict.fromkeys(key for _, record in self._records() for key in record))
+        self._name_columns(self._keys, len(self._keys))
+        first = next(self.batches(())).cells if self._keys else pl.DataFrame()
+        self._take_head(first.head(100))
+
+    def batches(self, numbers: Collection[str]) -> Iterator[RowBatch]:
+        records, schema = self._records(), dict.fromkeys(self.names, pl.String)
+        while piece := dict(islice(records, BATCH_CELLS // len(schema))):
+            columns = ([record.get(key) for record in piece.values()] for key in self._keys)
+            text = [[None if cell is None else str(cell) for cell in cells] for cells in columns]
+            yield self._batch(pl.DataFrame(text, schema, orient="col"), pl.Series(list(piece)))
+
+    def _records(self) -> Iterator[tuple[int, dict]]:
+        # Numbers keep their digits, and take the decimal mark of those that are in quotes.
+        number = (lambda text: text.replace(".", ",")) if self.decimal.mark == "," else str
+        decode = json.JSONDecoder(parse_float=number, parse_int=str).decode
+        for at, line in enumerate(chain.from_iterable(map(bytes.splitlines, self._text)), 1):
+            if line.strip() and at not in (self.options.skip or ()):
+                try:
+                    record = decode(line.decode())
+                    if b"\\ud" in line.lower():  # JSON can spell half of a character
+                        json.dumps(record, ensure_ascii=False).encode()
+                except (ValueError, RecursionError):
+                    record = None
+                if not isinstance(record, dict):
+                    raise InputError(
+                        f"{self.place} {at}: {quoted(line.decode(errors='replace'))} is not one "
+                        f"whole JSON object; mend it, or leave it out with --skip {at}"
+                    )
+                yield at, record

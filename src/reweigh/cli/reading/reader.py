@@ -113,9 +113,7 @@ class Reader(ABC):
 
     def _name_columns(self, header: list[str] | None, width: int) -> None:
         self._check_width(width)
-        self.header = (
-            header and tidy(pl.Series(header)).to_list()
-        )  # the names as the file gives them
+        self.header = header and tidy(pl.Series(header)).to_list()  # as the file gives them
         self.names = distinct_names(self.header or [""] * width)
         self._names_by_folding: dict[str, list[str]] = {}
         for name in self.names:
