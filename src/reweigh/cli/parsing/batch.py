@@ -69,8 +69,7 @@ class RowBatch:
     ) -> pl.Series:
         """Give a column as a "number", a "date", a "duration", "text" or a "category"."""
         if kind == "text":
-            text = tidy(self.raw(name))
-            return text.set((text == "").fill_null(False), None)
+            return tidy(self.raw(name)).replace("", None)
         if kind == "duration" and self.cells[name].dtype == pl.Time:
             return self.cells[name].cast(pl.Duration("ns"))
         if kind == "duration":

@@ -87,11 +87,9 @@ def to_dates(cells: pl.Series, order: DateOrder, first_year: int = 2000) -> pl.S
     dates = pl.repeat(None, len(distinct), dtype=pl.Datetime("us"), eager=True)
     text = _rewritten(distinct, _RARE_FORMS)
     plain, shaped = _rewritten(text, _REWRITES), text.str.contains(f"{_SHAPE}|{YEAR_AND_MONTH}")
-    early = plain.str.extract(_SHORT_YEAR, 2).cast(pl.Int64, strict=False) < first_year % 100
-    this, following = (
-        plain.str.replace(_SHORT_YEAR, f"${{1}}{first_year // 100 + n}$2") for n in (0, 1)
-    )
-    plain = following.zip_with(early.fill_null(False), this)
+    short = plain.str.extract(_SHORT_YEAR, 2).cast(pl.Int64, strict=False).fill_null(0)
+    years = pl.lit(first_year + (short - first_year) % 100).cast(pl.String)
+    plain = plain.to_frame().select(pl.first().str.replace(_SHORT_YEAR, "${1}" + years)).to_series()
     year_first = text.str.contains(r"^\d{4}")
     for rows, days in (year_first, ["%Y %m %d"]), (~year_first, [_NUMBERED[order], *_NAMED]):
         for day, time in product(days, _TIMES):

@@ -10,8 +10,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from functools import partial
-from typing import IO, cast
+from typing import IO, Any
 from zipfile import BadZipFile
 
 import chardet
@@ -33,29 +32,20 @@ _DAMAGE = (BadZipFile, EOFError, gzip.BadGzipFile, zlib.error, CalamineError, Po
 def open_bytes(path: str, source: str) -> Iterator[IO[bytes]]:
     """Open a file, or standard input for "-", as a stream that can seek; undo gzip."""
     with ExitStack() as stack:
-        stream: IO[bytes] = (
-            sys.stdin.buffer if path == "-" else stack.enter_context(open(path, "rb"))
-        )
+        stream: Any = sys.stdin.buffer if path == "-" else stack.enter_context(open(path, "rb"))
         if path == "-" or not stream.seekable():
             # Parquet and workbooks are read from their end, so a pipe goes to disk first.
             copy = stack.enter_context(tempfile.TemporaryFile())
             shutil.copyfileobj(stream, copy)
             stream = copy
-        if first_bytes(stream).startswith(b"\x1f\x8b"):
-            stream = cast(IO[bytes], stack.enter_context(gzip.GzipFile(fileobj=stream, mode="rb")))
+        stream.seek(0)
+        if stream.peek(2).startswith(b"\x1f\x8b"):
+            stream = stack.enter_context(gzip.GzipFile(fileobj=stream, mode="rb"))
         try:
             yield stream
         except _DAMAGE as error:
             cause = str(error).partition("\n")[0]
             raise InputError(f"{source}: damaged, or of an unknown kind ({cause})") from None
-
-
-def first_bytes(stream: IO[bytes]) -> bytes:
-    """Read enough of `stream` to tell its kind, and rewind it."""
-    stream.seek(0)
-    first = stream.read(2**16)
-    stream.seek(0)
-    return first
 
 
 @dataclass
@@ -83,7 +73,7 @@ class LineBlocks:
     def _chunks(self) -> Iterator[bytes]:
         self.stream.seek(0)
         decoder = None
-        for chunk in iter(partial(self.stream.read, BLOCK_BYTES), b""):
+        while chunk := self.stream.read(BLOCK_BYTES):
             if self.encoding is None and not _is_ascii(chunk):  # an accent may come at any depth
                 chunk += self.stream.read(1024)  # in case the chunk ends with it
                 self.encoding = _encoding_of(chunk, self.source)

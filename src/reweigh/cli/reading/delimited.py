@@ -164,10 +164,6 @@ class DelimitedReader(GridReader):
 
 def _are_whole(cells: pl.DataFrame, block: bytes, separator: str) -> bool:
     """Tell whether Polars found one full row on each line; it does not say so itself."""
-
-    def count(character: str) -> int:
-        return int(np.count_nonzero(data == ord(character)))
-
     data = np.frombuffer(block, np.uint8)
     if separator == " " and (b"\t" in block or any(cells.null_count().row(0))):
         return False
@@ -177,14 +173,15 @@ def _are_whole(cells: pl.DataFrame, block: bytes, separator: str) -> bool:
         quotes = np.flatnonzero(data == ord('"'))
         outside = data[np.concatenate([quotes[::2] - 1, quotes[1::2] + 1])].tobytes()
         strays = outside.translate(None, f'{separator}"\r\n'.encode())
-        if strays or len(quotes) % 2 or count("\n") != cells.height:
+        if strays or len(quotes) % 2 or np.count_nonzero(data == ord("\n")) != cells.height:
             return False
     if not cells.to_series(-1).has_nulls():  # a short or blank row would end in a null
         return True
     quoted = [column for column in cells if column.dtype == pl.String] if b'"' in block else []
     inside = sum(column.str.count_matches(separator, literal=True).sum() for column in quoted)
     has_empty_row = cells.select(pl.all_horizontal(pl.all().is_null()).any()).item()
-    return not has_empty_row and count(separator) - inside == cells.height * (cells.width - 1)
+    between = int(np.count_nonzero(data == ord(separator))) - inside
+    return not has_empty_row and between == cells.height * (cells.width - 1)
 
 
 def _sniff(lines: list[bytes], names: Collection[str]) -> str:

@@ -255,9 +255,8 @@ def _fitted_header(header: Row, body: list[Row], width: int, place: str) -> list
 
 def _counts_up(cells: Sequence[str]) -> bool:
     numbers = [cell.strip() for cell in cells]
-    return len(numbers) > 2 and any(
-        numbers == [str(start + step) for step in range(len(numbers))] for start in (0, 1)
-    )
+    run = list(map(str, range(len(numbers) + 1)))
+    return len(numbers) > 2 and numbers in (run[:-1], run[1:])
 
 
 class _FirstRows:

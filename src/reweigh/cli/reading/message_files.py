@@ -51,7 +51,7 @@ class Record(NamedTuple):
 class MessageReader(Reader):
     """A table of each message's file, line, text and class, from a folder or an open file."""
 
-    unit = "message"
+    unit, texts = "message", ("text",)
 
     def _open(self) -> None:
         stream, source, expected = self._stream, self.source, self._expected
@@ -72,7 +72,6 @@ class MessageReader(Reader):
         rows = [(each.file, each.line, _spaced(each.text), each.label) for each in records]
         self.head = pl.DataFrame(rows, ["file", "line", "text", "class"], orient="row")
         self._name_columns(self.head.columns, self.head.width)
-        self.texts = ["text"]
 
     def batches(self, numbers: Collection[str]) -> Iterator[RowBatch]:
         lines = pl.int_range(1, self.head.height + 1, eager=True)

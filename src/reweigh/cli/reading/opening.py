@@ -14,7 +14,7 @@ from reweigh.cli.messages import InputError, quoted
 from reweigh.cli.parsing.batch import RowBatch
 from reweigh.cli.parsing.totals import without_totals
 from reweigh.cli.read_options import ReadOptions
-from reweigh.cli.reading.decoding import LineBlocks, first_bytes, open_bytes
+from reweigh.cli.reading.decoding import LineBlocks, open_bytes
 from reweigh.cli.reading.delimited import DelimitedReader
 from reweigh.cli.reading.message_files import MessageReader, holds_messages
 from reweigh.cli.reading.reader import BATCH_CELLS, Expected, Reader
@@ -34,8 +34,10 @@ def open_reader(
         yield MessageReader(None, path, options, expected)
         return
     with open_bytes(path, source) as stream:
+        first = stream.read(2**16)
+        stream.seek(0)
         kind: type[Reader] = DelimitedReader
-        if (first := first_bytes(stream)).startswith(b"PAR1\x15"):
+        if first.startswith(b"PAR1\x15"):
             kind = ParquetReader
         elif first.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
             kind = WorkbookReader

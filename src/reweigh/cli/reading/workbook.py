@@ -52,15 +52,13 @@ class WorkbookReader(GridReader):
                 return book.get_sheet_by_name(name, load_merged_cells=True)
             return book.get_sheet_by_name(name, load_merged_cells=False)
 
-        if self.options.sheet in book.sheet_names:
-            return load(self.options.sheet)
-        if self.options.sheet is not None:
-            raise InputError(
-                f"{self.source}: no sheet {quoted(self.options.sheet)} "
-                f"among {listed(book.sheet_names)}"
-            )
+        wanted, names = self.options.sheet, book.sheet_names
+        if wanted in names:
+            return load(wanted)
+        if wanted is not None:
+            raise InputError(f"{self.source}: no sheet {quoted(wanted)} among {listed(names)}")
         shown = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
-        sheets = [load(name) for name in shown or book.sheet_names]
+        sheets = [load(name) for name in shown or names]
         largest = max(sheets, key=lambda sheet: sheet.height * sheet.width)
         # Notes are narrow; a sheet about as wide as the largest could be the data too.
         tables = [s.name for s in sheets if s.height > 1 and 2 * s.width > largest.width]
