@@ -155,6 +155,7 @@ def test_the_holdout_is_the_latest_rows(reweigh, walk, arrange, options):
         ("created_at", 1_640_995_200 + 86_400 * np.arange(400)),
         ("OrderDate", 44_000 + np.arange(400)),
         ("year", 1990 + np.arange(400) // 10),
+        ("time", 1990 + np.arange(400) / 12),  # as R writes a series
         ("month", MONTHS),
         ("day", np.datetime64("2024-01-01") + np.arange(400) % 8),  # by shop, and then by date
     ],

@@ -87,6 +87,7 @@ def test_fit_predict_and_evaluate_agree_with_the_library(reweigh, houses):
         "rmse": root_mean_squared_error(y, predicted),
         "mae": mean_absolute_error(y, predicted),
         "baseline": y.std(),
+        "baseline_answer": "mean",
     }
     assert reweigh("evaluate m.json houses.csv --json").json == pytest.approx(expected)
     assert f"R2: {expected['r2']:.4f}, RMSE" in reweigh("evaluate m.json houses.csv").out
@@ -158,7 +159,8 @@ def test_a_quantile_is_scored_by_its_own_loss(reweigh, spreading, option, level)
     assert "Warning" not in fitted.err
     assert "Test pinball loss" in fitted.out
     y, predicted = spreading["y"].to_numpy(), load("m.json").predict(spreading[1200:, ["x"]])
-    misses = y[1200:] - [predicted, np.full(1200, np.quantile(y[:1200], level))]
+    fixed = np.sort(y[:1200])[round(1200 * level) - 1]  # the least of the best fixed answers
+    misses = y[1200:] - [predicted, np.full(1200, fixed)]
     losses = np.maximum(level * misses, (level - 1) * misses).mean(axis=1)
     scores = reweigh("evaluate m.json new.csv --json").json["quantile"]
     assert [*scores.values()] == pytest.approx([level, *losses, (misses[0] <= 0).mean()])

@@ -15,6 +15,8 @@ import polars as pl
 import pytest
 from loans import loans
 
+from reweigh import load
+
 MARKUP = "<img src=x onerror=\"document.title='run'\"> {{7*7}} $^$"
 
 # The page is put in a frame, because a browser's window cannot be as narrow as a telephone.
@@ -89,6 +91,18 @@ def test_the_report_judges_by_cost_and_its_pictures_agree(reweigh):
     counts = [int(text) for text in drawn["Confusion matrix"].itertext() if text.isdigit()]
     assert counts == np.ravel(scores["confusion"]).tolist()
     assert "Cost by round" in drawn
+
+
+def test_the_report_prints_the_card_that_was_saved(reweigh):
+    X, y = loans(1500)
+    X.round(4).assign(outcome=y).to_csv("loans.csv", index=False)
+    assert reweigh("fit loans.csv --scorecard --report page.html -o card.json").status == 0
+    page = html.unescape(Path("page.html").read_text(encoding="utf-8"))
+    card = load("card.json").scorecard()
+    tables = page.split("Start at")[1].split("</details>")[0]
+    printed = re.findall(r"<tr><td[^>]*>(.*)</td><td[^>]*>(.*)</td></tr>", tables)
+    steps = [step for curve in card.curves for step in curve.steps()]
+    assert printed == [(words, card.in_words(points)) for words, points in steps]
 
 
 def test_a_tuned_model_s_report(reweigh, people):

@@ -37,6 +37,15 @@ def test_a_large_table_is_searched_on_a_sample_and_fitted_whole():
     assert np.mean((low <= Y[NEW]) & (Y[NEW] <= high)) == pytest.approx(0.9, abs=0.02)
 
 
+def test_rare_claims_are_searched_on_all_the_rows():
+    rate = 0.03 * np.exp(X[:, 0] - X[:, 1])
+    claims = np.random.default_rng(0).poisson(rate)
+    model = AdaBoostRegressorCV(loss="poisson", max_estimators=60).fit(X, claims)
+    assert model.n_estimators_ in model.cv_results_["n_estimators"][model.best_index_]
+    assert len(model.cv_results_["split_test_scores"][0]) > 1
+    assert np.mean((model.predict(X) - rate) ** 2) < 0.25 * rate.var()
+
+
 @pytest.mark.parametrize("algorithm", ["auto", "gentle", "samme"])
 def test_probabilities_hold_when_the_final_fit_has_more_rounds(algorithm):
     y = np.median(Y) < Y

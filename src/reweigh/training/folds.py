@@ -162,7 +162,7 @@ class Folds:
         splits = (self._split(k * width, (k + 1) * width) for k in range(n_used or n_folds))
         return [each for each in splits if self.comm.max((each.held * self._weight).any())]
 
-    def enough(self, n_folds: int, n_held: int) -> int:
+    def enough(self, n_folds: int, n_held: float) -> int:
         """Say how many of so many folds hold out `n_held` units; more, if a class is rare."""
         share = self.units.rare_share
         size = len(self.units) * (1 - rarity(share) if share else 1)

@@ -78,7 +78,7 @@ def run(path: str, options: FitOptions, reading: ReadOptions) -> None:
         if options.report is not None:
             from reweigh.cli.results.report import render
 
-            page = render(fitted, data, train, scores, notes)
+            page = render(fitted, saved if refits else None, data, train, scores, notes)
     if options.output is not None:
         with naming(options.output):
             saved.save(options.output)

@@ -23,7 +23,7 @@ _VALUES_MATCHED = 20  # with the patterns below
 _NUMBERED_TIMES = {
     r"(?i:(^|[\W_])(date|datetime|timestamp))$|[a-z](Date|DateTime|Timestamp)$": "",
     r"(?i:date|time|epoch|^ts$|[\W_](at|on|ts)$)|[a-z]At$": r"^\d{9}|e\+?1\d$",  # since 1970
-    r"(?i)year|yr": r"^(1[5-9]|20)\d\d(\.\d+)?$",
+    r"(?i)year|yr|^time$": r"^(1[5-9]|20)\d\d(\.\d+)?$",
     "": r"^(19|20)\d\d(0[1-9]|1[0-2])([0-3]\d)?(\.0)?$",  # 202401 or 20240131
 }
 

@@ -45,15 +45,24 @@ _PAGES = Environment(
 
 
 def render(
-    model: Any, table: Any, train: TrainingSet, scores: dict[str, Scores], notes: list[str]
+    model: Any,
+    refitted: Any,
+    table: Any,
+    train: TrainingSet,
+    scores: dict[str, Scores],
+    notes: list[str],
 ) -> bytes:
-    """Write the page for a model fitted to `train`, which is all or part of a `LocalTable`."""
+    """Write the page for a model fitted to `train`, which is all or part of a `LocalTable`.
+
+    If it was refitted on all the rows, the page shows what that model learned: it is the one saved.
+    """
+    saved, seen = (model, train) if refitted is None else (refitted, table.rows)
     # A page is passed on, so the folders of the files are kept out of the terminal's notes.
     for path in sorted(filter(None, [train.source, table.options.test]), key=len, reverse=True):
         notes = [note.replace(path, PurePath(path).name) for note in notes]
     card = None
     with suppress(ValueError):  # unless it is a sum of stumps
-        card = model.scorecard()
+        card = saved.scorecard()
     curves = card.curves[:_MOST_SCORED_COLUMNS] if card else []
     X, y, weight, _ = table.tested or (train.X, train.y, train.weight, None)
     *_, last = scores.values()
@@ -68,8 +77,9 @@ def render(
         notes=list(dict.fromkeys(notes)),
         n_left_out=last.rows - len(y),
         score_pictures=_score_pictures(model, X, y, weight, bool(table.tested), last),
-        model_pictures=_model_pictures(model, train, curves),
-        team=summary.team_table(model) if hasattr(model, "team_") else None,
+        model_pictures=_model_pictures(saved, seen, curves),
+        is_refitted=refitted is not None,
+        team=summary.team_table(saved) if hasattr(saved, "team_") else None,
         card=card,
         is_card=fitted_model(model).model.card is not None,
         curves=curves,

@@ -50,10 +50,17 @@ class Choice(NamedTuple):
     point: Point | None
 
 
+def _worth(folds: Folds) -> float:
+    """Give what a row counts for: less than 1 where nearly all targets are 0, as claims are."""
+    if folds.target.task != "regression":
+        return 1.0
+    return 1 - rarity(np.average(folds.target.values != 0, weights=folds.sample_weight)) or 1.0
+
+
 def _surplus(folds: Folds) -> float:
     """Give the rows over those that the default search trains on. A rare class needs more."""
     share = folds.distinct.rare_share
-    size = folds.n_observations * (1 - rarity(share) if share else 1) ** 0.5
+    size = folds.n_observations * _worth(folds) * (1 - rarity(share) if share else 1) ** 0.5
     return max(1, size / _WHOLE_SEARCH) ** (1 - _SAMPLE_GROWTH)
 
 
@@ -64,9 +71,9 @@ def split_rows(cv: Any, data: TrainingData, folds: Folds, groups: Any) -> list[S
     if isinstance(cv, Integral):
         return folds.splits(int(cv))
     if cv is None:
-        splits = folds.splits(_N_FOLDS, folds.enough(_N_FOLDS, _ENOUGH_HELD_OUT))
-        trains = folds.thinned(1 / _surplus(folds))
-        judges = trains | folds.thinned(_N_FOLDS * _ENOUGH_JUDGES / folds.n_observations)
+        worth, trains = _worth(folds), folds.thinned(1 / _surplus(folds))
+        splits = folds.splits(_N_FOLDS, folds.enough(_N_FOLDS, _ENOUGH_HELD_OUT / worth))
+        judges = trains | folds.thinned(_N_FOLDS * _ENOUGH_JUDGES / worth / folds.n_observations)
         return [Split(train * trains, held * judges) for train, held in splits]
     rows = np.arange(data.n_rows)
     splits = [
@@ -103,7 +110,7 @@ class Search:
             data, _ = handle_outliers(raw, None, self._shared)
         self._trim: Settings = {} if data is raw else {"trim": self._shared.trim}
         folds = data.folds(self._shared)
-        rows, size = folds.distinct, folds.n_rows
+        rows, size = folds.distinct, folds.n_rows * _worth(folds)
         self._table = Table(data.schema, data.target, len(rows), rows.rare_share, haste(size))
         splits = split_rows(params["cv"], data, folds, groups)
         if self._trim and params["trim"] == "auto" and predicts_outliers(raw, folds):
