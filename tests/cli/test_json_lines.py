@@ -120,6 +120,14 @@ def test_a_bad_line_is_named_before_anything_is_written(reweigh, records, line):
     assert reweigh("predict m.json bad.jsonl --skip 111").rows == expected
 
 
+@pytest.mark.parametrize("line", ["# exported today", "// people", "```json"])
+def test_a_comment_on_top_does_not_make_a_csv_of_the_objects(reweigh, records, line):
+    Path("bad.jsonl").write_text(f"{line}\n" + Path("people.jsonl").read_text())
+    assert "bad.jsonl, line 1: " in reweigh("fit bad.jsonl").error
+    expected = reweigh("predict m.json people.csv").rows
+    assert reweigh("predict m.json bad.jsonl --skip 1").rows == expected
+
+
 @pytest.mark.parametrize("value", ["high", [1], {"value": 1}])
 def test_a_bad_value_is_named(reweigh, records, value):
     records[70]["score"] = value

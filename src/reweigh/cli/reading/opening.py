@@ -21,7 +21,7 @@ from reweigh.cli.reading.reader import BATCH_CELLS, Expected, Reader
 from reweigh.cli.reading.workbook import WorkbookReader
 
 _UNNAMED_INDEX = re.compile(r"^__(index_level_\d+|null_dask_index)__$")  # from pandas and Dask
-_JSON = re.compile(rb'[\s\x80-\xff]*\[?\s*\{\s*(".*"\s*:|\})')  # after any byte order mark
+_JSON = re.compile(rb'[\s\x80-\xff]*([#/`].*\n\s*)*\[?\s*\{\s*(".*"\s*:|\})')  # after any comments
 
 
 @contextmanager
