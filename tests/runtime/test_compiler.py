@@ -2,6 +2,7 @@
 
 import math
 import signal
+import subprocess
 import sys
 
 import numpy as np
@@ -77,11 +78,11 @@ def perhaps(values, step):
 
 
 def test_a_lazy_callee_is_compiled_when_reached_and_hands_errors_up():
-    before = _address.__wrapped__.cache_info().currsize
+    before = _address.__wrapped__.__wrapped__.cache_info().currsize
     assert perhaps(np.ones(1), -1) == -1
-    assert _address.__wrapped__.cache_info().currsize == before
+    assert _address.__wrapped__.__wrapped__.cache_info().currsize == before
     assert perhaps(np.ones(1), 3) == 8
-    assert _address.__wrapped__.cache_info().currsize == before + 1
+    assert _address.__wrapped__.__wrapped__.cache_info().currsize == before + 1
     with pytest.raises(ValueError, match="must not be zero"):
         perhaps(np.ones(1), 0)
 
@@ -108,3 +109,30 @@ def test_ctrl_c_while_a_lazy_callee_compiles_lets_the_kernel_finish(monkeypatch)
     with pytest.raises(KeyboardInterrupt):
         mark_both(values)
     assert values.all()
+
+
+_INTERRUPTED_FITS = """
+import signal, sys
+from reweigh import AdaBoostClassifier
+
+def interrupt(frame, event, _):
+    if event == "call" and frame.f_code.co_name.startswith("_raw_object_cache"):
+        sent.append(1)
+        sys.setprofile(None)
+        signal.raise_signal(signal.SIGINT)
+
+X, y, sent, heard = [[0], [1], [2], [3]], [0, 1, 1, 0], [], 0
+while True:
+    try:
+        sys.setprofile(interrupt)
+        assert AdaBoostClassifier().fit(X, y).predict(X).tolist() == y
+        break
+    except KeyboardInterrupt:
+        heard += 1
+assert heard == len(sent) > 3
+"""
+
+
+def test_ctrl_c_while_llvm_calls_python_is_heard_and_does_no_harm():
+    done = subprocess.run([sys.executable, "-c", _INTERRUPTED_FITS], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")

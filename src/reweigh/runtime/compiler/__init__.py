@@ -17,6 +17,7 @@ from numba.core.compiler_lock import global_compiler_lock
 
 from reweigh.runtime import plain
 from reweigh.runtime.compiler.cache import KernelCache
+from reweigh.runtime.compiler.interrupts import ctrl_c_put_off
 from reweigh.runtime.compiler.lazy import make_lazy as make_lazy
 from reweigh.runtime.compiler.pipeline import STAND_INS, Pipeline
 
@@ -38,6 +39,7 @@ def kernel(function: Callable[..., Any], **options: Any) -> Any:
     compile_ours = compiled.compile
 
     @global_compiler_lock
+    @ctrl_c_put_off()
     def compile_either(signature: Any) -> Any:
         try:
             return compile_ours(signature)

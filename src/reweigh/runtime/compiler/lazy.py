@@ -15,6 +15,7 @@ from numba.extending import intrinsic
 
 from reweigh.runtime import plain
 from reweigh.runtime.compiler.cache import KernelCache
+from reweigh.runtime.compiler.interrupts import ctrl_c_put_off
 from reweigh.runtime.compiler.linking import LinkedLibrary
 from reweigh.runtime.compiler.pipeline import STAND_INS
 
@@ -91,6 +92,7 @@ def _ask_python(context: Any, builder: Any, request: _AddressRequest) -> Any:
 
 
 @global_compiler_lock
+@ctrl_c_put_off()
 @cache
 def _address(name: str, signature: Any) -> int:
     """Say where a callee's machine code is."""
