@@ -13,6 +13,7 @@ import dask.array as da
 import numpy as np
 import pytest
 from distributed.comm.tcp import TCP
+from distributed.scheduler import WorkerState
 from numba.core.dispatcher import Dispatcher
 from numba.core.errors import LoweringError
 from sklearn.base import clone
@@ -158,15 +159,10 @@ def test_ctrl_c_while_a_worker_is_stuck(client, data, assert_clean):
     assert_clean()
 
 
-def test_a_scheduler_that_stops_answering(cluster, client, data, monkeypatch):
+def test_a_scheduler_that_stops_answering(client, data, monkeypatch):
     X, _, y = data
-    identity = cluster.scheduler.identity
-
-    async def late(**options):
-        await asyncio.sleep(2)
-        return identity(**options)
-
-    monkeypatch.setitem(cluster.scheduler.handlers, "identity", late)
+    identity = WorkerState.identity  # the scheduler is in this process, and caches its handlers
+    monkeypatch.setattr(WorkerState, "identity", lambda self: time.sleep(0.3) or identity(self))
     with (
         dask.config.set({"reweigh.patience": "0.3s", "distributed.comm.timeouts.tcp": "0.3s"}),
         pytest.raises(ClusterError, match="lost its scheduler"),
