@@ -84,8 +84,14 @@ def test_the_rows_do_not_depend_on_how_they_are_saved_or_cut(reweigh, records, s
 def test_a_key_may_first_come_in_the_last_line(monkeypatch):
     monkeypatch.setattr(decoding, "BLOCK_BYTES", 100)
     batch = cells('{"a": 1}\n' * 300 + '\n{}\n{"b": true, "a": "x"}')
-    assert batch.cells.tail(3).rows() == [("1", None), (None, None), ("x", "True")]
+    assert batch.cells.tail(3).rows() == [(None, "1"), (None, None), ("True", "x")]
     assert batch.lines.tail(3).to_list() == [300, 302, 303]
+
+
+def test_the_last_column_is_the_key_that_ends_the_lines(reweigh):
+    more = [{}, {"promo": "u"}, {"coupon": 3}]
+    write([{"x": row % 10, **more[row // 30], "y": "ab"[row % 10 > 4]} for row in range(90)])
+    assert reweigh("fit people.jsonl --no-tuning --json").json["target"] == "y"
 
 
 def test_a_number_keeps_its_digits_and_its_point():

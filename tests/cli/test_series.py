@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.metrics import mean_poisson_deviance
 
 from reweigh import AdaBoostRegressorCV, load
 
@@ -43,6 +44,17 @@ def test_the_baseline_repeats_the_last_season(reweigh, times, season):
     expected = rmse(y[108:], np.resize(y[108 - season : 108], 36))
     assert done.json["test"]["baseline"] == pytest.approx(expected)
     assert "the baseline, which always answers with the last season" in done.err
+
+
+def test_a_season_of_counts_may_have_zeros(reweigh):
+    days = pd.date_range("2020", periods=280)
+    is_open = days.day_of_week < 6
+    y = np.random.default_rng(0).poisson(is_open * (100 + 30 * days.day_of_week))
+    pd.DataFrame({"day": days, "sales": y}).to_csv("sales.csv", index=False)
+    found = reweigh(f"fit sales.csv --loss poisson {QUICK}").json["test"]
+    assert found["baseline_answer"] == "last season"
+    expected = mean_poisson_deviance(y[210:], np.resize(y[203:210], 70).clip(1e-12))
+    assert found["baseline_deviance"] == pytest.approx(expected)
 
 
 def test_without_seasons_it_repeats_the_last_value_and_the_trend_is_named(reweigh):

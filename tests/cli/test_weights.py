@@ -102,8 +102,8 @@ def test_exposure_fits_a_rate_and_predicts_an_amount(reweigh, test, target, opti
     rate, years = model.predict(test[FEATURES]), test["years"]
     head, *rows = reweigh("predict model.json test.csv --interval 0.8").rows
     assert head == ["prediction", "rate", "low", "high"]
-    ends = model.predict_interval(test[FEATURES], 0.8).T * years.to_numpy()
-    np.testing.assert_allclose(np.array(rows, float).T, [rate * years, rate, *ends])
+    high = rate * years + (model.predict_interval(test[FEATURES], 0.8)[:, 1] - rate) * years**0.5
+    np.testing.assert_allclose(np.array(rows, float).T[[0, 1, 3]], [rate * years, rate, high])
 
     found = reweigh("evaluate model.json test.csv --json").json
     constant = np.full(len(test), train[target].sum() / train["years"].sum())
@@ -212,3 +212,23 @@ def test_the_report_draws_weighted_rows(reweigh, test):
 def test_an_export_says_that_it_gives_a_rate(reweigh):
     reweigh(fit("claims", f"--exposure years {QUICK}"))
     assert re.search("a rate; multiply it by .years.", reweigh("export model.json --to sql").err)
+
+
+def test_intervals_hold_amounts_at_any_exposure(reweigh):
+    random, n = np.random.default_rng(1), 12_000
+    years = np.exp(random.uniform(0, 7, n)).round(2)
+    table = pd.DataFrame({"age": random.integers(18, 80, n), "area": "a", "years": years})
+    table["claims"] = random.poisson(years * 8 / table["age"])
+    table[:4000].to_csv("train.csv", index=False)
+    (new := table[4000:]).to_csv("test.csv", index=False)
+    assert not reweigh(fit("claims", "--exposure years --rounds 100")).status
+    low, high = np.array(reweigh("predict model.json test.csv --interval .9").rows[1:], float).T[2:]
+    holds = new["claims"].between(low, high)
+    assert holds.mean() == pytest.approx(0.9, abs=0.03)
+    assert holds.groupby(pd.qcut(new["years"], 5, labels=False)).mean().min() > 0.8
+    found = reweigh("evaluate model.json test.csv --interval .9 --json").json
+    assert found["coverage"] == pytest.approx(holds.mean())
+    assert found["interval_width"] == pytest.approx(np.mean(high - low))
+
+    assert not reweigh(fit("claims", "--exposure years --rounds 5 --holdout 0")).status
+    assert "with a --holdout" in reweigh("predict model.json test.csv --interval .9").error

@@ -176,7 +176,8 @@ def test_a_trace_that_stops_has_the_rounds_that_a_fit_keeps(x, y, ending):
     X, y = [[int(digit)] for digit in x], list(y)
     steps = trace(X, y)
     assert ending in str(steps).splitlines()[-1]
-    alphas = AdaBoostClassifier().fit(X, y).history_["alpha"]
+    history = AdaBoostClassifier().fit(X, y).history_
+    alphas = np.where(history["error"], history["alpha"], np.inf)  # the formula's, for no error
     assert_allclose(2 * steps.to_frame().groupby("round")["alpha"].first(), alphas)
 
 

@@ -219,6 +219,23 @@ def test_a_pool_of_callables_gets_its_dicts_as_they_are():
     assert model.predict([{}, {"links": 2}]).tolist() == [False, True]
 
 
+def test_a_pool_of_estimators_that_were_fitted_to_frames():
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(80, 2)), columns=["a", "b"])
+    y = X["a"] * X["b"] + X["a"] > 0
+    pool = [LogisticRegression().fit(X, y), DecisionTreeClassifier(max_depth=2).fit(X, y)]
+    model = PoolBoostClassifier(pool).fit(X, y)
+    records = X[["b", "a"]].assign(id=7).to_dict("records")
+    assert_array_equal(model.predict_proba(records), model.predict_proba(X))
+    assert_array_equal(model.predict_proba(records[3]), model.predict_proba(X[3:4]))
+    with pytest.raises(ValueError, match="lacks 'b'"):
+        model.predict({"a": 1})
+
+
+def test_an_empty_list_is_refused_as_an_empty_frame_is():
+    with pytest.raises(ValueError, match="0 sample"):
+        AdaBoostClassifier().fit([[0], [1]], [0, 1]).predict([])
+
+
 def test_another_learner_gets_a_frame(shop):
     X, y = shop[0][["age", "city", "spent"]], shop[1] > 4
     X = X.mask(np.random.default_rng(0).random(X.shape) < 0.2)

@@ -64,7 +64,7 @@ def capture_messages(silent: bool) -> Iterator[list[str]]:
 
 def quoted(value: object, longest: int = 60) -> str:
     """Quote a name or a cell, cut to a length that fits in a message."""
-    text = str(value)
+    text = "" if value is None else str(value)
     return f"'{text}'" if len(text) <= longest else f"'{text[:longest]}...'"
 
 

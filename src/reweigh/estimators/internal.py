@@ -38,12 +38,27 @@ def main_features(estimator: BaseBoosting) -> dict[int, float]:
 
 
 def learn_intervals(
-    regressor: BaseBoosting, twin: Any, X: Any, y: np.ndarray, weight: np.ndarray, times: Any
+    regressor: BaseBoosting, twin: Any, X: Any, y: Any, weight: Any, times: Any, exposures: Any
 ) -> None:
-    """Give a regressor intervals, from what one like it predicts for rows that it has not seen."""
-    rows, target = regressor._prepare(X), numbers(y, len(y))
+    """Give a regressor intervals, from what one like it predicts for rows that it has not seen.
+
+    With exposures, `y` is a rate and `weight` includes them. The intervals are then for one unit.
+    """
+    exposures = 1.0 if exposures is None else exposures
+    rows, target, weight = regressor._prepare(X), numbers(y, len(y)), weight / exposures
     held = TreeData(regressor.schema_, rows, target, weight / weight.mean())
-    add_intervals(regressor, held.with_keys(None, times, 0), twin.predict(X))
+    add_intervals(regressor, held.with_keys(None, times, 0), twin.predict(X), exposures=exposures)
+
+
+def amount_intervals(regressor: Any, X: Any, coverage: float, exposures: Any) -> np.ndarray:
+    """Give the low ends and the high ends, of the target or of a rate times its exposure."""
+    exposures = np.ones(1) if exposures is None else exposures
+    return regressor._interval(X, coverage, np.where(exposures, exposures, 1)).T * exposures
+
+
+def forget_intervals(regressor: BaseBoosting) -> None:
+    """Take away any intervals."""
+    regressor._adopt(regressor._fitted.changed(intervals=None))
 
 
 def reads_table(estimator: BaseBoosting) -> bool:

@@ -213,6 +213,9 @@ class BaseRegressor(RegressorMixin, BaseBoosting):
         ndarray of shape (n_rows, 2)
             The low and the high ends.
         """
+        return self._interval(X, coverage, np.ones(1))
+
+    def _interval(self, X: Any, coverage: float, exposures: np.ndarray) -> np.ndarray:
         check_scalar(coverage, "coverage", Real, min_val=0, max_val=1, include_boundaries="neither")
         if (intervals := self._fitted.model.intervals) is None:
             raise ValueError(
@@ -221,7 +224,7 @@ class BaseRegressor(RegressorMixin, BaseBoosting):
             )
         rows = self._prepare(X)
         log_spread = self._spread.scores(rows, self.n_jobs) if self._spread else np.zeros(1)
-        spread = outputs.from_logs(log_spread)
+        spread = outputs.from_logs(log_spread) / exposures[:, None] ** 0.5
         return intervals.around(self._fitted.scores(rows, self.n_jobs), spread, coverage)
 
     def staged_predict(self, X: Any) -> Iterator[np.ndarray]:

@@ -121,7 +121,8 @@ def trace(
     show("=== Round 1 ===")
     for new in boost(rule, check_random_state(random_state), rounds, n_estimators):
         (weight,) = rule.row_weights()  # they need not add up to 1
-        alpha, weights = new.alpha / 2, (learner.weight, weight / weight.sum())
+        alpha = new.alpha / 2 if new.error else np.inf
+        weights = learner.weight, weight / weight.sum()
         kept.append(TraceRound(learner.candidates, learner.stump, new.error, alpha, *weights))
         if rounds.stopped:
             break

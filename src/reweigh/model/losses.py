@@ -45,7 +45,7 @@ class Loss(NamedTuple):
         """Give each row's loss. Huber's limit moves, so the absolute error stands in for it."""
         miss = y - predicted
         if self.power:  # the deviance, in a form that holds at powers of 1 and 2 as well
-            ratio = np.where(y > 0, y / predicted, 1)
+            ratio = np.where(y > 0, y, 1) / np.where(y > 0, predicted, 1)
             first, second = (boxcox(ratio, each - self.power) for each in (1, 2))
             half = np.where(y > 0, ratio * first - second, 1 / (2 - self.power or 1))
             return 2 * predicted ** (2 - self.power) * half

@@ -77,7 +77,7 @@ def column_names(X: Any) -> tuple[str, ...] | None:
 
 def _stack_rows(rows: list | tuple) -> np.ndarray:
     """Make an array of nested lists without turning numbers into text or rounding them."""
-    array = np.asarray(rows)
+    array = np.asarray(rows) if rows else np.empty((0, 0))
     if array.dtype.kind in "biuc" or (array.dtype.kind == "f" and not may_be_rounded(array)):
         return array
     if array.dtype.kind in "Mm" and array.ndim == 2:  # as objects, nanoseconds become integers

@@ -13,6 +13,7 @@ from reweigh.cli.read_options import ReadOptions
 from reweigh.cli.results import summary
 from reweigh.cli.results.scores import ClassScores, Scores, score_file
 from reweigh.cli.terminal import computing
+from reweigh.estimators.internal import amount_intervals
 
 
 def run(model_path: str, path: str, options: EvaluateOptions, reading: ReadOptions) -> None:
@@ -56,8 +57,11 @@ def _score(model: Any, path: str, options: EvaluateOptions, reading: ReadOptions
     scores, rows = score_file(model, path, reading, **columns, keeps_X=bool(options.interval))
     if not options.interval or isinstance(scores, ClassScores):
         return scores
-    low, high = model.predict_interval(rows.X, options.interval).T
-    coverage, width = np.average([(low <= rows.y) & (rows.y <= high), high - low], 1, rows.weight)
+    low, high = amount_intervals(model, rows.X, options.interval, rows.exposures)
+    y, weight = rows.y, rows.weight
+    if rows.exposures is not None:  # amounts are judged, as `predict` writes them
+        y, weight = y * rows.exposures, weight / rows.exposures
+    coverage, width = np.average([(low <= y) & (y <= high), high - low], 1, weight)
     found = {"interval": options.interval, "coverage": coverage, "interval_width": width}
     return replace(scores, interval=found)
 

@@ -23,7 +23,7 @@ from reweigh.cli.results.scores import Scored, Scores, fixed_answers, score_file
 from reweigh.cli.results.series import repeated_pasts, warn_of_trend
 from reweigh.cli.results.writing import check_output, naming, open_output
 from reweigh.cli.terminal import computing, explain_compiling, fit_with_progress, hurrying
-from reweigh.estimators.internal import learn_intervals
+from reweigh.estimators.internal import forget_intervals, learn_intervals
 from reweigh.estimators.tuning.budget import Budget
 from reweigh.explain.card_table import SETTINGS
 from reweigh.training.options import Options
@@ -73,8 +73,10 @@ def run(path: str, options: FitOptions, reading: ReadOptions) -> None:
             saved.notes_ |= fixed_answers(saved, seen.y, seen.weight)
             set_decision(saved, options, classes)
             if classes_of(model) is None:
-                unseen = data.sample(held)
-                learn_intervals(saved, model, unseen.X, unseen.y, unseen.weights, unseen.times)
+                new = data.sample(held)
+                learn_intervals(saved, model, new.X, new.y, new.weights, new.times, new.exposures)
+        elif options.exposure:  # the search's folds took the exposures for counts of rows
+            forget_intervals(saved)
         if options.report is not None:
             from reweigh.cli.results.report import render
 
@@ -159,7 +161,7 @@ class LocalTable:
         scores = [score_rows(model, rows.X, rows.y, rows.weight) for rows in (train, held) if rows]
         if held:
             known = held.known_to(model)
-            self.tested = Scored(known.X, known.y, known.weight, known.times)
+            self.tested = Scored(known.X, known.y, known.weight, known.times, known.exposures)
         if (test := self.options.test) is not None:
             reading = replace(self._reading, skip=None, sheet=None)  # which are for the first file
             keeps_X = bool(self.options.report)

@@ -17,7 +17,7 @@ from reweigh.cli.read_options import ReadOptions
 from reweigh.cli.reading.reader import distinct_names
 from reweigh.cli.results.writing import check_output, write_table
 from reweigh.cli.terminal import explain_compiling
-from reweigh.estimators.internal import fitted_model
+from reweigh.estimators.internal import amount_intervals, fitted_model
 
 
 def run(model_path: str, path: str, options: PredictOptions, reading: ReadOptions) -> None:
@@ -51,12 +51,12 @@ def _predictions(
     for batch, X in table.batches():
         ids = [batch.raw(name).str.strip_chars().replace("", None) for name in table.ids]
         columns = _predicted(model, X, options.proba)
-        if interval:
-            columns += map(pl.Series, ["low", "high"], model.predict_interval(X, interval).T)
+        exposures = read_amounts(batch, exposure, "an exposure") if exposure else None
         if exposure:
-            amount, rate = read_amounts(batch, exposure, "an exposure"), columns[0].alias("rate")
-            columns = [each * pl.Series(amount) for each in columns]
-            columns.insert(1, rate)
+            columns = [columns[0] * pl.Series(exposures), columns[0].alias("rate")]
+        if interval:
+            ends = amount_intervals(model, X, interval, exposures)
+            columns += map(pl.Series, ["low", "high"], ends)
         if card:
             columns.append(pl.Series("points", card.score(X)))
         if options.reasons:

@@ -65,7 +65,7 @@ class RowKeys(NamedTuple):
         return self._replace(time=time, date_order=batch.date_order(time), is_date=is_date)
 
     def read(self, batch: RowBatch) -> dict[str, Any]:
-        """Give the `times`, `groups` and `ids` of some rows."""
+        """Give the `times`, `groups`, `exposures` and `ids` of some rows."""
         times = _times(batch, self.time, self.date_order) if self.time else None
         if times is not None and (n_timeless := int(np.isneginf(times).sum())):
             say(f"Took {counted(n_timeless, 'row')} with no {quoted(self.time)} for the earliest")
@@ -74,7 +74,9 @@ class RowKeys(NamedTuple):
             # A hash numbers a group alike in every file. A row without a group is its own.
             alone = batch.place + batch.lines.cast(pl.String)
             groups = batch.text(self.group).fill_null(alone).hash().to_numpy()
-        return {"times": times, "groups": groups, "ids": pl.DataFrame(map(batch.raw, self.ids))}
+        ids = pl.DataFrame(map(batch.raw, self.ids))
+        exposures = batch.numbers(name).to_numpy() if (name := self.exposure) else None
+        return {"times": times, "groups": groups, "exposures": exposures, "ids": ids}
 
 
 def _times(batch: RowBatch, name: str, order: DateOrder | None) -> np.ndarray:

@@ -41,6 +41,7 @@ class TrainingSet:
     keys: RowKeys
     times: np.ndarray | None
     groups: np.ndarray | None
+    exposures: np.ndarray | None
     ids: pl.DataFrame
     parameters: dict[str, Any]  # those of the booster that name columns
     forms: dict[str, tuple]  # each column's kind, order of dates and clock, for `read_as`
@@ -101,8 +102,7 @@ class TrainingSet:
 
     def filter(self, keep: np.ndarray) -> "TrainingSet":
         """Keep the marked rows."""
-        arrays = {name: getattr(self, name) for name in ("y", "weight", "lines", "times", "groups")}
-        kept: dict[str, Any] = {name: a[keep] for name, a in arrays.items() if a is not None}
+        kept: Any = {name: a[keep] for name, a in vars(self).items() if isinstance(a, np.ndarray)}
         ids = self.ids.filter(keep) if self.ids.width else self.ids
         return replace(self, X=self.X.filter(keep), ids=ids, **kept)
 

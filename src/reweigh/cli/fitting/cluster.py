@@ -109,7 +109,7 @@ class ClusterFiles:
         parts = [part for part in compute(self._client, drawn)[0] if len(part.y)]
         joined: dict[str, Any] = {
             name: np.concatenate([getattr(part, name) for part in parts])
-            for name in ("y", "weight", "times", "groups")
+            for name in ("y", "weight", "times", "groups", "exposures")
             if getattr(self._like, name) is not None
         }
         X = pl.concat([part.X for part in parts], how="vertical_relaxed")

@@ -3,9 +3,10 @@
 import json
 import os
 import re
+from collections import Counter
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from itertools import chain, islice
+from itertools import chain, islice, pairwise
 
 import polars as pl
 import polars.selectors as cs
@@ -66,19 +67,16 @@ class ParquetReader(Reader):
 
 
 class JsonLinesReader(Reader):
-    """An object on each line, and a column of text for each key that any line has.
-
-    Polars' own reader names no bad line, and refuses the NaN that Python's `json` writes.
-    """
+    """An object on each line, and a column of text for each key. The last ends the most lines."""
 
     unit, has_order = "line", False
 
     def _open(self) -> None:
         self._text = LineBlocks(self._stream, self.source, self.options.encoding)
-        self._keys = list(dict.fromkeys(key for _, record in self._records() for key in record))
+        seen = Counter(pair for _, keys in self._records() for pair in pairwise([*keys, None]))
+        self._keys: list = sorted(dict.fromkeys(k for k, _ in seen), key=lambda k: seen[k, None])
         self._name_columns(self._keys, len(self._keys))
-        first = next(self.batches(())).cells if self._keys else pl.DataFrame()
-        self._take_head(first.head(100))
+        self._take_head(next(self.batches(())).cells.head(100) if self._keys else pl.DataFrame())
 
     def batches(self, numbers: Collection[str]) -> Iterator[RowBatch]:
         records, schema = self._records(), dict.fromkeys(self.names, pl.String)
@@ -90,6 +88,7 @@ class JsonLinesReader(Reader):
     def _records(self) -> Iterator[tuple[int, dict]]:
         # Numbers keep their digits, and take the decimal mark of those that are in quotes.
         number = (lambda text: text.replace(".", ",")) if self.decimal.mark == "," else str
+        # Polars' own reader names no bad line, and refuses the NaN that Python's `json` writes.
         decode = json.JSONDecoder(parse_float=number, parse_int=str).decode
         for at, line in enumerate(chain.from_iterable(map(bytes.splitlines, self._text)), 1):
             if line.strip() and at not in (self.options.skip or ()):

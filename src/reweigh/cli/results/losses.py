@@ -77,7 +77,7 @@ def of_numbers(
 ) -> dict[str, PairedLoss]:
     """Give the losses of two predictions, of which the first is the one that judges them."""
     both, found = np.stack(np.broadcast_arrays(ours, theirs)), {}
-    if aim.power and both.min() > 0:  # a rival need not have a log link
+    if aim.power and np.where(truth > 0, both > 0, both >= 0).all():  # or a deviance is infinite
         found["deviance"] = aim.of_rows(truth, both)
     if aim.name == "quantile":
         found["pinball loss"] = aim.of_rows(truth, both)

@@ -64,7 +64,7 @@ def render(
     with suppress(ValueError):  # unless it is a sum of stumps
         card = saved.scorecard()
     curves = card.curves[:_MOST_SCORED_COLUMNS] if card else []
-    X, y, weight, _ = table.tested or (train.X, train.y, train.weight, None)
+    X, y, weight, *_ = table.tested or (train.X, train.y, train.weight)
     *_, last = scores.values()
     page = _PAGES.get_template("report.html").render(
         counted=counted,

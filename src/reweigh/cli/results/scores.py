@@ -270,6 +270,7 @@ class Scored(NamedTuple):
     y: np.ndarray
     weight: np.ndarray | None
     times: np.ndarray | None
+    exposures: np.ndarray | None
 
 
 def fixed_answers(model: Any, y: np.ndarray, weight: np.ndarray | None) -> dict[str, Any]:
@@ -381,8 +382,9 @@ def score_file(
         known = scores.truth < len(classes)
         at, y = at[known], classes[scores.truth[known]]
         weights = None if weights is None else weights[known]
-    times = keys.read(used)["times"] if classes is None else None
-    return scores, Scored(_stacked(features)[at] if keeps_X else None, y, weights, times)
+    kept_X = _stacked(features)[at] if keeps_X else None
+    read = keys.read(used) if classes is None else {}
+    return scores, Scored(kept_X, y, weights, read.get("times"), read.get("exposures"))
 
 
 def _stacked(batches: list[Any]) -> Any:

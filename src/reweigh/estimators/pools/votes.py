@@ -15,9 +15,10 @@ from reweigh.runtime.threads import blocks, thread_map
 from reweigh.tables.categories import FEWEST_ROWS, learn_levels, to_codes
 from reweigh.tables.cells import Cells, DenseTable, SparseTable, from_array
 from reweigh.tables.columns import encode_column, learn_quantity, present_quantities
-from reweigh.tables.containers import as_table
+from reweigh.tables.containers import as_records, as_table
 from reweigh.tables.encoding import missing_codes, without_codes
 from reweigh.tables.numeric import FLOATS, spells_number
+from reweigh.tables.records import RecordReader
 
 _CELLS_AT_ONCE = 1 << 17
 
@@ -108,12 +109,16 @@ def encode_votes(
 
 
 def _open_classifiers(X: Any, names: tuple[str, ...] | None, members: list[Any]) -> DenseTable:
-    if not (n_rows := _num_samples(X)):
+    records = as_records(X)
+    if not (n_rows := _num_samples(records or X)):
         raise ValueError("X has no samples.")
 
     @cache
     def ask(position: int) -> Cells:
-        answer = getattr(members[position], "predict", members[position])(X)
+        member, rows = members[position], records or X
+        if records and (columns := tuple(getattr(member, "feature_names_in_", ()))):
+            rows = RecordReader(Schema(len(columns), columns), range(len(columns))).frame(records)
+        answer = getattr(member, "predict", member)(rows)
         answer = answer.toarray() if issparse(answer) else answer
         # A copy, as members may share a buffer. As objects, a list of text keeps its None and NaN.
         answer = np.array(answer, object if isinstance(answer, Sequence) else None, subok=True)

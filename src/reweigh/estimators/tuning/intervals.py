@@ -34,14 +34,14 @@ _LEVELS = np.linspace(-0.5, 0.5, 201)  # from the median
 
 
 def add_intervals(
-    booster: Any, held: TreeData, predicted: np.ndarray, budget: Budget | None = None
+    booster: Any, held: TreeData, predicted: Any, budget: Budget | None = None, exposures: Any = 1.0
 ) -> None:
     """Give a fitted regressor intervals, from what one like it predicted for held-out rows.
 
-    Their weights are counted in rows.
+    Their weights are counted in rows. A rate's noise falls with the root of its exposure.
     """
     fitted, y, weight, trees = booster._fitted, held.target.values, held.weight, None
-    miss, n_rows = y - predicted, weight.sum()
+    miss, n_rows = (y - predicted) * exposures**0.5, weight.sum()
     if fitted.predictor and np.count_nonzero(miss) > len(miss) / 2:
         trees, spread = _learn_spread(held, np.abs(miss), budget or Budget())
         miss = miss / spread
