@@ -268,7 +268,7 @@ def test_the_header_is_told_from_data(text, names, rows):
         ("".join(f"1,{n}\n" for n in range(MAX_TARGET_CLASSES + 1)) * 3, "limit of 1,000 classes"),
         ("".join(f'"Hi" no. {n}, you\t{n % 2}\n' for n in range(50)), "'column 1' \\(free text"),
         (("1," * MAX_COLUMNS + "1\n") * 2, "limit of 100,000 columns"),
-        (gzip.compress(ROWS.encode())[:-12], "damaged"),
+        (gzip.compress(ROWS.encode(), mtime=0)[:-12], "damaged"),
         (b"PK\x03\x04 and no more", "damaged"),
         (b"PAR1\x15 and no more", "damaged"),
         (bytes(range(8)) * 100, "not text"),
