@@ -59,6 +59,7 @@ def database_in(encoding):
 def with_table(X, table, encoding="UTF8"):
     """Connect, and store a frame. Nothing is committed, so the table ends with the connection."""
     connection = connect(database_in(encoding), client_encoding="UTF8")
+    connection.execute("SET jit = off")  # as the query's first line asks
     columns = SQL(", ").join(Identifier(name) + SQL(f" {column_type(X[name])}") for name in X)
     connection.execute(SQL("CREATE TABLE {} ({})").format(Identifier(table), columns))
     with connection.cursor().copy(SQL("COPY {} FROM STDIN").format(Identifier(table))) as copy:
