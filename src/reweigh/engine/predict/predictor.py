@@ -29,12 +29,17 @@ class Predictor:
     """
 
     def __init__(self, forest: Forest, n_outputs: int, summed: bool = True) -> None:
-        self.forest = forest
+        self.forest, self._n_outputs, self._summed = forest, n_outputs, summed
         reach = forest.per_tree(np.maximum, np.abs(forest.value).max(axis=1))
-        grid = 2.0 ** max(np.frexp(reach.sum())[1] - 51, -1000)
-        self.reach = np.rint(reach / grid) * grid
-        value = np.rint(forest.value / grid) * grid if summed else forest.value
-        self.packed = PackedForest.of(forest, value, n_outputs)
+        self._grid = 2.0 ** max(np.frexp(reach.sum())[1] - 51, -1000)
+        self.reach = np.rint(reach / self._grid) * self._grid
+
+    @cached_property
+    def packed(self) -> PackedForest:
+        """The trees as kernels read them. It waits, as most of `estimators_` never predict."""
+        value, grid = self.forest.value, self._grid
+        value = np.rint(value / grid) * grid if self._summed else value
+        return PackedForest.of(self.forest, value, self._n_outputs)
 
     @cached_property
     def plan(self) -> TraversalPlan:
