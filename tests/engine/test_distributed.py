@@ -107,6 +107,12 @@ def test_every_algorithm(algorithm, n_classes, depth, weighted):
     assert_same(sharded, model.fit(X, y, weight), X)
 
 
+def test_a_shard_with_threads_rules_out_the_same_bins_as_one_without():
+    X, y = task("real", 12_000, 3)
+    model = booster("real", n_estimators=50, max_depth=3, n_jobs=2, calibration="train")
+    assert_same(fit_shards(model, X, y, edges=[1, 3000]), model.fit(X, y), X)
+
+
 @pytest.mark.parametrize(
     "options",
     [

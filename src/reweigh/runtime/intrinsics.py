@@ -88,6 +88,13 @@ def atomic_add(context: Any, builder: Any, signature: Any, arguments: Any) -> An
     return builder.atomic_rmw("add", address, arguments[2], "acq_rel")
 
 
+@instruction(lambda _, array, index, value: types.float64(array, index, types.float64))
+def atomic_min(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    """Lower `array[index]` to a value, unless it is lower already, and return its earlier value."""
+    address = _address(context, builder, signature, arguments)
+    return builder.atomic_rmw("fmin", address, arguments[2], "monotonic")
+
+
 @instruction(lambda _, array, index, value: types.int64(array, index, types.int64))
 def atomic_swap(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     """Set `array[index]` and return its earlier value."""

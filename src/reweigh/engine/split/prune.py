@@ -11,7 +11,7 @@ from reweigh.engine.split.box_bounds import BOUND_ERROR, bound_boxes
 from reweigh.engine.split.criteria import SQUARED, UNREACHABLE
 from reweigh.engine.split.monotone import drop_forbidden
 from reweigh.engine.workspace import Boxes, NodeSearch, ThreadScratch, channels_of, histogram_of
-from reweigh.runtime.intrinsics import bits_of, from_bits
+from reweigh.runtime.intrinsics import atomic_min, bits_of, from_bits
 from reweigh.runtime.jit import Array, hot, inline, inner, lazy, signed
 from reweigh.runtime.simd import WIDTH, load, running_sum, store, where
 
@@ -22,11 +22,11 @@ CHUNK = 512  # whole columns are taken about this many bins at a time, to stay i
 def lower_ceiling(search: NodeSearch, cost: float) -> None:
     """Note that a split of this cost exists, which rules out all that cost clearly more.
 
-    Threads may race here: whichever value stays is a true ceiling, so only speed can suffer.
+    The least must stay, whichever thread writes last, since shards must rule out the same bins.
     """
     ceiling = cost * (1 + TIE) + 2 * BOUND_ERROR * search.node[0].scale
     if ceiling < search.ceiling[0]:
-        search.ceiling[0] = ceiling
+        atomic_min(search.ceiling, 0, ceiling)
 
 
 @hot
