@@ -1,5 +1,5 @@
-# The README's test command on each kind of machine, with the oldest Python and the newest.
-# The other checks are in .ci/run.
+# All the tests on each kind of machine, with the oldest Python and the newest, and the comparison
+# with stock Numba. The other checks are in .ci/run.
 name: Tests
 
 on: [push, pull_request]
@@ -29,3 +29,5 @@ jobs:
           python-version: ${{ matrix.python }}
       - run: python -m pip install . && python -m reweigh demo
       - run: python -m pip install ".[test]" && python -m pytest
+      - run: python -m pytest -m slow
+      - run: python .ci/parity plain

@@ -16,6 +16,8 @@ from reweigh.cli.fitting import cluster as command
 from reweigh.dask import ClusterError
 from reweigh.dask.driver import Driver
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def scheduler():

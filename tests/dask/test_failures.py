@@ -17,6 +17,8 @@ from sklearn.base import clone
 
 from reweigh.dask import AdaBoostClassifier, ClusterError, driver, supervisor
 
+pytestmark = pytest.mark.slow
+
 ENDLESS = 10**6
 
 

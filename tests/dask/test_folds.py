@@ -9,6 +9,8 @@ from sklearn.base import clone
 
 from reweigh.dask import AdaBoostClassifier
 
+pytestmark = pytest.mark.slow
+
 N_ROWS = 600
 DAYS = pd.Timestamp("2024-01-01") + pd.to_timedelta(np.arange(N_ROWS) // 5, "D")
 

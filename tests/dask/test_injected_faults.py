@@ -21,6 +21,8 @@ from sklearn.base import clone
 import reweigh
 from reweigh.dask import AdaBoostClassifier, ClusterError, allreduce, worker
 
+pytestmark = pytest.mark.slow
+
 # For each place: the error that `fit` must raise, and how often a short fit passes it at least.
 FAULTS = {
     "any call": (MemoryError, 3000),

@@ -21,6 +21,8 @@ from reweigh.dask import AdaBoostClassifier, AdaBoostRegressor
 from reweigh.dask.driver import assign_rows
 from reweigh.export import to_sql
 
+pytestmark = pytest.mark.slow
+
 UNEVEN = (1, 0, 700, 1299, 0, 1000)
 
 

@@ -16,6 +16,8 @@ import reweigh
 from reweigh.runtime import jit
 from reweigh.runtime.plain import _logged
 
+pytestmark = pytest.mark.slow
+
 PACKAGE = Path(reweigh.__file__).parent
 both_compilers = pytest.mark.parametrize("plain", ["0", "1"], ids=["ours", "plain"])
 only_ours = pytest.mark.skipif(not jit._compiler, reason="stock Numba is in use")

@@ -8,6 +8,8 @@ from numpy.testing import assert_allclose
 from reference import FLOOR
 from reference_rules import RULES, Auditor, booster, class_weights, scores
 
+pytestmark = pytest.mark.slow
+
 ROUNDS = 10_000
 X = np.random.default_rng(0).normal(size=(40, 2))
 each_noise = pytest.mark.parametrize("noise", [0, 1], ids=["separable", "noisy"])
