@@ -209,9 +209,7 @@ def test_depth_two_solves_exclusive_or(criterion):
     assert AdaBoostClassifier(max_depth=2, criterion=criterion).fit(*XOR).score(*XOR) == 1
 
 
-@pytest.mark.parametrize(
-    "learner", [SVC(), make_pipeline(StandardScaler(), LogisticRegression(C=0.1))]
-)
+@pytest.mark.parametrize("learner", [SVC(), make_pipeline(StandardScaler(), LogisticRegression())])
 def test_regularised_learners_keep_their_strength(learner):
     X, y = make_moons(300, noise=0.2, random_state=0)
     model = AdaBoostClassifier(learner, n_estimators=10, random_state=0).fit(X[::2], y[::2])
