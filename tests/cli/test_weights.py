@@ -103,7 +103,9 @@ def test_exposure_fits_a_rate_and_predicts_an_amount(reweigh, test, target, opti
     head, *rows = reweigh("predict model.json test.csv --interval 0.8").rows
     assert head == ["prediction", "rate", "low", "high"]
     high = rate * years + (model.predict_interval(test[FEATURES], 0.8)[:, 1] - rate) * years**0.5
-    np.testing.assert_allclose(np.array(rows, float).T[[0, 1, 3]], [rate * years, rate, high])
+    below, above = np.quantile(model._fitted.model.intervals.quantiles, [0.1, 0.9])
+    low = (rate * years + (high - rate * years) * min(below, 0) / above).clip(0)
+    np.testing.assert_allclose(np.array(rows, float).T, [rate * years, rate, low, high])
 
     found = reweigh("evaluate model.json test.csv --json").json
     constant = np.full(len(test), train[target].sum() / train["years"].sum())
