@@ -3,9 +3,8 @@
 import os
 import signal
 import sys
-import threading
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 from rich import box
@@ -15,6 +14,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from reweigh.cli.messages import InputError, printable
+from reweigh.runtime.interrupts import on_ctrl_c
 from reweigh.runtime.jit import on_compile
 from reweigh.runtime.plain import can_cache
 
@@ -76,7 +76,7 @@ def computing() -> Iterator[None]:
     Python would raise KeyboardInterrupt only once the compiler or a sort had returned. Nothing is
     cleaned up, so no file may be written within the block.
     """
-    with explain_compiling(), _on_ctrl_c(signal.default_int_handler, signal.SIG_DFL):
+    with explain_compiling(), on_ctrl_c(signal.default_int_handler, signal.SIG_DFL):
         yield
 
 
@@ -89,18 +89,7 @@ def hurrying(budget: Any) -> AbstractContextManager[None]:
         # `print` may be under way, and cannot be entered twice.
         os.write(2, b"\nFinishing with the best model so far; Ctrl-C again quits\n")
 
-    return _on_ctrl_c(signal.SIG_DFL, hurry)
-
-
-@contextmanager
-def _on_ctrl_c(usual: Any, handler: Any) -> Iterator[None]:
-    """Replace the usual handler for a while. Another one is not ours to change."""
-    is_main = threading.current_thread() is threading.main_thread()
-    with ExitStack() as stack:
-        if is_main and signal.getsignal(signal.SIGINT) is usual:
-            signal.signal(signal.SIGINT, handler)
-            stack.callback(signal.signal, signal.SIGINT, usual)
-        yield
+    return on_ctrl_c(signal.SIG_DFL, hurry)
 
 
 def explain_compiling() -> AbstractContextManager[None]:

@@ -17,9 +17,9 @@ from numba.core.compiler_lock import global_compiler_lock
 
 from reweigh.runtime import plain
 from reweigh.runtime.compiler.cache import KernelCache
-from reweigh.runtime.compiler.interrupts import ctrl_c_put_off
 from reweigh.runtime.compiler.lazy import make_lazy as make_lazy
 from reweigh.runtime.compiler.pipeline import STAND_INS, Pipeline
+from reweigh.runtime.interrupts import ctrl_c_put_off
 
 # Kernels never allocate, so they can do without Numba's runtime and its reference counting.
 _njit = partial(njit, _nrt=False, no_cfunc_wrapper=True)

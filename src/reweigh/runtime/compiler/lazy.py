@@ -15,9 +15,9 @@ from numba.extending import intrinsic
 
 from reweigh.runtime import plain
 from reweigh.runtime.compiler.cache import KernelCache
-from reweigh.runtime.compiler.interrupts import ctrl_c_put_off
 from reweigh.runtime.compiler.linking import LinkedLibrary
 from reweigh.runtime.compiler.pipeline import STAND_INS
+from reweigh.runtime.interrupts import ctrl_c_put_off
 
 _callees: dict[str, tuple[Any, KernelCache]] = {}
 
